@@ -1,0 +1,1 @@
+"""Compiled arithmetic. Everything here takes arrays and scalars, and validates nothing."""
