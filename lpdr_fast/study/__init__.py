@@ -1,0 +1,51 @@
+"""Simulation studies of any estimator: problems with known answers, losses, risks and rates."""
+
+from .catalogue import PROBLEMS, cusp, gaussian_shift, get_problem, hot_spot, null, rough, wave
+from .designs import Design, Disc, Gaussian, Ring, Steps, Uniform
+from .domains import Annulus, Box
+from .losses import (
+    integrated_absolute_error,
+    integrated_squared_error,
+    pointwise_squared_error,
+    squared_hellinger,
+    supremum_error,
+)
+from .plots import plot_qq, plot_rate, plot_tail
+from .problems import Problem, Regression
+from .rates import Rate, fit_rate
+from .results import Study, Summary
+from .runner import run
+
+__all__ = [
+    "PROBLEMS",
+    "Annulus",
+    "Box",
+    "Design",
+    "Disc",
+    "Gaussian",
+    "Problem",
+    "Rate",
+    "Regression",
+    "Ring",
+    "Steps",
+    "Study",
+    "Summary",
+    "Uniform",
+    "cusp",
+    "fit_rate",
+    "gaussian_shift",
+    "get_problem",
+    "hot_spot",
+    "integrated_absolute_error",
+    "integrated_squared_error",
+    "null",
+    "plot_qq",
+    "plot_rate",
+    "plot_tail",
+    "pointwise_squared_error",
+    "rough",
+    "run",
+    "squared_hellinger",
+    "supremum_error",
+    "wave",
+]

@@ -1,0 +1,136 @@
+"""Denominator densities g, each with an exact sampler. A design is also a domain for losses."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import ndtri
+
+from ._checks import Array, Seed, as_points, whole_number
+from .domains import Annulus, Box, Domain
+
+
+@dataclass(frozen=True)
+class Design(ABC):
+    """A probability law on R^d, given as the image of the uniform law on the unit cube."""
+
+    d: int
+
+    def __post_init__(self) -> None:
+        whole_number(self.d, "d")
+
+    @abstractmethod
+    def transform(self, unit: Array) -> Array:
+        """Turn uniform rows into rows with this law."""
+
+    @abstractmethod
+    def density(self, points: ArrayLike) -> Array: ...
+
+    @property
+    def support(self) -> Domain:
+        """Lebesgue measure on the set where the density is positive."""
+        return Box(np.zeros(self.d), np.ones(self.d))
+
+    @property
+    def interior_point(self) -> tuple[float, ...]:
+        return (0.5,) * self.d
+
+    @property
+    def boundary_point(self) -> tuple[float, ...]:
+        """A point of the boundary where the normal lies along the first axis."""
+        return (0.0, *self.interior_point[1:])
+
+    def sample(self, rows: int, *, rng: Seed = None) -> Array:
+        shape = (whole_number(rows, "the sample size"), self.d)
+        return self.transform(np.random.default_rng(rng).random(shape))
+
+    def place(self, unit: Array) -> tuple[Array, Array]:
+        return self.transform(unit), np.ones(len(unit))
+
+
+class Uniform(Design):
+    """Uniform on the unit cube."""
+
+    def transform(self, unit: Array) -> Array:
+        return unit
+
+    def density(self, points: ArrayLike) -> Array:
+        points = as_points(points, self.d)
+        return ((points >= 0) & (points <= 1)).all(axis=1).astype(float)
+
+
+class Steps(Design):
+    """On the unit cube, 1.6 and 0.4 in turn on ten slabs: one jump is at the interior point."""
+
+    _HEIGHTS = (1.6, 0.4) * 5
+
+    def transform(self, unit: Array) -> Array:
+        slabs = len(self._HEIGHTS)
+        masses = np.cumsum((0, *self._HEIGHTS)) / slabs
+        first = np.interp(unit[:, 0], masses, np.linspace(0, 1, slabs + 1))
+        return np.column_stack([first, unit[:, 1:]])
+
+    def density(self, points: ArrayLike) -> Array:
+        points = as_points(points, self.d)
+        slab = np.digitize(points[:, 0], np.linspace(0, 1, len(self._HEIGHTS) + 1)[1:-1])
+        return np.take(self._HEIGHTS, slab) * Uniform(self.d).density(points)
+
+
+class Disc(Design):
+    """Uniform on the disc inscribed in the unit square: a curved boundary."""
+
+    _INNER = 0.0
+
+    def __post_init__(self) -> None:
+        if self.d != 2:
+            raise ValueError(f"a {type(self).__name__.lower()} needs d = 2, not {self.d!r}")
+
+    @property
+    def support(self) -> Annulus:
+        return Annulus(inner=self._INNER, outer=0.5, centre=(0.5, 0.5))
+
+    @property
+    def boundary_point(self) -> tuple[float, ...]:
+        return (0.0, 0.5)
+
+    def transform(self, unit: Array) -> Array:
+        return self.support.place(unit)[0]
+
+    def density(self, points: ArrayLike) -> Array:
+        region = self.support
+        radius = np.linalg.norm(as_points(points, 2) - region.centre, axis=1)
+        return ((radius >= region.inner) & (radius <= region.outer)) / region.area
+
+
+class Ring(Disc):
+    """The disc with a hole of radius 0.2, so that the support is not convex."""
+
+    _INNER = 0.2
+
+    @property
+    def interior_point(self) -> tuple[float, ...]:
+        return (0.15, 0.5)
+
+
+class Gaussian(Design):
+    """Standard normal: g is not bounded below."""
+
+    @property
+    def support(self) -> Box:
+        return Box(np.full(self.d, -np.inf), np.full(self.d, np.inf))
+
+    @property
+    def interior_point(self) -> tuple[float, ...]:
+        return (0.0,) * self.d
+
+    @property
+    def boundary_point(self) -> tuple[float, ...]:
+        raise ValueError("a Gaussian design has no boundary")
+
+    def transform(self, unit: Array) -> Array:
+        return ndtri(unit)
+
+    def density(self, points: ArrayLike) -> Array:
+        squares = (as_points(points, self.d) ** 2).sum(axis=1)
+        return np.exp(-squares / 2) / (2 * np.pi) ** (self.d / 2)
