@@ -1,4 +1,4 @@
-"""Integration over the unit cube: adaptive Gauss cells up to d = 3, Sobol points beyond."""
+"""Integration over the unit cube: adaptive Gauss cells up to d = 2, Sobol points beyond."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ _PROBE = 2.0**-12
 
 # For each d: Gauss nodes on each axis, and first cells along an axis. The orders differ so
 # that no node falls on a diagonal, where the integrand may be singular.
-_LAYOUT = {1: ((6,), 64), 2: ((4, 5), 8), 3: ((3, 4, 6), 4)}
+_LAYOUT = {1: ((6,), 64), 2: ((4, 5), 8)}
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ def explore(function: Integrand, d: int, *, rtol: float, max_evaluations: int) -
         worst = reducible.max(axis=1)
         if reducible.sum() <= allowed or cells_left < 2:
             break
-        count = min(np.count_nonzero(worst >= worst.max() / 8), cells_left // 2)
+        count = min(int((worst >= worst.max() / 8).sum()), cells_left // 2)
         split, kept = np.split(np.argsort(-worst), [count])
         step = width[split] * np.eye(d)[reducible[split].argmax(axis=1)] / 2
         halves = np.vstack([low[split], low[split] + step]), np.tile(width[split] - step, (2, 1))

@@ -158,7 +158,7 @@ def _integral(
         nodes = _explore(function, region.d, rtol, max_evaluations)
         total = nodes.integral
         # Refinement chases a singularity, so some node would stand far above the mean.
-        if nodes.converged or not np.nanmax(nodes.value, initial=0) > 30 * total:
+        if nodes.converged or not np.nanmax(nodes.value, initial=0) > 10 * total:
             return total
         index = growth_index(function, nodes)
     if index > _DIVERGENT:

@@ -46,7 +46,8 @@ class Grid:
     truth: Array
 
 
-@dataclass(frozen=True, kw_only=True)
+# Compared by identity: joblib's Dask backend hashes the callable, and hangs if it cannot.
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Experiment:
     """Everything that a worker needs. `exact` is the truth at `points`, or the true number."""
 

@@ -16,9 +16,11 @@ _SHRINK = 4
 
 def growth_index(function: Integrand, nodes: Nodes) -> float:
     """The a in t ~ volume^-a at the highest levels. The integral is finite when a < 1."""
-    levels, _, flat = _climb(function, nodes, particles=4096, max_levels=16, rtol=0.05)
-    if flat:
-        return 0.0
+    # Most functions are bounded, and a few particles are enough to show it.
+    for particles in (128, 4096):
+        levels, _, flat = _climb(function, nodes, particles=particles, max_levels=16, rtol=0.05)
+        if flat:
+            return 0.0
     span = min(8, len(levels) - 1)
     return float(np.log(levels[-1] / levels[-1 - span]) / (span * np.log(_SHRINK)))
 
