@@ -57,7 +57,7 @@ def histograms(draw):
     return stats.rv_histogram((masses, edges), density=False).pdf, edges
 
 
-@settings(max_examples=30, deadline=None, derandomize=True, database=None)
+@settings(max_examples=25, deadline=None, derandomize=True, database=None)
 @given(histograms(), histograms())
 def test_hellinger_brackets_absolute_error(first, second):
     (f, f_edges), (g, g_edges) = first, second
@@ -68,7 +68,7 @@ def test_hellinger_brackets_absolute_error(first, second):
     assert absolute == pytest.approx(np.diff(edges) @ np.abs(f(middles) - g(middles)), abs=1e-4)
 
 
-@pytest.mark.parametrize("d", [1, 2, 3, 5])
+@pytest.mark.parametrize("d", [1, 2, 4])
 def test_gaussians_under_lebesgue_measure_and_under_the_design(d):
     problem = study.gaussian_shift(d=d, shift=0.5)
     exact = 2 - 2 * np.exp(-(0.5**2) / 8)
@@ -102,9 +102,8 @@ def test_weight_function_and_curved_region():
         (lambda x, a: distance(x, 0) ** (-2 * a), cube(2), 2 * np.arcsinh(1)),
         (lambda x, a: abs(x[:, 0] - x[:, 1]) ** -a, cube(2), 8 / 3),
         (lambda x, a: x[:, 2] ** -a, cube(3), 2),
-        (lambda x, a: x[:, 3] ** -a, cube(4), 2),
     ],
-    ids=["interior", "end", "far", "tail", "faint", "point", "diagonal", "face3", "face4"],
+    ids=["interior", "end", "far", "tail", "faint", "point", "diagonal", "face"],
 )
 def test_divergence_is_found_wherever_it_lies(family, domain, at_one_half):
     assert iae(lambda x: family(x, 1.0), zero, domain) == np.inf

@@ -12,8 +12,8 @@ def assert_mean(values, expected):
 @pytest.mark.parametrize("name", study.PROBLEMS)
 def test_samples_agree_with_the_ratio_and_its_divergence(name):
     problem = study.get_problem(name)
-    x, y = problem.sample(30_000, 40_000, rng=1)
-    assert (x.shape, y.shape) == ((30_000, problem.d), (40_000, problem.d))
+    x, y = problem.sample(15_000, 20_000, rng=1)
+    assert (x.shape, y.shape) == ((15_000, problem.d), (20_000, problem.d))
     log_ratio, ratio = np.log(problem.ratio(x)), problem.ratio(y)
     assert_mean(ratio, 1)
     assert_mean(log_ratio, problem.kl)

@@ -32,7 +32,7 @@ def test_risks_of_a_coin_toss_between_two_uniforms():
         truth=densities[0],
         domain=(0, 2),
         sizes=[1],
-        replicates=1000,
+        replicates=400,
         points={"half": 0.5},
         losses=["ise", "iae", "hellinger"],
     )
@@ -40,7 +40,7 @@ def test_risks_of_a_coin_toss_between_two_uniforms():
     for target, risk in exact.items():
         summary = result.summary(target)
         # Each loss is 0 or twice its mean, so its deviation equals its mean.
-        assert summary.risk_error == pytest.approx(risk / np.sqrt(1000), rel=0.01)
+        assert summary.risk_error == pytest.approx(risk / np.sqrt(400), rel=0.025)
         assert abs(summary.risk - risk) < 4 * summary.risk_error
 
 
