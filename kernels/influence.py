@@ -1,0 +1,86 @@
+"""Sums of each row's influence on a local fit, times many sets of multipliers at once."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .compiling import routine
+from .lanes import LANES, entry, larger, largest, load, root, smaller, splat, store
+from .launch import Kernel
+from .polynomials import fill_monomials
+from .products import GROUP, add_products
+from .scratch import scratch
+
+RUN = 64  # consecutive rows that are taken, or skipped, together
+POINTS_PER_TASK = 32
+
+
+class InfluenceJob(NamedTuple):
+    """A row's influence is its weight x K x two polynomials, both about the point."""
+
+    columns: np.ndarray  # (axes + 1, whole runs of rows): neighbours together, then the weights
+    multipliers: np.ndarray  # (runs, draws, RUN)
+    points: np.ndarray  # (axes, points + padding)
+    radii: np.ndarray  # (1, points + padding)
+    count: int
+    per_unit: np.ndarray
+    stretch: np.ndarray
+    factors: np.ndarray
+    power: int
+    cone: int
+    first: np.ndarray  # (terms, points + padding)
+    second: np.ndarray
+    out: np.ndarray  # (draws, points + padding)
+
+
+@routine
+def _fill_influence(job: Any, work: Any, point: int, start: int) -> bool:
+    """One row of the tile. Returns whether the run reaches into the point's window."""
+    offsets, monomials, tile = work
+    axes, q, top = len(job.per_unit), point % GROUP, splat(0.0)
+    for j in range(0, RUN, LANES):
+        squared = splat(0.0)
+        for a in range(axes):
+            offset = (load(job.columns, a, start + j) - entry(job.points, a, point)) * job.per_unit[
+                a
+            ]
+            store(offsets, a, j, larger(smaller(offset, 1e12), -1e12))
+            squared += offset * offset * job.stretch[a]
+        squared = squared * job.radii[0, point] ** -2.0
+        base = larger(1.0 - (root(squared) if job.cone else squared), 0.0)
+        weight = load(job.columns, axes, start + j)
+        for _ in range(job.power):
+            weight *= base
+        store(tile, q, j, weight)
+        store(monomials, 0, j, splat(1.0))
+        top = larger(top, weight)
+    if largest(top) == 0:
+        return False
+    fill_monomials(monomials, offsets, job.factors, np.int64(RUN))
+    for j in range(0, RUN, LANES):
+        first = second = splat(0.0)
+        for k in range(len(monomials)):
+            first += load(monomials, k, j) * entry(job.first, k, point)
+            second += load(monomials, k, j) * entry(job.second, k, point)
+        store(tile, q, j, load(tile, q, j) * first * second)
+    return True
+
+
+@Kernel
+def sum_influence(job: InfluenceJob, first: int, last: int) -> None:
+    run = np.int64(RUN)
+    work = (
+        scratch(len(job.per_unit), run),
+        scratch(len(job.first), run),
+        scratch(np.int64(GROUP), run),
+    )
+    for task in range(first, last):
+        begin, end = task * POINTS_PER_TASK, min((task + 1) * POINTS_PER_TASK, job.count)
+        for i in range(len(job.multipliers)):
+            multipliers = job.multipliers[i]
+            for group in range(begin, end, GROUP):
+                reached = False
+                for point in range(group, group + GROUP):
+                    reached |= _fill_influence(job, work, point, i * RUN)
+                if reached:
+                    add_products(work[2], multipliers, run, job.out, group)

@@ -1,0 +1,40 @@
+"""The exact contribution of tree nodes that lie wholly inside every window of a block.
+
+There the kernel is a polynomial, so weighting by it is a sum of higher moments.
+"""
+
+from typing import Any
+
+from .compiling import routine
+from .lanes import entry, load, splat, store
+
+
+@routine
+def add_interior(job: Any, block: Any, moments: Any, work: Any, shifted: Any, query: int) -> None:
+    """Add `moments`, which are about the block's centre, to the sums of LANES queries."""
+    above, (factors, _, sizes) = job.summaries.above, job.summaries.tables
+    axes, order = len(job.per_unit), len(sizes) - 1
+    for k in range(len(moments)):
+        store(work, k, 0, splat(moments[k]))
+    # Each step reads only later moments, so it can overwrite as it goes.
+    for _ in range(job.power):
+        order -= 2
+        for k in range(sizes[order]):
+            value = load(work, k, 0) * load(block.kernel, axes, query)
+            for a in range(axes):
+                once = entry(above, k, a)
+                value += load(work, once, 0) * load(block.kernel, a, query)
+                value -= load(work, entry(above, once, a), 0) * job.stretch[a]
+            store(work, k, 0, value)
+    degree = (order - (len(job.tables.sizes) - 1)) // 2
+    for _ in range(2 if len(block.polynomial) else 0):
+        order -= degree
+        for k in range(sizes[order]):
+            shifted[0] = k
+            value = load(work, k, 0) * load(block.polynomial, 0, query)
+            for j in range(1, len(block.polynomial)):
+                shifted[j] = entry(above, shifted[entry(factors, j, 0)], entry(factors, j, 1))
+                value += load(work, shifted[j], 0) * load(block.polynomial, j, query)
+            store(work, k, 0, value)
+    for k in range(len(block.sums)):
+        store(block.sums, k, query, load(block.sums, k, query) + load(work, k, 0))

@@ -1,0 +1,188 @@
+"""SIMD vectors of doubles as a Numba type, with arithmetic operators, loads and stores.
+
+LLVM vectorises a plain loop well only when its shape is fixed at compile time. With explicit
+vectors, one compiled kernel runs at full width for every dimension and degree.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import binding, ir
+from numba.core import cgutils, types
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+LANES = 8 if binding.get_host_cpu_features().get("avx512f") else 4
+VECTOR = ir.VectorType(ir.DoubleType(), LANES)
+
+
+class _LanesType(types.Type):
+    def __init__(self) -> None:
+        super().__init__(name="Lanes")
+
+
+lanes = _LanesType()
+
+
+@register_model(_LanesType)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, numba_type: Any) -> None:
+        super().__init__(manager, numba_type, VECTOR)
+
+
+def shuffle(builder: Any, left: Any, right: Any, picks: list[int]) -> Any:
+    mask = ir.Constant(ir.VectorType(ir.IntType(32), len(picks)), picks)
+    return builder.shuffle_vector(left, right, mask)
+
+
+def call_llvm(builder: Any, name: str, *vectors: Any) -> Any:
+    signature = ir.FunctionType(VECTOR, [VECTOR] * len(vectors))
+    function = cgutils.get_or_insert_function(builder.module, signature, f"llvm.{name}.v{LANES}f64")
+    return builder.call(function, vectors)
+
+
+def _as_vectors(context: Any, builder: Any, signature: Any, args: Any) -> list[Any]:
+    vectors = []
+    for value, kind in zip(args, signature.args, strict=True):
+        if kind != lanes:
+            scalar = context.cast(builder, value, kind, types.float64)
+            one = builder.insert_element(VECTOR(ir.Undefined), scalar, ir.IntType(32)(0))
+            value = shuffle(builder, one, one, [0] * LANES)
+        vectors.append(value)
+    return vectors
+
+
+def _lanewise(emit: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda context, builder, signature, args: emit(
+        builder, *_as_vectors(context, builder, signature, args)
+    )
+
+
+def _define_operator(functions: tuple[Any, ...], instruction: str) -> None:
+    generate = _lanewise(
+        lambda builder, a, b: getattr(builder, instruction)(a, b, flags=("contract",))
+    )
+    for function in functions:
+        type_callable(function)(lambda _: lambda a, b: lanes if lanes in (a, b) else None)
+        for pair in (lanes, lanes), (lanes, types.Float), (types.Float, lanes):
+            lower_builtin(function, *pair)(generate)
+
+
+_define_operator((operator.add, operator.iadd), "fadd")
+_define_operator((operator.sub, operator.isub), "fsub")
+_define_operator((operator.mul, operator.imul), "fmul")
+_define_operator((operator.truediv,), "fdiv")
+
+
+def _if_above(builder: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", a, b), then, otherwise)
+
+
+def _larger(builder: Any, a: Any, b: Any) -> Any:
+    return _if_above(builder, a, b, a, b)
+
+
+def _smaller(builder: Any, a: Any, b: Any) -> Any:
+    return _if_above(builder, b, a, a, b)
+
+
+@intrinsic
+def splat(_: Any, value: Any) -> Any:
+    return lanes(value), _lanewise(lambda builder, vector: vector)
+
+
+@intrinsic
+def if_above(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+    return lanes(a, b, then, otherwise), _lanewise(_if_above)
+
+
+@intrinsic
+def larger(_: Any, a: Any, b: Any) -> Any:
+    return lanes(a, b), _lanewise(_larger)
+
+
+@intrinsic
+def smaller(_: Any, a: Any, b: Any) -> Any:
+    return lanes(a, b), _lanewise(_smaller)
+
+
+@intrinsic
+def root(_: Any, a: Any) -> Any:
+    return lanes(a), _lanewise(lambda builder, vector: call_llvm(builder, "sqrt", vector))
+
+
+@intrinsic
+def lane_numbers(_: Any) -> Any:
+    return lanes(), lambda *_: VECTOR([float(lane) for lane in range(LANES)])
+
+
+def _folding(combine: Callable[..., Any]) -> Callable[..., Any]:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        vector, width = args[0], LANES
+        while width > 1:
+            width //= 2
+            low = shuffle(builder, vector, vector, list(range(width)))
+            high = shuffle(builder, vector, vector, list(range(width, 2 * width)))
+            vector = combine(builder, low, high)
+        return builder.extract_element(vector, ir.IntType(32)(0))
+
+    return generate
+
+
+@intrinsic
+def total(_: Any, a: Any) -> Any:
+    return types.float64(a), _folding(lambda builder, low, high: builder.fadd(low, high))
+
+
+@intrinsic
+def largest(_: Any, a: Any) -> Any:
+    return types.float64(a), _folding(_larger)
+
+
+@intrinsic
+def smallest(_: Any, a: Any) -> Any:
+    return types.float64(a), _folding(_smaller)
+
+
+def address(context: Any, builder: Any, kind: Any, matrix: Any, row: Any, column: Any) -> Any:
+    """Where `matrix[row, column]` lies, in a C-ordered matrix."""
+    array = context.make_array(kind)(context, builder, matrix)
+    width = builder.extract_value(array.shape, 1)
+    return builder.gep(array.data, [builder.add(builder.mul(row, width), column)])
+
+
+def load_at(builder: Any, pointer: Any, kind: Any = VECTOR) -> Any:
+    return builder.load(builder.bitcast(pointer, kind.as_pointer()), align=8, typ=kind)
+
+
+def store_at(builder: Any, pointer: Any, vector: Any) -> None:
+    builder.store(vector, builder.bitcast(pointer, vector.type.as_pointer()), align=8)
+
+
+@intrinsic
+def load(_: Any, matrix: Any, row: Any, column: Any) -> Any:
+    """`matrix[row, column : column + LANES]`, unchecked: callers pad their rows."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return load_at(builder, address(context, builder, matrix, *args))
+
+    return lanes(matrix, types.intp, types.intp), generate
+
+
+@intrinsic
+def store(_: Any, matrix: Any, row: Any, column: Any, value: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        store_at(builder, address(context, builder, matrix, *args[:3]), args[3])
+        return context.get_dummy_value()
+
+    return types.void(matrix, types.intp, types.intp, lanes), generate
+
+
+@intrinsic
+def entry(_: Any, matrix: Any, row: Any, column: Any) -> Any:
+    """`matrix[row, column]` without Python's rule for negative indices, which hot loops feel."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(address(context, builder, matrix, *args))
+
+    return matrix.dtype(matrix, types.intp, types.intp), generate

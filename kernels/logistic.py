@@ -1,0 +1,92 @@
+"""Log-odds of a polynomial logistic model, and the sums that Newton's method needs."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .compiling import routine
+from .lanes import LANES, entry, load, splat, store
+from .launch import Kernel
+from .products import GROUP, add_products
+from .scratch import scratch
+
+RUN = 128
+
+
+class LogisticJob(NamedTuple):
+    columns: np.ndarray  # (axes, rows)
+    scaling: np.ndarray  # (4, axes): low, high, centre, 1 / spread
+    pairs: np.ndarray  # each feature is the product of two of: 1, then the scaled axes
+    coefficients: np.ndarray
+    rows_per_task: int
+    log_odds: np.ndarray  # filled in, unless it is empty
+    weights: np.ndarray  # empty where all are 1
+    offset: float
+    sign: float  # 1 where the rows are of the class whose log-odds these are, else -1
+    sums: np.ndarray  # (tasks, features + 1, padded): [Hessian, gradient], over [loss]; or empty
+
+
+@routine
+def _fill_features(job: Any, scaled: Any, features: Any, line: Any, start: int, count: int) -> None:
+    for a in range(len(job.columns)):
+        low, high = job.scaling[0, a], job.scaling[1, a]
+        centre, per_spread = job.scaling[2, a], job.scaling[3, a]
+        for j in range(count):
+            value = min(max(entry(job.columns, a, start + j), low), high)
+            scaled[a + 1, j] = (value - centre) * per_spread
+    for j in range(0, count, LANES):
+        store(scaled, 0, j, splat(1.0))
+        log_odds = splat(job.offset)
+        for k in range(len(features)):
+            left, right = entry(job.pairs, k, 0), entry(job.pairs, k, 1)
+            feature = load(scaled, left, j) * load(scaled, right, j)
+            store(features, k, j, feature)
+            log_odds += feature * job.coefficients[k]
+        store(line, 0, j, log_odds)
+
+
+@routine
+def _add_run(
+    job: Any, features: Any, line: Any, tile: Any, sums: Any, start: int, count: int
+) -> None:
+    size, loss, product, weighted = len(features), 0.0, 1.0, len(job.weights) > 0
+    for j in range(count):
+        margin = job.sign * line[0, j]
+        weight = job.weights[start + j] if weighted else 1.0
+        small = math.exp(-abs(margin))
+        share = 1 / (1 + small)
+        line[0, j] = weight * small * share * share
+        line[1, j] = weight * job.sign * (small * share if margin > 0 else share)
+        loss += weight * max(-margin, 0.0)
+        if weighted:
+            loss += weight * math.log1p(small)
+        else:
+            product *= 1 + small  # one logarithm for the whole run
+    sums[size, 0] += loss + math.log(product)
+    store(line, 0, count, splat(0.0))
+    store(line, 1, count, splat(0.0))
+    for first in range(0, size + 1, GROUP):
+        for k in range(first, min(first + GROUP, size + 1)):
+            for j in range(0, count, LANES):
+                value = load(line, 0, j) * load(features, k, j) if k < size else load(line, 1, j)
+                store(tile, k - first, j, value)
+        add_products(tile, features, count, sums, first)
+
+
+@Kernel
+def logistic_pass(job: LogisticJob, first: int, last: int) -> None:
+    axes, rows = job.columns.shape
+    width = np.int64(RUN + 8)
+    scaled, features = scratch(axes + 1, width), scratch(len(job.pairs), width)
+    line, tile = scratch(np.int64(2), width), scratch(np.int64(GROUP), width)
+    for task in range(first, last):
+        stop = min((task + 1) * job.rows_per_task, rows)
+        for start in range(task * job.rows_per_task, stop, RUN):
+            count = min(RUN, stop - start)
+            _fill_features(job, scaled, features, line, start, count)
+            if len(job.sums):
+                _add_run(job, features, line, tile, job.sums[task], start, count)
+            else:
+                for j in range(count):
+                    job.log_odds[start + j] = line[0, j]

@@ -1,0 +1,149 @@
+"""Sums over the rows near a block of query points.
+
+Monomials are taken about the block's centre, once for all its queries. The sums are then one
+matrix product of kernel weights and monomials, and are shifted to each query afterwards.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .compiling import routine
+from .lanes import LANES, entry, if_above, larger, load, root, smaller, splat, store
+from .polynomials import fill_monomials
+from .products import GROUP, add_products
+
+
+class Block(NamedTuple):
+    """Working memory. A matrix has one column for each query, or for each gathered row."""
+
+    frame: np.ndarray  # (4, axes): LOW, HIGH, CENTRE and LIMIT of the block
+    query_offsets: np.ndarray  # centre minus query, in monomial units
+    kernel: np.ndarray  # the kernel's linear terms for each axis, then its constant
+    polynomial: np.ndarray  # each query's polynomial, about the block's centre
+    sums: np.ndarray
+    offsets: np.ndarray  # row minus centre for each axis; its squared length; its weight
+    monomials: np.ndarray
+    weights: np.ndarray  # (GROUP, rows)
+
+
+LOW, HIGH, CENTRE, LIMIT = range(4)
+
+
+@routine
+def _ball_weights(block: Any, query: int, count: int) -> None:
+    """Squared radius minus squared distance, where that is positive."""
+    kernel, offsets, weights = block.kernel, block.offsets, block.weights
+    axes = len(kernel) - 1
+    c0, c1 = entry(kernel, axes, query), entry(kernel, axes, query + 1)
+    c2, c3 = entry(kernel, axes, query + 2), entry(kernel, axes, query + 3)
+    for j in range(0, count, 2 * LANES):
+        k = j + LANES
+        s, t = load(offsets, axes, j), load(offsets, axes, k)
+        u0, u1, u2, u3 = c0 - s, c1 - s, c2 - s, c3 - s
+        v0, v1, v2, v3 = c0 - t, c1 - t, c2 - t, c3 - t
+        for a in range(axes):
+            s, t = load(offsets, a, j), load(offsets, a, k)
+            b0, b1 = entry(kernel, a, query), entry(kernel, a, query + 1)
+            b2, b3 = entry(kernel, a, query + 2), entry(kernel, a, query + 3)
+            u0, u1, u2, u3 = u0 + b0 * s, u1 + b1 * s, u2 + b2 * s, u3 + b3 * s
+            v0, v1, v2, v3 = v0 + b0 * t, v1 + b1 * t, v2 + b2 * t, v3 + b3 * t
+        store(weights, 0, j, larger(u0, 0.0))
+        store(weights, 1, j, larger(u1, 0.0))
+        store(weights, 2, j, larger(u2, 0.0))
+        store(weights, 3, j, larger(u3, 0.0))
+        store(weights, 0, k, larger(v0, 0.0))
+        store(weights, 1, k, larger(v1, 0.0))
+        store(weights, 2, k, larger(v2, 0.0))
+        store(weights, 3, k, larger(v3, 0.0))
+
+
+@routine
+def _cone_weights(block: Any, stretch: Any, radii: Any, start: int, query: int, count: int) -> None:
+    """Radius minus distance. The root would magnify the rounding in `_ball_weights`."""
+    for q in range(GROUP):
+        radius = entry(radii, 0, start + query + q) * (1 - 1e-14)
+        for j in range(0, count, LANES):
+            squared = splat(0.0)
+            for a in range(len(stretch)):
+                gap = load(block.offsets, a, j) + entry(block.query_offsets, a, query + q)
+                squared += gap * gap * stretch[a]
+            store(block.weights, q, j, larger(radius - root(squared), 0.0))
+
+
+@routine
+def _raise_weights(weights: Any, power: int, count: int) -> None:
+    for q in range(GROUP):
+        for j in range(0, count, LANES):
+            base = load(weights, q, j)
+            result = base if power else if_above(base, 0.0, 1.0, 0.0)
+            for _ in range(power - 1):
+                result *= base
+            store(weights, q, j, result)
+
+
+@routine
+def _apply_polynomials(block: Any, query: int, count: int) -> None:
+    """Multiply the weights by the row's weight and by each query's polynomial, squared."""
+    polynomial, weights = block.polynomial, block.weights
+    for j in range(0, count, LANES):
+        p0 = p1 = p2 = p3 = splat(0.0)
+        for k in range(len(polynomial)):
+            monomial = load(block.monomials, k, j)
+            p0 += entry(polynomial, k, query) * monomial
+            p1 += entry(polynomial, k, query + 1) * monomial
+            p2 += entry(polynomial, k, query + 2) * monomial
+            p3 += entry(polynomial, k, query + 3) * monomial
+        weight = load(block.offsets, len(block.offsets) - 1, j)
+        store(weights, 0, j, load(weights, 0, j) * weight * (p0 * p0))
+        store(weights, 1, j, load(weights, 1, j) * weight * (p1 * p1))
+        store(weights, 2, j, load(weights, 2, j) * weight * (p2 * p2))
+        store(weights, 3, j, load(weights, 3, j) * weight * (p3 * p3))
+
+
+@routine
+def _add_gathered(job: Any, block: Any, start: int, queries: int, count: int) -> None:
+    offsets, axes, has_polynomial = block.offsets, len(job.per_unit), len(block.polynomial) > 0
+    store(offsets, axes + 1, count, splat(0.0))
+    for j in range(0, count, LANES):
+        squared = splat(0.0)
+        for a in range(axes):
+            # Far rows are pulled in, still outside every window, so no monomial overflows.
+            limit = entry(block.frame, LIMIT, a)
+            offset = (load(offsets, a, j) - entry(block.frame, CENTRE, a)) * job.per_unit[a]
+            offset = larger(smaller(offset, limit), -limit)
+            store(offsets, a, j, offset)
+            squared += offset * offset * job.stretch[a]
+        store(offsets, axes, j, squared)
+        store(block.monomials, 0, j, splat(1.0) if has_polynomial else load(offsets, axes + 1, j))
+    fill_monomials(block.monomials, offsets, job.tables.factors, count)
+    for query in range(0, queries, GROUP):
+        if job.cone:
+            _cone_weights(block, job.stretch, job.windows.radii, start, query, count)
+        else:
+            _ball_weights(block, query, count)
+        if job.power != 1:
+            _raise_weights(block.weights, job.power, count)
+        if has_polynomial:
+            _apply_polynomials(block, query, count)
+        add_products(block.weights, block.monomials, count, block.sums, query)
+
+
+@routine
+def scan_ranges(job: Any, block: Any, ranges: Any, n_ranges: int, start: int, queries: int) -> int:
+    """Add the rows of `ranges` to `block.sums`, a cache-sized run at a time. Returns how many."""
+    columns, axes, offsets = job.tree.columns, len(job.per_unit), block.offsets
+    count, scanned = np.int64(0), 0
+    for i in range(n_ranges):
+        row, stop = np.int64(ranges[2 * i]), ranges[2 * i + 1]
+        scanned += stop - row
+        while row < stop:
+            for a in range(axes):
+                store(offsets, a, count, load(columns, a, row))
+            store(offsets, axes + 1, count, load(job.weights, 0, row))
+            taken = min(LANES, stop - row, job.run - count)
+            row, count = row + taken, count + taken
+            if count == job.run or (row == stop and i == n_ranges - 1):
+                _add_gathered(job, block, start, queries, count)
+                count = 0
+    return scanned

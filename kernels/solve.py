@@ -1,0 +1,216 @@
+"""Batched Cholesky solves of the local systems, one query point to a lane.
+
+With S = L L', the estimate is the dot product of a = L^-1 e0 and t = L^-1 V. Terms come by rising
+degree, so partial sums of that product are the estimates of every lower degree.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .compiling import routine
+from .lanes import LANES, entry, if_above, larger, load, root, smaller, splat, store
+from .launch import Kernel
+from .scratch import scratch
+
+POINTS_PER_TASK = 64
+
+# Rows of SolveJob.out. DEGREE is the degree used: fractional where one is fading out.
+VALUE, RAW, LEVERAGE, DEGREE, SINGULAR, TRIMMED, MASS = range(7)
+OUTPUTS = 7
+
+# Each degree has three rows in _Work.parts: its share of a.t, of a.a and of t.t.
+GAIN, SPREAD, ENERGY = range(3)
+
+
+class SolveJob(NamedTuple):
+    denominator: np.ndarray  # (moments, points)
+    numerator: np.ndarray  # (terms, points)
+    gram: np.ndarray  # gram[i, j]: the moment that is S[i, j]
+    sizes: np.ndarray  # terms up to each degree
+    noise: np.ndarray  # (1, points): how far, squared, the moments may have been shifted
+    trim: np.ndarray  # taken from S's diagonal to test its least eigenvalue; may be empty
+    row_weight: np.ndarray  # (1, points): the weight of one denominator row
+    taper: float  # degrees fade out over this range of leverage below 1; 0 drops them at 1
+    out: np.ndarray
+    ladder: np.ndarray  # the value at each degree, then the leverage at each; or no rows
+    coefficients: np.ndarray  # (2 x terms, points): safe, then raw; or no rows
+    bread: np.ndarray  # (wanted x terms, points): leading rows of S^-1; or no rows
+
+
+class _Work(NamedTuple):
+    lower: np.ndarray  # rows of L, then t, then L^-1 of each wanted unit vector, a first
+    inverse: np.ndarray  # of each pivot; 0 for a term that the window cannot identify
+    unreachable: np.ndarray  # 1 where the point itself needs such a term
+    parts: np.ndarray
+    keep: np.ndarray
+
+
+@routine
+def _factor(job: Any, work: Any, point: int, trimming: bool) -> None:
+    lower, terms = work.lower, len(job.numerator)
+    mass, degree = load(job.denominator, 0, point), 0
+    noise = mass * 1e-13
+    for j in range(terms):
+        if j == job.sizes[degree]:
+            degree, noise = degree + 1, noise * load(job.noise, 0, point)
+        floor = load(job.denominator, entry(job.gram, j, j), point) * 1e-11 + noise
+        inverse = splat(0.0)
+        for i in range(j, len(lower)):
+            if i < terms:
+                rest = load(job.denominator, entry(job.gram, i, j), point)
+            elif i == terms:
+                rest = load(job.numerator, j, point)
+            else:
+                rest = splat(i - terms - 1 == j)
+            for k in range(0, j * LANES, LANES):
+                rest -= load(lower, i, k) * load(lower, j, k)
+            if i == j:
+                rest -= job.trim[j] if trimming else 0.0
+                inverse = if_above(rest, floor, 1.0 / root(rest), 0.0)
+            elif i == terms + 1:
+                missed = if_above(rest * rest * mass, floor * 1e4, 1.0, 0.0)
+                store(work.unreachable, j, 0, if_above(inverse, 0.0, 0.0, missed))
+            store(lower, i, j * LANES, rest * inverse)
+        store(work.inverse, j, 0, inverse)
+
+
+@routine
+def _split_by_degree(job: Any, work: Any) -> None:
+    terms, j = len(job.numerator), 0
+    for degree in range(len(job.sizes)):
+        gain = spread = energy = splat(0.0)
+        while j < job.sizes[degree]:
+            t, a = load(work.lower, terms, j * LANES), load(work.lower, terms + 1, j * LANES)
+            gain, energy = gain + a * t, energy + t * t
+            spread += a * a + load(work.unreachable, j, 0) * 1e100
+            j += 1
+        store(work.parts, 3 * degree + GAIN, 0, gain)
+        store(work.parts, 3 * degree + SPREAD, 0, spread)
+        store(work.parts, 3 * degree + ENERGY, 0, energy)
+
+
+@routine
+def _mark_identified(job: Any, work: Any) -> None:
+    """Keep the degrees whose terms all have a pivot."""
+    whole, j = splat(1.0), 0
+    for degree in range(len(job.sizes)):
+        while j < job.sizes[degree]:
+            whole = if_above(load(work.inverse, j, 0), 0.0, whole, 0.0)
+            j += 1
+        store(work.keep, degree, 0, whole)
+
+
+@routine
+def _limit_leverage(job: Any, work: Any, point: int) -> None:
+    """Give up degrees at which the point, or the numerator rows, lie outside the denominator's.
+
+    Both are measured as leverage, which is at most 1 for a denominator row itself.
+    """
+    weight, top = load(job.row_weight, 0, point), load(job.numerator, 0, point)
+    spread, energy = load(work.parts, SPREAD, 0), load(work.parts, ENERGY, 0)
+    store(work.keep, 0, 0, smaller(4.0 / (weight * spread), 1.0))
+    for degree in range(1, len(job.sizes)):
+        spread += load(work.parts, 3 * degree + SPREAD, 0)
+        energy += load(work.parts, 3 * degree + ENERGY, 0)
+        room = 1.000001 - weight * larger(energy / (top * top), spread)
+        share = smaller(larger(room / job.taper, 0.0), 1.0)
+        store(work.keep, degree, 0, smaller(share, load(work.keep, degree, 0)))
+
+
+@routine
+def _back_substitute(
+    job: Any, work: Any, row: int, out: Any, at: int, point: int, raw: bool
+) -> None:
+    terms, degree = len(job.numerator), len(job.sizes) - 1
+    for j in range(terms - 1, -1, -1):
+        if degree and j < job.sizes[degree - 1]:
+            degree -= 1
+        rest = load(work.lower, row, j * LANES)
+        if not raw:
+            rest *= load(work.keep, degree, 0)
+        for i in range(j + 1, terms):
+            rest -= load(work.lower, i, j * LANES) * load(out, at + i, point)
+        store(out, at + j, point, rest * load(work.inverse, j, 0))
+
+
+@routine
+def _solve_vector(job: Any, work: Any, point: int) -> None:
+    terms, top = len(job.numerator), len(job.sizes) - 1
+    trimming = len(job.trim) > 0
+    store(job.out, TRIMMED, point, splat(0.0))
+    if trimming:
+        _factor(job, work, point, trimming)
+        _mark_identified(job, work)
+        store(job.out, TRIMMED, point, 1.0 - load(work.keep, top, 0))
+    else:
+        for degree in range(top + 1):
+            store(work.keep, degree, 0, splat(1.0))
+    _factor(job, work, point, np.bool_(False))
+    _split_by_degree(job, work)
+    _limit_leverage(job, work, point)
+    value = raw = leverage = kept = singular = splat(0.0)
+    for degree in range(top + 1):
+        gain, keep = load(work.parts, 3 * degree + GAIN, 0), load(work.keep, degree, 0)
+        value, raw, kept = value + keep * gain, raw + gain, kept + keep
+        leverage += keep * load(work.parts, 3 * degree + SPREAD, 0)
+        if len(job.ladder):
+            store(job.ladder, degree, point, value)
+            store(job.ladder, top + 1 + degree, point, leverage)
+    for j in range(terms):
+        singular = if_above(load(work.inverse, j, 0), 0.0, singular, 1.0)
+    store(job.out, VALUE, point, value)
+    store(job.out, RAW, point, raw)
+    store(job.out, LEVERAGE, point, leverage)
+    store(job.out, DEGREE, point, kept - 1.0)
+    store(job.out, SINGULAR, point, singular)
+    store(job.out, MASS, point, load(job.denominator, 0, point))
+    for i in range(len(job.coefficients) // terms):
+        _back_substitute(job, work, terms, job.coefficients, i * terms, point, i == 1)
+    for i in range(len(job.bread) // terms):
+        _back_substitute(job, work, terms + 1 + i, job.bread, i * terms, point, np.bool_(False))
+
+
+@Kernel
+def solve_systems(job: SolveJob, first: int, last: int) -> None:
+    terms, degrees, width = len(job.numerator), len(job.sizes), np.int64(LANES)
+    work = _Work(
+        scratch(terms + 1 + max(1, len(job.bread) // terms), terms * width),
+        scratch(terms, width),
+        scratch(terms, width),
+        scratch(3 * degrees, width),
+        scratch(degrees, width),
+    )
+    stop = min(last * POINTS_PER_TASK, job.out.shape[1])
+    for point in range(first * POINTS_PER_TASK, stop, LANES):
+        _solve_vector(job, work, point)
+
+
+class SandwichJob(NamedTuple):
+    bread: np.ndarray
+    meat: np.ndarray  # (moments, points)
+    gram: np.ndarray
+    out: np.ndarray  # (wanted^2, points): bread x meat x bread'
+
+
+@Kernel
+def sandwich(job: SandwichJob, first: int, last: int) -> None:
+    bread, meat, gram, out = job
+    terms = len(gram)
+    wanted = len(bread) // terms
+    half = scratch(terms, np.int64(LANES))
+    for point in range(first * POINTS_PER_TASK, min(last * POINTS_PER_TASK, out.shape[1]), LANES):
+        for a in range(wanted):
+            for i in range(terms):
+                value = splat(0.0)
+                for j in range(terms):
+                    value += load(meat, entry(gram, i, j), point) * load(
+                        bread, a * terms + j, point
+                    )
+                store(half, i, 0, value)
+            for b in range(a + 1):
+                value = splat(0.0)
+                for i in range(terms):
+                    value += load(half, i, 0) * load(bread, b * terms + i, point)
+                store(out, a * wanted + b, point, value)
+                store(out, b * wanted + a, point, value)

@@ -1,0 +1,152 @@
+"""KD-tree construction.
+
+Ranges are cut at the mean of their widest axis. That needs no selection, keeps tied values
+together, isolates outliers at once, and does not depend on the order of the rows.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .compiling import routine
+from .lanes import (
+    LANES,
+    if_above,
+    lane_numbers,
+    larger,
+    largest,
+    load,
+    smaller,
+    smallest,
+    splat,
+    total,
+)
+from .launch import Kernel
+
+START, STOP, AFTER, DEPTH = range(4)  # the columns of Tree.nodes
+
+
+class Tree(NamedTuple):
+    """Nodes are in preorder: a node's subtree is `node..AFTER-1`, and a leaf's AFTER is next."""
+
+    columns: np.ndarray  # (axes, rows + padding), rows in tree order
+    nodes: np.ndarray  # (nodes, 4)
+    boxes: np.ndarray  # (nodes, 2 x axes): low and high of each axis in turn
+
+
+class SplitJob(NamedTuple):
+    columns: np.ndarray  # reordered in place
+    order: np.ndarray  # reordered alike
+    cuts: np.ndarray  # at each gap between rows: the depth of the cut there, or 0
+    bounds: np.ndarray  # task i splits rows bounds[i]..bounds[i+1]-1
+    metric: np.ndarray  # makes the axes' widths comparable
+    leaf_size: int
+    leaf_diameter: float  # a range narrower than this is a leaf, however many rows it has
+
+
+class LinkJob(NamedTuple):
+    tree: Tree  # nodes and boxes are filled in
+    cuts: np.ndarray
+    bounds: np.ndarray  # of the leaves
+
+
+@routine
+def extent(columns: Any, axis: int, start: int, stop: int) -> tuple[float, float, float]:
+    """Least, greatest and mean value of a run of one column."""
+    origin = columns[axis, start]
+    low, high, offsets = splat(origin), splat(origin), splat(0.0)
+    for j in range(start, stop, LANES):
+        value = if_above(stop - j, lane_numbers(), load(columns, axis, j), origin)
+        low, high, offsets = smaller(low, value), larger(high, value), offsets + (value - origin)
+    return smallest(low), largest(high), origin + total(offsets) / (stop - start)
+
+
+@routine
+def _partition(job: Any, axis: int, cut: float, start: int, stop: int, strays: Any) -> int:
+    """Move values below `cut` to the front, without a branch that depends on the data."""
+    key = job.columns[axis]
+    middle = start
+    for j in range(np.uint64(start), np.uint64(stop)):
+        middle += key[j] < cut
+    found = np.uint64(0)
+    for j in range(np.uint64(start), np.uint64(middle)):
+        strays[found] = j
+        found += np.uint64(key[j] >= cut)
+    swaps = found
+    for j in range(np.uint64(middle), np.uint64(stop)):
+        strays[found] = j
+        found += np.uint64(key[j] < cut)
+    for a in range(len(job.columns)):
+        column = job.columns[a]
+        for i in range(swaps):
+            left, right = strays[i], strays[swaps + i]
+            column[left], column[right] = column[right], column[left]
+    for i in range(swaps):
+        left, right = strays[i], strays[swaps + i]
+        job.order[left], job.order[right] = job.order[right], job.order[left]
+    return middle
+
+
+@routine
+def _split(job: Any, start: int, stop: int, strays: Any) -> int:
+    """Where the range was cut, or `start` if it is a leaf."""
+    widest, axis, cut, diameter = 0.0, -1, 0.0, 0.0
+    for a in range(len(job.columns)):
+        low, high, mean = extent(job.columns, a, start, stop)
+        diameter += ((high - low) * job.metric[a]) ** 2
+        # The margins keep rounding from deciding ties, which are common in gridded data.
+        if (high - low) * job.metric[a] > widest * (1 + 1e-6):
+            widest, axis, cut = (high - low) * job.metric[a], a, mean + 1e-6 * (high - low)
+            if not low < cut <= high:
+                cut = high
+    if diameter < job.leaf_diameter**2:
+        return start
+    if axis < 0:
+        return (start + stop) // 2
+    return _partition(job, axis, cut, start, stop, strays)
+
+
+@Kernel
+def split_rows(job: SplitJob, first: int, last: int) -> None:
+    cuts = job.cuts
+    for task in range(first, last):
+        start, end = job.bounds[task], job.bounds[task + 1]
+        strays = np.empty(end - start + 1, np.uint32)
+        stop = end
+        while start < end:
+            middle = _split(job, start, stop, strays) if stop - start > job.leaf_size else start
+            if middle > start:
+                cuts[middle] = max(cuts[start], cuts[stop]) + 1
+                stop = middle
+            else:
+                start, stop = stop, stop + 1
+                while stop < end and cuts[stop] == 0:
+                    stop += 1
+
+
+@Kernel
+def link_nodes(job: LinkJob, first: int, last: int) -> None:
+    columns, nodes, boxes = job.tree
+    # START and STOP count leaves on the way down, and become rows on the way up.
+    nodes[0, START], nodes[0, STOP], nodes[0, DEPTH] = 0, len(job.bounds) - 1, 0
+    for node in range(len(nodes)):
+        start, stop, depth = nodes[node, START], nodes[node, STOP], nodes[node, DEPTH] + 1
+        nodes[node, AFTER] = node + 2 * (stop - start) - 1
+        if stop - start > 1:
+            middle = start + 1
+            while job.cuts[middle] != depth + 1:
+                middle += 1
+            left, right = node + 1, node + 2 * (middle - start)
+            nodes[left, START], nodes[left, STOP], nodes[left, DEPTH] = start, middle, depth
+            nodes[right, START], nodes[right, STOP], nodes[right, DEPTH] = middle, stop, depth
+    for node in range(len(nodes) - 1, -1, -1):
+        start, stop = job.bounds[nodes[node, START]], job.bounds[nodes[node, STOP]]
+        nodes[node, START], nodes[node, STOP] = start, stop
+        for a in range(len(columns)):
+            if nodes[node, AFTER] == node + 1:
+                low, high, _ = extent(columns, a, start, stop)
+            else:
+                left, right = node + 1, nodes[node + 1, AFTER]
+                low = min(boxes[left, 2 * a], boxes[right, 2 * a])
+                high = max(boxes[left, 2 * a + 1], boxes[right, 2 * a + 1])
+            boxes[node, 2 * a], boxes[node, 2 * a + 1] = low, high

@@ -1,0 +1,58 @@
+"""How far each window must be widened to hold a given kernel mass of denominator rows."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .compiling import routine
+from .lanes import LANES, if_above, load, splat, store, total
+from .launch import Kernel
+from .scratch import scratch
+
+POINTS_PER_TASK = 256
+
+
+class WidenJob(NamedTuple):
+    """Rows come as cells. Adding a cell's variance to its distance never overstates its mass."""
+
+    cells: np.ndarray  # (2 x axes + 1, cells + padding): means, variances, then rows
+    per_bandwidth: np.ndarray
+    mass: float  # less than the rows in all
+    points: np.ndarray  # (axes, points + padding)
+    count: int
+    radii: np.ndarray  # (1, points + padding)
+
+
+@routine
+def _radius(job: Any, distances: Any) -> float:
+    """Newton's method in 1/radius^2, of which the mass is convex and piecewise linear."""
+    limit, last_spare = 1.0, -np.inf
+    for _ in range(200):
+        rows = moment = splat(0.0)
+        for j in range(0, distances.shape[1], LANES):
+            distance = load(distances, 0, j)
+            inside = if_above(limit, distance, load(job.cells, len(job.cells) - 1, j), 0.0)
+            rows, moment = rows + inside, moment + inside * distance
+        spare = total(rows) - job.mass
+        if spare == last_spare or (limit == 1 and spare >= total(moment)):
+            break
+        limit, last_spare = (total(moment) / spare, spare) if spare > 0 else (limit * 4, -np.inf)
+    return max(limit, 1.0) ** 0.5
+
+
+@Kernel
+def widen_windows(job: WidenJob, first: int, last: int) -> None:
+    axes, width = len(job.per_bandwidth), job.cells.shape[1]
+    distances, variances = scratch(np.int64(1), width), scratch(np.int64(1), width)
+    for a in range(axes):
+        for j in range(0, width, LANES):
+            variance = load(job.cells, axes + a, j) * job.per_bandwidth[a] ** 2
+            store(variances, 0, j, load(variances, 0, j) + variance)
+    for point in range(first * POINTS_PER_TASK, min(last * POINTS_PER_TASK, job.count)):
+        for j in range(0, width, LANES):
+            distance = load(variances, 0, j)
+            for a in range(axes):
+                gap = (load(job.cells, a, j) - job.points[a, point]) * job.per_bandwidth[a]
+                distance += gap * gap
+            store(distances, 0, j, distance)
+        job.radii[0, point] = _radius(job, distances)
