@@ -1,0 +1,1 @@
+"""The exact estimator: prepares arrays for the kernels and reads their results."""

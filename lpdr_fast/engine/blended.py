@@ -1,0 +1,91 @@
+"""The local fit in linear time: exact at anchors, and blended between them."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ..kernels import blend, solve
+from ..kernels.launch import task_count
+from .basis import count_terms
+from .local import Advance, LocalFit, LocalValues
+from .sums import workers_for
+from .trees import padded
+from .widening import window_radii
+
+_CHUNK = 262_144
+
+
+@dataclass(frozen=True, eq=False)
+class BlendedFit:
+    exact: LocalFit
+    anchors: np.ndarray  # (all axes, anchors), neighbours next to each other
+    cell_radii: np.ndarray  # in bandwidths
+    _at_anchors: dict[bool, LocalValues] = field(default_factory=dict, repr=False)
+
+    def at_anchors(self, errors: bool) -> LocalValues:
+        if errors not in self._at_anchors:
+            self._at_anchors[errors] = self.exact.evaluate(self.anchors, self.exact.degree, errors)
+        return self._at_anchors[errors]
+
+    def _layout(self) -> tuple[np.ndarray, np.ndarray]:
+        exact, count = self.exact, len(self.cell_radii)
+        places = np.ascontiguousarray(exact.view.coordinates(self.anchors))
+        radii = window_radii(places, count, exact.bandwidth, exact.widening, exact.workers)
+        table = np.vstack([places, self.cell_radii**2, np.maximum(0.5 * radii[0], self.cell_radii)])
+        # Copies of the last anchor fill its cluster; a support below zero gives them no weight.
+        table = np.pad(table, [(0, 0), (0, -count % blend.CLUSTER)], mode="edge")
+        table[-2, count:] = -np.inf
+        clusters = table.reshape(len(table), -1, blend.CLUSTER)
+        return table, padded(np.vstack([clusters[:-2].min(2), clusters[:-1].max(2)]))
+
+    def values(self, columns: np.ndarray, advance: Advance | None = None) -> np.ndarray:
+        values = np.empty(columns.shape[1])
+        for first in range(0, len(values), _CHUNK):
+            out = self._blend(columns[:, first : first + _CHUNK], 1, False, advance).out
+            values[first : first + _CHUNK] = np.where(self._is_covered(out), out[0], np.nan)
+        return values
+
+    def evaluate(
+        self, columns: np.ndarray, order: int, errors: bool, advance: Advance | None = None
+    ) -> LocalValues:
+        wanted = count_terms(len(self.exact.bandwidth), min(order, self.exact.degree))
+        job = self._blend(columns, wanted, errors, advance)
+        details = self.at_anchors(False).details.take(job.nearest, axis=1)
+        details[solve.VALUE], details[solve.RAW] = job.out[0], job.out[0]
+        details[solve.LEVERAGE], details[solve.MASS] = job.out[wanted], self._is_covered(job.out)
+        covariance = job.out_covariance.reshape(wanted * errors, wanted * errors, columns.shape[1])
+        return LocalValues(job.out[:wanted], job.out[:wanted], covariance, details)
+
+    def _is_covered(self, out: np.ndarray) -> np.ndarray:
+        """Without widening, a point a whole bandwidth from every anchor has no data."""
+        return out[-1] < (1 if self.exact.widening is None else np.inf)
+
+    def _blend(
+        self, columns: np.ndarray, wanted: int, errors: bool, advance: Advance | None
+    ) -> blend.BlendJob:
+        exact, count, anchors = self.exact, columns.shape[1], self.at_anchors(False)
+        terms = exact.terms
+        covariances = np.empty((0, len(terms)))
+        if errors:
+            covariances = (
+                self.at_anchors(True).covariance.transpose(2, 0, 1).reshape(-1, len(terms))
+            )
+        job = blend.BlendJob(
+            np.ascontiguousarray(exact.view.coordinates(columns)),
+            1 / exact.bandwidth,
+            1 / exact.unit,
+            *self._layout(),
+            terms.tables.factors,
+            terms.below[:wanted],
+            anchors.coefficients.T.copy(),
+            covariances.copy(),
+            anchors.details[solve.LEVERAGE].copy(),
+            out=np.zeros((wanted + 2, count)),
+            nearest=np.zeros(count, dtype=np.int64),
+            out_covariance=np.zeros((wanted**2 * errors, count)),
+        )
+        workers = workers_for(count * (200 * len(terms) + 1000), exact.workers)
+        blend.blend_anchors(job, task_count(count, blend.POINTS_PER_TASK), workers)
+        if advance:
+            advance(count)
+        return job

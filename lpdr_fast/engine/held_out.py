@@ -1,0 +1,41 @@
+"""The ratio at a sample's own rows, with and without each row, in closed form."""
+
+import numpy as np
+
+from ..kernels.solve import LEVERAGE, MASS
+from .jets import jets_for
+from .ratio import Ratio
+from .start import LogisticStart
+
+_FLOOR = 0.05  # on r / r0, so that one row in a noisy window cannot decide a logarithm
+
+
+def held_out_ratios(
+    ratio: Ratio, columns: np.ndarray, weights: np.ndarray, is_numerator: bool
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """r fitted with each row, r fitted without it, and the row's degrees of freedom."""
+    fit, local = ratio.local, ratio.fit.evaluate(columns, 0, errors=False)
+    x, y = fit.numerator, fit.denominator
+    sample = x if is_numerator else y
+    share = np.minimum(weights * (sample.copies / sample.weight), 0.5)
+    start = ratio.start_ratio(columns)
+    odds = start * x.size / y.size
+    other_class = (1 if is_numerator else odds) / (1 + odds)
+    leverage = share * local.details[LEVERAGE]
+    if fit.view.tilt is not None:
+        leverage *= fit.view.tilt.of_ratio(np.asarray(start), is_numerator)
+    # A row with no denominator rows near it, within what chance explains, keeps the start.
+    value = np.where(local.details[MASS] > 0, local.coefficients[0], 1)
+    if is_numerator:
+        without = (value - leverage) / (1 - share)
+    else:
+        without = value * (1 - share) / np.maximum(1 - leverage, 0.1)
+    without = np.maximum(without, _FLOOR) * start
+    if isinstance(ratio.start, LogisticStart):
+        [features] = ratio.start.features(columns, jets_for((0,) * len(columns)))
+        covariance = ratio.start.covariance_beyond(fit.view.axes, fit.degree, shrunk=True)
+        spread = np.einsum("ip,ip->p", np.einsum("ij,jp->ip", covariance, features), features)
+        pull = np.clip(spread * other_class * share * sample.size, 0, 1)
+        without *= np.exp(-pull if is_numerator else pull)
+        leverage += pull
+    return np.maximum(value, _FLOOR) * start, without, np.minimum(leverage, 1) * other_class

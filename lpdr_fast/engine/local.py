@@ -1,0 +1,187 @@
+"""The local polynomial fit, computed exactly at every point."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from ..kernels import solve
+from ..kernels.tree import START
+from .basis import Basis, basis, count_terms
+from .rows import Request, View, shard_moments
+from .samples import Sample
+from .solving import sandwich, solve_windows
+from .sums import BLOCK_SIZE, Moments, Windows
+from .trees import build_tree, padded, partition, subtree
+from .widening import Widening, make_windows
+
+# Each kernel as (power, cone): see Moments.
+KERNELS = {
+    "epanechnikov": (1, 0),
+    "biweight": (2, 0),
+    "triweight": (3, 0),
+    "triangular": (1, 1),
+}
+TAPER = 0.75
+_CHUNK_VALUES = 4_000_000  # bounds the moments that are held at once
+
+Advance = Callable[[float], object]
+
+
+class LocalValues(NamedTuple):
+    """The fit to r / r0. Points lie along the last axis; coefficients are per `unit`."""
+
+    coefficients: np.ndarray
+    raw: np.ndarray
+    covariance: np.ndarray  # no rows unless errors were asked for
+    details: np.ndarray  # rows as in kernels.solve
+
+
+@dataclass(frozen=True, eq=False)
+class LocalFit:
+    numerator: Sample
+    denominator: Sample
+    view: View
+    degree: int
+    bandwidth: np.ndarray
+    unit: np.ndarray
+    kernel: str
+    trim: float
+    widening: Widening | None
+    workers: int
+
+    @property
+    def terms(self) -> Basis:
+        return basis(len(self.bandwidth), self.degree)
+
+    def values(self, columns: np.ndarray, advance: Advance | None = None) -> np.ndarray:
+        """The fit at each point, or NaN where the window holds no denominator rows."""
+        values = np.empty(columns.shape[1])
+        for windows, positions in self.chunks(columns, 0):
+            out = self.solved(windows, columns, positions, 0).out[:, : len(positions)]
+            values[positions] = np.where(out[solve.MASS] > 0, out[solve.VALUE], np.nan)
+            if advance:
+                advance(len(positions))
+        return values
+
+    def evaluate(
+        self, columns: np.ndarray, order: int, errors: bool, advance: Advance | None = None
+    ) -> LocalValues:
+        """The coefficients up to `order` at each point."""
+        wanted, count = count_terms(len(self.bandwidth), min(order, self.degree)), columns.shape[1]
+        result = LocalValues(
+            np.empty((wanted, count)),
+            np.empty((wanted, count)),
+            np.empty((wanted * errors, wanted * errors, count)),
+            np.empty((solve.OUTPUTS, count)),
+        )
+        for windows, positions in self.chunks(columns, wanted):
+            solved = self.solved(windows, columns, positions, wanted if errors or wanted > 1 else 0)
+            size, terms = len(positions), len(self.terms)
+            result.details[:, positions] = solved.out[:, :size]
+            if wanted > 1:
+                result.coefficients[1:, positions] = solved.coefficients[1:wanted, :size]
+                result.raw[1:, positions] = solved.coefficients[terms + 1 : terms + wanted, :size]
+            if errors:
+                result.covariance[..., positions] = self._covariance(windows, solved)[..., :size]
+            if advance:
+                advance(size)
+        result.coefficients[0], result.raw[0] = result.details[[solve.VALUE, solve.RAW]]
+        return result
+
+    def counts(self, columns: np.ndarray, sample: Sample) -> np.ndarray:
+        """The rows of `sample` in each point's window."""
+        counts = np.empty(columns.shape[1], dtype=np.int64)
+        for windows, positions in self.chunks(columns, 0):
+            [sums] = self._sums(sample, windows, [Request(Moments(0, 0), 0, 0)])
+            counts[positions] = np.rint(sums[0, : len(positions)])
+        return counts
+
+    def chunks(
+        self, columns: np.ndarray, wanted: int, most: int = _CHUNK_VALUES
+    ) -> Iterator[tuple[Windows, np.ndarray]]:
+        """Windows of nearby points, few enough to bound the memory, with their positions."""
+        count = columns.shape[1]
+        if count == 0:
+            return
+        leaf_size = BLOCK_SIZE if 4 * count >= len(self.denominator.pilot) else 8
+        points = self.view.coordinates(columns)
+        tree, order = build_tree(points, self.view.metric, leaf_size, self.workers)
+        each = count_terms(len(points), 2 * self.degree) + (wanted + 3) * len(self.terms) + 40
+        for root in partition(tree, min(most, _CHUNK_VALUES // each)):
+            part = subtree(tree, root)
+            windows = make_windows(part, self.bandwidth, self.unit, self.widening, self.workers)
+            start = tree.nodes[root, START]
+            yield windows, order[start : start + windows.count].astype(np.intp)
+
+    def solved(
+        self, windows: Windows, columns: np.ndarray, positions: np.ndarray, wanted: int
+    ) -> solve.SolveJob:
+        power, cone = KERNELS[self.kernel]
+        numerator, denominator = (
+            self._sums(sample, windows, [Request(Moments(order, power, cone))])[0]
+            for sample, order in (
+                (self.numerator, self.degree),
+                (self.denominator, 2 * self.degree),
+            )
+        )
+        one_row = self.denominator.row_weight * self.denominator.copies / self.denominator.weight
+        row_weight = np.full(windows.radii.shape, one_row)
+        if self.view.tilt is not None:
+            row_weight *= padded(
+                self.view.tilt.at(columns[:, positions], False, self.workers)[None]
+            )
+        return solve_windows(
+            windows,
+            self.terms,
+            numerator,
+            denominator,
+            row_weight,
+            taper=0.0 if self.widening is None else TAPER,
+            workers=self.workers,
+            trim=self.trim,
+            wanted=wanted,
+        )
+
+    def _sums(self, sample: Sample, windows: Windows, requests: list[Request]) -> list[np.ndarray]:
+        """Moments with the row weights scaled to sum to one."""
+        side = sample.is_numerator
+        sums = sample.total(shard_moments, side, self.view, windows, requests, self.workers)
+        return [
+            np.multiply(values, sample.weight**-request.weight_power, out=values)
+            for values, request in zip(sums, requests, strict=True)
+        ]
+
+    def _covariance(self, windows: Windows, solved: solve.SolveJob) -> np.ndarray:
+        """The sum over rows of weight^2 (A - theta)(A - theta)', for each row's influence A."""
+        terms, (power, cone) = self.terms, KERNELS[self.kernel]
+        polynomial = solved.coefficients[: len(terms)]
+        bread = solved.bread.reshape(-1, len(terms), polynomial.shape[1])
+        theta = polynomial[: len(bread)]
+        # Node moments of order 4 x degree cancel badly against a polynomial this large.
+        swing = np.abs(polynomial[:, : windows.count]).sum(0) * np.abs(
+            bread[0, :, : windows.count]
+        ).sum(0)
+        scale = np.abs(solved.numerator[0, : windows.count]) + 1e-300
+        scan_only = bool((swing * solved.denominator[0, : windows.count] ** 2 > 3e6 * scale).any())
+        meat, centre, share = 0.0, 0.0, 0.0
+        for sample in self.numerator, self.denominator:
+            squares = Moments(2 * self.degree, 2 * power, cone)
+            if not sample.is_numerator:
+                squares = squares._replace(polynomial=polynomial, scan_only=scan_only)
+            requests = [Request(squares, 2, 2)]
+            if sample.pilot.weights is not None:
+                requests.append(Request(Moments(2 * self.degree, power, cone), 2, 1))
+            sums = self._sums(sample, windows, requests)
+            meat, share = meat + sample.copies * sums[0], share + 1 / sample.size
+            if len(sums) == 1:
+                centre = centre + theta / sample.size
+            elif sample.is_numerator:
+                centre += sample.copies * np.einsum("jtp,tp->jp", bread, sums[1][: len(terms)])
+            else:
+                fitted = [np.einsum("tp,tp->p", sums[1][row], polynomial) for row in terms.gram]
+                centre += sample.copies * np.einsum("jtp,tp->jp", bread, np.array(fitted))
+        cross = theta[:, None] * (np.asarray(centre) - 0.5 * share * theta)
+        covariance = sandwich(terms, solved.bread, np.asarray(meat), self.workers)
+        return covariance - cross - cross.swapaxes(0, 1)

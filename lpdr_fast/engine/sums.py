@@ -1,0 +1,142 @@
+"""Sums moments at points, over rows that are held in a tree."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from ..kernels.moments import MomentJob, WindowTree, sum_moments
+from ..kernels.node_moments import Summaries, SummaryJob, summarise_nodes
+from ..kernels.tree import DEPTH, STOP, Tree
+from .basis import basis, count_terms
+from .trees import is_leaf, padded, partition, row_counts
+
+BLOCK_SIZE = 32
+LEAF_SIZE = 24
+_MOST_STORED_MOMENTS = 1400
+_FEWEST_SUMMARISED_ROWS = 1500
+_PARALLEL_WORK = 3e7  # multiply-adds, below which starting threads costs more than it saves
+_TASK_WORK = 2e9  # so that a task ends, and Ctrl-C is seen, within a fraction of a second
+_NO_POLYNOMIAL = np.empty((0, 0))
+
+
+@dataclass(frozen=True)
+class Windows:
+    """Query points in a tree, each the centre of an ellipsoid of `radii` bandwidths."""
+
+    tree: Tree
+    radii: np.ndarray  # (1, points + padding)
+    bandwidth: np.ndarray
+    unit: np.ndarray  # monomials are in (z - point) / unit
+
+    @property
+    def count(self) -> int:
+        return int(self.tree.nodes[0, STOP])
+
+    @cached_property
+    def scales(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        return 1 / self.bandwidth, 1 / self.unit, (self.unit / self.bandwidth) ** 2
+
+
+class Moments(NamedTuple):
+    """Asks for the sums of weight x K^power x polynomial^2 x each monomial up to `order`."""
+
+    order: int
+    power: int
+    cone: int = 0  # as in MomentJob
+    polynomial: np.ndarray = _NO_POLYNOMIAL  # of half the order, one for each point
+    scan_only: bool = False
+
+
+def shift_reach(order: int) -> float:
+    """How far moments may be shifted, in units, for a loss of about two digits."""
+    return min(0.5, 24 / max(order, 1) ** 2)
+
+
+def workers_for(work: float, workers: int) -> int:
+    return workers if work > _PARALLEL_WORK else 1
+
+
+class WeightedTree:
+    """Rows in a tree, with weights in the tree's order, and the node moments made so far."""
+
+    def __init__(self, tree: Tree, weights: np.ndarray, *, summarise: bool = True) -> None:
+        self.tree, self.weights = tree, padded(weights[None])
+        self.count = len(weights)
+        self.summarise = summarise and self.count >= _FEWEST_SUMMARISED_ROWS
+        self.pairs_scanned = 0
+        self._summaries: dict[tuple[int, bytes], Summaries] = {}
+
+    @cached_property
+    def _leaf_widths(self) -> np.ndarray:
+        boxes = self.tree.boxes[is_leaf(self.tree)]
+        boxes = boxes[:: len(boxes) // 256 + 1]
+        return np.median(boxes[:, 1::2] - boxes[:, ::2], axis=0)
+
+    @cached_property
+    def _no_summaries(self) -> Summaries:
+        nothing = basis(len(self.tree.columns), 0)
+        slots = np.full(len(self.tree.nodes), -1, dtype=np.int32)
+        return Summaries(slots, np.empty((0, 1)), nothing.tables, nothing.above)
+
+    def _node_moments(self, order: int, per_unit: np.ndarray, workers: int) -> Summaries:
+        key = order, per_unit.tobytes()
+        if key not in self._summaries:
+            terms = basis(len(per_unit), order)
+            # Smaller nodes are quicker to scan than to shift. This also bounds the memory.
+            stored = row_counts(self.tree) >= len(terms) // 2
+            slots = np.where(stored, np.cumsum(stored, dtype=np.int32) - 1, np.int32(-1))
+            moments = np.empty((np.count_nonzero(stored), len(terms)))
+            summaries = Summaries(slots, moments, terms.tables, terms.above)
+            done = np.zeros(len(slots), dtype=bool)
+            workers = workers_for(20 * self.count * len(terms), workers)
+            for roots in partition(self.tree, 16384), np.zeros(1, dtype=np.int64):
+                job = SummaryJob(self.tree, self.weights, per_unit, summaries, roots, done)
+                summarise_nodes(job, len(roots), workers)
+            self._summaries[key] = summaries
+        return self._summaries[key]
+
+    def moments(self, windows: Windows, request: Moments, workers: int) -> np.ndarray:
+        """An array of shape (monomials, points + padding)."""
+        per_bandwidth, per_unit, stretch = windows.scales
+        axes, terms = len(per_unit), basis(len(per_unit), request.order)
+        stored_order = request.order * (2 if len(request.polynomial) else 1) + 2 * request.power
+        if (
+            self.summarise
+            and not (request.cone or request.scan_only)
+            and count_terms(axes, stored_order) <= _MOST_STORED_MOMENTS
+        ):
+            summaries = self._node_moments(stored_order, per_unit, workers)
+            grain = float(np.linalg.norm(self._leaf_widths * per_bandwidth)) * 2 + 1e-3
+        else:
+            summaries, grain = self._no_summaries, 0.7
+        work_per_point = self.count * (len(terms) + axes + 4)
+        workers = workers_for(windows.count * work_per_point, workers)
+        task_size = int(min(max(_TASK_WORK / work_per_point, 4 * BLOCK_SIZE), 512))
+        if windows.count * work_per_point > _PARALLEL_WORK:
+            task_size = min(task_size, max(windows.count // 16, 1))
+        roots = partition(windows.tree, task_size)
+        job = MomentJob(
+            self.tree,
+            self.weights,
+            summaries,
+            WindowTree(windows.tree, windows.radii, roots),
+            per_bandwidth,
+            per_unit,
+            stretch,
+            terms.tables,
+            request.power,
+            request.cone,
+            request.polynomial,
+            reach=shift_reach(request.order),
+            grain=grain,
+            block_size=BLOCK_SIZE,
+            run=min(max(4000 // (len(terms) + axes + 6) // 16 * 16, 128), 512),
+            levels=min(int(windows.tree.nodes[:, DEPTH].max()), task_size) + 3,
+            out=np.zeros((len(terms), windows.radii.shape[1])),
+            pairs=np.empty(len(roots), dtype=np.int64),
+        )
+        sum_moments(job, len(roots), workers)
+        self.pairs_scanned += int(job.pairs.sum())
+        return job.out

@@ -1,0 +1,76 @@
+"""Builds KD-trees and cuts them into subtrees."""
+
+import numpy as np
+
+from ..kernels.tree import AFTER, START, STOP, LinkJob, SplitJob, Tree, link_nodes, split_rows
+
+PADDING = 8  # vector loads may run this far past the last row
+_PARALLEL_ROWS = 60_000
+
+
+def padded(matrix: np.ndarray, fill: float = 0.0) -> np.ndarray:
+    """A copy with a whole number of vectors in each row, and at least one to spare."""
+    rows, count = matrix.shape
+    copy = np.empty((rows, padded_width(count)))
+    copy[:, :count], copy[:, count:] = matrix, fill
+    return copy
+
+
+def padded_width(count: int) -> int:
+    return count + PADDING + -count % PADDING
+
+
+def build_tree(
+    columns: np.ndarray,
+    metric: np.ndarray,
+    leaf_size: int,
+    workers: int,
+    leaf_diameter: float = 0.0,
+) -> tuple[Tree, np.ndarray]:
+    """The tree of an (axes, rows) matrix, and the original position of each of its rows."""
+    axes, count = columns.shape
+    columns, order = padded(columns), np.arange(count, dtype=np.uint32)
+    cuts = np.zeros(count + 1, dtype=np.uint16)
+    cuts[0] = cuts[count] = 1
+    bounds = np.array([0, count])
+    # The first cuts make the tasks that later ones share out. The tree is the same either way.
+    stages = [3 * count // 4, count // 32] if count > _PARALLEL_ROWS else []
+    for size in [*stages, leaf_size] if count > leaf_size else []:
+        job = SplitJob(columns, order, cuts, bounds, metric, max(size, leaf_size), leaf_diameter)
+        split_rows(job, len(bounds) - 1, workers)
+        bounds = (cuts > 0).nonzero()[0]
+    size = 2 * len(bounds) - 3
+    tree = Tree(columns, np.empty((size, 4), dtype=np.uint32), np.empty((size, 2 * axes)))
+    link_nodes(LinkJob(tree, cuts[bounds], bounds))
+    return tree, order
+
+
+def row_counts(tree: Tree) -> np.ndarray:
+    return tree.nodes[:, STOP] - tree.nodes[:, START]
+
+
+def is_leaf(tree: Tree) -> np.ndarray:
+    return tree.nodes[:, AFTER] == np.arange(1, len(tree.nodes) + 1)
+
+
+def topmost(tree: Tree, accepted: np.ndarray) -> np.ndarray:
+    """The accepted nodes that have no accepted ancestor, in order."""
+    nodes = accepted.nonzero()[0]
+    covered = np.maximum.accumulate(tree.nodes[nodes, AFTER])
+    return nodes[np.concatenate(([True], nodes[1:] >= covered[:-1]))]
+
+
+def partition(tree: Tree, most_rows: int) -> np.ndarray:
+    """Roots of the largest subtrees with at most `most_rows` rows, or of leaves."""
+    if tree.nodes[0, STOP] <= most_rows:
+        return np.zeros(1, dtype=np.int64)
+    return topmost(tree, (row_counts(tree) <= most_rows) | is_leaf(tree))
+
+
+def subtree(tree: Tree, root: int) -> Tree:
+    if root == 0:
+        return tree
+    start, stop, after, _ = origin = tree.nodes[root]
+    origin = np.array([start, start, root, origin[-1]], dtype=np.uint32)
+    nodes = tree.nodes[root:after] - origin
+    return Tree(padded(tree.columns[:, start:stop]), nodes, tree.boxes[root:after])

@@ -1,0 +1,192 @@
+"""Estimates at points, with their uncertainty."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .engine.jets import Jets, MultiIndex
+from .engine.ratio import RatioValues
+from .fitted import Fitted
+from .intervals import Interval, band_multiplier, normal_multiplier, score_interval
+from .options import check_choice, check_level
+from .progress import progress_bar
+from .status import blank_unknown, point_status, stands_as_one
+
+
+def _evaluate(fitted: Fitted, columns: np.ndarray, jets: Jets, robust: bool = False) -> RatioValues:
+    ratio = (fitted.rougher if robust else fitted.ratio).for_order(jets.order)
+    with progress_bar(fitted.progress, columns.shape[1], "estimating") as advance:
+        values = ratio.evaluate(columns, jets, True, advance)
+    if fitted.bandwidth_is_tuned and not robust and ratio.start_covariance is None:
+        # Tuning set some effects to exactly zero. How unsure that is shows in the rougher fit.
+        ignored = np.delete(jets.powers[jets.wanted], ratio.local.view.axes, axis=1)
+        assumed = ignored.any(1) | (len(ratio.local.view.axes) == 0)
+        if assumed.any():
+            block = np.ix_(assumed, assumed)
+            values.covariance[block] += _evaluate(fitted, columns, jets, True).covariance[block]
+    return values if fitted.bandwidth_is_tuned and robust else blank_unknown(fitted, values, jets)
+
+
+def _frozen(array: np.ndarray) -> np.ndarray:
+    array.flags.writeable = False
+    return array
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Estimate:
+    """r, or one of its partial derivatives, at some points. Each array has an entry a point.
+
+    Attributes
+    ----------
+    value
+        The safe answer. A window that cannot carry the degree uses a lower one; a window with
+        no denominator rows gives NaN.
+    standard_error
+        Of `value`.
+    derivative
+        The multi-index; all zeros for r itself.
+    """
+
+    value: np.ndarray
+    standard_error: np.ndarray
+    derivative: MultiIndex
+    _fitted: Fitted = field(repr=False)
+    _columns: np.ndarray = field(repr=False)
+    _values: RatioValues = field(repr=False)
+
+    @cached_property
+    def raw(self) -> np.ndarray:
+        """The paper's number: it may be negative, and is 1 where S is singular or trimmed."""
+        fallback = stands_as_one(self._fitted, self._values, self.n_denominator)
+        return _frozen(np.where(fallback, float(not any(self.derivative)), self._values.raw[0]))
+
+    @cached_property
+    def status(self) -> np.ndarray:
+        """ "ok", "reduced", "clipped", "trimmed", "extrapolated" or "no_data"."""
+        return _frozen(
+            point_status(self._fitted, self._columns, self._values, sum(self.derivative))
+        )
+
+    @cached_property
+    def n_numerator(self) -> np.ndarray:
+        """Numerator rows in the window."""
+        local = self._fitted.ratio.local
+        return _frozen(local.counts(self._columns, local.numerator))
+
+    @cached_property
+    def n_denominator(self) -> np.ndarray:
+        """Denominator rows in the window."""
+        local = self._fitted.ratio.local
+        return _frozen(local.counts(self._columns, local.denominator))
+
+    @cached_property
+    def _robust(self) -> RatioValues:
+        values = _evaluate(self._fitted, self._columns, self._fitted.jets(self.derivative), True)
+        # Where the narrower window has nothing to say, the fit's own interval stands in.
+        empty = np.isnan(values.value[0]) | np.isnan(self.value)
+        return RatioValues(
+            *(np.where(empty, *pair) for pair in zip(self._values, values, strict=True))
+        )
+
+    def confidence_interval(
+        self,
+        confidence_level: float = 0.95,
+        *,
+        method: str = "robust",
+        simultaneous: bool = False,
+        rng: Any = 0,
+    ) -> Interval:
+        """`(low, high)` at each point.
+
+        "robust" corrects the bias, through a richer fit with its own centre and variance.
+        "conventional" is `value` plus or minus a multiple of `standard_error`. With
+        `simultaneous`, the band holds at all the points at once; `rng` seeds its bootstrap.
+        """
+        level = check_level(confidence_level)
+        robust = check_choice("method", method, ("robust", "conventional")) == "robust"
+        values = self._robust if robust else self._values
+        multiplier = normal_multiplier(level)
+        if simultaneous:
+            jets = self._fitted.jets(self.derivative)
+            ratio = (self._fitted.rougher if robust else self._fitted.ratio).for_order(jets.order)
+            multiplier = band_multiplier(ratio, self._columns, jets, values, level, rng)
+        return score_interval(values, multiplier, not any(self.derivative), skewed=robust)
+
+    @property
+    def points(self) -> dict[Any, np.ndarray]:
+        """The points' columns, by name; unnamed ones are "x0", "x1" and so on."""
+        schema = self._fitted.schema
+        names = schema.names or [f"x{i}" for i in range(len(schema.levels))]
+        return dict(zip(names, schema.decode(self._columns), strict=True))
+
+    def to_frame(self, confidence_level: float = 0.95) -> Any:
+        """A pandas frame of the points, the fields and the robust interval."""
+        import pandas as pd
+
+        low, high = self.confidence_interval(confidence_level)
+        fields = {
+            "value": self.value,
+            "standard_error": self.standard_error,
+            "low": low,
+            "high": high,
+        }
+        fields |= {n: getattr(self, n) for n in ("raw", "status", "n_numerator", "n_denominator")}
+        return pd.concat([pd.DataFrame(self.points), pd.DataFrame(fields)], axis=1)
+
+    def plot(
+        self, ax: Any = None, *, confidence_level: float = 0.95, simultaneous: bool = False
+    ) -> Any:
+        """Draw the curve with its band (one column) or the surface (two). Returns the axes."""
+        from .plots import plot_estimate
+
+        return plot_estimate(self, ax, confidence_level, simultaneous)
+
+    def __len__(self) -> int:
+        return len(self.value)
+
+    def __repr__(self) -> str:
+        shown = {
+            name: _brief(getattr(self, name)) for name in ("value", "standard_error", "status")
+        }
+        fields = ", ".join(f"{name}={text}" for name, text in shown.items())
+        return f"Estimate({fields}{f', derivative={self.derivative}' * any(self.derivative)})"
+
+
+def _brief(array: np.ndarray) -> str:
+    return np.array2string(array, precision=4, threshold=6, edgeitems=2, separator=", ")
+
+
+@dataclass(frozen=True, eq=False)
+class Derivatives:
+    """r and its partial derivatives, by rising order."""
+
+    multi_indices: tuple[MultiIndex, ...]
+    value: np.ndarray  # (points, terms)
+    covariance: np.ndarray = field(repr=False)  # (points, terms, terms)
+    status: np.ndarray = field(repr=False)
+
+    @property
+    def standard_error(self) -> np.ndarray:
+        return np.sqrt(np.maximum(self.covariance.diagonal(axis1=1, axis2=2), 0))
+
+
+def estimate_at(fitted: Fitted, columns: np.ndarray, index: MultiIndex) -> Estimate:
+    values = _evaluate(fitted, columns, fitted.jets(index))
+    value = values.value[0].copy() if any(index) else np.maximum(values.value[0], 0)
+    error = np.sqrt(np.maximum(values.covariance[0, 0], 0))
+    return Estimate(_frozen(value), _frozen(error), index, fitted, columns, values)
+
+
+def joint_estimate(
+    fitted: Fitted, columns: np.ndarray, indices: tuple[MultiIndex, ...]
+) -> Derivatives:
+    jets = fitted.jets(*indices)
+    values = _evaluate(fitted, columns, jets)
+    value = values.value.T.copy()
+    value[:, 0] = np.maximum(value[:, 0], 0)
+    status = point_status(fitted, columns, values, 0)
+    return Derivatives(
+        indices, *map(_frozen, (value, values.covariance.transpose(2, 0, 1), status))
+    )

@@ -1,0 +1,58 @@
+"""Confidence intervals and bands."""
+
+from statistics import NormalDist
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .engine.bootstrap import DRAWS, greatest_deviations
+from .engine.jets import Jets
+from .engine.ratio import Ratio, RatioValues
+
+
+class Interval(NamedTuple):
+    low: Any
+    high: Any
+
+
+def normal_multiplier(level: float) -> float:
+    return NormalDist().inv_cdf(0.5 + level / 2)
+
+
+def band_multiplier(
+    ratio: Ratio, columns: np.ndarray, jets: Jets, values: RatioValues, level: float, rng: Any
+) -> float:
+    """How many standard errors hold the estimate at all the points at once."""
+    known = np.isfinite(values.value[0])
+    points = max(int(known.sum()), 1)
+    # The band needs no less than one point does, and no more than independent points do.
+    least, most = normal_multiplier(level), normal_multiplier(level ** (1 / points))
+    if points == 1 or (1 - level) * DRAWS < 5:
+        return most
+    deviations = greatest_deviations(ratio, columns[:, known], jets, np.random.default_rng(rng))
+    return min(max(float(np.quantile(deviations, level, method="higher")), least), most)
+
+
+def score_interval(
+    values: RatioValues, multiplier: float, is_ratio: bool, skewed: bool
+) -> Interval:
+    """The values within `multiplier` standard errors of the estimate.
+
+    Like a count's, the variance of r grows with r. A `skewed` interval allows for that, as
+    Wilson's does. Either kind keeps a Poisson bound where the window has no numerator rows.
+    """
+    centre, variance = values.value[0], np.maximum(values.covariance[0, 0], 0)
+    poisson = multiplier**2 * values.row_effect[0]
+    if not is_ratio:
+        half = np.where(variance == 0, poisson, multiplier * np.sqrt(variance))
+        return Interval(centre - half, centre + half)
+    lift = poisson / 2 if skewed else 0.0
+    half = np.sqrt(multiplier**2 * variance + lift**2)
+    high = centre + lift + half
+    floor = np.maximum(centre, 0) + poisson
+    high = (
+        np.maximum(high, poisson)
+        if skewed
+        else np.where((variance == 0) | (high <= 0), floor, high)
+    )
+    return Interval(np.maximum(centre + lift - half, 0), high)

@@ -1,0 +1,122 @@
+"""Checks the options of `fit`."""
+
+import numbers
+import operator
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .engine.basis import MAX_DEGREE, MAX_TERMS, count_terms
+from .engine.local import KERNELS
+from .inputs import Schema
+
+_CATEGORY_BANDWIDTH = 0.5  # under the distance between levels, so a window holds one level
+
+
+@dataclass(frozen=True)
+class Options:
+    degree: int | None  # None is automatic
+    bandwidth: np.ndarray | None  # for each axis
+    kernel: str
+    trim: float
+    start: Any
+    method: str
+    workers: int
+    progress: bool
+
+
+def read_options(
+    schema: Schema,
+    *,
+    degree: Any = "auto",
+    bandwidth: Any = "auto",
+    kernel: str = "epanechnikov",
+    trim: float = 0.0,
+    start: Any = "auto",
+    method: str = "auto",
+    workers: int = -1,
+    progress: bool = False,
+) -> Options:
+    if not (isinstance(trim, numbers.Real) and 0 <= trim < np.inf):
+        raise ValueError(f"trim must be a finite number, at least 0, got {trim!r}")
+    if not callable(start):
+        check_choice("start", start, ("auto", None, "linear", "quadratic"), ", or a callable")
+    return Options(
+        None if _is_auto(degree) else whole_number("degree", degree, 0, MAX_DEGREE),
+        None if _is_auto(bandwidth) else _read_bandwidth(bandwidth, schema),
+        check_choice("kernel", kernel, tuple(KERNELS)),
+        float(trim),
+        start,
+        check_choice("method", method, ("auto", "exact", "blended")),
+        thread_count(workers),
+        bool(progress),
+    )
+
+
+def _is_auto(value: Any) -> bool:
+    return isinstance(value, str) and value == "auto"
+
+
+def check_choice(name: str, value: Any, allowed: tuple[Any, ...], more: str = "") -> Any:
+    if not isinstance(value, str | None) or value not in allowed:
+        raise ValueError(
+            f"{name} must be one of {', '.join(map(repr, allowed))}{more}, got {value!r}"
+        )
+    return value
+
+
+def whole_number(name: str, value: Any, least: int, most: int) -> int:
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, numbers.Integral)
+        or not least <= int(value) <= most
+    ):
+        raise ValueError(f"{name} must be a whole number from {least:,} to {most:,}, got {value!r}")
+    return operator.index(value)
+
+
+def check_level(confidence_level: float) -> float:
+    if not (isinstance(confidence_level, numbers.Real) and 0 < confidence_level < 1):
+        raise ValueError(f"confidence_level must lie between 0 and 1, got {confidence_level!r}")
+    return float(confidence_level)
+
+
+def check_terms(axes: int, degree: int, what: str = "degree") -> None:
+    if (terms := count_terms(axes, degree)) > MAX_TERMS:
+        raise ValueError(
+            f"{what} {degree} in {axes} dimensions has {terms:,} terms; the limit is {MAX_TERMS}"
+        )
+
+
+def thread_count(workers: int) -> int:
+    if workers != -1:
+        return whole_number("workers, unless -1,", workers, 1, 4096)
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _read_bandwidth(bandwidth: Any, schema: Schema) -> np.ndarray:
+    columns = len(schema.levels)
+    if isinstance(bandwidth, Mapping) or hasattr(bandwidth, "keys"):
+        if set(bandwidth.keys()) != set(schema.names or range(columns)):
+            raise ValueError(f"bandwidth names {list(bandwidth.keys())}, which are not the columns")
+        bandwidth = [bandwidth[name] for name in schema.names or range(columns)]
+    values = np.asarray(bandwidth)
+    if values.dtype.kind not in "fiu" or values.ndim > 1 or values.size not in (1, columns):
+        raise ValueError(
+            f"bandwidth must be 'auto', one number, or one for each of the {columns} columns, "
+            f"got {bandwidth!r}"
+        )
+    values = np.full(columns, values, dtype=float)
+    if not (values >= 1e-150).all() or (values == np.inf).all():
+        raise ValueError(
+            f"bandwidth must be positive, and finite for some column, got {bandwidth!r}"
+        )
+    if any(schema.levels):
+        is_category = np.array([levels is not None for levels in schema.levels])
+        values = np.where(is_category & (values < np.inf), _CATEGORY_BANDWIDTH, values)[
+            schema.owners
+        ]
+    return values

@@ -1,0 +1,1 @@
+"""Chooses the start, axes, degree, bandwidth and anchors from the data."""

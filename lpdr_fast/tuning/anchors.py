@@ -1,0 +1,66 @@
+"""Places the blend's anchors, closely enough that it stays near the exact fit."""
+
+import numpy as np
+
+from ..engine.blended import BlendedFit
+from ..engine.local import LocalFit
+from ..engine.trees import build_tree, is_leaf, topmost
+from ..engine.widening import window_radii
+from ..kernels.solve import MASS
+
+_GREATEST_GAP = 0.2  # standard errors, root mean square: a margin below the promised quarter
+_CHECKS = 200
+_ROUNDS = 6
+
+
+def place_anchors(fit: LocalFit, spacing: float, fewest_rows: int) -> BlendedFit:
+    """An anchor at the centre of each cell of the pooled rows, `spacing` windows in radius."""
+    view, pilots = fit.view, (fit.numerator.pilot, fit.denominator.pilot)
+    places = np.hstack([view.coordinates(pilot.columns) for pilot in pilots])
+    tree, _ = build_tree(places, 1 / fit.bandwidth, fewest_rows, fit.workers, 2 * spacing)
+    low, high = tree.boxes[:, ::2], tree.boxes[:, 1::2]
+    centres = ((low + high) / 2).T.copy()
+    sizes = np.linalg.norm((high - low) / fit.bandwidth, axis=1) / 2
+    radii = window_radii(centres, len(sizes), fit.bandwidth, fit.widening, fit.workers)[0]
+    cells = topmost(tree, (sizes <= spacing * radii) | is_leaf(tree))
+    # The start is needed at each anchor, so the other axes are put at the middle of the data.
+    middle = np.zeros(len(pilots[0].columns))
+    if view.tilt is not None:
+        middle = view.tilt.start.scaling.centre
+    anchors = np.tile(middle[:, None], len(cells))
+    anchors[view.axes] = centres[:, cells]
+    return BlendedFit(fit, anchors, np.maximum(sizes[cells], 0.5 * spacing))
+
+
+def _check_points(fit: LocalFit) -> np.ndarray:
+    """Denominator rows spread over the whole sample, whatever the order of its rows."""
+    columns = fit.denominator.pilot.columns
+    places = fit.view.coordinates(columns)
+    keys = np.einsum("a,ar->r", np.exp(np.sin(fit.view.axes)) / fit.bandwidth, places)
+    ranks = np.linspace(0, len(keys), 2 * _CHECKS + 1)[1::2].astype(np.intp)
+    return columns[:, np.argsort(keys)[np.unique(ranks)]]
+
+
+def blend(fit: LocalFit) -> tuple[BlendedFit, float, float]:
+    """The blend, its spacing, and its gap to the exact fit in standard errors."""
+    spacing = 0.5 * len(fit.bandwidth) ** 0.5 / (fit.degree + 2) + 1e-9
+    if not len(fit.bandwidth):
+        return place_anchors(fit, spacing, 1), spacing, 0.0
+    points = _check_points(fit)
+    exact = fit.evaluate(points, 0, errors=True)
+    variance = exact.covariance[0, 0]
+    usable = (variance > 0) & (exact.details[MASS] > 0)
+    for attempt in range(_ROUNDS):
+        blended = place_anchors(fit, spacing, max(8 >> attempt, 1))
+        squares = (blended.evaluate(points, 0, errors=False).coefficients - exact.coefficients)[
+            0
+        ] ** 2
+        gap = 0.0
+        if usable.any():
+            squares, scale = squares[usable], variance[usable]
+            gap = float(max(np.mean(squares / scale), squares.sum() / scale.sum()) ** 0.5)
+        if gap <= _GREATEST_GAP:
+            break
+        # The gap falls about as the spacing to the power 1.5.
+        spacing *= min(max((0.85 * _GREATEST_GAP / gap) ** (1 / 1.5), 0.4), 0.85)
+    return blended, spacing, gap

@@ -1,0 +1,63 @@
+"""The starts that are worth refining, each with its own score."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..engine.samples import Sample
+from ..engine.start import CallableStart, LogisticStart, Start, Tilt
+from .bounds import bounded
+from .logistic import FittedStart, fit_start, null_loss
+from .survey import Survey
+
+Samples = tuple[Sample, Sample]
+_MARGIN = 1.0
+
+
+class UserStart(NamedTuple):
+    """A user's callable, and its form that takes the engine's columns."""
+
+    given: Any
+    function: Callable[[np.ndarray], np.ndarray]
+
+
+class StartChoice(NamedTuple):
+    tilt: Tilt | None
+    score: float  # relative to r = 1
+    unbiased: Start | None  # for intervals: unshrunk, and at least linear
+
+
+def tilt_of(start: Start, samples: Samples, workers: int) -> Tilt:
+    if isinstance(start, LogisticStart):
+        start = bounded(start, samples, workers)
+    return Tilt(start, samples[0].size / samples[1].size)
+
+
+def _score(fitted: FittedStart, samples: Samples) -> float:
+    # One unit for each parameter corrects the optimism. The rest prefers the simpler on a near tie.
+    surcharge = min(0.3 * fitted.parameters, 0.8 * fitted.parameters**0.5)
+    return fitted.loss - null_loss(samples) + fitted.parameters + surcharge
+
+
+def candidate_starts(
+    request: str | UserStart | None, samples: Samples, survey: Survey, workers: int
+) -> list[StartChoice]:
+    if isinstance(request, UserStart):
+        mean = request.function(samples[1].pilot.thinned(4096).columns).mean()
+        floor = 10 ** np.floor(np.log10(mean or 1.0) - 3.5)
+        start = CallableStart(*request, survey.scaling, floor)
+        return [StartChoice(tilt_of(start, samples, workers), 0.0, start)]
+    fits = [fit_start(samples, survey, "linear", workers)]
+    if request in ("auto", "quadratic"):
+        fits.append(fit_start(samples, survey, "quadratic", workers, fits[0]))
+    choices = [StartChoice(None, 0.0, fits[0].unshrunk)] if request in ("auto", None) else []
+    for fitted in fits:
+        score = _score(fitted, samples)
+        # Each richer start must beat the simpler ones by a margin, or it is mostly noise.
+        earns_its_place = request == "auto" and score < min(c.score for c in choices) - _MARGIN
+        if earns_its_place or request == fitted.start.name:
+            choices.append(
+                StartChoice(tilt_of(fitted.start, samples, workers), score, fitted.unshrunk)
+            )
+    return choices
