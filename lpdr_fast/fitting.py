@@ -145,12 +145,22 @@ def _fit_tuned(
 ) -> tuple[LocalFit, LocalFit]:
     pilots = samples[0].pilot, samples[1].pilot
     found = survey(*pilots)
+    if options.round_windows:
+        found = found.with_one_spread()
     x, y = (
         # A subsample meets only its share of each row's copies.
         replace(sample, copies=1 + (copies - 1) * sample.rows / len(sample.pilot))
         for sample, copies in zip(samples, count_copies(pilots, found.scaling), strict=True)
     )
-    tuner = Tuner((x, y), found, options.degree, options.kernel, options.trim, options.workers)
+    tuner = Tuner(
+        (x, y),
+        found,
+        options.degree,
+        options.kernel,
+        options.trim,
+        options.workers,
+        options.round_windows,
+    )
     fits = tuner.tune(start, advance)
     for pilot in pilots:
         pilot.forget()

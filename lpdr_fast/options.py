@@ -26,6 +26,7 @@ class Options:
     method: str
     workers: int
     progress: bool
+    round_windows: bool = False  # tune one bandwidth for all axes, in their common unit
 
 
 def read_options(

@@ -45,6 +45,7 @@ class Tuner(NamedTuple):
     kernel: str
     trim: float
     workers: int
+    round_windows: bool
 
     def tune(self, start: str | UserStart | None, advance: Advance) -> tuple[LocalFit, LocalFit]:
         """The fit of least estimated error, and the rougher fit that its intervals come from."""
@@ -70,7 +71,8 @@ class Tuner(NamedTuple):
             degrees = range(top_degree(len(axes), self.samples) + 1)
             if self.degree is not None:
                 degrees = range(self.degree, self.degree + 1)
-            searches.append(Search(Cells(x, y, self.kernel, self.workers), self.samples, degrees))
+            cells = Cells(x, y, self.kernel, self.workers)
+            searches.append(Search(cells, self.samples, degrees, self.round_windows))
         return searches
 
     def _try_start(self, start: StartChoice) -> list[Trial]:
@@ -79,6 +81,8 @@ class Tuner(NamedTuple):
         alone = Candidate(1.0, np.empty(0), 0.0, self.degree or 0, 1.0)
         trials = [Trial(start, ranking, ranking[:0], None, alone)]
         counts = [k for k in range(1, worthwhile + 1) if is_feasible(k, self.degree or 0)]
+        if self.round_windows and worthwhile:
+            trials, counts = [], [worthwhile]
         sizes = [(np.sort(ranking[:k]), float(lattice_cells(k, self.samples))) for k in counts]
         for (axes, _), search in zip(sizes, self._searches(start, sizes), strict=True):
             trials.append(Trial(start, ranking, axes, search, search.descend()))

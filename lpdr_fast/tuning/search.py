@@ -57,6 +57,7 @@ class Search:
     cells: Cells
     samples: tuple[Sample, Sample]
     degrees: range
+    round_windows: bool
     _tried: dict[tuple[float, ...], Candidate] = field(default_factory=dict)
 
     def trial(self, bandwidth: np.ndarray, mass: float, near: Candidate | None = None) -> Candidate:
@@ -90,7 +91,7 @@ class Search:
         """Scale the window, its widening and each of its axes, for as long as that pays."""
         axes = len(best.bandwidth)
         moves = [(np.full(axes, _STEP**0.5), 1.0, 0.0), (np.ones(axes), 3.0, _LEAST_GAIN)]
-        if axes > 1:
+        if axes > 1 and not self.round_windows:
             moves += [(np.where(axis, _STEP, 1), 1.0, _LEAST_GAIN) for axis in np.eye(axes)]
         for _ in range(3):
             before = best

@@ -1,6 +1,6 @@
 """A first look at the pooled rows: scales, quantiles, redundant columns and repeated rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -18,6 +18,11 @@ class Survey:
     knots: np.ndarray  # (axes, knots): evenly spaced quantiles
     distinct: np.ndarray  # how many values each column takes
     axes: np.ndarray  # the columns that are neither constant nor redundant
+
+    def with_one_spread(self) -> "Survey":
+        spread = self.scaling.spread
+        common = np.exp(np.log(spread[self.axes]).mean()) if len(self.axes) else 1.0
+        return replace(self, scaling=replace(self.scaling, spread=np.full_like(spread, common)))
 
     def edges(self, axis: int, bins: int) -> np.ndarray:
         """Cuts with density sqrt(the data's), which resolves both peaks and tails."""
