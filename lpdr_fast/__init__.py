@@ -7,6 +7,8 @@ from .fitting import fit
 from .intervals import Interval
 from .model import DensityRatio
 from .overlap import OverlapWarning
+from .risk import risk_map
+from .risk_result import RiskMap
 from .storage import load
 from .summary import Summary
 
@@ -19,10 +21,12 @@ __all__ = [
     "Estimate",
     "Interval",
     "OverlapWarning",
+    "RiskMap",
     "Summary",
     "equality_test",
     "f_divergence",
     "fit",
     "kl_divergence",
     "load",
+    "risk_map",
 ]
