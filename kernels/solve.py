@@ -32,6 +32,7 @@ class SolveJob(NamedTuple):
     trim: np.ndarray  # taken from S's diagonal to test its least eigenvalue; may be empty
     row_weight: np.ndarray  # (1, points): the weight of one denominator row
     taper: float  # degrees fade out over this range of leverage below 1; 0 drops them at 1
+    top_share: float  # how much of the top degree's contribution is used
     out: np.ndarray
     ladder: np.ndarray  # the value at each degree, then the leverage at each; or no rows
     coefficients: np.ndarray  # (2 x terms, points): safe, then raw; or no rows
@@ -151,8 +152,11 @@ def _solve_vector(job: Any, work: Any, point: int) -> None:
     _limit_leverage(job, work, point)
     value = raw = leverage = kept = singular = splat(0.0)
     for degree in range(top + 1):
+        kept += load(work.keep, degree, 0)
+    store(work.keep, top, 0, load(work.keep, top, 0) * job.top_share)
+    for degree in range(top + 1):
         gain, keep = load(work.parts, 3 * degree + GAIN, 0), load(work.keep, degree, 0)
-        value, raw, kept = value + keep * gain, raw + gain, kept + keep
+        value, raw = value + keep * gain, raw + gain
         leverage += keep * load(work.parts, 3 * degree + SPREAD, 0)
         if len(job.ladder):
             store(job.ladder, degree, point, value)

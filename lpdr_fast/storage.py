@@ -105,7 +105,7 @@ def load(path: str | os.PathLike[str], *, workers: int = -1) -> DensityRatio:
 
 
 def _describe_scaling(scaling: Scaling | None) -> list[np.ndarray] | None:
-    return scaling and [scaling.low, scaling.high, scaling.centre, scaling.spread]
+    return [scaling.low, scaling.high, scaling.centre, scaling.spread] if scaling else None
 
 
 def _describe_fit(ratio: Ratio) -> Record:
@@ -115,6 +115,7 @@ def _describe_fit(ratio: Ratio) -> Record:
         "metric": local.view.metric,
         "scaling": _describe_scaling(local.view.scaling),
         "degree": local.degree,
+        "top_share": local.top_share,
         "bandwidth": local.bandwidth,
         "unit": local.unit,
         "kernel": local.kernel,
@@ -165,6 +166,7 @@ def _restore_fit(record: Record, samples: list[Sample], workers: int) -> Ratio:
         record["trim"],
         record["widening"] and Widening(*record["widening"]),
         workers,
+        record["top_share"],
     )
     return Ratio(BlendedFit(local, *record["anchors"]) if record["anchors"] else local)
 

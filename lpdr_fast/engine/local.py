@@ -50,6 +50,7 @@ class LocalFit:
     trim: float
     widening: Widening | None
     workers: int
+    top_share: float = 1.0  # below 1, the fit lies between this degree's and the one before
 
     @property
     def terms(self) -> Basis:
@@ -141,6 +142,7 @@ class LocalFit:
             taper=0.0 if self.widening is None else TAPER,
             workers=self.workers,
             trim=self.trim,
+            top_share=self.top_share,
             wanted=wanted,
         )
 

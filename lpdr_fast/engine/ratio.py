@@ -36,7 +36,7 @@ class Ratio:
     @property
     def start(self) -> Start | None:
         tilt = self.local.view.tilt
-        return tilt and tilt.start
+        return tilt.start if tilt else None
 
     @cached_property
     def start_covariance(self) -> np.ndarray | None:
@@ -51,15 +51,16 @@ class Ratio:
 
     def for_order(self, order: int) -> "Ratio":
         """This fit, or its twin of a degree that can carry derivatives of `order`."""
-        if order <= self.local.degree:
+        if order < self.local.degree + (self.local.top_share == 1):
             return self
         if order not in self._by_degree:
-            fit: LocalFit | BlendedFit = replace(self.local, degree=order)
+            twin = replace(self.local, degree=order, top_share=1.0)
             if isinstance(self.fit, BlendedFit):
-                fit = BlendedFit(
-                    replace(self.local, degree=order), self.fit.anchors, self.fit.cell_radii
+                self._by_degree[order] = Ratio(
+                    BlendedFit(twin, self.fit.anchors, self.fit.cell_radii)
                 )
-            self._by_degree[order] = Ratio(fit)
+            else:
+                self._by_degree[order] = Ratio(twin)
         return self._by_degree[order]
 
     def start_ratio(self, columns: np.ndarray) -> np.ndarray | float:

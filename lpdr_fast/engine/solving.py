@@ -20,6 +20,7 @@ def solve_windows(
     taper: float,
     workers: int,
     trim: float = 0.0,
+    top_share: float = 1.0,
     by_degree: bool = False,
     wanted: int = 0,
 ) -> solve.SolveJob:
@@ -39,6 +40,7 @@ def solve_windows(
         shifts,
         row_weight,
         taper,
+        top_share,
         out=np.empty((solve.OUTPUTS, width)),
         ladder=np.empty((2 * (terms.degree + 1) if by_degree else 0, width)),
         coefficients=np.empty((2 * size if wanted else 0, width)),

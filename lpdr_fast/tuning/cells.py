@@ -1,5 +1,8 @@
 """Scores local fits by leave-one-out logistic loss, on rows that have been summed into cells."""
 
+import math
+from functools import cache
+
 import numpy as np
 
 from ..engine.basis import basis
@@ -31,9 +34,10 @@ class HeldOutLoss:
         # The weight that a denominator row has, or would have, in each cell.
         self.row_weight = padded(((y[TILTED] + x[ROWS] - x[TILTED]) / (x[ROWS] + y[ROWS]))[None])
 
-    def by_degree(self, ladder: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The loss and the degrees of freedom at each degree of a solved ladder."""
-        value, leverage = ladder[:, : self.rows.shape[-1]].reshape(2, len(ladder) // 2, -1)
+    def of_blends(self, ladder: np.ndarray, mixes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The loss and degrees of freedom of each mixture of a solved ladder's degrees."""
+        ladder = ladder[:, : self.rows.shape[-1]].reshape(2, len(ladder) // 2, -1)
+        value, leverage = mixes @ ladder
         ratios = np.minimum(leverage * self.left_out, 1e6)
         freedom = ratios[0] @ (self.rows[0, 0] * self.chance[0, 0])
         np.divide(1, np.maximum(value - ratios[0], _FLOOR), out=ratios[0])
@@ -63,25 +67,33 @@ class Cells:
         self.denominator = padded(np.vstack([mean, variance, y[ROWS]]))
 
     def score(
-        self, bandwidth: np.ndarray, mass: float, degree: int
+        self, bandwidth: np.ndarray, mass: float, degrees: tuple[float, ...]
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The held-out loss and degrees of freedom of each degree up to `degree`."""
+        """The held-out loss and degrees of freedom of each of `degrees`."""
         unit, widening = np.minimum(bandwidth, WIDEST_UNIT), Widening(self.denominator, mass)
         windows = make_windows(self.tree, bandwidth, unit, widening, self.workers)
         return score_windows(
-            self.rows, self.loss, windows, degree, self.kernel, TAPER, self.workers
+            self.rows, self.loss, windows, degrees, self.kernel, TAPER, self.workers
         )
+
+
+@cache
+def _mixes(degrees: tuple[float, ...]) -> np.ndarray:
+    """A degree of 1.5 is the mean of the fits of degrees 1 and 2."""
+    whole = np.arange(math.ceil(degrees[-1]) + 1)
+    return np.maximum(1 - np.abs(np.array(degrees, dtype=float)[:, None] - whole), 0)
 
 
 def score_windows(
     rows: list[WeightedTree],
     loss: HeldOutLoss,
     windows: Windows,
-    degree: int,
+    degrees: tuple[float, ...],
     kernel: str,
     taper: float,
     workers: int,
 ) -> tuple[np.ndarray, np.ndarray]:
+    degree = math.ceil(degrees[-1])
     solved = solve_windows(
         windows,
         basis(len(windows.unit), degree),
@@ -92,4 +104,4 @@ def score_windows(
         workers=workers,
         by_degree=True,
     )
-    return loss.by_degree(solved.ladder)
+    return loss.of_blends(solved.ladder, _mixes(degrees))

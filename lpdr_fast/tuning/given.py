@@ -81,4 +81,8 @@ def _choose_degree(fit: LocalFit) -> int:
         g for g in range(_TOP_DEGREE + 1) if count_terms(len(view.axes), g) <= _MOST_TUNED_TERMS
     )
     loss = HeldOutLoss(x[:, order], y[:, order])
-    return int(score_windows(rows, loss, windows, top, fit.kernel, 0.0, fit.workers)[0].argmin())
+    return int(
+        score_windows(rows, loss, windows, tuple(range(top + 1)), fit.kernel, 0.0, fit.workers)[
+            0
+        ].argmin()
+    )

@@ -12,7 +12,6 @@ from .logistic import FittedStart, fit_start, null_loss
 from .survey import Survey
 
 Samples = tuple[Sample, Sample]
-_MARGIN = 1.0
 
 
 class UserStart(NamedTuple):
@@ -25,13 +24,18 @@ class UserStart(NamedTuple):
 class StartChoice(NamedTuple):
     tilt: Tilt | None
     score: float  # relative to r = 1
-    unbiased: Start | None  # for intervals: unshrunk, and at least linear
+    unshrunk: LogisticStart | None  # for intervals, to cover the axes that the local fit ignores
 
 
 def tilt_of(start: Start, samples: Samples, workers: int) -> Tilt:
     if isinstance(start, LogisticStart):
         start = bounded(start, samples, workers)
     return Tilt(start, samples[0].size / samples[1].size)
+
+
+def required_gain(samples: Samples) -> float:
+    """What a richer model must gain. With more rows, real structure clears a higher bar."""
+    return 0.3 * float(np.log(min(sample.size for sample in samples)))
 
 
 def _score(fitted: FittedStart, samples: Samples) -> float:
@@ -47,15 +51,15 @@ def candidate_starts(
         mean = request.function(samples[1].pilot.thinned(4096).columns).mean()
         floor = 10 ** np.floor(np.log10(mean or 1.0) - 3.5)
         start = CallableStart(*request, survey.scaling, floor)
-        return [StartChoice(tilt_of(start, samples, workers), 0.0, start)]
+        return [StartChoice(tilt_of(start, samples, workers), 0.0, None)]
     fits = [fit_start(samples, survey, "linear", workers)]
     if request in ("auto", "quadratic"):
         fits.append(fit_start(samples, survey, "quadratic", workers, fits[0]))
     choices = [StartChoice(None, 0.0, fits[0].unshrunk)] if request in ("auto", None) else []
     for fitted in fits:
         score = _score(fitted, samples)
-        # Each richer start must beat the simpler ones by a margin, or it is mostly noise.
-        earns_its_place = request == "auto" and score < min(c.score for c in choices) - _MARGIN
+        bar = min((choice.score for choice in choices), default=0) - required_gain(samples) / 2
+        earns_its_place = request == "auto" and score < bar
         if earns_its_place or request == fitted.start.name:
             choices.append(
                 StartChoice(tilt_of(fitted.start, samples, workers), score, fitted.unshrunk)
