@@ -13,6 +13,18 @@ _MAX_MAGNITUDE = 1e150  # squares stay finite
 _CATEGORY_TYPES = ("category", "Categorical", "Enum")
 
 
+class BadValuesError(ValueError):
+    """Keeps its counts, so that those of a sample's partitions can be added."""
+
+    def __init__(self, title: str, counts: dict[str, int], remark: str = "") -> None:
+        kinds = " and ".join(f"{count:,} {kind}" for kind, count in counts.items() if count)
+        super().__init__(f"{title} has {kinds} values{remark}")
+        self.title, self.counts, self.remark = title, counts, remark
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.title, self.counts, self.remark)
+
+
 class Table(NamedTuple):
     """Columns as the user gave them."""
 
@@ -23,6 +35,9 @@ class Table(NamedTuple):
 
     def title(self, i: int) -> str:
         return f"{self.label} column {self.names[i] if self.names else i!r}"
+
+    def may_hold_levels(self, i: int) -> bool:
+        return self.declared[i] or self.columns[i].dtype.kind in "OUT"
 
 
 def read_table(data: Any, label: str, width: int | None = None) -> Table:
@@ -109,7 +124,7 @@ class Schema:
             else:
                 encoded[axis] = _numbers(column, table, i)
                 if rows and not np.abs(encoded[axis]).max() <= _MAX_MAGNITUDE:
-                    raise ValueError(_describe_bad_numbers(encoded[axis], table.title(i)))
+                    raise BadValuesError(table.title(i), _count_bad_numbers(encoded[axis]))
             axis += len(levels) if levels else 1
         return encoded
 
@@ -162,7 +177,7 @@ def _is_missing(value: Any) -> bool:
 
 def _levels(tables: tuple[Table, Table], i: int) -> tuple[Any, ...] | None:
     declared = any(table.declared[i] for table in tables)
-    if not declared and all(table.columns[i].dtype.kind not in "OUT" for table in tables):
+    if not any(table.may_hold_levels(i) for table in tables):
         return None
     found = [{v for v in set(table.columns[i].tolist()) if not _is_missing(v)} for table in tables]
     levels = found[0] | found[1]
@@ -187,7 +202,7 @@ def _codes(column: np.ndarray, levels: tuple[Any, ...], title: str) -> np.ndarra
     values, codes = column.tolist(), {level: code for code, level in enumerate(levels)}
     if strangers := set(values) - codes.keys():
         if missing := sum(map(_is_missing, values)):
-            raise ValueError(f"{title} has {missing:,} missing values")
+            raise BadValuesError(title, {"missing": missing})
         raise ValueError(
             f"{title} has the category {min(map(str, strangers))!r}, which neither sample has"
         )
@@ -199,16 +214,18 @@ def _numbers(column: np.ndarray, table: Table, i: int) -> np.ndarray:
         return column
     title = table.title(i)
     if np.ma.is_masked(column):
-        raise ValueError(f"{title} has {np.ma.count_masked(column):,} masked values")
+        raise BadValuesError(title, {"masked": int(np.ma.count_masked(column))})
     if column.dtype.kind in "cmMV":
         raise TypeError(f"{title} has type {column.dtype}; convert it to real numbers")
     if column.dtype.kind in "fiub":
         return np.asarray(column)
     values = column.tolist()
     if texts := [value for value in values if isinstance(value, str | bytes)]:
-        raise ValueError(
-            f"{title} has {len(texts):,} text values, such as {texts[-1]!r}, where numbers are "
-            "expected. Text is read as categories only in the data frames given to fit"
+        raise BadValuesError(
+            title,
+            {"text": len(texts)},
+            f", such as {texts[-1]!r}, where numbers are expected. Text is read as categories "
+            "only in the data frames given to fit",
         )
     try:
         return np.array([np.nan if _is_missing(value) else value for value in values], dtype=float)
@@ -216,15 +233,14 @@ def _numbers(column: np.ndarray, table: Table, i: int) -> np.ndarray:
         raise TypeError(f"{title} holds {type(values[0]).__name__} values, not numbers") from error
 
 
-def _describe_bad_numbers(values: np.ndarray, title: str) -> str:
+def _count_bad_numbers(values: np.ndarray) -> dict[str, int]:
     kinds = {
         "missing (NaN)": np.isnan(values),
         "infinite": np.isinf(values),
         f"too large (beyond {_MAX_MAGNITUDE:g})": np.isfinite(values)
         & (abs(values) > _MAX_MAGNITUDE),
     }
-    counts = " and ".join(f"{bad.sum():,} {kind}" for kind, bad in kinds.items() if bad.any())
-    return f"{title} has {counts} values"
+    return {kind: int(bad.sum()) for kind, bad in kinds.items()}
 
 
 def read_weights(weights: Any, rows: int, label: str) -> np.ndarray | None:
@@ -232,13 +248,15 @@ def read_weights(weights: Any, rows: int, label: str) -> np.ndarray | None:
         return None
     table = read_table(weights, f"{label}_weights")
     [values] = Schema(None, (None,)).encode(table)
-    if len(values) != rows:
-        raise ValueError(f"{table.label} has {len(values):,} values for {rows:,} rows")
-    if negative := np.count_nonzero(values < 0):
-        raise ValueError(
-            f"{table.label} has {negative:,} negative values; weights must be at least 0"
-        )
+    check_weight_count(len(values), rows, label)
+    if negative := int(np.count_nonzero(values < 0)):
+        raise BadValuesError(table.label, {"negative": negative}, "; weights must be at least 0")
     return values
+
+
+def check_weight_count(count: int, rows: int, label: str) -> None:
+    if count != rows:
+        raise ValueError(f"{label}_weights has {count:,} values for {rows:,} rows")
 
 
 def check_rows(rows: int, label: str, weighted: bool = False) -> None:

@@ -12,7 +12,7 @@ from .estimate import Derivatives, Estimate, estimate_at, joint_estimate
 from .fitted import Fitted
 from .options import check_terms, whole_number
 from .progress import progress_bar
-from .summary import Summary, WeightSums, capped, summarise, weight_sums
+from .summary import Summary, WeightSums, capped, normalized, summarise, weight_sums
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -79,10 +79,7 @@ class DensityRatio:
         """
         weights = capped(self._weights, cap)
         if normalize:
-            mean = np.average(weights, weights=self._denominator_weights)
-            if mean == 0:
-                raise ValueError("every weight is zero, since the samples do not overlap")
-            weights /= mean
+            return normalized(weights, np.average(weights, weights=self._denominator_weights))
         return weights
 
     def summary(self, *, cap: float | None = None) -> Summary:

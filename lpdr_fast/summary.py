@@ -18,11 +18,25 @@ class WeightSums(NamedTuple):
     columns: np.ndarray  # of u w z
     largest: float  # not a sum: the greatest w
 
+    def merged(self, other: "WeightSums") -> "WeightSums":
+        return WeightSums(
+            self.weight + other.weight,
+            self.square + other.square,
+            self.columns + other.columns,
+            max(self.largest, other.largest),
+        )
+
 
 def capped(weights: Any, cap: float | None) -> Any:
     if cap is not None and not (isinstance(cap, numbers.Real) and cap > 0):
         raise ValueError(f"cap must be a positive number, got {cap!r}")
     return np.minimum(weights, np.inf if cap is None else cap)
+
+
+def normalized(weights: Any, mean: float) -> Any:
+    if mean == 0:
+        raise ValueError("every weight is zero, since the samples do not overlap")
+    return weights / mean
 
 
 def weight_sums(columns: np.ndarray, given: np.ndarray | None, weights: np.ndarray) -> WeightSums:

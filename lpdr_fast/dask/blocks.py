@@ -1,0 +1,119 @@
+"""Groups partitions into blocks, each the work of one task, and cuts blocks into shards."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from dask.delayed import Delayed
+from distributed import Client
+
+from ..engine.samples import Shard, shard_of
+from ..inputs import Schema, read_table, read_weights
+from .graphs import task
+from .sources import Source, length, pieces, shard_rows
+
+_FEWEST_BLOCKS = 8  # that merging small partitions leaves. Fixed, so no result depends on a cluster
+_HELD_SHARE = 0.25  # of the workers' memory
+
+Encoded = list[tuple[np.ndarray, np.ndarray | None]]
+
+
+class Unread:
+    """A block's partitions as they came. Only one shard of them is encoded at a time."""
+
+    def __init__(self, schema: Schema, label: str, rows: int, *parts: Any) -> None:
+        self.schema, self.label, self.rows, self.parts = schema, label, rows, parts
+
+    def __sizeof__(self) -> int:
+        from dask.sizeof import sizeof
+
+        return sizeof(self.parts)
+
+    def __iter__(self) -> Iterator[tuple[np.ndarray, np.ndarray | None]]:
+        tables = [(read_table(part, self.label), weights) for part, weights in self.parts]
+        if (rows := sum(length(table) for table, _ in tables)) != self.rows:
+            raise ValueError(
+                f"{self.label} has changed since it was first read: partitions that had "
+                f"{self.rows:,} rows now have {rows:,}"
+            )
+        encoded = (
+            self._encode(piece, None if weights is None else weights[span])
+            for table, weights in tables
+            for piece, span in pieces(self.schema, table)
+        )
+        if len(tables) == 1:
+            yield from encoded
+        else:
+            columns, weights = zip(*encoded, strict=True)
+            yield np.hstack(columns), None if weights[0] is None else np.concatenate(weights)
+
+    def _encode(self, piece: Any, weights: Any) -> tuple[np.ndarray, np.ndarray | None]:
+        return self.schema.encode(piece), read_weights(weights, length(piece), self.label)
+
+
+def shards(block: Unread | Encoded, span: slice | None = None) -> Iterator[Shard]:
+    """The block's rows, or a span of them. Shards are new, so what is built on them is freed."""
+    first = 0
+    for columns, weights in block:
+        count = columns.shape[1]
+        if span is not None:
+            rows = slice(max(span.start - first, 0), max(span.stop - first, 0))
+            columns, weights = columns[:, rows], None if weights is None else weights[rows]
+        first += count
+        if columns.size and (weights is None or weights.any()):
+            yield shard_of(columns, weights)
+
+
+class Blocks:
+    """A sample's blocks. They are read anew in each pass, except while they are `held`."""
+
+    def __init__(self, source: Source, schema: Schema) -> None:
+        assert source.lengths is not None
+        lengths, parts = source.lengths, source.weighted_parts
+        groups = _group(lengths, min(shard_rows(schema), sum(lengths) // _FEWEST_BLOCKS))
+        self.lengths = [sum(lengths[i] for i in group) for group in groups]
+        self.bytes = 8 * sum(lengths) * (len(schema.owners) + (source.weights is not None))
+        self.lazy: list[Delayed] = [
+            task(Unread, schema, source.label, rows, *(parts[i] for i in group))
+            for rows, group in zip(self.lengths, groups, strict=True)
+        ]
+
+
+def _group(lengths: Sequence[int], most: int) -> list[list[int]]:
+    """Runs of partitions with at most `most` rows, or single larger ones. None is empty."""
+    groups: list[list[int]] = []
+    room = 0
+    for index, rows in enumerate(lengths):
+        if rows > max(room, 0):
+            groups.append([])
+            room = most
+        if rows:
+            groups[-1].append(index)
+            room -= rows
+    return groups
+
+
+@contextmanager
+def held(samples: Sequence[Blocks]) -> Iterator[None]:
+    """Keep the encoded rows on the workers for a while, if they fit there with ease."""
+    client = _roomy_client(sum(blocks.bytes for blocks in samples))
+    unread = [blocks.lazy for blocks in samples]
+    try:
+        if client is not None:
+            for blocks in samples:
+                blocks.lazy = client.persist([task(list, block) for block in blocks.lazy])
+        yield
+    finally:
+        for blocks, lazy in zip(samples, unread, strict=True):
+            blocks.lazy = lazy
+
+
+def _roomy_client(size: int) -> Client | None:
+    try:
+        client = Client.current()
+    except ValueError:  # one of Dask's local schedulers is in use
+        return None
+    # A large cluster lists only some of its workers.
+    limits = [worker["memory_limit"] or 0 for worker in client.scheduler_info()["workers"].values()]
+    return client if size <= _HELD_SHARE * min(limits, default=0) * len(client.nthreads()) else None
