@@ -1,0 +1,59 @@
+"""Measure how far the numerator is from the denominator."""
+
+import json
+import math
+from argparse import ArgumentParser, Namespace
+
+from ..divergence import divergence_of
+from . import arguments
+from .database import connect
+from .models import fit_model, load_model
+from .samples import read_samples
+from .writing import check_outputs, destination, suffix, write_table
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    arguments.add_samples(parser)
+    arguments.add_fit(parser)
+    arguments.add_models(parser)
+    arguments.add_output(parser)
+    arguments.add_level(parser)
+    parser.add_argument(
+        "--kind",
+        choices=["kl", "hellinger", "chi2", "jensen_shannon"],
+        default="kl",
+        help="(default: kl, in nats)",
+    )
+    parser.add_argument("--json", action="store_true", help="write JSON instead of a table")
+    arguments.add_scheduler(parser)
+
+
+def run(args: Namespace) -> None:
+    as_json = args.json or suffix(args.output) == ".json"
+    with connect() as db:
+        check_outputs(
+            [*args.files, args.model],
+            tables=[] if as_json else [args.output],
+            others=[args.save_model, args.output if as_json else None],
+        )
+        if args.scheduler:
+            from .streaming import stream_divergence
+
+            result = stream_divergence(args)
+        else:
+            if args.model:
+                model = load_model(args)
+            else:
+                model = fit_model(*read_samples(db, args), args)
+            result = divergence_of(model._fitted, args.kind)
+        low, high = result.confidence_interval(args.level)
+        numbers = {"value": result.value, "standard_error": result.standard_error}
+        numbers |= {"low": low, "high": high, "confidence_level": args.level}
+        if not as_json:
+            table = {name: [value] for name, value in numbers.items()}
+            return write_table(db, {"kind": [args.kind], **table}, args.output)
+    # JSON has no infinity or NaN. Poor overlap is the one cause of either.
+    finite = {name: value if math.isfinite(value) else None for name, value in numbers.items()}
+    record = {"kind": args.kind, **finite, "poor_overlap": finite["value"] is None}
+    with destination(args.output) as draft:
+        draft.write_text(json.dumps(record, allow_nan=False) + "\n")

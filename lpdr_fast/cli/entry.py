@@ -1,0 +1,93 @@
+"""Runs a subcommand, and turns whatever stops it into one message and an exit status."""
+
+import argparse
+import os
+import re
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+from .. import OverlapWarning, __version__
+from . import demo, divergence, estimate, map, study, weights
+from .messages import say
+
+BAD_INPUT, INTERRUPTED, PIPE_CLOSED = 2, 130, 141
+_COMMANDS = demo, estimate, weights, divergence, map, study
+_EXTRAS = {
+    **dict.fromkeys(["duckdb", "joblib", "matplotlib", "pandas", "tqdm"], "cli"),
+    **dict.fromkeys(["dask", "distributed", "pyarrow"], "cli,dask"),
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(allow_abbrev=False, **options)
+        # Otherwise the value in "--at -1,2" is taken for an option.
+        self._negative_number_matcher = re.compile(r"-\.?\d")
+
+    def error(self, message: str) -> NoReturn:
+        raise ValueError(f"{message}; see '{self.prog} --help'")
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = _Parser(
+        prog="lpdr", description="Estimate the density ratio r = f/g by local polynomials."
+    )
+    parser.add_argument("--version", action="version", version=f"lpdr {__version__}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for module in _COMMANDS:
+        name = module.__name__.rpartition(".")[2]
+        command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
+        module.add_arguments(command)
+        command.add_argument(
+            "-q", "--quiet", action="store_true", help="no notes or progress, only warnings"
+        )
+        command.set_defaults(run=module.run)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run `lpdr` with these arguments, by default the process's own. Returns the exit status."""
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("default", OverlapWarning)
+            warnings.showwarning = lambda message, *_, **__: say("warning", message)
+            args = build_parser().parse_args(argv)
+            args.run(args)
+        sys.stdout.flush()
+    except SystemExit as stop:  # from --help and --version
+        return int(stop.code or 0)
+    except BrokenPipeError:
+        # Python flushes once more as it exits, and would complain.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return PIPE_CLOSED
+    except (Exception, KeyboardInterrupt) as error:
+        if _is_interrupt(error):
+            return INTERRUPTED
+        if (message := _explain(error)) is None:
+            raise
+        say("error", message)
+        return BAD_INPUT
+    return 0
+
+
+def _is_interrupt(error: BaseException | None) -> bool:
+    """DuckDB and Numba wrap Ctrl-C in errors of their own."""
+    if error is None or isinstance(error, KeyboardInterrupt):
+        return error is not None
+    return _is_interrupt(error.__cause__ or error.__context__)
+
+
+def _explain(error: BaseException) -> str | None:
+    """None for a fault of the program's own, which keeps its traceback."""
+    if isinstance(error, ImportError):
+        missing = getattr(error.__cause__, "name", None) or error.name or ""
+        package = missing.partition(".")[0]
+        if package in _EXTRAS:
+            return f'this needs {package}: pip install "lpdr-fast[{_EXTRAS[package]}]"'
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}"
+    if isinstance(error, MemoryError):
+        return f"there is not enough memory for this job. {error}"
+    return str(error) if isinstance(error, ValueError | OSError) else None

@@ -1,0 +1,74 @@
+"""Tabulate r, or a derivative of it, with intervals."""
+
+from argparse import ArgumentParser, Namespace
+from typing import Any
+
+from . import arguments
+from .database import connect
+from .messages import note
+from .models import as_points, denominator_of, fit_model, kinds_of, load_model
+from .points import Columns, default_points, typed_points
+from .reading import read_source
+from .samples import read_points, read_samples
+from .writing import check_outputs, free_name, picture, write_table
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    arguments.add_samples(parser)
+    add = parser.add_argument_group("points").add_mutually_exclusive_group().add_argument
+    add("--at", type=arguments.names, action="append", metavar="X,Y", help="a point; repeatable")
+    add("--points", metavar="FILE", help="a table of points")
+    add("--grid", type=arguments.whole, metavar="N", help="values along each column")
+    arguments.add_fit(parser)
+    arguments.add_models(parser)
+    arguments.add_output(parser)
+    arguments.add_level(parser)
+    add = parser.add_argument
+    add("--derivative", type=arguments.wholes, metavar="1,0", help="its order along each column")
+    add(
+        "--interval",
+        choices=["robust", "conventional"],
+        default="robust",
+        help="with or without bias correction (default: robust)",
+    )
+    add("--simultaneous", action="store_true", help="intervals that hold at all points at once")
+    add("--plot", metavar="FILE", help="also draw the curve or surface: .png, .svg or .pdf")
+
+
+def run(args: Namespace) -> None:
+    with connect() as db:
+        check_outputs(
+            [*args.files, args.points, args.model],
+            tables=[args.output],
+            pictures=[args.plot],
+            others=[args.save_model],
+        )
+        if args.model:
+            model = load_model(args)
+            points = _points(db, denominator_of(model), args)
+        else:
+            numerator, denominator = read_samples(db, args)
+            points = _points(db, denominator.columns, args)
+            model = fit_model(numerator, denominator, args)
+        note(args, model)
+        estimate = model.estimate(as_points(model, points), derivative=args.derivative)
+        low, high = estimate.confidence_interval(
+            args.level, method=args.interval, simultaneous=args.simultaneous
+        )
+        fields = {"value": estimate.value, "standard_error": estimate.standard_error}
+        fields |= {"low": low, "high": high}
+        for name in "raw", "status", "n_numerator", "n_denominator":
+            fields[name] = getattr(estimate, name)
+        if args.plot:
+            with picture(args.plot) as ax:
+                estimate.plot(ax, confidence_level=args.level, simultaneous=args.simultaneous)
+        table = points | {free_name(name, points): values for name, values in fields.items()}
+        write_table(db, table, args.output)
+
+
+def _points(db: Any, sample: Columns, args: Namespace) -> Columns:
+    if args.at:
+        return typed_points(args.at, sample)
+    if args.points:
+        return read_points(read_source(db, args.points, args), kinds_of(sample), args).columns
+    return default_points(sample, args.grid)

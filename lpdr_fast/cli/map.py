@@ -1,0 +1,84 @@
+"""Map the log relative risk of cases (the numerator) against controls."""
+
+from argparse import ArgumentParser, Namespace
+from typing import Any
+
+import numpy as np
+
+from ..risk import risk_map
+from . import arguments
+from .cells import Cells, read_column
+from .database import connect
+from .messages import listing, note
+from .reading import name_key, read_source
+from .samples import read_samples
+from .writing import PICTURES, check_outputs, picture, suffix, write_table
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    arguments.add_samples(parser, categories=False)
+    arguments.add_fit(parser)
+    add = parser.add_argument
+    add(
+        "-o",
+        "--output",
+        action="append",
+        metavar="FILE",
+        help=".png, .svg or .pdf, or a table; repeatable (default: a table on standard output)",
+    )
+    add("--window", metavar="FILE", help="the region's polygon, with an optional column 'ring'")
+    add("--degrees", action="store_true", help="the columns are longitude and latitude")
+    add("--resolution", type=arguments.whole, default=128, metavar="N", help="(default: 128)")
+    add("--alpha", type=arguments.level, default=0.05, help="of the contours (default: 0.05)")
+    add("--limit", type=arguments.positive, help="the log risk at the end of the colour scale")
+    add("--pointwise", action="store_true", help="skip the tests that hold over the whole map")
+    add("--permutations", type=arguments.whole, default=999, metavar="N", help="(default: 999)")
+    add("--seed", type=arguments.whole, default=0, help="of the permutations (default: 0)")
+
+
+def run(args: Namespace) -> None:
+    pictures = [path for path in args.output or () if suffix(path) in PICTURES]
+    tables = [path for path in args.output or [None] if path not in pictures]
+    with connect() as db:
+        check_outputs([*args.files, args.window], tables=tables, pictures=pictures)
+        cases, controls = read_samples(db, args, coordinates=True)
+        risk = risk_map(
+            cases.columns,
+            controls.columns,
+            window=args.window and _read_window(db, list(cases.columns), args),
+            resolution=args.resolution,
+            degrees=args.degrees,
+            rng=args.seed,
+            permutations=args.permutations,
+            numerator_weights=cases.weights,
+            denominator_weights=controls.weights,
+            **arguments.fit_options(args),
+        )
+        note(args, risk)
+        whole_map = not args.pointwise
+        share = risk.significant(args.alpha, simultaneous=whole_map)[~np.isnan(risk.log_risk)]
+        scope = "over the whole map" if whole_map else "point by point"
+        note(args, f"excess on {share.mean():.1%} of the map, at p <= {args.alpha:g} {scope}")
+        if pictures:
+            with picture(*pictures) as ax:
+                risk.plot(ax, alpha=args.alpha, simultaneous=whole_map, limit=args.limit)
+        for path in tables:
+            write_table(db, risk.table(simultaneous=whole_map), path)
+
+
+def _read_window(db: Any, names: list[str], args: Namespace) -> dict[str, np.ndarray]:
+    """Its coordinates go by the samples' names or, if it has neither, by their order."""
+    source = read_source(db, args.window, args)
+    keys = [name_key(name) for name in source.names]
+    axes = [i for i, key in enumerate(keys) if key not in ("", "ring")]
+    if len(axes) != 2 or any(name_key(name) in keys for name in names):
+        axes = [source.find(name) for name in names]
+    window = {}
+    for name, i in zip(names, axes, strict=True):
+        cells = Cells(source, i, np.ones(source.rows, dtype=bool))
+        [(window[name], bad)] = read_column([cells], "number")
+        if bad.any():
+            raise ValueError(f"{cells.locate(bad)}, but each vertex needs {listing(names)}")
+    if "ring" in keys:
+        window["ring"] = source.fetch(f"coalesce(trim(c{source.find('ring')}::VARCHAR), '')")
+    return window
