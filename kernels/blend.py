@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .compiling import routine
+from .compiling import int64, routine
 from .lanes import LANES, entry, larger, load, smallest, splat, store
 from .launch import Kernel
 from .scratch import scratch
@@ -74,7 +74,7 @@ def _find_neighbours(job: Any, work: Any, point: int) -> tuple[int, float]:
     for j in range(clusters):
         if entry(work.gaps, 0, j) < least:
             closest, least = j, entry(work.gaps, 0, j)
-    found = np.int64(0)
+    found = int64(0)
     least = _measure_cluster(job, work, point, closest * CLUSTER, found)
     for j in range(clusters):
         if entry(work.gaps, 0, j) <= _OVERLAP * least + entry(job.boxes, 2 * axes, j):
@@ -123,7 +123,7 @@ def _blend_point(job: Any, work: Any, point: int) -> None:
     found, least = _find_neighbours(job, work, point)
     total = 0.0
     for i in range(found * CLUSTER):
-        anchor = np.int64(work.clusters[i // CLUSTER]) * CLUSTER + i % CLUSTER
+        anchor = int64(work.clusters[i // CLUSTER]) * CLUSTER + i % CLUSTER
         distance = entry(work.distances, 0, i)
         support = _OVERLAP * least + entry(job.anchors, len(job.per_unit), anchor)
         if distance < support:
@@ -141,7 +141,7 @@ def _blend_point(job: Any, work: Any, point: int) -> None:
 
 @Kernel
 def blend_anchors(job: BlendJob, first: int, last: int) -> None:
-    one, terms = np.int64(1), job.coefficients.shape[1]
+    one, terms = int64(1), job.coefficients.shape[1]
     work = _Work(
         scratch(one, job.boxes.shape[1]),
         np.empty(job.boxes.shape[1], np.uint32),

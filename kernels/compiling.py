@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numba
+import numpy as np
 from numba.core import event
 
 from .lanes import LANES
@@ -18,13 +19,21 @@ _DIGEST = hashlib.sha256(_SOURCES).hexdigest()[:12]
 
 # Fusing multiply and add is the only liberty taken: NaN, infinity and order of sums are kept.
 _OPTIONS: dict[str, Any] = {"fastmath": {"contract"}, "error_model": "numpy", "nogil": True}
+INNER: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+
+# Numba compiles a routine anew for each literal or narrower integer that it is called with.
+int64: Callable[[Any], int] = np.int64  # type: ignore[assignment]
 
 
 def routine(function: Callable[..., Any]) -> Any:
     """Compile a step of a kernel. It allocates nothing, so it need not count references."""
-    return numba.njit(_nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(
-        function
-    )
+    options = _OPTIONS | INNER | {"_nrt": False}
+    return numba.njit(**options)(function)
+
+
+def inlined(function: Callable[..., Any]) -> Any:
+    """A step with one caller. Numba optimises a routine again in every caller above it."""
+    return numba.njit(inline="always")(function)
 
 
 class _Announcer(event.Listener):

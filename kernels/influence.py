@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .compiling import routine
+from .compiling import int64, routine
 from .lanes import LANES, entry, larger, largest, load, root, smaller, splat, store
 from .launch import Kernel
 from .polynomials import fill_monomials
@@ -22,7 +22,7 @@ class InfluenceJob(NamedTuple):
     multipliers: np.ndarray  # (runs, draws, RUN)
     points: np.ndarray  # (axes, points + padding)
     radii: np.ndarray  # (1, points + padding)
-    count: int
+    n_points: int
     per_unit: np.ndarray
     stretch: np.ndarray
     factors: np.ndarray
@@ -56,7 +56,7 @@ def _fill_influence(job: Any, work: Any, point: int, start: int) -> bool:
         top = larger(top, weight)
     if largest(top) == 0:
         return False
-    fill_monomials(monomials, offsets, job.factors, np.int64(RUN))
+    fill_monomials(monomials, offsets, job.factors, int64(RUN))
     for j in range(0, RUN, LANES):
         first = second = splat(0.0)
         for k in range(len(monomials)):
@@ -68,14 +68,14 @@ def _fill_influence(job: Any, work: Any, point: int, start: int) -> bool:
 
 @Kernel
 def sum_influence(job: InfluenceJob, first: int, last: int) -> None:
-    run = np.int64(RUN)
+    run = int64(RUN)
     work = (
         scratch(len(job.per_unit), run),
         scratch(len(job.first), run),
-        scratch(np.int64(GROUP), run),
+        scratch(int64(GROUP), run),
     )
     for task in range(first, last):
-        begin, end = task * POINTS_PER_TASK, min((task + 1) * POINTS_PER_TASK, job.count)
+        begin, end = task * POINTS_PER_TASK, min((task + 1) * POINTS_PER_TASK, job.n_points)
         for i in range(len(job.multipliers)):
             multipliers = job.multipliers[i]
             for group in range(begin, end, GROUP):

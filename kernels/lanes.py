@@ -9,11 +9,15 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import binding, ir
+from numba import extending
 from numba.core import cgutils, types
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, models, register_model, type_callable
 
 LANES = 8 if binding.get_host_cpu_features().get("avx512f") else 4
 VECTOR = ir.VectorType(ir.DoubleType(), LANES)
+
+# Callers omit an intrinsic's first argument, which a type checker cannot know.
+intrinsic: Callable[[Any], Any] = extending.intrinsic
 
 
 class _LanesType(types.Type):
@@ -36,7 +40,7 @@ def shuffle(builder: Any, left: Any, right: Any, picks: list[int]) -> Any:
 
 
 def call_llvm(builder: Any, name: str, *vectors: Any) -> Any:
-    signature = ir.FunctionType(VECTOR, [VECTOR] * len(vectors))
+    signature = ir.FunctionType(VECTOR, [vector.type for vector in vectors])
     function = cgutils.get_or_insert_function(builder.module, signature, f"llvm.{name}.v{LANES}f64")
     return builder.call(function, vectors)
 
@@ -114,6 +118,26 @@ def root(_: Any, a: Any) -> Any:
 @intrinsic
 def lane_numbers(_: Any) -> Any:
     return lanes(), lambda *_: VECTOR([float(lane) for lane in range(LANES)])
+
+
+@intrinsic
+def count_positive(_: Any, a: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        bits = builder.bitcast(builder.fcmp_ordered(">", args[0], VECTOR(None)), ir.IntType(LANES))
+        return builder.ctpop(builder.zext(bits, ir.IntType(64)))
+
+    return types.int64(a), generate
+
+
+@intrinsic
+def packed(_: Any, values: Any, where: Any) -> Any:
+    """The lanes of `values` in which `where` is positive, moved to the front, and then zeros."""
+
+    def emit(builder: Any, values: Any, where: Any) -> Any:
+        mask = builder.fcmp_ordered(">", where, VECTOR(None))
+        return call_llvm(builder, "experimental.vector.compress", values, mask, VECTOR(None))
+
+    return lanes(values, where), _lanewise(emit)
 
 
 def _folding(combine: Callable[..., Any]) -> Callable[..., Any]:

@@ -13,9 +13,9 @@ from typing import Any
 
 import numba
 from numba.core import cgutils, types
-from numba.extending import intrinsic
 
 from .compiling import compile_cached, routine
+from .lanes import intrinsic
 
 _BATCH_SECONDS = 0.15  # Python regains control, and so sees Ctrl-C, about this often
 

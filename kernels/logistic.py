@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .compiling import routine
+from .compiling import int64, routine
 from .lanes import LANES, entry, load, splat, store
 from .launch import Kernel
 from .products import GROUP, add_products
@@ -77,9 +77,9 @@ def _add_run(
 @Kernel
 def logistic_pass(job: LogisticJob, first: int, last: int) -> None:
     axes, rows = job.columns.shape
-    width = np.int64(RUN + 8)
+    width = int64(RUN + 8)
     scaled, features = scratch(axes + 1, width), scratch(len(job.pairs), width)
-    line, tile = scratch(np.int64(2), width), scratch(np.int64(GROUP), width)
+    line, tile = scratch(int64(2), width), scratch(int64(GROUP), width)
     for task in range(first, last):
         stop = min((task + 1) * job.rows_per_task, rows)
         for start in range(task * job.rows_per_task, stop, RUN):

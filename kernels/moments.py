@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .compiling import routine
+from .compiling import inlined, int64, routine
 from .interior import add_interior
 from .lanes import LANES, entry, load, splat, store
 from .launch import Kernel
 from .node_moments import Mover, Summaries, centre, collect, enqueue, flush
 from .polynomials import Tables, shift_moments, shift_polynomial
 from .products import GROUP
-from .scan import CENTRE, HIGH, LIMIT, LOW, Block, scan_ranges
+from .scan import CENTRE, HIGH, LOW, Block, scan_ranges
 from .scratch import scratch
 from .tree import AFTER, DEPTH, START, STOP, Tree, extent
 
@@ -68,13 +68,12 @@ class _Walk(NamedTuple):
 @routine
 def _frame(job: Any, frame: Any, start: int, stop: int) -> tuple[float, float, float, bool]:
     """Box some queries: their least and greatest radius, squared half-diagonal, and if in reach."""
-    least, greatest, _ = extent(job.windows.radii, np.int64(0), start, stop)
+    least, greatest, _ = extent(job.windows.radii, int64(0), start, stop)
     size, in_reach = 0.0, True
     for a in range(len(job.per_unit)):
         low, high, _ = extent(job.windows.tree.columns, a, start, stop)
         half = 0.5 * (high - low)
         frame[LOW, a], frame[HIGH, a], frame[CENTRE, a] = low, high, 0.5 * (low + high)
-        frame[LIMIT, a] = (half + 2 * greatest / job.per_bandwidth[a]) * job.per_unit[a]
         size += (half * job.per_bandwidth[a]) ** 2
         in_reach &= half * job.per_unit[a] <= job.reach * least
     return least, greatest, size, in_reach
@@ -87,14 +86,14 @@ def _sift(job: Any, walk: Any, frame: Any, level: int, shape: Any, is_block: boo
     slots, moments, tables, _ = job.summaries
     mover, axes, (least, greatest, size) = walk.mover, len(job.per_unit), shape
     inner, outer = least * least * (1 - 1e-9), greatest * greatest
-    kept, n_ranges, filled = walk.marks[level], 0, np.int64(0)
+    kept, n_ranges, filled = walk.marks[level], 0, int64(0)
     if walk.interiors[level - 1, 0] != 0:
         enqueue(mover, walk.interiors, level - 1, filled)
         for a in range(axes):
             mover.offsets[a, 0] = (walk.centres[level - 1, a] - frame[CENTRE, a]) * job.per_unit[a]
         filled += 1
     for i in range(walk.marks[level - 1], walk.marks[level]):
-        node = np.int64(walk.pending[i])
+        node = int64(walk.pending[i])
         end = entry(nodes, node, AFTER)
         while node < end:
             near = far = width = 0.0
@@ -109,7 +108,7 @@ def _sift(job: Any, walk: Any, frame: Any, level: int, shape: Any, is_block: boo
             if near >= outer:
                 pass
             elif far < inner and slots[node] >= 0:
-                enqueue(mover, moments, np.int64(slots[node]), filled)
+                enqueue(mover, moments, int64(slots[node]), filled)
                 for a in range(axes):
                     gap = centre(boxes, node, a) - entry(frame, CENTRE, a)
                     mover.offsets[a, filled] = gap * job.per_unit[a]
@@ -159,7 +158,7 @@ def _open_block(job: Any, block: Any, start: int, queries: int) -> None:
             shift_polynomial(block.polynomial, block.query_offsets, job.tables.shifts, q)
 
 
-@routine
+@inlined
 def _close_block(job: Any, block: Any, walk: Any, level: int, start: int, queries: int) -> None:
     for q in range(0, queries, LANES):
         if walk.interiors[level, 0] != 0:
@@ -176,13 +175,13 @@ def _close_block(job: Any, block: Any, walk: Any, level: int, start: int, querie
             job.out[k, np.uint64(start + q)] = entry(block.sums, k, q)
 
 
-@routine
+@inlined
 def _walk_subtree(job: Any, block: Any, walk: Any, root: int) -> int:
     nodes = job.windows.tree.nodes
     node, single, pairs = root, -1, 0  # single >= 0: a loose leaf, taken one point at a time
     while node < nodes[root, AFTER]:
         level = nodes[node, DEPTH] - nodes[root, DEPTH] + 1
-        start, stop = np.int64(nodes[node, START]), np.int64(nodes[node, STOP])
+        start, stop = int64(nodes[node, START]), int64(nodes[node, STOP])
         if single >= 0:
             level, start, stop = level + 1, single, single + 1
         least, greatest, size, in_reach = _frame(job, block.frame, start, stop)
@@ -195,7 +194,8 @@ def _walk_subtree(job: Any, block: Any, walk: Any, root: int) -> int:
         if is_block:
             queries = stop - start
             _open_block(job, block, start, queries)
-            pairs += queries * scan_ranges(job, block, walk.ranges, n_ranges, start, queries)
+            ranges = walk.ranges[: 2 * n_ranges]
+            pairs += queries * scan_ranges(job, block, ranges, start, queries, greatest**2)
             _close_block(job, block, walk, level, start, queries)
             if stop == nodes[node, STOP]:
                 node, single = nodes[node, AFTER], -1
@@ -211,10 +211,10 @@ def _walk_subtree(job: Any, block: Any, walk: Any, root: int) -> int:
 @Kernel
 def sum_moments(job: MomentJob, first: int, last: int) -> None:
     axes, size, stored = len(job.per_unit), len(job.out), job.summaries.moments.shape[1]
-    queries, rows, width = np.int64(BLOCK_CAPACITY), job.run + 3 * 8, np.int64(LANES)
-    group, leaves = np.int64(GROUP), len(job.tree.nodes) // 2 + 1
+    queries, rows, width = int64(BLOCK_CAPACITY), job.run + 3 * 8, int64(LANES)
+    group, leaves = int64(GROUP), len(job.tree.nodes) // 2 + 1
     block = Block(
-        scratch(np.int64(LIMIT + 1), axes),
+        scratch(int64(CENTRE + 1), axes),
         scratch(axes, queries),
         scratch(axes + 1, queries),
         scratch(len(job.polynomial), queries),

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .compiling import routine
+from .compiling import int64, routine
 from .lanes import LANES, entry, if_above, lane_numbers, load, splat, store, total
 from .launch import Kernel
 from .polynomials import Tables, fill_monomials, shift_moments
@@ -70,7 +70,7 @@ def _add_rows(job: Any, mover: Any, node: int, start: int, stop: int) -> None:
             offset = if_above(stop - j, lane_numbers(), gap * job.per_unit[a], 0.0)
             store(mover.offsets, a, 0, offset)
         store(mover.waiting, 0, 0, if_above(stop - j, lane_numbers(), load(job.weights, 0, j), 0.0))
-        fill_monomials(mover.waiting, mover.offsets, job.summaries.tables.factors, np.int64(LANES))
+        fill_monomials(mover.waiting, mover.offsets, job.summaries.tables.factors, int64(LANES))
         for k in range(len(mover.sums)):
             store(mover.sums, k, 0, load(mover.sums, k, 0) + load(mover.waiting, k, 0))
 
@@ -79,12 +79,12 @@ def _add_rows(job: Any, mover: Any, node: int, start: int, stop: int) -> None:
 def _summarise(job: Any, mover: Any, node: int) -> None:
     _, nodes, boxes = job.tree
     slots, moments, tables, _ = job.summaries
-    start, stop, filled = nodes[node, START], nodes[node, STOP], np.int64(0)
+    start, stop, filled = nodes[node, START], nodes[node, STOP], int64(0)
     left, right = node + 1, nodes[min(node + 1, len(nodes) - 1), AFTER]
     if nodes[node, AFTER] > left:
-        for child in left, np.int64(right):
+        for child in left, int64(right):
             if slots[child] >= 0:
-                enqueue(mover, moments, np.int64(slots[child]), filled)
+                enqueue(mover, moments, int64(slots[child]), filled)
                 for a in range(len(job.per_unit)):
                     gap = centre(boxes, child, a) - centre(boxes, node, a)
                     mover.offsets[a, filled] = gap * job.per_unit[a]
@@ -94,13 +94,13 @@ def _summarise(job: Any, mover: Any, node: int) -> None:
     if filled:
         flush(mover, tables.shifts, filled)
     _add_rows(job, mover, node, start, stop)
-    collect(mover, moments, np.int64(slots[node]))
+    collect(mover, moments, int64(slots[node]))
 
 
 @Kernel
 def summarise_nodes(job: SummaryJob, first: int, last: int) -> None:
     size, axes = job.summaries.moments.shape[1], len(job.per_unit)
-    width = np.int64(LANES)
+    width = int64(LANES)
     mover = Mover(scratch(size, width), scratch(axes, width), scratch(size, width))
     for task in range(first, last):
         root = job.roots[task]

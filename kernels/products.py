@@ -4,10 +4,9 @@ from typing import Any
 
 from llvmlite import ir
 from numba.core import cgutils, types
-from numba.extending import intrinsic
 
-from .compiling import routine
-from .lanes import LANES, VECTOR, address, call_llvm, load_at, shuffle, store_at
+from .compiling import inlined
+from .lanes import LANES, VECTOR, address, call_llvm, intrinsic, load_at, shuffle, store_at
 
 GROUP = 4  # weight rows in a tile
 _WIDEST = 6 if LANES == 8 else 3  # GROUP x this many sums fit in the vector registers
@@ -21,7 +20,7 @@ def _sum_each(builder: Any, vectors: list[Any]) -> Any:
         high = [i + run for i in low]
         return builder.fadd(shuffle(builder, left, right, low), shuffle(builder, left, right, high))
 
-    first, second = (fold(*vectors[i : i + 2], LANES // 2, 2 * LANES) for i in (0, 2))
+    first, second = (fold(vectors[i], vectors[i + 1], LANES // 2, 2 * LANES) for i in (0, 2))
     merged = fold(first, second, LANES // 4, 2 * LANES)
     return merged if LANES == GROUP else fold(merged, merged, 1, LANES)
 
@@ -64,7 +63,7 @@ def _add_tile(
     return types.void(index, weights, rows, index, index, sums, index), generate
 
 
-@routine
+@inlined
 def add_products(weights: Any, rows: Any, count: int, sums: Any, column: int) -> None:
     """`sums[k, column + q] += weights[q, :count] @ rows[k, :count]`, for each q in a GROUP."""
     for first in range(0, len(rows), _WIDEST):

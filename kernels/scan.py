@@ -8,8 +8,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .compiling import routine
-from .lanes import LANES, entry, if_above, larger, load, root, smaller, splat, store
+from .compiling import inlined, int64, routine
+from .lanes import (
+    LANES,
+    count_positive,
+    entry,
+    if_above,
+    lane_numbers,
+    larger,
+    load,
+    packed,
+    root,
+    splat,
+    store,
+)
 from .polynomials import fill_monomials
 from .products import GROUP, add_products
 
@@ -17,7 +29,7 @@ from .products import GROUP, add_products
 class Block(NamedTuple):
     """Working memory. A matrix has one column for each query, or for each gathered row."""
 
-    frame: np.ndarray  # (4, axes): LOW, HIGH, CENTRE and LIMIT of the block
+    frame: np.ndarray  # (3, axes): LOW, HIGH and CENTRE of the block
     query_offsets: np.ndarray  # centre minus query, in monomial units
     kernel: np.ndarray  # the kernel's linear terms for each axis, then its constant
     polynomial: np.ndarray  # each query's polynomial, about the block's centre
@@ -27,7 +39,7 @@ class Block(NamedTuple):
     weights: np.ndarray  # (GROUP, rows)
 
 
-LOW, HIGH, CENTRE, LIMIT = range(4)
+LOW, HIGH, CENTRE = range(3)
 
 
 @routine
@@ -101,19 +113,31 @@ def _apply_polynomials(block: Any, query: int, count: int) -> None:
         store(weights, 3, j, load(weights, 3, j) * weight * (p3 * p3))
 
 
-@routine
+@inlined
+def _gather(job: Any, block: Any, row: int, stop: int, outer: float, count: int) -> int:
+    """Append those of the next LANES rows that some window may reach. Returns how many."""
+    columns, axes, frame = job.tree.columns, len(job.per_unit), block.frame
+    room = if_above(stop - row, lane_numbers(), outer, 0.0)
+    for a in range(axes):
+        value = load(columns, a, row)
+        gap = larger(entry(frame, LOW, a) - value, value - entry(frame, HIGH, a))
+        gap = larger(gap, 0.0) * job.per_bandwidth[a]
+        room -= gap * gap
+    for a in range(axes):
+        offset = (load(columns, a, row) - entry(frame, CENTRE, a)) * job.per_unit[a]
+        store(block.offsets, a, count, packed(offset, room))
+    store(block.offsets, axes + 1, count, packed(load(job.weights, 0, row), room))
+    return count_positive(room)
+
+
+@inlined
 def _add_gathered(job: Any, block: Any, start: int, queries: int, count: int) -> None:
     offsets, axes, has_polynomial = block.offsets, len(job.per_unit), len(block.polynomial) > 0
     store(offsets, axes + 1, count, splat(0.0))
     for j in range(0, count, LANES):
         squared = splat(0.0)
         for a in range(axes):
-            # Far rows are pulled in, still outside every window, so no monomial overflows.
-            limit = entry(block.frame, LIMIT, a)
-            offset = (load(offsets, a, j) - entry(block.frame, CENTRE, a)) * job.per_unit[a]
-            offset = larger(smaller(offset, limit), -limit)
-            store(offsets, a, j, offset)
-            squared += offset * offset * job.stretch[a]
+            squared += load(offsets, a, j) * load(offsets, a, j) * job.stretch[a]
         store(offsets, axes, j, squared)
         store(block.monomials, 0, j, splat(1.0) if has_polynomial else load(offsets, axes + 1, j))
     fill_monomials(block.monomials, offsets, job.tables.factors, count)
@@ -130,20 +154,14 @@ def _add_gathered(job: Any, block: Any, start: int, queries: int, count: int) ->
 
 
 @routine
-def scan_ranges(job: Any, block: Any, ranges: Any, n_ranges: int, start: int, queries: int) -> int:
+def scan_ranges(job: Any, block: Any, ranges: Any, start: int, queries: int, outer: float) -> int:
     """Add the rows of `ranges` to `block.sums`, a cache-sized run at a time. Returns how many."""
-    columns, axes, offsets = job.tree.columns, len(job.per_unit), block.offsets
-    count, scanned = np.int64(0), 0
-    for i in range(n_ranges):
-        row, stop = np.int64(ranges[2 * i]), ranges[2 * i + 1]
-        scanned += stop - row
-        while row < stop:
-            for a in range(axes):
-                store(offsets, a, count, load(columns, a, row))
-            store(offsets, axes + 1, count, load(job.weights, 0, row))
-            taken = min(LANES, stop - row, job.run - count)
-            row, count = row + taken, count + taken
-            if count == job.run or (row == stop and i == n_ranges - 1):
+    count, scanned = int64(0), 0
+    for i in range(0, len(ranges), 2):
+        stop = int64(ranges[i + 1])
+        for row in range(int64(ranges[i]), stop, LANES):
+            count += _gather(job, block, row, stop, outer, count)
+            if count > job.run - LANES or (i + 2 == len(ranges) and row + LANES >= stop):
                 _add_gathered(job, block, start, queries, count)
-                count = 0
+                count, scanned = 0, scanned + count
     return scanned

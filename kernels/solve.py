@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .compiling import routine
+from .compiling import int64, routine
 from .lanes import LANES, entry, if_above, larger, load, root, smaller, splat, store
 from .launch import Kernel
 from .scratch import scratch
@@ -177,7 +177,7 @@ def _solve_vector(job: Any, work: Any, point: int) -> None:
 
 @Kernel
 def solve_systems(job: SolveJob, first: int, last: int) -> None:
-    terms, degrees, width = len(job.numerator), len(job.sizes), np.int64(LANES)
+    terms, degrees, width = len(job.numerator), len(job.sizes), int64(LANES)
     work = _Work(
         scratch(terms + 1 + max(1, len(job.bread) // terms), terms * width),
         scratch(terms, width),
@@ -202,7 +202,7 @@ def sandwich(job: SandwichJob, first: int, last: int) -> None:
     bread, meat, gram, out = job
     terms = len(gram)
     wanted = len(bread) // terms
-    half = scratch(terms, np.int64(LANES))
+    half = scratch(terms, int64(LANES))
     for point in range(first * POINTS_PER_TASK, min(last * POINTS_PER_TASK, out.shape[1]), LANES):
         for a in range(wanted):
             for i in range(terms):

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .compiling import routine
+from .compiling import int64, routine
 from .lanes import (
     LANES,
     if_above,
@@ -65,7 +65,7 @@ def extent(columns: Any, axis: int, start: int, stop: int) -> tuple[float, float
 def _partition(job: Any, axis: int, cut: float, start: int, stop: int, strays: Any) -> int:
     """Move values below `cut` to the front, without a branch that depends on the data."""
     key = job.columns[axis]
-    middle = start
+    middle = int64(start)
     for j in range(np.uint64(start), np.uint64(stop)):
         middle += key[j] < cut
     found = np.uint64(0)

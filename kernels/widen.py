@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .compiling import routine
+from .compiling import int64, routine
 from .lanes import LANES, if_above, load, splat, store, total
 from .launch import Kernel
 from .scratch import scratch
@@ -19,7 +19,7 @@ class WidenJob(NamedTuple):
     per_bandwidth: np.ndarray
     mass: float  # less than the rows in all
     points: np.ndarray  # (axes, points + padding)
-    count: int
+    n_points: int
     radii: np.ndarray  # (1, points + padding)
 
 
@@ -43,12 +43,12 @@ def _radius(job: Any, distances: Any) -> float:
 @Kernel
 def widen_windows(job: WidenJob, first: int, last: int) -> None:
     axes, width = len(job.per_bandwidth), job.cells.shape[1]
-    distances, variances = scratch(np.int64(1), width), scratch(np.int64(1), width)
+    distances, variances = scratch(int64(1), width), scratch(int64(1), width)
     for a in range(axes):
         for j in range(0, width, LANES):
             variance = load(job.cells, axes + a, j) * job.per_bandwidth[a] ** 2
             store(variances, 0, j, load(variances, 0, j) + variance)
-    for point in range(first * POINTS_PER_TASK, min(last * POINTS_PER_TASK, job.count)):
+    for point in range(first * POINTS_PER_TASK, min(last * POINTS_PER_TASK, job.n_points)):
         for j in range(0, width, LANES):
             distance = load(variances, 0, j)
             for a in range(axes):

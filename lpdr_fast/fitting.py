@@ -18,7 +18,7 @@ from .overlap import OverlapWarning, measure_overlap
 from .progress import progress_bar
 from .tuning.anchors import blend, place_anchors
 from .tuning.automatic import STAGES, Tuner
-from .tuning.given import fit_given, local_axes
+from .tuning.given import fit_given, given_view
 from .tuning.starts import UserStart, candidate_starts
 from .tuning.survey import count_copies, survey
 
@@ -119,14 +119,14 @@ def fit_samples(schema: Schema, samples: Samples, options: Options) -> Fitted:
         if options.bandwidth is None:
             fits = _fit_tuned(samples, options, start, advance)
         else:
-            fits = _fit_given(samples, options, options.bandwidth, start)
+            fits = _fit_given(schema, samples, options, options.bandwidth, start)
             advance(STAGES)
         is_large = options.bandwidth is None and sum(s.rows for s in samples) > _MOST_EXACT_ROWS
         ratio, rougher, gap = Ratio(fits[0]), Ratio(fits[1]), None
         if options.method == "blended" or (options.method == "auto" and is_large):
             blended, spacing, gap = blend(fits[0])
             ratio, rougher = Ratio(blended), Ratio(place_anchors(fits[1], spacing, 8))
-        overlap = measure_overlap(ratio, schema)
+        overlap = measure_overlap(ratio, rougher.local, schema)
         advance(1)
     if overlap.message:
         warnings.warn(overlap.message, OverlapWarning, stacklevel=3)
@@ -168,15 +168,20 @@ def _fit_tuned(
 
 
 def _fit_given(
-    samples: Samples, options: Options, bandwidth: np.ndarray, start: Any
+    schema: Schema, samples: Samples, options: Options, bandwidth: np.ndarray, start: Any
 ) -> tuple[LocalFit, LocalFit]:
-    check_terms(len(local_axes(samples, bandwidth)), options.degree or 0)
-    tilt = None
+    categories = [
+        (schema.owners == i).nonzero()[0] for i, levels in enumerate(schema.levels) if levels
+    ]
+    view = given_view(samples, bandwidth, categories)
+    check_terms(len(view.axes), options.degree or 0)
+    if view.strata is not None and options.method == "blended":
+        raise ValueError('with categorical columns, method="blended" needs bandwidth="auto"')
     if start not in ("auto", None):
         found = survey(samples[0].pilot, samples[1].pilot)
-        [(tilt, _, _)] = candidate_starts(start, samples, found, options.workers)
+        view = replace(view, tilt=candidate_starts(start, samples, found, options.workers)[0].tilt)
     return fit_given(
-        samples, bandwidth, options.degree, tilt, options.kernel, options.trim, options.workers
+        samples, view, bandwidth, options.degree, options.kernel, options.trim, options.workers
     )
 
 

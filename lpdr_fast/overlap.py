@@ -1,12 +1,15 @@
 """Finds the share of the numerator that lies where the denominator has no rows."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from .engine.local import LocalFit
 from .engine.ratio import Ratio
-from .engine.samples import Sample
+from .engine.samples import Sample, Shard
+from .engine.trees import build_tree, row_counts, topmost
 from .inputs import Schema
+from .kernels.tree import START, STOP
 
 _TAIL_ROWS = 10
 
@@ -32,34 +35,59 @@ def _beyond(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     return (x > 2 * y[:, -1:] - y[:, -1 - inner, None]) | (x < 2 * y[:, :1] - y[:, inner, None])
 
 
-def measure_overlap(ratio: Ratio, schema: Schema) -> Overlap:
-    local = ratio.local
-    is_tuned, denominator = local.widening is not None, local.denominator
+def _parted_by_ratio(ratio: Ratio, x: Shard, y: Shard) -> float:
+    """The columns can overlap one by one while the samples do not. Then r itself parts them."""
+    x, y = x.thinned(256), y.thinned(1024)
+    scores = np.log1p(ratio.predict(np.hstack([x.columns, y.columns])))
+    x_scores, y_scores = scores[: len(x)], scores[len(x) :]
+    apart = _beyond(x_scores[None], y_scores[None])[0] & (
+        x_scores > max(y_scores.max(), np.log1p(5))
+    )
+    return _share(apart, x)
+
+
+def _in_holes(fit: LocalFit, x: Shard) -> float:
+    """The share in boxes that hold no denominator rows, though even r = 50 would put one there."""
+    y = fit.denominator.pilot.thinned(8 * len(x))
+    places = fit.view.coordinates(np.hstack([x.columns, y.columns]))
+    fewest = max(20 * fit.numerator.copies, 50 * len(x) / min(len(y), fit.denominator.size))
+    tree, order = build_tree(places, fit.view.metric, int(fewest), 1, 1e-9)
+    y_before = np.concatenate(([0], np.cumsum(order >= len(x))))
+    starts, stops = tree.nodes[:, START], tree.nodes[:, STOP]
+    empty = (y_before[starts] == y_before[stops]) & (stops - starts >= fewest)
+    return float(row_counts(tree)[topmost(tree, empty)].sum() / len(x)) if empty.any() else 0.0
+
+
+def _share(marked: np.ndarray, shard: Shard) -> Any:
+    return (
+        marked.mean(-1) if shard.weights is None else marked @ shard.weights / shard.weights.sum()
+    )
+
+
+def measure_overlap(ratio: Ratio, rougher: LocalFit, schema: Schema) -> Overlap:
+    local, denominator = ratio.local, rougher.denominator
     x, y = (sample.pilot.thinned(4096) for sample in (local.numerator, denominator))
-    outside = _beyond(x.columns, y.columns)
-    outside &= (x.columns < denominator.low[:, None]) | (x.columns > denominator.high[:, None])
-    shares = np.average(outside, axis=1, weights=x.weights)
+    outside = (x.columns < denominator.low[:, None]) | (x.columns > denominator.high[:, None])
+    shares = _share(outside & _beyond(x.columns, y.columns) if outside.any() else outside, x)
     axis = int(shares.argmax())
-    share, where = float(shares[axis]), f"beyond its range of {schema.axis_names[axis]!r}"
-    least = 0.02 + 3 / min(len(y), denominator.size)
-    if is_tuned:
-        # The columns can overlap one by one while the samples do not. Then r itself parts them.
-        scores = [np.log1p(ratio.predict(shard.columns))[None] for shard in (x, y)]
-        apart = _beyond(*scores)[0] & (scores[0][0] > max(scores[1].max(), np.log1p(5)))
-        joint = float(np.average(apart, weights=x.weights))
-    else:
+    findings = [(shares[axis], f"beyond its range of column {schema.axis_names[axis]!r}")]
+    # Thin tails leave some windows and boxes empty, so those count only when they are many.
+    if local.widening is None:
         x = x.thinned(32)
-        joint = float(np.average(local.counts(x.columns, denominator) == 0, weights=x.weights))
-        joint *= joint > 0.15  # a few empty windows are usual, and have their own status
-    if joint > share:
-        share, where = (
-            joint,
-            "where it has no rows" if is_tuned else "a bandwidth from all its rows",
-        )
+        empty = _share(local.counts(x.columns, denominator) == 0, x)
+        findings.append((empty * (empty > 0.15), "a bandwidth or more from all its rows"))
+    else:
+        empty = _in_holes(rougher, x)
+        parted = _parted_by_ratio(ratio, x, y) if len(x.columns) > 1 else 0
+        joint = max(empty * (empty > 0.1), parted)
+        findings.append((joint, "where it has no rows"))
+    share, where = max(findings, key=lambda finding: finding[0])
+    is_poor = share > 0.02 + 3 / min(len(y), denominator.size)
+    lone = _lone_levels(local.numerator, denominator, schema)
+    if lone and (lone.uncovered > 0.5 * share or not is_poor):
+        return lone._replace(is_poor=lone.is_poor or bool(is_poor))
     message = f"{share:.0%} of the numerator is not covered by the denominator, lying {where}"
-    if share > least:
-        return Overlap(share, True, message)
-    return _lone_levels(local.numerator, denominator, schema) or Overlap(share, False, "")
+    return Overlap(float(share), bool(is_poor), message if is_poor else "")
 
 
 def _lone_levels(numerator: Sample, denominator: Sample, schema: Schema) -> Overlap | None:
@@ -70,9 +98,7 @@ def _lone_levels(numerator: Sample, denominator: Sample, schema: Schema) -> Over
     if not len(lone):
         return None
     rows = numerator.pilot
-    share = float(np.average(rows.columns[lone].any(0), weights=rows.weights))
+    share = float(_share(rows.columns[lone].any(0), rows))
     names = ", ".join(schema.axis_names[axis] for axis in lone)
-    message = (
-        f"{share:.1%} of the numerator is not covered: the denominator has no rows with {names}"
-    )
+    message = f"{100 * share:.3g}% of the numerator is not covered: the denominator has no rows with {names}"
     return Overlap(share, share > 5 / denominator.size, message)

@@ -45,7 +45,7 @@ def _is_beyond(sample: Sample, columns: np.ndarray) -> np.ndarray:
         return sample.low - below, sample.high + above
 
     low, high = sample.pilot.cached("support", limits)
-    return ((columns < low[:, None]) | (columns > high[:, None])).any(0)
+    return np.logical_or.reduce((columns < low[:, None]) | (columns > high[:, None]))
 
 
 def point_status(

@@ -6,8 +6,6 @@ entry. Nothing in it is pickled. docs/saving.md lists the fields.
 
 import json
 import os
-import zipfile
-import zlib
 from dataclasses import replace
 from typing import Any
 
@@ -87,14 +85,9 @@ def load(path: str | os.PathLike[str], *, workers: int = -1) -> DensityRatio:
             check_choice("format", record["format"], (FORMAT,))
             if record["version"] <= VERSION:
                 return _restore(record, workers)
-        except (
-            zipfile.BadZipFile,
-            zlib.error,
-            EOFError,
-            LookupError,
-            TypeError,
-            ValueError,
-        ) as error:
+        except MemoryError:
+            raise
+        except Exception as error:  # damage shows as a dozen kinds, from zipfile, NumPy and json
             raise ValueError(
                 f"{path} is not an lpdr_fast model, or is truncated or damaged ({error})"
             ) from error
@@ -114,6 +107,7 @@ def _describe_fit(ratio: Ratio) -> Record:
         "axes": local.view.axes,
         "metric": local.view.metric,
         "scaling": _describe_scaling(local.view.scaling),
+        "strata": local.view.strata,
         "degree": local.degree,
         "top_share": local.top_share,
         "bandwidth": local.bandwidth,
@@ -150,15 +144,11 @@ def _restore_fit(record: Record, samples: list[Sample], workers: int) -> Ratio:
             start["name"], scaling, pairs, coefficients, information, shrinkage, bounds
         )
         tilt = Tilt(model, start["odds"])
+    limits = record["scaling"] and Scaling(*record["scaling"])
     local = LocalFit(
         samples[0],
         samples[1],
-        View(
-            record["axes"],
-            record["metric"],
-            record["scaling"] and Scaling(*record["scaling"]),
-            tilt,
-        ),
+        View(record["axes"], record["metric"], limits, tilt, record["strata"]),
         record["degree"],
         record["bandwidth"],
         record["unit"],

@@ -21,11 +21,15 @@ class View:
     metric: np.ndarray  # shapes the trees' nodes like the windows
     scaling: Scaling | None = None
     tilt: Tilt | None = None
+    strata: np.ndarray | None = None  # for each column: how far it moves a row along the first axis
 
     def coordinates(self, columns: np.ndarray) -> np.ndarray:
-        if self.scaling is not None:
-            return self.scaling.clip(columns, self.axes)
-        return columns if len(self.axes) == len(columns) else columns[self.axes]
+        if self.scaling is None:
+            return columns if len(self.axes) == len(columns) else columns[self.axes]
+        places = self.scaling.clip(columns, self.axes)
+        if self.strata is not None:
+            places[0] += np.einsum("a,ar->r", self.strata, columns)
+        return places
 
 
 class Request(NamedTuple):

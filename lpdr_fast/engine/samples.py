@@ -46,8 +46,8 @@ def shard_of(columns: np.ndarray, weights: np.ndarray | None) -> Shard:
     if weights is not None:
         if not weights.all():
             columns, weights = columns[:, weights > 0], weights[weights > 0]
-        weights = np.require(weights, requirements="CWE")
-    return Shard(np.require(columns, requirements="CWE"), weights)
+        weights = np.require(weights, requirements=["C", "W", "E"])
+    return Shard(np.require(columns, requirements=["C", "W", "E"]), weights)
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,7 +87,7 @@ def sample_of(shard: Shard, is_numerator: bool) -> Sample:
     if weights is not None:
         # Whole-number weights count rows, so they act exactly as repeated rows would.
         counts = weights.max() < 2**53 and (weights == np.rint(weights)).all()
-        one = np.gcd.reduce(weights.astype(np.int64)) if counts else weights.mean()
+        one = 1 if counts else weights.mean()
         sums = float(weights.sum()), float(np.square(weights).sum()), float(one)
     return Sample(shard, is_numerator, rows, shard.columns.min(1), shard.columns.max(1), *sums)
 

@@ -12,8 +12,8 @@ from ..kernels.tree import DEPTH, STOP, Tree
 from .basis import basis, count_terms
 from .trees import is_leaf, padded, partition, row_counts
 
-BLOCK_SIZE = 32
-LEAF_SIZE = 24
+BLOCK_SIZE = 56
+LEAF_SIZE = 48
 _MOST_STORED_MOMENTS = 1400
 _FEWEST_SUMMARISED_ROWS = 1500
 _PARALLEL_WORK = 3e7  # multiply-adds, below which starting threads costs more than it saves

@@ -2,6 +2,7 @@
 
 import math
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,12 +11,14 @@ from ..engine.local import KERNELS, TAPER
 from ..engine.solving import solve_windows
 from ..engine.sums import Moments, WeightedTree, Windows
 from ..engine.trees import build_tree, padded
-from ..engine.widening import Widening, make_windows
+from ..engine.widening import Widening, window_radii
 from ..kernels.binning import ROWS, TILTED, TILTED_SQUARE, TOTALS, WEIGHT_SQUARE
+from ..kernels.tree import Tree
 
 WIDEST_UNIT = 2.5  # spreads: monomials on a larger scale than the data's would lose digits
-_FLOOR = 0.02  # a lower ratio would let one row decide the score
+_FLOOR = 0.02  # a lower ratio would let one numerator row decide the score
 _TINY = 1e-300
+_LEAF_SIZE = 24
 
 
 class HeldOutLoss:
@@ -26,24 +29,25 @@ class HeldOutLoss:
     """
 
     def __init__(self, x: np.ndarray, y: np.ndarray) -> None:
-        sums = np.stack([x[:TOTALS], y[:TOTALS]], axis=1)[:, :, None]
-        tilted = sums[TILTED] + _TINY
+        sums = np.stack([x[:TOTALS], y[:TOTALS]], axis=1)
+        self.tilted = tilted = sums[TILTED] + _TINY
         self.chance = sums[TILTED_SQUARE] / tilted + _TINY
         self.rows = sums[TILTED] / self.chance
         self.left_out = sums[WEIGHT_SQUARE] / tilted
         # The weight that a denominator row has, or would have, in each cell.
-        self.row_weight = padded(((y[TILTED] + x[ROWS] - x[TILTED]) / (x[ROWS] + y[ROWS]))[None])
+        self.row_weight = (y[TILTED] + x[ROWS] - x[TILTED]) / (x[ROWS] + y[ROWS])
 
-    def of_blends(self, ladder: np.ndarray, mixes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The loss and degrees of freedom of each mixture of a solved ladder's degrees."""
-        ladder = ladder[:, : self.rows.shape[-1]].reshape(2, len(ladder) // 2, -1)
-        value, leverage = mixes @ ladder
-        ratios = np.minimum(leverage * self.left_out, 1e6)
-        freedom = ratios[0] @ (self.rows[0, 0] * self.chance[0, 0])
-        np.divide(1, np.maximum(value - ratios[0], _FLOOR), out=ratios[0])
-        freedom = freedom + ratios[1] @ (self.rows[1, 0] * self.chance[1, 0])
-        np.maximum(value / np.maximum(1 - ratios[1], 0.1), _FLOOR, out=ratios[1])
-        return (self.rows * np.log1p(self.chance * (ratios - 1))).sum((0, 2)), freedom
+    def of_mixes(self, ladders: np.ndarray, mixes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Loss and degrees of freedom, (windows, mixes), from ladders of (windows, rows, cells)."""
+        value, leverage = (mixes @ ladders.reshape(len(ladders), 2, mixes.shape[1], -1)).swapaxes(
+            0, 1
+        )
+        x_pull, y_pull = (np.minimum(leverage * left_out, 1e6) for left_out in self.left_out)
+        x_ratio = 1 / np.maximum(value - x_pull, _FLOOR)
+        y_ratio = np.maximum(value / np.maximum(1 - y_pull, 0.1), 1e-9)
+        loss = np.log1p(self.chance[0] * (x_ratio - 1)) @ self.rows[0]
+        loss += np.log1p(self.chance[1] * (y_ratio - 1)) @ self.rows[1]
+        return loss, x_pull @ self.tilted[0] + y_pull @ self.tilted[1]
 
 
 class Cells:
@@ -56,25 +60,60 @@ class Cells:
         pooled = (x + y)[:, occupied]
         places = pooled[means] / pooled[ROWS]
         self.blur = float((pooled[squares] - pooled[ROWS] * places**2).sum() / pooled[ROWS].sum())
-        self.tree, order = build_tree(places, np.ones(axes), 16, 1)
+        self.tree, order = build_tree(places, np.ones(axes), _LEAF_SIZE, 1)
         x, y = x[:, occupied[order]], y[:, occupied[order]]
         self.count, self.kernel, self.workers = len(occupied), kernel, workers
         self.rows = [WeightedTree(self.tree, sums[TILTED], summarise=False) for sums in (x, y)]
         self.loss = HeldOutLoss(x, y)
+        self._stacks = {1: stack_of(self.tree, np.arange(self.count), self.loss)}
         y = y[:, y[ROWS] > 0]
         mean = y[means] / y[ROWS]
         variance = np.maximum(y[squares] / y[ROWS] - mean**2, 0)
         self.denominator = padded(np.vstack([mean, variance, y[ROWS]]))
 
+    def _stacked(self, copies: int) -> "Stack":
+        if copies not in self._stacks:
+            places = np.tile(self.tree.columns[:, : self.count], copies)
+            # An extra axis, on which the copies lie far apart, keeps each in a subtree of its own.
+            apart = np.repeat(np.arange(copies) * 1e100, self.count)
+            tree, order = build_tree(
+                np.vstack([places, apart]), np.ones(len(places) + 1), _LEAF_SIZE, 1
+            )
+            self._stacks[copies] = stack_of(
+                tree._replace(columns=tree.columns[:-1]), order, self.loss
+            )
+        return self._stacks[copies]
+
     def score(
-        self, bandwidth: np.ndarray, mass: float, degrees: tuple[float, ...]
+        self, bandwidth: np.ndarray, scales: np.ndarray, mass: float, degrees: tuple[float, ...]
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The held-out loss and degrees of freedom of each of `degrees`."""
-        unit, widening = np.minimum(bandwidth, WIDEST_UNIT), Widening(self.denominator, mass)
-        windows = make_windows(self.tree, bandwidth, unit, widening, self.workers)
-        return score_windows(
-            self.rows, self.loss, windows, degrees, self.kernel, TAPER, self.workers
+        """Held-out loss and degrees of freedom for each of `degrees`, at each multiple of a window.
+
+        The `scales` are at least 1. Small lattices take many at once, to save on calls.
+        """
+        stack, widening = self._stacked(len(scales)), Widening(self.denominator, mass)
+        widened = window_radii(self.tree.columns, self.count, bandwidth, widening, self.workers)
+        radii = np.maximum(scales[:, None], widened[:, : self.count]).ravel()[stack.order]
+        windows = Windows(
+            stack.tree, padded(radii[None], 1), bandwidth, np.minimum(bandwidth, WIDEST_UNIT)
         )
+        return score_windows(self.rows, stack, windows, degrees, self.kernel, TAPER, self.workers)
+
+
+class Stack(NamedTuple):
+    """One or more copies of the cells, as query points."""
+
+    tree: Tree
+    order: np.ndarray
+    positions: np.ndarray  # (copies, cells): where each stands in the tree
+    row_weight: np.ndarray
+    loss: HeldOutLoss
+
+
+def stack_of(tree: Tree, order: np.ndarray, loss: HeldOutLoss) -> Stack:
+    order, cells = order.astype(np.intp), len(loss.row_weight)
+    row_weight = padded(loss.row_weight[order % cells][None])
+    return Stack(tree, order, order.argsort().reshape(-1, cells), row_weight, loss)
 
 
 @cache
@@ -86,7 +125,7 @@ def _mixes(degrees: tuple[float, ...]) -> np.ndarray:
 
 def score_windows(
     rows: list[WeightedTree],
-    loss: HeldOutLoss,
+    stack: Stack,
     windows: Windows,
     degrees: tuple[float, ...],
     kernel: str,
@@ -99,9 +138,10 @@ def score_windows(
         basis(len(windows.unit), degree),
         rows[0].moments(windows, Moments(degree, *KERNELS[kernel]), workers),
         rows[1].moments(windows, Moments(2 * degree, *KERNELS[kernel]), workers),
-        loss.row_weight,
+        stack.row_weight,
         taper=taper,
         workers=workers,
         by_degree=True,
     )
-    return loss.of_blends(solved.ladder, _mixes(degrees))
+    ladders = solved.ladder.take(stack.positions, axis=1).swapaxes(0, 1)
+    return stack.loss.of_mixes(ladders, _mixes(degrees))

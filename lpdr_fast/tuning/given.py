@@ -8,45 +8,70 @@ from ..engine.basis import MAX_TERMS, count_terms
 from ..engine.local import LocalFit
 from ..engine.rows import View
 from ..engine.samples import Sample, Shard
-from ..engine.start import Tilt
+from ..engine.scaling import Scaling
 from ..engine.sums import LEAF_SIZE, WeightedTree
 from ..engine.trees import build_tree
 from ..engine.widening import make_windows
 from ..kernels.binning import TILTED
 from .automatic import richer_degree
-from .cells import HeldOutLoss, score_windows
+from .cells import HeldOutLoss, score_windows, stack_of
 from .lattice import as_probabilities
 
 _SCORED_ROWS = 10_000  # of each sample
 _MOST_TUNED_TERMS = 35
 _TOP_DEGREE = 4
+_MOST_STRATA = 10**6  # each power of ten costs the first axis a digit
 
 
-def local_axes(samples: tuple[Sample, Sample], bandwidth: np.ndarray) -> np.ndarray:
-    """Constant columns, and those of infinite bandwidth, play no part."""
+def given_view(
+    samples: tuple[Sample, Sample], bandwidth: np.ndarray, categories: list[np.ndarray]
+) -> View:
+    """Constant columns, and those of infinite bandwidth, play no part.
+
+    Nor do `categories`, the level axes of each categorical column, get terms. Each combination of
+    levels is moved to a stretch of the first axis that no other one's windows reach.
+    """
     x, y = samples
-    varies = np.minimum(x.low, y.low) < np.maximum(x.high, y.high)
-    return (varies & (bandwidth < np.inf)).nonzero()[0]
+    low, high = np.minimum(x.low, y.low), np.maximum(x.high, y.high)
+    used = (low < high) & (bandwidth < np.inf)
+    strata, combinations = np.zeros(len(used)), 1
+    for levels in categories:
+        if used[levels].any():
+            strata[levels], combinations = (
+                combinations * np.arange(len(levels)),
+                combinations * len(levels),
+            )
+    if combinations == 1:
+        return View(used.nonzero()[0], 1 / bandwidth[used])
+    if combinations > _MOST_STRATA:
+        raise ValueError(
+            f"the categories have {combinations:,} combinations; with a given bandwidth the limit "
+            f"is {_MOST_STRATA:,}"
+        )
+    numeric = np.setdiff1d(used.nonzero()[0], np.concatenate(categories))
+    axes = numeric if len(numeric) else used.nonzero()[0][:1]
+    limits = Scaling(low - 2 * bandwidth, high + 2 * bandwidth, low, bandwidth)
+    return View(
+        axes, 1 / bandwidth[axes], limits, None, strata * (limits.high - limits.low)[axes[0]]
+    )
 
 
 def fit_given(
     samples: tuple[Sample, Sample],
+    view: View,
     bandwidth: np.ndarray,
     degree: int | None,
-    tilt: Tilt | None,
     kernel: str,
     trim: float,
     workers: int,
 ) -> tuple[LocalFit, LocalFit]:
     """The fit, and the rougher fit that its bias-corrected intervals come from."""
-    axes = local_axes(samples, bandwidth)
-    bandwidth = bandwidth[axes]
+    axes, bandwidth = view.axes, bandwidth[view.axes]
     # Monomials on a far larger scale than the data's would lose digits.
     columns = samples[1].pilot.columns
     few = np.sort(columns[axes, :: columns.shape[1] // 64 + 1], axis=1)
     extent = few[:, -1 - few.shape[1] // 16] - few[:, few.shape[1] // 16]
     unit = np.where((extent > 0) & (extent < 0.5 * bandwidth), extent, bandwidth)
-    view = View(axes, 1 / bandwidth, None, tilt)
     fit = LocalFit(*samples, view, degree or 0, bandwidth, unit, kernel, trim, None, workers)
     if degree is None:
         fit = replace(fit, degree=_choose_degree(fit))
@@ -80,9 +105,7 @@ def _choose_degree(fit: LocalFit) -> int:
     top = max(
         g for g in range(_TOP_DEGREE + 1) if count_terms(len(view.axes), g) <= _MOST_TUNED_TERMS
     )
-    loss = HeldOutLoss(x[:, order], y[:, order])
+    stack, degrees = stack_of(tree, order, HeldOutLoss(x, y)), tuple(range(top + 1))
     return int(
-        score_windows(rows, loss, windows, tuple(range(top + 1)), fit.kernel, 0.0, fit.workers)[
-            0
-        ].argmin()
+        score_windows(rows, stack, windows, degrees, fit.kernel, 0.0, fit.workers)[0].argmin()
     )

@@ -57,8 +57,8 @@ def _bin_shard(
         per_task = max(4096, 16 * plan.cells // len(plan.lattices), task_count(len(shard), 16))
         tasks = task_count(len(shard), per_task)
         sums = np.zeros((tasks, plan.cells, binning.TOTALS + 2 * len(plan.axes) * plan.with_places))
-        tables = (np.array(table) for table in plan[:4])
-        job = binning.BinJob(shard.columns, scaling.table, weights, tilts, *tables, per_task, sums)
+        layout = plan.axes, plan.edges, plan.lattices, plan.strides
+        job = binning.BinJob(shard.columns, scaling.table, weights, tilts, *layout, per_task, sums)
         work = 100 * len(shard) * (len(plan.axes) + len(plan.lattices))
         binning.bin_rows(job, tasks, workers_for(work, workers))
         results.append(sums.sum(0))

@@ -122,7 +122,7 @@ def fit_start(
         name, survey.scaling, pairs, best.coefficients, information, penalty - weak
     )
     unshrunk = replace(start, coefficients=free.coefficients, shrinkage=0 * weak)
-    return FittedStart(start, unshrunk, best.loss, parameters)
+    return FittedStart(start, unshrunk, best.loss, max(parameters, 0))
 
 
 def _choose_penalty(point: _Point, weak: np.ndarray, degrees: np.ndarray) -> np.ndarray:
@@ -140,7 +140,9 @@ def _choose_penalty(point: _Point, weak: np.ndarray, degrees: np.ndarray) -> np.
     for kept in subsets:
         penalty = np.where(kept, weak, _DROPPED)
         groups = [group for g in (1, 2) if (group := kept & (degrees == g)).any()]
-        for _ in range(6):  # MacKay's fixed point for each group's prior variance
+        for _ in range(
+            3 if size > 2 else 2
+        ):  # MacKay's fixed point for each group's prior variance
             covariance = np.linalg.inv(hessian + np.diag(penalty))
             squares, used = (covariance @ score) ** 2, 1 - penalty * covariance.diagonal()
             for group in groups:

@@ -1,5 +1,6 @@
 """Searches bandwidth, widening and degree, for one start and one set of axes."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -52,35 +53,52 @@ class Search:
     def axes(self) -> int:
         return len(self.cells.tree.columns)
 
-    def trial(self, bandwidth: np.ndarray, mass: float, top: float) -> Candidate:
-        """The best degree, up to about `top`, for a window."""
+    def trials(
+        self, bandwidth: np.ndarray, scales: np.ndarray, mass: float, top: float
+    ) -> list[Candidate]:
+        """The best degree, up to about `top`, for each multiple of a window."""
         top = min(int(top), _TOP_DEGREE[self.axes][1])
-        key = (*(round(width, 6) for width in bandwidth.tolist()), round(mass, 6))
-        if key not in self._tried:
-            degrees = _halves(top) if self.degree is None else (float(self.degree),)
-            loss, freedom = self.cells.score(bandwidth, mass, degrees)
-            scores = loss + _SURCHARGE * freedom
-            if self.cells.blur > 1e-9:
-                # A fit that follows single cells would, on the rows, be far rougher than it scores.
-                scores[freedom > 0.5 * self.cells.count] += 1e100
-            best = scores.argmin()
-            self._tried[key] = Candidate(
-                scores[best], bandwidth, mass, degrees[best], freedom[best]
-            )
-        return self._tried[key]
+        degrees = _halves(top) if self.degree is None else (float(self.degree),)
+        loss, freedom = self.cells.score(bandwidth, scales, mass, degrees)
+        scores = loss + _SURCHARGE * freedom
+        if self.cells.blur > 1e-9:
+            # A fit that follows single cells would, on the rows, be far rougher than it scores.
+            scores[freedom > 0.5 * self.cells.count] += 1e100
+        found = [
+            Candidate(scores[i, best], bandwidth * scales[i], mass, degrees[best], freedom[i, best])
+            for i, best in enumerate(scores.argmin(1))
+        ]
+        self._tried |= {_key(candidate.bandwidth, mass): candidate for candidate in found}
+        return found
+
+    def trial(self, bandwidth: np.ndarray, mass: float, top: float) -> Candidate:
+        return (
+            self._tried.get(_key(bandwidth, mass))
+            or self.trials(bandwidth, np.ones(1), mass, top)[0]
+        )
+
+    def _ladder(self) -> Iterator[Candidate]:
+        axes, mass, top = self.axes, usual_mass(self.samples), _TOP_DEGREE[self.axes][0]
+        scales = _STEP ** np.arange(9 if axes == 1 else 1)[::-1]
+        width, degree = _WIDEST * axes**0.25 / scales[0], float(top)
+        while width * scales[0] > _NARROWEST:
+            # Once the window is too narrow for a degree, every narrower one is too.
+            found = self.trials(np.full(axes, width), scales, mass, min(top, degree + 3))
+            yield from found
+            width, degree = width / _STEP ** len(scales), found[-1].degree
 
     def descend(self) -> Candidate:
         """The best round window, going down from the widest until the score is clearly worse."""
-        axes, mass, top = self.axes, usual_mass(self.samples), _TOP_DEGREE[self.axes][0]
-        width = _WIDEST * axes**0.25
-        best = last = self.trial(np.full(axes, width), mass, top)
-        while width > _NARROWEST and last.score < best.score + 6 + 0.2 * best.freedom:
-            width /= _STEP
-            # Once the window is too narrow for a degree, every narrower one is too.
-            previous, last = last, self.trial(np.full(axes, width), mass, min(top, last.degree + 3))
+        ladder = self._ladder()
+        best = previous = next(ladder)
+        for last in ladder:
             best = last if last.score < best.score else best
-            if width < 1 and abs(last.score - previous.score) < 0.05:
-                break  # the widening alone now sets the windows
+            is_all_widened = (
+                last.degree == previous.degree and last.freedom < 1.02 * previous.freedom
+            )
+            if is_all_widened or last.score > best.score + 6 + 0.2 * best.freedom:
+                break
+            previous = last
         return best
 
     def refine(self, best: Candidate) -> Candidate:
@@ -103,6 +121,10 @@ class Search:
             if before.score - best.score < 2 + 0.02 * best.freedom:
                 break
         return best
+
+
+def _key(bandwidth: np.ndarray, mass: float) -> tuple[float, ...]:
+    return *(round(width, 6) for width in bandwidth.tolist()), round(mass, 6)
 
 
 def _halves(top: int) -> tuple[float, ...]:
