@@ -1,0 +1,142 @@
+"""Text and categorical columns in frames."""
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from cases import base, base_ratio, rms
+from numpy.testing import assert_allclose, assert_array_equal
+
+import lpdr_fast as lp
+
+pytestmark = pytest.mark.filterwarnings("error::lpdr_fast.OverlapWarning", "error::RuntimeWarning")
+
+RATIOS = {"east": 1.5, "north": 0.6, "west": 0.9}
+
+
+def frames(rows=3000):
+    rng, (x, y) = np.random.default_rng(1), base(rows, axes=1)
+    regions = rng.choice(list(RATIOS), rows, p=[0.5, 0.2, 0.3]), rng.choice(list(RATIOS), rows)
+    return [
+        pd.DataFrame({"region": region, "size": sizes[:, 0]})
+        for region, sizes in zip(regions, (x, y), strict=True)
+    ]
+
+
+def truth(frame):
+    return frame["region"].map(RATIOS).to_numpy(float) * base_ratio(frame[["size"]].to_numpy())
+
+
+@pytest.mark.parametrize("options", [{}, {"start": None}, {"method": "blended"}], ids=str)
+def test_categories_are_estimated_and_balanced(options):
+    x, y = frames()
+    model = lp.fit(x, y, **options)
+    assert rms(model.weights() - truth(y)) < 0.25
+    summary = model.summary()
+    assert summary.columns == ("region=east", "region=north", "region=west", "size")
+    assert np.abs(summary.balance_after).max() < 0.07
+    assert model.bandwidth.shape == (2,)
+
+
+def test_a_given_bandwidth_fits_each_level_apart():
+    x, y = frames()
+    model = lp.fit(x, y, degree=2, bandwidth=1.5)
+    points = np.linspace(-1, 1, 5)
+    for level in RATIOS:
+        x_part, y_part = (frame.loc[frame["region"] == level, "size"] for frame in (x, y))
+        alone = lp.fit(x_part, y_part, degree=2, bandwidth=1.5).derivatives(points, 2)
+        expected = alone.value * len(x_part) / len(y_part)
+        where = pd.DataFrame({"region": level, "size": points})
+        assert_allclose(model.derivatives(where, 2).value, expected, rtol=1e-7)
+        estimate = model.estimate(where)
+        assert_allclose(estimate.raw, expected[:, 0], rtol=1e-7)
+        assert set(estimate.status) == {"ok"}
+
+
+@pytest.mark.parametrize("options", [{"degree": 2, "bandwidth": 1.0}, {}], ids=str)
+def test_a_lone_categorical_column_gives_the_ratio_of_shares(options):
+    x, y = (frame[["region"]] for frame in frames())
+    shares = x["region"].value_counts() / y["region"].value_counts()
+    assert_allclose(lp.fit(x, y, **options).weights(), y["region"].map(shares), rtol=0.05)
+
+
+@pytest.mark.parametrize("options", [{}, {"degree": 2, "bandwidth": 2.0}], ids=str)
+def test_many_levels(options):
+    rng, (x, y) = np.random.default_rng(2), base(4000, axes=1)
+    x_frame, y_frame = (
+        pd.DataFrame({"shop": rng.integers(0, 40, 4000).astype(str), "size": rows[:, 0]})
+        for rows in (x, y)
+    )
+    found = lp.fit(x_frame, y_frame, **options).weights()
+    assert np.median(np.abs(found - base_ratio(y))) < 0.25
+
+
+def polars_frame(frame, kind):
+    columns = {name: frame[name].tolist() for name in frame}
+    return pl.DataFrame(columns).with_columns(pl.col("region").cast(kind))
+
+
+FORMS = {
+    "object": lambda frame: frame.astype({"region": object}),
+    "string": lambda frame: frame.astype({"region": "string"}),
+    "category": lambda frame: frame.astype({"region": "category"}),
+    "unused level": lambda frame: frame.astype({"region": pd.CategoricalDtype(["z", *RATIOS])}),
+    "coded": lambda frame: frame.assign(
+        region=frame["region"].map({"east": 1, "north": 5, "west": 9}).astype("category")
+    ),
+    "polars text": lambda frame: polars_frame(frame, pl.String),
+    "polars categorical": lambda frame: polars_frame(frame, pl.Categorical),
+    "polars enum": lambda frame: polars_frame(frame, pl.Enum(["west", "north", "east"])),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_every_way_to_hold_categories_gives_the_same_fit(form):
+    x, y = frames(500)
+    model = lp.fit(FORMS[form](x), FORMS[form](y))
+    assert_array_equal(model.predict(FORMS[form](y)), lp.fit(x, y).weights())
+
+
+@pytest.mark.parametrize("options", [{}, {"degree": 1, "bandwidth": 2.0}], ids=str)
+@pytest.mark.parametrize("rows", [2, 300])
+def test_a_level_found_only_in_the_numerator_is_an_overlap_problem(rows, options):
+    x, y = frames(1000)
+    x.loc[: rows - 1, "region"] = "south"
+    with pytest.warns(lp.OverlapWarning, match="south"):
+        model = lp.fit(x, y, **options)
+    assert model.summary().uncovered_share == pytest.approx(rows / 1000, abs=0.01)
+    assert model.estimate(x[:1]).status[0] in ("extrapolated", "no_data")
+
+
+def test_a_level_found_only_in_the_denominator_has_weights_near_zero():
+    x, y = frames()
+    y.loc[:499, "region"] = "south"
+    assert lp.fit(x, y).weights()[:500].mean() < 0.05
+
+
+def test_bad_categories_are_refused():
+    x, y = frames(300)
+    model = lp.fit(x, y)
+    with pytest.raises(ValueError, match=r"points column 'region'.*'south'"):
+        model.predict({"region": ["south"], "size": [0.0]})
+    with pytest.raises(ValueError, match="categorical"):
+        model.estimate(y, derivative=(1, 0))
+    with pytest.raises(ValueError, match="numerator column 'region' has 2 missing"):
+        lp.fit(x.assign(region=x["region"].mask(x.index < 2)), y)
+    with pytest.raises(ValueError, match=r"'region' has \d+ categories"):
+        lp.fit(x.assign(region=x.index.astype(str)), y)
+
+
+def test_the_frame_of_results_shows_the_levels():
+    x, y = frames(500)
+    table = lp.fit(x, y).estimate(y[:9], derivative=(0, 1)).to_frame()
+    assert table["region"].tolist() == y["region"][:9].tolist()
+    assert (table["low"] < table["high"]).all()
+
+
+def test_a_callable_start_sees_the_levels():
+    def start(rows):
+        return truth(pd.DataFrame(rows, columns=["region", "size"]).astype({"size": float}))
+
+    x, y = frames()
+    assert rms(lp.fit(x, y, start=start).weights() - truth(y)) < 0.08

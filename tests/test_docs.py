@@ -1,0 +1,50 @@
+"""The manual's examples, and those in docstrings, must run."""
+
+import doctest
+import importlib
+import re
+import sys
+import textwrap
+import types
+
+import matplotlib.pyplot as plt
+import pytest
+from cases import ROOT
+
+BLOCK = re.compile(r"^( *)```python\n(.*?)^\1```", re.MULTILINE | re.DOTALL)
+PAGES = [
+    page
+    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    if "```python" in page.read_text(encoding="utf-8")
+]
+MODULES = [
+    ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
+    for path in sorted(ROOT.glob("lpdr_fast/**/*.py"))
+    if ">>> " in path.read_text(encoding="utf-8")
+]
+
+
+@pytest.fixture(autouse=True)
+def in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    yield
+    plt.close("all")
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_examples_on_a_page_run_in_order(page, monkeypatch):
+    text, script = page.read_text(encoding="utf-8"), types.ModuleType("__main__")
+    monkeypatch.setitem(sys.modules, "__main__", script)
+    blocks = list(BLOCK.finditer(text))
+    assert len(blocks) == text.count("```python")
+    for block in blocks:
+        # Blank lines make a traceback give the page's own line numbers.
+        code = "\n" * text.count("\n", 0, block.start(2)) + textwrap.dedent(block[2])
+        exec(compile(code, page, "exec"), vars(script))
+
+
+@pytest.mark.parametrize("name", MODULES)
+def test_docstring_examples(name):
+    results = doctest.testmod(importlib.import_module(name))
+    assert results.attempted
+    assert not results.failed

@@ -1,0 +1,45 @@
+"""The loop that takes most of the time must stay vectorised."""
+
+import platform
+import re
+
+import llvmlite.binding
+import numba
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from lpdr_fast.kernels.products import GROUP, add_products
+
+
+@pytest.fixture(scope="module")
+def products():
+    """Cached dispatchers cannot be inspected, so this one is compiled afresh."""
+
+    @numba.njit("void(f8[:, ::1], f8[:, ::1], i8, f8[:, ::1])")
+    def wrapper(weights, rows, count, sums):
+        add_products(weights, rows, count, sums, 0)
+
+    return wrapper
+
+
+@pytest.mark.parametrize("terms", [1, 2, 3, 5, 6, 7, 13])
+def test_it_adds_the_matrix_product(products, terms):
+    rng = np.random.default_rng(terms)
+    weights, rows, sums = (
+        rng.random(shape) for shape in [(GROUP, 80), (terms, 80), (terms, GROUP)]
+    )
+    expected = sums + rows[:, :64] @ weights[:, :64].T
+    products(weights, rows, 64, sums)
+    assert_allclose(sums, expected, rtol=1e-13)
+
+
+def test_its_assembly_has_vector_fused_multiply_adds(products):
+    if platform.machine().lower() in ("arm64", "aarch64"):
+        instruction = r"fmla(\.2d|\s+v\d+\.2d)"
+    elif llvmlite.binding.get_host_cpu_features().get("fma"):
+        instruction = r"vfmadd\d+pd\s.*%[yz]mm"
+    else:
+        pytest.skip("this processor has no fused multiply-add")
+    [assembly] = products.inspect_asm().values()
+    assert len(re.findall(instruction, assembly)) >= 3 * GROUP

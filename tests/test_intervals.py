@@ -1,0 +1,117 @@
+"""Intervals and bands: their form, and their coverage over seeded replicates."""
+
+import numpy as np
+import pytest
+from cases import base, base_ratio, wave, wave_ratio
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.stats import norm
+
+import lpdr_fast as lp
+
+
+def covers(interval, truth):
+    return (interval.low <= truth) & (truth <= interval.high)
+
+
+def assert_mean_within(draws, least, most):
+    """Allows three Monte Carlo standard errors on each side."""
+    slack = 3 * np.std(draws, ddof=1) / np.sqrt(len(draws))
+    assert least - slack <= np.mean(draws) <= most + slack
+
+
+@pytest.mark.parametrize("level", [0.5, 0.95])
+@pytest.mark.parametrize("derivative", [0, 1])
+def test_the_conventional_interval_is_studentised(derivative, level):
+    model = lp.fit(*wave(2000), degree=1, bandwidth=0.2)
+    estimate = model.estimate([0, 0.3, 0.7], derivative=derivative)
+    half = norm.ppf(0.5 + level / 2) * estimate.standard_error
+    expected = estimate.value - half, estimate.value + half
+    assert_allclose(estimate.confidence_interval(level, method="conventional"), expected)
+
+
+def test_standard_errors_match_the_spread_over_replicates():
+    joints = [
+        lp.fit(*wave(1200, 600, seed=seed), degree=1, bandwidth=0.2).derivatives([0, 0.5], 1)
+        for seed in range(400)
+    ]
+    spread = np.std([joint.value for joint in joints], axis=0)
+    claimed = np.sqrt(np.mean([joint.standard_error**2 for joint in joints], axis=0))
+    assert_allclose(claimed, spread, rtol=4 / np.sqrt(2 * 400))
+
+
+def test_the_robust_interval_survives_a_bias_that_breaks_the_conventional_one():
+    points, hits = np.array([[0.25], [0.75]]), []
+    for seed in range(100):
+        estimate = lp.fit(*wave(5000, seed=seed), degree=1, bandwidth=0.25).estimate(points)
+        intervals = (estimate.confidence_interval(method=m) for m in ("robust", "conventional"))
+        hits.append([covers(interval, wave_ratio(points)).mean() for interval in intervals])
+    robust, conventional = np.transpose(hits)
+    assert_mean_within(robust, 0.95, 0.95)
+    assert conventional.mean() < 0.5
+
+
+PROBLEMS = {
+    "wave": (lambda seed: wave(2000, seed=seed), wave_ratio),
+    "saddle": (lambda seed: wave(2000, axes=2, seed=seed), wave_ratio),
+    "shift": (lambda seed: base(2000, seed=seed), base_ratio),
+    "uneven": (lambda seed: base(2000, 400, axes=1, seed=seed), base_ratio),
+    "equal": (lambda seed: np.random.default_rng(seed).random((2, 1000, 2)), lambda z: 1),
+}
+
+
+@pytest.mark.parametrize("name", PROBLEMS)
+def test_default_intervals_and_bands_cover(name):
+    (draw, ratio), pointwise, whole = PROBLEMS[name], [], []
+    points = draw(1000)[1][:40]
+    for seed in range(50):
+        estimate = lp.fit(*draw(seed)).estimate(points)
+        pointwise.append(covers(estimate.confidence_interval(), ratio(points)).mean())
+        whole.append(covers(estimate.confidence_interval(simultaneous=True), ratio(points)).all())
+    assert_mean_within(pointwise, 0.92, 0.98)
+    assert np.mean(whole) >= 0.92 - 3 * np.sqrt(0.92 * 0.08 / 50)
+
+
+def test_default_intervals_cover_at_the_boundary_and_for_a_slope():
+    edges, slopes, inner = [], [], np.linspace(0.1, 0.9, 9)
+    for seed in range(80):
+        model = lp.fit(*wave(2000, seed=seed))
+        edges.append(covers(model.estimate([0, 1]).confidence_interval(), 1).mean())
+        interval = model.estimate(inner, derivative=1).confidence_interval()
+        slopes.append(covers(interval, 1.2 * np.pi * np.cos(2 * np.pi * inner)).mean())
+    assert_mean_within(edges, 0.9, 1)
+    assert_mean_within(slopes, 0.9, 0.99)
+
+
+def band_multiplier(estimate, **options):
+    low, high = estimate.confidence_interval(method="conventional", simultaneous=True, **options)
+    return (high - low) / 2 / estimate.standard_error
+
+
+@pytest.mark.parametrize("method", ["exact", "blended"])
+def test_a_band_is_as_wide_as_the_dependence_between_points_needs(method):
+    model = lp.fit(*wave(20_000), degree=1, bandwidth=0.04, method=method)
+    together = band_multiplier(model.estimate(np.full(10, 0.5)))
+    apart = band_multiplier(model.estimate(np.linspace(0.05, 0.95, 10)))
+    assert_allclose(together, norm.ppf(0.975), atol=0.2)
+    assert_allclose(apart, norm.ppf(0.5 + 0.95**0.1 / 2), atol=0.2)
+
+
+def test_a_band_matches_the_greatest_deviation_over_replicates():
+    points = np.linspace(0, 1, 60)
+    estimates = [
+        lp.fit(*wave(4000, seed=seed), degree=1, bandwidth=0.25).estimate(points)
+        for seed in range(300)
+    ]
+    values = np.array([estimate.value for estimate in estimates])
+    greatest = np.abs((values - values.mean(0)) / values.std(0)).max(1)
+    multiplier = band_multiplier(estimates[0], confidence_level=0.8)[0]
+    assert_mean_within(greatest < multiplier, 0.8, 0.8)
+
+
+def test_a_band_is_seeded_and_holds_the_pointwise_intervals():
+    estimate = lp.fit(*wave(2000)).estimate(np.linspace(0, 1, 50))
+    band, pointwise = (estimate.confidence_interval(simultaneous=s) for s in (True, False))
+    assert (band.low < pointwise.low).all()
+    assert (band.high > pointwise.high).all()
+    assert_array_equal(estimate.confidence_interval(simultaneous=True), band)
+    assert (estimate.confidence_interval(simultaneous=True, rng=1).high != band.high).any()

@@ -1,0 +1,76 @@
+"""Samples that do not overlap are called out, and samples that do are not."""
+
+import numpy as np
+import pytest
+from cases import base
+
+import lpdr_fast as lp
+
+pytestmark = pytest.mark.filterwarnings("error::lpdr_fast.OverlapWarning", "error::RuntimeWarning")
+
+
+def disjoint(kind):
+    rng = np.random.default_rng(0)
+    if kind == "intervals":
+        return rng.uniform(2, 3, 500), rng.random(500)
+    x, y = base()
+    if kind == "flag":
+        return np.c_[x, np.zeros(500)], np.c_[y, np.ones(500)]
+    # Two thin parallel bands, whose marginals nearly coincide.
+    return x @ [[1, 1], [0, 0.05]] + [-0.5, 0.3], y @ [[1, 1], [0, 0.05]]
+
+
+every_kind = pytest.mark.parametrize("kind", ["intervals", "flag", "bands"])
+both_modes = pytest.mark.parametrize("options", [{}, {"degree": 1, "bandwidth": 0.3}], ids=str)
+
+
+@every_kind
+@both_modes
+def test_disjoint_samples_warn_with_the_share_not_covered(kind, options):
+    with pytest.warns(lp.OverlapWarning, match=r"(9\d|100)% of the numerator") as caught:
+        model = lp.fit(*disjoint(kind), **options)
+    assert caught[0].filename == __file__
+    assert model.summary().uncovered_share > 0.9
+    assert np.isfinite(model.weights()).all()
+
+
+@every_kind
+@both_modes
+def test_disjoint_samples_never_give_an_ordinary_divergence(kind, options):
+    with pytest.warns(lp.OverlapWarning):
+        assert lp.kl_divergence(*disjoint(kind), **options).value == np.inf
+    with pytest.warns(lp.OverlapWarning):
+        assert not np.isfinite(lp.f_divergence(*disjoint(kind), "hellinger", **options).value)
+
+
+@both_modes
+def test_a_partial_overlap_is_measured(options):
+    rng = np.random.default_rng(1)
+    with pytest.warns(lp.OverlapWarning):
+        model = lp.fit(rng.uniform(0.3, 1.3, 2000), rng.random(2000), **options)
+    assert model.summary().uncovered_share == pytest.approx(0.3, abs=0.04)
+
+
+def test_a_hole_in_the_denominator_is_found():
+    rng = np.random.default_rng(2)
+    x, y = rng.uniform(0, 3, 2000), np.r_[rng.random(1000), rng.uniform(2, 3, 1000)]
+    with pytest.warns(lp.OverlapWarning):
+        model = lp.fit(x, y)
+    assert model.summary().uncovered_share == pytest.approx(1 / 3, abs=0.1)
+
+
+@pytest.mark.parametrize(("n", "m"), [(30, 30), (200, 200), (2000, 50), (50, 2000)])
+@pytest.mark.parametrize("axes", [1, 4])
+def test_ordinary_samples_do_not_warn(axes, n, m):
+    shares = [
+        lp.fit(*base(n, m, axes=axes, seed=seed)).summary().uncovered_share for seed in range(8)
+    ]
+    assert np.mean(shares) < 0.05
+
+
+def test_a_denominator_wider_than_the_numerator_does_not_warn():
+    rng = np.random.default_rng(3)
+    model = lp.fit(rng.random(2000), rng.uniform(0, 4, 2000))
+    assert model.summary().uncovered_share < 0.01
+    assert model.predict(np.linspace(0.05, 0.85, 17)).mean() == pytest.approx(4, abs=0.5)
+    assert model.predict([3]) < 0.05
