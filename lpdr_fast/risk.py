@@ -17,6 +17,7 @@ from .risk_result import RiskMap
 from .risk_significance import ExcessTest, reference_radii
 
 _FEWEST_CONTROLS = 5  # in the tests' window, for a place to be shown without a polygon
+_FLAT = 0.05  # the sign of a log risk that stays this near zero means nothing
 
 
 def risk_map(
@@ -27,7 +28,7 @@ def risk_map(
     resolution: int = 128,
     degrees: bool = False,
     rng: Any = 0,
-    permutations: int = 999,
+    permutations: int = 499,
     degree: int | str = "auto",
     bandwidth: float | str = "auto",
     kernel: str = "epanechnikov",
@@ -118,11 +119,14 @@ def risk_map(
     fitted = fit_samples(schema, samples, replace(options, round_windows=True))
     log_risk, error = _log_risk(fitted, np.ascontiguousarray(points[:, shown]))
     known = np.isfinite(log_risk)
+    if not known.any():
+        raise ValueError(f"trim={trim!r} masks the whole map")
     shown[shown] = known
     log_risk, error, points = log_risk[known], error[known], points[:, shown]
     p_value = test.p_values(points)
-    # An excess at the window's rim is not claimed for a centre that the fit puts below average.
-    p_value = np.where(log_risk < -1e-9, np.maximum(p_value, 0.5), p_value)
+    if log_risk.min() < -_FLAT:
+        # An excess at the window's rim is not claimed for a centre that is below average.
+        p_value = np.where(log_risk < 0, np.maximum(p_value, 0.5), p_value)
     surfaces = np.full((4, resolution, resolution), np.nan)
     surfaces.reshape(4, -1)[:, shown] = log_risk, error, p_value, nearby[shown]
     for array in x, y, surfaces:

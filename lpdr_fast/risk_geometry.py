@@ -39,7 +39,8 @@ def _is_ring(part: Any) -> bool:
 
 
 def _without(table: Table, column: int) -> Table:
-    names, columns, declared = ((*part[:column], *part[column + 1 :]) for part in table[1:])
+    parts = table.names or (), table.columns, table.declared
+    names, columns, declared = ((*part[:column], *part[column + 1 :]) for part in parts)
     return Table(table.label, names, columns, declared)
 
 

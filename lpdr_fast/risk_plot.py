@@ -9,7 +9,8 @@ from matplotlib.lines import Line2D
 
 from .risk_result import RiskMap
 
-_LEAST_LIMIT = float(np.log(1.5))  # so that a flat map looks flat
+_LEAST_LIMIT = float(np.log(2))  # so that a flat map looks flat
+_MANY_CONTROLS = 10
 _EXTEND = {
     (False, False): "neither",
     (True, False): "min",
@@ -20,10 +21,14 @@ _EXTEND = {
 
 def colour_limit(risk: RiskMap) -> float:
     """Places count by their controls, so empty ones cannot stretch the scale."""
-    shown = ~np.isnan(risk.log_risk)
-    size, weights = np.abs(risk.log_risk[shown]), risk.n_controls[shown]
-    usual = np.quantile(size, 0.98, weights=weights, method="inverted_cdf")
-    return max(float(usual), _LEAST_LIMIT)
+    limit = _LEAST_LIMIT
+    # A clear excess is kept on the scale even if it covers little of the map.
+    excess = (risk.p_value <= 0.01) & (risk.n_controls >= _MANY_CONTROLS)
+    for places, share in (risk.n_controls > 0, 0.96), (excess, 0.98):
+        if places.any():
+            size, weights = np.abs(risk.log_risk[places]), risk.n_controls[places]
+            limit = max(limit, np.quantile(size, share, weights=weights, method="inverted_cdf"))
+    return float(limit)
 
 
 def plot_risk_map(
@@ -63,7 +68,7 @@ def plot_risk_map(
             level = [alpha * (1 + 1e-9)]
             ax.contour(x, y, p_value, level, colors="k", linestyles=style, linewidths=width)
         label = f"p \u2264 {alpha:g}, {name}" + " (nowhere)" * (not significant.any())
-        handles.append(Line2D([], [], color="k", linestyle=style, linewidth=width, label=label))
+        handles.append(Line2D([], [], color="k", ls=style, lw=width, label=label))
     ax.legend(
         handles=handles, loc="lower left", bbox_to_anchor=(0, 1), frameon=False, fontsize="small"
     )

@@ -13,16 +13,16 @@ import numpy as np
 from .engine.basis import basis
 from .engine.bootstrap import influence_sums, multiplied_rows
 from .engine.local import KERNELS
-from .engine.sums import BLOCK_SIZE, LEAF_SIZE, Moments, WeightedTree, Windows
-from .engine.trees import build_tree
+from .engine.sums import LEAF_SIZE, Moments, WeightedTree, Windows
+from .engine.trees import build_tree, partition, subtree
 from .engine.widening import make_windows
-from .kernels.tree import Tree
+from .kernels.tree import START, Tree
 
 _NARROW = 1 / 3  # the second window, for clusters that the first would dilute
-_CELLS_PER_RADIUS = 3  # of the narrowest window
+_CELLS_PER_RADIUS = 9  # of the widest window
 _PILOT_ROWS = 2000
 _BATCH_VALUES = 4_000_000
-_CHUNK = 1024
+_CHUNK = 256  # points whose draws stay in the cache
 
 
 def reference_radii(cases: np.ndarray, controls: np.ndarray) -> np.ndarray:
@@ -64,7 +64,7 @@ class ExcessTest:
     ) -> "ExcessTest":
         rows = np.hstack([cases, controls])
         offsets = rows - np.median(rows, axis=1, keepdims=True)
-        corners = np.floor(offsets * _CELLS_PER_RADIUS / radii[-1][:, None])
+        corners = np.floor(offsets * _CELLS_PER_RADIUS / radii[0][:, None])
         _, cell, sizes = np.unique(
             corners[0] + 1j * corners[1], return_inverse=True, return_counts=True
         )
@@ -83,21 +83,20 @@ class ExcessTest:
 
     def controls_near(self, points: np.ndarray) -> np.ndarray:
         """How many lie in each point's widest window."""
-        counts = np.empty(points.shape[1])
-        windows, order = next(self._windows(points))
-        counts[order] = self._sums(self.sizes - self.cases, windows, 0)
-        return np.rint(counts)
+        return np.rint(self._sums_at(self.sizes - self.cases, points, self.radii[0], 0))
 
     def p_values(self, points: np.ndarray) -> np.ndarray:
         """A binomial tail at the window's effective count, which stays sound for a few rows."""
         from scipy.special import betainc
 
         least = np.ones(points.shape[1])
-        for windows, order in self._windows(points):
-            trials, per_mass = self._trials(windows)
-            found = np.clip(self._sums(self.cases, windows, 1) * per_mass, 0, trials)
-            tail = betainc(np.maximum(found, 1e-300), trials - found + 1, self.case_share)
-            least[order] = np.minimum(least[order], tail)
+        for radius in self.radii:
+            mass = self._sums_at(self.cases, points, radius, 1)
+            for windows, positions in self._chunks(points, mass > 0, radius, len(mass)):
+                trials, per_mass = self._trials(windows)
+                found = np.clip(mass[positions] * per_mass, 1e-300, trials + 1e-300)
+                tail = betainc(found, trials - found + 1, self.case_share)
+                least[positions] = np.minimum(least[positions], tail)
         # Sidak's correction for the choice of window: nested ones are positively correlated.
         return least if len(self.radii) == 1 else least * (2 - least)
 
@@ -105,15 +104,16 @@ class ExcessTest:
         """The share of relabellings whose greatest score anywhere reaches each point's own."""
         rng = np.random.default_rng(seed)
         chunks = [
-            (windows, first + order, *self._trials(windows))
-            for first in range(0, points.shape[1], _CHUNK)
-            for windows, order in self._windows(points[:, first : first + _CHUNK])
+            (windows, positions, *self._trials(windows))
+            for radius in self.radii
+            for peopled in [self._sums_at(self.sizes, points, radius, 0) > 0]
+            for windows, positions in self._chunks(points, peopled, radius, _CHUNK)
         ]
         observed, greatest = np.full(points.shape[1], -np.inf), np.full(permutations, -np.inf)
         for windows, positions, trials, per_mass in chunks:
             scores = self._scores(self._sums(self.cases, windows, 1), trials, per_mass)
             observed[positions] = np.maximum(observed[positions], scores)
-        batch, cells = _BATCH_VALUES // max(len(self.sizes), _CHUNK) + 1, len(self.sizes)
+        batch, cells = _BATCH_VALUES // max(len(self.sizes), 4 * _CHUNK) + 1, len(self.sizes)
         for first in range(0, permutations, batch):
             part = greatest[first : first + batch]
             rows = multiplied_rows(self.places, np.ones(cells), self._relabel(len(part), rng))
@@ -124,7 +124,7 @@ class ExcessTest:
                 )
                 np.maximum(part, self._scores(mass, trials, per_mass).max(1), out=part)
         below = np.searchsorted(np.sort(greatest), observed - 1e-6)
-        return 1 - below / (permutations + 1)
+        return (permutations + 1 - below) / (permutations + 1)
 
     def _relabel(self, draws: int, rng: np.random.Generator) -> np.ndarray:
         cases = int(self.cases.sum())
@@ -148,11 +148,24 @@ class ExcessTest:
         per_mass = np.divide(mass, spread, out=np.zeros_like(mass), where=informative)
         return mass * per_mass, per_mass
 
-    def _windows(self, points: np.ndarray) -> Iterator[tuple[Windows, np.ndarray]]:
-        points = np.ascontiguousarray(points)
-        tree, order = build_tree(points, 1 / self.radii[0], BLOCK_SIZE, self.workers)
-        for radius in self.radii:
-            yield make_windows(tree, radius, radius, None, self.workers), order
+    def _chunks(
+        self, points: np.ndarray, chosen: np.ndarray, radius: np.ndarray, most: int
+    ) -> Iterator[tuple[Windows, np.ndarray]]:
+        """Windows at the chosen points, `most` neighbours at a time, with their positions."""
+        positions = chosen.nonzero()[0]
+        if len(positions):
+            tree, order = build_tree(points.take(positions, 1), 1 / radius, 12, self.workers)
+            for root in partition(tree, most):
+                windows = make_windows(subtree(tree, root), radius, radius, None, self.workers)
+                yield windows, positions[order[tree.nodes[root, START] :][: windows.count]]
+
+    def _sums_at(
+        self, counts: np.ndarray, points: np.ndarray, radius: np.ndarray, kernel_power: int
+    ) -> np.ndarray:
+        sums = np.empty(points.shape[1])
+        for windows, positions in self._chunks(points, np.ones(len(sums), bool), radius, len(sums)):
+            sums[positions] = self._sums(counts, windows, kernel_power)
+        return sums
 
     def _sums(self, counts: np.ndarray, windows: Windows, kernel_power: int) -> np.ndarray:
         power, cone = KERNELS[self.kernel]

@@ -1,0 +1,314 @@
+"""Risk maps: the surface, its tests, its geometry and its picture."""
+
+import pickle
+import subprocess
+import sys
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib.path import Path as Outline
+from scipy import stats
+from scipy.interpolate import RegularGridInterpolator
+
+import lpdr_fast as lp
+from lpdr_fast.risk_geometry import Projection, grid_inside
+
+DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="../shared/data is not there")
+SQUARE = np.array([[0, 0], [10, 0], [10, 10], [0, 10]])
+
+
+def hot_spot(seed=0):
+    """An even population, with extra cases around (7, 3)."""
+    rng = np.random.default_rng(seed)
+    cases = np.vstack([rng.uniform(0, 10, (500, 2)), rng.normal((7, 3), 0.6, (120, 2))])
+    return cases, rng.uniform(0, 10, (1500, 2))
+
+
+def towns(rng, rows):
+    town = rng.choice(4, rows, p=[0.5, 0.2, 0.1, 0.2])
+    centres, spreads = np.array([[0, 0], [5, 1], [2, 6], [2, 2]]), np.array([0.4, 0.3, 0.2, 2.5])
+    return centres[town] + spreads[town, None] * rng.normal(size=(rows, 2))
+
+
+def at(risk, surface, x, y):
+    return surface[np.abs(risk.y - y).argmin(), np.abs(risk.x - x).argmin()]
+
+
+def distances(risk, x, y):
+    return np.hypot(risk.x - x, risk.y[:, None] - y)
+
+
+def grid_of(risk):
+    return np.column_stack([axis.ravel() for axis in np.meshgrid(risk.x, risk.y)])
+
+
+def real_data(name, case):
+    rows = pd.read_csv(DATA / f"{name}.csv")
+    is_case = rows.pop("type") == case
+    return rows[is_case], rows[~is_case], pd.read_csv(DATA / f"{name}_window.csv")
+
+
+@pytest.fixture(scope="module")
+def risk():
+    return lp.risk_map(*hot_spot(), window=SQUARE, resolution=48)
+
+
+def test_a_hot_spot_is_found_where_it_is(risk):
+    truth = np.log((500 / 100 + 120 / (2 * np.pi * 0.36)) / 6.2)
+    assert truth - 1 < at(risk, risk.log_risk, 7, 3) < truth + 0.5
+    assert at(risk, risk.significant(), 7, 3)
+    assert distances(risk, 7, 3)[risk.significant()].max() < 2.5
+    assert (risk.adjusted_p_value >= risk.p_value).all()
+
+
+@pytest.mark.parametrize(
+    ("n", "m", "rounded", "options"),
+    [
+        (300, 600, False, {}),
+        (25, 600, False, {}),
+        (200, 600, True, {}),
+        (40, 800, False, {"degree": 2, "bandwidth": 0.5}),
+    ],
+    ids=["tuned", "few cases", "ties", "tiny windows"],
+)
+@pytest.mark.filterwarnings("ignore::lpdr_fast.OverlapWarning")
+def test_levels_hold_when_there_is_no_excess(n, m, rounded, options):
+    runs, pointwise, least = 60, [], []
+    for seed in range(runs):
+        rows = towns(np.random.default_rng(seed), n + m).round(0 if rounded else 9)
+        risk = lp.risk_map(rows[:n], rows[n:], resolution=20, permutations=99, **options)
+        shown = ~np.isnan(risk.p_value)
+        assert np.isfinite(risk.log_risk[shown]).all()
+        pointwise.append(np.mean(risk.p_value[shown] <= 0.05))
+        least.append(risk.adjusted_p_value[shown].min())
+    assert 0.002 < np.mean(pointwise) < 0.05 + 3 * stats.sem(pointwise)
+    for level in 0.05, 0.3:
+        assert np.less_equal(least, level).sum() <= stats.binom.ppf(0.999, runs, level)
+    assert np.less_equal(least, 0.3).sum() >= stats.binom.ppf(0.001, runs, 0.15)
+
+
+def test_p_values_are_near_those_of_relabelling():
+    rng = np.random.default_rng(1)
+    rows = rng.uniform(0, 10, (1500, 2))
+    risk = lp.risk_map(rows[:500], rows[500:], degree=0, bandwidth=2.5, resolution=8)
+    kernel = np.maximum(1 - np.square(grid_of(risk)[:, None] - rows).sum(2) / 2.5**2, 0)
+    labels = rng.permuted(np.tile(np.arange(1500) < 500, (4000, 1)), axis=1)
+    exact = np.mean(labels @ kernel.T >= kernel[:, :500].sum(1), axis=0)
+    # The binomial tail counts half a case more, and merging rows into cells moves them a little.
+    gaps = stats.norm.isf(risk.p_value.ravel()) - stats.norm.isf(exact.clip(1e-3, 0.999))
+    assert -0.2 < gaps.mean() < 0
+    assert gaps.std() < 0.15
+
+
+def test_a_lone_case_is_as_surprising_as_cases_are_rare():
+    rng = np.random.default_rng(2)
+    cases = np.vstack([rng.uniform(0, 4, (99, 2)), [[8, 8]]])
+    controls = np.vstack([rng.uniform(0, 4, (899, 2)), [[8, 8]]])
+    risk = lp.risk_map(cases, controls, window=SQUARE, bandwidth=1, degree=0, resolution=20)
+    assert at(risk, risk.p_value, 8, 8) == pytest.approx(1 - 0.9**2, abs=0.005)
+
+
+def test_a_given_window_gives_the_log_of_the_fit():
+    options = {"degree": 1, "bandwidth": 2.0, "kernel": "triangular"}
+    risk = lp.risk_map(*hot_spot(), resolution=16, **options)
+    estimate = lp.fit(*hot_spot(), **options).estimate(grid_of(risk))
+    clear = estimate.value > estimate.standard_error
+    assert clear.mean() > 0.9
+    np.testing.assert_allclose(np.exp(risk.log_risk.ravel()[clear]), estimate.value[clear])
+    np.testing.assert_allclose(
+        risk.standard_error.ravel()[clear], (estimate.standard_error / estimate.value)[clear]
+    )
+
+
+@pytest.mark.parametrize("options", [{}, {"degree": 0, "bandwidth": 1}, {"degree": 2}])
+def test_a_region_without_cases_has_a_modest_log_risk(options):
+    cases, controls = hot_spot()
+    risk = lp.risk_map(cases[cases[:, 0] > 5], controls, window=SQUARE, resolution=24, **options)
+    assert (risk.log_risk > -8).all()
+    assert at(risk, risk.log_risk, 1, 5) < -1
+    assert at(risk, risk.p_value, 1, 5) > 0.99
+
+
+def test_without_a_polygon_empty_places_and_strays_are_left_out():
+    cases, controls = (rows[np.hypot(*(rows - (3, 6)).T) > 2.8] for rows in hot_spot())
+    risk = lp.risk_map(cases, np.vstack([controls, [1e12, -1e12]]), resolution=32)
+    assert 0 < risk.x[0] < risk.x[-1] < 10
+    assert np.isnan(at(risk, risk.log_risk, 3, 6))
+    assert at(risk, risk.significant(), 7, 3)
+    for surface in risk.p_value, risk.adjusted_p_value, risk.standard_error:
+        np.testing.assert_array_equal(np.isnan(surface), np.isnan(risk.log_risk))
+
+
+def test_the_polygon_test_agrees_with_matplotlib():
+    rng = np.random.default_rng(3)
+    ring = rng.uniform(0.2, 1, 40) * np.exp(1j * np.sort(rng.uniform(0, 2 * np.pi, 40)))
+    ring, x, y = np.array([ring.real, ring.imag]), np.linspace(-1, 1, 50), np.linspace(-0.5, 1, 31)
+    expected = Outline(ring.T).contains_points(np.dstack(np.meshgrid(x, y)).reshape(-1, 2))
+    np.testing.assert_array_equal(grid_inside((ring,), x, y).ravel(), expected)
+
+
+def test_holes_and_islands_in_every_form():
+    rings = [
+        SQUARE * (0.6, 1),
+        SQUARE * 0.2 + 2,
+        np.array([[7, 1], [10, 1], [10, 5], [7, 5], [7, 1]]),
+    ]
+    x, y = np.vstack(rings).T
+    table = {"ring": np.repeat(["main", "lake", "isle"], [4, 4, 5]), "y": y, "x": x}
+    cases, controls = (pd.DataFrame(rows, columns=["x", "y"]) for rows in hot_spot())
+    for window in rings, [ring.tolist() for ring in rings], table, pd.DataFrame(table):
+        risk = lp.risk_map(cases, controls, window=window, resolution=20, bandwidth=2, degree=0)
+        shown = ~np.isnan(risk.log_risk)
+        assert shown.sum() == 4 * (60 - 4 + 12)
+        assert [at(risk, shown, *place) for place in [(1, 8), (3, 3), (8, 3)]] == [1, 0, 1]
+
+
+def test_the_projection_keeps_distances():
+    rng = np.random.default_rng(4)
+    places = np.array([rng.uniform(175, 185, 200), rng.uniform(57, 63, 200)])
+    longitude, latitude = np.radians(places)
+    haversine = np.sin(np.diff(latitude) / 2) ** 2
+    haversine += np.cos(latitude[1:]) * np.cos(latitude[:-1]) * np.sin(np.diff(longitude) / 2) ** 2
+    plane = Projection.around(places).to_km(places)
+    np.testing.assert_allclose(
+        np.hypot(*np.diff(plane)), 2 * 6371 * np.arcsin(haversine**0.5), rtol=2e-3
+    )
+
+
+@pytest.mark.parametrize("west", [10, 179.9, -0.1])
+@pytest.mark.parametrize("bandwidth", [1.5, "auto"])
+def test_degrees_give_the_map_that_km_give(west, bandwidth):
+    def in_degrees(rows):
+        longitude = west + rows[:, 0] / 111.195 / np.cos(np.radians(60.045))
+        return np.column_stack([(longitude + 180) % 360 - 180, 60 + rows[:, 1] / 111.195])
+
+    options = {"resolution": 24, "bandwidth": bandwidth, "degree": 0}
+    flat = lp.risk_map(*hot_spot(), window=SQUARE, **options)
+    curved = lp.risk_map(
+        *map(in_degrees, hot_spot()), window=in_degrees(SQUARE), degrees=True, **options
+    )
+    assert np.ptp(curved.x) == pytest.approx(2 * np.ptp(curved.y), rel=0.01)
+    assert curved.test_radius == pytest.approx(flat.test_radius, rel=0.05)
+    assert np.abs(curved.log_risk - flat.log_risk).mean() < (0.1 if bandwidth == "auto" else 0.01)
+    assert np.mean(curved.significant() != flat.significant()) < 0.02
+
+
+def test_weights_count_people():
+    cases, controls = hot_spot()
+    counts = np.arange(len(controls)) % 3
+    weighted = lp.risk_map(cases, controls, denominator_weights=counts, resolution=12)
+    repeated = lp.risk_map(cases, controls.repeat(counts, axis=0), resolution=12)
+    np.testing.assert_array_equal(weighted.p_value, repeated.p_value)
+
+
+def test_a_map_is_frozen_seeded_and_picklable(risk):
+    copy = pickle.loads(pickle.dumps(lp.risk_map(*hot_spot(), window=SQUARE, resolution=48)))
+    np.testing.assert_array_equal(copy.adjusted_p_value, risk.adjusted_p_value)
+    other = lp.risk_map(*hot_spot(), window=SQUARE, resolution=48, rng=1)
+    assert (other.adjusted_p_value != risk.adjusted_p_value).any()
+    with pytest.raises(ValueError, match="read-only"):
+        risk.log_risk[0, 0] = 0
+
+
+def test_the_table_has_a_row_for_each_point_shown():
+    risk = lp.risk_map(*hot_spot(), window=SQUARE[:3], resolution=15)
+    frame = risk.to_frame()
+    assert len(frame) == np.isfinite(risk.log_risk).sum() < 15**2
+    row = frame.iloc[40]
+    for name in "log_risk", "standard_error", "p_value", "adjusted_p_value", "n_controls":
+        assert row[name] == at(risk, getattr(risk, name), row.x, row.y)
+    assert "adjusted_p_value" not in risk.table(simultaneous=False)
+
+
+def test_the_picture_has_both_contours_and_a_centred_scale(risk, tmp_path):
+    ax = risk.plot()
+    [image], contours = ax.images, [c for c in ax.collections if hasattr(c, "levels")]
+    assert image.norm.vmin == -image.norm.vmax
+    np.testing.assert_allclose(image.get_extent(), [0, 10, 0, 10], atol=1e-9)
+    assert [contour.get_paths()[0].contains_point((7, 3)) for contour in contours] == [True, True]
+    ax.figure.savefig(tmp_path / "map.svg")
+    plt.close(ax.figure)
+
+
+def test_empty_country_does_not_set_the_colours():
+    rng = np.random.default_rng(5)
+    cases = np.vstack([rng.uniform(0, 4, (100, 2)), [[8, 8]] * 2])
+    controls = np.vstack([rng.uniform(0, 4, (3000, 2)), [[8, 8]]])
+    risk = lp.risk_map(cases, controls, window=SQUARE, bandwidth=1.5, degree=0, resolution=32)
+    ax = risk.plot(simultaneous=False)
+    assert ax.images[0].norm.vmax < 1 < 4 < np.nanmax(risk.log_risk)
+    plt.close(ax.figure)
+
+
+def test_a_map_needs_no_extras():
+    script = (
+        "import sys; sys.modules.update(matplotlib=None, pandas=None)\n"
+        "import numpy as np, lpdr_fast as lp\n"
+        "assert 'scipy.stats' not in sys.modules\n"
+        "rows = np.random.default_rng(0).random((2, 200, 2))\n"
+        "lp.risk_map(*rows, window=[[0, 0], [1, 0], [0, 1]], resolution=8).table()"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"cases": np.zeros((9, 3))}, "cases has 3 columns"),
+        ({"cases": [[1, 2]]}, "cases has 1 rows"),
+        ({"controls": [[1, 2], [3, np.nan]]}, "controls column 1 has 1 missing"),
+        ({"cases": np.ones((9, 2)), "controls": np.ones((9, 2))}, "one location"),
+        ({"window": SQUARE[:2]}, "ring of 2 vertices"),
+        ({"window": SQUARE + 1000}, "check its units"),
+        ({"window": SQUARE * (1, 0)}, "must cover an area"),
+        ({"window": SQUARE * 10, "degrees": True}, "window has 2 values of latitude"),
+        ({"resolution": 1}, "resolution"),
+        ({"bandwidth": (1, 2)}, "round"),
+        ({"bandwidth": 1e-3}, "larger bandwidth"),
+        ({"bandwidth": 2, "trim": 1e9}, "masks the whole map"),
+        ({"numerator_weights": np.full(620, 0.5)}, "whole numbers"),
+        ({"start": np.exp, "degrees": True}, "projected coordinates"),
+    ],
+)
+def test_bad_input_is_named(change, message):
+    cases, controls = hot_spot()
+    with pytest.raises(ValueError, match=message):
+        lp.risk_map(**{"cases": cases, "controls": controls, "resolution": 8} | change)
+
+
+@needs_data
+@pytest.mark.parametrize("bounded", [True, False])
+def test_pbc_shows_the_known_excess(bounded):
+    cases, controls, window = real_data("pbc", "case")
+    risk = lp.risk_map(cases, controls, window=window if bounded else None)
+    assert 0.3 < at(risk, risk.log_risk, 426.6, 567.7) < 1.5
+    assert at(risk, risk.significant(0.01), 426.6, 567.7)
+    assert distances(risk, 426.6, 567.7)[risk.significant()].max() < 20
+    assert np.nanmax(np.abs(risk.log_risk)) < 5
+
+
+@needs_data
+def test_chorley_supports_no_claim_over_the_whole_map():
+    cases, controls, window = real_data("chorley", "larynx")
+    risk = lp.risk_map(cases, controls, window=window)
+    assert not risk.significant().any()
+    assert np.mean(risk.table()["p_value"] <= 0.05) < 0.05
+
+
+@needs_data
+@pytest.mark.parametrize(("degree", "widths"), [(0, 6**0.5), (1, 6**0.5), (2, 4.5)])
+def test_the_fit_has_the_shape_of_sparr_s_map(degree, widths):
+    cases, controls, window = real_data("pbc", "case")
+    peer = pd.read_csv(DATA / "pbc_sparr.csv")
+    dense = peer[peer.g > peer.g.quantile(0.85)]
+    # An Epanechnikov window of sqrt(6) standard deviations has the Gaussian's variance.
+    model = lp.fit(cases, controls, degree=degree, bandwidth=widths * peer.h[0])
+    x, y = (np.linspace(window[name].min(), window[name].max(), 128) for name in "xy")
+    surface = model.predict(np.dstack(np.meshgrid(x, y)).reshape(-1, 2)).reshape(128, 128)
+    ours = RegularGridInterpolator((y, x), surface)(dense[["y", "x"]])
+    assert np.corrcoef(ours, np.exp(dense.log_risk_exact))[0, 1] > 0.9
+    assert np.median(np.abs(ours - np.exp(dense.log_risk_exact))) < 0.1
