@@ -1,0 +1,193 @@
+"""The scikit-learn estimators."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from sklearn import config_context
+from sklearn.base import clone, is_classifier, is_regressor
+from sklearn.compose import make_column_transformer
+from sklearn.exceptions import NotFittedError
+from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
+from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.neighbors import KNeighborsRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import lpdr_fast as lp
+from lpdr_fast.sklearn import DensityRatioEstimator, ReweightedEstimator
+
+
+def stacked(n=600, m=1500):
+    rng = np.random.default_rng(0)
+    x, y = rng.normal((0.5, 0), 1, (n, 2)), rng.normal(0, 1, (m, 2))
+    return np.vstack([x, y]), np.repeat([1, 0], [n, m])
+
+
+def shifted(rows=2000):
+    """A parabola, whose best line has slope 0 on the source and 1.6 on the target."""
+    rng = np.random.default_rng(1)
+    source, target = rng.normal(0, 1, (rows, 1)), rng.normal(0.8, 0.5, (rows, 1))
+    return source, source[:, 0] ** 2 + rng.normal(0, 0.1, rows), target
+
+
+@pytest.mark.filterwarnings("ignore::lpdr_fast.OverlapWarning")
+@parametrize_with_checks([DensityRatioEstimator()])
+def test_estimator_checks(estimator, check):
+    check(estimator)
+
+
+def test_the_greater_label_is_the_numerator():
+    rows, labels = stacked()
+    expected = lp.fit(rows[labels == 1], rows[labels == 0]).predict(rows)
+    for y in labels, labels == 1, np.where(labels, "target", "source"):
+        np.testing.assert_array_equal(
+            DensityRatioEstimator().fit(rows, y).predict_ratio(rows), expected
+        )
+
+
+def test_probabilities_allow_for_unequal_sizes():
+    rows, labels = stacked()
+    chances = DensityRatioEstimator().fit(rows, labels).predict_proba(rows)
+    assert chances[:, 1].mean() == pytest.approx(labels.mean(), abs=0.02)
+
+
+def test_a_pipeline_transforms_both_samples():
+    rows, labels = stacked(5000, 8000)
+    pipeline = make_pipeline(StandardScaler(), DensityRatioEstimator())
+    ratio = pipeline.fit(100 + 50 * rows, labels).score_samples([[75, 100], [150, 100]])
+    np.testing.assert_allclose(ratio, np.exp(0.5 * np.array([-0.5, 1]) - 0.125), rtol=0.15)
+
+
+def test_a_search_prefers_a_sound_bandwidth():
+    rows, labels = stacked()
+    grid = {"bandwidth": [0.1, 1.5, 100.0]}
+    search = GridSearchCV(DensityRatioEstimator(degree=0), grid, error_score="raise")
+    with pytest.warns(lp.OverlapWarning):
+        search.fit(rows, labels)
+    noisy, sound, flat = search.cv_results_["mean_test_score"]
+    assert noisy < -0.01 < flat < 0.001 < sound
+
+
+def test_two_samples_given_as_x_and_y_are_refused():
+    rows, _ = stacked()
+    with pytest.raises(ValueError, match="Stack both samples"):
+        DensityRatioEstimator().fit(rows[:500], rows[500:1000])
+    with pytest.raises(ValueError, match="continuous"):
+        DensityRatioEstimator().fit(rows[:500, :1], rows[500:1000, 0])
+
+
+def test_score_refuses_unknown_labels():
+    rows, labels = stacked()
+    with pytest.raises(ValueError, match="labels other than"):
+        DensityRatioEstimator().fit(rows, labels).score(rows, labels + 1)
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_text_columns_are_categories(frame):
+    rng = np.random.default_rng(2)
+    labels = np.repeat([1, 0], 2000)
+    plan = np.where(rng.random(4000) < np.where(labels, 0.6, 0.3), "paid", "free")
+    rows = frame({"age": rng.normal(size=4000), "plan": plan})
+    ratio = DensityRatioEstimator().fit(rows, labels).predict_ratio(rows)
+    assert ratio[plan == "paid"].mean() == pytest.approx(2, rel=0.12)
+    assert cross_val_score(DensityRatioEstimator(), rows, labels, cv=2).min() > 0.02
+
+
+@pytest.mark.parametrize("routing", [False, True])
+def test_weights_reach_the_last_step_of_nested_pipelines(routing):
+    source, y, target = shifted()
+    inner = make_pipeline(StandardScaler(), make_pipeline(StandardScaler(), LinearRegression()))
+    with config_context(enable_metadata_routing=routing):
+        model = ReweightedEstimator(inner, target=target).fit(source, y)
+        assert np.isfinite(model.target_score(source, y))
+    assert np.diff(model.predict([[0], [1]]))[0] == pytest.approx(1.6, abs=0.25)
+    assert not hasattr(inner[0], "mean_")
+
+
+@pytest.mark.parametrize("rows", [1000, 700])
+def test_a_search_keeps_the_target_whole(rows):
+    source, y, target = shifted(1000)
+    search = GridSearchCV(
+        ReweightedEstimator(Ridge(), target=target[:rows]),
+        {"cap": [0.01, None]},
+        scoring={
+            "fit": ReweightedEstimator.target_score,
+            "rows": lambda model, *_: model.ratio_.summary().n_numerator,
+        },
+        refit="fit",
+        cv=3,
+        error_score="raise",
+    ).fit(source, y)
+    assert search.best_params_ == {"cap": None}
+    assert (search.cv_results_["mean_test_rows"] == rows).all()
+
+
+def test_target_score_foretells_the_score_on_the_target():
+    source, y, target = shifted(8000)
+    model = ReweightedEstimator(LinearRegression(), target=target).fit(source[::2], y[::2])
+    actual = model.score(target, target[:, 0] ** 2)
+    assert model.target_score(source[1::2], y[1::2]) == pytest.approx(actual, abs=0.1)
+    assert model.score(source, y) < 0
+
+
+def test_a_cap_evens_the_weights():
+    source, y, target = shifted()
+    free, capped = (
+        ReweightedEstimator(Ridge(), target=target, cap=cap).fit(source, y) for cap in (None, 1.5)
+    )
+    expected = np.minimum(free.ratio_.weights(), 1.5)
+    np.testing.assert_allclose(capped.weights_, expected / expected.mean())
+
+
+def test_given_weights_act_as_repeated_rows():
+    source, y, target = shifted(500)
+    counts = np.where(source[:, 0] > 0.5, 3, 1)
+    model = ReweightedEstimator(
+        LinearRegression(), target=target, ratio_options={"degree": 1, "bandwidth": 1.0}
+    )
+    weighted = clone(model).fit(source, y, sample_weight=counts)
+    repeated = model.fit(source.repeat(counts, axis=0), y.repeat(counts))
+    np.testing.assert_allclose(weighted.estimator_.coef_, repeated.estimator_.coef_, rtol=1e-6)
+
+
+def test_a_classifier_on_frames_with_text():
+    rng = np.random.default_rng(3)
+    source, target = (
+        pd.DataFrame({"age": rng.normal(size=1500), "plan": rng.choice(["a", "b"], 1500, p=p)})
+        for p in ([0.8, 0.2], [0.4, 0.6])
+    )
+    encode = make_column_transformer((OneHotEncoder(), ["plan"]), remainder="passthrough")
+    inner = make_pipeline(encode, LogisticRegression())
+    model = ReweightedEstimator(inner, target=target[["plan", "age"]]).fit(source, source.age > 0)
+    assert np.average(source.plan == "b", weights=model.weights_) == pytest.approx(0.6, abs=0.05)
+    assert is_classifier(model)
+    assert model.classes_.tolist() == [False, True]
+    copy = pickle.loads(pickle.dumps(model))
+    np.testing.assert_array_equal(copy.predict_proba(target), model.predict_proba(target))
+
+
+def test_it_offers_only_what_the_model_does():
+    model = ReweightedEstimator(Ridge(), target=shifted()[2])
+    assert is_regressor(model)
+    assert not hasattr(model, "predict_proba")
+    with pytest.raises(NotFittedError):
+        model.predict([[0.0]])
+
+
+def test_a_model_that_takes_no_weights_is_refused():
+    source, y, target = shifted()
+    inner = make_pipeline(StandardScaler(), KNeighborsRegressor())
+    with pytest.raises(TypeError, match=r"KNeighborsRegressor\.fit takes no sample_weight"):
+        ReweightedEstimator(inner, target=target).fit(source, y)
+
+
+def test_a_scaler_that_misses_the_target_does_not_pass_in_silence():
+    source, y, target = shifted()
+    source, target = (pd.DataFrame({"x": 50 + 10 * rows[:, 0]}) for rows in (source, target))
+    outer = make_pipeline(StandardScaler(), ReweightedEstimator(Ridge(), target=target))
+    with pytest.raises(ValueError, match="move those steps"):
+        outer.fit(source, y)
