@@ -12,6 +12,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numba
+import numpy as np
 from numba.core import cgutils, types
 
 from .compiling import compile_cached, routine
@@ -79,6 +80,13 @@ def _share(kernel: Any, job: Any, first: int, last: int, workers: int) -> int:
     return done
 
 
+def _writable(job: Any) -> Any:
+    """Unpickled models may hold read-only arrays, which to Numba are another type."""
+    if isinstance(job, tuple):
+        return type(job)(*map(_writable, job))
+    return np.require(job, requirements=["C", "W"]) if isinstance(job, np.ndarray) else job
+
+
 class Kernel:
     """A kernel, compiled on first use. The parallel loop calls the serial code by pointer."""
 
@@ -89,8 +97,15 @@ class Kernel:
 
     def __call__(self, job: Any, tasks: int = 1, workers: int = 1) -> None:
         if self.serial is None:
+            job = _writable(job)
             signature = types.void(numba.typeof(job), types.int64, types.int64)
             self.serial = compile_cached(self.function, "serial", signature)
+        try:
+            self._run_all(job, tasks, workers)
+        except TypeError:
+            self._run_all(_writable(job), tasks, workers)
+
+    def _run_all(self, job: Any, tasks: int, workers: int) -> None:
         if tasks == 1:
             self.serial(job, 0, 1)
             return

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .engine.held_out import held_out_ratios
+from .engine.held_out import degrees_of_freedom, held_out_ratios
 from .engine.ratio import Ratio
 from .engine.samples import Shard, total_of_both
 from .fitted import Fitted
@@ -85,7 +85,9 @@ def divergence_of(fitted: Fitted, kind: str) -> Divergence:
         value += mean if sample.is_numerator else -mean
         variance += max(second - 2 * mean * first + mean**2, 0) / sample.size
         freedom += leverage * sample.size
-    # At f = g the variance above vanishes, and the estimate is a centred chi-square.
+    # At f = g the variance above vanishes, and the estimate is a centred chi-square. Tuning drops
+    # directions that are too faint to find, so those of the rougher fit are counted too.
+    freedom = max(freedom, degrees_of_freedom(fitted.rougher.local))
     step = curvature / 2 * sum(1 / sample.size for sample in samples)
     variance += 2 * max(freedom, 1) * step**2
     return Divergence(kind, float(min(max(value, 0), greatest)), math.sqrt(variance))

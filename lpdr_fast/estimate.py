@@ -26,7 +26,7 @@ def _evaluate(fitted: Fitted, columns: np.ndarray, jets: Jets, robust: bool = Fa
         if assumed.any():
             block = np.ix_(assumed, assumed)
             values.covariance[block] += _evaluate(fitted, columns, jets, True).covariance[block]
-    return values if fitted.bandwidth_is_tuned and robust else blank_unknown(fitted, values, jets)
+    return blank_unknown(fitted, values, jets)
 
 
 def _frozen(array: np.ndarray) -> np.ndarray:

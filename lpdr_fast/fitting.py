@@ -175,7 +175,7 @@ def _fit_given(
     ]
     view = given_view(samples, bandwidth, categories)
     check_terms(len(view.axes), options.degree or 0)
-    if view.strata is not None and options.method == "blended":
+    if view.strata is not None and view.strata.any() and options.method == "blended":
         raise ValueError('with categorical columns, method="blended" needs bandwidth="auto"')
     if start not in ("auto", None):
         found = survey(samples[0].pilot, samples[1].pilot)

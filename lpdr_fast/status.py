@@ -19,6 +19,10 @@ def blank_unknown(fitted: Fitted, values: RatioValues, jets: Jets) -> RatioValue
         orders = jets.powers[jets.wanted].sum(1, keepdims=True)
         unidentified = (values.details[SINGULAR] > 0) & (values.covariance.diagonal().T == 0)
         unknown = unknown | ((orders > 0) & ((orders > values.details[DEGREE]) | unidentified))
+    if jets.order:
+        x, y = fitted.ratio.local.numerator, fitted.ratio.local.denominator
+        constant = np.minimum(x.low, y.low) == np.maximum(x.high, y.high)
+        unknown = unknown | jets.powers[jets.wanted][:, constant].any(1, keepdims=True)
     if unknown.any():
         values.value[unknown] = np.nan
         values.covariance[unknown | unknown[:, None]] = np.nan
@@ -58,6 +62,7 @@ def point_status(
         extrapolated |= _is_beyond(local.denominator, columns)
     else:
         reduced |= details[SINGULAR] > 0
+    reduced |= np.isnan(values.value[0])
     clipped = (values.value[0] < 0) & (order == 0)
     causes = [details[MASS] <= 0, details[TRIMMED] > 0, extrapolated, clipped, reduced]
     return _WORDS[np.select(causes, [5, 3, 4, 2, 1])]

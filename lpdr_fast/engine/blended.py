@@ -32,7 +32,8 @@ class BlendedFit:
         places = np.ascontiguousarray(exact.view.coordinates(self.anchors))
         radii = window_radii(places, count, exact.bandwidth, exact.widening, exact.workers)
         table = np.vstack([places, self.cell_radii**2, np.maximum(0.5 * radii[0], self.cell_radii)])
-        # Copies of the last anchor fill its cluster; a support below zero gives them no weight.
+        table[-2, self.at_anchors(False).details[solve.MASS] <= 0] = -np.inf
+        # Copies of the last anchor fill its cluster. Like empty windows, they get no weight.
         table = np.pad(table, [(0, 0), (0, -count % blend.CLUSTER)], mode="edge")
         table[-2, count:] = -np.inf
         clusters = table.reshape(len(table), -1, blend.CLUSTER)
@@ -58,7 +59,7 @@ class BlendedFit:
 
     def _is_covered(self, out: np.ndarray) -> np.ndarray:
         """Without widening, a point a whole bandwidth from every anchor has no data."""
-        return out[-1] < (1 if self.exact.widening is None else np.inf)
+        return ~np.isnan(out[0]) & (out[-1] < (1 if self.exact.widening is None else np.inf))
 
     def _blend(
         self, columns: np.ndarray, wanted: int, errors: bool, advance: Advance | None

@@ -4,10 +4,15 @@ import numpy as np
 
 from ..kernels.solve import LEVERAGE, MASS
 from .jets import jets_for
+from .local import KERNELS, TAPER, LocalFit
 from .ratio import Ratio
+from .solving import solve_windows
 from .start import LogisticStart
+from .sums import Moments, WeightedTree
+from .trees import build_tree
+from .widening import make_windows
 
-_FLOOR = 0.05  # on r / r0, so that one row in a noisy window cannot decide a logarithm
+_FLOOR = 0.05  # on r / r0, so that one numerator row in a noisy window cannot decide a logarithm
 
 
 def held_out_ratios(
@@ -30,7 +35,8 @@ def held_out_ratios(
         without = (value - leverage) / (1 - share)
     else:
         without = value * (1 - share) / np.maximum(1 - leverage, 0.1)
-    without = np.maximum(without, _FLOOR) * start
+    floor = _FLOOR if is_numerator else 0
+    without = np.maximum(without, floor) * start
     if isinstance(ratio.start, LogisticStart):
         [features] = ratio.start.features(columns, jets_for((0,) * len(columns)))
         covariance = ratio.start.covariance_beyond(fit.view.axes, fit.degree, shrunk=True)
@@ -38,4 +44,20 @@ def held_out_ratios(
         pull = np.clip(spread * other_class * share * sample.size, 0, 1)
         without *= np.exp(-pull if is_numerator else pull)
         leverage += pull
-    return np.maximum(value, _FLOOR) * start, without, np.minimum(leverage, 1) * other_class
+    return np.maximum(value, floor) * start, without, np.minimum(leverage, 1) * other_class
+
+
+def degrees_of_freedom(fit: LocalFit) -> float:
+    """Of a tuned fit, from the cells that it widens its windows by; 0 for any other."""
+    if fit.widening is None or not len(fit.bandwidth):
+        return 0.0
+    cells = fit.widening.cells[:, fit.widening.cells[-1] > 0]
+    tree, order = build_tree(cells[: len(fit.bandwidth)], fit.view.metric, 16, 1)
+    windows = make_windows(tree, fit.bandwidth, fit.unit, fit.widening, fit.workers)
+    rows, request = cells[-1, order], Moments(2 * fit.degree, *KERNELS[fit.kernel])
+    sums = WeightedTree(tree, rows, summarise=False).moments(windows, request, fit.workers)
+    ones = np.ones_like(windows.radii)
+    solved = solve_windows(
+        windows, fit.terms, sums[: len(fit.terms)], sums, ones, taper=TAPER, workers=fit.workers
+    )
+    return float(np.minimum(rows * solved.out[LEVERAGE, : len(rows)], 1).sum())

@@ -173,7 +173,7 @@ class LocalFit:
             if not sample.is_numerator:
                 squares = squares._replace(polynomial=polynomial, scan_only=scan_only)
             requests = [Request(squares, 2, 2)]
-            if sample.pilot.weights is not None:
+            if not sample.weight == sample.square_weight == sample.rows:
                 requests.append(Request(Moments(2 * self.degree, power, cone), 2, 1))
             sums = self._sums(sample, windows, requests)
             meat, share = meat + sample.copies * sums[0], share + 1 / sample.size

@@ -29,6 +29,8 @@ class View:
         places = self.scaling.clip(columns, self.axes)
         if self.strata is not None:
             places[0] += np.einsum("a,ar->r", self.strata, columns)
+            outside = (columns < self.scaling.low[:, None]) | (columns > self.scaling.high[:, None])
+            places[0, outside.any(0)] = self.scaling.low[self.axes[0]]
         return places
 
 

@@ -78,6 +78,8 @@ class Sample:
         return len(self.pilot) == self.rows
 
     def of_pilot(self) -> "Sample":
+        if self.is_whole and type(self) is Sample:
+            return self
         return replace(sample_of(self.pilot, self.is_numerator), copies=self.copies)
 
 

@@ -104,23 +104,34 @@ class CallableStart:
     name: Any
     function: Callable[[np.ndarray], np.ndarray]
     scaling: Scaling
-    floor: float  # a ratio of zero could never be corrected by multiplying
+    mean: float  # roughly, over the denominator
+
+    def _ratio(self, columns: np.ndarray) -> np.ndarray:
+        # A ratio of zero could never be corrected by multiplying.
+        values = self.function(columns) / self.mean
+        return np.where(values < 1e-12, 0.1, np.maximum(values, 1e-4)) * self.mean
 
     def log_ratio(self, columns: np.ndarray, workers: int) -> np.ndarray:
-        return np.log(np.maximum(self.function(columns), self.floor))
+        return np.log(self._ratio(columns))
 
     def series(self, columns: np.ndarray, jets: Jets, workers: int) -> np.ndarray:
         """Central differences, each with the step that balances truncation against rounding."""
         series = np.zeros((len(jets), columns.shape[1]))
         for term, powers in zip(series, jets.powers, strict=True):
             step = self.scaling.spread * 1e-12 ** (1 / (powers.sum() + 2))
+            # The function may be undefined outside the data, so the steps stay within it.
+            room = (step * powers / 2)[:, None]
+            inside = np.clip(
+                columns, self.scaling.low[:, None] + room, self.scaling.high[:, None] - room
+            )
+            inside = np.where((room > 0) & (np.abs(inside - columns) <= room), inside, columns)
             for taken in itertools.product(*(range(power + 1) for power in powers)):
                 share = math.prod(
                     (-1) ** t / (math.factorial(t) * math.factorial(p - t) * s**p)
                     for t, p, s in zip(taken, powers, step, strict=True)
                 )
-                moved = columns + (step * (powers / 2 - taken))[:, None]
-                term += share * np.maximum(self.function(moved), self.floor)
+                moved = inside + (step * (powers / 2 - taken))[:, None]
+                term += share * self._ratio(moved)
         return series
 
 

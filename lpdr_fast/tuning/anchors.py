@@ -24,7 +24,7 @@ def place_anchors(fit: LocalFit, spacing: float, fewest_rows: int) -> BlendedFit
     radii = window_radii(centres, len(sizes), fit.bandwidth, fit.widening, fit.workers)[0]
     cells = topmost(tree, (sizes <= spacing * radii) | is_leaf(tree))
     # The start is needed at each anchor, so the other axes are put at the middle of the data.
-    middle = np.zeros(len(pilots[0].columns))
+    middle = fit.denominator.low
     if view.tilt is not None:
         middle = view.tilt.start.scaling.centre
     anchors = np.tile(middle[:, None], len(cells))

@@ -14,7 +14,7 @@ from ..engine.widening import Widening
 from .cells import WIDEST_UNIT, Cells
 from .lattice import bin_samples, one_lattice
 from .screening import rank_axes
-from .search import LATTICE_CELLS, Candidate, Search, bounded_mass
+from .search import Candidate, Search, bounded_mass, lattice_cells
 from .starts import StartChoice, UserStart, candidate_starts, required_gain, tilt_of
 from .survey import Survey
 
@@ -55,6 +55,9 @@ class Tuner(NamedTuple):
         for choice in choices:
             trials += self._try_start(choice)
             advance(3 / len(choices))
+        fullest = min(trials, key=lambda trial: (-len(trial.axes), trial.score))
+        if fullest.search and (deeper := fullest.search.dig(fullest.best)) is not fullest.best:
+            trials.append(fullest._replace(best=deeper))
         trials.sort(key=lambda trial: trial.score)
         # Unequal axes can gain a good deal, so a close rival on other axes gets its chance too.
         close, refined = trials[0].score + 2 + 0.2 * trials[0].best.freedom, set()
@@ -86,20 +89,22 @@ class Tuner(NamedTuple):
         trials = [Trial(start, ranking[:0], None, alone)]
         counts = [k for k in range(1, worthwhile + 1) if is_feasible(k, self.degree or 0)]
         if self.round_windows and worthwhile:
-            trials, counts = [], [worthwhile]
-        sizes = [(np.sort(ranking[:k]), LATTICE_CELLS[k]) for k in counts]
+            counts = [worthwhile]
+        sizes = [(np.sort(ranking[:k]), lattice_cells(k, self.samples)) for k in counts]
         for (axes, _), search in zip(sizes, self._searches(start, sizes), strict=True):
             trials.append(Trial(start, axes, search, search.descend()))
         return trials
 
     def _refine(self, trial: Trial, search: Search) -> Trial:
-        best, cells = trial.best, LATTICE_CELLS[len(trial.axes)]
+        best, cells = trial.best, lattice_cells(len(trial.axes), self.samples)
         rows = sum(sample.size for sample in self.samples)
         is_refined = False
         while True:
-            # A fit that nearly resolves single cells needs a finer lattice to be judged on.
-            is_coarse = best.freedom > 0.2 * search.cells.count and search.cells.blur > 1e-9
-            if is_coarse and 4 * search.cells.count < rows and (cells := 3 * cells) < _MOST_CELLS:
+            if (
+                search.is_coarse(best)
+                and 4 * search.cells.count < rows
+                and (cells := 3 * cells) < _MOST_CELLS
+            ):
                 [search] = self._searches(trial.start, [(trial.axes, cells)])
                 best = search.trial(best.bandwidth, best.mass, best.degree + 1.5)
             elif is_refined:

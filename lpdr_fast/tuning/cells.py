@@ -37,8 +37,11 @@ class HeldOutLoss:
         # The weight that a denominator row has, or would have, in each cell.
         self.row_weight = (y[TILTED] + x[ROWS] - x[TILTED]) / (x[ROWS] + y[ROWS])
 
-    def of_mixes(self, ladders: np.ndarray, mixes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Loss and degrees of freedom, (windows, mixes), from ladders of (windows, rows, cells)."""
+    def of_degrees(
+        self, ladders: np.ndarray, degrees: tuple[float, ...]
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Loss and degrees of freedom, of shape (windows, degrees), and the fit at each cell."""
+        mixes = _mixes(degrees)
         value, leverage = (mixes @ ladders.reshape(len(ladders), 2, mixes.shape[1], -1)).swapaxes(
             0, 1
         )
@@ -47,7 +50,16 @@ class HeldOutLoss:
         y_ratio = np.maximum(value / np.maximum(1 - y_pull, 0.1), 1e-9)
         loss = np.log1p(self.chance[0] * (x_ratio - 1)) @ self.rows[0]
         loss += np.log1p(self.chance[1] * (y_ratio - 1)) @ self.rows[1]
-        return loss, x_pull @ self.tilted[0] + y_pull @ self.tilted[1]
+        return loss, x_pull @ self.tilted[0] + y_pull @ self.tilted[1], value
+
+    def misfit(self, value: np.ndarray, freedom: float) -> float:
+        """By how many standard deviations the cells stray from a fit more than noise explains."""
+        value = np.maximum(value, _FLOOR)
+        x, y = self.tilted
+        squares = (x - value * y) ** 2 / (
+            x * self.left_out[0] + value**2 * y * self.left_out[1] + _TINY
+        )
+        return float((squares.sum() - len(x) + freedom) / math.sqrt(2 * len(x)))
 
 
 class Cells:
@@ -84,20 +96,27 @@ class Cells:
             )
         return self._stacks[copies]
 
-    def score(
-        self, bandwidth: np.ndarray, scales: np.ndarray, mass: float, degrees: tuple[float, ...]
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Held-out loss and degrees of freedom for each of `degrees`, at each multiple of a window.
-
-        The `scales` are at least 1. Small lattices take many at once, to save on calls.
-        """
+    def _ladders(
+        self, bandwidth: np.ndarray, scales: np.ndarray, mass: float, degree: int
+    ) -> np.ndarray:
         stack, widening = self._stacked(len(scales)), Widening(self.denominator, mass)
         widened = window_radii(self.tree.columns, self.count, bandwidth, widening, self.workers)
         radii = np.maximum(scales[:, None], widened[:, : self.count]).ravel()[stack.order]
         windows = Windows(
             stack.tree, padded(radii[None], 1), bandwidth, np.minimum(bandwidth, WIDEST_UNIT)
         )
-        return score_windows(self.rows, stack, windows, degrees, self.kernel, TAPER, self.workers)
+        return solve_ladders(self.rows, stack, windows, degree, self.kernel, TAPER, self.workers)
+
+    def score(
+        self, bandwidth: np.ndarray, scales: np.ndarray, mass: float, degrees: tuple[float, ...]
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """As `HeldOutLoss.of_degrees`, for multiples of a window.
+
+        The `scales` are at least 1. Small lattices take many at once, to save on calls.
+        """
+        return self.loss.of_degrees(
+            self._ladders(bandwidth, scales, mass, math.ceil(degrees[-1])), degrees
+        )
 
 
 class Stack(NamedTuple):
@@ -107,13 +126,12 @@ class Stack(NamedTuple):
     order: np.ndarray
     positions: np.ndarray  # (copies, cells): where each stands in the tree
     row_weight: np.ndarray
-    loss: HeldOutLoss
 
 
 def stack_of(tree: Tree, order: np.ndarray, loss: HeldOutLoss) -> Stack:
     order, cells = order.astype(np.intp), len(loss.row_weight)
     row_weight = padded(loss.row_weight[order % cells][None])
-    return Stack(tree, order, order.argsort().reshape(-1, cells), row_weight, loss)
+    return Stack(tree, order, order.argsort().reshape(-1, cells), row_weight)
 
 
 @cache
@@ -123,16 +141,16 @@ def _mixes(degrees: tuple[float, ...]) -> np.ndarray:
     return np.maximum(1 - np.abs(np.array(degrees, dtype=float)[:, None] - whole), 0)
 
 
-def score_windows(
+def solve_ladders(
     rows: list[WeightedTree],
     stack: Stack,
     windows: Windows,
-    degrees: tuple[float, ...],
+    degree: int,
     kernel: str,
     taper: float,
     workers: int,
-) -> tuple[np.ndarray, np.ndarray]:
-    degree = math.ceil(degrees[-1])
+) -> np.ndarray:
+    """Values, then leverages, at each degree: (copies, 2 x degrees, cells)."""
     solved = solve_windows(
         windows,
         basis(len(windows.unit), degree),
@@ -143,5 +161,4 @@ def score_windows(
         workers=workers,
         by_degree=True,
     )
-    ladders = solved.ladder.take(stack.positions, axis=1).swapaxes(0, 1)
-    return stack.loss.of_mixes(ladders, _mixes(degrees))
+    return solved.ladder.take(stack.positions, axis=1).swapaxes(0, 1)

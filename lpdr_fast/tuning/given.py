@@ -14,7 +14,7 @@ from ..engine.trees import build_tree
 from ..engine.widening import make_windows
 from ..kernels.binning import TILTED
 from .automatic import richer_degree
-from .cells import HeldOutLoss, score_windows, stack_of
+from .cells import HeldOutLoss, solve_ladders, stack_of
 from .lattice import as_probabilities
 
 _SCORED_ROWS = 10_000  # of each sample
@@ -41,16 +41,17 @@ def given_view(
                 combinations * np.arange(len(levels)),
                 combinations * len(levels),
             )
-    if combinations == 1:
+    if not used.any() or (combinations == 1 and (low < high).all()):
         return View(used.nonzero()[0], 1 / bandwidth[used])
     if combinations > _MOST_STRATA:
         raise ValueError(
             f"the categories have {combinations:,} combinations; with a given bandwidth the limit "
             f"is {_MOST_STRATA:,}"
         )
-    numeric = np.setdiff1d(used.nonzero()[0], np.concatenate(categories))
+    numeric = np.setdiff1d(used.nonzero()[0], np.concatenate([[], *categories]))
     axes = numeric if len(numeric) else used.nonzero()[0][:1]
-    limits = Scaling(low - 2 * bandwidth, high + 2 * bandwidth, low, bandwidth)
+    # Past these limits, on a constant column too, a window is empty.
+    limits = Scaling(low - 1.001 * bandwidth, high + 1.001 * bandwidth, low, bandwidth)
     return View(
         axes, 1 / bandwidth[axes], limits, None, strata * (limits.high - limits.low)[axes[0]]
     )
@@ -105,7 +106,8 @@ def _choose_degree(fit: LocalFit) -> int:
     top = max(
         g for g in range(_TOP_DEGREE + 1) if count_terms(len(view.axes), g) <= _MOST_TUNED_TERMS
     )
-    stack, degrees = stack_of(tree, order, HeldOutLoss(x, y)), tuple(range(top + 1))
-    return int(
-        score_windows(rows, stack, windows, degrees, fit.kernel, 0.0, fit.workers)[0].argmin()
+    loss = HeldOutLoss(x, y)
+    ladders = solve_ladders(
+        rows, stack_of(tree, order, loss), windows, top, fit.kernel, 0.0, fit.workers
     )
+    return int(loss.of_degrees(ladders, tuple(range(top + 1)))[0].argmin())

@@ -14,6 +14,7 @@ from .survey import Survey
 MOST_AXES = 5  # that a tuned local fit works on
 _MOST_PAIRED = 64  # with more columns, the pairs would cost more than the fit
 _COARSE = 4
+_ALWAYS_TRIED = 3
 
 
 def _z_score(chi_square: np.ndarray, freedom: np.ndarray) -> np.ndarray:
@@ -36,6 +37,11 @@ def rank_axes(
     axes, count, size = survey.axes, len(survey.axes), _COARSE**2
     if count < 2:
         return axes, count
+    if count <= _ALWAYS_TRIED and not all(sample.is_whole for sample in samples):
+        samples = (
+            samples[0].of_pilot(),
+            samples[1].of_pilot(),
+        )  # the order alone is not worth a pass
     pairs = list(itertools.combinations(range(count), 2)) if count <= _MOST_PAIRED else []
     cuts = [survey.edges(axis, bins) for bins in (_COARSE, size) for axis in axes]
     spans = np.array([(i, i) for i in range(2 * count)] + pairs)
@@ -60,4 +66,4 @@ def rank_axes(
         chosen.append(int(scores.argmax()))
         evidence.append(scores.max())
     worthwhile = 1 + int(np.cumprod(np.array(evidence[1:]) > chance + 0.3).sum())
-    return axes[chosen], count if count <= 3 else worthwhile
+    return axes[chosen], count if count <= _ALWAYS_TRIED else worthwhile

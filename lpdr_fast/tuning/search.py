@@ -19,7 +19,7 @@ _WIDEST = 4.5  # spreads, for one axis: nearly everything is in the window
 _NARROWEST = 0.004
 
 # By number of axes. The descent stays two degrees lower in up to three axes, to save time.
-LATTICE_CELLS = {1: 48, 2: 400, 3: 700, 4: 1000, 5: 1100}
+_LATTICE_CELLS = {1: 256, 2: 400, 3: 700, 4: 1000, 5: 1100}
 _TOP_DEGREE = {1: (6, 7), 2: (4, 6), 3: (3, 5), 4: (2, 3), 5: (2, 2)}
 
 
@@ -29,6 +29,12 @@ class Candidate(NamedTuple):
     mass: float
     degree: float  # in steps of a half
     freedom: float
+    fitted: np.ndarray | None = None  # at each cell
+
+
+def lattice_cells(axes: int, samples: tuple[Sample, Sample]) -> int:
+    rows = sum(sample.size for sample in samples)
+    return int(min(_LATTICE_CELLS[axes], max(1.3 * rows ** (axes / (axes + 1)), 32)))
 
 
 def bounded_mass(mass: float, samples: tuple[Sample, Sample]) -> float:
@@ -59,13 +65,20 @@ class Search:
         """The best degree, up to about `top`, for each multiple of a window."""
         top = min(int(top), _TOP_DEGREE[self.axes][1])
         degrees = _halves(top) if self.degree is None else (float(self.degree),)
-        loss, freedom = self.cells.score(bandwidth, scales, mass, degrees)
+        loss, freedom, fitted = self.cells.score(bandwidth, scales, mass, degrees)
         scores = loss + _SURCHARGE * freedom
         if self.cells.blur > 1e-9:
             # A fit that follows single cells would, on the rows, be far rougher than it scores.
             scores[freedom > 0.5 * self.cells.count] += 1e100
         found = [
-            Candidate(scores[i, best], bandwidth * scales[i], mass, degrees[best], freedom[i, best])
+            Candidate(
+                scores[i, best],
+                bandwidth * scales[i],
+                mass,
+                degrees[best],
+                freedom[i, best],
+                fitted[i, best],
+            )
             for i, best in enumerate(scores.argmin(1))
         ]
         self._tried |= {_key(candidate.bandwidth, mass): candidate for candidate in found}
@@ -79,7 +92,7 @@ class Search:
 
     def _ladder(self) -> Iterator[Candidate]:
         axes, mass, top = self.axes, usual_mass(self.samples), _TOP_DEGREE[self.axes][0]
-        scales = _STEP ** np.arange(9 if axes == 1 else 1)[::-1]
+        scales = _STEP ** np.arange(min(max(450 // self.cells.count, 1), 9))[::-1]
         width, degree = _WIDEST * axes**0.25 / scales[0], float(top)
         while width * scales[0] > _NARROWEST:
             # Once the window is too narrow for a degree, every narrower one is too.
@@ -99,6 +112,24 @@ class Search:
             if is_all_widened or last.score > best.score + 6 + 0.2 * best.freedom:
                 break
             previous = last
+        return best
+
+    def misfits(self, best: Candidate) -> bool:
+        return best.fitted is not None and self.cells.loss.misfit(best.fitted, best.freedom) > 3.5
+
+    def is_coarse(self, best: Candidate) -> bool:
+        """Whether a fit so nearly resolves single cells that it needs a finer lattice."""
+        cell_width = (12 * self.cells.blur / self.axes) ** 0.5
+        is_narrow = np.exp(np.log(best.bandwidth).mean()) < 2.2 * cell_width
+        return self.cells.blur > 1e-9 and (is_narrow or best.freedom > 0.2 * self.cells.count)
+
+    def dig(self, best: Candidate) -> Candidate:
+        """Look for detail that is too fine for the usual widening, past any rise in the score."""
+        last, top = best, _TOP_DEGREE[self.axes][0]
+        while self.misfits(last) and last.score < 1e99 and last.bandwidth.max() > _NARROWEST:
+            mass = bounded_mass(last.mass / _STEP**self.axes, self.samples)
+            last = self.trial(np.minimum(last.bandwidth, 1.5) / _STEP, mass, top)
+            best = last if last.score < best.score else best
         return best
 
     def refine(self, best: Candidate) -> Candidate:

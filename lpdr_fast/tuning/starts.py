@@ -49,8 +49,8 @@ def candidate_starts(
 ) -> list[StartChoice]:
     if isinstance(request, UserStart):
         mean = request.function(samples[1].pilot.thinned(4096).columns).mean()
-        floor = 10 ** np.floor(np.log10(mean or 1.0) - 3.5)
-        start = CallableStart(*request, survey.scaling, floor)
+        # Rounded, so that it does not depend on the order of the rows.
+        start = CallableStart(*request, survey.scaling, 10 ** np.round(np.log10(mean or 1.0)))
         return [StartChoice(tilt_of(start, samples, workers), 0.0, None)]
     fits = [fit_start(samples, survey, "linear", workers)]
     if request in ("auto", "quadratic"):
