@@ -125,7 +125,7 @@ def _back_substitute(
 ) -> None:
     terms, degree = len(job.numerator), len(job.sizes) - 1
     for j in range(terms - 1, -1, -1):
-        if degree and j < job.sizes[degree - 1]:
+        while degree and j < job.sizes[degree - 1]:
             degree -= 1
         rest = load(work.lower, row, j * LANES)
         if not raw:

@@ -87,7 +87,10 @@ class Tuner(NamedTuple):
         # Alone, a start pays one unit for its constant, as the local fits do for theirs.
         alone = Candidate(1.0, np.empty(0), 0.0, self.degree or 0, 1.0)
         trials = [Trial(start, ranking[:0], None, alone)]
-        counts = [k for k in range(1, worthwhile + 1) if is_feasible(k, self.degree or 0)]
+        counts = list(range(1, worthwhile + 1))
+        if worthwhile < len(ranking) == len(self.survey.axes):
+            counts.append(len(ranking))  # pairs can miss what only all the axes show
+        counts = [k for k in counts if is_feasible(k, self.degree or 0)]
         if self.round_windows and worthwhile:
             counts = [worthwhile]
         sizes = [(np.sort(ranking[:k]), lattice_cells(k, self.samples)) for k in counts]
