@@ -7,26 +7,27 @@ from typing import NamedTuple
 import numpy as np
 
 from ..inputs import MAX_LEVELS
+from .database import literal
 from .messages import counted
 from .reading import Source
 
 MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "<na>"})
 _MOST_LABELS = 10_000
 _COMMA_NUMBER = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
-# Thousands separators, currency, per cent, accountants' brackets and the typographic minus.
-_DRESSED_NUMBER = re.compile(r"[-+\u2212($€£¥ ]*\d[\d.,'\u2019\s]*([eE][-+\u2212]?\d+)?[ $€£%)]*")
+# Thousands separators, currency, per cent, and other ways to write a minus sign.
+_DRESSED_NUMBER = re.compile(r"[-+\u2212($€£¥ ]*\d[\d.,'\u2019\s]*([eE][-+\u2212]?\d+)?[- $€£%)]*")
 _PICK_HINT = "Name the columns to use with --columns"
 
 
 class Cells(NamedTuple):
-    """Column `index` of a source, of which only the rows in `used` matter."""
+    """One column of a source, of which only the rows in `used` matter."""
 
     source: Source
-    index: int
+    column: int
     used: np.ndarray
 
     def locate(self, marked: np.ndarray) -> str:
-        return self.source.locate(self.index, int(marked.argmax()))
+        return self.source.locate(self.column, int(marked.argmax()))
 
 
 class Column(NamedTuple):
@@ -47,9 +48,7 @@ def read_labels(source: Source, i: int, *, skip_numbers: bool = False) -> tuple[
             f"{source.path}: column {source.names[i]!r} holds over {_MOST_LABELS:,} different "
             f"texts, such as {example[:60]!r}. {_number_hint(source, example) or _PICK_HINT}"
         )
-    source.db.execute("DROP TYPE IF EXISTS label")
-    source.db.execute(f"CREATE TYPE label AS ENUM ({query.replace(' LIMIT', ' ORDER BY 1 LIMIT')})")
-    codes = source.fetch(f"enum_code(({text})::label)")
+    codes = source.fetch(f"enum_code(({text})::ENUM({', '.join(map(literal, labels))}))")
     return np.array([label.strip() for label in labels], dtype=object), codes
 
 
@@ -58,12 +57,13 @@ def is_missing(labels: np.ndarray) -> np.ndarray:
 
 
 def read_column(parts: Sequence[Cells], kind: str | None = None) -> list[Column]:
-    """One column from each file. `kind` is "number", "category", or None to go by the cells.
+    """One column from each file. `kind` is "number", "text", "category" (any label), or None.
 
-    A single number in any file makes the column numeric, so a stray text is never a category.
+    With None, a single number in any file makes the column numeric, so that a stray text never
+    turns it into categories.
     """
-    if kind == "category":
-        return [_categories(cells, declared=True) for cells in parts]
+    if kind in ("text", "category"):
+        return [_categories(cells, declared=kind == "category") for cells in parts]
     numbers = [_numbers(cells) for cells in parts]
     has_number = any((p.used & ~n.bad).any() for p, n in zip(parts, numbers, strict=True))
     if kind is None and not has_number:
@@ -100,7 +100,10 @@ def _number_hint(source: Source, label: str) -> str:
         return "If that is a decimal comma, give --decimal-comma; if it marks thousands, remove it"
     if _DRESSED_NUMBER.fullmatch(label):
         mark = "a decimal comma, as --decimal-comma says, and " * source.decimal_comma
-        return f"Write numbers with {mark}a plain minus sign and no thousands separators or units"
+        return (
+            f"Write numbers with {mark}a leading minus sign and no thousands separators or units; "
+            "or, if these are labels, give --categorical"
+        )
     return ""
 
 
@@ -113,7 +116,7 @@ def _refuse_dressed_numbers(cells: Cells, labels: np.ndarray, codes: np.ndarray)
 
 
 def _check_strays(cells: Cells, bad: np.ndarray) -> None:
-    labels, codes = read_labels(cells.source, cells.index, skip_numbers=True)
+    labels, codes = read_labels(cells.source, cells.column, skip_numbers=True)
     _refuse_dressed_numbers(cells, labels, codes)
     texts = bad & ~is_missing(labels)[codes]
     if np.count_nonzero(texts) > np.count_nonzero(cells.used & ~bad):
@@ -127,9 +130,15 @@ def _categories(cells: Cells, *, declared: bool) -> Column:
     source, i, used = cells
     labels, codes = read_labels(source, i)
     bad = used & (labels == "" if declared else is_missing(labels))[codes]
-    present = codes[used & ~bad]
     if not declared:
         _refuse_dressed_numbers(cells, labels, codes)
+    if not source.is_part:
+        _check_levels(cells, labels, codes[used & ~bad], declared)
+    return Column(labels[codes], bad)
+
+
+def _check_levels(cells: Cells, labels: np.ndarray, present: np.ndarray, declared: bool) -> None:
+    source, i, _ = cells
     levels = np.count_nonzero(np.bincount(present))
     title = f"{source.path}: column {source.names[i].strip()!r}"
     if not levels:
@@ -139,4 +148,3 @@ def _categories(cells: Cells, *, declared: bool) -> Column:
             f"{title} holds {levels:,} different texts in {len(present):,} rows, such as "
             f"{labels[present[0]][:60]!r}, which is too many for categories. {_PICK_HINT}"
         )
-    return Column(labels[codes], bad)

@@ -41,10 +41,7 @@ def run(args: Namespace) -> None:
 
             result = stream_divergence(args)
         else:
-            if args.model:
-                model = load_model(args)
-            else:
-                model = fit_model(*read_samples(db, args), args)
+            model = load_model(args) if args.model else fit_model(*read_samples(db, args), args)
             result = divergence_of(model._fitted, args.kind)
         low, high = result.confidence_interval(args.level)
         numbers = {"value": result.value, "standard_error": result.standard_error}

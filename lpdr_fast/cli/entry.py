@@ -47,13 +47,24 @@ def build_parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
+    parser = build_parser()
+    # With subcommands, argparse leaves over a file that follows an option.
+    args, rest = parser.parse_known_args(argv)
+    if rest and (not hasattr(args, "files") or any(re.match("-.", word) for word in rest)):
+        parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    if rest:
+        args.files = [*args.files, *rest]
+    return args
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     """Run `lpdr` with these arguments, by default the process's own. Returns the exit status."""
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("default", OverlapWarning)
             warnings.showwarning = lambda message, *_, **__: say("warning", message)
-            args = build_parser().parse_args(argv)
+            args = _parse(argv)
             args.run(args)
         sys.stdout.flush()
     except SystemExit as stop:  # from --help and --version

@@ -50,6 +50,7 @@ class Source:
     is_text: bool = False
     decimal_comma: bool = False
     first_row: int = 0  # the rowid that follows the header
+    is_part: bool = False  # only some of a sample's rows
 
     def find(self, name: object) -> int:
         hint = f". {SKIP_HINT}" if self.is_text and not all(self.names) else ""
@@ -69,7 +70,7 @@ class Source:
     def locate(self, i: int, position: int) -> str:
         """Where a cell is and what it holds, for a message."""
         query = f"SELECT rowid, c{i}::VARCHAR FROM {self.table} LIMIT 1 OFFSET {position}"
-        rowid, cell = self.db.execute(query).fetchone()
+        [(rowid, cell)] = self.db.execute(query).fetchall()
         holds = f"holds {cell[:60]!r}" if cell and cell.strip() else "is empty"
         row = rowid - self.first_row + 1
         return f"{self.path}: column {self.names[i].strip()!r}, data row {row} {holds}"
@@ -153,29 +154,43 @@ def _read_text(db: Any, path: str, file: Path, args: Namespace) -> Source:
     )
     if args.delimiter:
         options += f", delim = {literal(args.delimiter)}"
-    source = _load(db, path, db.sql(f"FROM read_csv({literal(glob.escape(str(file)))}, {options})"))
-    table, width = source.table, len(source.names)
+    # One statement, since a pipe can be read only once.
+    table = f"source{next(_SERIAL)}"
+    db.execute(
+        rf"CREATE TABLE {table} AS SELECT COLUMNS('column0*(\d+)') AS 'c\1' "
+        f"FROM read_csv({literal(glob.escape(str(file)))}, {options})"
+    )
+    width = len(db.table(table).columns)
     # One column of "" is how a missing value is told from an empty line.
     blank = r"'\s+'" if width == 1 else r"'\s*'"
     tests = [f"(c{i} IS NULL OR regexp_full_match(c{i}, {blank}))" for i in range(width)]
     db.execute(f"DELETE FROM {table} WHERE coalesce(ascii(c0), 0) <= 32 AND {' AND '.join(tests)}")
-    first = db.execute(f"SELECT rowid, * FROM {table} LIMIT 1").fetchone()
-    if first is None:
+    top = db.execute(f"SELECT rowid, * FROM {table} LIMIT 1").fetchall()
+    if not top:
         raise ValueError(f"{path} is empty")
     if width == 1 and not args.delimiter:
-        _check_not_ragged(source)
+        _check_not_ragged(db, path, table)
     names, first_row = tuple(f"x{i}" for i in range(width)), 0
     if not args.no_header:
-        names, first_row = tuple(cell or "" for cell in first[1:]), first[0] + 1
+        [(rowid, *cells)] = top
+        names, first_row = tuple(cell or "" for cell in cells), rowid + 1
         _check_header(path, names)
-        db.execute(f"DELETE FROM {table} WHERE rowid = {first[0]}")
+        db.execute(f"DELETE FROM {table} WHERE rowid = {rowid}")
     rows = len(db.table(table))
     if not rows:
         raise ValueError(f"{path} has a header but no rows")
     return Source(
-        db, path, table, names, source.types, rows, not args.no_header, True, args.decimal_comma,
-        first_row,
-    )  # fmt: skip
+        db,
+        path,
+        table,
+        names,
+        ("VARCHAR",) * width,
+        rows,
+        has_names=not args.no_header,
+        is_text=True,
+        decimal_comma=args.decimal_comma,
+        first_row=first_row,
+    )
 
 
 def _check_header(path: str, names: tuple[str, ...]) -> None:
@@ -187,18 +202,19 @@ def _check_header(path: str, names: tuple[str, ...]) -> None:
         )
 
 
-def _check_not_ragged(source: Source) -> None:
+def _check_not_ragged(db: Any, path: str, table: str) -> None:
     """DuckDB reads a file as one column when some row is longer than the first."""
     cells = "len(regexp_extract_all(regexp_replace(c0, '\"[^\"]*\"', '', 'g'), '[,;|\t]')) + 1"
-    top = source.db.execute(f"SELECT c0, {cells} FROM {source.table} LIMIT 20").fetchall()
+    top = db.execute(f"SELECT c0, {cells} FROM {table} LIMIT 20").fetchall()
     if not any(count > 1 and not _NUMBER.fullmatch(line) for line, count in top):
         return
-    query = f"SELECT c0, {cells} AS n FROM {source.table} WHERE n > {top[0][1]} LIMIT 1"
-    if longer := source.db.execute(query).fetchone():
+    query = f"SELECT c0, {cells} AS n FROM {table} WHERE n > {top[0][1]} LIMIT 1"
+    if longer := db.execute(query).fetchall():
+        [(line, count)] = longer
         raise ValueError(
-            f"{source.path}: the line {longer[0][:80]!r} has {longer[1]} cells, where the first "
+            f"{path}: the line {line[:80]!r} has {count} cells, where the first "
             f"line has {top[0][1]}. {SKIP_HINT}"
         )
     raise ValueError(
-        f"{source.path} does not split into columns; look for a stray quote, or give --delimiter"
+        f"{path} does not split into columns; look for a stray quote, or give --delimiter"
     )

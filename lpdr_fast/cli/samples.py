@@ -14,7 +14,7 @@ from .messages import counted, listing, note
 from .reading import SKIP_HINT, Source, name_key, read_source
 
 SIDES = "numerator", "denominator"
-Kinds = Mapping[Any, str | None]  # for each column's name: "number", "category" or None
+Kinds = Mapping[Any, str | None]  # for each column's name: a kind that `read_column` takes
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ def read_samples(db: Any, args: Namespace, *, coordinates: bool = False) -> tupl
     else:
         masks, titles = split_groups(sources[0], args)
         used = [masks[0] | masks[1]]
-    names = choose_columns([source.names for source in sources], args)
+    names = choose_columns(sources, args)
     if args.columns is None:
         _check_unnamed(sources, args)
     if coordinates and len(names) != 2:
@@ -46,14 +46,18 @@ def read_samples(db: Any, args: Namespace, *, coordinates: bool = False) -> tupl
     files = read_rows(sources, used, kinds, args)
     samples = []
     for side, file, mask in zip(SIDES, (files[0], files[-1]), masks, strict=True):
-        samples.append(_take(file, mask, getattr(args, f"{side}_weights"), args))
+        samples.append(take_rows(file, mask, getattr(args, f"{side}_weights"), args))
     for file, mask in zip(files, used, strict=True):
         report_dropped(file.source, mask, [s for s in samples if s.source is file.source])
     for side, title, sample in zip(SIDES, titles, samples, strict=True):
         note(args, f"{side}: {title} ({counted(np.count_nonzero(sample.kept), 'row')})")
-    marks = [f"{n}{' (categories)' * (v.dtype == object)}" for n, v in samples[0].columns.items()]
-    note(args, f"columns: {', '.join(marks)}")
+    note_columns({name: v.dtype == object for name, v in samples[0].columns.items()}, args)
     return samples[0], samples[1]
+
+
+def note_columns(is_categorical: Mapping[Any, bool], args: Namespace) -> None:
+    marks = [f"{name} (categories)" if flag else name for name, flag in is_categorical.items()]
+    note(args, f"columns: {', '.join(marks)}")
 
 
 def read_points(source: Source, kinds: Kinds, args: Namespace, used: Any = None) -> Rows:
@@ -62,7 +66,7 @@ def read_points(source: Source, kinds: Kinds, args: Namespace, used: Any = None)
         source = replace(source, names=tuple(map(str, kinds)))
     used = np.ones(source.rows, dtype=bool) if used is None else used
     [file] = read_rows([source], [used], kinds, args)
-    rows = _take(file, used, None, args)
+    rows = take_rows(file, used, None, args)
     report_dropped(source, used, [rows])
     return rows
 
@@ -79,17 +83,17 @@ def split_groups(source: Source, args: Namespace) -> tuple[list[np.ndarray], lis
     return [above[codes], below[codes]], [describe(labels[side], args) for side in (above, below)]
 
 
-def choose_columns(headers: Sequence[Sequence[str]], args: Namespace) -> list[str]:
+def choose_columns(sources: Sequence[Source], args: Namespace) -> list[str]:
     """Those asked for, or else all that have a name and no other role."""
     roles = args.group, args.numerator_weights, args.denominator_weights
     taken = {name_key(name) for name in roles if name is not None}
     if args.columns is not None:
-        if len(set(args.columns)) < len(args.columns):
+        if len({sources[0].find(name) for name in args.columns}) < len(args.columns):
             raise ValueError(f"--columns names a column twice: {listing(args.columns)}")
         if args.group is not None and name_key(args.group) in map(name_key, args.columns):
             raise ValueError(f"--columns includes {args.group!r}, which is the --group column")
         return args.columns
-    free = [[n.strip() for n in header if name_key(n) not in {"", *taken}] for header in headers]
+    free = [[n.strip() for n in s.names if name_key(n) not in {"", *taken}] for s in sources]
     shared = set.intersection(*({name_key(name) for name in names} for names in free))
     for path, names in zip(args.files, free, strict=True):
         if lone := [name for name in names if name_key(name) not in shared]:
@@ -136,7 +140,7 @@ def report_dropped(source: Source, used: np.ndarray, samples: Sequence[Rows]) ->
         )
 
 
-def _take(file: Rows, mask: np.ndarray, weight_column: str | None, args: Namespace) -> Rows:
+def take_rows(file: Rows, mask: np.ndarray, weight_column: str | None, args: Namespace) -> Rows:
     kept, weights = file.kept & mask, None
     if weight_column is not None:
         [found] = read_rows([file.source], [mask], {weight_column: "number"}, args)

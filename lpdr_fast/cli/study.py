@@ -1,6 +1,7 @@
 """Measure the estimator's risk, bias and coverage on a problem whose ratio is known."""
 
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import Any
@@ -66,11 +67,12 @@ def run(args: Namespace) -> None:
     targets: dict[str, Any] = {"truth": problem.kl} if args.kl else _targets(problem, args)
     # Replicates, not windows, are what is shared among the cores.
     options = arguments.given_fit_options(args) | {"workers": 1}
+    estimator: Callable[..., Any] = kl_divergence if args.kl else _ratio_estimator
     with connect() as db:
         check_outputs([], tables=[args.output], pictures=[args.plot], others=[args.checkpoint])
         with _backend(args):
             result = study.run(
-                partial(kl_divergence if args.kl else _ratio_estimator, **options),
+                partial(estimator, **options),
                 problem,
                 sizes=args.sizes,
                 replicates=args.replicates,

@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from ..model import DensityRatio
 from ..summary import capped
 from . import arguments
 from .database import connect
 from .groups import check_layout
 from .messages import counted, note, say
 from .models import as_points, denominator_of, fit_model, kinds_of, load_model
-from .reading import PARQUET, read_source
+from .reading import PARQUET, name_key, read_source
 from .samples import Rows, read_points, read_samples, split_groups
 from .writing import Field, check_outputs, free_name, picture, suffix, write_query
 
@@ -62,12 +63,16 @@ def _from_fit(db: Any, args: Namespace) -> tuple[Rows, np.ndarray, str]:
     weights[denominator.kept] = model.weights(normalize=args.normalize, cap=args.cap)
     if args.group is not None:
         weights[numerator.kept] = 1
+    report_balance(model, args)
+    return denominator, weights, name
+
+
+def report_balance(model: DensityRatio, args: Namespace) -> None:
     if args.plot or not args.quiet:
         note(args, summary := model.summary(cap=args.cap))
-    if args.plot:
-        with picture(args.plot) as ax:
-            summary.plot(ax)
-    return denominator, weights, name
+        if args.plot:
+            with picture(args.plot) as ax:
+                summary.plot(ax)
 
 
 def _from_model(db: Any, args: Namespace) -> tuple[Rows, np.ndarray, str]:
@@ -78,7 +83,7 @@ def _from_model(db: Any, args: Namespace) -> tuple[Rows, np.ndarray, str]:
     if args.columns:
         if len(args.columns) != len(kinds):
             raise ValueError(f"--columns must stand for the model's {list(kinds)}, in order")
-        if model.columns is None or set(args.columns) != set(kinds):
+        if set(map(name_key, args.columns)) != set(map(name_key, kinds)):
             kinds = dict(zip(args.columns, kinds.values(), strict=True))
     source = read_source(db, args.files[0], args)
     name, weights, used = column_name(source.names, args), np.full(source.rows, np.nan), None

@@ -149,8 +149,8 @@ def picture(*paths: str) -> Iterator[Any]:
     """Gives axes to draw on, and saves them. No window opens."""
     from matplotlib.figure import Figure
 
-    figure = Figure(layout="constrained")
+    figure = Figure(layout="compressed")
     yield figure.add_subplot()
     for path in paths:
         with destination(path) as draft:
-            figure.savefig(draft, format=suffix(path)[1:], dpi=200)
+            figure.savefig(draft, format=suffix(path)[1:], dpi=200, bbox_inches="tight")

@@ -1,0 +1,54 @@
+"""Runs the command in this process, in a folder that holds small samples."""
+
+import io
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from lpdr_fast.cli import main
+
+
+class Run(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+    @property
+    def table(self):
+        assert self.status == 0, self.err
+        return pd.read_csv(io.StringIO(self.out))
+
+    def refused(self, *words):
+        """Exit status 2, no output, and one error, which has all the words."""
+        errors = [line for line in self.err.splitlines() if line.startswith("lpdr: error: ")]
+        assert (self.status, self.out, len(errors)) == (2, "", 1), self
+        assert self.err.endswith(errors[0] + "\n")
+        assert not [word for word in words if word not in errors[0]], errors[0]
+
+
+@pytest.fixture
+def lpdr(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def run(line, *more):
+        status = main([*line.split(), *more])
+        return Run(status, *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture
+def samples(tmp_path):
+    """Written as x.csv and y.csv, and interleaved under the column `arm` as both.csv."""
+    rng = np.random.default_rng(0)
+    x, y = (
+        pd.DataFrame(rng.normal((shift, 0), 1, (rows, 2)).round(4), columns=["a", "b"])
+        for shift, rows in ((0.5, 200), (0, 300))
+    )
+    x.to_csv(tmp_path / "x.csv", index=False)
+    y.to_csv(tmp_path / "y.csv", index=False)
+    both = pd.concat([x.assign(arm="new"), y.assign(arm="old")]).sort_index(kind="stable")
+    both.to_csv(tmp_path / "both.csv", index=False)
+    return x, y

@@ -1,0 +1,92 @@
+"""`--scheduler` gives what the command gives without it."""
+
+from argparse import Namespace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import psutil
+import pytest
+from distributed import LocalCluster
+
+from lpdr_fast.cli.cluster import cluster_client
+
+FIT = "--degree 1 --bandwidth 2"
+GROUPS = "both.parquet --group arm --numerator new --columns a,site"
+
+
+@pytest.fixture(scope="module")
+def scheduler():
+    with LocalCluster(
+        n_workers=1, threads_per_worker=2, host="127.0.0.1", dashboard_address="127.0.0.1:0"
+    ) as cluster:
+        yield f"--scheduler {cluster.scheduler_address}"
+
+
+@pytest.fixture
+def both(samples, tmp_path, monkeypatch):
+    """In four parts, of which the last has no numerator rows."""
+    monkeypatch.setattr("lpdr_fast.cli.parts._PART_ROWS", 150)
+    frame = pd.read_csv(tmp_path / "both.csv")
+    frame = frame.assign(site=np.where(frame.b > 0, "n", "s"), w=1 + frame.index % 3, id="007")
+    frame.loc[[203, 460], "a"], frame.loc[7, "arm"] = np.nan, None
+    frame.to_parquet(tmp_path / "both.parquet", row_group_size=70)
+    return frame
+
+
+@pytest.mark.parametrize(
+    ("options", "output"),
+    [
+        (f"{FIT} --denominator-weights w", "out.parquet"),
+        (f"{FIT} --method blended --columns a,b", "out"),
+    ],
+)
+def test_weights(lpdr, both, scheduler, options, output):
+    line = f"weights {GROUPS} {options} --drop-missing --cap 2 --normalize"
+    assert lpdr(f"{line} -o local.parquet").status == 0
+    run = lpdr(f"{line} {scheduler} -o {output}")
+    assert run.status == 0, run.err
+    assert "dropped 2 rows" in run.err
+    assert "1 row with no group" in run.err
+    table = pd.read_parquet(output)
+    pd.testing.assert_frame_equal(table.drop(columns="weight"), both)
+    np.testing.assert_allclose(table.weight, pd.read_parquet("local.parquet").weight, rtol=1e-8)
+    assert not list(Path().glob(".lpdr-*"))
+
+
+def test_divergence_from_a_partitioned_folder(lpdr, both, scheduler):
+    both.dropna().to_parquet("folder", partition_cols=["arm"], index=False)
+    line = f"divergence folder --group arm --numerator new --columns a,b {FIT}"
+    pd.testing.assert_frame_equal(lpdr(f"{line} {scheduler}").table, lpdr(line).table, rtol=1e-8)
+
+
+def test_bad_cells_are_named_as_they_are_locally(lpdr, both, scheduler):
+    line = f"weights {GROUPS} {FIT} {scheduler} -o out"
+    lpdr(line).refused("'arm'", "row 8 ")
+    both.fillna({"arm": "old"}).to_parquet("both.parquet", row_group_size=70)
+    lpdr(line).refused("'a'", "row 204 ", "--drop-missing")
+    assert not Path("out").exists()
+
+
+def test_what_cannot_stream_is_refused(lpdr, both, scheduler):
+    lpdr(f"divergence x.csv y.csv {scheduler}").refused("Parquet")
+    lpdr(f"divergence {GROUPS} {scheduler} --save-model m.npz").refused("saved model")
+    lpdr(f"weights {GROUPS} {scheduler}").refused("--output")
+    lpdr(f"weights {GROUPS} {scheduler} -o .").refused("new or empty folder")
+
+
+def test_study(lpdr, scheduler):
+    line = f"study --sizes 100 --replicates 4 {FIT}"
+    assert lpdr(f"{line} {scheduler}").table.equals(lpdr(f"{line} --workers 1").table)
+
+
+def test_a_local_cluster_listens_on_loopback_only():
+    def listening():
+        processes = psutil.Process(), *psutil.Process().children(recursive=True)
+        sockets = (socket for process in processes for socket in process.net_connections())
+        return {socket.laddr for socket in sockets if socket.status == psutil.CONN_LISTEN}
+
+    before = listening()
+    with cluster_client(Namespace(scheduler="local", workers=1, quiet=True)):
+        assert {address.ip for address in listening() - before} == {"127.0.0.1"}
+    assert listening() == before

@@ -1,0 +1,123 @@
+"""Exit statuses, messages and missing extras."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import lpdr_fast as lp
+
+COMMAND = [sys.executable, "-m", "lpdr_fast.cli"]
+ENVIRONMENT = {**os.environ, "PYTHONPATH": str(Path(lp.__file__).parents[1])}
+
+
+def test_demo_needs_no_extras():
+    extras = ["duckdb", "pandas", "matplotlib", "tqdm", "joblib", "dask", "distributed", "pyarrow"]
+    script = (
+        f"import sys; sys.modules.update(dict.fromkeys({extras}))\n"
+        "from lpdr_fast.cli import main; sys.exit(main(['demo']))"
+    )
+    run = subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, text=True, check=True, env=ENVIRONMENT
+    )
+    rows = [line.replace("to", "").split() for line in run.stdout.splitlines()[4:13]]
+    x, truth, value, low, high = np.array(rows, dtype=float).T
+    np.testing.assert_allclose(truth, np.exp(x / 2 - 1 / 8), atol=1e-3)
+    np.testing.assert_allclose(value, truth, rtol=0.2)
+    assert (low < high).all()
+
+
+@pytest.mark.parametrize(
+    ("package", "line", "extra"),
+    [
+        ("duckdb", "weights x.csv y.csv", "[cli]"),
+        ("duckdb", "study", "[cli]"),
+        ("matplotlib", "map x.csv y.csv -o m.png", "[cli]"),
+        ("distributed", "study --scheduler local", "[cli,dask]"),
+    ],
+)
+def test_a_missing_extra_is_named(lpdr, samples, monkeypatch, package, line, extra):
+    monkeypatch.setitem(sys.modules, package, None)
+    monkeypatch.delitem(sys.modules, "lpdr_fast.cli.cluster", raising=False)
+    lpdr(line).refused(package, f"lpdr-fast{extra}")
+
+
+@pytest.mark.parametrize(
+    ("line", "word"),
+    [
+        ("", "COMMAND"),
+        ("estimate x.csv", "two files"),
+        ("estimate x.csv absent.csv", "absent.csv"),
+        ("estimate both.csv --group arm", "--numerator"),
+        ("estimate both.csv --group arm --numerator 1", "'new', 'old'"),
+        ("estimate both.csv --group arm --numerator new --columns a,arm", "--group"),
+        ("estimate x.csv y.csv --columns a,c", "no column 'c'"),
+        ("estimate x.csv y.csv --columns a,A", "twice"),
+        ("estimate x.csv y.csv --bandwidth -1", "positive"),
+        ("estimate x.csv y.csv --bandwidth 1,2,3", "2 columns"),
+        ("estimate x.csv y.csv --degree 1.5", "whole number"),
+        ("estimate x.csv y.csv --level 95", "between 0 and 1"),
+        ("estimate x.csv y.csv --at 1", "'a', 'b'"),
+        ("estimate x.csv y.csv --at 1,one", "'one'"),
+        ("estimate x.csv y.csv --grid 1", "--grid"),
+        ("estimate x.csv y.csv -o absent/out.csv", "no folder"),
+        ("estimate x.csv y.csv -o out.png", "a table is"),
+        ("estimate x.csv y.csv -o y.csv", "also reads"),
+        ("estimate --model x.csv", "not an lpdr_fast model"),
+        ("estimate --model absent.npz", "absent.npz"),
+        ("study nothing", "wave1"),
+        ("study shift2 --at 1", "2 values"),
+        ("demo --rows 1", "at least 2"),
+    ],
+)
+def test_bad_arguments(lpdr, samples, line, word):
+    lpdr(line).refused(word)
+
+
+@pytest.mark.parametrize("name", ["demo", "estimate", "weights", "divergence", "map", "study"])
+def test_help(lpdr, name):
+    run = lpdr(f"{name} --help")
+    assert run.status == 0
+    assert run.out.startswith(f"usage: lpdr {name}")
+
+
+def test_options_may_stand_between_the_files(lpdr, samples):
+    assert lpdr("divergence x.csv --degree 1 y.csv") == lpdr("divergence x.csv y.csv --degree 1")
+
+
+@pytest.mark.parametrize("wrapped", [False, True])
+def test_ctrl_c_ends_quietly(lpdr, samples, monkeypatch, wrapped):
+    def interrupt(*_, **__):
+        if wrapped:
+            raise RuntimeError("Query interrupted") from KeyboardInterrupt()
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("lpdr_fast.cli.models.fit", interrupt)
+    assert lpdr("weights x.csv y.csv --quiet -o out.csv") == (130, "", "")
+    assert not Path("out.csv").exists()
+
+
+@pytest.mark.skipif(os.name != "posix", reason="reads /dev/stdin")
+def test_reads_a_pipe_and_ends_quietly_at_a_closed_one(samples, tmp_path):
+    reader, writer = os.pipe()
+    os.close(reader)
+    with open(writer, "wb") as closed:
+        run = subprocess.run(
+            [*COMMAND, "weights", tmp_path / "x.csv", "-", "--quiet"],
+            input=(tmp_path / "y.csv").read_bytes(),
+            stdout=closed,
+            stderr=subprocess.PIPE,
+            env=ENVIRONMENT,
+        )
+    assert run.returncode == 141
+    assert [line for line in run.stderr.splitlines() if b"compiling" not in line] == []
+
+
+def test_progress_shows_only_on_a_terminal(lpdr, samples, monkeypatch):
+    assert "fitting" not in lpdr("divergence x.csv y.csv").err
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    assert "fitting" in lpdr("divergence x.csv y.csv").err
+    assert lpdr("divergence x.csv y.csv --quiet").err == ""
