@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from dask.delayed import Delayed
+from dask.sizeof import sizeof
 from distributed import Client
 
 from ..engine.samples import Shard, shard_of
@@ -26,8 +27,6 @@ class Unread:
         self.schema, self.label, self.rows, self.parts = schema, label, rows, parts
 
     def __sizeof__(self) -> int:
-        from dask.sizeof import sizeof
-
         return sizeof(self.parts)
 
     def __iter__(self) -> Iterator[tuple[np.ndarray, np.ndarray | None]]:

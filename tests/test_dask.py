@@ -1,0 +1,279 @@
+"""Fits on a real cluster of several processes must agree with fits in memory."""
+
+import logging
+import os
+import pickle
+import time
+from types import SimpleNamespace
+
+import dask
+import dask.array as da
+import dask.dataframe as dd
+import joblib
+import numpy as np
+import pandas as pd
+import pytest
+from distributed import Client, LocalCluster, get_task_stream, get_worker
+from numpy.testing import assert_allclose, assert_array_equal
+
+import lpdr_fast as lp
+import lpdr_fast.dask as lpd
+from lpdr_fast import study
+
+GIVEN = {"degree": 2, "bandwidth": 0.9}
+MODES = pytest.mark.parametrize("options", [GIVEN, {}], ids=["given", "automatic"])
+
+
+@pytest.fixture(scope="module", autouse=True)
+def client():
+    cluster = LocalCluster(
+        n_workers=2,
+        threads_per_worker=2,
+        host="127.0.0.1",
+        dashboard_address="127.0.0.1:0",
+        scheduler_kwargs={"dashboard": False},
+        silence_logs=logging.CRITICAL,
+    )
+    with cluster, Client(cluster) as client:
+        yield client
+
+
+def draw(n=3000, m=2500):
+    rng = np.random.default_rng(0)
+    x = rng.normal(0, 1, (n, 2))
+    x[: n // 4] = rng.normal(0.6, 0.4, (n // 4, 2))
+    return rng.permutation(x), rng.normal(0, 1, (m, 2)), rng.uniform(-1.2, 1.2, (40, 2))
+
+
+def assert_close(actual, expected):
+    assert_allclose(actual, expected, rtol=1e-9, atol=1e-9)
+
+
+def assert_same_estimates(model, local, points, **options):
+    ours, theirs = model.estimate(points, **options), local.estimate(points, **options)
+    assert_close(ours.value, theirs.value)
+    assert_close(ours.standard_error, theirs.standard_error)
+    return ours, theirs
+
+
+def write_parquet(frame, folder, files):
+    """Each file counts its rows from zero, so the index repeats."""
+    folder.mkdir()
+    for i, rows in enumerate(np.array_split(np.arange(len(frame)), files)):
+        frame.iloc[rows].to_parquet(folder / f"{i}.parquet", index=False)
+    return dd.read_parquet(folder)
+
+
+def test_a_given_bandwidth_matches_the_local_fit():
+    x, y, points = draw()
+    lazy = da.from_array(x, ((0, 2000, 1, 0, 999), 1)), da.from_array(y, (900, 2))
+    model, local = lpd.fit(*lazy, pilot_rows=200, **GIVEN), lp.fit(x, y, **GIVEN)
+    ours, theirs = assert_same_estimates(model, local, points)
+    assert_close(ours.confidence_interval(), theirs.confidence_interval())
+    assert_array_equal(ours.n_denominator, theirs.n_denominator)
+    assert_array_equal(ours.status, theirs.status)
+    assert_same_estimates(model, local, points, derivative=(1, 0))
+    assert_close(model.derivatives(points, 1).covariance, local.derivatives(points, 1).covariance)
+
+
+@MODES
+def test_sorted_parquet_with_text_and_weights(options, tmp_path):
+    rng = np.random.default_rng(1)
+    x, y, points = (
+        pd.DataFrame(rows, columns=["a", "b"]).assign(kind=rng.choice(["p", "q"], len(rows)))
+        for rows in draw()
+    )
+    x, y = x.sort_values("kind"), y.sort_values("a")
+    u, v = rng.uniform(0.5, 2, len(x)), rng.integers(0, 4, len(y))
+    v[:900] = 0  # more than a whole partition
+    model = lpd.fit(
+        write_parquet(x, tmp_path / "x", 3),
+        write_parquet(y[["kind", "b", "a"]], tmp_path / "y", 3),
+        numerator_weights=da.from_array(u, 700),
+        denominator_weights=dd.from_pandas(pd.Series(v), 2),
+        **options,
+    )
+    local = lp.fit(x, y, numerator_weights=u, denominator_weights=v, **options)
+    assert_same_estimates(model, local, points)
+    assert_allclose(
+        model.weights(normalize=True, cap=2).compute(),
+        local.weights(normalize=True, cap=2),
+        atol=1e-6,  # some windows at the edge are nearly singular
+    )
+    ours, theirs = model.summary(cap=2), local.summary(cap=2)
+    assert ours.columns == theirs.columns
+    assert ours.n_denominator == theirs.n_denominator
+    for name in "effective_sample_size", "largest_weight", "balance_before", "balance_after":
+        assert_allclose(getattr(ours, name), getattr(theirs, name), rtol=1e-6, atol=1e-8)
+
+
+@MODES
+def test_weights_stay_with_their_rows(options, tmp_path):
+    x, y, _ = draw(1000, 900)
+    # With so many other columns, Dask merges files when it reads only two.
+    table = pd.DataFrame(np.hstack([y] * 4), columns=list("abcdefgh"))
+    frame = write_parquet(table, tmp_path / "y", 4)
+    weights = lpd.fit(x, frame[["a", "b"]], **options).weights()
+    expected = lp.fit(x, y, **options).weights()
+    assert weights.npartitions == 4
+    assert_close(weights.partitions[1].compute(), expected[225:450])
+    for rows in frame, frame[["a", "b"]]:
+        joined = rows.assign(weight=weights).compute()
+        assert_close(joined[["a", "weight"]], np.c_[y[:, 0], expected])
+    assert_close(np.concatenate(dask.compute(*weights.to_delayed())), expected)
+
+
+@MODES
+def test_predictions_are_lazy_and_partition_wise(options, client):
+    x, y, points = draw(1000, 900)
+    model = lpd.fit(da.from_array(x, 500), da.from_array(y, 500), **options)
+    expected = lp.fit(x, y, **options).predict(points)
+    points[-1] = np.nan
+    array = da.from_array(points, ((25, 0, 15), 1))
+    frame = dd.from_pandas(pd.DataFrame(points, index=np.arange(40) * 3), 2)
+    with get_task_stream(client) as stream:
+        of_array, of_frame = model.predict(array), model.predict(frame)
+        weights = model.weights(normalize=True)
+    assert not stream.data
+    assert (of_array.chunks, weights.chunks) == (((25, 0, 15),), ((500, 400),))
+    assert of_frame.divisions == frame.divisions
+    assert_close(of_array.blocks[:2].compute(), expected[:25])
+    first = of_frame.partitions[0].compute()
+    assert_close(first, expected[:20])
+    assert_array_equal(first.index, np.arange(20) * 3)
+    with pytest.raises(ValueError, match=r"points column 0 has 1 missing \(NaN\) values"):
+        of_array.compute()
+
+
+def test_unknown_chunk_sizes_and_flat_samples():
+    x, y, points = (rows[:, 0] for rows in draw())
+    lazy, series = da.from_array(x, 800), dd.from_pandas(pd.Series(y), 3)
+    model = lpd.fit(series, lazy[lazy > -2], **GIVEN)
+    local = lp.fit(y, x[x > -2], **GIVEN)
+    assert_close(model.weights().compute(), local.weights())
+    lazy = da.from_array(points, 15)
+    assert_close(model.predict(lazy[lazy > 0]).compute(), local.predict(points[points > 0]))
+
+
+def test_automatic_error_with_a_small_pilot():
+    rng = np.random.default_rng(2)
+    x, y = rng.normal(1, 1, 150_000), np.sort(rng.normal(0, 1, 150_000))
+    model = lpd.fit(da.from_array(x, 40_000), da.from_array(y, 40_000), pilot_rows=2000)
+    points = np.linspace(-4, 4, 200)  # well past the reach of 2,000 rows
+    ours, theirs = (
+        np.std(np.log(fit.predict(points)) - (points - 0.5)) for fit in (model, lp.fit(x, y))
+    )
+    assert ours < 1.2 * theirs
+
+
+@MODES
+def test_divergences(options):
+    x, y, _ = draw(1500, 1200)
+    lazy = da.from_array(x, 800), da.from_array(y, 800)
+    for ours, theirs in [
+        (lpd.kl_divergence(*lazy, **options), lp.kl_divergence(x, y, **options)),
+        (
+            lpd.f_divergence(*lazy, "hellinger", **options),
+            lp.f_divergence(x, y, "hellinger", **options),
+        ),
+    ]:
+        assert theirs.value > 0
+        assert_allclose(ours.confidence_interval(), theirs.confidence_interval(), rtol=1e-7)
+
+
+def test_a_callable_start_runs_on_the_workers():
+    x, y, points = draw()
+    options = GIVEN | {"start": lambda rows: np.exp(0.2 * rows[:, 0])}
+    model = lpd.fit(da.from_array(x, 1000), da.from_array(y, 1000), **options)
+    assert_same_estimates(model, lp.fit(x, y, **options), points)
+
+
+def test_a_bad_value_gives_the_local_error():
+    x, y, _ = draw()
+    y[[5, 2400], 1], y[1200, 1] = np.nan, np.inf
+    message = r"^denominator column 1 has 2 missing \(NaN\) and 1 infinite values$"
+    for fit, rows in (lp.fit, y), (lpd.fit, da.from_array(y, 500)):
+        with pytest.raises(ValueError, match=message):
+            fit(x, rows)
+
+
+def test_a_model_pickles_but_refuses_to_save_or_gather(tmp_path):
+    x, y, points = draw()
+    model = lpd.fit(da.from_array(x, 1000), da.from_array(y, 1000))
+    copy = pickle.loads(pickle.dumps(model))
+    assert_array_equal(copy.estimate(points).standard_error, model.estimate(points).standard_error)
+    with pytest.raises(ValueError, match="cannot be saved"):
+        model.save(tmp_path / "model.npz")
+    assert not list(tmp_path.iterdir())
+    with pytest.raises(TypeError, match="estimate needs points that are in memory"):
+        model.estimate(da.from_array(points))
+
+
+def test_tasks_use_one_thread_and_leave_nothing_behind(client):
+    def pool_started():
+        import numba
+
+        try:
+            return bool(numba.threading_layer())
+        except ValueError:
+            return False
+
+    rng = da.random.default_rng(0)
+    x, y = (rng.normal(shift, 1, (300_000, 2), chunks=(300_000, 2)) for shift in (0.3, 0))
+    model = lpd.fit(x, y, degree=1, bandwidth=1.0, start="quadratic", method="blended", workers=2)
+    assert model.weights().mean().compute() == pytest.approx(1, abs=0.01)
+    assert not any(client.run(pool_started).values())
+    wait_until(lambda: not any(client.has_what().values()))
+
+
+def wait_until(condition):
+    for _ in range(600):
+        if condition():
+            return
+        time.sleep(0.1)
+    pytest.fail("the cluster never reached the expected state")
+
+
+def test_a_study_spreads_over_the_cluster():
+    def estimator(x, y):
+        return lp.kl_divergence(x, y, workers=1)
+
+    def on_a_worker(x, y):
+        get_worker()  # raises anywhere else
+        return estimator(x, y)
+
+    design = {"sizes": [200], "replicates": 6, "truth": 0.125}
+    with joblib.parallel_config(backend="dask"):
+        spread = study.run(on_a_worker, "shift1", workers=-1, **design)
+    assert_array_equal(spread.values, study.run(estimator, "shift1", **design).values)
+
+
+def test_a_killed_worker_changes_nothing(client, tmp_path):
+    fuse, victim = tmp_path / "fuse", tmp_path / "victim"
+
+    def start(rows):
+        """Ends the first worker that calls it once the fuse is there: in mid-pass, rows held."""
+        try:
+            get_worker()
+            fuse.rename(victim)
+        except (ValueError, FileNotFoundError):
+            return np.exp(0.2 * rows[:, 0])
+        os._exit(1)
+
+    def fitted():
+        model = lpd.fit(*lazy, start=start, method="blended", pilot_rows=1000)
+        estimate = model.estimate(points)
+        return SimpleNamespace(
+            values=[estimate.value, estimate.standard_error], weights=model.weights().compute()
+        )
+
+    x, y, points = draw()
+    lazy = da.from_array(x, 400), da.from_array(y, 400)
+    calm, before = fitted(), set(client.run(os.getpid).values())
+    fuse.touch()
+    shaken = fitted()
+    assert victim.exists()
+    assert_array_equal(shaken.values, calm.values)
+    assert_array_equal(shaken.weights, calm.weights)
+    client.wait_for_workers(2)
+    assert len(before - set(client.run(os.getpid).values())) == 1
