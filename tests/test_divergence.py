@@ -64,6 +64,17 @@ def test_kl_goes_from_the_numerator_to_the_denominator():
     assert abs(result.value - (np.log(2) - 3 / 8)) < 4 * result.standard_error
 
 
+@pytest.mark.parametrize(
+    ("kind", "truth"),
+    [("kl", np.log(2)), ("hellinger", 2 - 2**0.5), ("jensen_shannon", 0.75 * np.log(4 / 3))],
+)
+def test_a_numerator_that_fills_half_of_the_denominator(kind, truth):
+    rng = np.random.default_rng(3)
+    results = [lp.f_divergence(rng.random(2000), 2 * rng.random(2000), kind) for _ in range(8)]
+    # The ratio jumps, so some bias remains, but not several standard errors of it.
+    assert abs(np.mean([(r.value - truth) / r.standard_error for r in results])) < 3
+
+
 def test_kl_with_many_idle_columns():
     assert_honest([lp.kl_divergence(*base(1000, axes=15, seed=s)) for s in range(20)], BASE_KL)
 

@@ -28,6 +28,14 @@ def test_a_constant_column_changes_nothing(options):
     assert_allclose(padded.standard_error, plain.standard_error, rtol=1e-7)
 
 
+@both_modes
+def test_nothing_is_claimed_away_from_a_constant_column(options):
+    model = lp.fit(*(np.c_[rows, np.full(500, 7.0)] for rows in base()), **options)
+    assert model.estimate([0, 0, 30]).status[0] in ("extrapolated", "no_data")
+    low, high = model.estimate([0, 0, 7], derivative=(0, 0, 1)).confidence_interval()
+    assert low[0] != high[0]
+
+
 EXTRA_COLUMNS = {
     "double": lambda rows: 2 * rows[:, 0],
     "rounded sum": lambda rows: rows.sum(1).round(6),

@@ -72,6 +72,12 @@ def test_columns_are_matched_by_name(frame, options):
         model.predict(swapped[["age"]])
 
 
+def test_one_row_of_a_frame_is_matched_by_name():
+    x, y = (pd.DataFrame(named(rows)) for rows in base())
+    model = lp.fit(x, y)
+    assert_array_equal(model.predict(y[["pay", "age"]].iloc[0]), model.predict(y[:1]))
+
+
 def test_bandwidths_may_be_named():
     x, y = map(named, base())
     assert lp.fit(x, y, bandwidth={"pay": 3, "age": 2}).bandwidth.tolist() == [2, 3]

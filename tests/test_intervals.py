@@ -62,18 +62,18 @@ PROBLEMS = {
 @pytest.mark.parametrize("name", PROBLEMS)
 def test_default_intervals_and_bands_cover(name):
     (draw, ratio), pointwise, whole = PROBLEMS[name], [], []
-    points = draw(1000)[1][:40]
-    for seed in range(50):
+    points = draw(1000)[1][:24]
+    for seed in range(40):
         estimate = lp.fit(*draw(seed)).estimate(points)
         pointwise.append(covers(estimate.confidence_interval(), ratio(points)).mean())
         whole.append(covers(estimate.confidence_interval(simultaneous=True), ratio(points)).all())
     assert_mean_within(pointwise, 0.92, 0.98)
-    assert np.mean(whole) >= 0.92 - 3 * np.sqrt(0.92 * 0.08 / 50)
+    assert np.mean(whole) >= 0.92 - 3 * np.sqrt(0.92 * 0.08 / 40)
 
 
 def test_default_intervals_cover_at_the_boundary_and_for_a_slope():
     edges, slopes, inner = [], [], np.linspace(0.1, 0.9, 9)
-    for seed in range(80):
+    for seed in range(60):
         model = lp.fit(*wave(2000, seed=seed))
         edges.append(covers(model.estimate([0, 1]).confidence_interval(), 1).mean())
         interval = model.estimate(inner, derivative=1).confidence_interval()

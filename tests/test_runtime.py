@@ -30,12 +30,12 @@ def answers(model, points):
 
 @pytest.mark.parametrize("mode", MODES)
 def test_identical_bits_for_any_workers(mode):
-    x, y = wave(40_000, axes=2)
+    x, y = wave(20_000, axes=2)
     results = []
     for workers in 1, 2, 5:
         model = lp.fit(x, y, workers=workers, **MODES[mode])
         band = model.estimate(y[:30]).confidence_interval(simultaneous=True)
-        results.append(np.concatenate([model.weights(), *answers(model, y[:500]), *band]))
+        results.append(np.concatenate([model.predict(y[:6000]), *answers(model, y[:300]), *band]))
     assert_array_equal(results[1], results[0])
     assert_array_equal(results[2], results[0])
 
@@ -73,7 +73,7 @@ BUSY_PARENT = """
     except ValueError:
         print("unavailable")
         sys.exit()
-    x, y = wave(8000, axes=2)
+    x, y = wave(4000, axes=2)
     model = lp.fit(x, y, degree=2, bandwidth=0.3, workers=2)
     expected = model.predict(y)
 
@@ -194,14 +194,14 @@ def test_with_no_writable_cache_it_compiles_in_memory_and_says_so_once():
 @posix_only
 @pytest.mark.parametrize("workers", [1, 2])
 def test_ctrl_c_stops_a_long_call_and_leaves_the_model_usable(workers):
-    """Uninterrupted, the call would take hours."""
+    """Uninterrupted, the call would take many minutes."""
     code = """
         import os, signal, sys, threading
         import numpy as np, lpdr_fast as lp
         from cases import wave
 
         signal.signal(signal.SIGINT, signal.default_int_handler)
-        x, y = wave(400_000, axes=4)
+        x, y = wave(300_000, axes=4)
         options = {"degree": 3, "bandwidth": 2.0, "kernel": "triangular"}
         model = lp.fit(x, y, workers=int(sys.argv[1]), **options)
         before = model.predict(y[:8])

@@ -43,12 +43,12 @@ def test_integer_weights_equal_repeated_rows(counts, degree):
 
 
 @both_modes
-@pytest.mark.parametrize("factor", [1e-100, 0.37, 1e100])
+@pytest.mark.parametrize("factor", [1e-200, 0.37, 1e100])
 def test_the_scale_of_row_weights_does_not_matter(factor, options):
     x, y = base()
     u, v = np.random.default_rng(2).uniform(0.1, 2, (2, 500))
     plain = lp.fit(x, y, numerator_weights=u, denominator_weights=v, **options).estimate(y)
-    scaled = lp.fit(x, y, numerator_weights=u / factor, denominator_weights=v * factor, **options)
+    scaled = lp.fit(x, y, numerator_weights=u * factor, denominator_weights=v * factor, **options)
     assert_allclose(scaled.predict(y), plain.value, rtol=1e-6)
     assert_allclose(scaled.estimate(y).standard_error, plain.standard_error, rtol=1e-6)
 
