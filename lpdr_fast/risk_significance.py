@@ -113,15 +113,12 @@ class ExcessTest:
         for windows, positions, trials, per_mass in chunks:
             scores = self._scores(self._sums(self.cases, windows, 1), trials, per_mass)
             observed[positions] = np.maximum(observed[positions], scores)
-        batch, cells = _BATCH_VALUES // max(len(self.sizes), 4 * _CHUNK) + 1, len(self.sizes)
+        batch = _BATCH_VALUES // max(len(self.sizes), 4 * _CHUNK) + 1
         for first in range(0, permutations, batch):
             part = greatest[first : first + batch]
-            rows = multiplied_rows(self.places, np.ones(cells), self._relabel(len(part), rng))
+            cases = self._relabel(len(part), rng)
             for windows, _, trials, per_mass in chunks:
-                ones = np.ones_like(windows.radii)
-                mass = influence_sums(
-                    rows, windows, basis(2, 0), self.kernel, ones, None, self.workers
-                )
+                mass = self._many_sums(cases, windows)
                 np.maximum(part, self._scores(mass, trials, per_mass).max(1), out=part)
         below = np.searchsorted(np.sort(greatest), observed - 1e-6)
         return (permutations + 1 - below) / (permutations + 1)
@@ -131,6 +128,15 @@ class ExcessTest:
         if cases < 8 * len(self.sizes) and self.sizes.sum() < 10**7:
             return rng.multivariate_hypergeometric(self.sizes, cases, draws, method="count") * 1.0
         return rng.multivariate_hypergeometric(self.sizes, cases, draws) * 1.0
+
+    def _many_sums(self, counts: np.ndarray, windows: Windows) -> np.ndarray:
+        """Kernel sums of shape (draws, windows), for counts of shape (draws, cells)."""
+        centres, (x, y) = windows.tree.columns[:, : windows.count], self.places
+        low, high = centres.min(1) - windows.bandwidth, centres.max(1) + windows.bandwidth
+        [near] = ((x >= low[0]) & (x <= high[0]) & (y >= low[1]) & (y <= high[1])).nonzero()
+        rows = multiplied_rows(self.places[:, near], np.ones(len(near)), counts.take(near, 1))
+        ones = np.ones_like(windows.radii)
+        return influence_sums(rows, windows, basis(2, 0), self.kernel, ones, None, self.workers)
 
     def _scores(self, mass: np.ndarray, trials: np.ndarray, per_mass: np.ndarray) -> np.ndarray:
         """On the square root scale, or windows with few rows would set every maximum."""
