@@ -1,6 +1,8 @@
 """Connects to a Dask cluster, or starts one that listens on loopback only."""
 
 import logging
+import signal
+import threading
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -13,25 +15,37 @@ from .messages import counted, note
 _LOOPBACK = "127.0.0.1"
 
 
+def _start_cluster(workers: int) -> LocalCluster:
+    with ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread():
+            # Workers inherit this, so Ctrl-C reaches only the command, which closes them quietly.
+            previous = signal.signal(signal.SIGINT, signal.SIG_IGN)
+            stack.callback(signal.signal, signal.SIGINT, previous)
+        return LocalCluster(
+            n_workers=workers,
+            threads_per_worker=1,
+            host=_LOOPBACK,
+            # The scheduler serves HTTP even with no dashboard, so that needs an address too.
+            dashboard_address=f"{_LOOPBACK}:0",
+            scheduler_kwargs={"dashboard": False},
+            silence_logs=logging.CRITICAL,
+        )
+
+
 @contextmanager
 def cluster_client(args: Namespace) -> Iterator[Client]:
     with ExitStack() as stack:
         address = args.scheduler
         if address == "local":
-            cluster = LocalCluster(
-                n_workers=thread_count(args.workers),
-                threads_per_worker=1,
-                host=_LOOPBACK,
-                # The scheduler serves HTTP even with no dashboard, so that needs an address too.
-                dashboard_address=f"{_LOOPBACK}:0",
-                scheduler_kwargs={"dashboard": False},
-                silence_logs=logging.CRITICAL,
-            )
-            address = stack.enter_context(cluster)
+            address = stack.enter_context(_start_cluster(thread_count(args.workers)))
         client = stack.enter_context(Client(address))
         note(args, f"cluster: {counted(len(client.nthreads()), 'worker')}")
         try:
             yield client
+        except KeyboardInterrupt:
+            # The waits that were abandoned would each be logged with a traceback.
+            logging.getLogger("asyncio").setLevel(logging.CRITICAL)
+            raise
         except KilledWorker as error:
             raise ValueError(
                 "workers died repeatedly on one task, most likely for lack of memory; give each "

@@ -85,9 +85,11 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _is_interrupt(error: BaseException | None) -> bool:
     """DuckDB and Numba wrap Ctrl-C in errors of their own."""
-    if error is None or isinstance(error, KeyboardInterrupt):
-        return error is not None
-    return _is_interrupt(error.__cause__ or error.__context__)
+    if isinstance(error, KeyboardInterrupt):
+        return True
+    if isinstance(error, RuntimeError) and str(error) == "Query interrupted":
+        return True
+    return error is not None and _is_interrupt(error.__cause__ or error.__context__)
 
 
 def _explain(error: BaseException) -> str | None:

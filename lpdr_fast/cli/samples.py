@@ -14,6 +14,7 @@ from .messages import counted, listing, note
 from .reading import SKIP_HINT, Source, name_key, read_source
 
 SIDES = "numerator", "denominator"
+_ROW_LABELS = {"", "unnamed: 0", "__index_level_0__"}  # as R and pandas name them
 Kinds = Mapping[Any, str | None]  # for each column's name: a kind that `read_column` takes
 
 
@@ -93,7 +94,8 @@ def choose_columns(sources: Sequence[Source], args: Namespace) -> list[str]:
         if args.group is not None and name_key(args.group) in map(name_key, args.columns):
             raise ValueError(f"--columns includes {args.group!r}, which is the --group column")
         return args.columns
-    free = [[n.strip() for n in s.names if name_key(n) not in {"", *taken}] for s in sources]
+    taken |= _ROW_LABELS
+    free = [[n.strip() for n in s.names if name_key(n) not in taken] for s in sources]
     shared = set.intersection(*({name_key(name) for name in names} for names in free))
     for path, names in zip(args.files, free, strict=True):
         if lone := [name for name in names if name_key(name) not in shared]:
@@ -164,12 +166,10 @@ def _share_names(sources: list[Source]) -> list[Source]:
 
 
 def _check_unnamed(sources: Sequence[Source], args: Namespace) -> None:
-    """A first column with no name holds row labels, as R and pandas write. Others are suspect."""
+    """Only the first column, of row labels, may have values and no name."""
     for source in sources:
-        for i in (i for i, name in enumerate(source.names) if not name.strip()):
-            if i == 0:
-                note(args, f"left out the first column of {source.path}, which has no name")
-            elif source.fetch(f"coalesce(trim(c{i}), '') != ''").any():
+        for i, name in enumerate(source.names):
+            if i and not name.strip() and source.fetch(f"coalesce(trim(c{i}), '') != ''").any():
                 raise ValueError(
                     f"column {i + 1} of {source.path} has values but no name; name it, or choose "
                     f"others with --columns. {SKIP_HINT}"

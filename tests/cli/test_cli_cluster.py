@@ -1,5 +1,6 @@
 """`--scheduler` gives what the command gives without it."""
 
+import signal
 from argparse import Namespace
 from pathlib import Path
 
@@ -80,13 +81,14 @@ def test_study(lpdr, scheduler):
     assert lpdr(f"{line} {scheduler}").table.equals(lpdr(f"{line} --workers 1").table)
 
 
-def test_a_local_cluster_listens_on_loopback_only():
+def test_a_local_cluster_listens_on_loopback_only_and_leaves_ctrl_c_to_the_command():
     def listening():
         processes = psutil.Process(), *psutil.Process().children(recursive=True)
         sockets = (socket for process in processes for socket in process.net_connections())
         return {socket.laddr for socket in sockets if socket.status == psutil.CONN_LISTEN}
 
     before = listening()
-    with cluster_client(Namespace(scheduler="local", workers=1, quiet=True)):
+    with cluster_client(Namespace(scheduler="local", workers=1, quiet=True)) as client:
+        assert list(client.run(signal.getsignal, signal.SIGINT).values()) == [signal.SIG_IGN]
         assert {address.ip for address in listening() - before} == {"127.0.0.1"}
     assert listening() == before

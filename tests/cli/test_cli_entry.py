@@ -1,8 +1,10 @@
 """Exit statuses, messages and missing extras."""
 
 import os
+import signal
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -88,14 +90,18 @@ def test_options_may_stand_between_the_files(lpdr, samples):
     assert lpdr("divergence x.csv --degree 1 y.csv") == lpdr("divergence x.csv y.csv --degree 1")
 
 
-@pytest.mark.parametrize("wrapped", [False, True])
-def test_ctrl_c_ends_quietly(lpdr, samples, monkeypatch, wrapped):
-    def interrupt(*_, **__):
-        if wrapped:
-            raise RuntimeError("Query interrupted") from KeyboardInterrupt()
-        raise KeyboardInterrupt
+@pytest.mark.parametrize("in_query", [False, True])
+def test_ctrl_c_ends_quietly(lpdr, samples, monkeypatch, request, in_query):
+    def interrupted(db, *_):
+        if in_query:
+            threading.Timer(0.2, signal.raise_signal, [signal.SIGINT]).start()
+            db.execute("SELECT sum(hash(i)) FROM range(10_000_000_000) t(i)").fetchall()
+        else:
+            signal.raise_signal(signal.SIGINT)
 
-    monkeypatch.setattr("lpdr_fast.cli.models.fit", interrupt)
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, previous))
+    monkeypatch.setattr("lpdr_fast.cli.weights.read_samples", interrupted)
     assert lpdr("weights x.csv y.csv --quiet -o out.csv") == (130, "", "")
     assert not Path("out.csv").exists()
 

@@ -77,7 +77,7 @@ def test_misshapen_file_is_refused_even_when_dropping(lpdr, samples, change, wor
 
 def test_other_formats(lpdr, samples):
     x, y = samples
-    x.to_parquet("x.parquet")
+    x.to_parquet("x.parquet", index=True)
     np.save("x.npy", x.to_numpy().astype(">f8"))
     np.save("y.npy", np.asfortranarray(y))
     np.save("fields.npy", y[["b", "a"]].to_records(index=False))
