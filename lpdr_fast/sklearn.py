@@ -1,6 +1,5 @@
 """scikit-learn estimators: the ratio of stacked samples, and training under covariate shift."""
 
-import copy
 import inspect
 from collections.abc import Callable
 from dataclasses import replace
@@ -127,10 +126,6 @@ class DensityRatioEstimator(ClassifierMixin, BaseEstimator):
     def _read(self, X: Any, reset: bool) -> Any:
         """Frames stay frames, so that their text columns are read as categories."""
         return validate_data(self, X, reset=reset, skip_check_array=hasattr(X, "columns"))
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        # joblib may map arrays read-only, and the kernels are compiled for writable ones.
-        super().__setstate__(copy.deepcopy(state))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
