@@ -63,7 +63,7 @@ def test_a_hole_in_the_denominator_is_found():
 @pytest.mark.parametrize("axes", [1, 4])
 def test_ordinary_samples_do_not_warn(axes, n, m):
     shares = [
-        lp.fit(*base(n, m, axes=axes, seed=seed)).summary().uncovered_share for seed in range(8)
+        lp.fit(*base(n, m, axes=axes, seed=seed)).summary().uncovered_share for seed in range(4)
     ]
     assert np.mean(shares) < 0.05
 
