@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
+import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -27,6 +28,7 @@ from distributed import Client, LocalCluster
 import lpdr_fast as lp
 import lpdr_fast.dask as lpd
 from lpdr_fast import study
+from lpdr_fast.dask.graphs import add, reduce_tree, task
 from lpdr_fast.dask.samples import DaskSample
 
 WORKERS, MEMORY_LIMIT = 2, 10**9
@@ -116,12 +118,24 @@ def error(model: lp.DensityRatio, problem: study.Problem) -> float:
     return float(np.mean((model.predict(points) ** 0.5 - problem.ratio(points) ** 0.5) ** 2) ** 0.5)
 
 
+def scheduling_cost(blocks: int = 400) -> float:
+    """CPU seconds that the client and scheduler spend on one block in one pass.
+
+    The fit has too few tasks to tell this from idling, so a pass of the same shape (read, wrap,
+    sum, reduce) is run on blocks of one row.
+    """
+    with measured([]) as cost:
+        parts = da.ones(blocks, chunks=1).to_delayed()
+        reduce_tree(add, [task(np.sum, task(np.copy, part)) for part in parts]).compute()
+    return cost.here / blocks
+
+
 def print_estimate(rows: int, fit: Cost, passes: Passes) -> None:
     """Scales the measured costs. The first pass is in the workers' time, but not in `passes`."""
     count = passes.calls / 2
     shards = passes.blocks / count
     work, returned = fit.workers / shards, passes.returned / shards
-    driving, tuning = passes.cost.here / shards, fit.here - passes.cost.here
+    driving, tuning = (count + 1) * scheduling_cost(), fit.here - passes.cost.here
     many = shards * LARGE_ROWS / rows
     sent = f"{many:,.0f} x {returned / 1e6:.2f} MB / {LARGE_WORKERS} / {NETWORK / 1e6:.0f} MB/s"
     parts = {

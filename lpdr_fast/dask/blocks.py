@@ -15,7 +15,7 @@ from .graphs import task
 from .sources import Source, length, pieces, shard_rows
 
 _FEWEST_BLOCKS = 8  # that merging small partitions leaves. Fixed, so no result depends on a cluster
-_HELD_SHARE = 0.25  # of the workers' memory
+_HELD_SHARE = 0.15  # of the workers' memory, a third of which may be Python and its libraries
 
 Encoded = list[tuple[np.ndarray, np.ndarray | None]]
 

@@ -40,7 +40,7 @@ class _Absent(Sample):
 def _absent(sample: Sample) -> _Absent:
     values = {item.name: getattr(sample, item.name) for item in fields(Sample)}
     weights = None if sample.pilot.weights is None else np.ones(1)
-    return _Absent(**values | {"pilot": shard_of(sample.low[:, None].copy(), weights)})
+    return replace(_Absent(**values), pilot=shard_of(sample.low[:, None].copy(), weights))
 
 
 def _answering(ratio: Ratio, answer: Callable[..., Any]) -> Ratio:

@@ -4,7 +4,7 @@ import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
-from typing import Any
+from typing import Any, cast
 
 import dask.array as da
 import numpy as np
@@ -73,7 +73,7 @@ def _array(parts: list[Delayed], lengths: Sequence[float]) -> da.Array:
     """Unlike `concatenate`, this keeps empty chunks."""
     name = f"ratio-{uuid.uuid4().hex}"
     layer: dict[Any, Any] = {(name, i): part.key for i, part in enumerate(parts)}
-    graph = HighLevelGraph.from_collections(name, layer, parts)
+    graph = HighLevelGraph.from_collections(name, layer, cast(Any, parts))
     return da.Array(graph, name, (tuple(lengths),), float)
 
 

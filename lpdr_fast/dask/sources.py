@@ -33,7 +33,7 @@ class Source:
 
     @property
     def weighted_parts(self) -> list[tuple[Delayed, Delayed | None]]:
-        return list(zip(self.parts, self.weights or [None] * len(self.parts), strict=True))
+        return [(p, self.weights[i] if self.weights else None) for i, p in enumerate(self.parts)]
 
 
 def is_lazy(data: Any) -> bool:
@@ -81,9 +81,7 @@ def with_weights(source: Source, weights: Any) -> Source:
         return source
     given = read_source(weights, f"{source.label}_weights")
     Schema(None, (None,)).align(given.header)
-    lengths, given_lengths = dask.compute(
-        *(s.lengths or [task(_count, part) for part in s.parts] for s in (source, given))
-    )
+    lengths, given_lengths = dask.compute(_lazy_lengths(source), _lazy_lengths(given))
     check_weight_count(sum(given_lengths), sum(lengths), source.label)
     ends = np.cumsum([0, *given_lengths])
     parts = []
@@ -93,6 +91,12 @@ def with_weights(source: Source, weights: Any) -> Source:
         span = int(start - ends[first]), int(stop - ends[first])
         parts.append(task(_join_weights, *span, *given.parts[first:last]))
     return replace(source, lengths=list(lengths), weights=parts)
+
+
+def _lazy_lengths(source: Source) -> list[Any]:
+    if source.lengths is not None:
+        return source.lengths
+    return [task(_count, part) for part in source.parts]
 
 
 def _count(part: Any) -> int:
