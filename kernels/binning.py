@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .compiling import routine
-from .lanes import entry
+from .compiling import inlined, routine
+from .lanes import LANES, count_positive, entry, load
 from .launch import Kernel
 
 # Columns of a cell, for row weight u and tilt t. Sums of u z, then of u z^2, follow if asked for.
@@ -19,14 +19,15 @@ class BinJob(NamedTuple):
     weights: np.ndarray  # empty where all are 1
     tilts: np.ndarray  # likewise
     axes: np.ndarray  # those that are cut
-    edges: np.ndarray  # (cut axes, a power of two), each row ending in infinity
+    edges: np.ndarray  # (cut axes, a multiple of LANES^2), each row ending in infinity
+    guides: np.ndarray  # the last edge of each vector of edges
     lattices: np.ndarray  # (lattices, rank): which of the cut axes span each
     strides: np.ndarray  # (lattices, rank + 1): of those axes, then the lattice's first cell
     rows_per_task: int
     sums: np.ndarray  # (tasks, cells, TOTALS, or TOTALS + 2 x cut axes)
 
 
-@routine
+@inlined
 def _add_row(job: Any, sums: Any, row: int, bins: Any, scaled: Any) -> None:
     axes, rank = len(job.axes), job.lattices.shape[1]
     for i in range(axes):
@@ -34,25 +35,30 @@ def _add_row(job: Any, sums: Any, row: int, bins: Any, scaled: Any) -> None:
         value = max(entry(job.columns, a, row), entry(job.scaling, 0, a))
         value = min(value, entry(job.scaling, 1, a))
         scaled[i] = (value - entry(job.scaling, 2, a)) * entry(job.scaling, 3, a)
-        found, step = 0, job.edges.shape[1] >> 1
-        while step:
-            found += step * (entry(job.edges, i, found + step - 1) < value)
-            step >>= 1
-        bins[i] = found
+        coarse = 0
+        for j in range(0, job.guides.shape[1], LANES):
+            coarse += count_positive(value - load(job.guides, i, j))
+        bins[i] = coarse * LANES + count_positive(value - load(job.edges, i, coarse * LANES))
     weight = job.weights[row] if len(job.weights) else 1.0
     tilt = job.tilts[row] if len(job.tilts) else 1.0
     for lattice in range(len(job.lattices)):
         index = entry(job.strides, lattice, rank)
         for i in range(rank):
             index += bins[entry(job.lattices, lattice, i)] * entry(job.strides, lattice, i)
-        cell = sums[np.uint64(index)]
-        cell[ROWS] += weight
-        cell[TILTED] += weight * tilt
-        cell[TILTED_SQUARE] += weight * tilt * tilt
-        cell[WEIGHT_SQUARE] += (weight * tilt) ** 2
-        for i in range(axes if len(cell) > TOTALS else 0):
-            cell[TOTALS + i] += weight * scaled[i]
-            cell[TOTALS + axes + i] += weight * scaled[i] * scaled[i]
+        cell = np.uint64(index)
+        sums[cell, ROWS] += weight
+        sums[cell, TILTED] += weight * tilt
+        sums[cell, TILTED_SQUARE] += weight * tilt * tilt
+        sums[cell, WEIGHT_SQUARE] += (weight * tilt) ** 2
+        for i in range(axes if sums.shape[1] > TOTALS else 0):
+            sums[cell, TOTALS + i] += weight * scaled[i]
+            sums[cell, TOTALS + axes + i] += weight * scaled[i] * scaled[i]
+
+
+@routine
+def _add_rows(job: Any, sums: Any, start: int, stop: int, bins: Any, scaled: Any) -> None:
+    for row in range(start, stop):
+        _add_row(job, sums, row, bins, scaled)
 
 
 @Kernel
@@ -60,5 +66,4 @@ def bin_rows(job: BinJob, first: int, last: int) -> None:
     bins, scaled = np.empty(len(job.axes), np.uint32), np.empty(len(job.axes))
     for task in range(first, last):
         stop = min((task + 1) * job.rows_per_task, job.columns.shape[1])
-        for row in range(task * job.rows_per_task, stop):
-            _add_row(job, job.sums[task], row, bins, scaled)
+        _add_rows(job, job.sums[task], task * job.rows_per_task, stop, bins, scaled)

@@ -1,16 +1,32 @@
-"""Blends the polynomials of nearby anchors, with weights that vary continuously."""
+"""Blends the polynomials of nearby anchors, with weights that vary continuously.
+
+Anchors come in clusters of LANES neighbours, one to a lane.
+"""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .compiling import int64, routine
-from .lanes import LANES, entry, larger, load, smallest, splat, store
+from .compiling import inlined, int64, routine
+from .lanes import (
+    LANES,
+    count_positive,
+    entry,
+    if_above,
+    lane_numbers,
+    larger,
+    load,
+    packed,
+    smaller,
+    smallest,
+    splat,
+    store,
+    total,
+)
 from .launch import Kernel
 from .scratch import scratch
 
 POINTS_PER_TASK = 1024
-CLUSTER = 8  # consecutive anchors that share a box
 
 # An anchor counts out to a squared distance of this many times the nearest one's, plus its own
 # cell's squared radius. So some anchor always counts, however far away the point is.
@@ -27,41 +43,35 @@ class BlendJob(NamedTuple):
     boxes: np.ndarray  # (2 x axes + 1, clusters + padding): low, high, greatest squared radius
     factors: np.ndarray
     below: np.ndarray  # (wanted, axes): each wanted term divided by each axis, or -1
-    coefficients: np.ndarray  # (anchors, terms)
-    covariances: np.ndarray  # (anchors x terms, terms), or no rows
-    leverages: np.ndarray
+    coefficients: np.ndarray  # (terms + 1, anchors), the leverage last
+    covariances: np.ndarray  # (terms^2, anchors), or no rows
     out: np.ndarray  # (wanted + 2, points): coefficients, leverage, distance to the nearest anchor
     nearest: np.ndarray
     out_covariance: np.ndarray  # (wanted^2, points), or no rows
 
 
 class _Work(NamedTuple):
-    gaps: np.ndarray
-    clusters: np.ndarray
-    distances: np.ndarray
+    clusters: np.ndarray  # each one's squared distance; the numbers of those that may count
     offsets: np.ndarray
-    moved: np.ndarray  # (wanted, terms): takes an anchor's coefficients to the point's
+    moved: np.ndarray  # (wanted x terms, LANES): takes an anchor's coefficients to the point's
     half: np.ndarray
+    sums: np.ndarray  # of the coefficients, the leverage, then the covariance
 
 
 @routine
-def _measure_cluster(job: Any, work: Any, point: int, first: int, at: int) -> float:
-    least = np.inf
-    for j in range(0, CLUSTER, LANES):
-        distance = splat(0.0)
-        for a in range(len(job.per_unit)):
-            gap = load(job.anchors, a, first + j) - entry(job.points, a, point)
-            gap *= job.per_bandwidth[a]
-            distance += gap * gap
-        store(work.distances, 0, at + j, distance)
-        least = min(least, smallest(distance))
-    return least
+def _distances(anchors: Any, points: Any, per_bandwidth: Any, first: int, point: int) -> Any:
+    distance = splat(0.0)
+    for a in range(len(per_bandwidth)):
+        gap = (load(anchors, a, first) - entry(points, a, point)) * per_bandwidth[a]
+        distance += gap * gap
+    return distance
 
 
-@routine
-def _find_neighbours(job: Any, work: Any, point: int) -> tuple[int, float]:
+@inlined
+def _find_clusters(job: Any, work: Any, point: int) -> tuple[int, float]:
     """List the clusters that may count. Returns how many, and the least squared distance."""
-    axes, clusters = len(job.per_unit), job.anchors.shape[1] // CLUSTER
+    axes, clusters = len(job.per_unit), job.anchors.shape[1] // LANES
+    gaps, numbers = splat(np.inf), splat(0.0)
     for j in range(0, clusters, LANES):
         distance = splat(0.0)
         for a in range(axes):
@@ -69,86 +79,103 @@ def _find_neighbours(job: Any, work: Any, point: int) -> tuple[int, float]:
             gap = larger(load(job.boxes, a, j) - value, value - load(job.boxes, axes + a, j))
             gap = larger(gap, 0.0) * job.per_bandwidth[a]
             distance += gap * gap
-        store(work.gaps, 0, j, distance)
-    closest, least = 0, np.inf
-    for j in range(clusters):
-        if entry(work.gaps, 0, j) < least:
-            closest, least = j, entry(work.gaps, 0, j)
-    found = int64(0)
-    least = _measure_cluster(job, work, point, closest * CLUSTER, found)
-    for j in range(clusters):
-        if entry(work.gaps, 0, j) <= _OVERLAP * least + entry(job.boxes, 2 * axes, j):
-            least = min(least, _measure_cluster(job, work, point, j * CLUSTER, found * CLUSTER))
-            work.clusters[found] = j
-            found += 1
+        store(work.clusters, 0, j, distance)
+        numbers = if_above(gaps, distance, lane_numbers() + float(j), numbers)
+        gaps = smaller(gaps, distance)
+    closest = int64(smallest(if_above(gaps, smallest(gaps), np.inf, numbers))) * LANES
+    least = smallest(_distances(job.anchors, job.points, job.per_bandwidth, closest, point))
+    found = 0
+    for j in range(0, clusters, LANES):
+        room = _OVERLAP * least + larger(load(job.boxes, 2 * axes, j), 1e-300)
+        room -= load(work.clusters, 0, j)
+        store(work.clusters, 1, found, packed(lane_numbers() + float(j), room))
+        found += count_positive(room)
+    gaps, numbers = splat(np.inf), splat(0.0)
+    for i in range(found):
+        first = int64(entry(work.clusters, 1, i)) * LANES
+        distance = _distances(job.anchors, job.points, job.per_bandwidth, first, point)
+        numbers = if_above(gaps, distance, lane_numbers() + float(first), numbers)
+        gaps = smaller(gaps, distance)
+    least = smallest(gaps)
+    job.nearest[point] = smallest(if_above(gaps, least, np.inf, numbers))
     return found, least
 
 
 @routine
-def _add_anchor(job: Any, work: Any, point: int, anchor: int, weight: float) -> None:
-    moved, axes = work.moved, len(job.per_unit)
-    wanted, terms = moved.shape
+def _add_covariance(covariances: Any, work: Any, first: int, wanted: int, weight: Any) -> None:
+    terms = len(work.half)
+    for i in range(wanted):
+        for k in range(terms):
+            value = splat(0.0)
+            for m in range(terms):
+                value += load(work.moved, i * terms + m, 0) * load(
+                    covariances, k * terms + m, first
+                )
+            store(work.half, k, 0, value * weight)
+        for j in range(wanted):
+            row = wanted + 1 + i * wanted + j
+            value = load(work.sums, row, 0)
+            for k in range(terms):
+                value += load(work.half, k, 0) * load(work.moved, j * terms + k, 0)
+            store(work.sums, row, 0, value)
+
+
+@inlined
+def _add_cluster(job: Any, work: Any, point: int, first: int, weight: Any) -> None:
+    moved, axes, wanted, terms = work.moved, len(job.per_unit), len(job.below), len(work.half)
     for a in range(axes):
-        limit = entry(job.anchors, axes + 1, anchor) / job.per_bandwidth[a]
-        gap = entry(job.points, a, point) - entry(job.anchors, a, anchor)
-        work.offsets[a] = min(max(gap, -limit), limit) * job.per_unit[a]
-    moved[0, 0] = 1.0
+        limit = load(job.anchors, axes + 1, first) * (1 / job.per_bandwidth[a])
+        gap = entry(job.points, a, point) - load(job.anchors, a, first)
+        store(work.offsets, a, 0, smaller(larger(gap, 0.0 - limit), limit) * job.per_unit[a])
     for j in range(wanted):
-        value = entry(moved, j, 0) * entry(job.coefficients, anchor, 0)
+        value = load(moved, j * terms, 0) * load(job.coefficients, 0, first)
         for k in range(1, terms):
             parent, axis = entry(job.factors, k, 0), entry(job.factors, k, 1)
-            term = entry(moved, j, parent) * work.offsets[axis]
+            term = load(moved, j * terms + parent, 0) * load(work.offsets, axis, 0)
             if j and entry(job.below, j, axis) >= 0:
-                term += entry(moved, entry(job.below, j, axis), parent)
-            moved[np.uint64(j), np.uint64(k)] = term
-            value += term * entry(job.coefficients, anchor, k)
-        job.out[j, point] += weight * value
-    job.out[wanted, point] += weight * job.leverages[anchor]
-    for i in range(wanted if len(job.covariances) else 0):
-        for k in range(terms):
-            work.half[k] = 0.0
-        for m in range(terms):
-            factor = entry(moved, i, m)
-            for k in range(terms):
-                work.half[k] += factor * entry(job.covariances, anchor * terms + m, k)
-        for j in range(wanted):
-            value = 0.0
-            for k in range(terms):
-                value += work.half[k] * entry(moved, j, k)
-            job.out_covariance[i * wanted + j, point] += weight * value
+                term += load(moved, entry(job.below, j, axis) * terms + parent, 0)
+            store(moved, j * terms + k, 0, term)
+            value += term * load(job.coefficients, k, first)
+        store(work.sums, j, 0, load(work.sums, j, 0) + weight * value)
+    leverage = weight * load(job.coefficients, terms, first)
+    store(work.sums, wanted, 0, load(work.sums, wanted, 0) + leverage)
+    if len(job.covariances):
+        _add_covariance(job.covariances, work, first, wanted, weight)
 
 
 @routine
-def _blend_point(job: Any, work: Any, point: int) -> None:
-    found, least = _find_neighbours(job, work, point)
-    total = 0.0
-    for i in range(found * CLUSTER):
-        anchor = int64(work.clusters[i // CLUSTER]) * CLUSTER + i % CLUSTER
-        distance = entry(work.distances, 0, i)
-        support = _OVERLAP * least + entry(job.anchors, len(job.per_unit), anchor)
-        if distance < support:
-            weight = (1 - distance / support) ** 2
-            total += weight
-            _add_anchor(job, work, point, anchor, weight)
-            if distance == least:
-                job.nearest[point] = anchor
-    for j in range(len(job.out) - 1):
-        job.out[j, point] /= total
-    for j in range(len(job.out_covariance)):
-        job.out_covariance[j, point] /= total
-    job.out[len(job.out) - 1, point] = least**0.5
+def _blend_points(job: Any, work: Any, start: int, stop: int) -> None:
+    wanted = len(job.below)
+    store(work.moved, 0, 0, splat(1.0))
+    for point in range(start, stop):
+        found, least = _find_clusters(job, work, point)
+        weights = splat(0.0)
+        for i in range(found):
+            first = int64(entry(work.clusters, 1, i)) * LANES
+            distance = _distances(job.anchors, job.points, job.per_bandwidth, first, point)
+            support = _OVERLAP * least + load(job.anchors, len(job.per_unit), first)
+            if count_positive(support - distance):
+                share = if_above(support, distance, 1.0 - distance / support, 0.0)
+                weights += share * share
+                _add_cluster(job, work, point, first, share * share)
+        for j in range(len(work.sums)):
+            value = total(load(work.sums, j, 0)) / total(weights)
+            store(work.sums, j, 0, splat(0.0))
+            if j <= wanted:
+                job.out[j, point] = value
+            else:
+                job.out_covariance[j - wanted - 1, point] = value
+        job.out[wanted + 1, point] = np.sqrt(least)
 
 
 @Kernel
 def blend_anchors(job: BlendJob, first: int, last: int) -> None:
-    one, terms = int64(1), job.coefficients.shape[1]
+    terms, wanted, width = len(job.coefficients) - 1, len(job.below), int64(LANES)
     work = _Work(
-        scratch(one, job.boxes.shape[1]),
-        np.empty(job.boxes.shape[1], np.uint32),
-        scratch(one, job.anchors.shape[1]),
-        np.empty(len(job.per_unit)),
-        scratch(len(job.below), terms),
-        np.empty(terms),
+        scratch(int64(2), job.boxes.shape[1]),
+        scratch(len(job.per_unit), width),
+        scratch(wanted * terms, width),
+        scratch(terms, width),
+        scratch(wanted + 1 + len(job.out_covariance), width),
     )
-    for point in range(first * POINTS_PER_TASK, min(last * POINTS_PER_TASK, job.points.shape[1])):
-        _blend_point(job, work, point)
+    _blend_points(job, work, first * POINTS_PER_TASK, min(last * POINTS_PER_TASK, len(job.nearest)))

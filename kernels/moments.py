@@ -186,7 +186,7 @@ def _walk_subtree(job: Any, block: Any, walk: Any, root: int) -> int:
             level, start, stop = level + 1, single, single + 1
         least, greatest, size, in_reach = _frame(job, block.frame, start, stop)
         is_leaf = nodes[node, AFTER] == node + 1
-        grain = job.grain * least * (3 if is_leaf else 1)
+        grain = job.grain * least * (2 if is_leaf else 1)
         is_block = (
             in_reach and size <= grain * grain and (is_leaf or stop - start <= job.block_size)
         )
@@ -211,7 +211,7 @@ def _walk_subtree(job: Any, block: Any, walk: Any, root: int) -> int:
 @Kernel
 def sum_moments(job: MomentJob, first: int, last: int) -> None:
     axes, size, stored = len(job.per_unit), len(job.out), job.summaries.moments.shape[1]
-    queries, rows, width = int64(BLOCK_CAPACITY), job.run + 3 * 8, int64(LANES)
+    queries, rows, width = int64(BLOCK_CAPACITY), job.run + 5 * 8, int64(LANES)
     group, leaves = int64(GROUP), len(job.tree.nodes) // 2 + 1
     block = Block(
         scratch(int64(CENTRE + 1), axes),

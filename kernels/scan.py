@@ -22,7 +22,7 @@ from .lanes import (
     splat,
     store,
 )
-from .polynomials import fill_monomials
+from .polynomials import fill_monomials, sum_monomials
 from .products import GROUP, add_products
 
 
@@ -140,7 +140,10 @@ def _add_gathered(job: Any, block: Any, start: int, queries: int, count: int) ->
             squared += load(offsets, a, j) * load(offsets, a, j) * job.stretch[a]
         store(offsets, axes, j, squared)
         store(block.monomials, 0, j, splat(1.0) if has_polynomial else load(offsets, axes + 1, j))
-    fill_monomials(block.monomials, offsets, job.tables.factors, count)
+    # A lone query has no one to share the monomials with, so they are summed as they are made.
+    is_alone = queries == 1 and not has_polynomial
+    if not is_alone:
+        fill_monomials(block.monomials, offsets, job.tables.factors, count)
     for query in range(0, queries, GROUP):
         if job.cone:
             _cone_weights(block, job.stretch, job.windows.radii, start, query, count)
@@ -150,7 +153,14 @@ def _add_gathered(job: Any, block: Any, start: int, queries: int, count: int) ->
             _raise_weights(block.weights, job.power, count)
         if has_polynomial:
             _apply_polynomials(block, query, count)
-        add_products(block.weights, block.monomials, count, block.sums, query)
+        if is_alone:
+            for j in range(0, count, LANES):
+                store(block.weights, 0, j, load(block.weights, 0, j) * load(offsets, axes + 1, j))
+            sum_monomials(
+                block.monomials, offsets, block.weights, job.tables.factors, count, block.sums
+            )
+        else:
+            add_products(block.weights, block.monomials, count, block.sums, query)
 
 
 @routine

@@ -112,11 +112,7 @@ class Estimate:
             jets = self._fitted.jets(self.derivative)
             ratio = (self._fitted.rougher if robust else self._fitted.ratio).for_order(jets.order)
             multiplier = band_multiplier(ratio, self._columns, jets, values, level, rng)
-        low, high = score_interval(values, multiplier, not any(self.derivative), skewed=robust)
-        if self._fitted.bandwidth_is_tuned:
-            # The tuned value is the best guess, so no interval should rule it out.
-            return Interval(np.minimum(low, self.value), np.maximum(high, self.value))
-        return Interval(low, high)
+        return score_interval(values, multiplier, not any(self.derivative), skewed=robust)
 
     @property
     def points(self) -> dict[Any, np.ndarray]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ..kernels import blend, solve
+from ..kernels.lanes import LANES
 from ..kernels.launch import task_count
 from .basis import count_terms
 from .local import Advance, LocalFit, LocalValues
@@ -13,6 +14,12 @@ from .trees import padded
 from .widening import window_radii
 
 _CHUNK = 262_144
+
+
+def _in_clusters(table: np.ndarray) -> np.ndarray:
+    """Copies of the last anchor fill its cluster."""
+    count = table.shape[1]
+    return table.take(np.arange(count + -count % LANES), axis=1, mode="clip")
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,13 +38,16 @@ class BlendedFit:
         exact, count = self.exact, len(self.cell_radii)
         places = np.ascontiguousarray(exact.view.coordinates(self.anchors))
         radii = window_radii(places, count, exact.bandwidth, exact.widening, exact.workers)
-        table = np.vstack([places, self.cell_radii**2, np.maximum(0.5 * radii[0], self.cell_radii)])
-        table[-2, self.at_anchors(False).details[solve.MASS] <= 0] = -np.inf
-        # Copies of the last anchor fill its cluster. Like empty windows, they get no weight.
-        table = np.pad(table, [(0, 0), (0, -count % blend.CLUSTER)], mode="edge")
+        is_empty = self.at_anchors(False).details[solve.MASS] <= 0
+        # A support below zero gives an anchor no weight.
+        supports = np.where(is_empty, -np.inf, self.cell_radii**2)
+        table = _in_clusters(
+            np.vstack([places, supports, np.maximum(0.5 * radii[0], self.cell_radii)])
+        )
         table[-2, count:] = -np.inf
-        clusters = table.reshape(len(table), -1, blend.CLUSTER)
-        return table, padded(np.vstack([clusters[:-2].min(2), clusters[:-1].max(2)]))
+        clusters = table.reshape(len(table), -1, LANES)
+        boxes = padded(np.vstack([clusters[:-2].min(2), clusters[:-1].max(2)]), np.inf)
+        return table, boxes
 
     def values(self, columns: np.ndarray, advance: Advance | None = None) -> np.ndarray:
         values = np.empty(columns.shape[1])
@@ -66,10 +76,10 @@ class BlendedFit:
     ) -> blend.BlendJob:
         exact, count, anchors = self.exact, columns.shape[1], self.at_anchors(False)
         terms = exact.terms
-        covariances = np.empty((0, len(terms)))
+        covariances = np.empty((0, 0))
         if errors:
-            covariances = (
-                self.at_anchors(True).covariance.transpose(2, 0, 1).reshape(-1, len(terms))
+            covariances = _in_clusters(
+                self.at_anchors(True).covariance.reshape(len(terms) ** 2, -1)
             )
         job = blend.BlendJob(
             np.ascontiguousarray(exact.view.coordinates(columns)),
@@ -78,14 +88,13 @@ class BlendedFit:
             *self._layout(),
             terms.tables.factors,
             terms.below[:wanted],
-            anchors.coefficients.T.copy(),
-            covariances.copy(),
-            anchors.details[solve.LEVERAGE].copy(),
-            out=np.zeros((wanted + 2, count)),
+            _in_clusters(np.vstack([anchors.coefficients, anchors.details[solve.LEVERAGE]])),
+            covariances,
+            out=np.empty((wanted + 2, count)),
             nearest=np.zeros(count, dtype=np.int64),
-            out_covariance=np.zeros((wanted**2 * errors, count)),
+            out_covariance=np.empty((wanted**2 * errors, count)),
         )
-        workers = workers_for(count * (200 * len(terms) + 1000), exact.workers)
+        workers = workers_for(count * (30 * len(terms) + 1000), exact.workers)
         blend.blend_anchors(job, task_count(count, blend.POINTS_PER_TASK), workers)
         if advance:
             advance(count)

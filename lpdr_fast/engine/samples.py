@@ -33,12 +33,19 @@ class Shard:
         self._built.clear()
 
     def thinned(self, most: int) -> "Shard":
-        step = -(-len(self) // most)
-        if step == 1:
+        if len(self) <= most:
             return self
-        return shard_of(
-            self.columns[:, ::step], None if self.weights is None else self.weights[::step]
+        rows = spread_rows(len(self), most)
+        return Shard(
+            self.columns.take(rows, axis=1), None if self.weights is None else self.weights[rows]
         )
+
+
+def spread_rows(rows: int, wanted: int) -> np.ndarray:
+    """Evenly spread positions, jittered so that no period in the rows' order is hit in step."""
+    steps = np.arange(wanted)
+    edges = np.arange(wanted + 1) * rows // wanted
+    return edges[:-1] + (steps * 0.6180339887 % 1 * np.diff(edges)).astype(np.intp)
 
 
 def shard_of(columns: np.ndarray, weights: np.ndarray | None) -> Shard:

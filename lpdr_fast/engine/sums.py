@@ -85,7 +85,7 @@ class WeightedTree:
         if key not in self._summaries:
             terms = basis(len(per_unit), order)
             # Smaller nodes are quicker to scan than to shift. This also bounds the memory.
-            stored = row_counts(self.tree) >= len(terms) // 2
+            stored = row_counts(self.tree) >= len(terms) // 3
             slots = np.where(stored, np.cumsum(stored, dtype=np.int32) - 1, np.int32(-1))
             moments = np.empty((np.count_nonzero(stored), len(terms)))
             summaries = Summaries(slots, moments, terms.tables, terms.above)
@@ -108,7 +108,7 @@ class WeightedTree:
             and count_terms(axes, stored_order) <= _MOST_STORED_MOMENTS
         ):
             summaries = self._node_moments(stored_order, per_unit, workers)
-            grain = float(np.linalg.norm(self._leaf_widths * per_bandwidth)) * 2 + 1e-3
+            grain = float(np.linalg.norm(self._leaf_widths * per_bandwidth)) + 1e-3
         else:
             summaries, grain = self._no_summaries, 0.7
         work_per_point = self.count * (len(terms) + axes + 4)

@@ -1,15 +1,17 @@
 """Places the blend's anchors, closely enough that it stays near the exact fit."""
 
+import math
+
 import numpy as np
 
 from ..engine.blended import BlendedFit
-from ..engine.local import LocalFit
+from ..engine.local import KERNELS, LocalFit
 from ..engine.trees import build_tree, is_leaf, topmost
 from ..engine.widening import window_radii
-from ..kernels.solve import MASS
+from ..kernels.solve import LEVERAGE, VALUE
 
-_GREATEST_GAP = 0.2  # standard errors, root mean square: a margin below the promised quarter
-_CHECKS = 200
+_GREATEST_GAP = 0.21  # standard errors, root mean square: a margin below the promised quarter
+_CHECKS = 128
 _ROUNDS = 6
 
 
@@ -41,24 +43,33 @@ def _check_points(fit: LocalFit) -> np.ndarray:
     return columns[:, np.argsort(keys)[np.unique(ranks)]]
 
 
+def _least_variance(fit: LocalFit, points: np.ndarray, details: np.ndarray) -> np.ndarray:
+    """The variance, a little understated, from the leverage: that needs no second pass."""
+    power, cone = KERNELS[fit.kernel]
+    power, half = power + cone, len(fit.bandwidth) / 2
+    # The kernel's mean under its own weight, over the ball.
+    mean_kernel = math.prod(k / (k + half) for k in range(power + 1, 2 * power + 1))
+    value, variance, centring = np.maximum(details[VALUE], 0.1), 0.0, 0.0
+    for sample in fit.numerator, fit.denominator:
+        tilt = fit.view.tilt.at(points, sample.is_numerator, fit.workers) if fit.view.tilt else 1
+        variance += tilt * value ** (2 - sample.is_numerator) / sample.size
+        centring += value**2 / sample.size
+    variance *= mean_kernel * details[LEVERAGE]
+    return np.maximum(variance - centring, 0.2 * variance)
+
+
 def blend(fit: LocalFit) -> tuple[BlendedFit, float, float]:
     """The blend, its spacing, and its gap to the exact fit in standard errors."""
-    spacing = 0.5 * len(fit.bandwidth) ** 0.5 / (fit.degree + 2) + 1e-9
+    spacing = (0.15 - 0.007 * fit.degree) * len(fit.bandwidth) ** 0.5 + 1e-9
     if not len(fit.bandwidth):
         return place_anchors(fit, spacing, 1), spacing, 0.0
     points = _check_points(fit)
-    exact = fit.evaluate(points, 0, errors=True)
-    variance = exact.covariance[0, 0]
-    usable = (variance > 0) & (exact.details[MASS] > 0)
+    details = fit.evaluate(points, 0, errors=False).details
+    variance = _least_variance(fit, points, details)
     for attempt in range(_ROUNDS):
         blended = place_anchors(fit, spacing, max(8 >> attempt, 1))
-        squares = (blended.evaluate(points, 0, errors=False).coefficients - exact.coefficients)[
-            0
-        ] ** 2
-        gap = 0.0
-        if usable.any():
-            squares, scale = squares[usable], variance[usable]
-            gap = float(max(np.mean(squares / scale), squares.sum() / scale.sum()) ** 0.5)
+        squares = np.nan_to_num(blended.values(points) - details[VALUE], nan=1e6) ** 2
+        gap = float(max(np.mean(squares / variance), squares.sum() / variance.sum()) ** 0.5)
         if gap <= _GREATEST_GAP:
             break
         # The gap falls about as the spacing to the power 1.5.

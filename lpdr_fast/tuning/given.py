@@ -69,8 +69,7 @@ def fit_given(
     """The fit, and the rougher fit that its bias-corrected intervals come from."""
     axes, bandwidth = view.axes, bandwidth[view.axes]
     # Monomials on a far larger scale than the data's would lose digits.
-    columns = samples[1].pilot.columns
-    few = np.sort(columns[axes, :: columns.shape[1] // 64 + 1], axis=1)
+    few = np.sort(samples[1].pilot.thinned(64).columns[axes], axis=1)
     extent = few[:, -1 - few.shape[1] // 16] - few[:, few.shape[1] // 16]
     unit = np.where((extent > 0) & (extent < 0.5 * bandwidth), extent, bandwidth)
     fit = LocalFit(*samples, view, degree or 0, bandwidth, unit, kernel, trim, None, workers)

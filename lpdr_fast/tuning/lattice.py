@@ -9,6 +9,7 @@ from ..engine.scaling import Scaling
 from ..engine.start import NO_VALUES, Tilt
 from ..engine.sums import workers_for
 from ..kernels import binning
+from ..kernels.lanes import LANES
 from ..kernels.launch import task_count
 from .survey import Survey
 
@@ -25,14 +26,18 @@ class Lattices(NamedTuple):
 
 
 def edge_table(cuts: list[np.ndarray]) -> np.ndarray:
-    table = np.full((len(cuts), 1 << max(map(len, cuts), default=0).bit_length()), np.inf)
+    table = np.full(
+        (len(cuts), (max(map(len, cuts), default=0) // LANES**2 + 1) * LANES**2), np.inf
+    )
     for row, edges in zip(table, cuts, strict=True):
         row[: len(edges)] = edges
     return table
 
 
 def one_lattice(survey: Survey, axes: np.ndarray, cells: float) -> Lattices:
-    """About `cells` cells. An axis with few values leaves its share to the others."""
+    """About `cells` occupied cells. An axis with few values leaves its share to the others."""
+    if len(axes) > 1:  # correlated columns leave most of a lattice empty
+        cells /= max(np.linalg.det(survey.correlation[np.ix_(axes, axes)]), 0.01) ** 0.5
     cuts = [NO_VALUES] * len(axes)
     for done, i in enumerate(np.argsort(survey.distinct[axes], kind="stable")):
         cuts[i] = survey.edges(axes[i], max(round(cells ** (1 / (len(axes) - done))), 2))
@@ -57,7 +62,8 @@ def _bin_shard(
         per_task = max(4096, 16 * plan.cells // len(plan.lattices), task_count(len(shard), 16))
         tasks = task_count(len(shard), per_task)
         sums = np.zeros((tasks, plan.cells, binning.TOTALS + 2 * len(plan.axes) * plan.with_places))
-        layout = plan.axes, plan.edges, plan.lattices, plan.strides
+        guides = plan.edges[:, LANES - 1 :: LANES].copy()
+        layout = plan.axes, plan.edges, guides, plan.lattices, plan.strides
         job = binning.BinJob(shard.columns, scaling.table, weights, tilts, *layout, per_task, sums)
         work = 100 * len(shard) * (len(plan.axes) + len(plan.lattices))
         binning.bin_rows(job, tasks, workers_for(work, workers))

@@ -13,6 +13,7 @@ from .cells import Cells
 # the gain that a move must show, keep the search from chasing noise in that loss.
 _SURCHARGE = 0.25
 _LEAST_GAIN = 1.0
+_TIE = 0.01  # rounding must not decide between equals
 
 _STEP = 1.5
 _WIDEST = 4.5  # spreads, for one axis: nearly everything is in the window
@@ -20,7 +21,7 @@ _NARROWEST = 0.004
 
 # By number of axes. The descent stays two degrees lower in up to three axes, to save time.
 _LATTICE_CELLS = {1: 256, 2: 400, 3: 700, 4: 1000, 5: 1100}
-_TOP_DEGREE = {1: (6, 7), 2: (4, 6), 3: (3, 5), 4: (2, 3), 5: (2, 2)}
+_TOP_DEGREE = {1: (6, 7), 2: (4, 6), 3: (3, 4), 4: (2, 3), 5: (2, 2)}
 
 
 class Candidate(NamedTuple):
@@ -79,7 +80,7 @@ class Search:
                 freedom[i, best],
                 fitted[i, best],
             )
-            for i, best in enumerate(scores.argmin(1))
+            for i, best in enumerate((scores <= scores.min(1, keepdims=True) + _TIE).argmax(1))
         ]
         self._tried |= {_key(candidate.bandwidth, mass): candidate for candidate in found}
         return found
@@ -105,7 +106,7 @@ class Search:
         ladder = self._ladder()
         best = previous = next(ladder)
         for last in ladder:
-            best = last if last.score < best.score else best
+            best = last if last.score < best.score - _TIE else best
             is_all_widened = (
                 last.degree == previous.degree and last.freedom < 1.02 * previous.freedom
             )
@@ -129,7 +130,7 @@ class Search:
         while self.misfits(last) and last.score < 1e99 and last.bandwidth.max() > _NARROWEST:
             mass = bounded_mass(last.mass / _STEP**self.axes, self.samples)
             last = self.trial(np.minimum(last.bandwidth, 1.5) / _STEP, mass, top)
-            best = last if last.score < best.score else best
+            best = last if last.score < best.score - _TIE else best
         return best
 
     def refine(self, best: Candidate) -> Candidate:
@@ -146,7 +147,7 @@ class Search:
                         bandwidth = (best.bandwidth * stretch**sign).clip(_NARROWEST, 8 * _WIDEST)
                         mass = bounded_mass(best.mass * growth**sign, self.samples)
                         moved = self.trial(bandwidth, mass, best.degree + 1.5)
-                        if not moved.score < best.score - least_gain - 0.01:
+                        if not moved.score < best.score - least_gain - _TIE:
                             break
                         best = moved
             if before.score - best.score < 2 + 0.02 * best.freedom:

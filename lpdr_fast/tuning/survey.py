@@ -18,6 +18,7 @@ class Survey:
     knots: np.ndarray  # (axes, knots): evenly spaced quantiles
     distinct: np.ndarray  # how many values each column takes
     axes: np.ndarray  # the columns that are neither constant nor redundant
+    correlation: np.ndarray  # of all the columns
 
     def with_one_spread(self) -> "Survey":
         spread = self.scaling.spread
@@ -43,9 +44,14 @@ def survey(numerator: Shard, denominator: Shard) -> Survey:
     table, knots, distinct = (np.array(part) for part in zip(*described, strict=True))
     scaling = Scaling(*table.T.copy())
     axes = (distinct > 1).nonzero()[0]
+    correlation = np.eye(len(distinct))
     if len(axes) > 1:
-        axes = _without_redundant(axes, scaling, (numerator, denominator))
-    return Survey(scaling, knots, distinct, axes)
+        products = _products(axes, scaling, (numerator, denominator))
+        covariance = products[1:, 1:] - np.outer(products[0, 1:], products[0, 1:] / products[0, 0])
+        deviations = np.sqrt(np.maximum(covariance.diagonal(), 1e-300))
+        correlation[np.ix_(axes, axes)] = covariance / deviations / deviations[:, None]
+        axes = axes[_are_independent(products)[1:]]
+    return Survey(scaling, knots, distinct, axes, correlation)
 
 
 def _describe(values: np.ndarray) -> tuple[tuple[float, ...], np.ndarray, int]:
@@ -68,7 +74,8 @@ def _describe(values: np.ndarray) -> tuple[tuple[float, ...], np.ndarray, int]:
     return (low, high, centre, spread), knots, int(distinct)
 
 
-def _without_redundant(axes: np.ndarray, scaling: Scaling, shards: tuple[Shard, ...]) -> np.ndarray:
+def _products(axes: np.ndarray, scaling: Scaling, shards: tuple[Shard, ...]) -> np.ndarray:
+    """Sums of products of 1 and the scaled columns."""
     products = np.zeros((len(axes) + 1, len(axes) + 1))
     for shard in shards:
         for start in range(0, len(shard), _CHUNK):
@@ -77,12 +84,17 @@ def _without_redundant(axes: np.ndarray, scaling: Scaling, shards: tuple[Shard, 
             # Shrinking a whole row keeps any linear relation, and tames an outlier.
             rows /= np.abs(rows).max(0)
             products += rows @ rows.T
+    return products
+
+
+def _are_independent(products: np.ndarray) -> np.ndarray:
+    """Which columns the earlier ones do not determine."""
     floors, kept = _REDUNDANT * products.diagonal(), np.zeros(len(products), dtype=bool)
     for i in range(len(products)):
         kept[i] = products[i, i] > floors[i]
         if kept[i]:
-            products -= np.outer(products[i], products[i] / products[i, i])
-    return axes[kept[1:]]
+            products = products - np.outer(products[i], products[i] / products[i, i])
+    return kept
 
 
 def count_copies(shards: tuple[Shard, Shard], scaling: Scaling) -> list[float]:
