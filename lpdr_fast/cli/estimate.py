@@ -67,6 +67,8 @@ def run(args: Namespace) -> None:
 
 
 def _points(db: Any, sample: Columns, args: Namespace) -> Columns:
+    if args.plot and len(sample) > 2:
+        raise ValueError(f"--plot draws one or two columns, not {len(sample)}")
     if args.at:
         return typed_points(args.at, sample)
     if args.points:
