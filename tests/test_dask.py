@@ -20,7 +20,7 @@ import lpdr_fast.dask as lpd
 from lpdr_fast import study
 
 GIVEN = {"degree": 2, "bandwidth": 0.9}
-BLENDED = GIVEN | {"method": "blended", "start": "linear"}
+BLENDED = {"degree": 1, "bandwidth": 2.0, "method": "blended", "start": "linear"}
 MODES = pytest.mark.parametrize("options", [GIVEN, BLENDED], ids=["exact", "blended"])
 
 
