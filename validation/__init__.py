@@ -1,0 +1,1 @@
+"""The simulations behind docs/validation.md. Run them with `python -m validation`."""

@@ -1,0 +1,90 @@
+"""The parts that a section of the page is made of."""
+
+import textwrap
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from lpdr_fast import study
+
+TOLERANCE = 0.1
+
+
+@dataclass(frozen=True)
+class Exponent:
+    """A measured rate beside the theory's. The last two fields come from quadrature."""
+
+    label: str
+    theory: float
+    result: study.Study
+    target: str | None = None
+    log_factor: bool = False
+    against: str = "smaller"
+    squared_biases: np.ndarray | None = None
+    variances: np.ndarray | None = None
+
+    @property
+    def risks(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        return self.result.risks(self.target, against=self.against)
+
+    @property
+    def rate(self) -> study.Rate:
+        return self.result.rate(self.target, against=self.against, log_factor=self.log_factor)
+
+    @property
+    def misses(self) -> bool:
+        return abs(self.rate.exponent - self.theory) > TOLERANCE
+
+    @property
+    def bias_exponent(self) -> float:
+        sizes = self.risks[0]
+        return study.fit_rate(sizes, self.squared_biases, errors=0 * sizes).exponent
+
+    def __str__(self) -> str:
+        text = plus_minus(self.rate.exponent, self.rate.standard_error)
+        return f"**{text}**" if self.misses else text
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    blocks: Sequence[str]
+    figure: Figure
+    exponents: Sequence[Exponent] = ()
+
+
+def plus_minus(value: float, error: float, digits: int = 2) -> str:
+    return f"{value:z.{digits}f} ± {error:.{digits}f}"
+
+
+def span(sizes: Sequence[int]) -> str:
+    return f"{min(sizes):,} to {max(sizes):,}"
+
+
+def paragraph(text: str) -> str:
+    return textwrap.fill(" ".join(text.split()), 100, break_on_hyphens=False)
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    lines = ["| " + " | ".join(map(str, row)) + " |" for row in (header, *rows)]
+    return "\n".join([lines[0], "|" + "---|" * len(header), *lines[1:]])
+
+
+def panels(columns: int, rows: int = 1) -> tuple[Figure, list[Axes]]:
+    figure = Figure(figsize=(min(4.2 * columns, 12), 3.1 * rows), layout="constrained")
+    return figure, list(figure.subplots(rows, columns, squeeze=False).flat)
+
+
+def draw_rates(ax: Axes, title: str, curves: dict[str, Exponent]) -> None:
+    """Measured risks as dots, and through their centre a line of the theory's slope."""
+    for label, curve in curves.items():
+        sizes, risks, errors = curve.risks
+        line = study.Rate(curve.theory, 0, 1, curve.log_factor).predict(sizes)
+        (drawn,) = ax.plot(sizes, line * np.exp(np.log(risks / line).mean()), lw=1, label=label)
+        ax.errorbar(sizes, risks, 2 * errors, fmt="o", markersize=3, color=drawn.get_color())
+    ax.set(xscale="log", yscale="log", title=title, xlabel="sample size", ylabel="risk")
+    ax.minorticks_off()
+    ax.legend(fontsize="small")
