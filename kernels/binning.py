@@ -10,7 +10,8 @@ from .launch import Kernel
 
 # Columns of a cell, for row weight u and tilt t. Sums of u z, then of u z^2, follow if asked for.
 ROWS, TILTED, TILTED_SQUARE, WEIGHT_SQUARE = range(4)  # u, u t, u t^2, (u t)^2
-TOTALS = 4
+STARTED = 4  # u r0, for denominator rows
+TOTALS = 5
 
 
 class BinJob(NamedTuple):
@@ -18,6 +19,7 @@ class BinJob(NamedTuple):
     scaling: np.ndarray  # (4, axes): low, high, centre, 1 / spread
     weights: np.ndarray  # empty where all are 1
     tilts: np.ndarray  # likewise
+    odds: float  # r0 = t / (1 - odds x t)
     axes: np.ndarray  # those that are cut
     edges: np.ndarray  # (cut axes, a multiple of LANES^2), each row ending in infinity
     guides: np.ndarray  # the last edge of each vector of edges
@@ -50,6 +52,7 @@ def _add_row(job: Any, sums: Any, row: int, bins: Any, scaled: Any) -> None:
         sums[cell, TILTED] += weight * tilt
         sums[cell, TILTED_SQUARE] += weight * tilt * tilt
         sums[cell, WEIGHT_SQUARE] += (weight * tilt) ** 2
+        sums[cell, STARTED] += weight * tilt / max(1 - job.odds * tilt, 1e-15)
         for i in range(axes if sums.shape[1] > TOTALS else 0):
             sums[cell, TOTALS + i] += weight * scaled[i]
             sums[cell, TOTALS + axes + i] += weight * scaled[i] * scaled[i]

@@ -23,6 +23,8 @@ class LogisticJob(NamedTuple):
     log_odds: np.ndarray  # filled in, unless it is empty
     weights: np.ndarray  # empty where all are 1
     offset: float
+    low: float  # log-odds beyond these are held at them, so such rows pull on no coefficient
+    high: float
     sign: float  # 1 where the rows are of the class whose log-odds these are, else -1
     sums: np.ndarray  # (tasks, features + 1, padded): [Hessian, gradient], over [loss]; or empty
 
@@ -52,12 +54,14 @@ def _add_run(
 ) -> None:
     size, loss, product, weighted = len(features), 0.0, 1.0, len(job.weights) > 0
     for j in range(count):
-        margin = job.sign * line[0, j]
+        log_odds = min(max(line[0, j], job.low), job.high)
+        margin = job.sign * log_odds
         weight = job.weights[start + j] if weighted else 1.0
         small = math.exp(-abs(margin))
         share = 1 / (1 + small)
-        line[0, j] = weight * small * share * share
-        line[1, j] = weight * job.sign * (small * share if margin > 0 else share)
+        pull = weight if log_odds == line[0, j] else 0.0
+        line[0, j] = pull * small * share * share
+        line[1, j] = pull * job.sign * (small * share if margin > 0 else share)
         loss += weight * max(-margin, 0.0)
         if weighted:
             loss += weight * math.log1p(small)

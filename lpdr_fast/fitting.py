@@ -125,7 +125,10 @@ def fit_samples(schema: Schema, samples: Samples, options: Options) -> Fitted:
         ratio, rougher, gap = Ratio(fits[0]), Ratio(fits[1]), None
         if options.method == "blended" or (options.method == "auto" and is_large):
             blended, spacing, gap = blend(fits[0])
-            ratio, rougher = Ratio(blended), Ratio(place_anchors(fits[1], spacing, 8))
+            ratio, rougher = (
+                Ratio(blended),
+                Ratio(place_anchors(fits[1], spacing, 8 if fits[1].widening else 1)),
+            )
         overlap = measure_overlap(ratio, rougher.local, schema)
         advance(1)
     if overlap.message:

@@ -79,7 +79,7 @@ def measure_overlap(ratio: Ratio, rougher: LocalFit, schema: Schema) -> Overlap:
     else:
         empty = _in_holes(rougher, x)
         parted = _parted_by_ratio(ratio, x, y) if len(x.columns) > 1 else 0
-        joint = max(empty * (empty > 0.1), parted)
+        joint = max(empty * (empty > 0.1), parted * (parted > 0.15))
         findings.append((joint, "where it has no rows"))
     share, where = max(findings, key=lambda finding: finding[0])
     is_poor = share > 0.02 + 3 / min(len(y), denominator.size)

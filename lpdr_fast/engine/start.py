@@ -17,7 +17,9 @@ from .sums import workers_for
 
 NO_VALUES = np.empty(0)
 _NO_SUMS = np.empty((0, 0, 0))
-_GREATEST_LOG = 30.0
+
+Bounds = tuple[float, float]
+UNBOUNDED = -math.inf, math.inf
 
 
 def run_logistic(
@@ -26,13 +28,13 @@ def run_logistic(
     pairs: np.ndarray,
     coefficients: np.ndarray,
     workers: int,
-    label: tuple[float, bool] | None = None,
+    label: tuple[float, Bounds, bool] | None = None,
 ) -> np.ndarray:
-    """Each row's log-odds; or, given an offset and the rows' class, Newton's sums."""
+    """Each row's log-odds; or, given an offset, bounds and the rows' class, Newton's sums."""
     rows, size = len(shard), len(pairs)
     per_task = max(16 * RUN, task_count(rows, 64))
     tasks = task_count(rows, per_task)
-    offset, is_numerator = label or (0.0, True)
+    offset, (low, high), is_numerator = label or (0.0, UNBOUNDED, True)
     job = LogisticJob(
         shard.columns,
         scaling.table,
@@ -42,6 +44,8 @@ def run_logistic(
         NO_VALUES if label else np.empty(rows),
         NO_VALUES if shard.weights is None else shard.weights,
         offset,
+        offset + low,
+        offset + high,
         1.0 if is_numerator else -1.0,
         np.zeros((tasks, size + 1, size + 4)) if label else _NO_SUMS,
     )
@@ -61,7 +65,7 @@ class LogisticStart:
     coefficients: np.ndarray
     information: np.ndarray  # the inverse of the coefficients' covariance, were they not shrunk
     shrinkage: np.ndarray  # the ridge penalty on each
-    bounds: tuple[float, float] = (-_GREATEST_LOG, _GREATEST_LOG)
+    bounds: Bounds = UNBOUNDED
 
     def log_ratio(self, columns: np.ndarray, workers: int) -> np.ndarray:
         shard = Shard(np.ascontiguousarray(columns), None)

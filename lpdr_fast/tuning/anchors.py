@@ -67,7 +67,7 @@ def blend(fit: LocalFit) -> tuple[BlendedFit, float, float]:
     details = fit.evaluate(points, 0, errors=False).details
     variance = _least_variance(fit, points, details)
     for attempt in range(_ROUNDS):
-        blended = place_anchors(fit, spacing, max(8 >> attempt, 1))
+        blended = place_anchors(fit, spacing, max(8 >> attempt, 1) if fit.widening else 1)
         squares = np.nan_to_num(blended.values(points) - details[VALUE], nan=1e6) ** 2
         gap = float(max(np.mean(squares / variance), squares.sum() / variance.sum()) ** 0.5)
         if gap <= _GREATEST_GAP:

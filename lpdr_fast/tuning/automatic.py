@@ -56,18 +56,33 @@ class Tuner(NamedTuple):
             trials += self._try_start(choice)
             advance(3 / len(choices))
         fullest = min(trials, key=lambda trial: (-len(trial.axes), trial.score))
-        if fullest.search and (deeper := fullest.search.dig(fullest.best)) is not fullest.best:
-            trials.append(fullest._replace(best=deeper))
-        trials.sort(key=lambda trial: trial.score)
+        leader = self._ranked(trials)[0]
+        for trial in [fullest] if leader is fullest else [fullest, leader]:
+            if trial.search and (deeper := trial.search.dig(trial.best)) is not trial.best:
+                trials.append(trial._replace(best=deeper))
+        trials = self._ranked(trials)
         # Unequal axes can gain a good deal, so a close rival on other axes gets its chance too.
         close, refined = trials[0].score + 2 + 0.2 * trials[0].best.freedom, set()
-        for i, trial in enumerate(trials):
+        for trial in list(trials):
             if trial.search and trial.score < close and len(trial.axes) not in refined:
-                trials[i] = self._refine(trial, trial.search)
+                trials.insert(0, self._refine(trial, trial.search))
                 refined.add(len(trial.axes))
-        trials.sort(key=lambda trial: trial.score)
+        trials = self._ranked(trials)
         advance(1)
         return self._build(trials[0]), self._build_for_intervals(trials)
+
+    def _ranked(self, trials: list[Trial]) -> list[Trial]:
+        """Best first, leaving out leaders whose weights fall well short of a mean of one.
+
+        Logistic loss hardly feels an error in a very large ratio, but reweighting does.
+        """
+        trials = sorted(trials, key=lambda trial: trial.score)
+        for first, trial in enumerate(trials):
+            if trial.score > max(0.5 * trials[0].score, trials[0].score):
+                break
+            if trial.search is None or trial.search.keeps_weight(trial.best):
+                return trials[first:]
+        return trials
 
     def _searches(self, start: StartChoice, sizes: list[tuple[np.ndarray, int]]) -> list[Search]:
         plans = [one_lattice(self.survey, axes, cells) for axes, cells in sizes]

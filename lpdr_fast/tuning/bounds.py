@@ -5,27 +5,35 @@ from dataclasses import replace
 import numpy as np
 
 from ..engine.samples import Sample
-from ..engine.start import LogisticStart
+from ..engine.start import Bounds, LogisticStart
 
 _TAIL_ROWS = 2000
-_LEAST_GAIN = 3.0  # in log-likelihood
+_GREATEST_LOG = 30.0
+LEAST_GAIN = 3.0  # in log-likelihood: the price of a cap
 
 
-def bounded(start: LogisticStart, samples: tuple[Sample, Sample], workers: int) -> LogisticStart:
-    """Hold log r0 to the range seen in training, or to less where the extreme rows belie it."""
+def find_bounds(
+    start: LogisticStart, samples: tuple[Sample, Sample], workers: int
+) -> tuple[Bounds, Bounds]:
+    """The range of log r0 in training, and narrower caps if its extreme rows belie it."""
     pilots = [sample.of_pilot() for sample in samples]
     offset = np.log(pilots[0].size / pilots[1].size)
     odds = [start.log_ratio(sample.pilot.columns, workers) + offset for sample in pilots]
+    low, high = min(map(np.min, odds)) - offset, max(map(np.max, odds)) - offset
     # A subsample misses the extremes.
-    span = max(map(np.max, odds)) - min(map(np.min, odds))
-    margin = 0.0 if all(sample.is_whole for sample in samples) else 0.25 * span
-    high = _ceiling(odds, pilots, margin)
-    low = -_ceiling([-odds[1], -odds[0]], pilots[::-1], margin)
-    return replace(start, bounds=(float(min(low, high) - offset), float(high - offset)))
+    margin = 0.0 if all(sample.is_whole for sample in samples) else 0.25 * (high - low)
+    ceiling = float(_ceiling(odds, pilots) - offset)
+    floor = min(float(-_ceiling([-odds[1], -odds[0]], pilots[::-1]) - offset), ceiling)
+    seen = float(max(low - margin, -_GREATEST_LOG)), float(min(high + margin, _GREATEST_LOG))
+    return seen, (floor, ceiling)
 
 
-def _ceiling(odds: list[np.ndarray], samples: list[Sample], margin: float) -> float:
-    """The cap on the log-odds of the first sample that the rows of highest odds fit best."""
+def bounded(start: LogisticStart, seen: Bounds, caps: Bounds) -> LogisticStart:
+    return replace(start, bounds=(max(seen[0], caps[0]), min(seen[1], caps[1])))
+
+
+def _ceiling(odds: list[np.ndarray], samples: list[Sample]) -> float:
+    """The cap on the first sample's log-odds that the rows of highest odds fit best, if any."""
     tails = [np.partition(o, -min(_TAIL_ROWS, len(o)))[-_TAIL_ROWS:] for o in odds]
     least = np.sort(np.concatenate(tails))[-_TAIL_ROWS:][0]
     rows = []
@@ -42,4 +50,4 @@ def _ceiling(odds: list[np.ndarray], samples: list[Sample], margin: float) -> fl
     gain = np.cumsum(first * if_first + second * if_second)
     gain -= np.cumsum(first) * if_first + np.cumsum(second) * if_second
     best = gain.argmax()
-    return float(values[best] if gain[best] > _LEAST_GAIN else values[0] + margin)
+    return float(values[best] if gain[best] > LEAST_GAIN else np.inf)

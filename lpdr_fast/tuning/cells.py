@@ -12,7 +12,7 @@ from ..engine.solving import solve_windows
 from ..engine.sums import Moments, WeightedTree, Windows
 from ..engine.trees import build_tree, padded
 from ..engine.widening import Widening, window_radii
-from ..kernels.binning import ROWS, TILTED, TILTED_SQUARE, TOTALS, WEIGHT_SQUARE
+from ..kernels.binning import ROWS, STARTED, TILTED, TILTED_SQUARE, TOTALS, WEIGHT_SQUARE
 from ..kernels.tree import Tree
 
 WIDEST_UNIT = 2.5  # spreads: monomials on a larger scale than the data's would lose digits
@@ -76,7 +76,7 @@ class Cells:
         x, y = x[:, occupied[order]], y[:, occupied[order]]
         self.count, self.kernel, self.workers = len(occupied), kernel, workers
         self.rows = [WeightedTree(self.tree, sums[TILTED], summarise=False) for sums in (x, y)]
-        self.loss = HeldOutLoss(x, y)
+        self.loss, self.start_weights = HeldOutLoss(x, y), y[STARTED] / y[ROWS].sum()
         self._stacks = {1: stack_of(self.tree, np.arange(self.count), self.loss)}
         y = y[:, y[ROWS] > 0]
         mean = y[means] / y[ROWS]

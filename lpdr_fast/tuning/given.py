@@ -83,7 +83,7 @@ def _row_sums(shard: Shard, is_numerator: bool, fit: LocalFit) -> np.ndarray:
     """What binning would give if each row had a cell to itself."""
     weight = np.ones(len(shard)) if shard.weights is None else shard.weights
     tilt = fit.view.tilt.of_shard(shard, is_numerator, fit.workers) if fit.view.tilt else 1.0
-    return np.array([weight, weight * tilt, weight * tilt**2, (weight * tilt) ** 2])
+    return np.array([weight, weight * tilt, weight * tilt**2, (weight * tilt) ** 2, weight])
 
 
 def _choose_degree(fit: LocalFit) -> int:

@@ -57,14 +57,16 @@ def _bin_shard(
 ) -> tuple[np.ndarray, ...]:
     weights = NO_VALUES if shard.weights is None else shard.weights
     tilts = NO_VALUES if tilt is None else tilt.of_shard(shard, is_numerator, workers)
-    results = []
+    odds, results = 0.0 if tilt is None else tilt.odds, []
     for plan in plans:
         per_task = max(4096, 16 * plan.cells // len(plan.lattices), task_count(len(shard), 16))
         tasks = task_count(len(shard), per_task)
         sums = np.zeros((tasks, plan.cells, binning.TOTALS + 2 * len(plan.axes) * plan.with_places))
         guides = plan.edges[:, LANES - 1 :: LANES].copy()
         layout = plan.axes, plan.edges, guides, plan.lattices, plan.strides
-        job = binning.BinJob(shard.columns, scaling.table, weights, tilts, *layout, per_task, sums)
+        job = binning.BinJob(
+            shard.columns, scaling.table, weights, tilts, odds, *layout, per_task, sums
+        )
         work = 100 * len(shard) * (len(plan.axes) + len(plan.lattices))
         binning.bin_rows(job, tasks, workers_for(work, workers))
         results.append(sums.sum(0))

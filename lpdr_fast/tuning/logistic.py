@@ -9,7 +9,7 @@ import numpy as np
 
 from ..engine.samples import Sample, Shard, total_of_both
 from ..engine.scaling import Scaling
-from ..engine.start import LogisticStart, run_logistic
+from ..engine.start import UNBOUNDED, Bounds, LogisticStart, run_logistic
 from .survey import Survey
 
 _MOST_FEATURES = 100  # beyond this, the quadratic start has squares but no cross products
@@ -65,20 +65,29 @@ def _shard_sums(
     pairs: np.ndarray,
     coefficients: np.ndarray,
     offset: float,
+    caps: Bounds,
     workers: int,
 ) -> np.ndarray:
-    return run_logistic(shard, scaling, pairs, coefficients, workers, (offset, is_numerator))
+    return run_logistic(shard, scaling, pairs, coefficients, workers, (offset, caps, is_numerator))
 
 
 class _Likelihood(NamedTuple):
     samples: Samples
     scaling: Scaling
     pairs: np.ndarray
+    caps: Bounds
     workers: int
 
     def at(self, coefficients: np.ndarray) -> _Point:
         x, y = self.samples
-        arguments = self.scaling, self.pairs, coefficients, math.log(x.size / y.size), self.workers
+        arguments = (
+            self.scaling,
+            self.pairs,
+            coefficients,
+            math.log(x.size / y.size),
+            self.caps,
+            self.workers,
+        )
         x_sums, y_sums = total_of_both(self.samples, _shard_sums, *arguments)
         sums, size = x_sums * (x.size / x.weight) + y_sums * (y.size / y.weight), len(self.pairs)
         return _Point(coefficients, sums[size, 0], sums[:size, size], sums[:size, :size])
@@ -102,17 +111,21 @@ class _Likelihood(NamedTuple):
 
 
 def fit_start(
-    samples: Samples, survey: Survey, name: str, workers: int, simpler: FittedStart | None = None
+    samples: Samples,
+    survey: Survey,
+    name: str,
+    workers: int,
+    near: FittedStart | None = None,
+    caps: Bounds = UNBOUNDED,
 ) -> FittedStart:
     pairs = feature_pairs(survey, name)
-    likelihood = _Likelihood(samples, survey.scaling, pairs, workers)
+    likelihood = _Likelihood(samples, survey.scaling, pairs, caps, workers)
     guess, weak = np.zeros(len(pairs)), np.full(len(pairs), _WEAK_PENALTY)
     weak[0] = 1e-6
-    if not all(sample.is_whole for sample in samples):
-        pilots = samples[0].of_pilot(), samples[1].of_pilot()
-        guess = fit_start(pilots, survey, name, workers).unshrunk.coefficients
-    elif simpler is not None:
-        guess[: len(simpler.start.pairs)] = simpler.unshrunk.coefficients
+    if caps == UNBOUNDED and not all(sample.is_whole for sample in samples):
+        near = fit_start((samples[0].of_pilot(), samples[1].of_pilot()), survey, name, workers)
+    if near is not None:
+        guess[: len(near.start.pairs)] = near.unshrunk.coefficients
     point, free = likelihood.climb(likelihood.at(guess), weak)
     information = point.hessian + np.diag(weak)
     penalty = _choose_penalty(point, weak, (pairs > 0).sum(1))

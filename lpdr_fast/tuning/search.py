@@ -110,13 +110,25 @@ class Search:
             is_all_widened = (
                 last.degree == previous.degree and last.freedom < 1.02 * previous.freedom
             )
-            if is_all_widened or last.score > best.score + 6 + 0.2 * best.freedom:
+            if is_all_widened or last.score > best.score + 6 + 0.2 * best.freedom + 0.01 * abs(
+                best.score
+            ):
                 break
             previous = last
         return best
 
     def misfits(self, best: Candidate) -> bool:
         return best.fitted is not None and self.cells.loss.misfit(best.fitted, best.freedom) > 3.5
+
+    def keeps_weight(self, best: Candidate) -> bool:
+        """Whether the mean weight is near the share of the numerator that there is to account for."""
+        x, y = self.samples
+        mean = np.maximum(np.asarray(best.fitted), 0) @ self.cells.start_weights
+        if mean > 0.9 - 2 * y.size**-0.5:
+            return True
+        rows = x.pilot.columns
+        outside = ((rows < y.low[:, None]) | (rows > y.high[:, None])).any(0)
+        return bool(outside.mean() > 0.5 * (1 - mean))
 
     def is_coarse(self, best: Candidate) -> bool:
         """Whether a fit so nearly resolves single cells that it needs a finer lattice."""

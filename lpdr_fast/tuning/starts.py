@@ -6,12 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..engine.samples import Sample
-from ..engine.start import CallableStart, LogisticStart, Start, Tilt
-from .bounds import bounded
+from ..engine.start import UNBOUNDED, CallableStart, LogisticStart, Start, Tilt
+from .bounds import LEAST_GAIN, bounded, find_bounds
 from .logistic import FittedStart, fit_start, null_loss
 from .survey import Survey
 
 Samples = tuple[Sample, Sample]
+_REFITS = 2
 
 
 class UserStart(NamedTuple):
@@ -29,7 +30,7 @@ class StartChoice(NamedTuple):
 
 def tilt_of(start: Start, samples: Samples, workers: int) -> Tilt:
     if isinstance(start, LogisticStart):
-        start = bounded(start, samples, workers)
+        start = bounded(start, *find_bounds(start, samples, workers))
     return Tilt(start, samples[0].size / samples[1].size)
 
 
@@ -42,6 +43,21 @@ def _score(fitted: FittedStart, samples: Samples) -> float:
     # One unit for each parameter corrects the optimism. The rest prefers the simpler on a near tie.
     surcharge = min(0.3 * fitted.parameters, 0.8 * fitted.parameters**0.5)
     return fitted.loss - null_loss(samples) + fitted.parameters + surcharge
+
+
+def _with_bounds(
+    fitted: FittedStart, samples: Samples, survey: Survey, workers: int
+) -> StartChoice:
+    """Rows that the caps hold back had been bending the fit, so it is made again without them."""
+    seen, caps = find_bounds(fitted.start, samples, workers)
+    for _ in range(_REFITS):
+        if caps == UNBOUNDED:
+            break
+        fitted = fit_start(samples, survey, fitted.start.name, workers, fitted, caps)
+        seen, caps = find_bounds(fitted.start, samples, workers)
+    tilt = Tilt(bounded(fitted.start, seen, caps), samples[0].size / samples[1].size)
+    score = _score(fitted, samples) + LEAST_GAIN * np.isfinite(caps).sum()
+    return StartChoice(tilt, score, fitted.unshrunk)
 
 
 def candidate_starts(
@@ -61,7 +77,5 @@ def candidate_starts(
         bar = min((choice.score for choice in choices), default=0) - required_gain(samples) / 2
         earns_its_place = request == "auto" and score < bar
         if earns_its_place or request == fitted.start.name:
-            choices.append(
-                StartChoice(tilt_of(fitted.start, samples, workers), score, fitted.unshrunk)
-            )
+            choices.append(_with_bounds(fitted, samples, survey, workers))
     return choices
