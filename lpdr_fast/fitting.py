@@ -104,6 +104,10 @@ def read_samples(
     for table, given in zip(tables, (numerator_weights, denominator_weights), strict=True):
         columns = schema.encode(table)
         weights = read_weights(given, columns.shape[1], table.label)
+        if weights is not None and not 2**-100 < weights.max(initial=0) < 2**100:
+            weights = np.ldexp(
+                weights, -np.frexp(weights.max(initial=0))[1]
+            )  # keeps squares finite
         shard = shard_of(columns, weights)
         check_rows(len(shard), table.label, weights is not None)
         samples.append(sample_of(shard, table is tables[0]))

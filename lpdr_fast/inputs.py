@@ -40,8 +40,18 @@ class Table(NamedTuple):
         return self.declared[i] or self.columns[i].dtype.kind in "OUT"
 
 
+def _as_array(data: Any) -> np.ndarray:
+    array = data if np.ma.isMaskedArray(data) else np.asarray(data)
+    if array.dtype.kind == "U" and isinstance(data, list | tuple):
+        return np.array(data, dtype=object)  # one text cell must not turn the numbers into text
+    return array
+
+
 def read_table(data: Any, label: str, width: int | None = None) -> Table:
     """`width`, if known, lets a flat vector stand for one point."""
+    if width and width > 1 and hasattr(data, "to_dict") and not hasattr(data, "columns"):
+        # A row taken from a pandas frame keeps its columns' names, unless they are just 0, 1, ...
+        data = data if list(data.keys()) == list(range(len(data))) else data.to_dict()
     if isinstance(data, Mapping) or hasattr(data, "columns"):
         names = tuple(data if isinstance(data, Mapping) else data.columns)
         if len(set(names)) < len(names):
@@ -49,12 +59,12 @@ def read_table(data: Any, label: str, width: int | None = None) -> Table:
             raise ValueError(f"{label} has more than one column named {repeated!r}")
         series = [data[name] for name in names]
         declared = tuple(str(getattr(s, "dtype", "")).startswith(_CATEGORY_TYPES) for s in series)
-        columns = [np.atleast_1d(np.asanyarray(column)) for column in series]
+        columns = [np.atleast_1d(_as_array(column)) for column in series]
         if len({column.shape for column in columns}) > 1 or any(c.ndim > 1 for c in columns):
             raise ValueError(f"the columns of {label} must be flat and of one length")
         return Table(label, names, columns, declared)
     try:
-        array = np.asanyarray(data) if np.ma.isMaskedArray(data) else np.asarray(data)
+        array = _as_array(data)
     except ValueError as error:
         raise ValueError(f"the rows of {label} differ in length") from error
     if array.ndim > 2 or (array.ndim == 0 and (width is None or array.dtype == object)):
@@ -172,14 +182,24 @@ def check_width(columns: int) -> None:
 
 
 def _is_missing(value: Any) -> bool:
+    if isinstance(value, str):
+        return False
     return value is None or str(value) in ("<NA>", "NaT") or (value != value) is True
+
+
+def _distinct(values: list[Any], title: str) -> set[Any]:
+    try:
+        return set(values)
+    except TypeError as error:
+        raise TypeError(f"{title} must hold one number or text in each row ({error})") from error
 
 
 def _levels(tables: tuple[Table, Table], i: int) -> tuple[Any, ...] | None:
     declared = any(table.declared[i] for table in tables)
     if not any(table.may_hold_levels(i) for table in tables):
         return None
-    found = [{v for v in set(table.columns[i].tolist()) if not _is_missing(v)} for table in tables]
+    found = [_distinct(table.columns[i].tolist(), table.title(i)) for table in tables]
+    found = [{value for value in values if not _is_missing(value)} for values in found]
     levels = found[0] | found[1]
     texts = [level for level in levels if isinstance(level, str)]
     if not texts and not declared:
@@ -200,7 +220,7 @@ def _levels(tables: tuple[Table, Table], i: int) -> tuple[Any, ...] | None:
 
 def _codes(column: np.ndarray, levels: tuple[Any, ...], title: str) -> np.ndarray:
     values, codes = column.tolist(), {level: code for code, level in enumerate(levels)}
-    if strangers := set(values) - codes.keys():
+    if strangers := _distinct(values, title) - codes.keys():
         if missing := sum(map(_is_missing, values)):
             raise BadValuesError(title, {"missing": missing})
         raise ValueError(

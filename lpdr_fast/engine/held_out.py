@@ -26,7 +26,7 @@ def held_out_ratios(
     start = ratio.start_ratio(columns)
     odds = start * x.size / y.size
     other_class = (1 if is_numerator else odds) / (1 + odds)
-    leverage = share * local.details[LEVERAGE]
+    leverage = share * np.where(local.details[MASS] > 0, local.details[LEVERAGE], 0)
     if fit.view.tilt is not None:
         leverage *= fit.view.tilt.of_ratio(np.asarray(start), is_numerator)
     # A row with no denominator rows near it, within what chance explains, keeps the start.

@@ -12,6 +12,7 @@ from ..engine.rows import View
 from ..engine.samples import Sample
 from ..engine.widening import Widening
 from .cells import WIDEST_UNIT, Cells
+from .emphasis import emphasis
 from .lattice import bin_samples, one_lattice
 from .screening import rank_axes
 from .search import Candidate, Search, bounded_mass, lattice_cells
@@ -20,7 +21,7 @@ from .survey import Survey
 
 STAGES = 5  # as counted for the progress bar
 _AXIS_MARGIN = 0.5  # what each axis after the first must gain
-_MOST_CELLS = 30_000
+_MOST_CELLS = 12_000
 _INTERVAL_TERMS = 60
 
 
@@ -68,6 +69,7 @@ class Tuner(NamedTuple):
                 trials.insert(0, self._refine(trial, trial.search))
                 refined.add(len(trial.axes))
         trials = self._ranked(trials)
+        trials = self._ranked(trials + self._sharpened(trials[0]))
         advance(1)
         return self._build(trials[0]), self._build_for_intervals(trials)
 
@@ -120,6 +122,7 @@ class Tuner(NamedTuple):
         while True:
             if (
                 search.is_coarse(best)
+                and search.keeps_weight(best)
                 and 4 * search.cells.count < rows
                 and (cells := 3 * cells) < _MOST_CELLS
             ):
@@ -128,6 +131,29 @@ class Tuner(NamedTuple):
             elif is_refined:
                 return trial._replace(search=search, best=best)
             best, is_refined = search.refine(best), True
+
+    def _sharpened(self, trial: Trial) -> list[Trial]:
+        """A rival whose windows are narrow only near the places where r changes fast."""
+        search, best = trial.search, trial.best
+        if search is None or emphasis(search, best) is None:
+            return []
+        narrow = best._replace(bandwidth=best.bandwidth / 2)
+        if search.is_coarse(narrow) and (cells := 3 * search.cells.count) < _MOST_CELLS:
+            [search] = self._searches(trial.start, [(trial.axes, cells)])
+        if (factors := emphasis(search, best)) is None:
+            return []
+        search = Search(
+            search.cells.emphasised(factors), self.samples, self.degree, self.round_windows
+        )
+        mass = bounded_mass(
+            2 * max(best.mass, search.cells.typical_mass(best.bandwidth)), self.samples
+        )
+        sharp = search.refine(search.trial(narrow.bandwidth, mass, best.degree + 1.5))
+        # The places were picked on the same rows that score them.
+        sharp = sharp._replace(
+            score=sharp.score + 2 * required_gain(self.samples) + 0.1 * sharp.freedom
+        )
+        return [trial._replace(search=search, best=sharp)]
 
     def _build(self, trial: Trial) -> LocalFit:
         scaling, best, axes = self.survey.scaling, trial.best, trial.axes

@@ -1,5 +1,6 @@
 """Scores local fits by leave-one-out logistic loss, on rows that have been summed into cells."""
 
+import copy
 import math
 from functools import cache
 from typing import NamedTuple
@@ -11,7 +12,7 @@ from ..engine.local import KERNELS, TAPER
 from ..engine.solving import solve_windows
 from ..engine.sums import Moments, WeightedTree, Windows
 from ..engine.trees import build_tree, padded
-from ..engine.widening import Widening, window_radii
+from ..engine.widening import Widening, make_windows, window_radii
 from ..kernels.binning import ROWS, STARTED, TILTED, TILTED_SQUARE, TOTALS, WEIGHT_SQUARE
 from ..kernels.tree import Tree
 
@@ -78,10 +79,35 @@ class Cells:
         self.rows = [WeightedTree(self.tree, sums[TILTED], summarise=False) for sums in (x, y)]
         self.loss, self.start_weights = HeldOutLoss(x, y), y[STARTED] / y[ROWS].sum()
         self._stacks = {1: stack_of(self.tree, np.arange(self.count), self.loss)}
+        self.denominator_rows = y[ROWS]
         y = y[:, y[ROWS] > 0]
         mean = y[means] / y[ROWS]
         variance = np.maximum(y[squares] / y[ROWS] - mean**2, 0)
         self.denominator = padded(np.vstack([mean, variance, y[ROWS]]))
+
+    def emphasised(self, factors: np.ndarray) -> "Cells":
+        """Cells whose rows count `factors` times as much in widening, so windows there stay small."""
+        twin, has_rows = copy.copy(self), self.denominator_rows > 0
+        twin.denominator = self.denominator.copy()
+        twin.denominator[-1, : has_rows.sum()] *= factors[has_rows]
+        return twin
+
+    def typical_mass(self, bandwidth: np.ndarray) -> float:
+        """Denominator rows' kernel mass in a window that is not widened, averaged over those rows."""
+        rows, unit = self.denominator_rows, np.minimum(bandwidth, WIDEST_UNIT)
+        windows = make_windows(self.tree, bandwidth, unit, None, self.workers)
+        masses = WeightedTree(self.tree, rows, summarise=False).moments(
+            windows, Moments(0, 1), self.workers
+        )
+        return float(masses[0, : self.count] @ rows / rows.sum())
+
+    def fitted(
+        self, bandwidth: np.ndarray, mass: float, degree: float
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The fit at each cell, and its leverage."""
+        [ladder] = self._ladders(bandwidth, np.ones(1), mass, math.ceil(degree))
+        value, leverage = _mixes((degree,))[0] @ ladder.reshape(2, -1, self.count)
+        return value, leverage
 
     def _stacked(self, copies: int) -> "Stack":
         if copies not in self._stacks:

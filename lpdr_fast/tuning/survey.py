@@ -70,7 +70,8 @@ def _describe(values: np.ndarray) -> tuple[tuple[float, ...], np.ndarray, int]:
         values.clip(values[tail], values[-1 - tail], out=values)
     centre = values.mean()
     values -= centre
-    spread = np.sqrt(np.einsum("i,i", values, values) / count) if distinct > 1 else 1.0
+    values /= (scale := max(-values[0], values[-1]) or 1.0)  # tiny values would square to zero
+    spread = scale * np.sqrt(np.einsum("i,i", values, values) / count) if distinct > 1 else 1.0
     return (low, high, centre, spread), knots, int(distinct)
 
 

@@ -1,0 +1,49 @@
+"""The automatic fit and what is built on it: time, memory and accuracy."""
+
+import numpy as np
+
+import lpdr_fast as lp
+
+from . import SLOW
+from .cases import PROBLEMS, hellinger_error
+
+
+class Large:
+    params = (["ridge2", "ball3"], [10**4, 10**5, 10**6] if SLOW else [10**5])
+    param_names = ("problem", "rows")
+
+    def setup(self, problem, rows):
+        self.samples = PROBLEMS[problem].draw(rows, 0)[:2]
+        lp.fit(*(sample[:100_000] for sample in self.samples)).weights()
+
+    def time_weights(self, problem, rows):
+        lp.fit(*self.samples).weights()
+
+    def time_kl_divergence(self, problem, rows):
+        lp.kl_divergence(*self.samples)
+
+    def peakmem_weights(self, problem, rows):
+        self.time_weights(problem, rows)
+
+
+class Accuracy:
+    """Errors, so that a rise counts as a regression."""
+
+    params = (list(PROBLEMS), [2000, 100_000] if SLOW else [2000])
+    param_names = ("problem", "rows")
+
+    def _fits(self, problem, rows):
+        for seed in range(5 if rows <= 2000 else 2):
+            x, y, points, truth = PROBLEMS[problem].draw(rows, seed)
+            yield lp.fit(x, y, workers=1), points, truth
+
+    def track_error(self, problem, rows):
+        fits = self._fits(problem, rows)
+        return float(np.mean([hellinger_error(m.predict(at), truth) for m, at, truth in fits]))
+
+    def track_interval_misses(self, problem, rows):
+        misses = []
+        for model, points, truth in self._fits(problem, rows):
+            low, high = model.estimate(points[:300]).confidence_interval()
+            misses.append(np.mean((truth[:300] < low) | (high < truth[:300])))
+        return float(np.mean(misses))

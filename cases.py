@@ -1,0 +1,60 @@
+"""Seeded inputs that the benchmarks share."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+# Dimension, degree, rows in each sample and bandwidth, on the unit cube.
+EXACT_CASES = [
+    (1, 2, 10**6, 0.1),
+    (2, 1, 10**5, 0.1),
+    (2, 2, 10**6, 0.15),
+    (3, 1, 10**5, 0.25),
+    (5, 1, 10**5, 0.6),
+]
+
+
+def uniform(rows: int, axes: int) -> np.ndarray:
+    return np.random.default_rng(0).random((2, rows, axes))
+
+
+class Problem(NamedTuple):
+    """g is uniform on the unit cube, or standard normal; r is proportional to `shape`."""
+
+    axes: int
+    is_gaussian: bool
+    shape: Callable[[np.ndarray], np.ndarray]
+
+    def _from_g(self, rng: np.random.Generator, rows: int) -> np.ndarray:
+        return (rng.standard_normal if self.is_gaussian else rng.random)((rows, self.axes))
+
+    def draw(self, rows: int, seed: int) -> tuple[np.ndarray, ...]:
+        """Both samples, 2,000 fresh points from g, and r at those points."""
+        rng = np.random.default_rng(seed)
+        heights = self.shape(self._from_g(np.random.default_rng(0), 10**6))
+        proposals = self._from_g(rng, int(1.2 * rows * heights.max() / heights.mean()) + 2000)
+        x = proposals[rng.random(len(proposals)) * heights.max() < self.shape(proposals)][:rows]
+        y, points = self._from_g(rng, rows), self._from_g(rng, 2000)
+        return x, y, points, self.shape(points) / heights.mean()
+
+
+def _bump(z: np.ndarray, centre: list[float], width: float) -> np.ndarray:
+    return np.exp(-np.square((z - centre) / width).sum(1) / 2)
+
+
+PROBLEMS = {
+    "bump1": Problem(1, True, lambda z: 1 + 2 * _bump(z, [0.5], 0.2)),
+    "step1": Problem(1, False, lambda z: 1 + 1.2 * (z[:, 0] > 0.6)),
+    "ripple1": Problem(1, False, lambda z: 1 + 0.7 * np.sin(40 * np.pi * z[:, 0])),
+    "ridge2": Problem(2, True, lambda z: 1 + 0.7 * np.sin(1.5 * z.sum(1))),
+    "twin2": Problem(2, False, lambda z: 1 + 2 * _bump(z, [0.3, 0.3], 0.1) + _bump(z, [0.7, 0.8], 0.2)),
+    "peak2": Problem(2, False, lambda z: 1 + 13 * _bump(z, [0.3, 0.6], 0.025)),
+    "ramp2": Problem(2, True, lambda z: 0.3 + 1.5 / (1 + np.exp(z[:, 1] - 3 * z[:, 0]))),
+    "ball3": Problem(3, True, lambda z: 1 + 2 * _bump(z, [0.5, 0, 0], 0.87)),
+    "cross8": Problem(8, True, lambda z: 1 + 0.8 * np.tanh(2 * z[:, 3]) * np.tanh(2 * z[:, 6])),
+}
+
+
+def hellinger_error(estimate: np.ndarray, truth: np.ndarray) -> float:
+    return float(np.sqrt(np.mean((np.sqrt(np.maximum(estimate, 0)) - np.sqrt(truth)) ** 2)))

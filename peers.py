@@ -1,0 +1,86 @@
+"""The automatic fit's time beside boosting, locfit and densratio, in one run.
+
+python -m asv_bench.compare.peers FOLDER
+"""
+
+from functools import partial
+
+import numpy as np
+from densratio import densratio
+from sklearn.ensemble import HistGradientBoostingClassifier
+
+import lpdr_fast as lp
+
+from .locfit import run_locfit
+from .reference import parser_for
+from .timing import best_seconds
+
+_NAMES = "ring2", "hotspot2", "saddle3"
+
+
+def weights(x, y):
+    model = lp.fit(x, y)
+    model.weights()
+    return model
+
+
+def boosting(x, y):
+    model = HistGradientBoostingClassifier(random_state=0)
+    model.fit(np.vstack([x, y]), np.repeat([1, 0], [len(x), len(y)])).predict_proba(y)
+    return model
+
+
+def beside_boosting(reference, name: str) -> None:
+    problem = reference.PROBLEMS[name]
+    x, y, points = reference.draw(problem, 10**6, 0)
+    estimates = weights(x, y).predict(points), np.exp(boosting(x, y).decision_function(points))
+    ours, theirs = (reference.error(estimate, problem.ratio(points)) for estimate in estimates)
+    calls = [partial(call, x, y) for call in (weights, boosting, lp.fit, lp.kl_divergence)]
+    seconds = best_seconds(*calls, repeats=2)
+    print(
+        f"{name}, 1e6: {seconds[0]:.2f} s, boosting {seconds[1]:.2f} s; error {ours:.4f}, "
+        f"boosting {theirs:.4f}; KL costs {seconds[3] / seconds[2]:.2f} fits",
+        flush=True,
+    )
+
+
+def beside_locfit(reference, name: str) -> None:
+    x, y, _ = reference.draw(reference.PROBLEMS[name], 10**5, 0)
+    [ours], theirs = best_seconds(partial(weights, x, y)), run_locfit(x, y, y)[0]
+    print(f"{name}, 1e5: {ours:.3f} s, locfit {theirs:.2f} s ({theirs / ours:.1f} times)", flush=True)
+
+
+def at_small_sizes(reference) -> None:
+    problem, at = reference.PROBLEMS["wave1"], np.array([[0.2], [0.5], [0.8]])
+    draws = [reference.draw(problem, 500, seed)[:2] for seed in range(20)]
+
+    def automatic(x, y):
+        return lp.fit(x, y).estimate(at).confidence_interval()
+
+    def given(x, y):
+        return lp.fit(x, y, degree=2, bandwidth=0.3).estimate(at)
+
+    for call in automatic, given:
+        seconds = np.median(best_seconds(*(partial(call, *d) for d in draws), repeats=5))
+        print(f"wave1, 500, {call.__name__}: {seconds * 1e3:.2f} ms")
+    theirs = run_locfit(*draws[0], at, errors=True, repeats=100)[0]
+    print(f"wave1, 500, locfit: {theirs * 1e3:.2f} ms")
+    x, y, _ = reference.draw(reference.PROBLEMS["hotspot2"], 2000, 0)
+    grid = {"sigma_range": [0.1, 0.3, 1, 3, 10], "lambda_range": [0.001, 0.01, 0.1, 1]}
+    ours, theirs = best_seconds(
+        partial(weights, x, y),
+        lambda: densratio(x, y, verbose=False, **grid).compute_density_ratio(y),
+    )
+    print(f"hotspot2, 2,000: {ours:.3f} s, densratio {theirs:.2f} s")
+
+
+def main() -> None:
+    reference = parser_for(__doc__).parse_args().reference
+    for name in _NAMES:
+        beside_boosting(reference, name)
+        beside_locfit(reference, name)
+    at_small_sizes(reference)
+
+
+if __name__ == "__main__":
+    main()
