@@ -37,8 +37,12 @@ def main() -> None:
     for name, code in FIRST_CALLS.items():
         with tempfile.TemporaryDirectory() as cache:
             first = process_seconds(code, cache)
-            later, bare = (min(process_seconds(c, cache) for _ in range(3)) for c in (code, "import numba"))
-        print(f"{name}: {first:.1f} s at first; later {later:.2f} s, {later / bare:.1f} imports of Numba")
+            later, bare = (
+                min(process_seconds(c, cache) for _ in range(3)) for c in (code, "import numba")
+            )
+        print(
+            f"{name}: {first:.1f} s at first; later {later:.2f} s, {later / bare:.1f} imports of Numba"
+        )
     for bandwidth in 0.01, 0.5, 2.0:
         _, peak = in_new_process(10**6, 2, {"degree": 2, "bandwidth": bandwidth})
         print(f"exact, 1e6 rows, h = {bandwidth}: {peak:.0f} MB", flush=True)

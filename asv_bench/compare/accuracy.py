@@ -36,7 +36,10 @@ def intervals(reference, name: str, replicates: int) -> list[str]:
             low, high = np.exp(centre - 1.96 * error), np.exp(centre + 1.96 * error)
             theirs.append(((low <= truth) & (truth <= high), high - low))
     covered, widths = np.array(ours).swapaxes(0, 1)
-    cells = [f"{covered[:, :200].mean():.3f}", f"{covered[:, 200:].mean():.3f}" if name in BOUNDARIES else ""]
+    cells = [
+        f"{covered[:, :200].mean():.3f}",
+        f"{covered[:, 200:].mean():.3f}" if name in BOUNDARIES else "",
+    ]
     cells.append(f"{np.median(widths[:, :200]):.2f}")
     if not theirs:
         return [*cells, "", ""]
@@ -57,7 +60,10 @@ def main() -> None:
         print(f"| {name} | " + " | ".join(cells) + " |", flush=True)
     # An error near zero, as at f = g, would otherwise decide a geometric mean.
     is_null = np.array([name.startswith("null") for name in reference.PROBLEMS])
-    for label, table in ("at least 0.25 each", np.maximum(scores, 0.25)), ("without f = g", np.array(scores)[~is_null]):
+    for label, table in (
+        ("at least 0.25 each", np.maximum(scores, 0.25)),
+        ("without f = g", np.array(scores)[~is_null]),
+    ):
         print(f"Score, {label}:", np.exp(np.log(table).mean(0)).round(3))
 
 

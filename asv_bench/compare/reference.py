@@ -23,4 +23,6 @@ def load_reference(name: str) -> SimpleNamespace:
     best = {(row[0], int(row[1])): min(float(cell) for cell in row[3:] if cell) for row in rows}
     seeds = {int(row[1]): int(row[2]) for row in rows}
     names = runpy.run_path(str(folder / "problems.py"))
-    return SimpleNamespace(best=best, seeds=seeds, **{k: names[k] for k in ("PROBLEMS", "draw", "error")})
+    return SimpleNamespace(
+        best=best, seeds=seeds, **{k: names[k] for k in ("PROBLEMS", "draw", "error")}
+    )

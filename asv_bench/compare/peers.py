@@ -47,7 +47,9 @@ def beside_boosting(reference, name: str) -> None:
 def beside_locfit(reference, name: str) -> None:
     x, y, _ = reference.draw(reference.PROBLEMS[name], 10**5, 0)
     [ours], theirs = best_seconds(partial(weights, x, y)), run_locfit(x, y, y)[0]
-    print(f"{name}, 1e5: {ours:.3f} s, locfit {theirs:.2f} s ({theirs / ours:.1f} times)", flush=True)
+    print(
+        f"{name}, 1e5: {ours:.3f} s, locfit {theirs:.2f} s ({theirs / ours:.1f} times)", flush=True
+    )
 
 
 def at_small_sizes(reference) -> None:

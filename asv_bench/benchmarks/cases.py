@@ -48,7 +48,9 @@ PROBLEMS = {
     "step1": Problem(1, False, lambda z: 1 + 1.2 * (z[:, 0] > 0.6)),
     "ripple1": Problem(1, False, lambda z: 1 + 0.7 * np.sin(40 * np.pi * z[:, 0])),
     "ridge2": Problem(2, True, lambda z: 1 + 0.7 * np.sin(1.5 * z.sum(1))),
-    "twin2": Problem(2, False, lambda z: 1 + 2 * _bump(z, [0.3, 0.3], 0.1) + _bump(z, [0.7, 0.8], 0.2)),
+    "twin2": Problem(
+        2, False, lambda z: 1 + 2 * _bump(z, [0.3, 0.3], 0.1) + _bump(z, [0.7, 0.8], 0.2)
+    ),
     "peak2": Problem(2, False, lambda z: 1 + 13 * _bump(z, [0.3, 0.6], 0.025)),
     "ramp2": Problem(2, True, lambda z: 0.3 + 1.5 / (1 + np.exp(z[:, 1] - 3 * z[:, 0]))),
     "ball3": Problem(3, True, lambda z: 1 + 2 * _bump(z, [0.5, 0, 0], 0.87)),
