@@ -73,7 +73,7 @@ def _find_clusters(job: Any, work: Any, point: int) -> tuple[int, float]:
     axes, clusters = len(job.per_unit), job.anchors.shape[1] // LANES
     gaps, numbers = splat(np.inf), splat(0.0)
     for j in range(0, clusters, LANES):
-        distance = splat(0.0)
+        distance = if_above(clusters - j, lane_numbers(), 0.0, np.inf)
         for a in range(axes):
             value = entry(job.points, a, point)
             gap = larger(load(job.boxes, a, j) - value, value - load(job.boxes, axes + a, j))

@@ -112,7 +112,12 @@ class Estimate:
             jets = self._fitted.jets(self.derivative)
             ratio = (self._fitted.rougher if robust else self._fitted.ratio).for_order(jets.order)
             multiplier = band_multiplier(ratio, self._columns, jets, values, level, rng)
-        return score_interval(values, multiplier, not any(self.derivative), skewed=robust)
+        low, high = score_interval(values, multiplier, not any(self.derivative), skewed=robust)
+        ratio = self._fitted.ratio
+        if self._fitted.bandwidth_is_tuned and (ratio.start or len(ratio.local.bandwidth)):
+            # The tuned value is the best guess, so the interval holds it; r = 1 is only a default.
+            return Interval(np.minimum(low, self.value), np.maximum(high, self.value))
+        return Interval(low, high)
 
     @property
     def points(self) -> dict[Any, np.ndarray]:

@@ -100,5 +100,5 @@ def _lone_levels(numerator: Sample, denominator: Sample, schema: Schema) -> Over
     rows = numerator.pilot
     share = float(_share(rows.columns[lone].any(0), rows))
     names = ", ".join(schema.axis_names[axis] for axis in lone)
-    message = f"{100 * share:.3g}% of the numerator is not covered: the denominator has no rows with {names}"
+    message = f"{100 * share:.3g}% of the numerator is not covered: only it has rows with {names}"
     return Overlap(share, share > 5 / denominator.size, message)

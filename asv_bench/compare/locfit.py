@@ -11,7 +11,8 @@ suppressMessages(library(locfit))
 read <- function(name) matrix(readBin(name, "double", 1e8), ncol = %(axes)d, byrow = TRUE)
 x <- read("x"); y <- read("y"); at <- read("points")
 rows <- rbind(x, y); label <- rep(1:0, c(nrow(x), nrow(y)))
-fit <- function(span) locfit.raw(rows, label, alpha = span, family = "binomial", maxk = 2000, scale = TRUE)
+fit <- function(span)
+  locfit.raw(rows, label, alpha = span, family = "binomial", maxk = 2000, scale = TRUE)
 span <- 0.7
 if (%(tuned)s) {
   spans <- c(0.05, 0.1, 0.2, 0.35, 0.5, 0.7, 1)

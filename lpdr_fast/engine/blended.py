@@ -46,7 +46,7 @@ class BlendedFit:
         )
         table[-2, count:] = -np.inf
         clusters = table.reshape(len(table), -1, LANES)
-        boxes = padded(np.vstack([clusters[:-2].min(2), clusters[:-1].max(2)]), np.inf)
+        boxes = padded(np.vstack([clusters[:-2].min(2), clusters[:-1].max(2)]))
         return table, boxes
 
     def values(self, columns: np.ndarray, advance: Advance | None = None) -> np.ndarray:

@@ -86,14 +86,14 @@ class Cells:
         self.denominator = padded(np.vstack([mean, variance, y[ROWS]]))
 
     def emphasised(self, factors: np.ndarray) -> "Cells":
-        """Cells whose rows count `factors` times as much in widening, so windows there stay small."""
+        """Cells whose rows count `factors` times in widening, so windows there stay small."""
         twin, has_rows = copy.copy(self), self.denominator_rows > 0
         twin.denominator = self.denominator.copy()
         twin.denominator[-1, : has_rows.sum()] *= factors[has_rows]
         return twin
 
     def typical_mass(self, bandwidth: np.ndarray) -> float:
-        """Denominator rows' kernel mass in a window that is not widened, averaged over those rows."""
+        """The denominator's kernel mass in a window not widened, averaged over its rows."""
         rows, unit = self.denominator_rows, np.minimum(bandwidth, WIDEST_UNIT)
         windows = make_windows(self.tree, bandwidth, unit, None, self.workers)
         masses = WeightedTree(self.tree, rows, summarise=False).moments(

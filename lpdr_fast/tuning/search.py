@@ -121,7 +121,7 @@ class Search:
         return best.fitted is not None and self.cells.loss.misfit(best.fitted, best.freedom) > 3.5
 
     def keeps_weight(self, best: Candidate) -> bool:
-        """Whether the mean weight is near the share of the numerator that there is to account for."""
+        """Whether the mean weight is near the share of the numerator within reach."""
         x, y = self.samples
         mean = np.maximum(np.asarray(best.fitted), 0) @ self.cells.start_weights
         if mean > 0.9 - 2 * y.size**-0.5:
