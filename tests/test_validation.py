@@ -13,7 +13,7 @@ from lpdr_fast import study
 sys.path.insert(0, str(ROOT))
 
 from validation.estimator import Estimator
-from validation.population import limit_variance, squared_biases
+from validation.population import Population, limit_variance
 from validation.regression import partition_regression
 
 HEADING = re.compile(r"^#+ .*", re.MULTILINE)
@@ -50,8 +50,16 @@ def test_the_noise_free_bias_is_the_kernel_mean_of_the_cusp():
     h = np.array([1000, 16_000]) ** -0.25
     mass = 1 + 2 * 0.5**1.5 / 2.5
     bias = 2 * h**1.5 * 1.5 * (1 / 2.5 - 1 / 4.5) / mass
-    found = squared_biases(estimator, problem, sizes, np.array([problem.point]), (0,), 20_000)
-    np.testing.assert_allclose(found, bias**2, rtol=1e-3)
+    population = Population(estimator, problem, np.array([problem.point]), (0,), 20_000)
+    np.testing.assert_allclose(population.squared_biases(sizes), bias**2, rtol=1e-3)
+
+
+def test_the_first_order_variance_tends_to_the_limit_formula():
+    problem, estimator = study.cusp(2.5, at="boundary"), Estimator.for_smoothness(2.5)
+    size = (4 * 10**18, 10**18)
+    population = Population(estimator, problem, np.array([problem.point]), (1,), 10)
+    limit = limit_variance(problem, (1,), 2, estimator.bandwidth(size[1], 1), size)
+    assert population.variances([size])[0] / limit == pytest.approx(1, rel=0.01)
 
 
 def test_partition_regression_recovers_a_piecewise_polynomial():

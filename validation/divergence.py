@@ -64,6 +64,9 @@ def section(plan: Plan) -> Section:
             and the bound is the efficient standard error."""),
         table(["d", "estimate", "exponent", "RMSE / bound", "bias / bound", "95% coverage"], rows),
         paragraph(f"""
+            With a uniform g, smoothing preserves the integral of r away from the edges, which
+            cancels the plain estimate's first-order bias. So compare the biases as well as the
+            exponents.
             The plain estimate has no value when `predict` is zero at a numerator row. That left
             {failures} replicates out of its risks."""),
     ]

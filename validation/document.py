@@ -27,7 +27,8 @@ def _introduction(plan: Plan, total: int, missed: int) -> list[str]:
         paragraph(f"""
             This page sets simulations of `lp.fit(x, y, degree=, bandwidth=)` beside the results of
             Holzmann and Meister, *Local polynomial density ratio estimation* (arXiv:2609.38412).
-            Of {total} measured exponents, {total - missed} are within {TOLERANCE} of the theory.
+            Of {total} exponents of simulated risks,
+            {total - missed} are within {TOLERANCE} of the theory.
             The other {missed} are in bold, and [the last section](#where-an-exponent-misses) looks
             into them. Automatic tuning is not measured here."""),
         "```sh\npython -m validation   # from a checkout, with the study extra\n```",
@@ -39,7 +40,8 @@ def _introduction(plan: Plan, total: int, missed: int) -> list[str]:
             The ratio r = f/g has Hölder smoothness b in d dimensions, and an exponent is the a in
             risk ~ n^-a. Unless a section says otherwise, n = m runs from {span(plan.sizes)}, the
             kernel is Epanechnikov's, the degree is ceil(b) - 1, and h = n^(-1/(2b + d)): the
-            constant is 1 for every problem, never tuned. ± is one Monte Carlo standard error. In
+            constant is 1 for every problem, never tuned. Each ± is one Monte Carlo standard error,
+            which for an exponent includes any excess scatter about its line. In
             pictures of rates, dots are measured, bars are two errors, and each line has the
             theory's slope."""),
     ]
@@ -51,6 +53,8 @@ def write(plan: Plan, sections: Mapping[str, Section], folder: Path) -> Path:
     blocks = _introduction(plan, len(cells), sum(cell.misses for cell in cells))
     for name, section in sections.items():
         picture = PICTURES / f"{name}.png"
+        if plan.quick:  # laying out is most of a picture's cost
+            section.figure.set_layout_engine("none")
         _save(section.figure, folder / picture)
         image = f"![{section.title}]({picture.as_posix()})"
         blocks += [f"## {section.title}", *section.blocks, image]

@@ -83,6 +83,7 @@ def section(plan: Plan) -> Section:
                 plus_minus(found.spread, spread_error, 3),
                 f"{found.standard_error:.3f}",
                 plus_minus(found.bias, found.bias_error, 3),
+                f"{stats.skew(result.errors(studentize=True)):z.2f}",
                 plus_minus(found.coverage, found.coverage_error, 3),
             ]
         )
@@ -95,9 +96,20 @@ def section(plan: Plan) -> Section:
             tends to (r/g)(1/n + r/m) R / h^d, where R is the integral of the squared equivalent
             kernel. The formula column uses the equivalent kernel of each design and target, and
             keeps the next term, -(1/n + 1/m) times the squared target. Coverage is that of the
-            paper's {LEVEL:.0%} interval, with no bias correction."""),
+            paper's {LEVEL:.0%} interval, with no bias correction. The skewness is that of the
+            studentised errors, good to about {(6 / plan.replicates(REPLICATES)) ** 0.5:.2f}. It is
+            zero only in the limit: a low estimate of r comes with a low standard error, which
+            stretches the lower tail."""),
         table(
-            ["case", "formula's spread", "measured spread", "`standard_error`", "bias", "coverage"],
+            [
+                "case",
+                "formula's spread",
+                "measured spread",
+                "`standard_error`",
+                "bias",
+                "skewness",
+                "coverage",
+            ],
             rows,
         ),
         paragraph(f"""

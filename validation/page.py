@@ -7,15 +7,18 @@ from dataclasses import dataclass
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter, LogLocator
 
 from lpdr_fast import study
+
+from .population import Population
 
 TOLERANCE = 0.1
 
 
 @dataclass(frozen=True)
 class Exponent:
-    """A measured rate beside the theory's. The last two fields come from quadrature."""
+    """A measured rate beside the theory's. `population` tells what risk to expect."""
 
     label: str
     theory: float
@@ -23,8 +26,7 @@ class Exponent:
     target: str | None = None
     log_factor: bool = False
     against: str = "smaller"
-    squared_biases: np.ndarray | None = None
-    variances: np.ndarray | None = None
+    population: Population | None = None
 
     @property
     def risks(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -37,11 +39,6 @@ class Exponent:
     @property
     def misses(self) -> bool:
         return abs(self.rate.exponent - self.theory) > TOLERANCE
-
-    @property
-    def bias_exponent(self) -> float:
-        sizes = self.risks[0]
-        return study.fit_rate(sizes, self.squared_biases, errors=0 * sizes).exponent
 
     def __str__(self) -> str:
         text = plus_minus(self.rate.exponent, self.rate.standard_error)
@@ -74,7 +71,7 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
 
 
 def panels(columns: int, rows: int = 1) -> tuple[Figure, list[Axes]]:
-    figure = Figure(figsize=(min(4.2 * columns, 12), 3.1 * rows), layout="constrained")
+    figure = Figure(figsize=(min(4.2 * columns, 12), 3 * rows + 0.3), layout="constrained")
     return figure, list(figure.subplots(rows, columns, squeeze=False).flat)
 
 
@@ -86,5 +83,11 @@ def draw_rates(ax: Axes, title: str, curves: dict[str, Exponent]) -> None:
         (drawn,) = ax.plot(sizes, line * np.exp(np.log(risks / line).mean()), lw=1, label=label)
         ax.errorbar(sizes, risks, 2 * errors, fmt="o", markersize=3, color=drawn.get_color())
     ax.set(xscale="log", yscale="log", title=title, xlabel="sample size", ylabel="risk")
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.set_major_locator(LogLocator(subs=(1, 3)))
+        axis.set_major_formatter("{x:g}")
+    ax.xaxis.set_major_formatter(EngFormatter(sep=""))
     ax.minorticks_off()
-    ax.legend(fontsize="small")
+    if not ax.figure.legends:  # every panel of a figure has the same curves
+        handles, labels = ax.get_legend_handles_labels()
+        ax.figure.legend(handles, labels, loc="outside lower center", ncols=len(labels))

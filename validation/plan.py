@@ -9,7 +9,6 @@ from typing import Any
 
 from lpdr_fast import study
 
-SMOOTHNESS = (0.5, 1.5, 2.5)
 DIMENSIONS = (1, 2)
 NODES = 1024
 
@@ -22,6 +21,10 @@ class Plan:
     @property
     def sizes(self) -> tuple[int, ...]:
         return (400, 1600) if self.quick else (1000, 4000, 16_000, 64_000)
+
+    @property
+    def smoothness(self) -> tuple[float, ...]:
+        return (1.5,) if self.quick else (0.5, 1.5, 2.5)
 
     def replicates(self, full: int) -> int:
         return max(3, full // 200) if self.quick else full

@@ -1,6 +1,7 @@
 """What the estimator does without sampling noise, by quadrature."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import factorial
@@ -27,33 +28,12 @@ def exponents(degree: int, d: int) -> np.ndarray:
     return powers[powers.sum(axis=1) <= degree]
 
 
-def squared_biases(
-    estimator: Estimator,
-    problem: study.Problem,
-    sizes: Sizes,
-    points: np.ndarray,
-    derivative: Sequence[int],
-    cells: int,
-) -> np.ndarray:
-    """At each size, the mean over `points`, when both samples are a grid weighted by f and g."""
-    grid = midpoints(cells, problem.d)
-    f, g = problem.numerator_density(grid), problem.denominator_density(grid)
-    truth, biases = problem.derivative(derivative)(points), []
-    for size in sizes:
-        options = estimator.options(min(size), problem.d)
-        model = lp.fit(grid, grid, numerator_weights=f, denominator_weights=g, **options)
-        value = model.estimate(points, derivative=derivative).value
-        # The fit scales each set of weights to sum to one.
-        biases.append(np.mean((value * f.sum() / g.sum() - truth) ** 2))
-    return np.array(biases)
-
-
 def _windows(
     problem: study.Problem, points: np.ndarray, derivative: Sequence[int], degree: int, h: float
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """On a grid over each point's window: r, the mass of g, the equivalent kernel and the fit."""
     d = problem.d
-    cells = {1: 4000, 2: 200}[d] if len(points) == 1 else {1: 256, 2: 24}[d]
+    cells = {1: 4000, 2: 200}[d] if len(points) == 1 else {1: 256, 2: 36}[d]
     u = 2 * midpoints(cells, d) - 1
     rows = (points[:, None] + h * u).reshape(-1, d)
     ratio = problem.ratio(rows).reshape(len(points), -1)
@@ -67,22 +47,42 @@ def _windows(
     return ratio, mass, equivalent, theta @ terms.T
 
 
-def first_order_variances(
-    estimator: Estimator,
-    problem: study.Problem,
-    sizes: Sizes,
-    points: np.ndarray,
-    derivative: Sequence[int],
-) -> np.ndarray:
-    """At each size, the mean over `points` of the variance to first order in 1/n, h being fixed."""
-    variances = []
-    for n, m in sizes:
-        h = estimator.bandwidth(min(n, m), problem.d)
-        ratio, mass, equivalent, fit = _windows(problem, points, derivative, estimator.degree, h)
-        mean = (mass * equivalent * ratio).sum(axis=1)
-        square = (mass * equivalent**2 * (ratio / n + fit**2 / m)).sum(axis=1)
-        variances.append(np.mean(square - mean**2 * (1 / n + 1 / m)))
-    return np.array(variances)
+@dataclass(frozen=True)
+class Population:
+    """The two parts of the risk at each size, averaged over `points`."""
+
+    estimator: Estimator
+    problem: study.Problem
+    points: np.ndarray
+    derivative: tuple[int, ...]
+    cells: int  # along an axis of the grid that stands in for the samples
+
+    def squared_biases(self, sizes: Sizes) -> np.ndarray:
+        """Of the fit to a grid weighted by f and by g."""
+        problem, biases = self.problem, []
+        grid = midpoints(self.cells, problem.d)
+        f, g = problem.numerator_density(grid), problem.denominator_density(grid)
+        truth = problem.derivative(self.derivative)(self.points)
+        for size in sizes:
+            options = self.estimator.options(min(size), problem.d)
+            model = lp.fit(grid, grid, numerator_weights=f, denominator_weights=g, **options)
+            value = model.estimate(self.points, derivative=self.derivative).value
+            # The fit scales each set of weights to sum to one.
+            biases.append(np.mean((value * f.sum() / g.sum() - truth) ** 2))
+        return np.array(biases)
+
+    def variances(self, sizes: Sizes) -> np.ndarray:
+        """To first order in 1/n and 1/m, with no expansion in h."""
+        variances = []
+        for n, m in sizes:
+            h = self.estimator.bandwidth(min(n, m), self.problem.d)
+            ratio, mass, equivalent, fit = _windows(
+                self.problem, self.points, self.derivative, self.estimator.degree, h
+            )
+            mean = (mass * equivalent * ratio).sum(axis=1)
+            square = (mass * equivalent**2 * (ratio / n + fit**2 / m)).sum(axis=1)
+            variances.append(np.mean(square - mean**2 * (1 / n + 1 / m)))
+        return np.array(variances)
 
 
 def limit_variance(

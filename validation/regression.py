@@ -10,7 +10,7 @@ from lpdr_fast import study
 
 from .estimator import degree_for
 from .page import Exponent, Section, draw_rates, panels, paragraph, table
-from .plan import DIMENSIONS, NODES, SMOOTHNESS, Plan
+from .plan import DIMENSIONS, NODES, Plan
 from .population import exponents
 from .risks import INTEGRATED_REPLICATES, POINTWISE_REPLICATES
 
@@ -67,8 +67,8 @@ def section(plan: Plan) -> Section:
     figure, axes = panels(len(kinds) * len(DIMENSIONS))
     rows, cells, free = [], [], iter(axes)
     for d in DIMENSIONS:
-        found = {kind: {b: _measure(plan, kind, b, d) for b in SMOOTHNESS} for kind in kinds}
-        for b in SMOOTHNESS:
+        found = {kind: {b: _measure(plan, kind, b, d) for b in plan.smoothness} for kind in kinds}
+        for b in plan.smoothness:
             pair = [found[kind][b] for kind in kinds]
             rows.append([b, d, f"{pair[0].theory:.2f}", *pair])
             cells += pair

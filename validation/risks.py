@@ -5,14 +5,14 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
-from scipy.stats import qmc
 
 from lpdr_fast import study
+from lpdr_fast.study.cubature import sobol
 
 from .estimator import Estimator
 from .page import Exponent
 from .plan import NODES, Plan
-from .population import first_order_variances, squared_biases
+from .population import Population
 
 POINTWISE_REPLICATES = 150
 INTEGRATED_REPLICATES = 24
@@ -68,15 +68,11 @@ def with_expected_risk(
     points: np.ndarray | None = None,
     order: int = 0,
 ) -> Exponent:
-    """Add the squared bias and variance by quadrature: at `points`, or else integrated."""
+    """Attach the quadrature for the risk at `points`, or else for the integrated risk."""
     if points is None:
-        points = problem.design.transform(qmc.Sobol(problem.d, seed=0).random(NODES))
-    sizes, index = cell.result.sizes, (order, 0)[: problem.d]
+        # The runner's own nodes, since a few near the corners carry much of the variance.
+        points = problem.design.transform(sobol(problem.d, 16 if plan.quick else NODES))
     # Multiples of ten put the jumps between cells.
-    cells = 50 if plan.quick else {1: 20_010, 2: 410}[problem.d]
-    few = points[: 16 if plan.quick else 256]  # each needs a grid of its own
-    return replace(
-        cell,
-        squared_biases=squared_biases(estimator, problem, sizes, points, index, cells),
-        variances=first_order_variances(estimator, problem, sizes, few, index),
-    )
+    cells = (1000, 90)[problem.d - 1] if plan.quick else (20_010, 410)[problem.d - 1]
+    index = (order, 0)[: problem.d]
+    return replace(cell, population=Population(estimator, problem, points, index, cells))

@@ -9,7 +9,7 @@ from lpdr_fast import study
 
 from .estimator import Estimator
 from .page import Exponent, Section, draw_rates, panels, paragraph, table
-from .plan import DIMENSIONS, SMOOTHNESS, Plan
+from .plan import DIMENSIONS, Plan
 from .population import lattice
 
 REPLICATES = 60
@@ -49,9 +49,9 @@ def section(plan: Plan) -> Section:
     rows, cells = [], []
     for ax, d in zip(axes, DIMENSIONS, strict=True):
         curves = {}
-        for b in SMOOTHNESS:
+        for b in plan.smoothness:
             whole, centre, corners = _measure(plan, b, d).values()
-            share = corners.risks[1].sum() / whole.risks[1].sum()
+            share = np.mean(corners.risks[1] / whole.risks[1])
             rows.append([b, d, f"{whole.theory:.2f}", whole, centre, f"{share:.0%}"])
             curves[f"b = {b}"] = whole
             cells += [whole, centre]
@@ -62,7 +62,7 @@ def section(plan: Plan) -> Section:
             also replaces n in the bandwidth. The supremum is over a lattice that holds the tip of
             `study.cusp` and the cube's edges ({plan.replicates(REPLICATES)} replicates), and
             again over the central half of each axis. The last column is the risk over the corners
-            alone, as a share of the whole cube's."""),
+            alone, as a share of the whole cube's, averaged over the sizes."""),
         table(["b", "d", "theory", "whole cube", "central half", "corners' share"], rows),
         paragraph(f"""
             The factor log n pays for a maximum over ever more windows. Where the corners' share is
