@@ -24,20 +24,25 @@ class WidenJob(NamedTuple):
 
 
 @routine
-def _radius(job: Any, distances: Any) -> float:
-    """Newton's method in 1/radius^2, of which the mass is convex and piecewise linear."""
-    limit, last_spare = 1.0, -np.inf
-    for _ in range(200):
+def _squared_radius(cells: Any, distances: Any, mass: float, limit: float) -> float:
+    """Newton's method in 1/radius^2, of which the mass is convex and piecewise linear.
+
+    Every step lands at or above the answer, and the last one is exact whatever the first `limit`.
+    """
+    last_spare = -np.inf
+    for _ in range(2000):
         rows = moment = splat(0.0)
         for j in range(0, distances.shape[1], LANES):
             distance = load(distances, 0, j)
-            inside = if_above(limit, distance, load(job.cells, len(job.cells) - 1, j), 0.0)
+            inside = if_above(limit, distance, load(cells, len(cells) - 1, j), 0.0)
             rows, moment = rows + inside, moment + inside * distance
-        spare = total(rows) - job.mass
-        if spare == last_spare or (limit == 1 and spare >= total(moment)):
+        spare = total(rows) - mass
+        if spare == last_spare:
             break
         limit, last_spare = (total(moment) / spare, spare) if spare > 0 else (limit * 4, -np.inf)
-    return max(limit, 1.0) ** 0.5
+        if limit <= 1:
+            return 1.0
+    return limit
 
 
 @Kernel
@@ -48,6 +53,7 @@ def widen_windows(job: WidenJob, first: int, last: int) -> None:
         for j in range(0, width, LANES):
             variance = load(job.cells, axes + a, j) * job.per_bandwidth[a] ** 2
             store(variances, 0, j, load(variances, 0, j) + variance)
+    limit = 1.0  # neighbours come in turn, so each is a good first guess for the next
     for point in range(first * POINTS_PER_TASK, min(last * POINTS_PER_TASK, job.n_points)):
         for j in range(0, width, LANES):
             distance = load(variances, 0, j)
@@ -55,4 +61,5 @@ def widen_windows(job: WidenJob, first: int, last: int) -> None:
                 gap = (load(job.cells, a, j) - job.points[a, point]) * job.per_bandwidth[a]
                 distance += gap * gap
             store(distances, 0, j, distance)
-        job.radii[0, point] = _radius(job, distances)
+        limit = _squared_radius(job.cells, distances, job.mass, limit)
+        job.radii[0, point] = np.sqrt(limit)

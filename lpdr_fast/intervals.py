@@ -47,6 +47,8 @@ def score_interval(
         half = np.where(variance == 0, poisson, multiplier * np.sqrt(variance))
         return Interval(centre - half, centre + half)
     lift = poisson / 2 if skewed else 0.0
+    if skewed:  # a window that happens to hold few numerator rows understates their variance
+        variance = np.maximum(variance, 0.5 * centre * values.row_effect[0])
     half = np.sqrt(multiplier**2 * variance + lift**2)
     high = centre + lift + half
     floor = np.maximum(centre, 0) + poisson

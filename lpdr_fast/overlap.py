@@ -12,6 +12,7 @@ from .inputs import Schema
 from .kernels.tree import START, STOP
 
 _TAIL_ROWS = 10
+_MANY = 0.15
 
 
 class OverlapWarning(UserWarning):
@@ -58,10 +59,20 @@ def _in_holes(fit: LocalFit, x: Shard) -> float:
     return float(row_counts(tree)[topmost(tree, empty)].sum() / len(x)) if empty.any() else 0.0
 
 
+def _in_empty_windows(fit: LocalFit, x: Shard) -> float:
+    # A few denominator rows usually settle it, which matters to very small fits.
+    few = fit.view.coordinates(fit.denominator.pilot.thinned(64).columns)
+    gaps = (fit.view.coordinates(x.columns)[:, :, None] - few[:, None]) / fit.bandwidth[
+        :, None, None
+    ]
+    if _share((np.abs(gaps).clip(max=1) ** 2).sum(0).min(1) >= 1, x) <= _MANY:
+        return 0.0
+    return _share(fit.counts(x.columns, fit.denominator) == 0, x)
+
+
 def _share(marked: np.ndarray, shard: Shard) -> Any:
-    return (
-        marked.mean(-1) if shard.weights is None else marked @ shard.weights / shard.weights.sum()
-    )
+    weights = np.ones(len(shard)) if shard.weights is None else shard.weights
+    return marked @ weights / weights.sum()
 
 
 def measure_overlap(ratio: Ratio, rougher: LocalFit, schema: Schema) -> Overlap:
@@ -73,13 +84,12 @@ def measure_overlap(ratio: Ratio, rougher: LocalFit, schema: Schema) -> Overlap:
     findings = [(shares[axis], f"beyond its range of column {schema.axis_names[axis]!r}")]
     # Thin tails leave some windows and boxes empty, so those count only when they are many.
     if local.widening is None:
-        x = x.thinned(32)
-        empty = _share(local.counts(x.columns, denominator) == 0, x)
-        findings.append((empty * (empty > 0.15), "a bandwidth or more from all its rows"))
+        empty = _in_empty_windows(local, x.thinned(32))
+        findings.append((empty * (empty > _MANY), "a bandwidth or more from all its rows"))
     else:
         empty = _in_holes(rougher, x)
         parted = _parted_by_ratio(ratio, x, y) if len(x.columns) > 1 else 0
-        joint = max(empty * (empty > 0.1), parted * (parted > 0.15))
+        joint = max(empty * (empty > 0.1), parted * (parted > _MANY))
         findings.append((joint, "where it has no rows"))
     share, where = max(findings, key=lambda finding: finding[0])
     is_poor = share > 0.02 + 3 / min(len(y), denominator.size)

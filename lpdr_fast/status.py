@@ -14,7 +14,7 @@ _TAIL_ROWS = 10
 
 def blank_unknown(fitted: Fitted, values: RatioValues, jets: Jets) -> RatioValues:
     """Put NaN where a window is empty, or a given one cannot carry the derivative."""
-    unknown = np.broadcast_to(values.details[MASS] <= 0, values.value.shape)
+    unknown = (values.details[MASS] <= 0)[None].repeat(len(values.value), axis=0)
     if jets.order and not fitted.bandwidth_is_tuned:
         orders = jets.powers[jets.wanted].sum(1, keepdims=True)
         unidentified = (values.details[SINGULAR] > 0) & (values.covariance.diagonal().T == 0)

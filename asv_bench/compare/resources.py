@@ -41,7 +41,7 @@ def main() -> None:
                 min(process_seconds(c, cache) for _ in range(3)) for c in (code, "import numba")
             )
         print(
-            f"{name}: {first:.1f} s at first; later {later:.2f} s, {later / bare:.1f} imports of Numba"
+            f"{name}: {first:.1f} s first; then {later:.2f} s, {later / bare:.1f} imports of Numba"
         )
     for bandwidth in 0.01, 0.5, 2.0:
         _, peak = in_new_process(10**6, 2, {"degree": 2, "bandwidth": bandwidth})

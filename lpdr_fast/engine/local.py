@@ -161,17 +161,14 @@ class LocalFit:
         polynomial = solved.coefficients[: len(terms)]
         bread = solved.bread.reshape(-1, len(terms), polynomial.shape[1])
         theta = polynomial[: len(bread)]
-        # Node moments of order 4 x degree cancel badly against a polynomial this large.
-        swing = np.abs(polynomial[:, : windows.count]).sum(0) * np.abs(
-            bread[0, :, : windows.count]
-        ).sum(0)
-        scale = np.abs(solved.numerator[0, : windows.count]) + 1e-300
-        scan_only = bool((swing * solved.denominator[0, : windows.count] ** 2 > 3e6 * scale).any())
         meat, centre, share = 0.0, 0.0, 0.0
         for sample in self.numerator, self.denominator:
             squares = Moments(2 * self.degree, 2 * power, cone)
             if not sample.is_numerator:
-                squares = squares._replace(polynomial=polynomial, scan_only=scan_only)
+                squares = squares._replace(
+                    polynomial=polynomial,
+                    scan_only=self.degree > 2 and _cancels(solved, windows.count),
+                )
             requests = [Request(squares, 2, 2)]
             if not sample.weight == sample.square_weight == sample.rows:
                 requests.append(Request(Moments(2 * self.degree, power, cone), 2, 1))
@@ -187,3 +184,13 @@ class LocalFit:
         cross = theta[:, None] * (np.asarray(centre) - 0.5 * share * theta)
         covariance = sandwich(terms, solved.bread, np.asarray(meat), self.workers)
         return covariance - cross - cross.swapaxes(0, 1)
+
+
+def _cancels(solved: solve.SolveJob, count: int) -> bool:
+    """Whether node moments, of four times the degree, would lose the variance's digits."""
+    terms = len(solved.numerator)
+    theta, bread = (
+        np.abs(rows[:terms, :count]).sum(0) for rows in (solved.coefficients, solved.bread)
+    )
+    swing = theta * bread * solved.denominator[0, :count] ** 2
+    return bool((swing > 3e6 * np.abs(solved.numerator[0, :count])).any())

@@ -88,6 +88,8 @@ class Ratio:
     def functionals(self, columns: np.ndarray, jets: Jets, wanted: int) -> np.ndarray:
         """The Taylor series of r0 times each local monomial: (series terms, wanted, points)."""
         fit = self.local
+        if len(jets) == 1:
+            return np.reshape(self.start_ratio(columns), (1, 1, -1))
         series = np.zeros((len(jets), wanted, 1))
         powers = np.zeros((wanted, len(columns)), dtype=np.int64)
         powers[:, fit.view.axes] = fit.terms.powers[:wanted]

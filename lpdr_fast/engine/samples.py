@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import Any, TypeVar
 
 import numpy as np
@@ -35,13 +36,14 @@ class Shard:
     def thinned(self, most: int) -> "Shard":
         if len(self) <= most:
             return self
-        rows = spread_rows(len(self), most)
+        rows = _spread_rows(len(self), most)
         return Shard(
             self.columns.take(rows, axis=1), None if self.weights is None else self.weights[rows]
         )
 
 
-def spread_rows(rows: int, wanted: int) -> np.ndarray:
+@lru_cache(maxsize=16)
+def _spread_rows(rows: int, wanted: int) -> np.ndarray:
     """Evenly spread positions, jittered so that no period in the rows' order is hit in step."""
     steps = np.arange(wanted)
     edges = np.arange(wanted + 1) * rows // wanted

@@ -5,7 +5,7 @@ import numpy as np
 from ..kernels import solve
 from ..kernels.launch import task_count
 from .basis import Basis
-from .sums import Windows, shift_reach, workers_for
+from .sums import Windows, workers_for
 
 _NO_TRIM = np.empty(0)
 
@@ -36,7 +36,7 @@ def solve_windows(
         numerator,
         terms.gram,
         terms.tables.sizes,
-        (shift_reach(2 * terms.degree) * windows.radii) ** 2,
+        (windows.reach(2 * terms.degree) * windows.radii) ** 2,
         shifts,
         row_weight,
         taper,

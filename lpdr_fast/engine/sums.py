@@ -29,6 +29,11 @@ class Windows:
     radii: np.ndarray  # (1, points + padding)
     bandwidth: np.ndarray
     unit: np.ndarray  # monomials are in (z - point) / unit
+    is_rough: bool = False  # only for scoring, where a few digits may be traded for speed
+
+    def reach(self, order: int) -> float:
+        """How far moments may be shifted, in units, for a loss of about two digits."""
+        return min(0.5, 24 / max(order, 1) ** 2) * (2 if self.is_rough else 1)
 
     @property
     def count(self) -> int:
@@ -47,11 +52,6 @@ class Moments(NamedTuple):
     cone: int = 0  # as in MomentJob
     polynomial: np.ndarray = _NO_POLYNOMIAL  # of half the order, one for each point
     scan_only: bool = False
-
-
-def shift_reach(order: int) -> float:
-    """How far moments may be shifted, in units, for a loss of about two digits."""
-    return min(0.5, 24 / max(order, 1) ** 2)
 
 
 def workers_for(work: float, workers: int) -> int:
@@ -110,7 +110,7 @@ class WeightedTree:
             summaries = self._node_moments(stored_order, per_unit, workers)
             grain = float(np.linalg.norm(self._leaf_widths * per_bandwidth)) + 1e-3
         else:
-            summaries, grain = self._no_summaries, 0.7
+            summaries, grain = self._no_summaries, 1.0 if windows.is_rough else 0.7
         work_per_point = self.count * (len(terms) + axes + 4)
         workers = workers_for(windows.count * work_per_point, workers)
         task_size = int(min(max(_TASK_WORK / work_per_point, 4 * BLOCK_SIZE), 512))
@@ -129,7 +129,7 @@ class WeightedTree:
             request.power,
             request.cone,
             request.polynomial,
-            reach=shift_reach(request.order),
+            reach=windows.reach(request.order),
             grain=grain,
             block_size=BLOCK_SIZE,
             run=min(max(4000 // (len(terms) + axes + 6) // 16 * 16, 128), 512),

@@ -30,7 +30,7 @@ def window_radii(
 ) -> np.ndarray:
     """In bandwidths, of shape (1, columns of `points`). Only the first `count` are widened."""
     radii = np.ones((1, points.shape[1]))
-    if widening is not None:
+    if widening is not None and len(bandwidth):
         job = widen.WidenJob(widening.cells, 1 / bandwidth, widening.mass, points, count, radii)
         workers = workers_for(2 * count * widening.cells.size, workers)
         widen.widen_windows(job, task_count(count, widen.POINTS_PER_TASK), workers)

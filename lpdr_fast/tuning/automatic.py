@@ -14,14 +14,13 @@ from ..engine.widening import Widening
 from .cells import WIDEST_UNIT, Cells
 from .emphasis import emphasis
 from .lattice import bin_samples, one_lattice
-from .screening import rank_axes
-from .search import Candidate, Search, bounded_mass, lattice_cells
+from .screening import MOST_AXES, rank_axes
+from .search import FEWEST_FOR_DETAIL, Candidate, Search, bounded_mass, lattice_cells
 from .starts import StartChoice, UserStart, candidate_starts, required_gain, tilt_of
 from .survey import Survey
 
 STAGES = 5  # as counted for the progress bar
 _AXIS_MARGIN = 0.5  # what each axis after the first must gain
-_MOST_CELLS = 12_000
 _INTERVAL_TERMS = 60
 
 
@@ -54,7 +53,7 @@ class Tuner(NamedTuple):
         advance(1)
         trials = []
         for choice in choices:
-            trials += self._try_start(choice)
+            trials += self._try_start(choice, is_simplest=choice is choices[0])
             advance(3 / len(choices))
         fullest = min(trials, key=lambda trial: (-len(trial.axes), trial.score))
         leader = self._ranked(trials)[0]
@@ -99,11 +98,14 @@ class Tuner(NamedTuple):
             for x, y in sums
         ]
 
-    def _try_start(self, start: StartChoice) -> list[Trial]:
+    def _try_start(self, start: StartChoice, is_simplest: bool) -> list[Trial]:
         ranking, worthwhile = rank_axes(self.samples, self.survey, start.tilt, self.workers)
         # Alone, a start pays one unit for its constant, as the local fits do for theirs.
         alone = Candidate(1.0, np.empty(0), 0.0, self.degree or 0, 1.0)
         trials = [Trial(start, ranking[:0], None, alone)]
+        is_small = max(sample.size for sample in self.samples) < FEWEST_FOR_DETAIL
+        if is_small and len(self.survey.axes) == 1 and not is_simplest:
+            return trials  # so few rows on one axis cannot pay for both a start and a local fit
         counts = list(range(1, worthwhile + 1))
         if worthwhile < len(ranking) == len(self.survey.axes):
             counts.append(len(ranking))  # pairs can miss what only all the axes show
@@ -117,15 +119,10 @@ class Tuner(NamedTuple):
 
     def _refine(self, trial: Trial, search: Search) -> Trial:
         best, cells = trial.best, lattice_cells(len(trial.axes), self.samples)
-        rows = sum(sample.size for sample in self.samples)
         is_refined = False
         while True:
-            if (
-                search.is_coarse(best)
-                and search.keeps_weight(best)
-                and 4 * search.cells.count < rows
-                and (cells := 3 * cells) < _MOST_CELLS
-            ):
+            if search.is_coarse(best) and search.can_afford_finer() and search.keeps_weight(best):
+                cells *= 3
                 [search] = self._searches(trial.start, [(trial.axes, cells)])
                 best = search.trial(best.bandwidth, best.mass, best.degree + 1.5)
             elif is_refined:
@@ -138,8 +135,8 @@ class Tuner(NamedTuple):
         if search is None or emphasis(search, best) is None:
             return []
         narrow = best._replace(bandwidth=best.bandwidth / 2)
-        if search.is_coarse(narrow) and (cells := 3 * search.cells.count) < _MOST_CELLS:
-            [search] = self._searches(trial.start, [(trial.axes, cells)])
+        if search.is_coarse(narrow) and search.can_afford_finer():
+            [search] = self._searches(trial.start, [(trial.axes, 3 * search.cells.count)])
         if (factors := emphasis(search, best)) is None:
             return []
         search = Search(
@@ -178,6 +175,9 @@ class Tuner(NamedTuple):
 
     def _build_for_intervals(self, trials: list[Trial]) -> LocalFit:
         """A fit whose bias is small beside its noise: richer, narrower, and with no shrinkage."""
+        if len(self.survey.axes) <= MOST_AXES:
+            # A cap puts a kink in the start, which no local polynomial absorbs.
+            trials = [trial for trial in trials if not trial.start.is_capped] or trials
         # An axis that was dropped on a near tie may still matter, so it is taken back.
         close = trials[0].score + 8 + 0.3 * trials[0].best.freedom
         rivals = [trial for trial in trials if trial.search and trial.score < close]

@@ -34,8 +34,8 @@ def bounded(start: LogisticStart, seen: Bounds, caps: Bounds) -> LogisticStart:
 
 def _ceiling(odds: list[np.ndarray], samples: list[Sample]) -> float:
     """The cap on the first sample's log-odds that the rows of highest odds fit best, if any."""
-    tails = [np.partition(o, -min(_TAIL_ROWS, len(o)))[-_TAIL_ROWS:] for o in odds]
-    least = np.sort(np.concatenate(tails))[-_TAIL_ROWS:][0]
+    pooled = np.concatenate(odds)
+    least = np.partition(pooled, -_TAIL_ROWS)[-_TAIL_ROWS] if len(pooled) > _TAIL_ROWS else -np.inf
     rows = []
     for side, (values, sample) in enumerate(zip(odds, samples, strict=True)):
         chosen, weights = values >= least, sample.pilot.weights
@@ -45,7 +45,7 @@ def _ceiling(odds: list[np.ndarray], samples: list[Sample]) -> float:
         rows.append(part)
     table = np.hstack(rows)
     first, second, values = table[:, np.argsort(-table[2])]
-    if_second = np.logaddexp(0, values)
+    if_second = np.maximum(values, 0) + np.log1p(np.exp(-np.abs(values)))
     if_first = if_second - values
     gain = np.cumsum(first * if_first + second * if_second)
     gain -= np.cumsum(first) * if_first + np.cumsum(second) * if_second

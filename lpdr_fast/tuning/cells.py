@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..engine.basis import basis
+from ..engine.basis import basis, count_terms
 from ..engine.local import KERNELS, TAPER
 from ..engine.solving import solve_windows
 from ..engine.sums import Moments, WeightedTree, Windows
@@ -17,7 +17,6 @@ from ..kernels.binning import ROWS, STARTED, TILTED, TILTED_SQUARE, TOTALS, WEIG
 from ..kernels.tree import Tree
 
 WIDEST_UNIT = 2.5  # spreads: monomials on a larger scale than the data's would lose digits
-_FLOOR = 0.02  # a lower ratio would let one numerator row decide the score
 _TINY = 1e-300
 _LEAF_SIZE = 24
 
@@ -34,6 +33,8 @@ class HeldOutLoss:
         self.tilted = tilted = sums[TILTED] + _TINY
         self.chance = sums[TILTED_SQUARE] / tilted + _TINY
         self.rows = sums[TILTED] / self.chance
+        # A lower ratio would let one numerator row decide the score.
+        self.floor = min(0.05, x[ROWS].sum() ** -0.5)
         self.left_out = sums[WEIGHT_SQUARE] / tilted
         # The weight that a denominator row has, or would have, in each cell.
         self.row_weight = (y[TILTED] + x[ROWS] - x[TILTED]) / (x[ROWS] + y[ROWS])
@@ -47,7 +48,7 @@ class HeldOutLoss:
             0, 1
         )
         x_pull, y_pull = (np.minimum(leverage * left_out, 1e6) for left_out in self.left_out)
-        x_ratio = 1 / np.maximum(value - x_pull, _FLOOR)
+        x_ratio = 1 / np.maximum(value - x_pull, self.floor)
         y_ratio = np.maximum(value / np.maximum(1 - y_pull, 0.1), 1e-9)
         loss = np.log1p(self.chance[0] * (x_ratio - 1)) @ self.rows[0]
         loss += np.log1p(self.chance[1] * (y_ratio - 1)) @ self.rows[1]
@@ -55,7 +56,7 @@ class HeldOutLoss:
 
     def misfit(self, value: np.ndarray, freedom: float) -> float:
         """By how many standard deviations the cells stray from a fit more than noise explains."""
-        value = np.maximum(value, _FLOOR)
+        value = np.maximum(value, self.floor)
         x, y = self.tilted
         squares = (x - value * y) ** 2 / (
             x * self.left_out[0] + value**2 * y * self.left_out[1] + _TINY
@@ -78,6 +79,7 @@ class Cells:
         self.count, self.kernel, self.workers = len(occupied), kernel, workers
         self.rows = [WeightedTree(self.tree, sums[TILTED], summarise=False) for sums in (x, y)]
         self.loss, self.start_weights = HeldOutLoss(x, y), y[STARTED] / y[ROWS].sum()
+        self.last_work = 0.0  # multiply-adds in the latest trial
         self._stacks = {1: stack_of(self.tree, np.arange(self.count), self.loss)}
         self.denominator_rows = y[ROWS]
         y = y[:, y[ROWS] > 0]
@@ -91,6 +93,19 @@ class Cells:
         twin.denominator = self.denominator.copy()
         twin.denominator[-1, : has_rows.sum()] *= factors[has_rows]
         return twin
+
+    def least_radius(self, mass: float, floor: float) -> float:
+        """Of the round windows that hold `mass`, leaving aside a tenth of the denominator."""
+        bandwidth, widening = (
+            np.full(len(self.tree.columns), floor),
+            Widening(self.denominator, mass),
+        )
+        radii = window_radii(self.tree.columns, self.count, bandwidth, widening, self.workers)[
+            0, : self.count
+        ]
+        order = radii.argsort()
+        rows = self.denominator_rows[order].cumsum()
+        return floor * float(radii[order[rows.searchsorted(0.1 * rows[-1])]])
 
     def typical_mass(self, bandwidth: np.ndarray) -> float:
         """The denominator's kernel mass in a window not widened, averaged over its rows."""
@@ -129,9 +144,17 @@ class Cells:
         widened = window_radii(self.tree.columns, self.count, bandwidth, widening, self.workers)
         radii = np.maximum(scales[:, None], widened[:, : self.count]).ravel()[stack.order]
         windows = Windows(
-            stack.tree, padded(radii[None], 1), bandwidth, np.minimum(bandwidth, WIDEST_UNIT)
+            stack.tree,
+            padded(radii[None], 1),
+            bandwidth,
+            np.minimum(bandwidth, WIDEST_UNIT),
+            is_rough=True,
         )
-        return solve_ladders(self.rows, stack, windows, degree, self.kernel, TAPER, self.workers)
+        before = self.rows[1].pairs_scanned
+        ladders = solve_ladders(self.rows, stack, windows, degree, self.kernel, TAPER, self.workers)
+        pairs = (self.rows[1].pairs_scanned - before) / len(scales)
+        self.last_work = pairs * (count_terms(len(bandwidth), 2 * degree) + 10)
+        return ladders
 
     def score(
         self, bandwidth: np.ndarray, scales: np.ndarray, mass: float, degrees: tuple[float, ...]

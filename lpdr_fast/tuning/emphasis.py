@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from .search import Candidate, Search, bounded_mass
+from .search import FEWEST_FOR_DETAIL, Candidate, Search, bounded_mass
 
-_FEWEST_ROWS = 1000
 _CLEAR = 3.5  # standard errors
 
 
@@ -14,7 +13,7 @@ def emphasis(search: Search, best: Candidate) -> np.ndarray | None:
     The bias of a window of twice the width shows as its gap to the chosen fit.
     """
     cells, samples = search.cells, search.samples
-    if min(sample.size for sample in samples) < _FEWEST_ROWS:
+    if min(sample.size for sample in samples) < FEWEST_FOR_DETAIL:
         return None
     value, leverage = cells.fitted(best.bandwidth, best.mass, best.degree)
     wide_mass = bounded_mass(2**search.axes * best.mass, samples)

@@ -142,13 +142,12 @@ def _choose_penalty(point: _Point, weak: np.ndarray, degrees: np.ndarray) -> np.
     """Shrink all features, or only keep the clear ones: whichever has the greater evidence."""
     hessian = point.hessian
     score = hessian @ point.coefficients + point.gradient
-    covariance = np.linalg.inv(hessian + np.diag(weak))
-    coefficients = covariance @ score
-    size = len(degrees) - 1
-    clear = (coefficients**2 > max(2 * math.log(size + 1), 4) * covariance.diagonal()) | (
-        degrees == 0
-    )
-    subsets = [np.ones_like(clear)] + ([clear] if 1 < clear.sum() <= size else [])
+    size, subsets = len(degrees) - 1, [np.ones(len(degrees), dtype=bool)]
+    if size > 1:
+        covariance = np.linalg.inv(hessian + np.diag(weak))
+        clear = (covariance @ score) ** 2 > max(2 * math.log(size + 1), 4) * covariance.diagonal()
+        clear[0] = True
+        subsets += [clear] if 1 < clear.sum() <= size else []
     best, best_evidence = weak, -np.inf
     for kept in subsets:
         penalty = np.where(kept, weak, _DROPPED)
@@ -161,6 +160,8 @@ def _choose_penalty(point: _Point, weak: np.ndarray, degrees: np.ndarray) -> np.
             for group in groups:
                 ratio = used[group].sum() / (squares[group].sum() + 1e-300)
                 penalty[group] = min(max(ratio, _WEAK_PENALTY), _DROPPED)
+        if len(subsets) == 1:
+            return penalty
         precision = hessian + np.diag(penalty)
         evidence = score @ np.linalg.solve(precision, score) + np.log(penalty).sum()
         evidence = 0.5 * (evidence - np.linalg.slogdet(precision)[1])

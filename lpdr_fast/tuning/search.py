@@ -1,5 +1,6 @@
 """Searches bandwidth, widening and degree, for one start and one set of axes."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -15,6 +16,8 @@ _SURCHARGE = 0.25
 _LEAST_GAIN = 1.0
 _TIE = 0.01  # rounding must not decide between equals
 
+FEWEST_FOR_DETAIL = 1000  # rows; with fewer, the finer choices cannot be told apart
+_MOST_CELLS = 5000
 _STEP = 1.5
 _WIDEST = 4.5  # spreads, for one axis: nearly everything is in the window
 _NARROWEST = 0.004
@@ -35,7 +38,7 @@ class Candidate(NamedTuple):
 
 def lattice_cells(axes: int, samples: tuple[Sample, Sample]) -> int:
     rows = sum(sample.size for sample in samples)
-    return int(min(_LATTICE_CELLS[axes], max(1.3 * rows ** (axes / (axes + 1)), 32)))
+    return int(min(_LATTICE_CELLS[axes], max(1.1 * rows ** (axes / (axes + 1)), 32)))
 
 
 def bounded_mass(mass: float, samples: tuple[Sample, Sample]) -> float:
@@ -93,28 +96,28 @@ class Search:
 
     def _ladder(self) -> Iterator[Candidate]:
         axes, mass, top = self.axes, usual_mass(self.samples), _TOP_DEGREE[self.axes][0]
-        scales = _STEP ** np.arange(min(max(450 // self.cells.count, 1), 9))[::-1]
-        width, degree = _WIDEST * axes**0.25 / scales[0], float(top)
-        while width * scales[0] > _NARROWEST:
+        widest = _WIDEST * axes**0.25
+        # Below this width the widening alone sets the windows.
+        least = self.cells.least_radius(mass, _NARROWEST)
+        widths = widest / _STEP ** np.arange(max(math.log(widest / least, _STEP) + 0.75, 1))
+        at_once, degree = max(450 // self.cells.count, 1), float(top)
+        for first in range(0, len(widths), at_once):
+            batch = widths[first : first + at_once]
             # Once the window is too narrow for a degree, every narrower one is too.
-            found = self.trials(np.full(axes, width), scales, mass, min(top, degree + 3))
+            found = self.trials(
+                np.full(axes, batch[-1]), batch / batch[-1], mass, min(top, degree + 3)
+            )
             yield from found
-            width, degree = width / _STEP ** len(scales), found[-1].degree
+            degree = found[-1].degree
 
     def descend(self) -> Candidate:
         """The best round window, going down from the widest until the score is clearly worse."""
         ladder = self._ladder()
-        best = previous = next(ladder)
+        best = next(ladder)
         for last in ladder:
             best = last if last.score < best.score - _TIE else best
-            is_all_widened = (
-                last.degree == previous.degree and last.freedom < 1.02 * previous.freedom
-            )
-            if is_all_widened or last.score > best.score + 6 + 0.2 * best.freedom + 0.01 * abs(
-                best.score
-            ):
+            if last.score > best.score + 6 + 0.2 * best.freedom + 0.01 * abs(best.score):
                 break
-            previous = last
         return best
 
     def misfits(self, best: Candidate) -> bool:
@@ -129,6 +132,14 @@ class Search:
         rows = x.pilot.columns
         outside = ((rows < y.low[:, None]) | (rows > y.high[:, None])).any(0)
         return bool(outside.mean() > 0.5 * (1 - mean))
+
+    def can_afford_finer(self) -> bool:
+        """Three times the cells make a trial about nine times the work."""
+        rows = sum(sample.size for sample in self.samples)
+        return (
+            self.cells.count < min(rows / 4, _MOST_CELLS)
+            and 9 * self.cells.last_work < 1e8 + 400 * rows
+        )
 
     def is_coarse(self, best: Candidate) -> bool:
         """Whether a fit so nearly resolves single cells that it needs a finer lattice."""
@@ -148,7 +159,9 @@ class Search:
     def refine(self, best: Candidate) -> Candidate:
         """Scale the window, its widening and each of its axes, for as long as that pays."""
         axes = self.axes
-        moves = [(np.full(axes, _STEP**0.5), 1.0, 0.0), (np.ones(axes), 1 / 3, _LEAST_GAIN)]
+        moves = [(np.full(axes, _STEP**0.5), 1.0, 0.0)]
+        if self.samples[1].size >= FEWEST_FOR_DETAIL:
+            moves.append((np.ones(axes), 1 / 3, _LEAST_GAIN))
         if axes > 1 and not self.round_windows:
             moves += [(np.where(axis, _STEP, 1), 1.0, _LEAST_GAIN) for axis in np.eye(axes)]
         for _ in range(4):

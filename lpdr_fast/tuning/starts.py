@@ -26,6 +26,7 @@ class StartChoice(NamedTuple):
     tilt: Tilt | None
     score: float  # relative to r = 1
     unshrunk: LogisticStart | None  # for intervals, to cover the axes that the local fit ignores
+    is_capped: bool = False
 
 
 def tilt_of(start: Start, samples: Samples, workers: int) -> Tilt:
@@ -57,7 +58,7 @@ def _with_bounds(
         seen, caps = find_bounds(fitted.start, samples, workers)
     tilt = Tilt(bounded(fitted.start, seen, caps), samples[0].size / samples[1].size)
     score = _score(fitted, samples) + LEAST_GAIN * np.isfinite(caps).sum()
-    return StartChoice(tilt, score, fitted.unshrunk)
+    return StartChoice(tilt, score, fitted.unshrunk, caps != UNBOUNDED)
 
 
 def candidate_starts(

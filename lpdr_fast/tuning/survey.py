@@ -28,10 +28,10 @@ class Survey:
     def edges(self, axis: int, bins: int) -> np.ndarray:
         """Cuts with density sqrt(the data's), which resolves both peaks and tails."""
         knots = self.knots[axis]
-        values = np.unique(knots)
-        if len(values) <= bins:
-            return (values[1:] + values[:-1]) / 2
-        measure = np.concatenate(([0], np.sqrt(np.diff(knots)).cumsum()))
+        gaps = knots[1:] - knots[:-1]
+        if np.count_nonzero(gaps) < bins:
+            return (knots[:-1] + gaps / 2)[gaps > 0]
+        measure = np.concatenate(([0], np.sqrt(gaps).cumsum()))
         # The odd offset keeps a cut from landing on a value, where rounding would pick its side.
         return np.interp((np.arange(1, bins) + 0.0137) / bins * measure[-1], measure, knots)
 
