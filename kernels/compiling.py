@@ -27,7 +27,7 @@ int64: Callable[[Any], int] = np.int64  # type: ignore[assignment]
 
 def routine(function: Callable[..., Any]) -> Any:
     """Compile a step of a kernel. It allocates nothing, so it need not count references."""
-    options = _OPTIONS | INNER | {"_nrt": False}
+    options: dict[str, Any] = _OPTIONS | INNER | {"_nrt": False}
     return numba.njit(**options)(function)
 
 

@@ -8,12 +8,14 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from llvmlite import binding, ir
+from llvmlite import ir
 from numba import extending
-from numba.core import cgutils, types
+from numba.core import cgutils, config, types
+from numba.core.codegen import get_host_cpu_features
 from numba.extending import lower_builtin, models, register_model, type_callable
 
-LANES = 8 if binding.get_host_cpu_features().get("avx512f") else 4
+_FEATURES = vars(config)["CPU_FEATURES"]  # set where Numba is told to target another processor
+LANES = 8 if "+avx512f" in (get_host_cpu_features() if _FEATURES is None else _FEATURES) else 4
 VECTOR = ir.VectorType(ir.DoubleType(), LANES)
 
 # Callers omit an intrinsic's first argument, which a type checker cannot know.

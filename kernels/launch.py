@@ -15,7 +15,7 @@ import numba
 import numpy as np
 from numba.core import cgutils, types
 
-from .compiling import compile_cached, routine
+from .compiling import compile_cached, int64, routine
 from .lanes import intrinsic
 
 _BATCH_SECONDS = 0.15  # Python regains control, and so sees Ctrl-C, about this often
@@ -62,20 +62,22 @@ def _claim(_: Any, counter: Any, amount: Any) -> Any:
 
 
 @routine
-def _drain(kernel: Any, job: Any, counter: Any, last: int, step: int) -> None:
-    first = _claim(counter, step)
-    while first < last:
-        kernel(job[0], first, min(first + step, last))
+def _drain(kernel: Any, job: Any, counter: Any, last: int, workers: int) -> None:
+    """Take long runs of tasks first, since each call sets up its memory, then short ones."""
+    while True:
+        step = max(1, (last - _claim(counter, int64(0))) // (2 * workers))
         first = _claim(counter, step)
+        if first >= last:
+            return
+        kernel(job[0], first, min(first + step, last))
 
 
 def _share(kernel: Any, job: Any, first: int, last: int, workers: int) -> int:
     # A parallel loop cannot capture nested tuples, so the job goes by address.
     address, counter = _address_of(job), _address_of(first)
-    step = max(1, (last - first) // (32 * workers))
     done = 0
     for _ in numba.prange(workers):
-        _drain(kernel, address, counter, last, step)
+        _drain(kernel, address, counter, last, workers)
         done += 1
     return done
 

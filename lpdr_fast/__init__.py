@@ -7,8 +7,7 @@ from .fitting import fit
 from .intervals import Interval
 from .model import DensityRatio
 from .overlap import OverlapWarning
-from .risk import risk_map
-from .risk_result import RiskMap
+from .risk import RiskMap, risk_map
 from .storage import load
 from .summary import Summary
 

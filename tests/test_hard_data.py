@@ -205,3 +205,19 @@ def test_the_order_of_the_rows_does_not_matter(axes, rows, options):
     x, y = wave(rows, axes=axes)
     ordered = lp.fit(x[x[:, 0].argsort()], y[(-y[:, -1]).argsort()], **options)
     assert_allclose(ordered.predict(y[:300]), lp.fit(x, y, **options).predict(y[:300]), atol=1e-6)
+
+
+@pytest.mark.filterwarnings("ignore::lpdr_fast.OverlapWarning")
+@pytest.mark.parametrize("seed", range(8))
+def test_the_start_does_not_run_away_past_a_small_heavy_tailed_denominator(seed):
+    rng = np.random.default_rng(1000 + seed)
+    x, y = 0.5 + rng.standard_t(3, 5000), rng.standard_t(3, 100)
+    assert lp.fit(x, y).predict(x).max() < 100  # r is under 2 everywhere
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_capped_start_stays_capped_at_a_jump(seed):
+    rng = np.random.default_rng(seed)
+    weights = lp.fit(rng.random(10_000), 4 * rng.random(10_000)).weights()
+    assert weights.max() < 8  # r is 4 or 0
+    assert weights.mean() == pytest.approx(1, abs=0.05)

@@ -98,7 +98,7 @@ def _explain(error: BaseException) -> str | None:
         missing = getattr(error.__cause__, "name", None) or error.name or ""
         package = missing.partition(".")[0]
         if package in _EXTRAS:
-            return f'this needs {package}: pip install "lpdr-fast[{_EXTRAS[package]}]"'
+            return f"this needs {package}: install the extra lpdr-fast[{_EXTRAS[package]}]"
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}"
     if isinstance(error, MemoryError):

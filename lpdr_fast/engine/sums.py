@@ -112,10 +112,11 @@ class WeightedTree:
         else:
             summaries, grain = self._no_summaries, 1.0 if windows.is_rough else 0.7
         work_per_point = self.count * (len(terms) + axes + 4)
-        workers = workers_for(windows.count * work_per_point, workers)
         task_size = int(min(max(_TASK_WORK / work_per_point, 4 * BLOCK_SIZE), 512))
-        if windows.count * work_per_point > _PARALLEL_WORK:
-            task_size = min(task_size, max(windows.count // 16, 1))
+        # Shifts and gathers cost a small problem several times what its products do.
+        is_large = 5 * windows.count * work_per_point > _PARALLEL_WORK
+        if is_large:
+            task_size = min(task_size, max(windows.count // (6 if self.count < 5000 else 16), 1))
         roots = partition(windows.tree, task_size)
         job = MomentJob(
             self.tree,
@@ -134,9 +135,10 @@ class WeightedTree:
             block_size=BLOCK_SIZE,
             run=min(max(4000 // (len(terms) + axes + 6) // 16 * 16, 128), 512),
             levels=min(int(windows.tree.nodes[:, DEPTH].max()), task_size) + 3,
-            out=np.zeros((len(terms), windows.radii.shape[1])),
+            out=np.empty((len(terms), windows.radii.shape[1])),
             pairs=np.empty(len(roots), dtype=np.int64),
         )
-        sum_moments(job, len(roots), workers)
+        job.out[:, windows.count :] = 0
+        sum_moments(job, len(roots), workers if is_large else 1)
         self.pairs_scanned += int(job.pairs.sum())
         return job.out

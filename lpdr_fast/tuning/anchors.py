@@ -11,6 +11,7 @@ from ..engine.widening import window_radii
 from ..kernels.solve import LEVERAGE, VALUE
 
 _GREATEST_GAP = 0.21  # standard errors, root mean square: a margin below the promised quarter
+_OVERLAP = 1.35  # anchors on both sides of a point cancel much of each other's error
 _CHECKS = 128
 _ROUNDS = 6
 
@@ -31,7 +32,7 @@ def place_anchors(fit: LocalFit, spacing: float, fewest_rows: int) -> BlendedFit
         middle = view.tilt.start.scaling.centre
     anchors = np.tile(middle[:, None], len(cells))
     anchors[view.axes] = centres[:, cells]
-    return BlendedFit(fit, anchors, np.maximum(sizes[cells], 0.5 * spacing))
+    return BlendedFit(fit, anchors, _OVERLAP * np.maximum(sizes[cells], 0.5 * spacing))
 
 
 def _check_points(fit: LocalFit) -> np.ndarray:
@@ -60,7 +61,7 @@ def _least_variance(fit: LocalFit, points: np.ndarray, details: np.ndarray) -> n
 
 def blend(fit: LocalFit) -> tuple[BlendedFit, float, float]:
     """The blend, its spacing, and its gap to the exact fit in standard errors."""
-    spacing = (0.15 - 0.007 * fit.degree) * len(fit.bandwidth) ** 0.5 + 1e-9
+    spacing = (0.17 - 0.008 * fit.degree) * len(fit.bandwidth) ** 0.5 + 1e-9
     if not len(fit.bandwidth):
         return place_anchors(fit, spacing, 1), spacing, 0.0
     points = _check_points(fit)
@@ -73,5 +74,5 @@ def blend(fit: LocalFit) -> tuple[BlendedFit, float, float]:
         if gap <= _GREATEST_GAP:
             break
         # The gap falls about as the spacing to the power 1.5.
-        spacing *= min(max((0.85 * _GREATEST_GAP / gap) ** (1 / 1.5), 0.4), 0.85)
+        spacing *= min(max((0.85 * _GREATEST_GAP / gap) ** (1 / 1.5), 0.4), 0.75)
     return blended, spacing, gap

@@ -5,31 +5,37 @@ from dataclasses import replace
 import numpy as np
 
 from ..engine.samples import Sample
-from ..engine.start import Bounds, LogisticStart
+from ..engine.start import UNBOUNDED, Bounds, LogisticStart
 
 _TAIL_ROWS = 2000
 _GREATEST_LOG = 30.0
 LEAST_GAIN = 3.0  # in log-likelihood: the price of a cap
 
 
-def find_bounds(
+def within_range(
     start: LogisticStart, samples: tuple[Sample, Sample], workers: int
-) -> tuple[Bounds, Bounds]:
-    """The range of log r0 in training, and narrower caps if its extreme rows belie it."""
-    pilots = [sample.of_pilot() for sample in samples]
-    offset = np.log(pilots[0].size / pilots[1].size)
-    odds = [start.log_ratio(sample.pilot.columns, workers) + offset for sample in pilots]
-    low, high = min(map(np.min, odds)) - offset, max(map(np.max, odds)) - offset
+) -> LogisticStart:
+    """Hold log r0 to the range that it takes in training."""
+    values = [start.log_ratio(sample.pilot.columns, workers) for sample in samples]
+    low, high = min(map(np.min, values)), max(map(np.max, values))
+    # Past the last denominator row, any large ratio fits the rows equally well.
+    high = min(high, max(values[1].max() + 1.5, 3.0))
     # A subsample misses the extremes.
     margin = 0.0 if all(sample.is_whole for sample in samples) else 0.25 * (high - low)
+    bounds = np.clip([min(low, high) - margin, high + margin], *start.bounds).clip(
+        -_GREATEST_LOG, _GREATEST_LOG
+    )
+    return replace(start, bounds=(float(bounds[0]), float(bounds[1])))
+
+
+def find_caps(start: LogisticStart, samples: tuple[Sample, Sample], workers: int) -> Bounds:
+    """Bounds on log r0, infinite unless its extreme rows belie it."""
+    start, pilots = replace(start, bounds=UNBOUNDED), [sample.of_pilot() for sample in samples]
+    offset = np.log(pilots[0].size / pilots[1].size)
+    odds = [start.log_ratio(sample.pilot.columns, workers) + offset for sample in pilots]
     ceiling = float(_ceiling(odds, pilots) - offset)
-    floor = min(float(-_ceiling([-odds[1], -odds[0]], pilots[::-1]) - offset), ceiling)
-    seen = float(max(low - margin, -_GREATEST_LOG)), float(min(high + margin, _GREATEST_LOG))
-    return seen, (floor, ceiling)
-
-
-def bounded(start: LogisticStart, seen: Bounds, caps: Bounds) -> LogisticStart:
-    return replace(start, bounds=(max(seen[0], caps[0]), min(seen[1], caps[1])))
+    floor = float(-_ceiling([-odds[1], -odds[0]], pilots[::-1]) - offset)
+    return (floor, ceiling) if floor < ceiling else UNBOUNDED
 
 
 def _ceiling(odds: list[np.ndarray], samples: list[Sample]) -> float:

@@ -22,6 +22,6 @@ def emphasis(search: Search, best: Candidate) -> np.ndarray | None:
     variance = 0.5 * leverage * level * (1 - chance + chance * level)
     excess = (value - wide) ** 2 / (_CLEAR**2 * variance + 1e-300)
     share = cells.denominator_rows @ (excess > 1) / cells.denominator_rows.sum()
-    if not 0 < share < 0.4:
+    if share > 0.2 or excess.max() < 2.5:
         return None
     return np.clip(excess, 1, 2.0 ** (search.axes + 1)) ** 2

@@ -14,8 +14,9 @@ from ..engine.trees import build_tree
 from ..engine.widening import make_windows
 from ..kernels.binning import TILTED
 from .automatic import richer_degree
-from .cells import HeldOutLoss, solve_ladders, stack_of
+from .ladders import solve_ladders, stack_of
 from .lattice import as_probabilities
+from .loss import HeldOutLoss
 
 _SCORED_ROWS = 10_000  # of each sample
 _MOST_TUNED_TERMS = 35

@@ -106,6 +106,8 @@ class _Likelihood(NamedTuple):
                 step, promise = point.step(penalty)
             else:
                 step, promise = step / 4, promise / 4
+        if self.caps != UNBOUNDED:
+            return point, point  # rows cross the caps, so the quadratic model cannot be trusted
         loss = point.loss - step @ point.gradient + 0.5 * step @ point.hessian @ step
         return point, point._replace(coefficients=point.coefficients + step, loss=float(loss))
 
@@ -132,7 +134,7 @@ def fit_start(
     point, best = likelihood.climb(point, penalty)
     parameters = np.trace(np.linalg.solve(point.hessian + np.diag(penalty), point.hessian)) - 1
     start = LogisticStart(
-        name, survey.scaling, pairs, best.coefficients, information, penalty - weak
+        name, survey.scaling, pairs, best.coefficients, information, penalty - weak, caps
     )
     unshrunk = replace(start, coefficients=free.coefficients, shrinkage=0 * weak)
     return FittedStart(start, unshrunk, best.loss, max(parameters, 0))

@@ -1,5 +1,6 @@
 """The starts that are worth refining, each with its own score."""
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -7,12 +8,11 @@ import numpy as np
 
 from ..engine.samples import Sample
 from ..engine.start import UNBOUNDED, CallableStart, LogisticStart, Start, Tilt
-from .bounds import LEAST_GAIN, bounded, find_bounds
+from .bounds import LEAST_GAIN, find_caps, within_range
 from .logistic import FittedStart, fit_start, null_loss
 from .survey import Survey
 
 Samples = tuple[Sample, Sample]
-_REFITS = 2
 
 
 class UserStart(NamedTuple):
@@ -31,7 +31,7 @@ class StartChoice(NamedTuple):
 
 def tilt_of(start: Start, samples: Samples, workers: int) -> Tilt:
     if isinstance(start, LogisticStart):
-        start = bounded(start, *find_bounds(start, samples, workers))
+        start = within_range(start, samples, workers)
     return Tilt(start, samples[0].size / samples[1].size)
 
 
@@ -43,22 +43,25 @@ def required_gain(samples: Samples) -> float:
 def _score(fitted: FittedStart, samples: Samples) -> float:
     # One unit for each parameter corrects the optimism. The rest prefers the simpler on a near tie.
     surcharge = min(0.3 * fitted.parameters, 0.8 * fitted.parameters**0.5)
+    surcharge += LEAST_GAIN * sum(map(math.isfinite, fitted.start.bounds))
     return fitted.loss - null_loss(samples) + fitted.parameters + surcharge
 
 
-def _with_bounds(
-    fitted: FittedStart, samples: Samples, survey: Survey, workers: int
-) -> StartChoice:
-    """Rows that the caps hold back had been bending the fit, so it is made again without them."""
-    seen, caps = find_bounds(fitted.start, samples, workers)
-    for _ in range(_REFITS):
+def _with_caps(fitted: FittedStart, samples: Samples, survey: Survey, workers: int) -> StartChoice:
+    """Rows that caps hold back had been bending the fit, so it is made again under them."""
+    # With many rows the local fit mends whatever one round leaves.
+    for _ in range(2 if sum(sample.rows for sample in samples) < 50_000 else 1):
+        caps = find_caps(fitted.start, samples, workers)
         if caps == UNBOUNDED:
             break
-        fitted = fit_start(samples, survey, fitted.start.name, workers, fitted, caps)
-        seen, caps = find_bounds(fitted.start, samples, workers)
-    tilt = Tilt(bounded(fitted.start, seen, caps), samples[0].size / samples[1].size)
-    score = _score(fitted, samples) + LEAST_GAIN * np.isfinite(caps).sum()
-    return StartChoice(tilt, score, fitted.unshrunk, caps != UNBOUNDED)
+        capped = fit_start(samples, survey, fitted.start.name, workers, fitted, caps)
+        if _score(capped, samples) > _score(fitted, samples):
+            break
+        fitted = capped
+    tilt = tilt_of(fitted.start, samples, workers)
+    return StartChoice(
+        tilt, _score(fitted, samples), fitted.unshrunk, fitted.start.bounds != UNBOUNDED
+    )
 
 
 def candidate_starts(
@@ -78,5 +81,5 @@ def candidate_starts(
         bar = min((choice.score for choice in choices), default=0) - required_gain(samples) / 2
         earns_its_place = request == "auto" and score < bar
         if earns_its_place or request == fitted.start.name:
-            choices.append(_with_bounds(fitted, samples, survey, workers))
+            choices.append(_with_caps(fitted, samples, survey, workers))
     return choices

@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from .engine.samples import sample_of, shard_of
-from .estimate import estimate_at
-from .fitted import Fitted
-from .fitting import fit_samples
-from .inputs import MAX_ROWS, Schema, check_rows, common_schema, read_table, read_weights
-from .options import check_choice, read_options, whole_number
-from .risk_geometry import Projection, Rings, check_degrees, grid_inside, read_rings
-from .risk_result import RiskMap
-from .risk_significance import ExcessTest, reference_radii
+from ..engine.samples import sample_of, shard_of
+from ..estimate import estimate_at
+from ..fitted import Fitted
+from ..fitting import fit_samples
+from ..inputs import MAX_ROWS, Schema, check_rows, common_schema, read_table, read_weights
+from ..options import check_choice, read_options, whole_number
+from .geometry import Projection, Rings, check_degrees, grid_inside, read_rings
+from .result import RiskMap
+from .significance import ExcessTest, reference_radii
 
 _FEWEST_CONTROLS = 5  # in the tests' window, for a place to be shown without a polygon
 _FLAT = 0.05  # the sign of a log risk that stays this near zero means nothing

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .risk_geometry import Rings
+from .geometry import Rings
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -91,7 +91,7 @@ class RiskMap:
         are added as solid lines. Colours run from `-limit` to `limit`, by default the range of
         the log risk where the controls live.
         """
-        from .risk_plot import plot_risk_map
+        from .plot import plot_risk_map
 
         return plot_risk_map(self, ax, alpha, simultaneous, limit)
 

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.collections import LineCollection
 from matplotlib.lines import Line2D
 
-from .risk_result import RiskMap
+from .result import RiskMap
 
 _LEAST_LIMIT = float(np.log(2))  # so that a flat map looks flat
 _MANY_CONTROLS = 10
