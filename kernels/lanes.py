@@ -137,7 +137,20 @@ def packed(_: Any, values: Any, where: Any) -> Any:
 
     def emit(builder: Any, values: Any, where: Any) -> Any:
         mask = builder.fcmp_ordered(">", where, VECTOR(None))
-        return call_llvm(builder, "experimental.vector.compress", values, mask, VECTOR(None))
+        if LANES == 8:
+            return call_llvm(builder, "experimental.vector.compress", values, mask, VECTOR(None))
+        # Only AVX-512 has the instruction, and LLVM's substitute aborts on doubles.
+        orders = [sorted(range(LANES), key=lambda i: ~bits >> i & 1) for bits in range(2**LANES)]
+        row = ir.VectorType(ir.IntType(64), LANES)
+        table = ir.ArrayType(row, len(orders))([row(order) for order in orders])
+        table = cgutils.global_constant(builder.module, "packing", table)
+        bits = builder.zext(builder.bitcast(mask, ir.IntType(LANES)), ir.IntType(32))
+        order = builder.load(builder.gep(table, [bits.type(0), bits]))
+        values, result = builder.select(mask, values, VECTOR(None)), VECTOR(None)
+        for lane in map(bits.type, range(LANES)):
+            value = builder.extract_element(values, builder.extract_element(order, lane))
+            result = builder.insert_element(result, value, lane)
+        return result
 
     return lanes(values, where), _lanewise(emit)
 

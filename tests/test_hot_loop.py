@@ -7,8 +7,10 @@ import llvmlite.binding
 import numba
 import numpy as np
 import pytest
+from cases import run_python, wave
 from numpy.testing import assert_allclose
 
+import lpdr_fast as lp
 from lpdr_fast.kernels.products import GROUP, add_products
 
 
@@ -43,3 +45,22 @@ def test_its_assembly_has_vector_fused_multiply_adds(products):
         pytest.skip("this processor has no fused multiply-add")
     [assembly] = products.inspect_asm().values()
     assert len(re.findall(instruction, assembly)) >= 3 * GROUP
+
+
+@pytest.mark.skipif(
+    not llvmlite.binding.get_host_cpu_features().get("avx512f"),
+    reason="the other tests already run on vectors of four",
+)
+def test_vectors_of_four_give_the_same_fit():
+    code = """
+        from cases import wave
+        import lpdr_fast as lp
+        from lpdr_fast.kernels.lanes import LANES
+
+        model = lp.fit(*wave(3000), method="blended", workers=1)
+        print(LANES, *model.predict([0.0, 0.3, 0.7]))
+    """
+    features = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma,+popcnt"}
+    lanes, *values = map(float, run_python(code, **features).stdout.split())
+    assert lanes == 4
+    assert_allclose(values, lp.fit(*wave(3000), method="blended").predict([0.0, 0.3, 0.7]), 1e-6)

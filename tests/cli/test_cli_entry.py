@@ -95,7 +95,7 @@ def test_ctrl_c_ends_quietly(lpdr, samples, monkeypatch, request, in_query):
     def interrupted(db, *_):
         if in_query:
             threading.Timer(0.2, signal.raise_signal, [signal.SIGINT]).start()
-            db.execute("SELECT sum(hash(i)) FROM range(10_000_000_000) t(i)").fetchall()
+            db.execute("SELECT sum(hash(i)) FROM range(1_000_000_000) t(i)").fetchall()
         else:
             signal.raise_signal(signal.SIGINT)
 
