@@ -34,8 +34,14 @@ def _add_row(job: Any, sums: Any, row: int, bins: Any, scaled: Any) -> None:
     axes, rank = len(job.axes), job.lattices.shape[1]
     for i in range(axes):
         a = job.axes[i]
-        value = max(entry(job.columns, a, row), entry(job.scaling, 0, a))
-        value = min(value, entry(job.scaling, 1, a))
+        given, low, high = (
+            entry(job.columns, a, row),
+            entry(job.scaling, 0, a),
+            entry(job.scaling, 1, a),
+        )
+        value = min(max(given, low), high)
+        if abs(given - value) > high - low:
+            return  # a wild row has no say in tuning
         scaled[i] = (value - entry(job.scaling, 2, a)) * entry(job.scaling, 3, a)
         coarse = 0
         for j in range(0, job.guides.shape[1], LANES):

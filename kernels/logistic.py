@@ -12,6 +12,7 @@ from .products import GROUP, add_products
 from .scratch import scratch
 
 RUN = 128
+_COUNTED = 2  # the row of `line` that is 0 for a wild row, far beyond the scaling's limits
 
 
 class LogisticJob(NamedTuple):
@@ -31,11 +32,15 @@ class LogisticJob(NamedTuple):
 
 @routine
 def _fill_features(job: Any, scaled: Any, features: Any, line: Any, start: int, count: int) -> None:
+    for j in range(0, count, LANES):
+        store(line, _COUNTED, j, splat(1.0))
     for a in range(len(job.columns)):
         low, high = job.scaling[0, a], job.scaling[1, a]
         centre, per_spread = job.scaling[2, a], job.scaling[3, a]
         for j in range(count):
-            value = min(max(entry(job.columns, a, start + j), low), high)
+            given = entry(job.columns, a, start + j)
+            value = min(max(given, low), high)
+            line[_COUNTED, j] *= abs(given - value) <= high - low
             scaled[a + 1, j] = (value - centre) * per_spread
     for j in range(0, count, LANES):
         store(scaled, 0, j, splat(1.0))
@@ -56,14 +61,17 @@ def _add_run(
     for j in range(count):
         log_odds = min(max(line[0, j], job.low), job.high)
         margin = job.sign * log_odds
-        weight = job.weights[start + j] if weighted else 1.0
+        weight = (job.weights[start + j] if weighted else 1.0) * line[_COUNTED, j]
         small = math.exp(-abs(margin))
         share = 1 / (1 + small)
         pull = weight if log_odds == line[0, j] else 0.0
         line[0, j] = pull * small * share * share
         line[1, j] = pull * job.sign * (small * share if margin > 0 else share)
         loss += weight * max(-margin, 0.0)
-        if weighted:
+        if not weight:  # a wild row costs what it would at r = 1, whatever the model
+            row_weight = job.weights[start + j] if weighted else 1.0
+            loss += row_weight * math.log1p(math.exp(-job.sign * job.offset))
+        elif weighted:
             loss += weight * math.log1p(small)
         else:
             product *= 1 + small  # one logarithm for the whole run
@@ -83,7 +91,7 @@ def logistic_pass(job: LogisticJob, first: int, last: int) -> None:
     axes, rows = job.columns.shape
     width = int64(RUN + 8)
     scaled, features = scratch(axes + 1, width), scratch(len(job.pairs), width)
-    line, tile = scratch(int64(2), width), scratch(int64(GROUP), width)
+    line, tile = scratch(int64(_COUNTED + 1), width), scratch(int64(GROUP), width)
     for task in range(first, last):
         stop = min((task + 1) * job.rows_per_task, rows)
         for start in range(task * job.rows_per_task, stop, RUN):

@@ -38,8 +38,9 @@ def score_interval(
 ) -> Interval:
     """The values within `multiplier` standard errors of the estimate.
 
-    Like a count's, the variance of r grows with r. A `skewed` interval allows for that, as
-    Wilson's does. Either kind keeps a Poisson bound where the window has no numerator rows.
+    Like a count's, the variance of r grows with r. A `skewed` interval allows for that at its
+    upper end, as Wilson's does. Either kind keeps a Poisson bound where the window has no
+    numerator rows.
     """
     centre, variance = values.value[0], np.maximum(values.covariance[0, 0], 0)
     poisson = multiplier**2 * values.row_effect[0]
@@ -49,12 +50,12 @@ def score_interval(
     lift = poisson / 2 if skewed else 0.0
     if skewed:  # a window that happens to hold few numerator rows understates their variance
         variance = np.maximum(variance, 0.5 * centre * values.row_effect[0])
-    half = np.sqrt(multiplier**2 * variance + lift**2)
-    high = centre + lift + half
+    high = centre + lift + np.sqrt(multiplier**2 * variance + lift**2)
+    low = centre - multiplier * np.sqrt(variance)
     floor = np.maximum(centre, 0) + poisson
     high = (
         np.maximum(high, poisson)
         if skewed
         else np.where((variance == 0) | (high <= 0), floor, high)
     )
-    return Interval(np.maximum(centre + lift - half, 0), high)
+    return Interval(np.maximum(low, 0), high)

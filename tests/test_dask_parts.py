@@ -89,7 +89,9 @@ def test_a_source_that_changes_is_refused():
     lengths = iter([100, 99])
     part = dask.delayed(lambda: np.linspace(0, 1, next(lengths)))()
     with pytest.raises(ValueError, match="denominator has changed since it was first read"):
-        lpd.fit(np.linspace(0, 1, 50), da.from_delayed(part, (np.nan,), float), **GIVEN)
+        lpd.fit(np.linspace(0, 1, 50), da.from_delayed(part, (np.nan,), float), **GIVEN).predict(
+            [0.5]
+        )
 
 
 def test_the_pilot_is_uniform_seeded_and_reaches_the_ends():

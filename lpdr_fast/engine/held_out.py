@@ -41,6 +41,7 @@ def held_out_ratios(
         [features] = ratio.start.features(columns, jets_for((0,) * len(columns)))
         covariance = ratio.start.covariance_beyond(fit.view.axes, fit.degree, shrunk=True)
         spread = np.einsum("ip,ip->p", np.einsum("ij,jp->ip", covariance, features), features)
+        spread[ratio.start.is_held(columns)] = 0
         pull = np.clip(spread * other_class * share * sample.size, 0, 1)
         without *= np.exp(-pull if is_numerator else pull)
         leverage += pull

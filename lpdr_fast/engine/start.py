@@ -72,6 +72,11 @@ class LogisticStart:
         values = run_logistic(shard, self.scaling, np.array(self.pairs), self.coefficients, workers)
         return values.clip(*self.bounds, out=values)
 
+    def is_held(self, columns: np.ndarray) -> np.ndarray:
+        """Where r0 is at a bound, and so moves with neither the point nor the coefficients."""
+        values = self.log_ratio(columns, 1)
+        return (values <= self.bounds[0]) | (values >= self.bounds[1])
+
     def features(self, columns: np.ndarray, jets: Jets) -> np.ndarray:
         """The Taylor series of each feature: (series terms, features, points)."""
         axes = np.arange(len(columns))
@@ -86,6 +91,7 @@ class LogisticStart:
         if len(jets) == 1:
             return value[None]
         logarithm = np.einsum("k,tkp->tp", self.coefficients, self.features(columns, jets))
+        logarithm[:, self.is_held(columns)] = 0
         return value * jets.exponential_of_slopes(logarithm)
 
     def covariance_beyond(self, axes: np.ndarray, degree: int, shrunk: bool = False) -> np.ndarray:
@@ -108,12 +114,12 @@ class CallableStart:
     name: Any
     function: Callable[[np.ndarray], np.ndarray]
     scaling: Scaling
-    mean: float  # roughly, over the denominator
+    mean: float  # over the denominator; dividing by it makes the function's scale irrelevant
 
     def _ratio(self, columns: np.ndarray) -> np.ndarray:
         # A ratio of zero could never be corrected by multiplying.
         values = self.function(columns) / self.mean
-        return np.where(values < 1e-12, 0.1, np.maximum(values, 1e-4)) * self.mean
+        return np.where(values < 1e-12, 0.1, np.maximum(values, 1e-4))
 
     def log_ratio(self, columns: np.ndarray, workers: int) -> np.ndarray:
         return np.log(self._ratio(columns))

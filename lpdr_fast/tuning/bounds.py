@@ -8,6 +8,7 @@ from ..engine.samples import Sample
 from ..engine.start import UNBOUNDED, Bounds, LogisticStart
 
 _TAIL_ROWS = 2000
+_TAIL_SHARE = 0.04  # a cap among the bulk of the rows would put a kink in r
 _GREATEST_LOG = 30.0
 LEAST_GAIN = 3.0  # in log-likelihood: the price of a cap
 
@@ -38,10 +39,16 @@ def find_caps(start: LogisticStart, samples: tuple[Sample, Sample], workers: int
     return (floor, ceiling) if floor < ceiling else UNBOUNDED
 
 
+def holds_only_tails(start: LogisticStart, samples: tuple[Sample, Sample]) -> bool:
+    held = np.concatenate([start.is_held(sample.pilot.columns) for sample in samples])
+    return bool(held.mean() < 4 * _TAIL_SHARE)
+
+
 def _ceiling(odds: list[np.ndarray], samples: list[Sample]) -> float:
     """The cap on the first sample's log-odds that the rows of highest odds fit best, if any."""
     pooled = np.concatenate(odds)
-    least = np.partition(pooled, -_TAIL_ROWS)[-_TAIL_ROWS] if len(pooled) > _TAIL_ROWS else -np.inf
+    tail = min(max(int(_TAIL_SHARE * len(pooled)), 2), _TAIL_ROWS)
+    least = np.partition(pooled, -tail)[-tail]
     rows = []
     for side, (values, sample) in enumerate(zip(odds, samples, strict=True)):
         chosen, weights = values >= least, sample.pilot.weights

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..engine.samples import Sample
 from ..engine.start import UNBOUNDED, CallableStart, LogisticStart, Start, Tilt
-from .bounds import LEAST_GAIN, find_caps, within_range
+from .bounds import LEAST_GAIN, find_caps, holds_only_tails, within_range
 from .logistic import FittedStart, fit_start, null_loss
 from .survey import Survey
 
@@ -55,7 +55,8 @@ def _with_caps(fitted: FittedStart, samples: Samples, survey: Survey, workers: i
         if caps == UNBOUNDED:
             break
         capped = fit_start(samples, survey, fitted.start.name, workers, fitted, caps)
-        if _score(capped, samples) > _score(fitted, samples):
+        is_better = _score(capped, samples) < _score(fitted, samples)
+        if not (is_better and holds_only_tails(capped.start, samples)):
             break
         fitted = capped
     tilt = tilt_of(fitted.start, samples, workers)
@@ -68,9 +69,9 @@ def candidate_starts(
     request: str | UserStart | None, samples: Samples, survey: Survey, workers: int
 ) -> list[StartChoice]:
     if isinstance(request, UserStart):
-        mean = request.function(samples[1].pilot.thinned(4096).columns).mean()
-        # Rounded, so that it does not depend on the order of the rows.
-        start = CallableStart(*request, survey.scaling, 10 ** np.round(np.log10(mean or 1.0)))
+        rows = samples[1].pilot
+        mean = np.average(request.function(rows.columns), weights=rows.weights)
+        start = CallableStart(*request, survey.scaling, float(mean) or 1.0)
         return [StartChoice(tilt_of(start, samples, workers), 0.0, None)]
     fits = [fit_start(samples, survey, "linear", workers)]
     if request in ("auto", "quadratic"):
