@@ -16,6 +16,7 @@ from .intervals import Interval, normal_multiplier
 from .options import check_choice, check_level
 
 _CHUNK = 131_072
+_ROUGHER_SHARE = 0.3
 
 
 class _Kind(NamedTuple):
@@ -76,7 +77,21 @@ def divergence_of(fitted: Fitted, kind: str) -> Divergence:
     _, _, curvature, greatest = _KINDS[kind]
     if fitted.overlap.is_poor:
         return Divergence(kind, math.inf if greatest == math.inf else math.nan, math.nan)
-    ratio = fitted.ratio
+    value, variance, freedom = _first_order(fitted.ratio, kind)
+    if fitted.bandwidth_is_tuned and fitted.method == "exact":
+        # What tuning smooths away lowers the value, and the rougher fit's noise raises it.
+        value += _ROUGHER_SHARE * (_first_order(fitted.rougher, kind)[0] - value)
+    samples = fitted.ratio.local.numerator, fitted.ratio.local.denominator
+    # At f = g the variance above vanishes, and the estimate is a centred chi-square. Tuning drops
+    # directions that are too faint to find, so those of the rougher fit are counted too.
+    freedom = max(freedom, degrees_of_freedom(fitted.rougher.local))
+    step = curvature / 2 * sum(1 / sample.size for sample in samples)
+    variance += 2 * max(freedom, 1) * step**2
+    return Divergence(kind, float(min(max(value, 0), greatest)), math.sqrt(variance))
+
+
+def _first_order(ratio: Ratio, kind: str) -> tuple[float, float, float]:
+    """The estimate, the variance of its two means, and the fit's degrees of freedom."""
     samples = ratio.local.numerator, ratio.local.denominator
     value = variance = freedom = 0.0
     for sample, sums in zip(samples, total_of_both(samples, _score_sums, ratio, kind), strict=True):
@@ -85,12 +100,7 @@ def divergence_of(fitted: Fitted, kind: str) -> Divergence:
         value += mean if sample.is_numerator else -mean
         variance += max(second - 2 * mean * first + mean**2, 0) / sample.size
         freedom += leverage * sample.size
-    # At f = g the variance above vanishes, and the estimate is a centred chi-square. Tuning drops
-    # directions that are too faint to find, so those of the rougher fit are counted too.
-    freedom = max(freedom, degrees_of_freedom(fitted.rougher.local))
-    step = curvature / 2 * sum(1 / sample.size for sample in samples)
-    variance += 2 * max(freedom, 1) * step**2
-    return Divergence(kind, float(min(max(value, 0), greatest)), math.sqrt(variance))
+    return value, variance, freedom
 
 
 def _score_sums(shard: Shard, is_numerator: bool, ratio: Ratio, kind: str) -> np.ndarray:
