@@ -43,7 +43,7 @@ class BlendJob(NamedTuple):
     boxes: np.ndarray  # (2 x axes + 1, clusters + padding): low, high, greatest squared radius
     factors: np.ndarray
     below: np.ndarray  # (wanted, axes): each wanted term divided by each axis, or -1
-    coefficients: np.ndarray  # (terms + 1, anchors), the leverage last
+    coefficients: np.ndarray  # (clusters, (terms + 1) x LANES), the leverage last
     covariances: np.ndarray  # (terms^2, anchors), or no rows
     out: np.ndarray  # (wanted + 2, points): coefficients, leverage, distance to the nearest anchor
     nearest: np.ndarray
@@ -123,21 +123,22 @@ def _add_covariance(covariances: Any, work: Any, first: int, wanted: int, weight
 @inlined
 def _add_cluster(job: Any, work: Any, point: int, first: int, weight: Any) -> None:
     moved, axes, wanted, terms = work.moved, len(job.per_unit), len(job.below), len(work.half)
+    cluster = first // LANES
     for a in range(axes):
         limit = load(job.anchors, axes + 1, first) * (1 / job.per_bandwidth[a])
         gap = entry(job.points, a, point) - load(job.anchors, a, first)
         store(work.offsets, a, 0, smaller(larger(gap, 0.0 - limit), limit) * job.per_unit[a])
     for j in range(wanted):
-        value = load(moved, j * terms, 0) * load(job.coefficients, 0, first)
+        value = load(moved, j * terms, 0) * load(job.coefficients, cluster, 0)
         for k in range(1, terms):
             parent, axis = entry(job.factors, k, 0), entry(job.factors, k, 1)
             term = load(moved, j * terms + parent, 0) * load(work.offsets, axis, 0)
             if j and entry(job.below, j, axis) >= 0:
                 term += load(moved, entry(job.below, j, axis) * terms + parent, 0)
             store(moved, j * terms + k, 0, term)
-            value += term * load(job.coefficients, k, first)
+            value += term * load(job.coefficients, cluster, k * LANES)
         store(work.sums, j, 0, load(work.sums, j, 0) + weight * value)
-    leverage = weight * load(job.coefficients, terms, first)
+    leverage = weight * load(job.coefficients, cluster, terms * LANES)
     store(work.sums, wanted, 0, load(work.sums, wanted, 0) + leverage)
     if len(job.covariances):
         _add_covariance(job.covariances, work, first, wanted, weight)
@@ -170,7 +171,7 @@ def _blend_points(job: Any, work: Any, start: int, stop: int) -> None:
 
 @Kernel
 def blend_anchors(job: BlendJob, first: int, last: int) -> None:
-    terms, wanted, width = len(job.coefficients) - 1, len(job.below), int64(LANES)
+    terms, wanted, width = len(job.factors), len(job.below), int64(LANES)
     work = _Work(
         scratch(int64(2), job.boxes.shape[1]),
         scratch(len(job.per_unit), width),

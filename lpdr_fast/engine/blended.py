@@ -81,6 +81,8 @@ class BlendedFit:
             covariances = _in_clusters(
                 self.at_anchors(True).covariance.reshape(len(terms) ** 2, -1)
             )
+        table = _in_clusters(np.vstack([anchors.coefficients, anchors.details[solve.LEVERAGE]]))
+        clusters = table.reshape(len(table), -1, LANES).swapaxes(0, 1)  # each one's together
         job = blend.BlendJob(
             np.ascontiguousarray(exact.view.coordinates(columns)),
             1 / exact.bandwidth,
@@ -88,7 +90,7 @@ class BlendedFit:
             *self._layout(),
             terms.tables.factors,
             terms.below[:wanted],
-            _in_clusters(np.vstack([anchors.coefficients, anchors.details[solve.LEVERAGE]])),
+            np.ascontiguousarray(clusters.reshape(len(clusters), -1)),
             covariances,
             out=np.empty((wanted + 2, count)),
             nearest=np.zeros(count, dtype=np.int64),

@@ -10,7 +10,6 @@ from ..engine.trees import build_tree, is_leaf, topmost
 from ..engine.widening import window_radii
 from ..kernels.solve import LEVERAGE, VALUE
 
-_GREATEST_GAP = 0.21  # standard errors, root mean square: a margin below the promised quarter
 _OVERLAP = 1.35  # anchors on both sides of a point cancel much of each other's error
 _CHECKS = 128
 _ROUNDS = 6
@@ -67,12 +66,14 @@ def blend(fit: LocalFit) -> tuple[BlendedFit, float, float]:
     points = _check_points(fit)
     details = fit.evaluate(points, 0, errors=False).details
     variance = _least_variance(fit, points, details)
+    # Margins below the promised quarter. From degree 3 the understated variance is one as well.
+    allowed = 0.21 if fit.degree < 3 else 0.245
     for attempt in range(_ROUNDS):
         blended = place_anchors(fit, spacing, max(8 >> attempt, 1) if fit.widening else 1)
         squares = np.nan_to_num(blended.values(points) - details[VALUE], nan=1e6) ** 2
         gap = float(max(np.mean(squares / variance), squares.sum() / variance.sum()) ** 0.5)
-        if gap <= _GREATEST_GAP:
+        if gap <= allowed:
             break
         # The gap falls about as the spacing to the power 1.5.
-        spacing *= min(max((0.85 * _GREATEST_GAP / gap) ** (1 / 1.5), 0.4), 0.75)
+        spacing *= min(max((0.85 * allowed / gap) ** (1 / 1.5), 0.4), 0.75)
     return blended, spacing, gap
