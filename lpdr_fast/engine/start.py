@@ -114,11 +114,11 @@ class CallableStart:
     name: Any
     function: Callable[[np.ndarray], np.ndarray]
     scaling: Scaling
-    mean: float  # over the denominator; dividing by it makes the function's scale irrelevant
+    scale: float  # the function's values are divided by it
 
     def _ratio(self, columns: np.ndarray) -> np.ndarray:
         # A ratio of zero could never be corrected by multiplying.
-        values = self.function(columns) / self.mean
+        values = self.function(columns) / self.scale
         return np.where(values < 1e-12, 0.1, np.maximum(values, 1e-4))
 
     def log_ratio(self, columns: np.ndarray, workers: int) -> np.ndarray:

@@ -71,7 +71,9 @@ def candidate_starts(
     if isinstance(request, UserStart):
         rows = samples[1].pilot
         mean = np.average(request.function(rows.columns), weights=rows.weights)
-        start = CallableStart(*request, survey.scaling, float(mean) or 1.0)
+        # A ratio has a mean near 1. One that is far from it would waste a sample's rows.
+        scale = 1.0 if mean == 0 or 1 / 3 < mean < 3 else float(mean)
+        start = CallableStart(*request, survey.scaling, scale)
         return [StartChoice(tilt_of(start, samples, workers), 0.0, None)]
     fits = [fit_start(samples, survey, "linear", workers)]
     if request in ("auto", "quadratic"):
