@@ -37,8 +37,10 @@ class Survey:
 
 
 def survey(numerator: Shard, denominator: Shard) -> Survey:
+    # However the wild rows fall, at least half of each sample is left.
+    most_wild = min(4, min(len(numerator), len(denominator)) // (4 * len(numerator.columns)))
     described = [
-        _describe(np.concatenate(pair))
+        _describe(np.concatenate(pair), most_wild)
         for pair in zip(numerator.columns, denominator.columns, strict=True)
     ]
     table, knots, distinct = (np.array(part) for part in zip(*described, strict=True))
@@ -54,11 +56,11 @@ def survey(numerator: Shard, denominator: Shard) -> Survey:
     return Survey(scaling, knots, distinct, axes, correlation)
 
 
-def _describe(values: np.ndarray) -> tuple[tuple[float, ...], np.ndarray, int]:
+def _describe(values: np.ndarray, most_wild: int) -> tuple[tuple[float, ...], np.ndarray, int]:
     values.sort()
     count = len(values)
     # A few wild rows are pulled in to just beyond the rest, so that they change nothing else.
-    wild = min(4, count // 20)
+    wild = min(most_wild, count // 20)
     margin = 0.25 * (values[-1 - wild] - values[wild]) or np.inf
     low, high = max(values[0], values[wild] - margin), min(values[-1], values[-1 - wild] + margin)
     knots = values[np.linspace(0, count - 1, min(count, _KNOTS) + 1).astype(np.intp)].clip(
