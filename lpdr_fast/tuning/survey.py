@@ -37,8 +37,8 @@ class Survey:
 
 
 def survey(numerator: Shard, denominator: Shard) -> Survey:
-    # However the wild rows fall, at least half of each sample is left.
-    most_wild = min(4, min(len(numerator), len(denominator)) // (4 * len(numerator.columns)))
+    # A small sample that lies apart from a large one is not wild.
+    most_wild = min(4, min(len(numerator), len(denominator)) // 6)
     described = [
         _describe(np.concatenate(pair), most_wild)
         for pair in zip(numerator.columns, denominator.columns, strict=True)
