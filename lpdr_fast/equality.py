@@ -13,9 +13,8 @@ import numpy as np
 
 from .engine.basis import Basis, basis
 from .engine.bootstrap import influence_sums, multiplied_rows
-from .engine.local import KERNELS, TAPER
-from .engine.solving import solve_windows
-from .engine.sums import Moments, WeightedTree, Windows
+from .engine.local import solve_design
+from .engine.sums import WeightedTree, Windows
 from .engine.trees import build_tree, is_leaf, padded
 from .engine.widening import Widening, make_windows
 from .fitting import read_samples
@@ -143,11 +142,7 @@ def _local_scorer(
     for bandwidth in bandwidths:
         unit = np.minimum(bandwidth, WIDEST_UNIT)
         windows = make_windows(tree, bandwidth, unit, widening if given is None else None, workers)
-        sums = pooled.moments(windows, Moments(2 * degree, *KERNELS[options.kernel]), workers)
-        ones = np.ones_like(windows.radii)
-        solved = solve_windows(
-            windows, terms, sums[: len(terms)], sums, ones, taper=TAPER, workers=workers, wanted=1
-        )
+        solved = solve_design(pooled, windows, terms, options.kernel, workers, wanted=1)
         smoothers.append(_Smoother(windows, terms, solved.bread))
 
     def score(residuals: np.ndarray) -> np.ndarray:

@@ -4,11 +4,10 @@ import numpy as np
 
 from ..kernels.solve import LEVERAGE, MASS
 from .jets import jets_for
-from .local import KERNELS, TAPER, LocalFit
+from .local import LocalFit, solve_design
 from .ratio import Ratio
-from .solving import solve_windows
 from .start import LogisticStart
-from .sums import Moments, WeightedTree
+from .sums import WeightedTree
 from .trees import build_tree
 from .widening import make_windows
 
@@ -55,10 +54,7 @@ def degrees_of_freedom(fit: LocalFit) -> float:
     cells = fit.widening.cells[:, fit.widening.cells[-1] > 0]
     tree, order = build_tree(cells[: len(fit.bandwidth)], fit.view.metric, 16, 1)
     windows = make_windows(tree, fit.bandwidth, fit.unit, fit.widening, fit.workers)
-    rows, request = cells[-1, order], Moments(2 * fit.degree, *KERNELS[fit.kernel])
-    sums = WeightedTree(tree, rows, summarise=False).moments(windows, request, fit.workers)
-    ones = np.ones_like(windows.radii)
-    solved = solve_windows(
-        windows, fit.terms, sums[: len(fit.terms)], sums, ones, taper=TAPER, workers=fit.workers
-    )
+    rows = cells[-1, order]
+    design = WeightedTree(tree, rows, summarise=False)
+    solved = solve_design(design, windows, fit.terms, fit.kernel, fit.workers)
     return float(np.minimum(rows * solved.out[LEVERAGE, : len(rows)], 1).sum())

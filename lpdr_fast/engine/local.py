@@ -12,7 +12,7 @@ from .basis import Basis, basis, count_terms
 from .rows import Request, View, shard_moments
 from .samples import Sample
 from .solving import sandwich, solve_windows
-from .sums import BLOCK_SIZE, Moments, Windows
+from .sums import BLOCK_SIZE, Moments, WeightedTree, Windows
 from .trees import build_tree, padded, partition, subtree
 from .widening import Widening, make_windows
 
@@ -184,6 +184,17 @@ class LocalFit:
         cross = theta[:, None] * (np.asarray(centre) - 0.5 * share * theta)
         covariance = sandwich(terms, solved.bread, np.asarray(meat), self.workers)
         return covariance - cross - cross.swapaxes(0, 1)
+
+
+def solve_design(
+    rows: WeightedTree, windows: Windows, terms: Basis, kernel: str, workers: int, wanted: int = 0
+) -> solve.SolveJob:
+    """Solve for one set of rows alone: its leverages, and `wanted` rows of S^-1."""
+    sums = rows.moments(windows, Moments(2 * terms.degree, *KERNELS[kernel]), workers)
+    ones = np.ones_like(windows.radii)
+    return solve_windows(
+        windows, terms, sums[: len(terms)], sums, ones, taper=TAPER, workers=workers, wanted=wanted
+    )
 
 
 def _cancels(solved: solve.SolveJob, count: int) -> bool:
