@@ -221,3 +221,9 @@ def test_a_capped_start_stays_capped_at_a_jump(seed):
     weights = lp.fit(rng.random(10_000), 4 * rng.random(10_000)).weights()
     assert weights.max() < 8  # r is 4 or 0
     assert weights.mean() == pytest.approx(1, abs=0.05)
+
+
+def test_counts_with_many_zeros():
+    rng = np.random.default_rng(0)
+    x, y = (np.where(rng.random(5000) < p, 0, rng.poisson(3, 5000)) for p in (0.3, 0.6))
+    assert lp.fit(x, y).predict([0, 3]) == pytest.approx([0.54, 1.75], abs=0.2)

@@ -22,6 +22,7 @@ from .survey import Survey
 STAGES = 5  # as counted for the progress bar
 _AXIS_MARGIN = 0.5  # what each axis after the first must gain
 _INTERVAL_TERMS = 60
+_MOST_REFINEMENTS = 4  # a column of few values never fills a finer lattice
 
 
 class Trial(NamedTuple):
@@ -119,15 +120,14 @@ class Tuner(NamedTuple):
 
     def _refine(self, trial: Trial, search: Search) -> Trial:
         best, cells = trial.best, lattice_cells(len(trial.axes), self.samples)
-        is_refined = False
-        while True:
-            if search.is_coarse(best) and search.can_afford_finer() and search.keeps_weight(best):
-                cells *= 3
-                [search] = self._searches(trial.start, [(trial.axes, cells)])
-                best = search.trial(best.bandwidth, best.mass, best.degree + 1.5)
-            elif is_refined:
-                return trial._replace(search=search, best=best)
-            best, is_refined = search.refine(best), True
+        for _ in range(_MOST_REFINEMENTS):
+            best = search.refine(best)
+            if not (search.is_coarse(best) and search.can_afford_finer()):
+                break
+            cells *= 3
+            [search] = self._searches(trial.start, [(trial.axes, cells)])
+            best = search.trial(best.bandwidth, best.mass, best.degree + 1.5)
+        return trial._replace(search=search, best=best)
 
     def _sharpened(self, trial: Trial) -> list[Trial]:
         """A rival whose windows are narrow only near the places where r changes fast."""
