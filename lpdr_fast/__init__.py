@@ -1,15 +1,15 @@
 """Local polynomial estimation of the density ratio r = f/g from two samples."""
 
-from .divergence import Divergence, f_divergence, kl_divergence
-from .equality import EqualityTest, equality_test
-from .estimate import Derivatives, Estimate
-from .fitting import fit
-from .intervals import Interval
+from .api import fit
+from .inference.divergence import Divergence, f_divergence, kl_divergence
+from .inference.equality import EqualityTest, equality_test
+from .inference.estimate import Derivatives, Estimate
+from .inference.intervals import Interval
+from .inference.overlap import OverlapWarning
+from .inference.summary import Summary
+from .jobs.risk import RiskMap, risk_map
 from .model import DensityRatio
-from .overlap import OverlapWarning
-from .risk import RiskMap, risk_map
-from .storage import load
-from .summary import Summary
+from .storage.archive import load
 
 __version__ = "0.1.0"
 __all__ = [

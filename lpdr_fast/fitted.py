@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from .data.inputs import Schema
 from .engine.blended import BlendedFit
 from .engine.jets import Jets, MultiIndex, jets_for
 from .engine.ratio import Ratio
-from .inputs import Schema
-from .overlap import Overlap
+from .inference.overlap import Overlap
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from .engine.basis import MAX_DEGREE, basis
-from .estimate import Derivatives, Estimate, estimate_at, joint_estimate
 from .fitted import Fitted
+from .inference.estimate import Derivatives, Estimate, estimate_at, joint_estimate
+from .inference.summary import Summary, WeightSums, capped, normalized, summarise, weight_sums
 from .options import check_terms, whole_number
 from .progress import progress_bar
-from .summary import Summary, WeightSums, capped, normalized, summarise, weight_sums
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -88,7 +88,7 @@ class DensityRatio:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model, with its samples, to a file that `load` reads."""
-        from .storage import save
+        from .storage.archive import save
 
         save(self, path)
 

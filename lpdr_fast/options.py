@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from .data.inputs import Schema
 from .engine.basis import MAX_DEGREE, MAX_TERMS, count_terms
 from .engine.local import KERNELS
-from .inputs import Schema
 
 _CATEGORY_BANDWIDTH = 0.5  # under the distance between levels, so a window holds one level
 

@@ -19,7 +19,7 @@ from sklearn.utils.validation import (
     validate_data,
 )
 
-from .fitting import fit
+from .api import fit
 
 __all__ = ["DensityRatioEstimator", "ReweightedEstimator"]
 

@@ -14,7 +14,7 @@ from scipy import stats
 from scipy.interpolate import RegularGridInterpolator
 
 import lpdr_fast as lp
-from lpdr_fast.risk.geometry import Projection, grid_inside
+from lpdr_fast.jobs.risk.geometry import Projection, grid_inside
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="../shared/data is not there")

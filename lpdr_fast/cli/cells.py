@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..inputs import MAX_LEVELS
+from ..data.inputs import MAX_LEVELS
 from .database import literal
 from .messages import counted
 from .reading import Source

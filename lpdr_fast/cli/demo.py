@@ -4,8 +4,8 @@ from argparse import ArgumentParser, Namespace
 
 import numpy as np
 
-from ..divergence import divergence_of
-from ..fitting import fit
+from ..api import fit
+from ..inference.divergence import divergence_of
 from .arguments import whole
 from .messages import shows_progress
 

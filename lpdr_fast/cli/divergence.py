@@ -4,7 +4,7 @@ import json
 import math
 from argparse import ArgumentParser, Namespace
 
-from ..divergence import divergence_of
+from ..inference.divergence import divergence_of
 from . import arguments
 from .database import connect
 from .models import fit_model, load_model

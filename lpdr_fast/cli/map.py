@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..risk import risk_map
+from ..jobs.risk import risk_map
 from . import arguments
 from .cells import Cells, read_column
 from .database import connect

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ..fitting import fit
+from ..api import fit
 from ..model import DensityRatio
-from ..storage import load
+from ..storage.archive import load
 from .arguments import fit_options, given_fit_options
 from .messages import listing
 from .samples import Kinds, Rows

@@ -15,8 +15,8 @@ import pandas as pd
 from ..dask import DaskDensityRatio, fit
 from ..dask.graphs import literal as shared
 from ..dask.graphs import task
-from ..divergence import Divergence, divergence_of
 from ..files import replacing
+from ..inference.divergence import Divergence, divergence_of
 from .arguments import fit_options
 from .cells import read_labels
 from .cluster import cluster_client

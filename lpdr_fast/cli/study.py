@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ..divergence import kl_divergence
-from ..fitting import fit
+from ..api import fit
+from ..inference.divergence import kl_divergence
 from ..options import thread_count
 from . import arguments
 from .database import connect

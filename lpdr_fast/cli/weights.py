@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from ..inference.summary import capped
 from ..model import DensityRatio
-from ..summary import capped
 from . import arguments
 from .database import connect
 from .groups import check_layout

@@ -9,8 +9,8 @@ from dask.delayed import Delayed
 from dask.sizeof import sizeof
 from distributed import Client
 
-from ..engine.samples import Shard, shard_of
-from ..inputs import Schema, read_table, read_weights
+from ..data.inputs import Schema, read_table, read_weights
+from ..data.samples import Shard, shard_of
 from .graphs import task
 from .sources import Source, length, pieces, shard_rows
 

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from dask.delayed import Delayed
 
-from ..engine.samples import Shard, shard_of
-from ..inputs import BadValuesError, Schema, read_table, read_weights
+from ..data.inputs import BadValuesError, Schema, read_table, read_weights
+from ..data.samples import Shard, shard_of
 from .graphs import literal, pack, reduce_tree, task, unpack
 from .pilot import Draw, draw
 from .sources import Source, pieces

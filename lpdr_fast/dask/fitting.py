@@ -6,9 +6,9 @@ from typing import Any
 import dask
 import numpy as np
 
-from ..divergence import Divergence, check_kind, divergence_of
-from ..fitting import fit_samples
-from ..inputs import Schema, check_rows
+from ..api import fit_samples
+from ..data.inputs import Schema, check_rows
+from ..inference.divergence import Divergence, check_kind, divergence_of
 from ..options import read_options, whole_number
 from .blocks import Blocks, held
 from .census import Census, Fault, take_census

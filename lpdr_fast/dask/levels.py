@@ -6,7 +6,7 @@ import dask
 import numpy as np
 import pandas as pd
 
-from ..inputs import MAX_LEVELS, Schema, Table, common_schema, read_table
+from ..data.inputs import MAX_LEVELS, Schema, Table, common_schema, read_table
 from .graphs import reduce_tree, task
 from .sources import Source
 

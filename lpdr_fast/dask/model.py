@@ -4,9 +4,9 @@ import os
 from dataclasses import dataclass
 from typing import Any
 
-from ..estimate import Derivatives, Estimate
+from ..inference.estimate import Derivatives, Estimate
+from ..inference.summary import WeightSums, capped
 from ..model import DensityRatio
-from ..summary import WeightSums, capped
 from .predicting import Reading, lazy_ratios, lazy_weight_sums
 from .samples import portable
 from .sources import Source, is_lazy, read_source

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..engine.samples import Shard, shard_of
+from ..data.samples import Shard, shard_of
 
 PILOT_ROWS = 131_072
 _PILOT_VALUES = 4_000_000

@@ -13,10 +13,10 @@ from typing import Any
 import numpy as np
 from dask.delayed import Delayed
 
+from ..data.samples import Sample, Shard, shard_of
 from ..engine.basis import count_terms
 from ..engine.blended import BlendedFit
 from ..engine.ratio import Ratio
-from ..engine.samples import Sample, Shard, shard_of
 from .blocks import shards
 from .graphs import add, literal, pack, reduce_tree, task, unpack, writable
 

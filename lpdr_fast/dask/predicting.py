@@ -12,9 +12,9 @@ import pandas as pd
 from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
 
+from ..data.inputs import Schema, read_table, read_weights
 from ..engine.ratio import Ratio
-from ..inputs import Schema, read_table, read_weights
-from ..summary import WeightSums, capped, normalized, weight_sums
+from ..inference.summary import WeightSums, capped, normalized, weight_sums
 from .aligned import aligned_series, series_like
 from .graphs import reduce_tree, task, unpack
 from .portable import PortableRatio

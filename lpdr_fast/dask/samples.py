@@ -7,8 +7,8 @@ from typing import Any, TypeVar, cast
 
 from dask.delayed import Delayed
 
+from ..data.samples import Sample
 from ..engine.ratio import Ratio
-from ..engine.samples import Sample
 from .blocks import Blocks, shards
 from .graphs import add, literal, pack, reduce_tree, task, unpack, writable
 from .portable import PortableRatio, sum_over

@@ -11,7 +11,7 @@ import dask.dataframe as dd
 import numpy as np
 from dask.delayed import Delayed
 
-from ..inputs import Schema, Table, check_weight_count, read_table
+from ..data.inputs import Schema, Table, check_weight_count, read_table
 from .graphs import literal, task
 
 _SHARD_VALUES = 4_000_000  # with its tree and moments, a shard takes some 150 MB

@@ -4,13 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..data.samples import Sample
 from ..kernels import influence
 from ..kernels.launch import task_count
 from .basis import Basis, count_terms
 from .jets import Jets
 from .local import KERNELS, LocalFit
 from .ratio import Ratio
-from .samples import Sample
 from .sums import Windows, workers_for
 from .trees import build_tree
 

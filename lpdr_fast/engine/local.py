@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..data.samples import Sample
 from ..kernels import solve
 from ..kernels.tree import START
 from .basis import Basis, basis, count_terms
 from .rows import Request, View, shard_moments
-from .samples import Sample
 from .solving import sandwich, solve_windows
 from .sums import BLOCK_SIZE, Moments, WeightedTree, Windows
 from .trees import build_tree, padded, partition, subtree

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..data.samples import Shard
 from ..kernels.tree import Tree
-from .samples import Shard
 from .scaling import Scaling
 from .start import Tilt
 from .sums import LEAF_SIZE, Moments, WeightedTree, Windows

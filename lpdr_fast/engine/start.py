@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from ..data.samples import Shard
 from ..kernels.launch import task_count
 from ..kernels.logistic import RUN, LogisticJob, logistic_pass
 from .jets import Jets
-from .samples import Shard
 from .scaling import Scaling
 from .sums import workers_for
 

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..data.samples import Sample
 from ..engine.basis import count_terms, is_feasible
 from ..engine.local import Advance, LocalFit
 from ..engine.rows import View
-from ..engine.samples import Sample
 from ..engine.widening import Widening
 from .cells import WIDEST_UNIT, Cells
 from .emphasis import emphasis

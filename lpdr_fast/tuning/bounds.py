@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..engine.samples import Sample
+from ..data.samples import Sample
 from ..engine.start import UNBOUNDED, Bounds, LogisticStart
 
 _TAIL_ROWS = 2000

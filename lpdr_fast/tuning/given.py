@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..data.samples import Sample, Shard
 from ..engine.basis import MAX_TERMS, count_terms
 from ..engine.local import LocalFit
 from ..engine.rows import View
-from ..engine.samples import Sample, Shard
 from ..engine.scaling import Scaling
 from ..engine.sums import LEAF_SIZE, WeightedTree
 from ..engine.trees import build_tree

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..engine.samples import Sample, Shard, total_of_both
+from ..data.samples import Sample, Shard, total_of_both
 from ..engine.scaling import Scaling
 from ..engine.start import NO_VALUES, Tilt
 from ..engine.sums import workers_for

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..engine.samples import Sample, Shard, total_of_both
+from ..data.samples import Sample, Shard, total_of_both
 from ..engine.scaling import Scaling
 from ..engine.start import UNBOUNDED, Bounds, LogisticStart, run_logistic
 from .survey import Survey

@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 
-from ..engine.samples import Sample
+from ..data.samples import Sample
 from ..engine.start import Tilt
 from ..kernels.binning import TILTED, WEIGHT_SQUARE
 from .lattice import Lattices, bin_samples, edge_table

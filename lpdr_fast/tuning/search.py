@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..engine.samples import Sample
+from ..data.samples import Sample
 from .cells import Cells
 
 # Held-out loss already charges about one unit for each degree of freedom. The surcharge, and

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..engine.samples import Sample
+from ..data.samples import Sample
 from ..engine.start import UNBOUNDED, CallableStart, LogisticStart, Start, Tilt
 from .bounds import LEAST_GAIN, find_caps, holds_only_tails, within_range
 from .logistic import FittedStart, fit_start, null_loss

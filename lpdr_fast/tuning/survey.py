@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..engine.samples import Shard
+from ..data.samples import Shard
 from ..engine.scaling import Scaling
 
 _KNOTS = 1024

@@ -4,12 +4,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .engine.local import LocalFit
-from .engine.ratio import Ratio
-from .engine.samples import Sample, Shard
-from .engine.trees import build_tree, row_counts, topmost
-from .inputs import Schema
-from .kernels.tree import START, STOP
+from ..data.inputs import Schema
+from ..data.samples import Sample, Shard
+from ..engine.local import LocalFit
+from ..engine.ratio import Ratio
+from ..engine.trees import build_tree, row_counts, topmost
+from ..kernels.tree import START, STOP
 
 _TAIL_ROWS = 10
 _MANY = 0.15

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from .engine.jets import Jets
-from .engine.ratio import RatioValues
-from .engine.samples import Sample
-from .fitted import Fitted
-from .kernels.solve import DEGREE, MASS, SINGULAR, TRIMMED
+from ..data.samples import Sample
+from ..engine.jets import Jets
+from ..engine.ratio import RatioValues
+from ..fitted import Fitted
+from ..kernels.solve import DEGREE, MASS, SINGULAR, TRIMMED
 
 _WORDS = np.array(["ok", "reduced", "clipped", "trimmed", "extrapolated", "no_data"])
 _TAIL_ROWS = 10

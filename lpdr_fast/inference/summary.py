@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .engine.samples import Shard
-from .fitted import Fitted
+from ..data.samples import Shard
+from ..fitted import Fitted
 
 
 class WeightSums(NamedTuple):
@@ -67,7 +67,7 @@ class Summary:
 
     def plot(self, ax: Any = None) -> Any:
         """Draw each column's balance before and after weighting. Returns the axes."""
-        from .plots import plot_balance
+        from ..plots.estimates import plot_balance
 
         return plot_balance(self, ax)
 

@@ -11,20 +11,20 @@ from typing import Any
 
 import numpy as np
 
-from .engine.blended import BlendedFit
-from .engine.local import LocalFit
-from .engine.ratio import Ratio
-from .engine.rows import View
-from .engine.samples import Sample, sample_of, shard_of
-from .engine.scaling import Scaling
-from .engine.start import LogisticStart, Tilt
-from .engine.widening import Widening
-from .files import replacing
-from .fitted import Fitted
-from .inputs import Schema
-from .model import DensityRatio
-from .options import check_choice, thread_count
-from .overlap import Overlap
+from ..data.inputs import Schema
+from ..data.samples import Sample, sample_of, shard_of
+from ..engine.blended import BlendedFit
+from ..engine.local import LocalFit
+from ..engine.ratio import Ratio
+from ..engine.rows import View
+from ..engine.scaling import Scaling
+from ..engine.start import LogisticStart, Tilt
+from ..engine.widening import Widening
+from ..files import replacing
+from ..fitted import Fitted
+from ..inference.overlap import Overlap
+from ..model import DensityRatio
+from ..options import check_choice, thread_count
 
 FORMAT = "lpdr_fast model"
 VERSION = 1

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.samples import sample_of, shard_of
-from ..estimate import estimate_at
-from ..fitted import Fitted
-from ..fitting import fit_samples
-from ..inputs import MAX_ROWS, Schema, check_rows, common_schema, read_table, read_weights
-from ..options import check_choice, read_options, whole_number
+from ...api import fit_samples
+from ...data.inputs import MAX_ROWS, Schema, check_rows, common_schema, read_table, read_weights
+from ...data.samples import sample_of, shard_of
+from ...fitted import Fitted
+from ...inference.estimate import estimate_at
+from ...options import check_choice, read_options, whole_number
 from .geometry import Projection, Rings, check_degrees, grid_inside, read_rings
 from .result import RiskMap
 from .significance import ExcessTest, reference_radii

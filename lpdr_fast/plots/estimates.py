@@ -6,8 +6,8 @@ import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.colors import CenteredNorm, Normalize
 
-from .estimate import Estimate
-from .summary import Summary
+from ..inference.estimate import Estimate
+from ..inference.summary import Summary
 
 _BALANCED = 0.1  # pooled standard deviations: the usual rule of thumb
 

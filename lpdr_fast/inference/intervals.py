@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .engine.bootstrap import DRAWS, greatest_deviations
-from .engine.jets import Jets
-from .engine.ratio import Ratio, RatioValues
+from ..engine.bootstrap import DRAWS, greatest_deviations
+from ..engine.jets import Jets
+from ..engine.ratio import Ratio, RatioValues
 
 
 class Interval(NamedTuple):

@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from .data.inputs import Schema, check_rows, common_schema, read_table, read_weights
+from .data.samples import Sample, sample_of, shard_of
 from .engine.local import LocalFit
 from .engine.ratio import Ratio
-from .engine.samples import Sample, sample_of, shard_of
 from .fitted import Fitted
-from .inputs import Schema, check_rows, common_schema, read_table, read_weights
+from .inference.overlap import OverlapWarning, measure_overlap
 from .model import DensityRatio
 from .options import Options, check_terms, read_options
-from .overlap import OverlapWarning, measure_overlap
 from .progress import progress_bar
 from .tuning.anchors import blend, place_anchors
 from .tuning.automatic import STAGES, Tuner

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .engine.held_out import degrees_of_freedom, held_out_ratios
-from .engine.ratio import Ratio
-from .engine.samples import Shard, total_of_both
-from .fitted import Fitted
-from .fitting import fit
+from ..api import fit
+from ..data.samples import Shard, total_of_both
+from ..engine.held_out import degrees_of_freedom, held_out_ratios
+from ..engine.ratio import Ratio
+from ..fitted import Fitted
+from ..options import check_choice, check_level
 from .intervals import Interval, normal_multiplier
-from .options import check_choice, check_level
 
 _CHUNK = 131_072
 _ROUGHER_SHARE = 0.3

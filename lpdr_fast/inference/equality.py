@@ -11,19 +11,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .engine.basis import Basis, basis
-from .engine.bootstrap import influence_sums, multiplied_rows
-from .engine.local import solve_design
-from .engine.sums import WeightedTree, Windows
-from .engine.trees import build_tree, is_leaf, padded
-from .engine.widening import Widening, make_windows
-from .fitting import read_samples
-from .kernels.tree import START
-from .options import Options, check_terms, read_options, whole_number
-from .progress import progress_bar
-from .tuning.cells import WIDEST_UNIT
-from .tuning.screening import MOST_AXES
-from .tuning.survey import survey
+from ..api import read_samples
+from ..engine.basis import Basis, basis
+from ..engine.bootstrap import influence_sums, multiplied_rows
+from ..engine.local import solve_design
+from ..engine.sums import WeightedTree, Windows
+from ..engine.trees import build_tree, is_leaf, padded
+from ..engine.widening import Widening, make_windows
+from ..kernels.tree import START
+from ..options import Options, check_terms, read_options, whole_number
+from ..progress import progress_bar
+from ..tuning.cells import WIDEST_UNIT
+from ..tuning.screening import MOST_AXES
+from ..tuning.survey import survey
 
 _CELLS = 400  # about; leaves are uneven
 _MOST_LOCAL_CELLS = 4096

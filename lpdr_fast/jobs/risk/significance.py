@@ -10,13 +10,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..engine.basis import basis
-from ..engine.bootstrap import influence_sums, multiplied_rows
-from ..engine.local import KERNELS
-from ..engine.sums import LEAF_SIZE, Moments, WeightedTree, Windows
-from ..engine.trees import build_tree, partition, subtree
-from ..engine.widening import make_windows
-from ..kernels.tree import START, Tree
+from ...engine.basis import basis
+from ...engine.bootstrap import influence_sums, multiplied_rows
+from ...engine.local import KERNELS
+from ...engine.sums import LEAF_SIZE, Moments, WeightedTree, Windows
+from ...engine.trees import build_tree, partition, subtree
+from ...engine.widening import make_windows
+from ...kernels.tree import START, Tree
 
 _NARROW = 1 / 3  # the second window, for clusters that the first would dilute
 _CELLS_PER_RADIUS = 9  # of the widest window

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..inputs import Schema, Table, read_table
+from ...data.inputs import Schema, Table, read_table
 
 EARTH_RADIUS = 6371.0088  # km, the mean
 Rings = tuple[np.ndarray, ...]  # each of shape (2, vertices)

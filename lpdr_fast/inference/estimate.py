@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from .engine.jets import Jets, MultiIndex
-from .engine.ratio import RatioValues
-from .fitted import Fitted
+from ..engine.jets import Jets, MultiIndex
+from ..engine.ratio import RatioValues
+from ..fitted import Fitted
+from ..options import check_choice, check_level
+from ..progress import progress_bar
 from .intervals import Interval, band_multiplier, normal_multiplier, score_interval
-from .options import check_choice, check_level
-from .progress import progress_bar
 from .status import blank_unknown, point_status, stands_as_one
 
 
@@ -144,7 +144,7 @@ class Estimate:
         self, ax: Any = None, *, confidence_level: float = 0.95, simultaneous: bool = False
     ) -> Any:
         """Draw the curve with its band (one column) or the surface (two). Returns the axes."""
-        from .plots import plot_estimate
+        from ..plots.estimates import plot_estimate
 
         return plot_estimate(self, ax, confidence_level, simultaneous)
 

@@ -1,0 +1,1 @@
+"""Any table becomes checked, prepared columns and weights."""

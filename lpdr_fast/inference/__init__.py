@@ -1,0 +1,1 @@
+"""Estimates, intervals, divergences, tests, overlap and balance."""

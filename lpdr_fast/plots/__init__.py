@@ -1,0 +1,1 @@
+"""Draws plain arrays. Needs Matplotlib."""

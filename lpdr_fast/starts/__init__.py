@@ -1,0 +1,1 @@
+"""The start: log r0 as a sum of terms."""
