@@ -17,8 +17,8 @@ import numpy as np
 from lpdr_fast import DensityRatio
 from lpdr_fast.cli import main as lpdr
 from lpdr_fast.cli import weights as command
-from lpdr_fast.cli.database import connect
-from lpdr_fast.cli.writing import write_table
+from lpdr_fast.cli.tables.database import connect
+from lpdr_fast.cli.tables.writing import write_table
 
 STAGES = {
     "read": [(command, "read_samples")],

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from .. import OverlapWarning, __version__
-from . import demo, divergence, estimate, map, study, weights
+from .commands import demo, divergence, estimate, map, study, weights
 from .messages import say
 
 BAD_INPUT, INTERRUPTED, PIPE_CLOSED = 2, 130, 141

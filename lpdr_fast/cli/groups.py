@@ -5,9 +5,9 @@ from argparse import Namespace
 
 import numpy as np
 
-from .cells import is_missing
 from .messages import listing
-from .reading import name_key
+from .tables.cells import is_missing
+from .tables.reading import name_key
 
 _TRUTH = {"true": 1.0, "false": 0.0}
 

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from .cells import Cells, read_column, read_labels, refuse_bad
 from .groups import check_layout, describe, split_labels
 from .messages import counted, listing, note
-from .reading import SKIP_HINT, Source, name_key, read_source
+from .tables.cells import Cells, read_column, read_labels, refuse_bad
+from .tables.reading import SKIP_HINT, Source, name_key, read_source
 
 SIDES = "numerator", "denominator"
 _ROW_LABELS = {"", "unnamed: 0", "__index_level_0__"}  # as R and pandas name them

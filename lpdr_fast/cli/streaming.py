@@ -18,16 +18,16 @@ from ..dask.graphs import task
 from ..files import replacing
 from ..inference.divergence import Divergence, divergence_of
 from .arguments import fit_options
-from .cells import read_labels
 from .cluster import cluster_client
-from .database import connect, literal
+from .commands.weights import column_name, report_balance, write_weights
 from .groups import check_layout, describe, split_labels
 from .messages import counted, note
-from .parts import Part, Selection, find_parts
-from .reading import PARQUET, Source
 from .samples import SIDES, Kinds, choose_columns, column_kinds, note_columns
-from .weights import column_name, report_balance, write_weights
-from .writing import check_outputs, suffix
+from .tables.cells import read_labels
+from .tables.database import connect, literal
+from .tables.parts import Part, Selection, find_parts
+from .tables.reading import PARQUET, Source
+from .tables.writing import check_outputs, suffix
 
 _ROW_WEIGHT = ""  # as a column's name, since none in use can be blank
 

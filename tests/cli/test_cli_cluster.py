@@ -27,7 +27,7 @@ def scheduler():
 @pytest.fixture
 def both(samples, tmp_path, monkeypatch):
     """In four parts, of which the last has no numerator rows."""
-    monkeypatch.setattr("lpdr_fast.cli.parts._PART_ROWS", 150)
+    monkeypatch.setattr("lpdr_fast.cli.tables.parts._PART_ROWS", 150)
     frame = pd.read_csv(tmp_path / "both.csv")
     frame = frame.assign(site=np.where(frame.b > 0, "n", "s"), w=1 + frame.index % 3, id="007")
     frame.loc[[203, 460], "a"], frame.loc[7, "arm"] = np.nan, None

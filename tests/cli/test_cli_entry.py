@@ -101,7 +101,7 @@ def test_ctrl_c_ends_quietly(lpdr, samples, monkeypatch, request, in_query):
 
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     request.addfinalizer(lambda: signal.signal(signal.SIGINT, previous))
-    monkeypatch.setattr("lpdr_fast.cli.weights.read_samples", interrupted)
+    monkeypatch.setattr("lpdr_fast.cli.commands.weights.read_samples", interrupted)
     assert lpdr("weights x.csv y.csv --quiet -o out.csv") == (130, "", "")
     assert not Path("out.csv").exists()
 

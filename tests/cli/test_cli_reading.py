@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import lpdr_fast as lp
-from lpdr_fast.cli.database import connect
+from lpdr_fast.cli.tables.database import connect
 
 FIT = "--degree 1 --bandwidth 2"
 KL = f"divergence {FIT}"

@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from ..inference.summary import capped
-from ..model import DensityRatio
-from . import arguments
-from .database import connect
-from .groups import check_layout
-from .messages import counted, note, say
-from .models import as_points, denominator_of, fit_model, kinds_of, load_model
-from .reading import PARQUET, name_key, read_source
-from .samples import Rows, read_points, read_samples, split_groups
-from .writing import Field, check_outputs, free_name, picture, suffix, write_query
+from ...inference.summary import capped
+from ...model import DensityRatio
+from .. import arguments
+from ..groups import check_layout
+from ..messages import counted, note, say
+from ..models import as_points, denominator_of, fit_model, kinds_of, load_model
+from ..samples import Rows, read_points, read_samples, split_groups
+from ..tables.database import connect
+from ..tables.reading import PARQUET, name_key, read_source
+from ..tables.writing import Field, check_outputs, free_name, picture, suffix, write_query
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -33,7 +33,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> None:
     if args.scheduler:
-        from .streaming import stream_weights
+        from ..streaming import stream_weights
 
         return stream_weights(args)
     with connect() as db:

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from ..messages import listing
 from .database import first_lines, literal
-from .messages import listing
 
 PARQUET = ".parquet", ".pq"
 SKIP_HINT = "If there are title lines above the header, give their count with --skip"

@@ -4,12 +4,12 @@ import json
 import math
 from argparse import ArgumentParser, Namespace
 
-from ..inference.divergence import divergence_of
-from . import arguments
-from .database import connect
-from .models import fit_model, load_model
-from .samples import read_samples
-from .writing import check_outputs, destination, suffix, write_table
+from ...inference.divergence import divergence_of
+from .. import arguments
+from ..models import fit_model, load_model
+from ..samples import read_samples
+from ..tables.database import connect
+from ..tables.writing import check_outputs, destination, suffix, write_table
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -37,7 +37,7 @@ def run(args: Namespace) -> None:
             others=[args.save_model, args.output if as_json else None],
         )
         if args.scheduler:
-            from .streaming import stream_divergence
+            from ..streaming import stream_divergence
 
             result = stream_divergence(args)
         else:

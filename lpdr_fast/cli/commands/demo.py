@@ -4,10 +4,10 @@ from argparse import ArgumentParser, Namespace
 
 import numpy as np
 
-from ..api import fit
-from ..inference.divergence import divergence_of
-from .arguments import whole
-from .messages import shows_progress
+from ...api import fit
+from ...inference.divergence import divergence_of
+from ..arguments import whole
+from ..messages import shows_progress
 
 _SHIFT = 0.5
 

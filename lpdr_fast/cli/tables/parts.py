@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from ..samples import Kinds, Rows, read_rows, take_rows
 from .cells import Cells, read_labels, refuse_bad
 from .database import connect, literal
 from .reading import PARQUET, Source, parquet_files
-from .samples import Kinds, Rows, read_rows, take_rows
 
 _PART_ROWS = 1_000_000
 

@@ -3,14 +3,14 @@
 from argparse import ArgumentParser, Namespace
 from typing import Any
 
-from . import arguments
-from .database import connect
-from .messages import note
-from .models import as_points, denominator_of, fit_model, kinds_of, load_model
-from .points import Columns, default_points, typed_points
-from .reading import read_source
-from .samples import read_points, read_samples
-from .writing import check_outputs, free_name, picture, write_table
+from .. import arguments
+from ..messages import note
+from ..models import as_points, denominator_of, fit_model, kinds_of, load_model
+from ..points import Columns, default_points, typed_points
+from ..samples import read_points, read_samples
+from ..tables.database import connect
+from ..tables.reading import read_source
+from ..tables.writing import check_outputs, free_name, picture, write_table
 
 
 def add_arguments(parser: ArgumentParser) -> None:

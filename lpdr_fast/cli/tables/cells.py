@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..data.inputs import MAX_LEVELS
+from ...data.inputs import MAX_LEVELS
+from ..messages import counted
 from .database import literal
-from .messages import counted
 from .reading import Source
 
 MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "<na>"})

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from ..api import fit
-from ..inference.divergence import kl_divergence
-from ..options import thread_count
-from . import arguments
-from .database import connect
-from .messages import note, say, shows_progress
-from .writing import check_outputs, picture, write_table
+from ...api import fit
+from ...inference.divergence import kl_divergence
+from ...options import thread_count
+from .. import arguments
+from ..messages import note, say, shows_progress
+from ..tables.database import connect
+from ..tables.writing import check_outputs, picture, write_table
 
 
 def _sizes(text: str) -> list[tuple[int, ...]]:
@@ -55,7 +55,7 @@ def _ratio_estimator(numerator: np.ndarray, denominator: np.ndarray, **options: 
 
 def run(args: Namespace) -> None:
     # Imported here, since SciPy's statistics would slow the start of every other subcommand.
-    from .. import study
+    from ... import study
 
     if args.list:
         return print("\n".join(study.PROBLEMS))
@@ -103,7 +103,7 @@ def _targets(problem: Any, args: Namespace) -> dict[str, Any]:
 def _backend(args: Namespace) -> AbstractContextManager[Any]:
     if not args.scheduler:
         return nullcontext()
-    from .cluster import joblib_on_cluster
+    from ..cluster import joblib_on_cluster
 
     return joblib_on_cluster(args)
 

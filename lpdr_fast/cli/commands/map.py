@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from ..jobs.risk import risk_map
-from . import arguments
-from .cells import Cells, read_column
-from .database import connect
-from .messages import listing, note
-from .reading import name_key, read_source
-from .samples import read_samples
-from .writing import PICTURES, check_outputs, picture, suffix, write_table
+from ...jobs.risk import risk_map
+from .. import arguments
+from ..messages import listing, note
+from ..samples import read_samples
+from ..tables.cells import Cells, read_column
+from ..tables.database import connect
+from ..tables.reading import name_key, read_source
+from ..tables.writing import PICTURES, check_outputs, picture, suffix, write_table
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..files import replacing
+from ...files import replacing
 from .database import identifier, literal
 from .reading import PARQUET, name_key
 
