@@ -28,10 +28,10 @@ class Rows:
     weights: np.ndarray | None = None
 
 
-def read_samples(db: Any, args: Namespace, *, coordinates: bool = False) -> tuple[Rows, Rows]:
+def read_samples(args: Namespace, *, coordinates: bool = False) -> tuple[Rows, Rows]:
     """The numerator and the denominator. With `coordinates`, each has two numeric columns."""
     check_layout(args)
-    sources = _share_names([read_source(db, path, args) for path in args.files])
+    sources = _share_names([read_source(path, args) for path in args.files])
     if args.group is None:
         masks, titles = [np.ones(source.rows, dtype=bool) for source in sources], args.files
         used = masks

@@ -8,7 +8,6 @@ from ...inference.divergence import divergence_of
 from .. import arguments
 from ..models import fit_model, load_model
 from ..samples import read_samples
-from ..tables.database import connect
 from ..tables.writing import check_outputs, destination, suffix, write_table
 
 
@@ -30,25 +29,24 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> None:
     as_json = args.json or suffix(args.output) == ".json"
-    with connect() as db:
-        check_outputs(
-            [*args.files, args.model],
-            tables=[] if as_json else [args.output],
-            others=[args.save_model, args.output if as_json else None],
-        )
-        if args.scheduler:
-            from ..streaming import stream_divergence
+    check_outputs(
+        [*args.files, args.model],
+        tables=[] if as_json else [args.output],
+        others=[args.save_model, args.output if as_json else None],
+    )
+    if args.scheduler:
+        from ..streaming import stream_divergence
 
-            result = stream_divergence(args)
-        else:
-            model = load_model(args) if args.model else fit_model(*read_samples(db, args), args)
-            result = divergence_of(model._fitted, args.kind)
-        low, high = result.confidence_interval(args.level)
-        numbers = {"value": result.value, "standard_error": result.standard_error}
-        numbers |= {"low": low, "high": high, "confidence_level": args.level}
-        if not as_json:
-            table = {name: [value] for name, value in numbers.items()}
-            return write_table(db, {"kind": [args.kind], **table}, args.output)
+        result = stream_divergence(args)
+    else:
+        model = load_model(args) if args.model else fit_model(*read_samples(args), args)
+        result = divergence_of(model._fitted, args.kind)
+    low, high = result.confidence_interval(args.level)
+    numbers = {"value": result.value, "standard_error": result.standard_error}
+    numbers |= {"low": low, "high": high, "confidence_level": args.level}
+    if not as_json:
+        table = {name: [value] for name, value in numbers.items()}
+        return write_table({"kind": [args.kind], **table}, args.output)
     # JSON has no infinity or NaN. Poor overlap is the one cause of either.
     finite = {name: value if math.isfinite(value) else None for name, value in numbers.items()}
     record = {"kind": args.kind, **finite, "poor_overlap": finite["value"] is None}

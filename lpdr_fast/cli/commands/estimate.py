@@ -1,14 +1,12 @@
 """Tabulate r, or a derivative of it, with intervals."""
 
 from argparse import ArgumentParser, Namespace
-from typing import Any
 
 from .. import arguments
 from ..messages import note
 from ..models import as_points, denominator_of, fit_model, kinds_of, load_model
 from ..points import Columns, default_points, typed_points
 from ..samples import read_points, read_samples
-from ..tables.database import connect
 from ..tables.reading import read_source
 from ..tables.writing import check_outputs, free_name, picture, write_table
 
@@ -36,41 +34,40 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    with connect() as db:
-        check_outputs(
-            [*args.files, args.points, args.model],
-            tables=[args.output],
-            pictures=[args.plot],
-            others=[args.save_model],
-        )
-        if args.model:
-            model = load_model(args)
-            points = _points(db, denominator_of(model), args)
-        else:
-            numerator, denominator = read_samples(db, args)
-            points = _points(db, denominator.columns, args)
-            model = fit_model(numerator, denominator, args)
-        note(args, model)
-        estimate = model.estimate(as_points(model, points), derivative=args.derivative)
-        low, high = estimate.confidence_interval(
-            args.level, method=args.interval, simultaneous=args.simultaneous
-        )
-        fields = {"value": estimate.value, "standard_error": estimate.standard_error}
-        fields |= {"low": low, "high": high}
-        for name in "raw", "status", "n_numerator", "n_denominator":
-            fields[name] = getattr(estimate, name)
-        if args.plot:
-            with picture(args.plot) as ax:
-                estimate.plot(ax, confidence_level=args.level, simultaneous=args.simultaneous)
-        table = points | {free_name(name, points): values for name, values in fields.items()}
-        write_table(db, table, args.output)
+    check_outputs(
+        [*args.files, args.points, args.model],
+        tables=[args.output],
+        pictures=[args.plot],
+        others=[args.save_model],
+    )
+    if args.model:
+        model = load_model(args)
+        points = _points(denominator_of(model), args)
+    else:
+        numerator, denominator = read_samples(args)
+        points = _points(denominator.columns, args)
+        model = fit_model(numerator, denominator, args)
+    note(args, model)
+    estimate = model.estimate(as_points(model, points), derivative=args.derivative)
+    low, high = estimate.confidence_interval(
+        args.level, method=args.interval, simultaneous=args.simultaneous
+    )
+    fields = {"value": estimate.value, "standard_error": estimate.standard_error}
+    fields |= {"low": low, "high": high}
+    for name in "raw", "status", "n_numerator", "n_denominator":
+        fields[name] = getattr(estimate, name)
+    if args.plot:
+        with picture(args.plot) as ax:
+            estimate.plot(ax, confidence_level=args.level, simultaneous=args.simultaneous)
+    table = points | {free_name(name, points): values for name, values in fields.items()}
+    write_table(table, args.output)
 
 
-def _points(db: Any, sample: Columns, args: Namespace) -> Columns:
+def _points(sample: Columns, args: Namespace) -> Columns:
     if args.plot and len(sample) > 2:
         raise ValueError(f"--plot draws one or two columns, not {len(sample)}")
     if args.at:
         return typed_points(args.at, sample)
     if args.points:
-        return read_points(read_source(db, args.points, args), kinds_of(sample), args).columns
+        return read_points(read_source(args.points, args), kinds_of(sample), args).columns
     return default_points(sample, args.grid)

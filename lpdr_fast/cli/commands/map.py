@@ -1,7 +1,6 @@
 """Map the log relative risk of cases (the numerator) against controls."""
 
 from argparse import ArgumentParser, Namespace
-from typing import Any
 
 import numpy as np
 
@@ -10,7 +9,6 @@ from .. import arguments
 from ..messages import listing, note
 from ..samples import read_samples
 from ..tables.cells import Cells, read_column
-from ..tables.database import connect
 from ..tables.reading import name_key, read_source
 from ..tables.writing import PICTURES, check_outputs, picture, suffix, write_table
 
@@ -39,36 +37,35 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> None:
     pictures = [path for path in args.output or () if suffix(path) in PICTURES]
     tables = [path for path in args.output or [None] if path not in pictures]
-    with connect() as db:
-        check_outputs([*args.files, args.window], tables=tables, pictures=pictures)
-        cases, controls = read_samples(db, args, coordinates=True)
-        risk = risk_map(
-            cases.columns,
-            controls.columns,
-            window=args.window and _read_window(db, list(cases.columns), args),
-            resolution=args.resolution,
-            degrees=args.degrees,
-            rng=args.seed,
-            permutations=args.permutations,
-            numerator_weights=cases.weights,
-            denominator_weights=controls.weights,
-            **arguments.fit_options(args),
-        )
-        note(args, risk)
-        whole_map = not args.pointwise
-        share = risk.significant(args.alpha, simultaneous=whole_map)[~np.isnan(risk.log_risk)]
-        scope = "over the whole map" if whole_map else "point by point"
-        note(args, f"excess on {share.mean():.1%} of the map, at p <= {args.alpha:g} {scope}")
-        if pictures:
-            with picture(*pictures) as ax:
-                risk.plot(ax, alpha=args.alpha, simultaneous=whole_map, limit=args.limit)
-        for path in tables:
-            write_table(db, risk.table(simultaneous=whole_map), path)
+    check_outputs([*args.files, args.window], tables=tables, pictures=pictures)
+    cases, controls = read_samples(args, coordinates=True)
+    risk = risk_map(
+        cases.columns,
+        controls.columns,
+        window=args.window and _read_window(list(cases.columns), args),
+        resolution=args.resolution,
+        degrees=args.degrees,
+        rng=args.seed,
+        permutations=args.permutations,
+        numerator_weights=cases.weights,
+        denominator_weights=controls.weights,
+        **arguments.fit_options(args),
+    )
+    note(args, risk)
+    whole_map = not args.pointwise
+    share = risk.significant(args.alpha, simultaneous=whole_map)[~np.isnan(risk.log_risk)]
+    scope = "over the whole map" if whole_map else "point by point"
+    note(args, f"excess on {share.mean():.1%} of the map, at p <= {args.alpha:g} {scope}")
+    if pictures:
+        with picture(*pictures) as ax:
+            risk.plot(ax, alpha=args.alpha, simultaneous=whole_map, limit=args.limit)
+    for path in tables:
+        write_table(risk.table(simultaneous=whole_map), path)
 
 
-def _read_window(db: Any, names: list[str], args: Namespace) -> dict[str, np.ndarray]:
+def _read_window(names: list[str], args: Namespace) -> dict[str, np.ndarray]:
     """Its coordinates go by the samples' names or, if it has neither, by their order."""
-    source = read_source(db, args.window, args)
+    source = read_source(args.window, args)
     keys = [name_key(name) for name in source.names]
     axes = [i for i, key in enumerate(keys) if key not in ("", "ring")]
     if len(axes) != 2 or any(name_key(name) in keys for name in names):

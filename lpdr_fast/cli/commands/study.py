@@ -13,7 +13,6 @@ from ...inference.divergence import kl_divergence
 from ...options import thread_count
 from .. import arguments
 from ..messages import note, say, shows_progress
-from ..tables.database import connect
 from ..tables.writing import check_outputs, picture, write_table
 
 
@@ -68,23 +67,22 @@ def run(args: Namespace) -> None:
     # Replicates, not windows, are what is shared among the cores.
     options = arguments.given_fit_options(args) | {"workers": 1}
     estimator: Callable[..., Any] = kl_divergence if args.kl else _ratio_estimator
-    with connect() as db:
-        check_outputs([], tables=[args.output], pictures=[args.plot], others=[args.checkpoint])
-        with _backend(args):
-            result = study.run(
-                partial(estimator, **options),
-                problem,
-                sizes=args.sizes,
-                replicates=args.replicates,
-                confidence_level=args.level,
-                rng=args.seed,
-                workers=-1 if args.scheduler else thread_count(args.workers),
-                checkpoint=args.checkpoint,
-                progress=shows_progress(args),
-                **targets,
-            )
-        rows = result.table()
-        write_table(db, {name: [row[name] for row in rows] for name in rows[0]}, args.output)
+    check_outputs([], tables=[args.output], pictures=[args.plot], others=[args.checkpoint])
+    with _backend(args):
+        result = study.run(
+            partial(estimator, **options),
+            problem,
+            sizes=args.sizes,
+            replicates=args.replicates,
+            confidence_level=args.level,
+            rng=args.seed,
+            workers=-1 if args.scheduler else thread_count(args.workers),
+            checkpoint=args.checkpoint,
+            progress=shows_progress(args),
+            **targets,
+        )
+    rows = result.table()
+    write_table({name: [row[name] for row in rows] for name in rows[0]}, args.output)
     _note_rates(result, args)
     if args.plot:
         with picture(args.plot) as ax:

@@ -2,7 +2,6 @@
 
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -13,7 +12,6 @@ from ..groups import check_layout
 from ..messages import counted, note, say
 from ..models import as_points, denominator_of, fit_model, kinds_of, load_model
 from ..samples import Rows, read_points, read_samples, split_groups
-from ..tables.database import connect
 from ..tables.reading import PARQUET, name_key, read_source
 from ..tables.writing import Field, check_outputs, free_name, picture, suffix, write_query
 
@@ -36,14 +34,13 @@ def run(args: Namespace) -> None:
         from ..streaming import stream_weights
 
         return stream_weights(args)
-    with connect() as db:
-        # The table may replace the file that it extends, since it holds all of it.
-        check_outputs([*args.files[:-1], args.model], tables=[args.output])
-        check_outputs(
-            [*args.files, args.model, args.output], pictures=[args.plot], others=[args.save_model]
-        )
-        rows, weights, name = _from_model(db, args) if args.model else _from_fit(db, args)
-        write_weights(rows, weights, name, args.output)
+    # The table may replace the file that it extends, since it holds all of it.
+    check_outputs([*args.files[:-1], args.model], tables=[args.output])
+    check_outputs(
+        [*args.files, args.model, args.output], pictures=[args.plot], others=[args.save_model]
+    )
+    rows, weights, name = _from_model(args) if args.model else _from_fit(args)
+    write_weights(rows, weights, name, args.output)
 
 
 def column_name(taken: Sequence[str], args: Namespace) -> str:
@@ -55,8 +52,8 @@ def column_name(taken: Sequence[str], args: Namespace) -> str:
     return name
 
 
-def _from_fit(db: Any, args: Namespace) -> tuple[Rows, np.ndarray, str]:
-    numerator, denominator = read_samples(db, args)
+def _from_fit(args: Namespace) -> tuple[Rows, np.ndarray, str]:
+    numerator, denominator = read_samples(args)
     name = column_name(denominator.source.names, args)
     model = fit_model(numerator, denominator, args)
     weights = np.full(denominator.source.rows, np.nan)
@@ -75,7 +72,7 @@ def report_balance(model: DensityRatio, args: Namespace) -> None:
                 summary.plot(ax)
 
 
-def _from_model(db: Any, args: Namespace) -> tuple[Rows, np.ndarray, str]:
+def _from_model(args: Namespace) -> tuple[Rows, np.ndarray, str]:
     if args.plot:
         raise ValueError("--plot shows the balance of a new fit, so it cannot be used with --model")
     model = load_model(args, reads_file=True)
@@ -85,7 +82,7 @@ def _from_model(db: Any, args: Namespace) -> tuple[Rows, np.ndarray, str]:
             raise ValueError(f"--columns must stand for the model's {list(kinds)}, in order")
         if set(map(name_key, args.columns)) != set(map(name_key, kinds)):
             kinds = dict(zip(args.columns, kinds.values(), strict=True))
-    source = read_source(db, args.files[0], args)
+    source = read_source(args.files[0], args)
     name, weights, used = column_name(source.names, args), np.full(source.rows, np.nan), None
     if args.group is not None or args.numerator is not None or args.denominator is not None:
         check_layout(args)

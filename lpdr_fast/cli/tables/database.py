@@ -9,6 +9,14 @@ from typing import Any
 _OFFLINE = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
 
 
+def open_database() -> Any:
+    import duckdb
+
+    db = duckdb.connect(config=dict(_OFFLINE))
+    db.execute("SET enable_progress_bar = false")
+    return db
+
+
 @contextmanager
 def connect() -> Iterator[Any]:
     """A connection with no extensions but the built-in ones, none of which reaches a network."""

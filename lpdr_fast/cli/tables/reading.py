@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from ..messages import listing
-from .database import first_lines, literal
+from .database import first_lines, literal, open_database
 
 PARQUET = ".parquet", ".pq"
 SKIP_HINT = "If there are title lines above the header, give their count with --skip"
@@ -76,9 +76,10 @@ class Source:
         return f"{self.path}: column {self.names[i].strip()!r}, data row {row} {holds}"
 
 
-def read_source(db: Any, path: str, args: Namespace) -> Source:
+def read_source(path: str, args: Namespace) -> Source:
     import duckdb
 
+    db = open_database()
     file = Path("/dev/stdin" if path == "-" else path).absolute()
     if not file.exists():
         raise ValueError(f"there is no file {path}")

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...files import replacing
-from .database import identifier, literal
+from .database import identifier, literal, open_database
 from .reading import PARQUET, name_key
 
 PICTURES = ".png", ".svg", ".pdf"
@@ -131,7 +131,7 @@ def write_query(
         )
 
 
-def write_table(db: Any, table: Mapping[str, Any], path: str | None) -> None:
+def write_table(table: Mapping[str, Any], path: str | None) -> None:
     """Write columns of numbers or text. NaN becomes an empty cell."""
     arrays, fields = {}, []
     for i, (name, values) in enumerate(table.items()):
@@ -140,6 +140,7 @@ def write_table(db: Any, table: Mapping[str, Any], path: str | None) -> None:
         arrays[f"c{i}"] = array.astype(object).astype(str) if is_text else array
         sql = f"c{i}::VARCHAR" if is_text else f"c{i}"
         fields.append(Field(str(name), sql, is_text, f"TRY_CAST({sql} AS DOUBLE)"))
+    db = open_database()
     db.register("result", arrays)
     write_query(db, fields, "result", path)
 
