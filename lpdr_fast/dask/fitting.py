@@ -14,9 +14,10 @@ from .blocks import Blocks, held
 from .census import Census, Fault, take_census
 from .levels import find_schema
 from .model import DaskDensityRatio
+from .pairing import with_weights
 from .pilot import PILOT_ROWS
 from .samples import DaskSample
-from .sources import Source, read_source, with_weights
+from .sources import Source, read_source
 
 
 def fit(
@@ -37,6 +38,7 @@ def fit(
         Dask arrays, frames or series, partitioned in any way. Either may instead be in memory.
     numerator_weights, denominator_weights
         Non-negative row weights, lazy or in memory. They are matched to rows by position.
+        After a merge or shuffle, they must come from the same Dask frame as the rows.
     pilot_rows
         The size of the random subsample of each sample that is brought to this process. It sets
         scales and places anchors; the estimate itself is summed over all rows.

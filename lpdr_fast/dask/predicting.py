@@ -2,21 +2,22 @@
 
 import uuid
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any, cast
 
 import dask.array as da
 import numpy as np
 import pandas as pd
+from dask.dataframe.utils import make_meta
 from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
 
 from ..data.inputs import Schema, read_table, read_weights
 from ..engine.ratio import Ratio
 from ..inference.summary import WeightSums, capped, normalized, weight_sums
-from .aligned import aligned_series, series_like
 from .graphs import reduce_tree, task, unpack
+from .lookup import Lookup, empty_if_bad, lookup_of, row_keys
 from .portable import PortableRatio
 from .sources import Source, length, pieces, rows_of
 
@@ -35,38 +36,35 @@ class Reading:
         return "weight" if self.as_weights else "ratio"
 
 
-@dataclass(frozen=True, eq=False)
-class _Values:
-    """Turns lazy partitions into lazy arrays."""
-
-    ratio: PortableRatio
-    reading: Reading
-    lengths: list[int] | None
-    mean: Delayed | None = None
-
-    def __call__(self, parts: list[Delayed]) -> list[Delayed]:
-        lengths = self.lengths or [0]
-        if len(lengths) != len(parts):  # unknown, or Dask has merged or dropped partitions
-            lengths = [max(lengths)] * len(parts)
-        return [self._of_part(part, rows) for part, rows in zip(parts, lengths, strict=True)]
-
-    def _of_part(self, part: Delayed, rows: int) -> Delayed:
-        count = rows // self.ratio.most_points + 1 if self.ratio.is_exact else 1
-        runs = [self.ratio.apply(_predict, self.reading, part, i, count) for i in range(count)]
-        return task(_joined, self.mean, *runs)
-
-
 def lazy_ratios(
     ratio: PortableRatio, source: Source, reading: Reading, mean: Delayed | None = None
 ) -> Any:
     """A series like the source's frame, or else an array. `mean` divides the values."""
-    frame, values = source.frame, _Values(ratio, reading, source.lengths, mean)
+    frame = source.frame
     if frame is None:
-        return _array(values(source.parts), source.lengths or [np.nan] * len(source.parts))
-    meta = pd.Series(index=frame._meta.index, dtype=float, name=reading.name)
-    if ratio.is_exact:
-        return aligned_series(frame, values, meta)
-    return frame.map_partitions(_blended_series, ratio.packed, reading, mean, meta=meta)
+        values = _values(ratio, source, reading, mean)
+        return _array(values, source.lengths or [np.nan] * len(source.parts))
+    meta = pd.Series(index=make_meta(frame).index, dtype=float, name=reading.name)
+    known = _lookup(ratio, source, reading) if ratio.is_exact else ratio.packed
+    return frame.map_partitions(_series, known, reading, mean, meta=meta)
+
+
+def _values(
+    ratio: PortableRatio, source: Source, reading: Reading, mean: Delayed | None = None
+) -> list[Delayed]:
+    """A lazy array for each partition."""
+    values = []
+    for part, rows in zip(source.parts, source.lengths or [0] * len(source.parts), strict=True):
+        count = rows // ratio.most_points + 1 if ratio.is_exact else 1
+        runs = [ratio.apply(_predict, reading, part, i, count) for i in range(count)]
+        values.append(task(_joined, mean, *runs))
+    return values
+
+
+def _lookup(ratio: PortableRatio, source: Source, reading: Reading) -> Delayed:
+    parts = [task(empty_if_bad, reading.schema, reading.label, part) for part in source.parts]
+    keys = [task(row_keys, reading.schema, reading.label, part) for part in parts]
+    return task(lookup_of, keys, _values(ratio, replace(source, parts=parts), reading))
 
 
 def _array(parts: list[Delayed], lengths: Sequence[float]) -> da.Array:
@@ -78,7 +76,7 @@ def _array(parts: list[Delayed], lengths: Sequence[float]) -> da.Array:
 
 
 def lazy_weight_sums(ratio: PortableRatio, source: Source, reading: Reading) -> Delayed:
-    values = _Values(ratio, reading, source.lengths)(source.parts)
+    values = _values(ratio, source, reading)
     pairs = zip(source.weighted_parts, values, strict=True)
     sums = [task(_weight_sums, reading, *part, weights) for part, weights in pairs]
     return reduce_tree(WeightSums.merged, sums)
@@ -98,9 +96,13 @@ def _joined(mean: float | None, *runs: np.ndarray) -> np.ndarray:
     return values if mean is None else normalized(values, mean)
 
 
-def _blended_series(part: Any, packed: bytes, reading: Reading, mean: float | None) -> pd.Series:
-    values = _joined(mean, _predict(unpack(packed), reading, part, 0, 1))
-    return series_like(values, part, reading.name)
+def _series(part: Any, known: Lookup | bytes, reading: Reading, mean: float | None) -> pd.Series:
+    """`known` holds an exact fit's values, or is a packed blended fit."""
+    if isinstance(known, Lookup):
+        values = known.at(row_keys(reading.schema, reading.label, part), reading.label)
+    else:
+        values = _predict(unpack(known), reading, part, 0, 1)
+    return pd.Series(_joined(mean, values), index=part.index, name=reading.name)
 
 
 def _weight_sums(reading: Reading, part: Any, given: Any, values: np.ndarray) -> WeightSums:

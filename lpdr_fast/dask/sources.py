@@ -1,18 +1,18 @@
 """Sees an array or a frame as a list of lazy partitions."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from itertools import pairwise
+from dataclasses import dataclass
 from typing import Any
 
 import dask
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
+from dask.dataframe.utils import make_meta
 from dask.delayed import Delayed
 
-from ..data.inputs import Schema, Table, check_weight_count, read_table
-from .graphs import literal, task
+from ..data.inputs import Schema, Table, read_table
+from .graphs import count_shuffles, literal, task
 
 _SHARD_VALUES = 4_000_000  # with its tree and moments, a shard takes some 150 MB
 
@@ -42,10 +42,7 @@ def is_lazy(data: Any) -> bool:
 
 def read_source(data: Any, label: str, width: int | None = None) -> Source:
     if isinstance(data, dd.DataFrame | dd.Series):
-        header = read_table(data._meta, label, width)
-        # Full optimisation may merge files, and results must keep the frame's partitions.
-        parts = data.simplify().to_delayed(optimize_graph=False)
-        return Source(header, parts, None, data)
+        return Source(read_table(make_meta(data), label, width), partitions(data), None, data)
     if isinstance(data, da.Array):
         return _array_source(data, label)
     if dask.is_dask_collection(data):
@@ -56,6 +53,11 @@ def read_source(data: Any, label: str, width: int | None = None) -> Source:
     return Source(rows_of(table, slice(0)), parts, [span.stop - span.start for span in spans])
 
 
+def partitions(frame: Any) -> list[Delayed]:
+    # Full optimisation may merge files, and results must keep the frame's partitions.
+    return frame.simplify().to_delayed(optimize_graph=False)
+
+
 def _array_source(array: da.Array, label: str) -> Source:
     if array.ndim not in (1, 2):
         raise ValueError(f"{label} must be an array of shape (rows, columns), got {array.shape}")
@@ -64,7 +66,10 @@ def _array_source(array: da.Array, label: str) -> Source:
             f"{label} has an unknown number of columns; call its compute_chunk_sizes() first"
         )
     header = read_table(np.empty((0, *array.shape[1:]), array.dtype), label)
-    blocks = array.to_delayed().reshape(array.numblocks[0], -1)
+    blocks = array.to_delayed(optimize_graph=False)
+    if not count_shuffles(list(blocks.flat)):  # fusing would hide a shuffle, or repeat it
+        blocks = array.to_delayed()
+    blocks = blocks.reshape(array.numblocks[0], -1)
     parts = [row[0] if len(row) == 1 else task(np.hstack, list(row)) for row in blocks]
     return Source(header, parts, None if np.isnan(array.shape[0]) else list(array.chunks[0]))
 
@@ -73,40 +78,6 @@ def _as_data(table: Table) -> Any:
     if table.names is None:
         return table.columns.T
     return dict(zip(table.names, table.columns, strict=True))
-
-
-def with_weights(source: Source, weights: Any) -> Source:
-    """Pair weights with rows by position, however each is partitioned."""
-    if weights is None:
-        return source
-    given = read_source(weights, f"{source.label}_weights")
-    Schema(None, (None,)).align(given.header)
-    lengths, given_lengths = dask.compute(_lazy_lengths(source), _lazy_lengths(given))
-    check_weight_count(sum(given_lengths), sum(lengths), source.label)
-    ends = np.cumsum([0, *given_lengths])
-    parts = []
-    for start, stop in pairwise(np.cumsum([0, *lengths])):
-        first = min(int(np.searchsorted(ends, start, "right")) - 1, len(given.parts) - 1)
-        last = max(int(np.searchsorted(ends, stop)), first + 1)
-        span = int(start - ends[first]), int(stop - ends[first])
-        parts.append(task(_join_weights, *span, *given.parts[first:last]))
-    return replace(source, lengths=list(lengths), weights=parts)
-
-
-def _lazy_lengths(source: Source) -> list[Any]:
-    if source.lengths is not None:
-        return source.lengths
-    return [task(_count, part) for part in source.parts]
-
-
-def _count(part: Any) -> int:
-    return length(read_table(part, "a partition"))
-
-
-def _join_weights(start: int, stop: int, *parts: Any) -> np.ndarray:
-    columns = [read_table(part, "weights").columns[0] for part in parts]
-    join = np.ma.concatenate if any(map(np.ma.isMaskedArray, columns)) else np.concatenate
-    return (columns[0] if len(columns) == 1 else join(columns))[start:stop].copy()
 
 
 def length(table: Table) -> int:

@@ -130,6 +130,53 @@ def test_weights_stay_with_their_rows(options, tmp_path):
 
 
 @MODES
+@pytest.mark.parametrize("method", ["p2p", "disk"])
+def test_rows_stay_paired_after_a_merge(options, method):
+    x, y, _ = draw(600, 600)
+    table = pd.DataFrame({"a": y[:, 0], "b": y[:, 1], "u": np.exp(y[:, 0]), "id": range(600)})
+    local = lp.fit(x, y, denominator_weights=table.u, **options)
+    expected = local.weights(normalize=True)
+    with dask.config.set({"dataframe.shuffle.method": method}):
+        merged = dd.from_pandas(table, 4).merge(dd.from_pandas(table[["id"]], 4), on="id")
+        model = lpd.fit(x, merged[["a", "b"]], denominator_weights=merged.u, **options)
+        weighted = merged.assign(weight=model.weights(normalize=True))
+        for rows in (
+            weighted.head(50),
+            weighted[["id", "weight"]].partitions[0].compute(),
+            weighted[weighted.a > 0].compute(),
+            merged[["id"]].assign(weight=model.weights(normalize=True)).compute(),
+        ):
+            assert len(rows) >= 50
+            assert_allclose(rows.weight, expected[rows.id], atol=1e-6)
+
+
+@pytest.mark.parametrize("method", ["p2p", "disk"])
+@pytest.mark.parametrize("step", ["merge", "shuffle"])
+def test_weights_from_another_computation_are_refused(step, method):
+    x, y, points = (rows[:, 0] for rows in draw(600, 600))
+    table = pd.DataFrame({"a": y, "u": np.exp(y), "id": range(600)})
+    expected = lp.fit(x, y, denominator_weights=table.u, **GIVEN).predict(points)
+    with dask.config.set({"dataframe.shuffle.method": method}):
+        frame, ids = dd.from_pandas(table, 4), dd.from_pandas(table[["id"]], 4)
+        frame = frame.shuffle("id") if step == "shuffle" else frame.merge(ids, on="id")
+        kept, array = frame.persist(), frame[["a", "u"]].to_dask_array()
+        for rows, weights in [
+            (frame.a, table.u),
+            (kept.a, frame.u),
+            (frame.a.to_dask_array(), frame.u.to_dask_array()),
+        ]:
+            with pytest.raises(ValueError, match="denominator_weights cannot be paired"):
+                lpd.fit(x, rows, denominator_weights=weights, **GIVEN)
+        for rows, weights in [
+            (frame.a, 2 * frame.u),
+            (kept.a, kept.u.compute()),
+            (array[:, 0], array[:, 1]),
+        ]:
+            model = lpd.fit(x, rows, denominator_weights=weights, **GIVEN)
+            assert_close(model.predict(points), expected)
+
+
+@MODES
 def test_predictions_are_lazy_and_partition_wise(options, client):
     x, y, points = draw(1000, 900)
     model = lpd.fit(da.from_array(x, 500), da.from_array(y, 500), **options)
@@ -149,6 +196,8 @@ def test_predictions_are_lazy_and_partition_wise(options, client):
     assert_array_equal(first.index, np.arange(20) * 3)
     with pytest.raises(ValueError, match=r"points column 0 has 1 missing \(NaN\) values"):
         of_array.compute()
+    with pytest.raises(ValueError, match=r"points column 0 has 1 missing \(NaN\) values"):
+        of_frame.compute()
 
 
 def test_unknown_chunk_sizes_and_flat_samples():

@@ -94,6 +94,21 @@ def test_a_source_that_changes_is_refused():
         )
 
 
+def test_a_merged_frame_is_paired_without_a_cluster():
+    rng = np.random.default_rng(0)
+    source = pd.DataFrame({"age": rng.normal(size=2000), "id": rng.permutation(2000)})
+    source["u"] = np.exp(source.age)
+    target = pd.DataFrame({"age": rng.normal(0.5, 0.7, 2000)})
+    ids = pd.DataFrame({"id": range(2000), "v": 1})
+    merged = dd.from_pandas(source, 8).merge(dd.from_pandas(ids, 8), on="id")
+    local = lp.fit(target, source[["age"]], denominator_weights=source.u, **GIVEN)
+    with dask.config.set(scheduler="threads"):
+        model = lpd.fit(target, merged[["age"]], denominator_weights=merged.u, **GIVEN)
+        assert_allclose(model.predict([-0.5]), local.predict([-0.5]))
+        rows = merged.assign(w=model.weights()).head(100)
+    assert_allclose(rows.w, local.predict(rows[["age"]]), atol=1e-6)
+
+
 def test_the_pilot_is_uniform_seeded_and_reaches_the_ends():
     rows = da.arange(100_000, chunks=((70_000, 0, 100, 29_900),), dtype=float)
 

@@ -1,0 +1,47 @@
+"""Gives a frame's rows the values that other tasks computed for them.
+
+Only `map_partitions` makes a series that Dask keeps with its frame's rows through every later
+step, and it cannot express the sums of an exact fit. Those are made apart, from rows that may come
+in another order. r depends on a row's cells alone, so a hash of the cells finds the value again.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ..data.inputs import BadValuesError, Schema, read_table
+from .sources import pieces
+
+
+class Lookup(NamedTuple):
+    keys: np.ndarray  # sorted and distinct
+    values: np.ndarray
+
+    def at(self, keys: np.ndarray, label: str) -> np.ndarray:
+        places = np.searchsorted(self.keys, keys)
+        if (places == len(self.keys)).any() or (self.keys[places] != keys).any():
+            raise ValueError(f"{label} gave other rows when it was read again")
+        return self.values[places]
+
+
+def lookup_of(keys: list[np.ndarray], values: list[np.ndarray]) -> Lookup:
+    distinct, first = np.unique(np.concatenate(keys), return_index=True)
+    return Lookup(distinct, np.concatenate(values)[first])
+
+
+def row_keys(schema: Schema, label: str, part: Any) -> np.ndarray:
+    """A 64-bit hash of each row."""
+    encoded = (schema.encode(piece) for piece, _ in pieces(schema, read_table(part, label)))
+    return np.concatenate(
+        [pd.util.hash_pandas_object(pd.DataFrame(rows.T), index=False) for rows in encoded]
+    )
+
+
+def empty_if_bad(schema: Schema, label: str, part: Any) -> Any:
+    """So that a bad value fails its own partition, when that is looked up, and no other."""
+    try:
+        row_keys(schema, label, part)
+    except BadValuesError:
+        return part.iloc[:0]
+    return part
