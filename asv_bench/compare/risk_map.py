@@ -94,7 +94,7 @@ def main() -> int:
     def make_map() -> lp.RiskMap:
         return lp.risk_map(cases, controls, window=window, workers=1)
 
-    ours = cpu_seconds(make_map), cpu_seconds(lambda: make_map().adjusted_p_value)
+    ours = cpu_seconds(lambda: make_map().p_value), cpu_seconds(lambda: make_map().adjusted_p_value)
     theirs = time_sparr(cases=cases, controls=controls, window=window)
     print(f"{len(cases):,} cases, {len(controls):,} controls; CPU seconds")
     print(f"{'':24} {'lpdr_fast':>9} {'sparr':>8} {'speed-up':>9} {'target':>7}")

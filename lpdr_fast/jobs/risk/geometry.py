@@ -1,64 +1,54 @@
-"""The ground under a risk map: polygons, and longitude and latitude."""
+"""The ground under a risk map: its grid, and longitude and latitude."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from ...data.inputs import Schema, Table, read_table
-
 EARTH_RADIUS = 6371.0088  # km, the mean
-Rings = tuple[np.ndarray, ...]  # each of shape (2, vertices)
 
 
-def read_rings(window: Any, schema: Schema) -> Rings:
-    """From one ring, a list of rings, or a table whose `ring` column tells them apart."""
-    if isinstance(window, list | tuple | np.ndarray) and len(window) and _is_ring(window[0]):
-        return tuple(ring for part in window for ring in read_rings(part, schema))
-    table = read_table(window, "window")
-    labels = None
-    if table.names and "ring" in table.names:
-        labels = table.columns[table.names.index("ring")]
-        table = _without(table, table.names.index("ring"))
-    if table.names and not set(table.names) & set(schema.names or ()):
-        table = table._replace(names=None)
-    vertices = schema.encode(table)
-    rings = [vertices]
-    if labels is not None and len(labels):
-        codes = np.unique(labels.astype(str), return_inverse=True)[1]
-        ends = np.bincount(codes).cumsum()[:-1]
-        rings = np.split(vertices[:, codes.argsort(kind="stable")], ends, axis=1)
-    if (fewest := min(ring.shape[1] for ring in rings)) < 3:
-        raise ValueError(f"window has a ring of {fewest} vertices; at least 3 are needed")
-    return tuple(rings)
+def distinct_places(columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct columns of a (2, rows) array, sorted, and which of them each row is."""
+    places, place = np.unique(columns[0] + 1j * columns[1], return_inverse=True)
+    return np.array([places.real, places.imag]), place
 
 
-def _is_ring(part: Any) -> bool:
-    return isinstance(part, Mapping) or np.ndim(part) == 2
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """Equal cells that fill a box. They are numbered along x first."""
 
+    low: np.ndarray  # (2, 1): the box's corner
+    step: np.ndarray  # (2, 1)
+    resolution: int
 
-def _without(table: Table, column: int) -> Table:
-    parts = table.names or (), table.columns, table.declared
-    names, columns, declared = ((*part[:column], *part[column + 1 :]) for part in parts)
-    return Table(table.label, names, columns, declared)
+    @classmethod
+    def across(cls, extent: np.ndarray, resolution: int, label: str) -> "Grid":
+        """Over the box that holds the points `extent`, of shape (2, points)."""
+        span = np.ptp(extent, axis=1, keepdims=True)
+        if not span.all():
+            raise ValueError(f"the {label} must cover an area, but one coordinate is constant")
+        return cls(extent.min(1, keepdims=True), span / resolution, resolution)
 
+    @property
+    def axes(self) -> np.ndarray:
+        """The cells' centres along x and along y."""
+        return self.low + self.step * (np.arange(self.resolution) + 0.5)
 
-def grid_inside(rings: Rings, x: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """Of shape (len(y), len(x)): whether an odd number of edges lie to a grid point's left."""
-    x0, y0 = np.hstack(rings)
-    x1, y1 = np.hstack([np.roll(ring, 1, axis=1) for ring in rings])
-    first, last = np.searchsorted(y, [np.minimum(y0, y1), np.maximum(y0, y1)])
-    counts = last - first
-    edge = np.repeat(np.arange(len(counts)), counts)
-    row = np.arange(len(edge)) + (last - counts.cumsum())[edge]
-    crossing = x0[edge] + (y[row] - y0[edge]) / (y1 - y0)[edge] * (x1 - x0)[edge]
-    crossings = np.zeros((len(y), len(x) + 1), dtype=np.int64)
-    np.add.at(crossings, (row, np.searchsorted(x, crossing)), 1)
-    return crossings.cumsum(1)[:, :-1] % 2 == 1
+    @property
+    def centres(self) -> np.ndarray:
+        """Of shape (2, cells)."""
+        return np.array(np.meshgrid(*self.axes)).reshape(2, -1)
+
+    def cell_of(self, columns: np.ndarray) -> np.ndarray:
+        """Each point's cell, or -1 outside the box."""
+        steps = (columns - self.low) / self.step
+        column, row = steps.clip(0, self.resolution - 1).astype(np.intp)
+        is_inside = (np.abs(steps / self.resolution - 0.5) <= 0.5 + 1e-9).all(0)
+        return np.where(is_inside, row * self.resolution + column, -1)
 
 
 def check_degrees(columns: np.ndarray, label: str) -> None:
+    """Refuses columns, of shape (2, rows), that cannot be longitude and latitude."""
     for values, name, limit in zip(columns, ("longitude", "latitude"), (360, 90), strict=True):
         if bad := np.count_nonzero(np.abs(values) > limit):
             raise ValueError(
@@ -76,6 +66,7 @@ class Projection:
 
     @classmethod
     def around(cls, columns: np.ndarray) -> "Projection":
+        """Centred on longitudes and latitudes of shape (2, rows)."""
         longitude, latitude = np.radians(columns)
         equatorial = np.mean(np.cos(latitude) * np.exp(1j * longitude))
         centre = np.angle(equatorial, deg=True)

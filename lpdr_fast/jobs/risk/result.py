@@ -1,13 +1,18 @@
 """A finished risk map."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
+from html import escape
 from typing import Any
 
 import numpy as np
 
-from .geometry import Rings
+from ...options import check_choice
+from .contours import margin, polygons
+from .region import Region
+from .significance import SIGNS, MapTests
+
+_LEAST_LIMIT = float(np.log(2))  # of the colours, so that a nearly flat map looks it
+_MANY_CONTROLS = 10
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -16,66 +21,153 @@ class RiskMap:
 
     Attributes
     ----------
-    x, y
+    x, y : ndarray
         The centres of the grid's cells, rising, in the data's units.
-    log_risk, standard_error
+    log_risk, standard_error : ndarray
         The log of the cases' density over the controls', and its standard error.
-    p_value
-        One-sided, for an excess of cases within `test_radius` of one point chosen in advance.
-    n_controls
+    n_controls : ndarray
         The controls within `test_radius`.
     bandwidth, degree
         Of the fit. A tuned window widens where controls are thin.
-    test_radius
+    test_radius : float
         Of the tests' widest window. Like `bandwidth`, it is in km for a map in degrees.
+    degrees : bool
+        Whether `x` and `y` are longitude and latitude.
+    columns : tuple
+        The names of the two coordinates.
+    sizes, strays : tuple of int
+        The cases and controls that were used, and those left out for lying far from the rest.
     """
 
     x: np.ndarray
     y: np.ndarray
     log_risk: np.ndarray
     standard_error: np.ndarray
-    p_value: np.ndarray
     n_controls: np.ndarray
     bandwidth: float
     degree: int
     test_radius: float
     degrees: bool
     columns: tuple[Any, Any]
-    _rings: Rings
-    _adjust: Callable[[], np.ndarray]
+    sizes: tuple[int, int]
+    strays: tuple[int, int]
+    _region: Region | None
+    _tests: MapTests
+    _computed: dict[tuple[str, bool], np.ndarray] = field(default_factory=dict)
 
-    @cached_property
+    @property
+    def p_value(self) -> np.ndarray:
+        """One-sided, for an excess of cases around one cell chosen in advance."""
+        return self.p_values(simultaneous=False)
+
+    @property
     def adjusted_p_value(self) -> np.ndarray:
         """`p_value`, allowing for a search of the whole map. Computed on first use."""
-        adjusted = self.p_value.copy()
-        shown = ~np.isnan(adjusted)
-        adjusted[shown] = np.maximum(adjusted[shown], self._adjust())
-        adjusted.flags.writeable = False
-        return adjusted
+        return self.p_values()
 
-    def significant(self, alpha: float = 0.05, *, simultaneous: bool = True) -> np.ndarray:
-        """Where there is an excess at level `alpha`, over the whole map or point by point."""
-        if not 0 < alpha < 1:
-            raise ValueError(f"alpha must lie between 0 and 1, got {alpha!r}")
-        return (self.adjusted_p_value if simultaneous else self.p_value) <= alpha
+    def p_values(self, *, simultaneous: bool = True, side: str = "excess") -> np.ndarray:
+        """The p-value of each cell.
 
-    def table(self, *, simultaneous: bool = True) -> dict[str, np.ndarray]:
-        """Flat columns, with a row for each grid point that is not masked."""
-        row, column = np.nonzero(~np.isnan(self.log_risk))
-        adjusted = ["adjusted_p_value"] * simultaneous
-        names = ["log_risk", "standard_error", "p_value", *adjusted]
-        return {
-            "x": self.x[column],
-            "y": self.y[row],
-            **{name: getattr(self, name)[row, column] for name in names},
-            "n_controls": self.n_controls[row, column].astype(np.int64),
-        }
+        Parameters
+        ----------
+        simultaneous : bool, default True
+            Allow for a search of the whole map. Otherwise each cell is tested alone.
+        side : {"excess", "deficit", "both"}
+            What is looked for. "both" is one two-sided test.
 
-    def to_frame(self, *, simultaneous: bool = True) -> Any:
-        """`table` as a pandas frame."""
+        Returns
+        -------
+        ndarray of shape (len(y), len(x))
+        """
+        key = check_choice("side", side, tuple(SIGNS)), bool(simultaneous)
+        if key not in self._computed:
+            surface, shown = np.full_like(self.log_risk, np.nan), ~np.isnan(self.log_risk)
+            if simultaneous:
+                alone = self.p_values(simultaneous=False, side=side)[shown]
+                surface[shown] = np.maximum(alone, self._tests.adjusted(side))
+            else:
+                surface[shown] = self._tests.pointwise(side)
+            surface.flags.writeable = False
+            self._computed[key] = surface
+        return self._computed[key]
+
+    def significant(
+        self, alpha: float = 0.05, *, simultaneous: bool = True, side: str = "excess"
+    ) -> np.ndarray:
+        """Where the risk departs from the average.
+
+        Parameters
+        ----------
+        alpha : float, default 0.05
+            The level.
+        simultaneous, side
+            As in `p_values`.
+
+        Returns
+        -------
+        ndarray of bool, of shape (len(y), len(x))
+        """
+        return self.p_values(simultaneous=simultaneous, side=side) <= _checked(alpha)
+
+    def contours(
+        self, alpha: float = 0.05, *, simultaneous: bool = True, side: str = "excess"
+    ) -> dict[str, Any]:
+        """The significant areas as GeoJSON, in the data's coordinates. Needs the `plot` extra.
+
+        Parameters
+        ----------
+        alpha, simultaneous, side
+            As in `significant`.
+
+        Returns
+        -------
+        dict
+            A FeatureCollection, ready for `json.dump`, with a polygon for each area. Its
+            properties are `side` ("excess" or "deficit"), `alpha` and `simultaneous`.
+        """
+        features = [
+            {
+                "type": "Feature",
+                "geometry": {"type": "Polygon", "coordinates": rings},
+                "properties": {
+                    "side": kind,
+                    "alpha": float(alpha),
+                    "simultaneous": bool(simultaneous),
+                },
+            }
+            for kind, margins in self._margins(alpha, simultaneous, side).items()
+            for rings in polygons(self.x, self.y, margins)
+        ]
+        return {"type": "FeatureCollection", "features": features}
+
+    def table(self, *, simultaneous: bool = True, side: str = "excess") -> dict[str, np.ndarray]:
+        """Flat columns, with a row for each grid point that is not masked.
+
+        Parameters
+        ----------
+        simultaneous : bool, default True
+            Include `adjusted_p_value`.
+        side : {"excess", "deficit", "both"}
+            Of the p-values.
+
+        Returns
+        -------
+        dict of ndarray
+            `x`, `y`, `log_risk`, `standard_error`, the p-values and `n_controls`.
+        """
+        row, column = cells = np.nonzero(~np.isnan(self.log_risk))
+        table = {"x": self.x[column], "y": self.y[row], "log_risk": self.log_risk[cells]}
+        table["standard_error"] = self.standard_error[cells]
+        table["p_value"] = self.p_values(simultaneous=False, side=side)[cells]
+        if simultaneous:
+            table["adjusted_p_value"] = self.p_values(side=side)[cells]
+        return table | {"n_controls": self.n_controls[cells].astype(np.int64)}
+
+    def to_frame(self, *, simultaneous: bool = True, side: str = "excess") -> Any:
+        """`table`, with the same options, as a pandas frame."""
         import pandas as pd
 
-        return pd.DataFrame(self.table(simultaneous=simultaneous))
+        return pd.DataFrame(self.table(simultaneous=simultaneous, side=side))
 
     def plot(
         self,
@@ -83,21 +175,107 @@ class RiskMap:
         *,
         alpha: float = 0.05,
         simultaneous: bool = True,
+        side: str = "excess",
         limit: float | None = None,
     ) -> Any:
-        """Draw the map, with contours at level `alpha`. Returns the axes.
+        """Draw the map, with dashed pointwise contours. Needs the `plot` extra.
 
-        Pointwise contours are dashed. With `simultaneous`, those that hold over the whole map
-        are added as solid lines. Colours run from `-limit` to `limit`, by default the range of
-        the log risk where the controls live.
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, optional
+            By default, a new figure of the map's shape.
+        alpha, side
+            As in `significant`.
+        simultaneous : bool, default True
+            Add solid contours that hold over the whole map.
+        limit : float, optional
+            Colours run from `-limit` to `limit`: by default, the range of the log risk where the
+            controls live.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
         """
-        from .plot import plot_risk_map
+        from ...plots.maps import Contour, draw_map
 
-        return plot_risk_map(self, ax, alpha, simultaneous, limit)
+        if limit is not None and not 0 < limit < np.inf:
+            raise ValueError(f"limit must be a positive number, got {limit!r}")
+        contours = [
+            Contour(margins, kind, whole_map, alpha)
+            for whole_map in (False, True)[: 1 + bool(simultaneous)]
+            for kind, margins in self._margins(alpha, whole_map, side).items()
+        ]
+        return draw_map(
+            ax,
+            (self.x, self.y),
+            self.log_risk,
+            contours,
+            outline=self._region.outline() if self._region else [],
+            limit=limit or self._colour_limit(),
+            labels=(str(self.columns[0]), str(self.columns[1])),
+            aspect=1 / np.cos(np.radians(self.y.mean())) if self.degrees else 1,
+            notes=self._notes(),
+        )
+
+    def _margins(self, alpha: float, simultaneous: bool, side: str) -> dict[str, np.ndarray]:
+        """For each kind of departure that is looked for, a surface that is positive inside it."""
+        margins = margin(self.p_values(simultaneous=simultaneous, side=side), _checked(alpha))
+        if side != "both":
+            return {side: margins}
+        is_high = self.p_value <= self.p_values(simultaneous=False, side="deficit")
+        outside = -np.abs(margins)
+        return {
+            "excess": np.where(is_high, margins, outside),
+            "deficit": np.where(is_high, outside, margins),
+        }
+
+    def _colour_limit(self) -> float:
+        """Places count by their controls, so empty ones cannot stretch the scale."""
+        limit = _LEAST_LIMIT
+        # A clear excess is kept on the scale even if it covers little of the map.
+        excess = (self.p_value <= 0.01) & (self.n_controls >= _MANY_CONTROLS)
+        for places, share in (self.n_controls > 0, 0.96), (excess, 0.98):
+            if places.any():
+                size, weights = np.abs(self.log_risk[places]), self.n_controls[places]
+                limit = max(limit, np.quantile(size, share, weights=weights, method="inverted_cdf"))
+        return float(limit)
+
+    def _notes(self) -> list[str]:
+        notes = []
+        if np.nanmax(self.log_risk) - np.nanmin(self.log_risk) < 1e-3:
+            notes.append("A flat map fits best: the data show no broad change in risk.")
+        if any(self.strays):
+            notes.append("Left out, far away: {:,} cases and {:,} controls.".format(*self.strays))
+        return notes
 
     def __repr__(self) -> str:
         return (
             f"RiskMap({len(self.x)} x {len(self.y)}, log_risk from {np.nanmin(self.log_risk):.2f} "
             f"to {np.nanmax(self.log_risk):.2f}, degree={self.degree}, "
-            f"bandwidth={self.bandwidth:.4g}, test_radius={self.test_radius:.4g})"
+            f"bandwidth={self.bandwidth:.4g}, test_radius={self.test_radius:.4g}"
+            f"{f', strays={self.strays}' * any(self.strays)})"
         )
+
+    def _repr_html_(self) -> str:
+        shown, unit = ~np.isnan(self.log_risk), " km" * self.degrees
+        low, high = np.exp([np.nanmin(self.log_risk), np.nanmax(self.log_risk)])
+        facts = {
+            "people": "{:,} cases, {:,} controls".format(*self.sizes),
+            "grid": f"{len(self.x)} by {len(self.y)}, over {self.columns[0]} and {self.columns[1]}",
+            "relative risk": f"{low:.3g} to {high:.3g}",
+            "fit": f"degree {self.degree}, bandwidth {self.bandwidth:.4g}{unit}",
+            "test radius": f"{self.test_radius:.4g}{unit}",
+        }
+        for side in "excess", "deficit":
+            share, least = self.significant(side=side)[shown].mean(), self.p_values(side=side)
+            where = f"on {100 * share:.2g}% of the map" if share else "nowhere"
+            facts[side] = f"{where} at the 5% level (least p = {np.nanmin(least):.3g}, whole map)"
+        rows = "".join(f"<tr><th>{k}</th><td>{escape(v)}</td></tr>" for k, v in facts.items())
+        notes = "".join(f"<p>{note}</p>" for note in self._notes())
+        return f"<div><table><caption>Risk map</caption>{rows}</table>{notes}</div>"
+
+
+def _checked(alpha: float) -> float:
+    if not 0 < alpha < 1:
+        raise ValueError(f"alpha must lie between 0 and 1, got {alpha!r}")
+    return alpha

@@ -1,180 +1,106 @@
-"""Tests for an excess of cases around each point, given where all the rows lie.
+"""P-values for a map's cells, one at a time and over the whole map."""
 
-The statistic is the kernel-weighted share of cases among nearby rows. It does not use the tuned
-surface: a window that was chosen by looking at the labels would flatter its own p-values, and
-the negative lobes of a higher degree would turn a deficit nearby into an excess.
-"""
-
-from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from ...engine.basis import basis
-from ...engine.bootstrap import influence_sums, multiplied_rows
-from ...engine.local import KERNELS
-from ...engine.sums import LEAF_SIZE, Moments, WeightedTree, Windows
-from ...engine.trees import build_tree, partition, subtree
-from ...engine.widening import make_windows
-from ...kernels.tree import START, Tree
+from ...inference.permutation import tail_share
+from .people import People
+from .search import Lattice, build_lattices, relabelled_extremes
+from .windows import NARROWING, Binomials, WindowSums
 
-_NARROW = 1 / 3  # the second window, for clusters that the first would dilute
-_CELLS_PER_RADIUS = 9  # of the widest window
-_PILOT_ROWS = 2000
-_BATCH_VALUES = 4_000_000
-_CHUNK = 256  # points whose draws stay in the cache
-
-
-def reference_radii(cases: np.ndarray, controls: np.ndarray) -> np.ndarray:
-    """A wide and a narrow window, as (2, axes), from the pooled rows and the sample sizes alone.
-
-    The wide one typically holds a share 2 / sqrt(nm / (n + m)) of the rows. That shrinks faster
-    than the best window for estimation does, so an excess is not smeared far.
-    """
-    from scipy.spatial import KDTree
-
-    share = min(2 * (1 / cases.shape[1] + 1 / controls.shape[1]) ** 0.5, 0.5)
-    pooled = np.hstack([cases, controls])
-    # Sorting makes the subsample blind to the labels and to the order of the rows.
-    places = np.sort(pooled[0] + 1j * pooled[1])
-    places = places[:: len(places) // max(_PILOT_ROWS, int(20 / share)) + 1]
-    pilot = np.column_stack([places.real, places.imag])
-    neighbour = max(int(share * len(pilot)), 2)
-    distances = KDTree(pilot).query(pilot[:: len(pilot) // 200 + 1], [neighbour])[0]
-    radius = np.median(distances[distances > 0]) if distances.any() else pooled.std(1).max()
-    if radius == 0:
-        raise ValueError("all cases and controls lie at one location")
-    return radius * np.array([[1, 1], [_NARROW, _NARROW]])
+SIGNS = {"excess": (1,), "deficit": (-1,), "both": (1, -1)}
+_FLAT = 0.05  # the sign of a log risk that stays this near zero means nothing
+_WIDEST_STEP = 2**0.5  # a cell's diagonal, in radii, up to which its centre sees all of it well
+_FINE_SHARE = 0.1  # of a cell's level, spent on windows away from its centre
 
 
 @dataclass(frozen=True, eq=False)
-class ExcessTest:
-    """The pooled rows, merged into cells far smaller than a window, in the order of `tree`."""
+class MapTests:
+    """Tests for an excess or a deficit of cases, given where all the rows lie.
 
-    tree: Tree
-    sizes: np.ndarray
-    cases: np.ndarray
-    radii: np.ndarray  # (windows, axes), widest first
+    A cell is tested by windows at its centre, and by the search's narrow ones that lie in it.
+    Every array of p-values has an entry for each cell that is shown.
+    """
+
+    people: People  # on the ground
+    cell: np.ndarray  # of each place, or -1 off the map
+    points: np.ndarray  # (2, cells), on the ground
+    diagonal: float  # of a cell
+    log_risk: np.ndarray
+    sums: WindowSums
+    radius: float
+    is_given: bool
     kernel: str
-    workers: int
+    permutations: int
+    seed: int
 
-    @classmethod
-    def of(
-        cls, cases: np.ndarray, controls: np.ndarray, radii: np.ndarray, kernel: str, workers: int
-    ) -> "ExcessTest":
-        rows = np.hstack([cases, controls])
-        offsets = rows - np.median(rows, axis=1, keepdims=True)
-        corners = np.floor(offsets * _CELLS_PER_RADIUS / radii[0][:, None])
-        _, cell, sizes = np.unique(
-            corners[0] + 1j * corners[1], return_inverse=True, return_counts=True
-        )
-        means = np.array([np.bincount(cell, column) / sizes for column in rows])
-        tree, order = build_tree(means, 1 / radii[0], LEAF_SIZE, workers)
-        counts = np.bincount(cell[: cases.shape[1]], minlength=len(sizes))
-        return cls(tree, sizes[order], counts[order], radii, kernel, workers)
+    def pointwise(self, side: str) -> np.ndarray:
+        """For a cell chosen in advance."""
+        least = np.min([self._one_sided(sign) for sign in SIGNS[side]], axis=0)
+        return np.minimum(len(SIGNS[side]) * least, 1)
 
-    @property
-    def places(self) -> np.ndarray:
-        return self.tree.columns[:, : len(self.sizes)]
+    def adjusted(self, side: str) -> np.ndarray:
+        """The share of relabellings whose greatest deviance anywhere reaches the cell's own."""
+        observed = np.max([self._deviance(sign) for sign in SIGNS[side]], axis=0)
+        drawn = self._extremes[[int(sign < 0) for sign in SIGNS[side]]].max(0)
+        return tail_share(observed, drawn)
 
-    @property
-    def case_share(self) -> float:
-        return float(self.cases.sum() / self.sizes.sum())
+    @cached_property
+    def _centred(self) -> list[tuple[Binomials, np.ndarray]]:
+        radii = [self.radius] if self.is_given else [self.radius, self.radius / NARROWING]
+        return [self.sums.binomials(self.points, radius) for radius in radii]
 
-    def controls_near(self, points: np.ndarray) -> np.ndarray:
-        """How many lie in each point's widest window."""
-        return np.rint(self._sums_at(self.sizes - self.cases, points, self.radii[0], 0))
+    @cached_property
+    def _lattices(self) -> list[Lattice]:
+        return build_lattices(self.people, self.cell >= 0, self.radius, self.kernel, self.is_given)
 
-    def p_values(self, points: np.ndarray) -> np.ndarray:
-        """A binomial tail at the window's effective count, which stays sound for a few rows."""
-        from scipy.special import betainc
-
-        least = np.ones(points.shape[1])
-        for radius in self.radii:
-            mass = self._sums_at(self.cases, points, radius, 1)
-            for windows, positions in self._chunks(points, mass > 0, radius, len(mass)):
-                trials, per_mass = self._trials(windows)
-                found = np.clip(mass[positions] * per_mass, 1e-300, trials + 1e-300)
-                tail = betainc(found, trials - found + 1, self.case_share)
-                least[positions] = np.minimum(least[positions], tail)
-        # Sidak's correction for the choice of window: nested ones are positively correlated.
-        return least if len(self.radii) == 1 else least * (2 - least)
-
-    def adjusted_p_values(self, points: np.ndarray, permutations: int, seed: int) -> np.ndarray:
-        """The share of relabellings whose greatest score anywhere reaches each point's own."""
-        rng = np.random.default_rng(seed)
-        chunks = [
-            (windows, positions, *self._trials(windows))
-            for radius in self.radii
-            for peopled in [self._sums_at(self.sizes, points, radius, 0) > 0]
-            for windows, positions in self._chunks(points, peopled, radius, _CHUNK)
+    @cached_property
+    def _fine(self) -> list[Lattice]:
+        """Those whose clusters the cells' centres could miss."""
+        beyond = len(self._lattices) - len(self._centred)
+        return [
+            lattice
+            for i, lattice in enumerate(self._lattices)
+            if i < beyond or self.diagonal > _WIDEST_STEP * lattice.radius
         ]
-        observed, greatest = np.full(points.shape[1], -np.inf), np.full(permutations, -np.inf)
-        for windows, positions, trials, per_mass in chunks:
-            scores = self._scores(self._sums(self.cases, windows, 1), trials, per_mass)
-            observed[positions] = np.maximum(observed[positions], scores)
-        batch = _BATCH_VALUES // max(len(self.sizes), 4 * _CHUNK) + 1
-        for first in range(0, permutations, batch):
-            part = greatest[first : first + batch]
-            cases = self._relabel(len(part), rng)
-            for windows, _, trials, per_mass in chunks:
-                mass = self._many_sums(cases, windows)
-                np.maximum(part, self._scores(mass, trials, per_mass).max(1), out=part)
-        below = np.searchsorted(np.sort(greatest), observed - 1e-6)
-        return (permutations + 1 - below) / (permutations + 1)
 
-    def _relabel(self, draws: int, rng: np.random.Generator) -> np.ndarray:
-        cases = int(self.cases.sum())
-        if cases < 8 * len(self.sizes) and self.sizes.sum() < 10**7:
-            return rng.multivariate_hypergeometric(self.sizes, cases, draws, method="count") * 1.0
-        return rng.multivariate_hypergeometric(self.sizes, cases, draws) * 1.0
+    @cached_property
+    def _extremes(self) -> np.ndarray:
+        return relabelled_extremes(self._lattices, self.people, self.permutations, self.seed)
 
-    def _many_sums(self, counts: np.ndarray, windows: Windows) -> np.ndarray:
-        """Kernel sums of shape (draws, windows), for counts of shape (draws, cells)."""
-        centres, (x, y) = windows.tree.columns[:, : windows.count], self.places
-        low, high = centres.min(1) - windows.bandwidth, centres.max(1) + windows.bandwidth
-        [near] = ((x >= low[0]) & (x <= high[0]) & (y >= low[1]) & (y <= high[1])).nonzero()
-        rows = multiplied_rows(self.places[:, near], np.ones(len(near)), counts.take(near, 1))
-        ones = np.ones_like(windows.radii)
-        return influence_sums(rows, windows, basis(2, 0), self.kernel, ones, None, self.workers)
+    def _contradicted(self, sign: int) -> np.ndarray:
+        """What lies at the wide window's rim is not claimed for a centre of the other sign."""
+        signed = sign * self.log_risk
+        return (signed < 0) & (signed.min() < -_FLAT)
 
-    def _scores(self, mass: np.ndarray, trials: np.ndarray, per_mass: np.ndarray) -> np.ndarray:
-        """On the square root scale, or windows with few rows would set every maximum."""
-        mass *= per_mass
-        np.sqrt(np.maximum(mass, 0, out=mass), out=mass)
-        mass -= np.sqrt(trials * self.case_share)
-        return mass
+    def _one_sided(self, sign: int) -> np.ndarray:
+        tails = np.array([windows.tail(mass, sign) for windows, mass in self._centred])
+        tails[0] = np.maximum(tails[0], 0.5 * self._contradicted(sign))
+        fine, tried = np.ones(len(self.log_risk)), np.zeros(len(self.log_risk))
+        for lattice in self._fine:
+            cells = self.cell[lattice.place]
+            np.minimum.at(fine, cells, lattice.binomials.tail(lattice.case_mass, sign))
+            tried += np.bincount(cells, minlength=len(tried))
+        centred = _best_of(tails.min(0), len(tails) / (1 - _FINE_SHARE * bool(self._fine)))
+        return np.minimum(centred, _best_of(fine, np.maximum(tried, 1) / _FINE_SHARE))
 
-    def _trials(self, windows: Windows) -> tuple[np.ndarray, np.ndarray]:
-        """The binomial count whose share varies as the window's does, and that over its mass."""
-        mass, square = (self._sums(self.sizes, windows, power) for power in (1, 2))
-        spread = square - mass**2 / self.sizes.sum()
-        # A window that is empty, or weighs all rows alike, can show nothing.
-        informative = (mass > 1e-3) & (spread > 1e-9 * square)
-        per_mass = np.divide(mass, spread, out=np.zeros_like(mass), where=informative)
-        return mass * per_mass, per_mass
+    def _deviance(self, sign: int) -> np.ndarray:
+        def signed(windows: Binomials, mass: np.ndarray) -> np.ndarray:
+            return sign * windows.deviance(mass[:, None])[:, 0]
 
-    def _chunks(
-        self, points: np.ndarray, chosen: np.ndarray, radius: np.ndarray, most: int
-    ) -> Iterator[tuple[Windows, np.ndarray]]:
-        """Windows at the chosen points, `most` neighbours at a time, with their positions."""
-        positions = chosen.nonzero()[0]
-        if len(positions):
-            tree, order = build_tree(points.take(positions, 1), 1 / radius, 12, self.workers)
-            for root in partition(tree, most):
-                windows = make_windows(subtree(tree, root), radius, radius, None, self.workers)
-                yield windows, positions[order[tree.nodes[root, START] :][: windows.count]]
+        centred = np.array([signed(*pair) for pair in self._centred])
+        centred[0, self._contradicted(sign)] = 0
+        # Relabellings are searched on the lattices, so the level holds only up to their best.
+        best = max(signed(each.binomials, each.case_mass).max(initial=0) for each in self._lattices)
+        deviance = np.minimum(centred.max(0), best)
+        for lattice in self._fine:
+            found = signed(lattice.binomials, lattice.case_mass)
+            np.maximum.at(deviance, self.cell[lattice.place], found)
+        return deviance
 
-    def _sums_at(
-        self, counts: np.ndarray, points: np.ndarray, radius: np.ndarray, kernel_power: int
-    ) -> np.ndarray:
-        sums = np.empty(points.shape[1])
-        for windows, positions in self._chunks(points, np.ones(len(sums), bool), radius, len(sums)):
-            sums[positions] = self._sums(counts, windows, kernel_power)
-        return sums
 
-    def _sums(self, counts: np.ndarray, windows: Windows, kernel_power: int) -> np.ndarray:
-        power, cone = KERNELS[self.kernel]
-        request = Moments(0, power * kernel_power, cone if kernel_power else 0)
-        rows = WeightedTree(self.tree, counts.astype(float), summarise=False)
-        return rows.moments(windows, request, self.workers)[0, : windows.count]
+def _best_of(least: np.ndarray, tries: np.ndarray | float) -> np.ndarray:
+    """Sidak's correction, which holds since overlapping windows are positively correlated."""
+    return -np.expm1(tries * np.log1p(-np.minimum(least, 1 - 1e-16)))

@@ -1,49 +1,21 @@
-"""Risk maps: the surface, its tests, its geometry and its picture."""
+"""Risk maps: the surface and its tests."""
 
 import pickle
 import subprocess
 import sys
 from pathlib import Path
 
-import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
-from matplotlib.path import Path as Outline
+from map_cases import SQUARE, at, distances, grid_of, hot_spot, towns
 from scipy import stats
 from scipy.interpolate import RegularGridInterpolator
 
 import lpdr_fast as lp
-from lpdr_fast.jobs.risk.geometry import Projection, grid_inside
 
-DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+DATA = Path(__file__).resolve().parents[3] / "shared" / "data"
 needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="../shared/data is not there")
-SQUARE = np.array([[0, 0], [10, 0], [10, 10], [0, 10]])
-
-
-def hot_spot(seed=0):
-    """An even population, with extra cases around (7, 3)."""
-    rng = np.random.default_rng(seed)
-    cases = np.vstack([rng.uniform(0, 10, (500, 2)), rng.normal((7, 3), 0.6, (120, 2))])
-    return cases, rng.uniform(0, 10, (1500, 2))
-
-
-def towns(rng, rows):
-    town = rng.choice(4, rows, p=[0.5, 0.2, 0.1, 0.2])
-    centres, spreads = np.array([[0, 0], [5, 1], [2, 6], [2, 2]]), np.array([0.4, 0.3, 0.2, 2.5])
-    return centres[town] + spreads[town, None] * rng.normal(size=(rows, 2))
-
-
-def at(risk, surface, x, y):
-    return surface[np.abs(risk.y - y).argmin(), np.abs(risk.x - x).argmin()]
-
-
-def distances(risk, x, y):
-    return np.hypot(risk.x - x, risk.y[:, None] - y)
-
-
-def grid_of(risk):
-    return np.column_stack([axis.ravel() for axis in np.meshgrid(risk.x, risk.y)])
 
 
 def real_data(name, case):
@@ -77,7 +49,7 @@ def test_a_hot_spot_is_found_where_it_is(risk):
 )
 @pytest.mark.filterwarnings("ignore::lpdr_fast.OverlapWarning")
 def test_levels_hold_when_there_is_no_excess(n, m, rounded, options):
-    runs, pointwise, least = 60, [], []
+    runs, pointwise, least, two_sided = 60, [], [], []
     for seed in range(runs):
         rows = towns(np.random.default_rng(seed), n + m).round(0 if rounded else 9)
         risk = lp.risk_map(rows[:n], rows[n:], resolution=20, permutations=99, **options)
@@ -85,9 +57,11 @@ def test_levels_hold_when_there_is_no_excess(n, m, rounded, options):
         assert np.isfinite(risk.log_risk[shown]).all()
         pointwise.append(np.mean(risk.p_value[shown] <= 0.05))
         least.append(risk.adjusted_p_value[shown].min())
+        two_sided.append(risk.p_values(side="both")[shown].min())
     assert 0.002 < np.mean(pointwise) < 0.05 + 3 * stats.sem(pointwise)
     for level in 0.05, 0.3:
         assert np.less_equal(least, level).sum() <= stats.binom.ppf(0.999, runs, level)
+        assert np.less_equal(two_sided, level).sum() <= stats.binom.ppf(0.999, runs, level)
     assert np.less_equal(least, 0.3).sum() >= stats.binom.ppf(0.001, runs, 0.15)
 
 
@@ -133,76 +107,60 @@ def test_a_region_without_cases_has_a_modest_log_risk(options):
     assert at(risk, risk.p_value, 1, 5) > 0.99
 
 
-def test_without_a_polygon_empty_places_and_strays_are_left_out():
-    cases, controls = (rows[np.hypot(*(rows - (3, 6)).T) > 2.8] for rows in hot_spot())
-    risk = lp.risk_map(cases, np.vstack([controls, [1e12, -1e12]]), resolution=32)
-    assert 0 < risk.x[0] < risk.x[-1] < 10
-    assert np.isnan(at(risk, risk.log_risk, 3, 6))
-    assert at(risk, risk.significant(), 7, 3)
-    for surface in risk.p_value, risk.adjusted_p_value, risk.standard_error:
-        np.testing.assert_array_equal(np.isnan(surface), np.isnan(risk.log_risk))
-
-
-def test_the_polygon_test_agrees_with_matplotlib():
-    rng = np.random.default_rng(3)
-    ring = rng.uniform(0.2, 1, 40) * np.exp(1j * np.sort(rng.uniform(0, 2 * np.pi, 40)))
-    ring, x, y = np.array([ring.real, ring.imag]), np.linspace(-1, 1, 50), np.linspace(-0.5, 1, 31)
-    expected = Outline(ring.T).contains_points(np.dstack(np.meshgrid(x, y)).reshape(-1, 2))
-    np.testing.assert_array_equal(grid_inside((ring,), x, y).ravel(), expected)
-
-
-def test_holes_and_islands_in_every_form():
-    rings = [
-        SQUARE * (0.6, 1),
-        SQUARE * 0.2 + 2,
-        np.array([[7, 1], [10, 1], [10, 5], [7, 5], [7, 1]]),
-    ]
-    x, y = np.vstack(rings).T
-    table = {"ring": np.repeat(["main", "lake", "isle"], [4, 4, 5]), "y": y, "x": x}
-    cases, controls = (pd.DataFrame(rows, columns=["x", "y"]) for rows in hot_spot())
-    for window in rings, [ring.tolist() for ring in rings], table, pd.DataFrame(table):
-        risk = lp.risk_map(cases, controls, window=window, resolution=20, bandwidth=2, degree=0)
-        shown = ~np.isnan(risk.log_risk)
-        assert shown.sum() == 4 * (60 - 4 + 12)
-        assert [at(risk, shown, *place) for place in [(1, 8), (3, 3), (8, 3)]] == [1, 0, 1]
-
-
-def test_the_projection_keeps_distances():
-    rng = np.random.default_rng(4)
-    places = np.array([rng.uniform(175, 185, 200), rng.uniform(57, 63, 200)])
-    longitude, latitude = np.radians(places)
-    haversine = np.sin(np.diff(latitude) / 2) ** 2
-    haversine += np.cos(latitude[1:]) * np.cos(latitude[:-1]) * np.sin(np.diff(longitude) / 2) ** 2
-    plane = Projection.around(places).to_km(places)
-    np.testing.assert_allclose(
-        np.hypot(*np.diff(plane)), 2 * 6371 * np.arcsin(haversine**0.5), rtol=2e-3
-    )
-
-
-@pytest.mark.parametrize("west", [10, 179.9, -0.1])
-@pytest.mark.parametrize("bandwidth", [1.5, "auto"])
-def test_degrees_give_the_map_that_km_give(west, bandwidth):
-    def in_degrees(rows):
-        longitude = west + rows[:, 0] / 111.195 / np.cos(np.radians(60.045))
-        return np.column_stack([(longitude + 180) % 360 - 180, 60 + rows[:, 1] / 111.195])
-
-    options = {"resolution": 24, "bandwidth": bandwidth, "degree": 0}
-    flat = lp.risk_map(*hot_spot(), window=SQUARE, **options)
-    curved = lp.risk_map(
-        *map(in_degrees, hot_spot()), window=in_degrees(SQUARE), degrees=True, **options
-    )
-    assert np.ptp(curved.x) == pytest.approx(2 * np.ptp(curved.y), rel=0.01)
-    assert curved.test_radius == pytest.approx(flat.test_radius, rel=0.05)
-    assert np.abs(curved.log_risk - flat.log_risk).mean() < (0.1 if bandwidth == "auto" else 0.01)
-    assert np.mean(curved.significant() != flat.significant()) < 0.02
-
-
 def test_weights_count_people():
     cases, controls = hot_spot()
     counts = np.arange(len(controls)) % 3
     weighted = lp.risk_map(cases, controls, denominator_weights=counts, resolution=12)
     repeated = lp.risk_map(cases, controls.repeat(counts, axis=0), resolution=12)
     np.testing.assert_array_equal(weighted.p_value, repeated.p_value)
+
+
+def test_districts_of_any_population_are_mapped():
+    rng = np.random.default_rng(6)
+    districts = rng.uniform(0, 10, (3000, 2))
+    population = rng.lognormal(14, 1, 3000).astype(int)
+    relative = 1 + 0.5 * np.exp(-np.square(districts - (7, 3)).sum(1) / 2)
+    cases = rng.poisson(1e-5 * population * relative)
+    counts = {"numerator_weights": cases, "denominator_weights": population}
+    risk = lp.risk_map(districts, districts, resolution=32, permutations=99, **counts)
+    assert risk.sizes[1] > 2**31
+    assert at(risk, risk.significant(), 7, 3)
+    assert distances(risk, 7, 3)[risk.significant()].max() < 3
+
+
+@pytest.mark.parametrize(
+    ("extra", "spread", "options"),
+    [(60, 0.25, {"bandwidth": 1.5, "degree": 0}), (14, 0.1, {}), (14, 0.1, {"resolution": 64})],
+)
+def test_a_cluster_narrower_than_a_cell_is_found(extra, spread, options):
+    rng = np.random.default_rng(0)
+    cases = np.r_[rng.uniform(0, 100, (5000, 2)), rng.normal(50, spread, (extra, 2))]
+    controls = rng.uniform(0, 100, (20_000, 2))
+    risk = lp.risk_map(cases, controls, **{"resolution": 16, "permutations": 99} | options)
+    assert risk.significant().any()
+    assert distances(risk, 50, 50)[risk.significant()].max() < 2 * (risk.x[1] - risk.x[0])
+
+
+def test_a_cluster_on_the_coast_is_found_and_one_abroad_is_not():
+    rng = np.random.default_rng(0)
+    cases, controls = rng.uniform(0, 100, (2, 3000, 2))
+    options = {"window": SQUARE[:3] * 10, "resolution": 10, "permutations": 99}
+    for centre, is_found in ((44, 42.5), True), ((42.5, 47), False):
+        risk = lp.risk_map(np.r_[cases, rng.normal(centre, 0.1, (40, 2))], controls, **options)
+        assert risk.significant(0.01).any() == is_found
+
+
+def test_a_deficit_is_an_excess_of_controls():
+    options = {"window": SQUARE, "resolution": 20, "bandwidth": 1.5, "degree": 0}
+    risk, swapped = (lp.risk_map(*hot_spot()[::order], **options) for order in (1, -1))
+    deficit = swapped.p_values(side="deficit", simultaneous=False)
+    small = risk.p_value < 0.2
+    np.testing.assert_allclose(deficit[small], risk.p_value[small], rtol=1e-6)
+    assert at(swapped, swapped.significant(side="deficit"), 7, 3)
+    assert at(swapped, swapped.significant(side="both"), 7, 3)
+    assert not at(swapped, swapped.significant(), 7, 3)
+    with pytest.raises(ValueError, match="side must be one of"):
+        risk.significant(side="less")
 
 
 def test_a_map_is_frozen_seeded_and_picklable(risk):
@@ -222,26 +180,6 @@ def test_the_table_has_a_row_for_each_point_shown():
     for name in "log_risk", "standard_error", "p_value", "adjusted_p_value", "n_controls":
         assert row[name] == at(risk, getattr(risk, name), row.x, row.y)
     assert "adjusted_p_value" not in risk.table(simultaneous=False)
-
-
-def test_the_picture_has_both_contours_and_a_centred_scale(risk, tmp_path):
-    ax = risk.plot()
-    [image], contours = ax.images, [c for c in ax.collections if hasattr(c, "levels")]
-    assert image.norm.vmin == -image.norm.vmax
-    np.testing.assert_allclose(image.get_extent(), [0, 10, 0, 10], atol=1e-9)
-    assert [contour.get_paths()[0].contains_point((7, 3)) for contour in contours] == [True, True]
-    ax.figure.savefig(tmp_path / "map.svg")
-    plt.close(ax.figure)
-
-
-def test_empty_country_does_not_set_the_colours():
-    rng = np.random.default_rng(5)
-    cases = np.vstack([rng.uniform(0, 4, (100, 2)), [[8, 8]] * 2])
-    controls = np.vstack([rng.uniform(0, 4, (3000, 2)), [[8, 8]]])
-    risk = lp.risk_map(cases, controls, window=SQUARE, bandwidth=1.5, degree=0, resolution=32)
-    ax = risk.plot(simultaneous=False)
-    assert ax.images[0].norm.vmax < 1 < 4 < np.nanmax(risk.log_risk)
-    plt.close(ax.figure)
 
 
 def test_a_map_needs_no_extras():
@@ -266,6 +204,10 @@ def test_a_map_needs_no_extras():
         ({"window": SQUARE + 1000}, "check its units"),
         ({"window": SQUARE * (1, 0)}, "must cover an area"),
         ({"window": SQUARE * 10, "degrees": True}, "window has 2 values of latitude"),
+        ({"window": {"type": "Point", "coordinates": [1, 2]}}, "holds no polygon"),
+        ({"window": {"type": "Polygon", "coordinates": [1, 2]}}, "not valid GeoJSON"),
+        ({"cases": np.full((9, 2), 1e6)}, "one unit and column order"),
+        ({"cases": {"lat": [1, 2], "lon": [1, 2]}, "degrees": True}, "longitude first"),
         ({"resolution": 1}, "resolution"),
         ({"bandwidth": (1, 2)}, "round"),
         ({"bandwidth": 1e-3}, "larger bandwidth"),

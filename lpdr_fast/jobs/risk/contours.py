@@ -1,0 +1,32 @@
+"""The outlines of significant places."""
+
+from typing import Any
+
+import numpy as np
+
+_NORMAL_LIMIT = 1e-12  # p-values are kept this far from 0 and 1, for a finite normal score
+
+
+def margin(p_value: np.ndarray, alpha: float) -> np.ndarray:
+    """Positive where `p_value` is at most `alpha`, and nearly linear, so that contours are smooth.
+
+    It is bounded, so that a lone cell among p-values of 1 keeps an outline of about its own size.
+    """
+    from scipy.special import ndtri
+
+    scores = ndtri(alpha) - ndtri(p_value.clip(_NORMAL_LIMIT * alpha, 1 - _NORMAL_LIMIT))
+    return np.where(p_value <= alpha, scores.clip(1e-3, 1.5), scores.clip(-1.5, -1e-3))
+
+
+def polygons(x: np.ndarray, y: np.ndarray, margins: np.ndarray) -> list[list[Any]]:
+    """Where `margins` is positive, as GeoJSON coordinates: for each area, its shell and holes."""
+    from contourpy import contour_generator
+
+    # The frame repeats the outer cells, so that an area runs to the edge of the map.
+    x, y = (np.r_[1.5 * a[0] - 0.5 * a[1], a, 1.5 * a[-1] - 0.5 * a[-2]] for a in (x, y))
+    framed = np.pad(np.nan_to_num(margins, nan=-1.5), 1, mode="edge")
+    areas = contour_generator(x, y, framed, fill_type="OuterOffset").filled(0, np.inf)
+    return [
+        [ring.tolist() for ring in np.split(vertices, offsets[1:-1])]  # type: ignore[arg-type,index]
+        for vertices, offsets in zip(*areas, strict=True)
+    ]

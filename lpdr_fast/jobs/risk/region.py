@@ -1,0 +1,133 @@
+"""The study region: polygons with holes and islands, from arrays, tables or GeoJSON."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ...data.inputs import Table, read_table
+from .people import Names, read_coordinates
+
+Rings = tuple[np.ndarray, ...]  # each of shape (2, vertices)
+
+
+@dataclass(frozen=True, eq=False)
+class Region:
+    """Plain rings alternate between land and water. Polygons add up, though they may overlap."""
+
+    rings: Rings
+    is_union: bool  # of polygons, whose shells run anticlockwise and whose holes run clockwise
+
+    @cached_property
+    def vertices(self) -> np.ndarray:
+        """Of all the rings, as (2, vertices)."""
+        return np.hstack(self.rings)
+
+    def contains(self, points: np.ndarray) -> np.ndarray:
+        """For points of shape (2, points), by the edges that a ray to the left crosses."""
+        starts = self.vertices
+        ends = np.hstack([np.roll(ring, -1, axis=1) for ring in self.rings])
+        falls = ends[1] < starts[1]
+        # Two neighbours' shared border must round alike, so each edge is taken upwards.
+        (x0, y0), (x1, y1) = np.where(falls, ends, starts), np.where(falls, starts, ends)
+        heights, line = np.unique(points[1], return_inverse=True)
+        first, last = np.searchsorted(heights, [y0, y1])
+        counts = last - first
+        edge = np.repeat(np.arange(len(counts)), counts)
+        crossed = np.arange(len(edge)) + (last - counts.cumsum())[edge]
+        x = x0[edge] + (heights[crossed] - y0[edge]) / (y1 - y0)[edge] * (x1 - x0)[edge]
+        crossings = crossed + 1j * x  # complex numbers sort by line, then along it
+        order = crossings.argsort()
+        turns = np.r_[0, np.cumsum(2 * falls[edge[order]] - 1)]
+        winding = turns[np.searchsorted(crossings[order], line + 1j * points[0], side="right")]
+        return winding > 0 if self.is_union else winding % 2 == 1
+
+    def outline(self) -> list[np.ndarray]:
+        """Rings of shape (vertices, 2), each with the region on its left."""
+        if self.is_union:
+            return [ring.T for ring in self.rings]
+        on_left = self.contains(np.array([_beside(ring) for ring in self.rings]).T)
+        return [
+            ring.T[:: 1 if left else -1] for ring, left in zip(self.rings, on_left, strict=True)
+        ]
+
+
+def read_region(window: Any, names: Names) -> Region:
+    """From GeoJSON, one ring, a list of rings, or a table whose `ring` column tells them apart."""
+    is_union = _is_geojson(window) or (_is_list(window) and all(map(_is_geojson, window)))
+    rings = tuple(_geojson_rings(window) if is_union else _plain_rings(window, names))
+    if not rings:
+        raise ValueError("window holds no polygon")
+    return Region(rings, is_union)
+
+
+def _is_list(value: Any) -> bool:
+    return isinstance(value, list | tuple | np.ndarray) and np.iterable(value) and len(value) > 0
+
+
+def _is_geojson(value: Any) -> bool:
+    is_mapping = isinstance(value, Mapping) and isinstance(value.get("type"), str)
+    return is_mapping or "__geo_interface__" in dir(value)
+
+
+def _geojson_rings(shape: Any) -> Iterator[np.ndarray]:
+    """Points and lines have no area, so they add nothing."""
+    if _is_list(shape):
+        for part in shape:
+            yield from _geojson_rings(part)
+        return
+    shape = getattr(shape, "__geo_interface__", shape)
+    if not shape:
+        return
+    try:
+        kind = shape["type"]
+        if kind in ("Polygon", "MultiPolygon"):
+            polygons = [shape["coordinates"]] if kind == "Polygon" else shape["coordinates"]
+            rings = [(np.array(r, float)[:, :2], i) for p in polygons for i, r in enumerate(p)]
+        else:
+            rings = []
+    except (KeyError, IndexError, TypeError, ValueError) as error:
+        raise ValueError(f"window is not valid GeoJSON ({error!r})") from error
+    for vertices, position in rings:
+        [ring] = _plain_rings(vertices, None)
+        x, y = ring - ring[:, :1]
+        is_anticlockwise = x[:-1] @ y[1:] > x[1:] @ y[:-1]
+        yield ring if is_anticlockwise == (position == 0) else ring[:, ::-1]
+    for member in "features", "geometries", "geometry":
+        yield from _geojson_rings(shape.get(member))
+
+
+def _plain_rings(window: Any, names: Names) -> Iterator[np.ndarray]:
+    if isinstance(window, str) or hasattr(window, "__fspath__"):
+        raise TypeError("window must be a shape, not text or a path; json.load reads GeoJSON")
+    if _is_list(window) and (isinstance(window[0], Mapping) or np.ndim(window[0]) == 2):
+        for part in window:
+            yield from _plain_rings(part, names)
+        return
+    table, labels = read_table(window, "window"), None
+    if table.names and "ring" in table.names:
+        labels = np.asarray(window["ring"]).astype(str)
+        table = read_table({name: window[name] for name in table.names if name != "ring"}, "window")
+    vertices = read_coordinates(table, names if _shares_names(table, names) else None)
+    rings = [vertices]
+    if labels is not None and len(labels):
+        codes = np.unique(labels, return_inverse=True)[1]
+        ends = np.bincount(codes).cumsum()[:-1]
+        rings = np.split(vertices[:, codes.argsort(kind="stable")], ends, axis=1)
+    if (fewest := min(ring.shape[1] for ring in rings)) < 3:
+        raise ValueError(f"window has a ring of {fewest} vertices; at least 3 are needed")
+    yield from rings
+
+
+def _shares_names(table: Table, names: Names) -> bool:
+    return bool(set(table.names or ()) & set(names or ()))
+
+
+def _beside(ring: np.ndarray) -> np.ndarray:
+    """A point just left of the ring's longest edge."""
+    edges = np.roll(ring, -1, axis=1) - ring
+    longest = np.hypot(*edges).argmax()
+    dx, dy = edges[:, longest]
+    return ring[:, longest] + (dx / 2 - 1e-6 * dy, dy / 2 + 1e-6 * dx)

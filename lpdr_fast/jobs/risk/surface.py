@@ -1,0 +1,39 @@
+"""The log relative risk: a map's one use of the fit."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ...api import fit_samples
+from ...data.inputs import Schema
+from ...data.samples import sample_of, shard_of
+from ...inference.estimate import estimate_at
+from ...options import Options
+from .people import People
+
+
+class Surface(NamedTuple):
+    """At some points. `log_risk` is NaN where a given window is empty or trimmed."""
+
+    log_risk: np.ndarray
+    standard_error: np.ndarray
+    bandwidth: float
+    degree: int
+
+
+def fit_surface(schema: Schema, people: People, options: Options, points: np.ndarray) -> Surface:
+    """With round windows, at points of shape (2, points)."""
+    samples = (
+        sample_of(shard_of(people.places, people.cases.astype(float)), True),
+        sample_of(shard_of(people.places, people.controls.astype(float)), False),
+    )
+    fitted = fit_samples(schema, samples, replace(options, round_windows=True))
+    estimate = estimate_at(fitted, np.ascontiguousarray(points), (0, 0))
+    error = np.maximum(estimate.standard_error, estimate._values.row_effect[0])
+    # A ratio below half its own error cannot be told from zero, whose log would swamp the map.
+    ratio = np.maximum(estimate.value, error / (2 + error))
+    ratio[(estimate.status == "trimmed") | (ratio == 0)] = np.nan
+    return Surface(
+        np.log(ratio), error / ratio, float(fitted.bandwidth.min()), fitted.ratio.local.degree
+    )
