@@ -16,6 +16,9 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     with tempfile.TemporaryDirectory(prefix=".lpdr-", dir=target.parent) as folder:
         draft = Path(folder) / target.name
         yield draft
+        if draft.is_file():
+            with draft.open("rb+") as file:
+                os.fsync(file.fileno())  # or a power cut could leave neither version
         if target.is_file():
             draft.chmod(target.stat().st_mode)
         draft.replace(target)

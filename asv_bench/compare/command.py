@@ -16,8 +16,7 @@ import numpy as np
 
 from lpdr_fast import DensityRatio
 from lpdr_fast.cli import main as lpdr
-from lpdr_fast.cli import weights as command
-from lpdr_fast.cli.tables.database import connect
+from lpdr_fast.cli.commands import weights as command
 from lpdr_fast.cli.tables.writing import write_table
 
 STAGES = {
@@ -43,9 +42,8 @@ def write_cases(folder: Path, rows: int) -> dict[str, list[str]]:
     cases = {}
     for kind in "csv", "parquet":
         paths = {name: str(folder / f"{name}.{kind}") for name in [*tables, "out"]}
-        with connect() as db:
-            for name, table in tables.items():
-                write_table(db, table, paths[name])
+        for name, table in tables.items():
+            write_table(table, paths[name])
         output = ["--quiet", "--output", paths["out"]]
         cases[f"two {kind} files"] = [paths["x"], paths["y"], *output]
         cases[f"one {kind} file"] = [paths["both"], "--group", "group", "--numerator", "1", *output]

@@ -1,5 +1,6 @@
 """The options that several subcommands share."""
 
+import codecs
 import csv
 import math
 from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, Namespace
@@ -64,7 +65,18 @@ def _bandwidth(text: str) -> float | list[float] | str:
 
 
 def _delimiter(text: str) -> str:
-    return {"tab": "\t", "\\t": "\t", "space": " "}.get(text, text)
+    text = {"tab": "\t", "\\t": "\t", "space": " "}.get(text, text)
+    if len(text) != 1 or not text.isascii() or text in '"\r\n':
+        raise ArgumentTypeError(f"expected one ASCII character, tab or space, not {text!r}")
+    return text
+
+
+def _encoding(text: str) -> str:
+    try:
+        "a".encode(text)
+    except (LookupError, UnicodeError):
+        raise ArgumentTypeError(f"expected an encoding such as cp1252, not {text!r}") from None
+    return codecs.lookup(text).name
 
 
 def add_samples(parser: ArgumentParser, *, categories: bool = True) -> None:
@@ -80,7 +92,7 @@ def add_samples(parser: ArgumentParser, *, categories: bool = True) -> None:
     add("--numerator", metavar="VALUE", help="the numerator's value in that column")
     add("--denominator", metavar="VALUE", help="the denominator's (default: every other value)")
     add("--columns", type=names, metavar="A,B", help="the columns to compare (default: all)")
-    add("--drop-missing", action="store_true", help="leave out rows with missing or bad cells")
+    add("--drop-missing", action="store_true", help="leave out rows with gaps or bad cells")
     if categories:
         add("--categorical", type=names, metavar="A,B", help="columns whose numbers are labels")
     parser.set_defaults(categorical=[])
@@ -92,7 +104,8 @@ def add_samples(parser: ArgumentParser, *, categories: bool = True) -> None:
     add("--decimal-comma", action="store_true", help="numbers are written as 1,5")
     add("--skip", type=whole, default=0, metavar="LINES", help="title lines above the header")
     add("--no-header", action="store_true", help="there is no header; columns are x0, x1, ...")
-    add("--encoding", choices=["utf-8", "utf-16", "latin-1"], default="utf-8", type=str.lower)
+    add("--encoding", type=_encoding, default="utf-8", help="such as cp1252 (default: utf-8)")
+    add("--date-format", metavar="FORMAT", help="such as %%d/%%m/%%Y, where dates are ambiguous")
 
 
 def add_fit(parser: ArgumentParser, only: tuple[str, ...] = FIT_OPTIONS) -> None:
@@ -146,6 +159,10 @@ def given_fit_options(args: Namespace) -> dict[str, Any]:
     """Only those on the command line, so that the library's defaults stay the only ones."""
     given = {name: getattr(args, name) for name in FIT_OPTIONS if hasattr(args, name)}
     return given | ({"start": None} if given.get("start") == "none" else {})
+
+
+def has_bandwidth(args: Namespace) -> bool:
+    return getattr(args, "bandwidth", "auto") != "auto"
 
 
 def fit_options(args: Namespace) -> dict[str, Any]:

@@ -3,21 +3,28 @@
 import argparse
 import os
 import re
+import signal
 import sys
+import threading
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from typing import Any, NoReturn
 
 from .. import OverlapWarning, __version__
 from .commands import demo, divergence, estimate, map, study, weights
 from .messages import say
 
-BAD_INPUT, INTERRUPTED, PIPE_CLOSED = 2, 130, 141
+BAD_INPUT, SIGNALLED, PIPE_CLOSED = 2, 128, 141  # the signal's number is added to the second
 _COMMANDS = demo, estimate, weights, divergence, map, study
 _EXTRAS = {
-    **dict.fromkeys(["duckdb", "joblib", "matplotlib", "pandas", "tqdm"], "cli"),
-    **dict.fromkeys(["dask", "distributed", "pyarrow"], "cli,dask"),
+    **dict.fromkeys(["joblib", "matplotlib", "pandas", "pyarrow", "tqdm"], "cli"),
+    **dict.fromkeys(["dask", "distributed"], "cli,dask"),
 }
+
+
+class _Stopped(KeyboardInterrupt):
+    """By the signal in `args`. It unwinds as Ctrl-C does, so no draft is left behind."""
 
 
 class _Parser(argparse.ArgumentParser):
@@ -61,7 +68,7 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
 def main(argv: Sequence[str] | None = None) -> int:
     """Run `lpdr` with these arguments, by default the process's own. Returns the exit status."""
     try:
-        with warnings.catch_warnings():
+        with _stopping_cleanly(), warnings.catch_warnings():
             warnings.simplefilter("default", OverlapWarning)
             warnings.showwarning = lambda message, *_, **__: say("warning", message)
             args = _parse(argv)
@@ -74,8 +81,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return PIPE_CLOSED
     except (Exception, KeyboardInterrupt) as error:
-        if _is_interrupt(error):
-            return INTERRUPTED
+        if number := _signal_behind(error):
+            return SIGNALLED + number
         if (message := _explain(error)) is None:
             raise
         say("error", message)
@@ -83,13 +90,24 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 0
 
 
-def _is_interrupt(error: BaseException | None) -> bool:
-    """DuckDB and Numba wrap Ctrl-C in errors of their own."""
+@contextmanager
+def _stopping_cleanly() -> Iterator[None]:
+    def stop(number: int, _: object) -> NoReturn:
+        raise _Stopped(number)
+
+    with ExitStack() as stack:
+        for number in (s for s in signal.Signals if s.name in ("SIGTERM", "SIGHUP")):
+            is_main = threading.current_thread() is threading.main_thread()
+            if is_main and signal.getsignal(number) == signal.SIG_DFL:  # not so under nohup
+                stack.callback(signal.signal, number, signal.signal(number, stop))
+        yield
+
+
+def _signal_behind(error: BaseException | None) -> int:
+    """0 if there is none. Numba wraps Ctrl-C in an error of its own."""
     if isinstance(error, KeyboardInterrupt):
-        return True
-    if isinstance(error, RuntimeError) and str(error) == "Query interrupted":
-        return True
-    return error is not None and _is_interrupt(error.__cause__ or error.__context__)
+        return error.args[0] if isinstance(error, _Stopped) else signal.SIGINT
+    return 0 if error is None else _signal_behind(error.__cause__ or error.__context__)
 
 
 def _explain(error: BaseException) -> str | None:

@@ -1,15 +1,66 @@
-"""Splits one file into two samples by the values in a column."""
+"""Which rows of which file are in each sample."""
 
+import re
 import warnings
 from argparse import Namespace
+from collections import Counter
+from collections.abc import Callable, Sequence
+from decimal import Decimal
+from functools import partial
+from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
-from .messages import listing
-from .tables.cells import is_missing
-from .tables.reading import name_key
+from .messages import counted, listing
+from .tables.cells import cells_of
+from .tables.forms import MISSING, NUMBER
+from .tables.libraries import pa, pc
+from .tables.source import Source, name_key
 
-_TRUTH = {"true": 1.0, "false": 0.0}
+_TRUTH = {"true": Decimal(1), "false": Decimal(0)}
+T = TypeVar("T")
+
+
+class File(Protocol):
+    """Rows in memory, or in parts that a cluster's workers read."""
+
+    @property
+    def header(self) -> Source:
+        """The file's path, and its columns' names and types."""
+
+    def each(self, function: Callable[[Source], T]) -> list[T]:
+        """The function's result for each part, in order."""
+
+
+class Group(NamedTuple):
+    """The rows with one of these labels in a column; with no column, every row."""
+
+    column: str | None = None
+    labels: tuple[str, ...] = ()
+
+    def mask(self, source: Source) -> np.ndarray:
+        if self.column is None:
+            return np.ones(source.rows, dtype=bool)
+        texts, codes = cells_of(source, self.column).labels
+        return np.asarray(pc.is_in(texts, pa.array(self.labels, texts.type)))[codes]
+
+    def apply(self, function: Callable[[Source, np.ndarray], T], source: Source) -> T:
+        return function(source, self.mask(source))
+
+
+class Sample(NamedTuple):
+    file: File
+    group: Group = Group()
+
+    @property
+    def title(self) -> str:
+        if self.group.column is None:
+            return self.file.header.path
+        return f"{self.group.column} = {listing(self.group.labels, 5)}"
+
+    def each(self, function: Callable[[Source, np.ndarray], T]) -> list[T]:
+        """The function's result for each part, given the mask of the sample's rows in it."""
+        return self.file.each(partial(self.group.apply, function))
 
 
 def check_layout(args: Namespace) -> None:
@@ -25,37 +76,43 @@ def check_layout(args: Namespace) -> None:
         )
 
 
-def _key(label: str) -> float | str:
+def _key(label: str) -> Decimal | str:
     """So that 1, 1.0 and TRUE are one group, as are "Case" and "case"."""
-    try:
-        return float(label) if label.casefold() != "nan" else "nan"
-    except ValueError:
-        return _TRUTH.get(name_key(label), name_key(label))
+    key = name_key(label)
+    return Decimal(key) if re.fullmatch(NUMBER, key) else _TRUTH.get(key, key)
 
 
-def split_labels(labels: np.ndarray, args: Namespace) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Which of the column's distinct labels mean the numerator, the denominator, and missing."""
-    missing = is_missing(labels)
-    found = listing(dict.fromkeys(labels[~missing]))
+def split_samples(files: Sequence[File], args: Namespace) -> tuple[Sample, Sample]:
+    """The numerator and the denominator."""
+    if args.group is None:
+        return Sample(files[0]), Sample(files[1])
+    counts: Counter[str] = Counter()
+    for part in files[0].each(partial(_count_labels, args.group)):
+        counts.update(part)
+    present = [label for label in sorted(counts) if label.casefold() not in MISSING]
+    found = listing(present)
 
-    def matching(value: str) -> np.ndarray:
-        matches = np.array([_key(label) == _key(value) for label in labels], dtype=bool)
-        if not matches.any():
+    def matching(value: str) -> list[str]:
+        key = _key(value)
+        if not (labels := [label for label in sorted(counts) if _key(label) == key]):
             raise ValueError(f"column {args.group!r} has no value {value!r}; it has {found}")
-        return matches
+        return labels
 
     above = matching(args.numerator)
-    below = ~above & (~missing if args.denominator is None else matching(args.denominator))
-    if not below.any():
+    below = present if args.denominator is None else matching(args.denominator)
+    if not (below := [label for label in below if label not in above]):
         raise ValueError(f"no rows are left for the denominator; column {args.group!r} has {found}")
-    if args.denominator is None and len(set(map(_key, labels[below]))) > 1:
+    if args.denominator is None and len(set(map(_key, below))) > 1:
         warnings.warn(
-            f"the denominator pools the groups {listing(dict.fromkeys(labels[below]))}; "
-            "--denominator picks one",
+            f"the denominator pools the groups {listing(below)}; --denominator picks one",
             stacklevel=1,
         )
-    return above, below, missing & ~above & ~below
+    if ungrouped := sum(counts[label] for label in counts.keys() - {*present, *above, *below}):
+        warnings.warn(f"left out {counted(ungrouped, 'row')} with no group", stacklevel=1)
+    numerator, denominator = (Group(args.group, tuple(labels)) for labels in (above, below))
+    return Sample(files[0], numerator), Sample(files[0], denominator)
 
 
-def describe(labels: np.ndarray, args: Namespace) -> str:
-    return f"{args.group} = {listing(dict.fromkeys(labels), 5)}"
+def _count_labels(column: str, source: Source) -> dict[str, int]:
+    texts, codes = cells_of(source, column).labels
+    return dict(zip(texts.to_pylist(), np.bincount(codes).tolist(), strict=True))

@@ -1,6 +1,7 @@
 """Fits, saves and loads the model that a subcommand works with."""
 
 from argparse import Namespace
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,15 +11,18 @@ from ..model import DensityRatio
 from ..storage.archive import load
 from .arguments import fit_options, given_fit_options
 from .messages import listing
-from .samples import Kinds, Rows
+from .plan import Rows
+from .samples import row_options
+from .tables.cells import Reading
+from .tables.forms import to_labels
+from .tables.libraries import pa
 
 
 def fit_model(numerator: Rows, denominator: Rows, args: Namespace) -> DensityRatio:
     model = fit(
         numerator.columns,
         denominator.columns,
-        numerator_weights=numerator.weights,
-        denominator_weights=denominator.weights,
+        **row_options(numerator, denominator),
         **fit_options(args),
     )
     if args.save_model:
@@ -39,27 +43,43 @@ def load_model(args: Namespace, *, reads_file: bool = False) -> DensityRatio:
     return load(args.model, workers=args.workers)
 
 
-def denominator_of(model: DensityRatio) -> dict[Any, np.ndarray]:
-    """The columns of the model's denominator sample. Unnamed ones are x0, x1 and so on."""
+def _names(model: DensityRatio) -> list[Any]:
+    """Unnamed columns are x0, x1 and so on."""
+    return list(model.columns or (f"x{i}" for i in range(len(model._fitted.schema.levels))))
+
+
+def denominator_of(model: DensityRatio) -> dict[Any, Any]:
+    """The columns of the model's denominator sample."""
     columns = model._fitted.schema.decode(model._denominator)
-    return dict(zip(model.columns or [f"x{i}" for i in range(len(columns))], columns, strict=True))
+    columns = [pa.array(map(str, v)) if v.dtype == object else v for v in columns]
+    return dict(zip(_names(model), columns, strict=True))
 
 
-def kinds_of(columns: dict[Any, np.ndarray]) -> Kinds:
-    return {n: "category" if v.dtype == object else "number" for n, v in columns.items()}
+def readings_of(model: DensityRatio) -> dict[Any, Reading]:
+    """How to read the model's columns from a file."""
+    return {
+        name: Reading("category", labels=frozenset(map(str, levels)))
+        if levels
+        else Reading("number", False)
+        for name, levels in zip(_names(model), model._fitted.schema.levels, strict=True)
+    }
 
 
-def as_points(model: DensityRatio, columns: dict[Any, np.ndarray]) -> dict[Any, np.ndarray]:
+def as_points(model: DensityRatio, columns: dict[Any, Any]) -> dict[Any, Any]:
     """Columns in the model's order, under its names, with text turned into its categories."""
-    points = {}
-    names = model.columns or columns
-    for name, values, levels in zip(
-        names, columns.values(), model._fitted.schema.levels, strict=True
-    ):
-        # A model fitted in Python can have categories that are not text.
-        if levels and not isinstance(levels[0], str):
-            values = values.copy()
-            for level in levels:
-                values[values == str(level)] = level
-        points[name] = values
-    return points
+    names, levels = model.columns or columns, model._fitted.schema.levels
+    return {
+        name: _as_levels(values, known) if known else values
+        for name, values, known in zip(names, columns.values(), levels, strict=True)
+    }
+
+
+def _as_levels(values: Any, levels: Sequence[Any]) -> Any:
+    """A model fitted in Python can have categories that are padded, or are not text."""
+    texts = to_labels(pa.array(map(str, levels), pa.string())).to_pylist()
+    if texts == list(levels):
+        return values
+    own = dict(zip(texts, levels, strict=True))
+    coded = pa.array(values).dictionary_encode()
+    found = [own.get(text, text) for text in coded.dictionary.to_pylist()]
+    return np.array([*found, None], dtype=object)[np.asarray(coded.indices.fill_null(-1))]

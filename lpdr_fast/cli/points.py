@@ -1,15 +1,18 @@
 """The points at which `lpdr estimate` reports."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from .messages import listing
+from .tables.cells import Cells, Reading
+from .tables.libraries import pa, pc
 
-Columns = dict[Any, np.ndarray]
+Columns = dict[Any, Any]
 _TAIL = 0.01
 _MOST_POINTS = 10**7
+_MOST_LEVELS = 100  # the commonest, of a column that has more
 
 
 def default_points(sample: Columns, count: int | None) -> Columns:
@@ -17,7 +20,7 @@ def default_points(sample: Columns, count: int | None) -> Columns:
     count = (101 if len(sample) == 1 else 21) if count is None else count
     if count < 2 or count ** (2 if len(sample) == 2 else 1) > _MOST_POINTS:
         raise ValueError(f"--grid must be at least 2 and give at most {_MOST_POINTS:,} points")
-    axes = [_axis(values, count) for values in sample.values()]
+    axes, centres = zip(*(_axis(values, count) for values in sample.values()), strict=True)
     if len(axes) <= 2:
         mesh = np.meshgrid(*axes, indexing="ij")
         return {name: values.ravel() for name, values in zip(sample, mesh, strict=True)}
@@ -25,42 +28,47 @@ def default_points(sample: Columns, count: int | None) -> Columns:
         name: np.concatenate(
             [axis if i == j else np.repeat(centre, len(axis)) for j, axis in enumerate(axes)]
         )
-        for i, (name, centre) in enumerate(zip(sample, map(_centre, sample.values()), strict=True))
+        for i, (name, centre) in enumerate(zip(sample, centres, strict=True))
     }
 
 
-def _axis(values: np.ndarray, count: int) -> np.ndarray:
-    if values.dtype == object:
-        return np.array(sorted(set(values)), dtype=object)
-    if len(distinct := np.unique(values)) <= count:
-        return distinct
-    low, high = np.quantile(values, [_TAIL, 1 - _TAIL])
+def _axis(values: Any, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """A column's values on the grid, and the one at which it stays while the others vary."""
+    if isinstance(values, pa.Array):
+        found = pc.value_counts(values.drop_null()).to_pylist()
+        found.sort(key=lambda level: (-level["counts"], level["values"]))
+        levels = np.array([level["values"] for level in found[:_MOST_LEVELS]] or [None], object)
+        return np.sort(levels), levels[:1]
+    present = np.sort(values[~np.isnan(values)])
+    if not len(present):
+        return values[:1], values[:1]
+    centre = present[[(len(present) - 1) // 2]]
+    if len(distinct := np.unique(present)) <= count:
+        return distinct, centre
+    low, high = np.quantile(present.astype(float), [_TAIL, 1 - _TAIL])
     if low == high:
-        low, high = distinct[[0, -1]]
-    # Rounded to a thousandth of a step, for short numbers in the table.
-    return np.linspace(low, high, count).round(3 - int(np.log10((high - low) / count)))
+        low, high = distinct[[0, -1]].astype(float)
+    line, step = np.linspace(low, high, count), (high - low) / count
+    if values.dtype.kind == "f":
+        # Rounded to a thousandth of a step, for short numbers in the table.
+        return line.round(3 - int(np.log10(step))), centre
+    tick = max(unit for unit in (1, 10**6, 86_400 * 10**6) if unit <= max(step, 1))  # s, or days
+    return ((line / tick).round() * tick).astype(np.int64).astype(values.dtype), centre
 
 
-def _centre(values: np.ndarray) -> np.ndarray:
-    if values.dtype != object:
-        return np.quantile(values, [0.5], method="lower")
-    levels, counts = np.unique(values, return_counts=True)
-    return levels[[counts.argmax()]]
-
-
-def typed_points(given: Sequence[Sequence[str]], sample: Columns) -> Columns:
+def typed_points(given: Sequence[Sequence[str]], readings: Mapping[Any, Reading]) -> Columns:
     """The points of --at. With one column, each value is a point."""
-    if len(sample) == 1:
+    if len(readings) == 1:
         given = [[value] for point in given for value in point]
     for point in given:
-        if len(point) != len(sample):
+        if len(point) != len(readings):
             raise ValueError(
-                f"--at {','.join(point)} must have one value for each of {listing(sample)}"
+                f"--at {','.join(point)} must have one value for each of {listing(readings)}"
             )
     points = {}
-    for (name, known), texts in zip(sample.items(), zip(*given, strict=True), strict=True):
-        try:
-            points[name] = np.array(texts, dtype=known.dtype)
-        except ValueError:
-            raise ValueError(f"--at needs numbers for {name!r}, not {listing(texts)}") from None
+    for (name, reading), texts in zip(readings.items(), zip(*given, strict=True), strict=True):
+        cells = Cells(pa.chunked_array([texts]))
+        points[name], _ = cells.values(reading)
+        if cells.faults(reading).any():
+            raise ValueError(f"--at needs {reading.kind}s for {name!r}, not {listing(texts)}")
     return points

@@ -27,7 +27,7 @@ def scheduler():
 @pytest.fixture
 def both(samples, tmp_path, monkeypatch):
     """In four parts, of which the last has no numerator rows."""
-    monkeypatch.setattr("lpdr_fast.cli.tables.parts._PART_ROWS", 150)
+    monkeypatch.setattr("lpdr_fast.cli.tables.parquet.PART_ROWS", 150)
     frame = pd.read_csv(tmp_path / "both.csv")
     frame = frame.assign(site=np.where(frame.b > 0, "n", "s"), w=1 + frame.index % 3, id="007")
     frame.loc[[203, 460], "a"], frame.loc[7, "arm"] = np.nan, None
@@ -50,9 +50,29 @@ def test_weights(lpdr, both, scheduler, options, output):
     assert "dropped 2 rows" in run.err
     assert "1 row with no group" in run.err
     table = pd.read_parquet(output)
-    pd.testing.assert_frame_equal(table.drop(columns="weight"), both)
-    np.testing.assert_allclose(table.weight, pd.read_parquet("local.parquet").weight, rtol=1e-8)
+    pd.testing.assert_frame_equal(table[both.columns], both)
+    pd.testing.assert_frame_equal(table, pd.read_parquet("local.parquet"), rtol=1e-8)
     assert not list(Path().glob(".lpdr-*"))
+
+
+def test_parts_come_back_whole(lpdr, samples, scheduler):
+    x, y = samples
+    y = y.assign(
+        wait=pd.Timedelta("5s"),
+        at=pd.Timestamp("2024-05-01", tz="Asia/Tokyo"),
+        size=pd.Categorical(["S", "L"] * 150, ["S", "L"], ordered=True),
+        file_row_number=1,
+    ).set_axis(pd.Index(np.arange(300) ** 2, name="customer"))
+    parts = y.assign(b=0), y.assign(late="here")
+    x.to_parquet("x.parquet")
+    Path("y/_temporary").mkdir(parents=True)
+    for name, part in zip(("0", "1", "_temporary/0"), (*parts, y), strict=True):
+        part.to_parquet(f"y/{name}.parquet")
+    for output in "out", "out.parquet":
+        run = lpdr(f"weights x.parquet y --columns a,b {FIT} {scheduler} -o {output}")
+        assert run.status == 0, run.err
+        table = pd.read_parquet(output).drop(columns="weight")
+        pd.testing.assert_frame_equal(table, pd.concat(parts))
 
 
 def test_divergence_from_a_partitioned_folder(lpdr, both, scheduler):
@@ -63,8 +83,6 @@ def test_divergence_from_a_partitioned_folder(lpdr, both, scheduler):
 
 def test_bad_cells_are_named_as_they_are_locally(lpdr, both, scheduler):
     line = f"weights {GROUPS} {FIT} {scheduler} -o out"
-    lpdr(line).refused("'arm'", "row 8 ")
-    both.fillna({"arm": "old"}).to_parquet("both.parquet", row_group_size=70)
     lpdr(line).refused("'a'", "row 204 ", "--drop-missing")
     assert not Path("out").exists()
 

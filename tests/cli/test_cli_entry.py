@@ -4,7 +4,6 @@ import os
 import signal
 import subprocess
 import sys
-import threading
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +16,7 @@ ENVIRONMENT = {**os.environ, "PYTHONPATH": str(Path(lp.__file__).parents[1])}
 
 
 def test_demo_needs_no_extras():
-    extras = ["duckdb", "pandas", "matplotlib", "tqdm", "joblib", "dask", "distributed", "pyarrow"]
+    extras = ["pandas", "matplotlib", "tqdm", "joblib", "dask", "distributed", "pyarrow"]
     script = (
         f"import sys; sys.modules.update(dict.fromkeys({extras}))\n"
         "from lpdr_fast.cli import main; sys.exit(main(['demo']))"
@@ -35,8 +34,8 @@ def test_demo_needs_no_extras():
 @pytest.mark.parametrize(
     ("package", "line", "extra"),
     [
-        ("duckdb", "weights x.csv y.csv", "[cli]"),
-        ("duckdb", "study", "[cli]"),
+        ("pyarrow", "weights x.csv y.csv", "[cli]"),
+        ("pyarrow", "study", "[cli]"),
         ("matplotlib", "map x.csv y.csv -o m.png", "[cli]"),
         ("distributed", "study --scheduler local", "[cli,dask]"),
     ],
@@ -90,23 +89,24 @@ def test_options_may_stand_between_the_files(lpdr, samples):
     assert lpdr("divergence x.csv --degree 1 y.csv") == lpdr("divergence x.csv y.csv --degree 1")
 
 
-@pytest.mark.parametrize("in_query", [False, True])
-def test_ctrl_c_ends_quietly(lpdr, samples, monkeypatch, request, in_query):
-    def interrupted(db, *_):
-        if in_query:
-            threading.Timer(0.2, signal.raise_signal, [signal.SIGINT]).start()
-            db.execute("SELECT sum(hash(i)) FROM range(1_000_000_000) t(i)").fetchall()
-        else:
-            signal.raise_signal(signal.SIGINT)
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM"])
+def test_a_signal_ends_quietly_and_leaves_no_draft(lpdr, samples, monkeypatch, request, name):
+    def interrupted(*_):
+        yield b"a,b"
+        assert list(Path().glob(".lpdr-*"))
+        signal.raise_signal(signal.Signals[name])
 
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     request.addfinalizer(lambda: signal.signal(signal.SIGINT, previous))
-    monkeypatch.setattr("lpdr_fast.cli.commands.weights.read_samples", interrupted)
-    assert lpdr("weights x.csv y.csv --quiet -o out.csv") == (130, "", "")
-    assert not Path("out.csv").exists()
+    monkeypatch.setattr("lpdr_fast.cli.tables.writing.encoded_lines", interrupted)
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    run = lpdr("weights x.csv y.csv --bandwidth 2 --degree 1 --quiet -o y.csv")
+    assert run == (128 + signal.Signals[name], "", "")
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+    assert signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
 
 
-@pytest.mark.skipif(os.name != "posix", reason="reads /dev/stdin")
+@pytest.mark.skipif(os.name != "posix", reason="needs a broken pipe")
 def test_reads_a_pipe_and_ends_quietly_at_a_closed_one(samples, tmp_path):
     reader, writer = os.pipe()
     os.close(reader)

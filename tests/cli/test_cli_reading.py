@@ -8,7 +8,6 @@ import pandas as pd
 import pytest
 
 import lpdr_fast as lp
-from lpdr_fast.cli.tables.database import connect
 
 FIT = "--degree 1 --bandwidth 2"
 KL = f"divergence {FIT}"
@@ -38,6 +37,8 @@ def european(text):
 SAVINGS = {
     "plain": (str, ""),
     "windows": (lambda text: "\ufeff" + text.replace("\n", "\r\n"), ""),
+    "mixed line ends": (lambda text: text.replace("\n", "\r\n", 3).replace("d\n", "d\r", 9), ""),
+    "named separator": (lambda text: "sep=:\n" + text.replace(",", ":"), ""),
     "tabs": (lambda text: text.replace(",", "\t"), ""),
     "padding": (lambda text: text.replace(",", " , "), ""),
     "capitals": (str.upper, "--columns A,b"),
@@ -65,7 +66,6 @@ def test_resaved_file_gives_the_same_value(lpdr, samples, saving):
         (lambda text: "Trial,,\n" + text, ["--skip"]),
         (lambda text: text + "1,5,2,old\n", ["1,5,2,old", "4 cells"]),
         (lambda text: text.replace("a,b", "a,a", 1), ["2 columns named 'a'"]),
-        (lambda text: text.replace("\n", "\r\n", 3), ["line ends"]),
         (lambda text: text.partition("\n")[0], ["no rows"]),
         (lambda text: "", ["empty"]),
     ],
@@ -149,17 +149,14 @@ def test_text_columns_are_categories(lpdr, samples):
     assert run.table.value[0] == (expected := kl(x[["a", "site"]], y[["a", "site"]]))
     assert "site (categories)" in run.err
     rewrite("x.csv", lambda text: text.replace("north", "1"))
-    lpdr(f"{KL} x.csv y.csv --columns a,site --drop-missing").refused("--categorical")
+    assert "both '1' and 'north'" in lpdr(f"{KL} x.csv y.csv --columns a,site").err
     rewrite("y.csv", lambda text: text.replace("north", "1"))
     assert lpdr(f"{KL} x.csv y.csv --columns a,site --categorical site").table.value[0] == expected
 
 
-def test_default_columns_must_be_plain(lpdr, samples):
-    x, y = (frame.assign(name=[f"p{i}" for i in frame.index]) for frame in samples)
-    y.to_csv("y.csv", index=False)
+def test_default_columns_must_be_in_both_files(lpdr, samples):
+    samples[1].assign(name="p").to_csv("y.csv", index=False)
     lpdr(f"{KL} x.csv y.csv").refused("'name'", "--columns a,b")
-    x.to_csv("x.csv", index=False)
-    lpdr(f"{KL} x.csv y.csv").refused("'name'", "--columns")
 
 
 def test_groups(lpdr, samples):
@@ -171,8 +168,7 @@ def test_groups(lpdr, samples):
     assert "numerator: ARM = '1.0' (200 rows)" in run.err
     assert "pools the groups '0', '2'" in lpdr(f"{line} --drop-missing").err
     set_cell("both.csv", 500, "arm", "")
-    lpdr(line).refused("'arm'", "row 501 ")
-    run = lpdr(f"{line} --drop-missing")
+    run = lpdr(line)
     assert run.table.value[0] == kl(x, y)
     assert "1 row with no group" in run.err
 
@@ -183,17 +179,13 @@ def test_row_weights(lpdr, samples):
     y.assign(w=weights).to_csv("y.csv", index=False)
     line = f"{KL} x.csv y.csv --denominator-weights w"
     assert lpdr(line).table.value[0] == kl(x, y, denominator_weights=weights)
-    set_cell("y.csv", 4, "w", "-1")
-    lpdr(line).refused("'w'", "row 5 ")
+    set_cell("y.csv", 4, "w", "")
+    lpdr(line.replace(FIT, "")).refused("'w'", "row 5 ")
+    set_cell("y.csv", 4, "w", "-1e6")
+    lpdr(line).refused("denominator_weights")
 
 
 @pytest.mark.parametrize("name", ["bad.parquet", "bad.npy", "bad.xlsx", "bad.csv"])
 def test_foreign_bytes(lpdr, samples, name):
     Path(name).write_bytes(np.random.default_rng(0).bytes(500))
     lpdr(f"{KL} x.csv {name}").refused(name)
-
-
-def test_duckdb_fetches_no_extensions():
-    query = "SELECT value FROM duckdb_settings() WHERE name LIKE 'auto%_known_extensions'"
-    with connect() as db:
-        assert db.execute(query).fetchall() == [("false",), ("false",)]

@@ -1,12 +1,15 @@
 """Tabulate r, or a derivative of it, with intervals."""
 
 from argparse import ArgumentParser, Namespace
+from collections.abc import Callable, Mapping
+from typing import Any
 
 from .. import arguments
 from ..messages import note
-from ..models import as_points, denominator_of, fit_model, kinds_of, load_model
+from ..models import as_points, denominator_of, fit_model, load_model, readings_of
 from ..points import Columns, default_points, typed_points
 from ..samples import read_points, read_samples
+from ..tables.cells import Reading
 from ..tables.reading import read_source
 from ..tables.writing import check_outputs, free_name, picture, write_table
 
@@ -42,10 +45,10 @@ def run(args: Namespace) -> None:
     )
     if args.model:
         model = load_model(args)
-        points = _points(denominator_of(model), args)
+        points = _points(readings_of(model), lambda: denominator_of(model), args)
     else:
         numerator, denominator = read_samples(args)
-        points = _points(denominator.columns, args)
+        points = _points(denominator.readings, lambda: denominator.columns, args)
         model = fit_model(numerator, denominator, args)
     note(args, model)
     estimate = model.estimate(as_points(model, points), derivative=args.derivative)
@@ -63,11 +66,13 @@ def run(args: Namespace) -> None:
     write_table(table, args.output)
 
 
-def _points(sample: Columns, args: Namespace) -> Columns:
-    if args.plot and len(sample) > 2:
-        raise ValueError(f"--plot draws one or two columns, not {len(sample)}")
+def _points(
+    readings: Mapping[Any, Reading], sample: Callable[[], Columns], args: Namespace
+) -> Columns:
+    if args.plot and len(readings) > 2:
+        raise ValueError(f"--plot draws one or two columns, not {len(readings)}")
     if args.at:
-        return typed_points(args.at, sample)
+        return typed_points(args.at, readings)
     if args.points:
-        return read_points(read_source(args.points, args), kinds_of(sample), args).columns
-    return default_points(sample, args.grid)
+        return read_points(read_source(args.points, args), readings, args).columns
+    return default_points(sample(), args.grid)

@@ -8,8 +8,9 @@ from ...jobs.risk import risk_map
 from .. import arguments
 from ..messages import listing, note
 from ..samples import read_samples
-from ..tables.cells import Cells, read_column
-from ..tables.reading import name_key, read_source
+from ..tables.cells import Cells, Reading
+from ..tables.reading import read_source
+from ..tables.source import name_key
 from ..tables.writing import PICTURES, check_outputs, picture, suffix, write_table
 
 
@@ -72,10 +73,12 @@ def _read_window(names: list[str], args: Namespace) -> dict[str, np.ndarray]:
         axes = [source.find(name) for name in names]
     window = {}
     for name, i in zip(names, axes, strict=True):
-        cells = Cells(source, i, np.ones(source.rows, dtype=bool))
-        [(window[name], bad)] = read_column([cells], "number")
+        window[name], bad = Cells(source.table.column(i), source.decimal_comma).values(
+            Reading("number")
+        )
         if bad.any():
-            raise ValueError(f"{cells.locate(bad)}, but each vertex needs {listing(names)}")
+            place = source.locate(i, int(bad.argmax()))
+            raise ValueError(f"{place}, but each vertex needs {listing(names)}")
     if "ring" in keys:
-        window["ring"] = source.fetch(f"coalesce(trim(c{source.find('ring')}::VARCHAR), '')")
+        _, window["ring"] = Cells(source.table.column(source.find("ring"))).labels
     return window

@@ -1,7 +1,7 @@
-"""Writes tables and pictures: files atomically, and text so that a spreadsheet never runs it."""
+"""Writes tables and pictures. A file appears only when it is whole."""
 
-import csv
-import io
+from __future__ import annotations
+
 import os
 import shutil
 import sys
@@ -9,28 +9,18 @@ import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from ...files import replacing
-from .database import identifier, literal, open_database
-from .reading import PARQUET, name_key
+from .delimited import encoded_lines
+from .libraries import pa, pq
+from .parquet import PARQUET
+from .reading import COMPRESSIONS, suffix
+from .source import Layout, name_key
 
 PICTURES = ".png", ".svg", ".pdf"
-
-
-class Field(NamedTuple):
-    """A column to write. `number` is SQL that is NULL unless its text is a number."""
-
-    name: str
-    sql: str
-    is_text: bool = False
-    number: str = "NULL"
-
-
-def suffix(path: str | None) -> str:
-    return Path(path or "").suffix.lower()
 
 
 def check_outputs(
@@ -48,6 +38,8 @@ def check_outputs(
     for path in filter(None, tables):
         if suffix(path) in (*PICTURES, ".jpg", ".jpeg", ".xlsx", ".xls", ".npy", ".npz", ".json"):
             raise ValueError(f"cannot write {path}: a table is CSV, .tsv or .parquet")
+    if tables:
+        import pyarrow  # noqa: F401
     taken = {Path(path).resolve() for path in filter(None, inputs)}
     for path in filter(None, [*tables, *pictures, *others]):
         target = Path(path).resolve()
@@ -59,9 +51,15 @@ def check_outputs(
             raise ValueError(f"cannot write {path}: there is no folder {target.parent}")
         if not os.access(target if target.exists() else target.parent, os.W_OK):
             raise ValueError(f"cannot write {path}: permission is denied")
-        if target in taken:
+        if suffix(path) in PARQUET and not taken.isdisjoint(target.parents):
+            raise ValueError(f"will not write {path}: it would become part of an input's folder")
+        if target in taken or any(is_same_file(target, other) for other in taken):
             raise ValueError(f"will not write {path}: this command also reads or writes it")
         taken.add(target)
+
+
+def is_same_file(one: str | Path, other: str | Path) -> bool:
+    return os.path.isfile(one) and os.path.isfile(other) and os.path.samefile(one, other)
 
 
 def free_name(name: str, taken: Iterable[object]) -> str:
@@ -95,54 +93,46 @@ def destination(path: str | None) -> Iterator[Path]:
             sys.stdout.write(draft.read_text(encoding="utf-8"))
 
 
-def _defused(text: str, number: str) -> str:
-    """SQL that puts an apostrophe before what a spreadsheet would take for a formula."""
-    # Nested, so that the pattern is tried on the few cells that pass the cheap tests.
-    return (
-        f"CASE WHEN ascii({text}) NOT IN (9, 10, 13, 32, 43, 45, 61, 64) THEN {text} "
-        f"WHEN {number} IS NOT NULL THEN {text} "
-        rf"WHEN regexp_matches({text}, '(?s)^\s*[-+=@].') THEN '''' || {text} ELSE {text} END"
-    )
+def new_layout(path: str | None, decimal_comma: bool = False) -> Layout:
+    """Decimal commas come with semicolons, so the spreadsheet that wrote them can read them."""
+    if ".tsv" in Path((path or "").lower()).suffixes:
+        return Layout("\t", decimal_comma)
+    return Layout(";" if decimal_comma else ",", decimal_comma)
 
 
-def write_query(
-    db: Any, fields: Sequence[Field], tables: str, path: str | None, delimiter: str = ","
-) -> None:
-    """Write `fields` of the SQL `tables`, in the format that the path's ending names."""
-    if suffix(path) in PARQUET:
-        columns = [f"{field.sql} AS {identifier(field.name or 'unnamed')}" for field in fields]
-        options = "FORMAT parquet"
-    else:
-        columns = [_defused(f.sql, f.number) if f.is_text else f.sql for f in fields]
-        delimiter = "\t" if ".tsv" in Path((path or "").lower()).suffixes else delimiter
-        # DuckDB's own header would rename columns that are blank or repeated.
-        query = f"SELECT {_defused('name', 'TRY_CAST(name AS DOUBLE)')} FROM unnest($1) t(name)"
-        names = db.execute(query, [[field.name for field in fields]]).fetchall()
-        header = io.StringIO()
-        csv.writer(header, delimiter=delimiter).writerow(name for (name,) in names)
-        prefix = header.getvalue().removesuffix("\r\n") + "\n"
-        options = (
-            f"FORMAT csv, HEADER false, DELIMITER {literal(delimiter)}, "
-            f"PREFIX {literal(prefix)}, SUFFIX '\n'"
-        )
+def write_arrow(table: pa.Table, path: str | None, layout: Layout | None = None) -> None:
+    """Write in the format that the path's ending names, or as CSV to standard output."""
     with destination(path) as draft:
-        db.execute(
-            f"COPY (SELECT {', '.join(columns)} FROM {tables}) TO {literal(draft)} ({options})"
-        )
+        if suffix(path) in PARQUET:
+            write_parquet([table], draft)
+            return
+        with pa.output_stream(str(draft), compression=COMPRESSIONS.get(suffix(path))) as stream:
+            for data in encoded_lines(table, table.column_names, layout or new_layout(path)):
+                stream.write(data)
 
 
-def write_table(table: Mapping[str, Any], path: str | None) -> None:
-    """Write columns of numbers or text. NaN becomes an empty cell."""
-    arrays, fields = {}, []
-    for i, (name, values) in enumerate(table.items()):
-        array = np.ascontiguousarray(values)
-        is_text = array.dtype.kind in "OUT"
-        arrays[f"c{i}"] = array.astype(object).astype(str) if is_text else array
-        sql = f"c{i}::VARCHAR" if is_text else f"c{i}"
-        fields.append(Field(str(name), sql, is_text, f"TRY_CAST({sql} AS DOUBLE)"))
-    db = open_database()
-    db.register("result", arrays)
-    write_query(db, fields, "result", path)
+def write_parquet(tables: Iterable[pa.Table], path: Path) -> None:
+    """Tables of one schema as one file, with only one of them in memory at a time."""
+    tables = iter(tables)
+    first = next(tables)
+    with pa.OSFile(str(path), "wb") as stream, pq.ParquetWriter(stream, first.schema) as writer:
+        writer.write_table(first)
+        for table in tables:
+            writer.write_table(table)
+
+
+def write_table(table: Mapping[Any, Any], path: str | None) -> None:
+    """Write columns of numbers, dates or text. NaN becomes an empty cell."""
+    write_arrow(pa.table(list(map(_as_arrow, table.values())), list(map(str, table))), path)
+
+
+def _as_arrow(values: Any) -> pa.Array:
+    if isinstance(values, pa.Array):
+        return values
+    values = np.asarray(values)
+    if values.dtype.kind in "OUT":
+        return pa.array([None if v is None else str(v) for v in values.tolist()], pa.string())
+    return pa.array(values, from_pandas=True)
 
 
 @contextmanager

@@ -1,0 +1,157 @@
+"""Settles a job's rows and columns, and checks every cell, alike in memory and on a cluster."""
+
+import warnings
+from argparse import Namespace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from .groups import File, Group, Sample, split_samples
+from .kinds import choose_readings
+from .messages import counted, listing, note
+from .tables.cells import Cells, Reading, cells_of, usable
+from .tables.forms import Form
+from .tables.source import SKIP_HINT, Source, name_key
+
+SIDES = "numerator", "denominator"
+# What a column may give for each row, under the name that ends the option and `fit`'s keyword.
+ROLES = {"weights": Reading("number", takes_gaps=False)}
+_ROW_LABELS = {"", "unnamed: 0", "__index_level_0__", "rownames", "row.names"}  # of R and pandas
+_MARKS = {"number": "", "date": " (dates)", "duration": " (durations)", "category": " (categories)"}
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Some rows of a file: `kept` marks them, and `columns` holds their values.
+
+    Numbers, dates and durations are NumPy arrays, with NaN or NaT for a gap. Categories are Arrow
+    dictionary arrays.
+    """
+
+    source: Source
+    kept: np.ndarray
+    columns: dict[Any, Any]
+    roles: dict[str, Any]
+    readings: Mapping[Any, Reading]
+
+    @property
+    def weights(self) -> np.ndarray | None:
+        return self.roles.get("weights")
+
+
+@dataclass(frozen=True)
+class Selection:
+    """How to get one sample's rows from a file, or from any part of it."""
+
+    group: Group
+    readings: Mapping[Any, Reading]
+    drop_missing: bool
+    roles: Mapping[str, str] = field(default_factory=dict)  # the column that has each role
+
+    def kept(self, source: Source) -> np.ndarray:
+        kept = self.group.mask(source)
+        roles = [(name, ROLES[role]) for role, name in self.roles.items()]
+        for name, reading in [*self.readings.items(), *roles]:
+            kept = usable(source, name, reading, kept, self.drop_missing)
+        return kept
+
+    def count(self, source: Source) -> np.ndarray:
+        """The sample's rows, and how many of them are kept."""
+        return np.array([self.group.mask(source).sum(), self.kept(source).sum()])
+
+    def rows(self, source: Source) -> Rows:
+        kept = self.kept(source)
+        places = None if kept.all() else np.flatnonzero(kept)
+
+        def values(name: str, reading: Reading) -> Any:
+            whole, _ = cells_of(source, name).values(reading)
+            return whole if places is None else whole.take(places)
+
+        columns = {name: values(name, reading) for name, reading in self.readings.items()}
+        roles = {role: values(name, ROLES[role]) for role, name in self.roles.items()}
+        return Rows(source, kept, columns, roles, self.readings)
+
+
+def plan_samples(
+    files: Sequence[File], args: Namespace, *, coordinates: bool = False, also: Sequence[str] = ()
+) -> tuple[Selection, Selection]:
+    """For the numerator, which is in the first file, and the denominator, which is in the last."""
+    samples = split_samples(files, args)
+    names = _choose_columns([file.header for file in files], args)
+    names += [name for name in also if name_key(name) not in map(name_key, names)]
+    if not coordinates:
+        readings = choose_readings(samples, names, args)
+    elif len(names) == 2:
+        readings = dict.fromkeys(names, Reading("number", takes_gaps=False))
+    else:
+        raise ValueError(f"a map needs two columns, not {listing(names)}; give --columns X,Y")
+    selections = []
+    for side, sample in zip(SIDES, samples, strict=True):
+        selection = Selection(sample.group, readings, args.drop_missing, role_columns(args, side))
+        note(args, f"{side}: {sample.title} ({counted(check_cells(sample, selection), 'row')})")
+        selections.append(selection)
+    note(args, f"columns: {', '.join(name + _MARKS[readings[name].kind] for name in names)}")
+    return selections[0], selections[1]
+
+
+def role_columns(args: Namespace, side: str) -> dict[str, str]:
+    given = {role: getattr(args, f"{side}_{role}", None) for role in ROLES}
+    return {role: name for role, name in given.items() if name is not None}
+
+
+def other_columns(args: Namespace) -> list[str]:
+    """The columns that are read but not compared."""
+    roles = [name for side in SIDES for name in role_columns(args, side).values()]
+    return roles if args.group is None else [*roles, args.group]
+
+
+def check_cells(sample: Sample, selection: Selection) -> int:
+    """Refuse a bad cell, or warn of the rows that are dropped. Returns how many are kept."""
+    total, kept = np.sum(sample.file.each(selection.count), axis=0)
+    if kept < total:
+        warnings.warn(
+            f"dropped {counted(total - kept, 'row')} of {total:,} in {sample.title}, for missing "
+            "or non-numeric cells",
+            stacklevel=1,
+        )
+    return int(kept)
+
+
+def _choose_columns(headers: Sequence[Source], args: Namespace) -> list[str]:
+    """Those asked for, or else all that have a name and no other role."""
+    if args.columns is not None:
+        places = {headers[0].find(name) for name in args.columns}
+        if len(places) < len(args.columns):
+            raise ValueError(f"--columns names a column twice: {listing(args.columns)}")
+        if args.group is not None and headers[0].find(args.group) in places:
+            raise ValueError(f"--columns includes {args.group!r}, which is the --group column")
+        return list(args.columns)
+    free = [_free_columns(header, other_columns(args)) for header in headers]
+    shared = set.intersection(*(set(map(name_key, names)) for names in free))
+    for header, names in zip(headers, free, strict=True):
+        if lone := [name for name in names if name_key(name) not in shared]:
+            common = ",".join(name for name in names if name_key(name) in shared)
+            advice = f"To use those in both files, give --columns {common}" if common else SKIP_HINT
+            raise ValueError(f"only {header.path} has the columns {listing(lone)}. {advice}")
+    if not shared:
+        raise ValueError(f"{headers[0].path} has no columns to compare")
+    return free[0]
+
+
+def _free_columns(header: Source, others: Sequence[str]) -> list[str]:
+    keys = [name_key(name) for name in header.names]
+    for i, key in enumerate(keys):
+        # Only the first column, of row labels, may have values and no name.
+        if i and not key and (Cells(header.table.column(i)).forms != Form.GAP).any():
+            raise ValueError(
+                f"column {i + 1} of {header.path} has values but no name; name it, or choose "
+                f"others with --columns. {SKIP_HINT}"
+            )
+    taken = {header.find(name) for name in others if name_key(name) in keys}
+    return [
+        name.strip()
+        for i, name in enumerate(header.names)
+        if i not in taken and keys[i] not in _ROW_LABELS
+    ]

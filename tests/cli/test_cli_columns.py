@@ -1,0 +1,135 @@
+"""Columns as they come: what each is read as, and what is refused."""
+
+import datetime as dt
+import warnings
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+from numpy.testing import assert_array_equal
+
+from lpdr_fast.cli.entry import build_parser
+from lpdr_fast.cli.samples import read_samples
+
+
+@pytest.fixture
+def read(tmp_path):
+    """The values of one column, which is both samples."""
+
+    def run(cells, *options, ending="csv", warning=None):
+        path = str(tmp_path / f"cells.{ending}")
+        getattr(pd.DataFrame({"id": 1, "v": cells}), f"to_{ending}")(path, index=False)
+        args = build_parser().parse_args(["weights", path, path, "--columns", "v", *options])
+        with pytest.warns(match=warning) if warning else warnings.catch_warnings(action="error"):
+            values = read_samples(args)[1].columns["v"]
+        if isinstance(values, np.ndarray):
+            return values
+        assert pa.types.is_dictionary(values.type)
+        return values.to_pylist()
+
+    return run
+
+
+def dates(*texts):
+    return np.array(texts, dtype="M8[us]")
+
+
+def test_gaps(read):
+    gaps = ["", " ", "NA", "n/a", "#N/A", "<NA>", "NaN", "NULL", "NaT"]
+    assert_array_equal(read([" 1.5", "-2e1", *gaps]), [1.5, -20] + [np.nan] * 9)
+    assert read(["p ", "q", *gaps]) == ["p", "q"] + [None] * 9
+    assert np.isnan(read(gaps)).all()
+    assert read(["7", "7.0", "NA", ""], "--categorical", "v") == ["7", "7", "NA", None]
+    assert read(["p", ""], "--bandwidth", "1") == ["p", None]
+    assert read(["p", "", "q"], "--drop-missing", warning="dropped 1 row") == ["p", "q"]
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["2024-01-02", "", "9999-12-31"], dates("2024-01-02", "NaT", "9999-12-31")),
+        (["2024/1/2", "2024-01-02T03:04:05.5"], dates("2024-01-02", "2024-01-02T03:04:05.5")),
+        (
+            ["2024-01-02 05:30:00+05:30", "2024-01-02T00:00Z", "2024-01-02 00:00:00 UTC"],
+            dates("2024-01-02", "2024-01-02", "2024-01-02"),
+        ),
+        (["1/2/2024", "13/02/2024"], dates("2024-02-01", "2024-02-13")),
+        (["1/2/2024 3:04 PM", "1/13/2024 9:00 AM"], dates("2024-01-02T15:04", "2024-01-13T09")),
+        (["02 Jan 2024", "3 May 2024"], dates("2024-01-02", "2024-05-03")),
+        (
+            ["1 days 00:00:01", "-1 day, 23:59:59", "1:30", "100:00:00", "PT5S", "2 days", ""],
+            np.array([86401, -1, 5400, 360_000, 5, 172_800, "NaT"], "m8[s]"),
+        ),
+    ],
+)
+def test_dates_and_durations_in_text(read, cells, expected):
+    assert_array_equal(read(cells), expected)
+
+
+def test_dates_are_never_guessed(read):
+    with pytest.raises(ValueError, match="--date-format '%d/%m/%Y' or '%m/%d/%Y'"):
+        read(["01/02/2024", "03/04/2024"])
+    values = read(["01/02/24", "03/04/24"], "--date-format", "%d/%m/%y")
+    assert_array_equal(values, dates("2024-02-01", "2024-04-03"))
+    values = read(["2024-01-02 01:00", "2024-01-02 01:00+01"], warning="read as UTC")
+    assert_array_equal(values, dates("2024-01-02T01", "2024-01-02T00"))
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        ([pd.Timestamp("2024-01-02 09:00", tz="Asia/Tokyo"), None], dates("2024-01-02", "NaT")),
+        ([dt.date(2024, 1, 2), None], dates("2024-01-02", "NaT")),
+        ([pd.Timedelta("5s"), None], np.array([5, "NaT"], "m8[s]")),
+        ([dt.time(0, 1), None], np.array([60, "NaT"], "m8[s]")),
+        ([True, None], [1, np.nan]),
+        (pd.Categorical(["1", "2+", "NA", None]), ["1", "2+", "NA", None]),
+    ],
+)
+def test_parquet_types(read, cells, expected):
+    assert_array_equal(read(cells, ending="parquet"), expected)
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["18_24", "25_34", "5_17"],
+        ["36 months", "60 months"],
+        ["1 day", "2 days", "longer"],
+        ["10.0.0.1", "10.0.0.2"],
+        [f"p{i}" for i in range(20_000)],
+    ],
+)
+def test_labels(read, cells):
+    assert read(cells) == cells
+
+
+@pytest.mark.parametrize(
+    "cells", [["747", "Comet", "Concorde"], [f"{'C' * (i < 30)}{536_000 + i}" for i in range(200)]]
+)
+def test_labels_of_which_some_look_like_numbers(read, cells):
+    assert read(cells, warning="read as labels") == cells
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        (["1", "0", "oops", "1", "0"], r"data row 3 \(line 4\) holds 'oops', where a number"),
+        (["1.5", "2.5", "?", "?", "?"], "holds '[?]', where a number"),
+        (["1", "-Infinity"], "line 3.*where a number"),
+        (["1", "1e999"], "line 3.*where a number"),
+        (["2024-01-02", "2024-01-03", "soon"], "line 4.*where a date"),
+        (["2024-01-02", "2024-02-30"], "line 3.*where a date"),
+        ([f"{i}.5 kg" for i in range(200)], "line 2.*units"),
+        (["\uff11\uff12", "\uff13"], "line 2"),
+    ],
+)
+def test_a_cell_of_another_kind_is_refused_with_its_line(read, cells, message):
+    with pytest.raises(ValueError, match=message):
+        read(cells)
+
+
+def test_the_line_counts_titles_blank_lines_and_lines_within_cells(lpdr, tmp_path):
+    (tmp_path / "y.csv").write_text('Title\na,b\n1,"two\nlines"\n\n,\n2,x\noops,x\n')
+    lpdr("weights y.csv y.csv --skip 1").refused("data row 3 (line 8)")
