@@ -1,21 +1,15 @@
-"""The one place that decides how kernels are compiled and cached."""
+"""The one place that decides how kernels are compiled."""
 
-import hashlib
 import logging
 import types
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import numba
 import numpy as np
-from numba.core import event
+from numba.core import config, event
 
-from .lanes import LANES
-
-# Numba hashes only the file that defines a function, so an edited callee would leave it stale.
-_SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
-_DIGEST = hashlib.sha256(_SOURCES).hexdigest()[:12]
+from .cache import KernelCache, digest, source_digest
 
 # Fusing multiply and add is the only liberty taken: NaN, infinity and order of sums are kept.
 _OPTIONS: dict[str, Any] = {"fastmath": {"contract"}, "error_model": "numpy", "nogil": True}
@@ -52,17 +46,26 @@ class _Announcer(event.Listener):
         pass
 
 
-def compile_cached(function: Any, tag: str, signature: Any, *, parallel: bool = False) -> Any:
+def compile_cached(function: Any, tag: str, signature: Any, **options: Any) -> Any:
     """Compile one signature under a name of its own, so that cache entries never collide."""
+    if vars(config)["DISABLE_JIT"]:
+        raise ValueError(
+            "lpdr_fast cannot run with NUMBA_DISABLE_JIT set, because its kernels use vector "
+            "instructions that exist only in compiled code. Unset that variable"
+        )
     twin = types.FunctionType(function.__code__, function.__globals__, function.__name__)
-    key = hashlib.sha256(f"{_DIGEST}{LANES}{signature}".encode()).hexdigest()[:12]
-    twin.__qualname__ = f"{function.__qualname__}_{tag}_{key}"
-    dispatcher = numba.njit(parallel=parallel, **_OPTIONS)(twin)
-    try:
-        dispatcher.enable_caching()
-    except RuntimeError:
-        logging.getLogger("lpdr_fast").info("no writable cache folder; compiling in memory")
+    sources = source_digest(function.__module__)
+    twin.__qualname__ = f"{function.__qualname__}_{digest((sources, tag, str(signature)))}"
+    dispatcher = numba.njit(**_OPTIONS | options | {"no_cfunc_wrapper": True})(twin)
+    if sources is not None:
+        dispatcher._cache = KernelCache(twin)  # as `enable_caching` does with Numba's class
     with event.install_listener("numba:compile", _Announcer()):
         dispatcher.compile(signature)
     dispatcher.disable_compile()
     return dispatcher
+
+
+def native_address(dispatcher: Any) -> int:
+    """Of the function's machine code, which takes its arguments in Numba's convention."""
+    [result] = dispatcher.overloads.values()
+    return result.library.get_pointer_to_function(result.fndesc.llvm_func_name)

@@ -1,9 +1,11 @@
 """Runs a kernel's tasks on one thread or many, safely under threads and forks.
 
 A kernel is a function `(job, first, last)` that does tasks `first..last-1` of a named tuple of
-arrays. Tasks write to separate places, so results do not depend on who runs them.
+arrays. Tasks write to separate places, so results do not depend on who runs them. An exception
+in any thread is raised to the caller.
 """
 
+import functools
 import multiprocessing
 import os
 import threading
@@ -13,10 +15,10 @@ from typing import Any
 
 import numba
 import numpy as np
-from numba.core import cgutils, types
+from numba.core import types
 
-from .compiling import compile_cached, int64, routine
-from .lanes import intrinsic
+from .compiling import compile_cached, native_address
+from .sharing import LOOP_SIGNATURE, parallel_loop, share
 
 _BATCH_SECONDS = 0.15  # Python regains control, and so sees Ctrl-C, about this often
 
@@ -44,42 +46,9 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_Pool.after_fork)
 
 
-@intrinsic
-def _address_of(_: Any, value: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        packed = context.data_model_manager[value].as_data(builder, args[0])
-        return cgutils.alloca_once_value(builder, packed)
-
-    return types.CPointer(value)(value), generate
-
-
-@intrinsic
-def _claim(_: Any, counter: Any, amount: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.atomic_rmw("add", args[0], args[1], "monotonic")
-
-    return types.int64(counter, types.int64), generate
-
-
-@routine
-def _drain(kernel: Any, job: Any, counter: Any, last: int, workers: int) -> None:
-    """Take long runs of tasks first, since each call sets up its memory, then short ones."""
-    while True:
-        step = max(1, (last - _claim(counter, int64(0))) // (2 * workers))
-        first = _claim(counter, step)
-        if first >= last:
-            return
-        kernel(job[0], first, min(first + step, last))
-
-
-def _share(kernel: Any, job: Any, first: int, last: int, workers: int) -> int:
-    # A parallel loop cannot capture nested tuples, so the job goes by address.
-    address, counter = _address_of(job), _address_of(first)
-    done = 0
-    for _ in numba.prange(workers):
-        _drain(kernel, address, counter, last, workers)
-        done += 1
-    return done
+@functools.cache
+def _compiled_loop() -> Any:
+    return compile_cached(parallel_loop, "", LOOP_SIGNATURE, parallel=True)
 
 
 def _writable(job: Any) -> Any:
@@ -101,7 +70,7 @@ class Kernel:
         if self.serial is None:
             job = _writable(job)
             signature = types.void(numba.typeof(job), types.int64, types.int64)
-            self.serial = compile_cached(self.function, "serial", signature)
+            self.serial = compile_cached(self.function, "", signature)
         try:
             self._run_all(job, tasks, workers)
         except TypeError:
@@ -125,13 +94,16 @@ class Kernel:
             return
         try:
             if self.parallel is None:
-                inner = self.serial.nopython_signatures[0]
-                signature = types.int64(types.FunctionType(inner), *inner.args, types.int64)
-                name = self.function.__name__
-                self.parallel = compile_cached(_share, name, signature, parallel=True)
-            self.parallel(self.serial, job, first, last, workers)
+                self.parallel = self._compile_parallel()
+            self.parallel(job, first, last, workers)
         finally:
             lock.release()
+
+    def _compile_parallel(self) -> Callable[[Any, int, int, int], None]:
+        [(job, *_)], word = self.serial.signatures, types.int64
+        signature = types.void(word, word, job, word, word, word)
+        glue = compile_cached(share, self.function.__module__, signature)
+        return functools.partial(glue, *map(native_address, (_compiled_loop(), self.serial)))
 
 
 def task_count(items: int, per_task: int) -> int:

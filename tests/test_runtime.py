@@ -1,10 +1,11 @@
-"""Threads, forks, pickles, interrupts and caches: Numba at run time."""
+"""Threads, forks, pickles, interrupts and exceptions: Numba at run time."""
 
 import os
 import pickle
 import random
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
 
 import joblib
 import numpy as np
@@ -13,6 +14,7 @@ from cases import base, run_python, wave
 from numpy.testing import assert_array_equal
 
 import lpdr_fast as lp
+from lpdr_fast.kernels.launch import Kernel
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
 
@@ -168,27 +170,43 @@ def test_a_used_model_pickles_to_about_the_size_of_its_rows():
     assert len(pickle.dumps(model)) < 2 * (x.nbytes + y.nbytes)
 
 
-def test_with_no_writable_cache_it_compiles_in_memory_and_says_so_once():
+class Squares(NamedTuple):
+    values: np.ndarray
+    bad: int
+
+
+@Kernel
+def square(job, first, last):
+    for task in range(first, last):
+        if task == job.bad:
+            raise IndexError("task", task)
+        job.values[task] = np.ones(1 if job.bad > -2 else 2**56).sum() * task**2
+
+
+@pytest.mark.parametrize("workers", [1, 2, 5])
+def test_an_exception_in_any_thread_is_raised(workers):
+    values = np.zeros(40)
+    for bad in range(40):
+        with pytest.raises(IndexError) as raised:
+            square(Squares(values, bad), 40, workers)
+        assert raised.value.args == ("task", bad)
+    with pytest.raises(MemoryError):
+        square(Squares(values, -2), 40, workers)
+    square(Squares(values, -1), 40, workers)
+    assert_array_equal(values, np.arange(40) ** 2)
+
+
+def test_disabling_the_compiler_is_refused_by_name():
     code = """
-        import errno, tempfile
-        import numpy as np
-
-        def refuse(*args, **options):
-            print("refused")
-            raise OSError(errno.EROFS, "read-only file system")
-
-        # This is how Numba tries each cache folder. File modes would not stop an administrator.
-        tempfile.TemporaryFile = refuse
         import lpdr_fast as lp
+        from cases import wave
 
-        rows = np.linspace(0, 1, 50)
-        print(lp.fit(rows, rows, degree=1, bandwidth=0.3, workers=1).predict([0.5])[0])
+        try:
+            lp.fit(*wave(100))
+        except ValueError as error:
+            print(error)
     """
-    done = run_python(code)
-    *refusals, value = done.stdout.split()
-    assert refusals
-    assert float(value) == pytest.approx(1)
-    assert done.stderr.count("compiling") == 1
+    assert "NUMBA_DISABLE_JIT" in run_python(code, NUMBA_DISABLE_JIT="1").stdout
 
 
 @posix_only
