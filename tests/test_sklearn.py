@@ -6,11 +6,12 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from sklearn import config_context
+from sklearn import config_context, get_config
 from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.compose import make_column_transformer
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
+from sklearn.metrics import r2_score
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
@@ -34,8 +35,21 @@ def shifted(rows=2000):
     return source, source[:, 0] ** 2 + rng.normal(0, 0.1, rows), target
 
 
+class OwnTarget(ReweightedEstimator):
+    """The checks bring tables of many widths, and no one target would suit them all."""
+
+    def _target_for(self, rows):
+        return rows
+
+
 @pytest.mark.filterwarnings("ignore::lpdr_fast.OverlapWarning")
-@parametrize_with_checks([DensityRatioEstimator()])
+@parametrize_with_checks(
+    [
+        DensityRatioEstimator(),
+        OwnTarget(Ridge(), target=None),
+        OwnTarget(LogisticRegression(), target=None),
+    ]
+)
 def test_estimator_checks(estimator, check):
     check(estimator)
 
@@ -106,6 +120,53 @@ def test_weights_reach_the_last_step_of_nested_pipelines(routing):
         assert np.isfinite(model.target_score(source, y))
     assert np.diff(model.predict([[0], [1]]))[0] == pytest.approx(1.6, abs=0.25)
     assert not hasattr(inner[0], "mean_")
+
+
+class Tagged(Ridge):
+    def fit(self, X, y, sample_weight=None, tag=None):
+        self.seen_ = sample_weight, tag, get_config()["enable_metadata_routing"]
+        return super().fit(X, y, sample_weight)
+
+
+def test_routing_stays_on_and_honours_requests():
+    source, y, target = shifted(500)
+    with config_context(enable_metadata_routing=True):
+        inner = make_pipeline(
+            make_column_transformer((StandardScaler(with_mean=False), [0])),
+            StandardScaler().set_fit_request(sample_weight=True),
+            Tagged().set_fit_request(tag="label"),
+        )
+        model = ReweightedEstimator(inner, target=target).fit(source, y, label="mine")
+        with pytest.raises(TypeError, match="unexpected argument"):
+            clone(model).fit(source, y, other=1)
+    unweighted, weighted, last = model.estimator_
+    np.testing.assert_array_equal(last.seen_[0], model.weights_)
+    assert last.seen_[1:] == ("mine", True)
+    assert unweighted.transformers_[0][1].scale_ == pytest.approx(source.std())
+    assert weighted.mean_ == pytest.approx(0.8, abs=0.15)
+
+
+def test_without_routing_parameters_go_by_step_name():
+    source, y, target = shifted(500)
+    model = ReweightedEstimator(make_pipeline(StandardScaler(), Tagged()), target=target)
+    assert model.fit(source, y, tagged__tag=3).estimator_[-1].seen_[1:] == (3, False)
+
+
+@pytest.mark.parametrize("routing", [False, True])
+def test_a_search_gives_row_weights_to_the_fit_and_to_target_score(routing):
+    source, y, target = shifted(600)
+    given, train, test = np.where(source[:, 0] > 0.5, 2.5, 1), np.arange(400), np.arange(400, 600)
+    model = ReweightedEstimator(make_pipeline(StandardScaler(), Ridge()), target=target)
+    alone = clone(model).fit(source[train], y[train], given[train])
+    product = given[test] * alone.ratio_.predict(source[test])
+    expected = r2_score(y[test], alone.predict(source[test]), sample_weight=product)
+    with config_context(enable_metadata_routing=routing):
+        if routing:
+            model.set_fit_request(sample_weight=True)
+        search = GridSearchCV(
+            model, {}, scoring=ReweightedEstimator.target_score, cv=[(train, test)], refit=False
+        )
+        assert search.fit(source, y, sample_weight=given).best_score_ == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("rows", [1000, 700])
