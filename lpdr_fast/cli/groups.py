@@ -90,7 +90,7 @@ def split_samples(files: Sequence[File], args: Namespace) -> tuple[Sample, Sampl
     for part in files[0].each(partial(_count_labels, args.group)):
         counts.update(part)
     present = [label for label in sorted(counts) if label.casefold() not in MISSING]
-    found = listing(present)
+    found = listing(present) or "only gaps"
 
     def matching(value: str) -> list[str]:
         key = _key(value)

@@ -1,5 +1,6 @@
 """Decides from all the rows in use whether a column holds numbers, dates, durations or labels."""
 
+import re
 import warnings
 from argparse import Namespace
 from collections.abc import Callable, Mapping, Sequence
@@ -23,6 +24,7 @@ _FORMS = {
 }
 _WORDS = [Form.MEASURE, Form.CODE, Form.WORD]
 _FEW = 20  # distinct texts: as many as a list of answers has, or as typing errors give
+_RECURRING = 10  # cells for each word, which is then no slip
 _MOST_SIZES = 100  # beyond this, "12 kg" and its like are measurements rather than labels
 _MOST_DISTINCT = 10_000  # of each form, sent from each part
 
@@ -101,7 +103,10 @@ def _kind(column: _Column, args: Namespace) -> str:
     if not n_values or (kind == "duration" and n_values + n_words <= _FEW):  # "2 days", "longer"
         return "category"
     has_codes = len(distinct[Form.CODE]) > _FEW and all(map(str.isdigit, distinct[Form.NUMBER]))
-    if ((values > words).any() or n_values > n_words) and (args.drop_missing or not has_codes):
+    is_scale = n_values + n_words <= _FEW and words.sum() >= _RECURRING * n_words  # 0, 1, 2, 3+
+    is_shared = ((values > 0) & (words > 0)).any()  # unlike 1 in one file and yes in the other
+    looks_numeric = (values > words).any() or n_values > n_words
+    if looks_numeric and (args.drop_missing or not (has_codes or (is_scale and is_shared))):
         return kind
     value, word = (min(set().union(*(distinct[f] for f in fs))) for fs in (_FORMS[kind], _WORDS))
     warnings.warn(
@@ -122,13 +127,8 @@ def _date_format(column: _Column, args: Namespace) -> str | None:
     if args.date_format or not total[Form.LOCAL_DATE]:
         return args.date_format
     texts = sorted(column.distinct()[Form.LOCAL_DATE])
-    with warnings.catch_warnings(action="ignore"):  # pandas warns when it overrules `dayfirst`
-        guesses = {
-            pd.tseries.api.guess_datetime_format(text, dayfirst=dayfirst)
-            for text in texts[:: len(texts) // _FEW + 1]
-            for dayfirst in (False, True)
-        }
-    read = {guess: sum(column.each(_count_dates, guess)) for guess in guesses if guess}
+    guesses = set().union(*map(_guess_formats, texts[:: len(texts) // _FEW + 1]))
+    read = {guess: sum(column.each(_count_dates, guess)) for guess in guesses}
     best = sorted(guess for guess in read if read[guess] == max(read.values()))
     if len(best) == 1 or (best and all("%m" not in guess for guess in best)):  # May is %b and %B
         return best[0]
@@ -137,6 +137,19 @@ def _date_format(column: _Column, args: Namespace) -> str | None:
         f"one way; give --date-format {' or '.join(map(repr, best or ['%d/%m/%y']))}"
         f"{'' if best else ' or the like'}, or name it in --categorical"
     )
+
+
+def _guess_formats(text: str) -> set[str]:
+    long = re.sub(r"^(\w+[-/. ]\w+[-/. ])(\d\d)\b", r"\g<1>20\2", text)  # pandas needs the century
+    with warnings.catch_warnings(action="ignore"):  # it warns when it overrules `dayfirst`
+        found = [
+            pd.tseries.api.guess_datetime_format(long, dayfirst=first) for first in (False, True)
+        ]
+    guesses = set(filter(None, found))
+    if long == text:
+        return guesses
+    year_first = {re.sub(r"%[dm](.)%[dm](.)%Y", r"%Y\1%m\2%d", guess) for guess in guesses}
+    return {guess.replace("%Y", "%y") for guess in guesses | year_first}
 
 
 def _count_forms(names: Sequence[str], source: Source, used: np.ndarray) -> np.ndarray:

@@ -1,16 +1,19 @@
 """From the command line's files to samples in memory."""
 
+import re
 from argparse import Namespace
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from .groups import Group, Sample, check_layout
 from .kinds import with_date_formats
 from .plan import SIDES, Rows, Selection, check_cells, plan_samples
-from .tables.cells import Reading
+from .tables.cells import Reading, cells_of
 from .tables.reading import read_source
-from .tables.source import Source
+from .tables.source import Source, name_key
 
 
 def read_samples(
@@ -24,7 +27,10 @@ def read_samples(
     check_layout(args)
     sources = _share_names([read_source(path, args) for path in args.files])
     numerator, denominator = plan_samples(sources, args, coordinates=coordinates, also=also)
-    return numerator.rows(sources[0]), denominator.rows(sources[-1])
+    samples = numerator.rows(sources[0]), denominator.rows(sources[-1])
+    for rows in samples:
+        _refuse_totals(rows)
+    return samples
 
 
 def row_options(numerator: Rows, denominator: Rows) -> dict[str, Any]:
@@ -48,6 +54,20 @@ def read_points(
     )
     check_cells(sample, selection)
     return selection.rows(source)
+
+
+def _refuse_totals(rows: Rows) -> None:
+    """A spreadsheet's last row may be the sum of the others, which is no observation."""
+    source, last = rows.source, rows.source.rows - 1
+    if source.text is None or not rows.kept[last]:
+        return
+    for i, column in enumerate(source.table.columns):
+        if re.match(r"(grand )?(total|sum)", name_key(column[last].as_py())):
+            for name in rows.columns:
+                numbers = cells_of(source, name).numbers
+                if numbers[last] and np.isclose(numbers[last], np.nansum(numbers[:last]), 1e-3):
+                    raise ValueError(f"{source.locate(i, last)}; remove this row of totals")
+            return
 
 
 def _share_names(sources: list[Source]) -> list[Source]:

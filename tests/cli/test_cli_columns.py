@@ -56,6 +56,8 @@ def test_gaps(read):
         ),
         (["1/2/2024", "13/02/2024"], dates("2024-02-01", "2024-02-13")),
         (["1/2/2024 3:04 PM", "1/13/2024 9:00 AM"], dates("2024-01-02T15:04", "2024-01-13T09")),
+        (["1/2/24", "1/13/24"], dates("2024-01-02", "2024-01-13")),
+        (["02-Jan-24"], dates("2024-01-02")),
         (["02 Jan 2024", "3 May 2024"], dates("2024-01-02", "2024-05-03")),
         (
             ["1 days 00:00:01", "-1 day, 23:59:59", "1:30", "100:00:00", "PT5S", "2 days", ""],
@@ -70,6 +72,8 @@ def test_dates_and_durations_in_text(read, cells, expected):
 def test_dates_are_never_guessed(read):
     with pytest.raises(ValueError, match="--date-format '%d/%m/%Y' or '%m/%d/%Y'"):
         read(["01/02/2024", "03/04/2024"])
+    with pytest.raises(ValueError, match="'%d/%m/%y' or '%y/%m/%d'"):
+        read(["13/02/24", "23/04/24"])
     values = read(["01/02/24", "03/04/24"], "--date-format", "%d/%m/%y")
     assert_array_equal(values, dates("2024-02-01", "2024-04-03"))
     values = read(["2024-01-02 01:00", "2024-01-02 01:00+01"], warning="read as UTC")
@@ -106,7 +110,12 @@ def test_labels(read, cells):
 
 
 @pytest.mark.parametrize(
-    "cells", [["747", "Comet", "Concorde"], [f"{'C' * (i < 30)}{536_000 + i}" for i in range(200)]]
+    "cells",
+    [
+        ["747", "Comet", "Concorde"],
+        ["0", "1", "2", "3+"] * 10,
+        [f"{'C' * (i < 30)}{536_000 + i}" for i in range(200)],
+    ],
 )
 def test_labels_of_which_some_look_like_numbers(read, cells):
     assert read(cells, warning="read as labels") == cells

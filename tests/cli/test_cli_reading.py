@@ -159,6 +159,14 @@ def test_default_columns_must_be_in_both_files(lpdr, samples):
     lpdr(f"{KL} x.csv y.csv").refused("'name'", "--columns a,b")
 
 
+def test_a_row_of_totals_is_no_observation(lpdr, samples):
+    y = samples[1].assign(name="total")
+    y.to_csv("y.csv", index=False)
+    assert lpdr(f"{KL} x.csv y.csv --columns a,b").table.value[0] == kl(*samples)
+    rewrite("y.csv", lambda text: text + f"{y.a.sum():.2f},{y.b.sum():.2f},Total\n")
+    lpdr(f"{KL} x.csv y.csv --columns a,b").refused("line 302", "row of totals")
+
+
 def test_groups(lpdr, samples):
     x, y = samples
     rewrite("both.csv", lambda text: text.replace("new", "1.0").replace("old", "0") + "?,0,2\n")
