@@ -12,9 +12,9 @@ from lpdr_fast import study
 
 sys.path.insert(0, str(ROOT))
 
-from validation.estimator import Estimator
-from validation.population import Population, limit_variance
-from validation.regression import partition_regression
+from asv_bench.validation.estimator import Estimator
+from asv_bench.validation.population import Population, limit_variance
+from asv_bench.validation.regression import partition_regression
 
 HEADING = re.compile(r"^#+ .*", re.MULTILINE)
 PICTURE = re.compile(r"!\[.*\]\((.*)\)")
@@ -24,7 +24,7 @@ def test_the_quick_pass_writes_the_whole_page_and_leaves_the_manual_alone(tmp_pa
     manual = ROOT / "docs" / "validation.md"
     before = manual.read_text(encoding="utf-8")
     monkeypatch.setenv("TMPDIR", str(tmp_path))
-    subprocess.run([sys.executable, "-m", "validation", "--quick"], cwd=ROOT, check=True)
+    subprocess.run([sys.executable, "-m", "asv_bench.validation", "--quick"], cwd=ROOT, check=True)
     [page] = tmp_path.glob("*/validation.md")
     text = page.read_text(encoding="utf-8")
     assert manual.read_text(encoding="utf-8") == before

@@ -1,15 +1,18 @@
 """KL intervals, bands and the equality test at 2,000 rows, beside their peers.
 
-python -m asv_bench.compare.inference FOLDER [--replicates 200]
+python -m asv_bench.compare.inference [--replicates 200]
 """
+
+import argparse
 
 import numpy as np
 from scipy.spatial import cKDTree
 from scipy.spatial.distance import cdist
 
 import lpdr_fast as lp
+from lpdr_fast import study
 
-from .reference import parser_for
+from .reference import SMOOTH, draw
 
 ROWS = 2000
 
@@ -27,13 +30,11 @@ def energy_pvalue(x, y, rng, permutations=199):
     return np.mean(statistics >= statistics[0])
 
 
-def divergence_row(reference, name: str, replicates: int) -> str:
-    problem, runs, bands = reference.PROBLEMS[name], [], []
-    ratios = problem.ratio(problem.numerator(np.random.default_rng(0), 2 * 10**6))
-    truth = np.log(ratios).mean()
-    bound = np.sqrt((np.log(ratios).var() + ratios.mean() - 1) / ROWS)
+def divergence_row(name: str, replicates: int) -> str:
+    problem, runs, bands = study.get_problem(name), [], []
+    truth, bound = problem.kl, problem.kl_bound(ROWS)
     for seed in range(replicates):
-        x, y, points = reference.draw(problem, ROWS, seed)
+        x, y, points, _ = draw(name, ROWS, seed)
         result = lp.kl_divergence(x, y)
         low, high = result.confidence_interval()
         runs.append((result.value - truth, neighbour_kl(x, y) - truth, low <= truth <= high))
@@ -47,10 +48,10 @@ def divergence_row(reference, name: str, replicates: int) -> str:
     return f"| {name} | {covered.mean():.3f} | {cells[0]} | {cells[1]} | {np.mean(bands):.2f} |"
 
 
-def power_row(reference, name: str, rows: int, replicates: int) -> str:
+def power_row(name: str, rows: int, replicates: int) -> str:
     rejected = []
     for seed in range(replicates):
-        x, y, _ = reference.draw(reference.PROBLEMS[name], rows, seed)
+        x, y, *_ = draw(name, rows, seed)
         rng = np.random.default_rng(seed)
         ours = lp.equality_test(x, y, rng=rng, permutations=199).pvalue
         rejected.append((ours <= 0.05, energy_pvalue(x, y, rng) <= 0.05))
@@ -59,22 +60,22 @@ def power_row(reference, name: str, rows: int, replicates: int) -> str:
 
 
 def main() -> None:
-    parser = parser_for(__doc__)
+    parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--replicates", type=int, default=200)
     parser.add_argument("--only", nargs="*", help="problems, or 'test' for the equality test")
     arguments = parser.parse_args()
-    reference, replicates = arguments.reference, arguments.replicates
-    chosen = arguments.only or [*reference.PROBLEMS, "test"]
+    replicates = arguments.replicates
+    chosen = arguments.only or [*SMOOTH, "test"]
     print("| problem | KL coverage | KL error | nearest neighbours | band coverage |")
     print("|---" * 5 + "|")
-    for name in filter(reference.PROBLEMS.__contains__, chosen):
-        print(divergence_row(reference, name, replicates), flush=True)
+    for name in filter(SMOOTH.__contains__, chosen):
+        print(divergence_row(name, replicates), flush=True)
     if "test" in chosen:
         print("\n| problem | rows | runs | rejected | by the energy test |\n" + "|---" * 5 + "|")
-        print(power_row(reference, "null2", 100, 5 * replicates))
-        print(power_row(reference, "null2", ROWS, replicates))
-        for name in "shift1", "wave1", "ring2", "hotspot2", "saddle3", "sparse5":
-            print(power_row(reference, name, 100, replicates), flush=True)
+        print(power_row("equal2", 100, 5 * replicates))
+        print(power_row("equal2", ROWS, replicates))
+        for name in "normal1", "sine1", "annulus2", "bump2", "saddle3", "sparse5":
+            print(power_row(name, 100, replicates), flush=True)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """The automatic fit's time beside boosting, locfit and densratio, in one run.
 
-python -m asv_bench.compare.peers FOLDER
+python -m asv_bench.compare.peers
 """
 
 from functools import partial
@@ -11,11 +11,12 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 
 import lpdr_fast as lp
 
+from ..benchmarks.cases import hellinger_error
 from .locfit import run_locfit
-from .reference import parser_for
+from .reference import draw
 from .timing import best_seconds
 
-_NAMES = "ring2", "hotspot2", "saddle3"
+_NAMES = "annulus2", "bump2", "saddle3"
 
 
 def weights(x, y):
@@ -30,11 +31,10 @@ def boosting(x, y):
     return model
 
 
-def beside_boosting(reference, name: str) -> None:
-    problem = reference.PROBLEMS[name]
-    x, y, points = reference.draw(problem, 10**6, 0)
+def beside_boosting(name: str) -> None:
+    x, y, points, truth = draw(name, 10**6, 0)
     estimates = weights(x, y).predict(points), np.exp(boosting(x, y).decision_function(points))
-    ours, theirs = (reference.error(estimate, problem.ratio(points)) for estimate in estimates)
+    ours, theirs = (hellinger_error(estimate, truth) for estimate in estimates)
     calls = [partial(call, x, y) for call in (weights, boosting, lp.fit, lp.kl_divergence)]
     seconds = best_seconds(*calls, repeats=2)
     print(
@@ -44,17 +44,17 @@ def beside_boosting(reference, name: str) -> None:
     )
 
 
-def beside_locfit(reference, name: str) -> None:
-    x, y, _ = reference.draw(reference.PROBLEMS[name], 10**5, 0)
+def beside_locfit(name: str) -> None:
+    x, y, *_ = draw(name, 10**5, 0)
     [ours], theirs = best_seconds(partial(weights, x, y)), run_locfit(x, y, y)[0]
     print(
         f"{name}, 1e5: {ours:.3f} s, locfit {theirs:.2f} s ({theirs / ours:.1f} times)", flush=True
     )
 
 
-def at_small_sizes(reference) -> None:
-    problem, at = reference.PROBLEMS["wave1"], np.array([[0.2], [0.5], [0.8]])
-    draws = [reference.draw(problem, 500, seed)[:2] for seed in range(20)]
+def at_small_sizes() -> None:
+    at = np.array([[0.2], [0.5], [0.8]])
+    draws = [draw("sine1", 500, seed)[:2] for seed in range(20)]
 
     def automatic(x, y):
         return lp.fit(x, y).estimate(at).confidence_interval()
@@ -64,24 +64,23 @@ def at_small_sizes(reference) -> None:
 
     for call in automatic, given:
         seconds = np.median(best_seconds(*(partial(call, *d) for d in draws), repeats=5))
-        print(f"wave1, 500, {call.__name__}: {seconds * 1e3:.2f} ms")
+        print(f"sine1, 500, {call.__name__}: {seconds * 1e3:.2f} ms")
     theirs = run_locfit(*draws[0], at, errors=True, repeats=100)[0]
-    print(f"wave1, 500, locfit: {theirs * 1e3:.2f} ms")
-    x, y, _ = reference.draw(reference.PROBLEMS["hotspot2"], 2000, 0)
+    print(f"sine1, 500, locfit: {theirs * 1e3:.2f} ms")
+    x, y, *_ = draw("bump2", 2000, 0)
     grid = {"sigma_range": [0.1, 0.3, 1, 3, 10], "lambda_range": [0.001, 0.01, 0.1, 1]}
     ours, theirs = best_seconds(
         partial(weights, x, y),
         lambda: densratio(x, y, verbose=False, **grid).compute_density_ratio(y),
     )
-    print(f"hotspot2, 2,000: {ours:.3f} s, densratio {theirs:.2f} s")
+    print(f"bump2, 2,000: {ours:.3f} s, densratio {theirs:.2f} s")
 
 
 def main() -> None:
-    reference = parser_for(__doc__).parse_args().reference
     for name in _NAMES:
-        beside_boosting(reference, name)
-        beside_locfit(reference, name)
-    at_small_sizes(reference)
+        beside_boosting(name)
+        beside_locfit(name)
+    at_small_sizes()
 
 
 if __name__ == "__main__":

@@ -1,28 +1,91 @@
-"""Loads the reference problems, which are kept outside the repository.
+"""The reference problems' samples, the peers' errors on them, and how a fit is scored."""
 
-The folder holds `problems.py` (with PROBLEMS, draw and error) and `peer_errors.csv`.
-"""
-
-import argparse
-import csv
-import runpy
 from pathlib import Path
-from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+
+from lpdr_fast import study
+
+from ..benchmarks.cases import hellinger_error
+
+# Each peer's error, averaged over seeds 0 to `seeds` - 1. An empty cell was too costly to run.
+_HERE = Path(__file__).parent
+SMOOTH_ERRORS = pd.read_csv(_HERE / "peer_errors.csv", index_col=["problem", "n"])
+TABLE_ERRORS = pd.read_csv(_HERE / "table_peer_errors.csv", index_col="problem")
+
+SMOOTH = list(SMOOTH_ERRORS.index.unique("problem"))
+NULL = "equal2"
+INTERVAL_COLUMNS = ["coverage", "half-width / error", "in outer quarters"]
 
 
-def parser_for(description: str | None) -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("reference", type=load_reference, help="the reference problems' folder")
-    return parser
+def draw(name: str, rows: int, seed: int) -> tuple[np.ndarray, ...]:
+    """Both samples, 2,000 fresh points from g, and r at those points."""
+    problem, rng = study.get_problem(name), np.random.default_rng(seed)
+    x, y = problem.sample(rows, rng=rng)
+    points = problem.design.sample(2000, rng=rng)
+    return x, y, points, problem.ratio(points)
 
 
-def load_reference(name: str) -> SimpleNamespace:
-    folder = Path(name)
-    with open(folder / "peer_errors.csv", newline="") as file:
-        rows = list(csv.reader(file))[1:]
-    best = {(row[0], int(row[1])): min(float(cell) for cell in row[3:] if cell) for row in rows}
-    seeds = {int(row[1]): int(row[2]) for row in rows}
-    names = runpy.run_path(str(folder / "problems.py"))
-    return SimpleNamespace(
-        best=best, seeds=seeds, **{k: names[k] for k in ("PROBLEMS", "draw", "error")}
+def best_error(errors: pd.Series) -> float:
+    """The least of the peers' errors in one row of a table above."""
+    return errors.drop("seeds").filter(regex="(?<!_seconds)$").min()
+
+
+def geometric_mean(values) -> float:
+    return float(np.exp(np.log(list(values)).mean()))
+
+
+def score(relative_errors: dict[str, float]) -> float:
+    """At f = g the error can be exactly zero, which would otherwise decide a geometric mean."""
+    return geometric_mean(max(e, 0.3) if name == NULL else e for name, e in relative_errors.items())
+
+
+class Intervals:
+    """Intervals beside the truth, pooled over samples. Widths are on the scale of sqrt(r)."""
+
+    def __init__(self) -> None:
+        self.samples: list[np.ndarray] = []
+
+    def add(self, value, low, high, truth) -> None:
+        self.samples.append(np.array([value, low, high, truth]))
+
+    @property
+    def coverage(self) -> float:
+        _, low, high, truth = np.hstack(self.samples)
+        return float(np.mean((low <= truth) & (truth <= high)))
+
+    @property
+    def half_width(self) -> float:
+        _, low, high, _ = self._roots()
+        return float(np.median(high - low) / 2)
+
+    def figures(self) -> list[float]:
+        """Those of INTERVAL_COLUMNS. For an oracle they are 0.95, 1.96 and 0."""
+        value, low, high, truth = self._roots()
+        error = hellinger_error(value**2, truth**2)
+        outer = np.abs(value - (low + high) / 2) > (high - low) / 4
+        return [self.coverage, self.half_width / error if error else np.nan, outer.mean()]
+
+    def _roots(self) -> np.ndarray:
+        return np.sqrt(np.maximum(np.hstack(self.samples), 0))
+
+
+def print_header(*columns: str) -> None:
+    print_row(*columns)
+    print("|---" * len(columns) + "|")
+
+
+def print_row(*cells) -> None:
+    """Of a Markdown table. NaN is an empty cell."""
+    texts = (c if isinstance(c, str) else "" if np.isnan(c) else f"{c:.3f}" for c in cells)
+    print("| " + " | ".join(texts) + " |", flush=True)
+
+
+def print_interval_totals(figures: list[list[float]]) -> None:
+    coverage, width, outer = pd.DataFrame(figures).T.to_numpy()
+    print(
+        f"Coverage: mean {coverage.mean():.3f}, median {np.median(coverage):.3f}, least "
+        f"{coverage.min():.3f}. Half-width over error: median {pd.Series(width).median():.2f}. "
+        f"In the outer quarters: {outer.mean():.3f}"
     )

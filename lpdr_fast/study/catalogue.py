@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 from ._checks import as_points
 from .designs import Design, Disc, Gaussian, Ring, Steps, Uniform
 from .problems import Problem, ShiftProblem
+from .reference import REFERENCE
 from .shapes import Bump, Cusp, Exponential, Waves
 
 _DESIGNS: dict[str, type[Design]] = {"uniform": Uniform, "steps": Steps, "disc": Disc, "ring": Ring}
@@ -114,6 +115,7 @@ PROBLEMS: Mapping[str, Problem] = MappingProxyType(
             "ring2": wave(d=2, design="ring"),
             **{f"cusp{d}": cusp(1.5, d=d) for d in (1, 2)},
             **{f"rough{d}": rough(1.5, d=d) for d in (1, 2)},
+            **{problem.name: problem for problem in REFERENCE},
         }.items()
     }
 )

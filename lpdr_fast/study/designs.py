@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -42,11 +43,13 @@ class Design(ABC):
         return (0.0, *self.interior_point[1:])
 
     def sample(self, rows: int, *, rng: Seed = None) -> Array:
-        shape = (whole_number(rows, "the sample size"), self.d)
-        return self.transform(np.random.default_rng(rng).random(shape))
+        return self._draw(np.random.default_rng(rng), whole_number(rows, "the sample size"))
 
     def place(self, unit: Array) -> tuple[Array, Array]:
         return self.transform(unit), np.ones(len(unit))
+
+    def _draw(self, rng: np.random.Generator, rows: int) -> Array:
+        return self.transform(rng.random((rows, self.d)))
 
 
 class Uniform(Design):
@@ -63,7 +66,7 @@ class Uniform(Design):
 class Steps(Design):
     """On the unit cube, 1.6 and 0.4 in turn on ten slabs: one jump is at the interior point."""
 
-    _HEIGHTS = (1.6, 0.4) * 5
+    _HEIGHTS: ClassVar[tuple[float, ...]] = (1.6, 0.4) * 5
 
     def transform(self, unit: Array) -> Array:
         slabs = len(self._HEIGHTS)

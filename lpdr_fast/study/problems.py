@@ -91,16 +91,19 @@ class Problem:
         return self.shape(as_points(points, self.d), orders) / self._mass
 
     def _numerator(self, n: int, rng: np.random.Generator) -> Array:
-        batches = []
-        while n:
-            rows = min(int(1.05 * n * self.shape.top / self._mass) + 32, 2**18)
+        batches, missing = [], n
+        while missing:
+            rows = self._proposals(missing, n)
             proposals = self.design.sample(rows, rng=rng)
             heights = self.shape(proposals, (0,) * self.d)
             if not ((heights >= 0) & (heights <= self.shape.top)).all():
                 raise ValueError(f"the shape of {self.name} leaves [0, top = {self.shape.top}]")
-            batches.append(proposals[self.shape.top * rng.random(rows) < heights][:n])
-            n -= len(batches[-1])
+            batches.append(proposals[self.shape.top * rng.random(rows) < heights][:missing])
+            missing -= len(batches[-1])
         return np.concatenate(batches)
+
+    def _proposals(self, missing: int, rows: int) -> int:
+        return min(int(1.05 * missing * self.shape.top / self._mass) + 32, 2**18)
 
     @cached_property
     def _mass(self) -> float:

@@ -1,4 +1,4 @@
-"""Positive functions with closed-form derivatives: density ratios before normalisation."""
+"""Density ratios before normalisation, most with closed-form derivatives."""
 
 from dataclasses import dataclass
 from typing import Protocol
@@ -6,7 +6,7 @@ from typing import Protocol
 import numpy as np
 from scipy.special import eval_hermitenorm
 
-from ._checks import Array
+from ._checks import Array, Function, evaluate
 
 MultiIndex = tuple[int, ...]
 
@@ -20,6 +20,19 @@ class Shape(Protocol):
     def __call__(self, points: Array, derivative: MultiIndex) -> Array:
         """The partial derivative at each row; all zeros asks for the function itself."""
         ...
+
+
+@dataclass(frozen=True)
+class Formula:
+    """Any function of points. Its derivatives are unknown."""
+
+    function: Function
+    top: float
+
+    def __call__(self, points: Array, derivative: MultiIndex) -> Array:
+        if any(derivative):
+            raise ValueError("this problem's ratio is a formula whose derivatives are not known")
+        return evaluate(self.function, points, "shape")
 
 
 @dataclass(frozen=True)

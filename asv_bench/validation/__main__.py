@@ -32,11 +32,11 @@ TOPICS = (
     divergence,
     regression,
 )
-DOCS = Path(__file__).resolve().parents[1] / "docs"
+DOCS = Path(__file__).resolve().parents[2] / "docs"
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(prog="python -m validation", description=__doc__)
+    parser = argparse.ArgumentParser(prog="python -m asv_bench.validation", description=__doc__)
     parser.add_argument(
         "--quick", action="store_true", help="a tiny pass, written to a temporary folder"
     )

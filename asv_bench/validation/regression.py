@@ -77,7 +77,7 @@ def section(plan: Plan) -> Section:
     blocks = [
         paragraph(f"""
             The [study kit](studies.md) takes any estimator. `partition_regression`, in
-            [validation/regression.py](../validation/regression.py), fits a least-squares
+            [regression.py](../asv_bench/validation/regression.py), fits a least-squares
             polynomial of degree ceil(b) - 1 in each cube of side n^(-1/(2b + d)), and its
             pointwise and integrated risks should share the exponent 2b/(2b + d). The means are
             `study.cusp`, with its tip at a corner, and `study.rough`; the noise has deviation

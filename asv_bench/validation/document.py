@@ -31,7 +31,7 @@ def _introduction(plan: Plan, total: int, missed: int) -> list[str]:
             {total - missed} are within {TOLERANCE} of the theory.
             The other {missed} are in bold, and [the last section](#where-an-exponent-misses) looks
             into them. Automatic tuning is not measured here."""),
-        "```sh\npython -m validation   # from a checkout, with the study extra\n```",
+        "```sh\npython -m asv_bench.validation   # from a checkout, with the study extra\n```",
         paragraph("""
             That rewrites this page and its pictures.
             `--quick` makes a tiny pass into a temporary folder, and `--cache FOLDER` keeps finished

@@ -1,0 +1,1 @@
+"""The simulations behind docs/validation.md. Run `python -m asv_bench.validation`."""

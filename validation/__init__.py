@@ -1,1 +1,0 @@
-"""The simulations behind docs/validation.md. Run them with `python -m validation`."""
