@@ -4,12 +4,11 @@ Numba's own cache would write into the package's folder, miss an edit to a calle
 mix processors in one index, and fail the call on a full disk or a damaged file.
 """
 
-import ast
-import functools
 import hashlib
 import logging
 import pickle
 import platform
+import re
 import sys
 from pathlib import Path
 from typing import Any
@@ -31,11 +30,11 @@ def digest(value: Any) -> str:
     return hashlib.sha256(repr(value).encode()).hexdigest()[:16]
 
 
-@functools.cache
-def _imports(source: bytes) -> list[str]:
-    """The sibling modules that a source names, in `from .a import b` or `from . import a`."""
-    found = [n for n in ast.parse(source).body if isinstance(n, ast.ImportFrom) and n.level == 1]
-    return [node.module or alias.name for node in found for alias in node.names]
+def _imports(source: bytes) -> set[str]:
+    """The sibling modules that a source names, in `from .a import b` or `from . import a, b`."""
+    # Not `ast`, whose parser can fail when threads use it at once.
+    found = re.findall(r"from \.(?:(\w+) import| import (\([^)]*|.*))", source.decode())
+    return set(re.findall(r"\w+", " ".join(map("".join, found)))) & _SOURCES.keys()
 
 
 def source_digest(module: str) -> str | None:
@@ -45,7 +44,7 @@ def source_digest(module: str) -> str | None:
         return None
     reached = [name]
     for name in reached:
-        reached += set(_imports(_SOURCES[name])).difference(reached)
+        reached += _imports(_SOURCES[name]).difference(reached)
     return digest([_SOURCES[name] for name in sorted(reached)])
 
 

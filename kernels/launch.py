@@ -16,6 +16,7 @@ from typing import Any
 import numba
 import numpy as np
 from numba.core import types
+from numba.core.compiler_lock import global_compiler_lock
 
 from .compiling import compile_cached, native_address
 from .sharing import LOOP_SIGNATURE, parallel_loop, share
@@ -68,9 +69,7 @@ class Kernel:
 
     def __call__(self, job: Any, tasks: int = 1, workers: int = 1) -> None:
         if self.serial is None:
-            job = _writable(job)
-            signature = types.void(numba.typeof(job), types.int64, types.int64)
-            self.serial = compile_cached(self.function, "", signature)
+            self._compile_serial(_writable(job))
         try:
             self._run_all(job, tasks, workers)
         except TypeError:
@@ -98,6 +97,12 @@ class Kernel:
             self.parallel(job, first, last, workers)
         finally:
             lock.release()
+
+    def _compile_serial(self, job: Any) -> None:
+        with global_compiler_lock:  # once, however many threads ask: the glue keeps its address
+            if self.serial is None:
+                signature = types.void(numba.typeof(job), types.int64, types.int64)
+                self.serial = compile_cached(self.function, "", signature)
 
     def _compile_parallel(self) -> Callable[[Any, int, int, int], None]:
         [(job, *_)], word = self.serial.signatures, types.int64

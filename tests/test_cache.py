@@ -12,7 +12,7 @@ import lpdr_fast.kernels
 
 FILES = {
     "answer": "ANSWER = 42",
-    "callee": "from .answer import ANSWER",
+    "callee": "from . import answer, lanes\nANSWER = answer.ANSWER",
     "small": """
 from .callee import ANSWER
 from .launch import Kernel
