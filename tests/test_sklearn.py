@@ -1,6 +1,7 @@
 """The scikit-learn estimators."""
 
 import pickle
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ import pytest
 from sklearn import config_context, get_config
 from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.compose import make_column_transformer
+from sklearn.dummy import DummyRegressor
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
 from sklearn.metrics import r2_score
@@ -109,6 +111,25 @@ def test_text_columns_are_categories(frame):
     ratio = DensityRatioEstimator().fit(rows, labels).predict_ratio(rows)
     assert ratio[plan == "paid"].mean() == pytest.approx(2, rel=0.12)
     assert cross_val_score(DensityRatioEstimator(), rows, labels, cv=2).min() > 0.02
+
+
+@pytest.mark.parametrize("convert", [lambda rows: rows, pl.from_pandas], ids=["pandas", "polars"])
+def test_gaps_dates_and_text_reach_the_fit_untouched(convert, monkeypatch):
+    day = pd.date_range("2020-01-01", periods=4, tz="Europe/Rome")
+    table = pd.DataFrame({"a": [1, np.nan, 3, 4], "b": ["p", None, "q", "p"], "day": day})
+    seen, model = [], lp.fit(np.arange(4.0), np.arange(4.0))
+
+    def fit(*samples, **options):
+        seen.extend(samples)
+        return SimpleNamespace(weights=model.weights, predict=seen.append)
+
+    for module in "ratio", "reweighted":
+        monkeypatch.setattr(f"lpdr_fast.sklearn.{module}.fit", fit)
+    rows = convert(table)
+    DensityRatioEstimator().fit(rows, [1, 1, 0, 0]).predict_ratio(rows)
+    ReweightedEstimator(DummyRegressor(), target=rows[:2]).fit(rows, np.arange(4))
+    for found, expected in zip(seen, [rows[:2], rows[2:], rows, rows[:2], rows], strict=True):
+        assert found.equals(expected)
 
 
 @pytest.mark.parametrize("routing", [False, True])

@@ -1,6 +1,16 @@
 """Simulation studies of any estimator: problems with known answers, losses, risks and rates."""
 
-from .catalogue import PROBLEMS, cusp, gaussian_shift, get_problem, hot_spot, null, rough, wave
+from .catalogue import (
+    PROBLEMS,
+    cusp,
+    gaussian_shift,
+    get_problem,
+    hot_spot,
+    null,
+    rough,
+    tilted,
+    wave,
+)
 from .designs import Design, Disc, Gaussian, Ring, Steps, Uniform
 from .domains import Annulus, Box
 from .losses import (
@@ -10,10 +20,13 @@ from .losses import (
     squared_hellinger,
     supremum_error,
 )
+from .paired import PairedStudy
 from .plots import plot_qq, plot_rate, plot_tail
-from .problems import Problem, Regression
+from .problems import Problem
 from .rates import Rate, fit_rate
-from .results import Study, Summary
+from .records import Difference, Failure, Summary
+from .regression import Regression
+from .results import Study
 from .runner import run
 
 __all__ = [
@@ -21,8 +34,11 @@ __all__ = [
     "Annulus",
     "Box",
     "Design",
+    "Difference",
     "Disc",
+    "Failure",
     "Gaussian",
+    "PairedStudy",
     "Problem",
     "Rate",
     "Regression",
@@ -47,5 +63,6 @@ __all__ = [
     "run",
     "squared_hellinger",
     "supremum_error",
+    "tilted",
     "wave",
 ]

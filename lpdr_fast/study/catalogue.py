@@ -11,17 +11,30 @@ from types import MappingProxyType
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._checks import as_points
+from ._checks import Function, as_points
 from .designs import Design, Disc, Gaussian, Ring, Steps, Uniform
 from .problems import Problem, ShiftProblem
 from .reference import REFERENCE
-from .shapes import Bump, Cusp, Exponential, Waves
+from .shapes import Bump, Cusp, Exponential, Formula, Waves
 
 _DESIGNS: dict[str, type[Design]] = {"uniform": Uniform, "steps": Steps, "disc": Disc, "ring": Ring}
 
 
 def gaussian_shift(*, d: int = 1, shift: float = 0.5) -> Problem:
-    """N(mu, I) against N(0, I), where mu has length `shift` and lies along the diagonal."""
+    """N(mu, I) against N(0, I), where mu has length `shift` and lies along the diagonal.
+
+    Parameters
+    ----------
+    d : int, default 1
+        The dimension.
+    shift : float, default 0.5
+        The length of mu, in standard deviations.
+
+    Returns
+    -------
+    Problem
+        With exact samplers and derivatives.
+    """
     design = Gaussian(d)
     if not np.isfinite(shift):
         raise ValueError(f"shift must be finite, not {shift!r}")
@@ -30,18 +43,55 @@ def gaussian_shift(*, d: int = 1, shift: float = 0.5) -> Problem:
 
 
 def null(*, d: int = 1) -> Problem:
-    """f = g, both standard normal."""
+    """f = g, both standard normal.
+
+    Parameters
+    ----------
+    d : int, default 1
+        The dimension.
+
+    Returns
+    -------
+    Problem
+        With exact samplers and derivatives.
+    """
     return replace(gaussian_shift(d=d, shift=0.0), name="f = g")
 
 
 def wave(*, d: int = 1, design: str = "uniform") -> Problem:
-    """r proportional to 1 + 0.7 sin(2 pi x), averaged over the axes."""
+    """r proportional to 1 + 0.7 sin(2 pi x), averaged over the axes.
+
+    Parameters
+    ----------
+    d : int, default 1
+        The dimension.
+    design : {"uniform", "steps", "disc", "ring"}, default "uniform"
+        The denominator's law. The last two need d = 2.
+
+    Returns
+    -------
+    Problem
+        With exact samplers and derivatives.
+    """
     law = _design(design, d)
     return Problem("wave", law, Waves((1.0,), (0.7,)), point=law.interior_point)
 
 
 def hot_spot(*, height: float = 3.0, width: float = 0.5) -> Problem:
-    """A standard normal population in the plane, with a bump in risk at (0.8, -0.4)."""
+    """A standard normal population in the plane, with a bump in risk at (0.8, -0.4).
+
+    Parameters
+    ----------
+    height : float, default 3.0
+        Of the bump, over a background risk of 1.
+    width : float, default 0.5
+        Its standard deviation.
+
+    Returns
+    -------
+    Problem
+        With exact samplers and derivatives.
+    """
     shape = Bump((0.8, -0.4), _positive(width, "width"), _positive(height, "height"))
     return Problem("hot spot", Gaussian(2), shape, point=shape.centre)
 
@@ -56,7 +106,23 @@ def cusp(
 ) -> Problem:
     """r proportional to 1/2 + x_1 + height |x - x0|^smoothness: the hard case at a point.
 
-    `at` is x0: "interior" (on a jump, if the design has any), "boundary", or a point.
+    Parameters
+    ----------
+    smoothness : float
+        The Hölder exponent: positive, and not an even integer.
+    d : int, default 1
+        The dimension.
+    design : {"uniform", "steps", "disc", "ring"}, default "uniform"
+        The denominator's law. The last two need d = 2.
+    at : {"interior", "boundary"} or array-like of shape (d,), default "interior"
+        x0. The interior point is on a jump, if the design has any.
+    height : float, default 2.0
+        The size of the cusp.
+
+    Returns
+    -------
+    Problem
+        With exact samplers and derivatives.
     """
     law = _design(design, d)
     if _positive(smoothness, "smoothness") % 2 == 0:
@@ -76,6 +142,20 @@ def rough(smoothness: float, *, d: int = 1, design: str = "uniform") -> Problem:
     """A Weierstrass series, equally rough everywhere: the hard case for integrated risk.
 
     Its Hölder exponent is exactly `smoothness` at all scales down to 1e-6, where it is cut off.
+
+    Parameters
+    ----------
+    smoothness : float
+        The Hölder exponent: positive, and not an integer.
+    d : int, default 1
+        The dimension.
+    design : {"uniform", "steps", "disc", "ring"}, default "uniform"
+        The denominator's law. The last two need d = 2.
+
+    Returns
+    -------
+    Problem
+        With exact samplers and derivatives.
     """
     law = _design(design, d)
     if _positive(smoothness, "smoothness") % 1 == 0:
@@ -89,6 +169,55 @@ def rough(smoothness: float, *, d: int = 1, design: str = "uniform") -> Problem:
     amplitudes *= 0.8 / amplitudes.sum()
     shape = Waves(tuple(frequencies.tolist()), tuple(amplitudes.tolist()), smoothness)
     return Problem("rough", law, shape, point=law.interior_point, smoothness=smoothness)
+
+
+def tilted(
+    shape: Function,
+    design: Design,
+    *,
+    top: float,
+    name: str = "tilted",
+    point: ArrayLike | None = None,
+    smoothness: float = np.inf,
+) -> Problem:
+    """A problem of your own: g is `design`, and r is proportional to `shape`.
+
+    Parameters
+    ----------
+    shape : callable
+        Takes points of shape (rows, d), and gives a non-negative number for each. It is
+        normalised here, by quadrature.
+    design : Design
+        The denominator's law.
+    top : float
+        A bound on `shape`, for rejection sampling. A draw above it raises `ValueError`.
+    name : str, default "tilted"
+        For messages.
+    point : array-like of shape (d,), optional
+        Where the pointwise risk is of most interest. By default the design's interior point.
+    smoothness : float, default inf
+        The Hölder exponent of `shape`, which sets `Problem.rate`.
+
+    Returns
+    -------
+    Problem
+        With everything but `derivative`.
+
+    Examples
+    --------
+    >>> problem = tilted(lambda z: z[:, 0], Uniform(1), top=1)
+    >>> problem.ratio([0.25, 1]).round(6).tolist()
+    [0.5, 2.0]
+    """
+    if not isinstance(design, Design):
+        raise TypeError(f"design must be a Design, such as Uniform(2), not {design!r}")
+    if not smoothness > 0:
+        raise ValueError(f"smoothness must be positive, not {smoothness!r}")
+    at = as_points(design.interior_point if point is None else point, design.d)
+    if len(at) != 1:
+        raise ValueError(f"point must be one point, not {point!r}")
+    formula = Formula(shape, _positive(top, "top"))
+    return Problem(name, design, formula, point=tuple(at[0].tolist()), smoothness=smoothness)
 
 
 def _design(name: str, d: int) -> Design:
@@ -122,7 +251,18 @@ PROBLEMS: Mapping[str, Problem] = MappingProxyType(
 
 
 def get_problem(name: str) -> Problem:
-    """A problem from `PROBLEMS`. The digit that ends a name is its dimension."""
+    """A problem from `PROBLEMS`.
+
+    Parameters
+    ----------
+    name : str
+        The digit that ends it is the dimension.
+
+    Returns
+    -------
+    Problem
+        The one of that name.
+    """
     if name not in PROBLEMS:
         raise ValueError(f"problem must be one of {', '.join(PROBLEMS)}, not {name!r}")
     return PROBLEMS[name]

@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 
 from ._checks import Array
-from .results import FIELDS
+from .records import FIELDS
 
 Key = tuple[int, int, int]  # n, m, replicate
+Name = str | None  # of an estimator; None where a study has just one, unnamed
+Task = tuple[Name, Key]
 
 _FORMAT = "lpdr_fast.study checkpoint 1"
 
@@ -20,7 +22,7 @@ class Checkpoint:
     path: Path
     settings: dict[str, Any]
 
-    def resume(self) -> dict[Key, Array]:
+    def resume(self) -> dict[Task, Array]:
         """The finished replicates. Leaves the file ready to append to, creating it if need be."""
         header = _line({"format": _FORMAT, **self.settings})
         content = self.path.read_bytes() if self.path.exists() else b""
@@ -36,9 +38,11 @@ class Checkpoint:
                 file.truncate(len(content) - len(torn))
         return finished
 
-    def append(self, key: Key, values: Array) -> None:
+    def append(self, task: Task, values: Array) -> None:
+        name, key = task
+        owner = {} if name is None else {"estimator": name}
         with self.path.open("ab") as file:
-            file.write(_line({"key": key, "values": values.tolist()}))
+            file.write(_line(owner | {"key": key, "values": values.tolist()}))
 
     def mismatch(self, cause: str) -> ValueError:
         return ValueError(
@@ -57,12 +61,13 @@ class Checkpoint:
             if saved.get(name) != value:
                 raise self.mismatch(f"it has {name} = {saved.get(name)!r}, not {value!r}")
 
-    def _parse(self, line: bytes, number: int) -> tuple[Key, Array]:
+    def _parse(self, line: bytes, number: int) -> tuple[Task, Array]:
         shape = (len(self.settings["targets"]), len(FIELDS))
         try:
             record = json.loads(line)
             n, m, replicate = record["key"]
-            return (n, m, replicate), np.array(record["values"], dtype=float).reshape(shape)
+            task = record.get("estimator"), (n, m, replicate)
+            return task, np.array(record["values"], dtype=float).reshape(shape)
         except (ValueError, KeyError, TypeError) as error:
             raise ValueError(
                 f"line {number} of checkpoint {self.path} is damaged; delete that line to "

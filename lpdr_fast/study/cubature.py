@@ -1,4 +1,8 @@
-"""Integration over the unit cube: adaptive Gauss cells up to d = 2, Sobol points beyond."""
+"""Integration over the unit cube: adaptive Gauss cells up to d = 2, Sobol points beyond.
+
+SciPy's `cubature` will not serve: it misses a jump beside a cell's face, gives infinity when a node
+meets an integrable pole, and keeps no nodes for the search for singularities to start from.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass

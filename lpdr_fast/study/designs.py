@@ -14,7 +14,16 @@ from .domains import Annulus, Box, Domain
 
 @dataclass(frozen=True)
 class Design(ABC):
-    """A probability law on R^d, given as the image of the uniform law on the unit cube."""
+    """A probability law on R^d, given as the image of the uniform law on the unit cube.
+
+    A subclass defines `transform` and `density`. Off the unit cube, it also overrides `support`,
+    `interior_point` and `boundary_point`.
+
+    Parameters
+    ----------
+    d : int
+        The dimension.
+    """
 
     d: int
 
@@ -23,10 +32,33 @@ class Design(ABC):
 
     @abstractmethod
     def transform(self, unit: Array) -> Array:
-        """Turn uniform rows into rows with this law."""
+        """Turn uniform rows into rows with this law.
+
+        Parameters
+        ----------
+        unit : ndarray of shape (rows, d)
+            Points inside the unit cube.
+
+        Returns
+        -------
+        ndarray of shape (rows, d)
+            Their images.
+        """
 
     @abstractmethod
-    def density(self, points: ArrayLike) -> Array: ...
+    def density(self, points: ArrayLike) -> Array:
+        """g at each row.
+
+        Parameters
+        ----------
+        points : array-like of shape (rows, d)
+            A flat array is many points when d = 1, and otherwise one.
+
+        Returns
+        -------
+        ndarray of shape (rows,)
+            Zero beyond the support.
+        """
 
     @property
     def support(self) -> Domain:
@@ -35,6 +67,7 @@ class Design(ABC):
 
     @property
     def interior_point(self) -> tuple[float, ...]:
+        """A point well inside the support."""
         return (0.5,) * self.d
 
     @property
@@ -43,9 +76,37 @@ class Design(ABC):
         return (0.0, *self.interior_point[1:])
 
     def sample(self, rows: int, *, rng: Seed = None) -> Array:
+        """Draw independent rows.
+
+        Parameters
+        ----------
+        rows : int
+            How many.
+        rng : int or numpy.random.Generator, optional
+            A seed or generator.
+
+        Returns
+        -------
+        ndarray of shape (rows, d)
+            The sample.
+        """
         return self._draw(np.random.default_rng(rng), whole_number(rows, "the sample size"))
 
     def place(self, unit: Array) -> tuple[Array, Array]:
+        """Map the unit cube onto this domain, for integration.
+
+        Parameters
+        ----------
+        unit : ndarray of shape (rows, d)
+            Points inside the unit cube.
+
+        Returns
+        -------
+        points : ndarray of shape (rows, d)
+            Their images.
+        measure : ndarray of shape (rows,)
+            Ones, since the map carries the law.
+        """
         return self.transform(unit), np.ones(len(unit))
 
     def _draw(self, rng: np.random.Generator, rows: int) -> Array:
@@ -53,7 +114,13 @@ class Design(ABC):
 
 
 class Uniform(Design):
-    """Uniform on the unit cube."""
+    """Uniform on the unit cube.
+
+    Parameters
+    ----------
+    d : int
+        The dimension.
+    """
 
     def transform(self, unit: Array) -> Array:
         return unit
@@ -64,7 +131,13 @@ class Uniform(Design):
 
 
 class Steps(Design):
-    """On the unit cube, 1.6 and 0.4 in turn on ten slabs: one jump is at the interior point."""
+    """On the unit cube, 1.6 and 0.4 in turn on ten slabs: one jump is at the interior point.
+
+    Parameters
+    ----------
+    d : int
+        The dimension.
+    """
 
     _HEIGHTS: ClassVar[tuple[float, ...]] = (1.6, 0.4) * 5
 
@@ -81,7 +154,13 @@ class Steps(Design):
 
 
 class Disc(Design):
-    """Uniform on the disc inscribed in the unit square: a curved boundary."""
+    """Uniform on the disc inscribed in the unit square: a curved boundary.
+
+    Parameters
+    ----------
+    d : int
+        Must be 2.
+    """
 
     _INNER = 0.0
 
@@ -107,7 +186,13 @@ class Disc(Design):
 
 
 class Ring(Disc):
-    """The disc with a hole of radius 0.2, so that the support is not convex."""
+    """The disc with a hole of radius 0.2, so that the support is not convex.
+
+    Parameters
+    ----------
+    d : int
+        Must be 2.
+    """
 
     _INNER = 0.2
 
@@ -117,7 +202,13 @@ class Ring(Disc):
 
 
 class Gaussian(Design):
-    """Standard normal: g is not bounded below."""
+    """Standard normal: g is not bounded below.
+
+    Parameters
+    ----------
+    d : int
+        The dimension.
+    """
 
     @property
     def support(self) -> Box:

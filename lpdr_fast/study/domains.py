@@ -23,7 +23,13 @@ class Domain(Protocol):
 
 @dataclass(frozen=True, init=False)
 class Box:
-    """Lebesgue measure between the corners `low` and `high`, which may be infinite."""
+    """Lebesgue measure between the corners `low` and `high`, which may be infinite.
+
+    Parameters
+    ----------
+    low, high : float or array-like of shape (d,)
+        With low < high on every axis.
+    """
 
     low: tuple[float, ...]
     high: tuple[float, ...]
@@ -37,9 +43,24 @@ class Box:
 
     @property
     def d(self) -> int:
+        """The dimension."""
         return len(self.low)
 
     def place(self, unit: Array) -> tuple[Array, Array]:
+        """Map the unit cube onto this domain, for integration.
+
+        Parameters
+        ----------
+        unit : ndarray of shape (rows, d)
+            Points inside the unit cube.
+
+        Returns
+        -------
+        points : ndarray of shape (rows, d)
+            Their images.
+        measure : ndarray of shape (rows,)
+            The map's Jacobian.
+        """
         axes = [_stretch(*axis) for axis in zip(unit.T, self.low, self.high, strict=True)]
         coordinates, slopes = zip(*axes, strict=True)
         return np.column_stack(coordinates), np.prod(slopes, axis=0)
@@ -58,7 +79,15 @@ def _stretch(u: Array, low: float, high: float) -> tuple[Array, Array]:
 
 @dataclass(frozen=True, kw_only=True)
 class Annulus:
-    """Lebesgue measure between two circles in the plane; a disc when `inner` is 0."""
+    """Lebesgue measure between two circles in the plane; a disc when `inner` is 0.
+
+    Parameters
+    ----------
+    inner, outer : float
+        The radii.
+    centre : (float, float), default (0, 0)
+        Of both circles.
+    """
 
     inner: float
     outer: float
@@ -70,13 +99,29 @@ class Annulus:
 
     @property
     def d(self) -> int:
+        """The dimension."""
         return 2
 
     @property
     def area(self) -> float:
+        """The area between the circles."""
         return np.pi * (self.outer**2 - self.inner**2)
 
     def place(self, unit: Array) -> tuple[Array, Array]:
+        """Map the unit cube onto this domain, for integration.
+
+        Parameters
+        ----------
+        unit : ndarray of shape (rows, d)
+            Points inside the unit cube.
+
+        Returns
+        -------
+        points : ndarray of shape (rows, d)
+            Their images.
+        measure : ndarray of shape (rows,)
+            The map's Jacobian.
+        """
         radius = np.sqrt(self.inner**2 + unit[:, 0] * self.area / np.pi)
         angle = 2 * np.pi * unit[:, 1]
         offsets = np.column_stack([radius * np.cos(angle), radius * np.sin(angle)])

@@ -1,13 +1,4 @@
-"""Distances between an estimate and the truth, both given as functions of points.
-
-A function receives an array of shape (rows, d) and gives one value for each row. `domain` is
-a tuple of corners `(low, high)` or a region, for Lebesgue measure, or a design, to weight by
-its density. `weight` multiplies the measure by any other non-negative function.
-
-Refinement stops at the relative error `rtol` or after `max_evaluations`; the search for a
-singularity may add more. A loss that diverges is `inf`. It is NaN if either function is NaN
-on part of the domain.
-"""
+"""Distances between an estimate and the truth, both given as functions of points."""
 
 import warnings
 from collections.abc import Callable
@@ -51,7 +42,31 @@ def integrated_squared_error(
     rtol: float = 1e-8,
     max_evaluations: int = 2**17,
 ) -> float:
-    """The integral of (estimate - truth)^2 over `domain`, or `inf` if it diverges."""
+    """The integral of (estimate - truth)^2 over `domain`, or `inf` if it diverges.
+
+    Parameters
+    ----------
+    estimate, truth : callable
+        Each takes points of shape (rows, d), and gives a value for each.
+    domain : (low, high), Box, Annulus or Design
+        Corners or a region mean Lebesgue measure, and a design its law.
+    weight : callable, optional
+        A non-negative function of points.
+    rtol : float, default 1e-8
+        The relative error at which refinement stops.
+    max_evaluations : int, default 2**17
+        Refinement also stops here. The search for a singularity may add more.
+
+    Returns
+    -------
+    float
+        NaN if either function is NaN on part of the domain; `inf` if the loss diverges.
+
+    Examples
+    --------
+    >>> round(integrated_squared_error(lambda x: x, lambda x: 0, (0, 3)), 6)
+    9.0
+    """
     return _integral(squared_gap, estimate, truth, domain, weight, rtol, max_evaluations)
 
 
@@ -64,7 +79,26 @@ def integrated_absolute_error(
     rtol: float = 1e-8,
     max_evaluations: int = 2**17,
 ) -> float:
-    """The integral of |estimate - truth| over `domain`, or `inf` if it diverges."""
+    """The integral of |estimate - truth| over `domain`, or `inf` if it diverges.
+
+    Parameters
+    ----------
+    estimate, truth : callable
+        Each takes points of shape (rows, d), and gives a value for each.
+    domain : (low, high), Box, Annulus or Design
+        Corners or a region mean Lebesgue measure, and a design its law.
+    weight : callable, optional
+        A non-negative function of points.
+    rtol : float, default 1e-8
+        The relative error at which refinement stops.
+    max_evaluations : int, default 2**17
+        Refinement also stops here. The search for a singularity may add more.
+
+    Returns
+    -------
+    float
+        NaN if either function is NaN on part of the domain; `inf` if the loss diverges.
+    """
     return _integral(absolute_gap, estimate, truth, domain, weight, rtol, max_evaluations)
 
 
@@ -80,6 +114,24 @@ def squared_hellinger(
     """The integral of (sqrt(estimate) - sqrt(truth))^2, with no factor 1/2.
 
     A negative estimate counts as zero.
+
+    Parameters
+    ----------
+    estimate, truth : callable
+        Each takes points of shape (rows, d), and gives a value for each.
+    domain : (low, high), Box, Annulus or Design
+        Corners or a region mean Lebesgue measure, and a design its law.
+    weight : callable, optional
+        A non-negative function of points.
+    rtol : float, default 1e-8
+        The relative error at which refinement stops.
+    max_evaluations : int, default 2**17
+        Refinement also stops here. The search for a singularity may add more.
+
+    Returns
+    -------
+    float
+        NaN if either function is NaN on part of the domain; `inf` if the loss diverges.
     """
     return _integral(hellinger_gap, estimate, truth, domain, weight, rtol, max_evaluations)
 
@@ -96,6 +148,24 @@ def supremum_error(
     """The supremum of weight * |estimate - truth| over `domain`, or `inf` if there is none.
 
     A design gives only its support here; pass `weight=design.density` to weight by it.
+
+    Parameters
+    ----------
+    estimate, truth : callable
+        Each takes points of shape (rows, d), and gives a value for each.
+    domain : (low, high), Box, Annulus or Design
+        Corners, a region, or a design.
+    weight : callable, optional
+        A non-negative function of points.
+    rtol : float, default 1e-8
+        The relative error at which refinement stops.
+    max_evaluations : int, default 2**15
+        Refinement also stops here. The search for a singularity may add more.
+
+    Returns
+    -------
+    float
+        NaN if either function is NaN on part of the domain; `inf` if the loss diverges.
     """
     region = as_domain(domain)
 
@@ -111,7 +181,20 @@ def supremum_error(
 
 
 def pointwise_squared_error(estimate: Function, truth: Function, points: ArrayLike) -> Array:
-    """(estimate - truth)^2 at each row of `points`. A flat array is points on the line."""
+    """(estimate - truth)^2 at each point.
+
+    Parameters
+    ----------
+    estimate, truth : callable
+        Each takes points of shape (rows, d), and gives a value for each.
+    points : array-like of shape (rows, d)
+        A flat array is points on the line.
+
+    Returns
+    -------
+    ndarray of shape (rows,)
+        The squared errors.
+    """
     points = as_points(points, np.shape(points)[1] if np.ndim(points) > 1 else 1)
     return _weighted(squared_gap, estimate, truth, None, points)
 

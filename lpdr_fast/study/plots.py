@@ -26,7 +26,25 @@ def plot_rate(
 ) -> "Axes":
     """Risk against sample size on log axes, with bars of two errors and the fitted rate.
 
-    `theory` adds a line with that exponent, just below the first study.
+    Parameters
+    ----------
+    studies : Study, PairedStudy or mapping of str to Study
+        The names label the legend.
+    target : str, optional
+        May be left out if there is only one.
+    theory : float, optional
+        Adds a line with this exponent, just below the first study.
+    against : {"smaller", "n", "m"}, default "smaller"
+        Which sample's size to use.
+    log_factor : bool, default False
+        Use n / log n in place of n.
+    ax : matplotlib.axes.Axes, optional
+        By default, those of a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        What was drawn on.
     """
     labelled = _labelled(studies, target)
     rates = [s.rate(target, against=against, log_factor=log_factor) for s in labelled.values()]
@@ -61,8 +79,24 @@ def plot_qq(
 ) -> "Axes":
     """Quantiles of the errors against the normal law's, with a pointwise 95% band.
 
-    Errors are divided by the reported standard errors, which tests those and the bias too.
-    With `studentize=False` they are centred and scaled by their own spread: shape alone.
+    Parameters
+    ----------
+    studies : Study, PairedStudy or mapping of str to Study
+        The names label the legend.
+    target : str, optional
+        May be left out if there is only one.
+    size : int or (int, int), optional
+        By default the last.
+    studentize : bool, default True
+        Divide the errors by the reported standard errors, which tests those and the bias too.
+        Otherwise they are centred and scaled by their own spread, which tests shape alone.
+    ax : matplotlib.axes.Axes, optional
+        By default, those of a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        What was drawn on.
     """
     errors = {
         label: np.sort(study.errors(target, size=size, studentize=studentize))
@@ -89,7 +123,24 @@ def plot_tail(
     size: Size | None = None,
     ax: "Axes | None" = None,
 ) -> "Axes":
-    """The chance that the error reaches t times its root mean square, beside a normal law's."""
+    """The chance that the error reaches t times its root mean square, beside a normal law's.
+
+    Parameters
+    ----------
+    studies : Study, PairedStudy or mapping of str to Study
+        The names label the legend.
+    target : str, optional
+        May be left out if there is only one.
+    size : int or (int, int), optional
+        By default the last.
+    ax : matplotlib.axes.Axes, optional
+        By default, those of a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        What was drawn on.
+    """
     distances = {
         label: np.sort(np.abs(study.errors(target, size=size)))
         for label, study in _labelled(studies, target).items()

@@ -1,4 +1,4 @@
-"""Problems whose answer is known: two samples with a given ratio, or a regression."""
+"""Two samples whose ratio is known."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, field
@@ -7,9 +7,10 @@ from functools import cached_property, partial
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._checks import Array, Function, Seed, as_points, evaluate, whole_number
+from ._checks import Array, Function, Seed, as_points, whole_number
 from .cubature import explore
 from .designs import Design
+from .regression import Regression
 from .shapes import Exponential, Shape
 
 
@@ -17,8 +18,20 @@ from .shapes import Exponential, Shape
 class Problem:
     """Two samples: the denominator from `design`, the numerator from `shape` times `design`.
 
-    `smoothness` is the ratio's Hölder exponent, and `point` is where its pointwise risk is of
-    most interest: the cusp or the peak, if there is one.
+    Take one from `PROBLEMS` or a factory, or make your own with `tilted`.
+
+    Attributes
+    ----------
+    name : str
+        For messages.
+    design : Design
+        The denominator's law, g.
+    shape : callable
+        The ratio before it is normalised.
+    point : tuple of float
+        Where the pointwise risk is of most interest: the cusp or the peak, if there is one.
+    smoothness : float
+        The ratio's Hölder exponent; infinite if it is smooth.
     """
 
     name: str
@@ -30,6 +43,7 @@ class Problem:
 
     @property
     def d(self) -> int:
+        """The dimension."""
         return self.design.d
 
     @property
@@ -38,27 +52,90 @@ class Problem:
         return self.ratio
 
     def ratio(self, points: ArrayLike) -> Array:
-        """r = f/g at each row. Beyond the support, its formula is continued."""
+        """r = f/g at each row. Beyond the support, its formula is continued.
+
+        Parameters
+        ----------
+        points : array-like of shape (rows, d)
+            A flat array is many points when d = 1, and otherwise one.
+
+        Returns
+        -------
+        ndarray of shape (rows,)
+            The true ratio.
+        """
         return self._differentiate((0,) * self.d, points)
 
     def derivative(self, multi_index: Sequence[int]) -> Callable[[ArrayLike], Array]:
-        """A partial derivative of r, such as `(1, 0)`, as a function of points."""
+        """A partial derivative of r, such as `(1, 0)`, as a function of points.
+
+        Parameters
+        ----------
+        multi_index : sequence of d int
+            The order along each axis.
+
+        Returns
+        -------
+        callable
+            Takes points of shape (rows, d), and gives an array of shape (rows,).
+        """
         if np.shape(multi_index) != (self.d,):
             raise ValueError(f"a multi-index needs {self.d} entries, not {multi_index!r}")
         orders = tuple(whole_number(k, "a derivative's order", least=0) for k in multi_index)
         return partial(self._differentiate, orders)
 
     def numerator_density(self, points: ArrayLike) -> Array:
+        """f at each row.
+
+        Parameters
+        ----------
+        points : array-like of shape (rows, d)
+            A flat array is many points when d = 1, and otherwise one.
+
+        Returns
+        -------
+        ndarray of shape (rows,)
+            Zero beyond the support.
+        """
         density = self.design.density(points)
         live = density > 0
         density[live] *= self.ratio(as_points(points, self.d)[live])
         return density
 
     def denominator_density(self, points: ArrayLike) -> Array:
+        """g at each row.
+
+        Parameters
+        ----------
+        points : array-like of shape (rows, d)
+            A flat array is many points when d = 1, and otherwise one.
+
+        Returns
+        -------
+        ndarray of shape (rows,)
+            Zero beyond the support.
+        """
         return self.design.density(points)
 
     def sample(self, n: int, m: int | None = None, *, rng: Seed = None) -> tuple[Array, Array]:
-        """`n` numerator rows and `m` denominator rows (`n` by default), each (rows, d)."""
+        """Draw both samples.
+
+        Parameters
+        ----------
+        n : int
+            The numerator's rows.
+        m : int, optional
+            The denominator's rows; by default `n`.
+        rng : int or numpy.random.Generator, optional
+            A seed or generator.
+
+        Returns
+        -------
+        numerator : ndarray of shape (n, d)
+            Independent rows from f.
+        denominator : ndarray of shape (m, d)
+            Independent rows from g.
+        """
         n = whole_number(n, "n")
         m = n if m is None else whole_number(m, "m")
         rng = np.random.default_rng(rng)
@@ -70,21 +147,56 @@ class Problem:
         return self._expect(lambda r: r * np.log(r) - r + 1)
 
     def kl_bound(self, n: int, m: int | None = None) -> float:
-        """The efficiency bound as a standard error: sqrt(Var log r(X) / n + Var r(Y) / m)."""
+        """The efficiency bound as a standard error: sqrt(Var log r(X) / n + Var r(Y) / m).
+
+        Parameters
+        ----------
+        n : int
+            The numerator's rows.
+        m : int, optional
+            The denominator's rows; by default `n`.
+
+        Returns
+        -------
+        float
+            In nats.
+        """
         n = whole_number(n, "n")
         m = n if m is None else whole_number(m, "m")
         numerator, denominator = self._kl_variances
         return float(np.sqrt(numerator / n + denominator / m))
 
     def rate(self, *, derivative_order: int = 0) -> float:
-        """The minimax exponent 2(b - |k|)/(2b + d) of the squared error; 1 if r is smooth."""
+        """The minimax exponent 2(b - |k|)/(2b + d) of the squared error; 1 if r is smooth.
+
+        Parameters
+        ----------
+        derivative_order : int, default 0
+            |k|, which must be below the smoothness b.
+
+        Returns
+        -------
+        float
+            The a in risk ~ n^-a.
+        """
         order = whole_number(derivative_order, "derivative_order", least=0)
         if order >= self.smoothness:
             raise ValueError(f"smoothness {self.smoothness} allows no derivative of order {order}")
         return 1 - (self.d + 2 * order) / (2 * self.smoothness + self.d)
 
-    def regression(self, *, noise: float = 1.0) -> "Regression":
-        """The regression problem with this design, and this ratio as its mean function."""
+    def regression(self, *, noise: float = 1.0) -> Regression:
+        """The regression problem with this design, and this ratio as its mean function.
+
+        Parameters
+        ----------
+        noise : float, default 1.0
+            The standard deviation of the errors.
+
+        Returns
+        -------
+        Regression
+            Its estimators take rows and responses.
+        """
         return Regression(self.design, self.ratio, noise=noise)
 
     def _differentiate(self, orders: tuple[int, ...], points: ArrayLike) -> Array:
@@ -109,7 +221,12 @@ class Problem:
     def _mass(self) -> float:
         volume, heights = self._heights()
         # Dividing by the rule's own total makes a constant shape's ratio exactly 1.
-        return float(np.average(heights, weights=volume))
+        mass = float(np.average(heights, weights=volume))
+        if not (0 < mass < np.inf and heights.min() >= 0):
+            raise ValueError(
+                f"the shape of {self.name} must be finite, non-negative and not always zero"
+            )
+        return mass
 
     @cached_property
     def _kl_variances(self) -> tuple[float, float]:
@@ -151,25 +268,3 @@ class ShiftProblem(Problem):
 
     def _numerator(self, n: int, rng: np.random.Generator) -> Array:
         return self.design.sample(n, rng=rng) + self.shape.slope
-
-
-@dataclass(frozen=True)
-class Regression:
-    """Rows x from `design`, with responses truth(x) plus normal errors of deviation `noise`."""
-
-    design: Design
-    truth: Function = field(repr=False)
-    _: KW_ONLY
-    noise: float = 1.0
-
-    def __post_init__(self) -> None:
-        if not 0 <= self.noise < np.inf:
-            raise ValueError(f"noise must be finite and non-negative, not {self.noise!r}")
-
-    def sample(self, n: int, m: int | None = None, *, rng: Seed = None) -> tuple[Array, Array]:
-        """The rows, of shape (n, d), and their responses, of shape (n,)."""
-        if m not in (None, n):
-            raise ValueError(f"a regression has one sample size, not n = {n} and m = {m}")
-        rng = np.random.default_rng(rng)
-        rows = self.design.sample(n, rng=rng)
-        return rows, evaluate(self.truth, rows, "truth") + self.noise * rng.standard_normal(n)

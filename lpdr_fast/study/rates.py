@@ -7,11 +7,24 @@ from numpy.typing import ArrayLike
 from scipy.special import ndtri
 
 from ._checks import Array
+from .display import Record
 
 
 @dataclass(frozen=True)
-class Rate:
-    """risk = constant * n^-exponent, with n / log n in place of n if `log_factor` is set."""
+class Rate(Record):
+    """risk = constant * n^-exponent, with n / log n in place of n if `log_factor` is set.
+
+    Attributes
+    ----------
+    exponent : float
+        Positive for a risk that falls.
+    standard_error : float
+        Of the exponent.
+    constant : float
+        The fitted line's factor.
+    log_factor : bool
+        Whether n / log n stands for n.
+    """
 
     exponent: float
     standard_error: float
@@ -19,10 +32,34 @@ class Rate:
     log_factor: bool = False
 
     def predict(self, sizes: ArrayLike) -> Array:
+        """The fitted risk.
+
+        Parameters
+        ----------
+        sizes : array-like
+            Sample sizes.
+
+        Returns
+        -------
+        ndarray
+            Risks, of the same shape.
+        """
         sizes = np.asarray(sizes, dtype=float)
         return self.constant * _effective(sizes, self.log_factor) ** -self.exponent
 
     def confidence_interval(self, confidence_level: float = 0.95) -> tuple[float, float]:
+        """A normal interval for the exponent.
+
+        Parameters
+        ----------
+        confidence_level : float, default 0.95
+            Between 0 and 1.
+
+        Returns
+        -------
+        low, high : float
+            Its ends.
+        """
         half = normal_quantile(confidence_level) * self.standard_error
         return self.exponent - half, self.exponent + half
 
@@ -39,6 +76,25 @@ def fit_rate(
     The standard error carries the independent Monte Carlo `errors` of the risks, plus any
     scatter about the line that they do not explain. The fit is unweighted, because a risk and
     its estimated error are correlated and weights would bias the slope.
+
+    Parameters
+    ----------
+    sizes, risks : array-like of shape (k,)
+        Positive. Three distinct sizes are needed, or two with `errors`.
+    errors : array-like of shape (k,), optional
+        The risks' standard errors.
+    log_factor : bool, default False
+        Use n / log n in place of n.
+
+    Returns
+    -------
+    Rate
+        The exponent, with its standard error.
+
+    Examples
+    --------
+    >>> round(fit_rate([10, 100, 1000], [1, 0.1, 0.01]).exponent, 6)
+    1.0
     """
     n, risk = np.asarray(sizes, dtype=float), np.asarray(risks, dtype=float)
     error = np.zeros_like(risk) if errors is None else np.asarray(errors, dtype=float)

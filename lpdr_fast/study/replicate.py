@@ -1,5 +1,6 @@
 """One replicate: draw the data, call the estimator, and score its answer."""
 
+import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -8,13 +9,14 @@ import numpy as np
 
 from . import losses
 from ._checks import Array, Function, as_values, evaluate
-from .checkpoint import Key
+from .checkpoint import Key, Name, Task
 from .designs import Design
 from .domains import Domain
 from .rates import normal_quantile
-from .results import FIELDS
+from .records import FIELDS
 
 Loss = Callable[[Function, Function], float]
+Outcome = tuple[Task, Array, str | None]  # the array has axes (targets, FIELDS); then any failure
 
 # For each named loss: its adaptive form, and its integrand for use on fixed nodes.
 NAMED_LOSSES = {
@@ -51,8 +53,8 @@ class Grid:
 class Experiment:
     """Everything that a worker needs. `exact` is the truth at `points`, or the true number."""
 
-    estimator: Callable[..., Any]
-    needs_rng: bool
+    estimators: Mapping[Name, Callable[..., Any]]
+    targets: tuple[str, ...]
     problem: Source
     truth: Function | float
     points: Array
@@ -63,19 +65,39 @@ class Experiment:
     confidence_level: float
     seed: int
 
-    def __call__(self, key: Key) -> tuple[Key, Array]:
-        """The key, and an array with the axes (targets, FIELDS)."""
-        n, m, replicate = key
+    def __call__(self, task: Task) -> Outcome:
+        data, rng = self._draw(task[1])  # a problem that cannot be drawn ends the study
+        try:
+            return task, self._apply(task[0], data, rng), None
+        except Exception as error:
+            blank = np.full((len(self.targets), len(FIELDS)), np.nan)
+            return task, blank, f"{type(error).__name__}: {error}"
+
+    def attempt(self, task: Task) -> Array:
+        """As a call, but a failure is raised."""
+        try:
+            return self._apply(task[0], *self._draw(task[1]))
+        except Exception as error:
+            error.add_note(f"in {self.place(task)}")
+            raise
+
+    @staticmethod
+    def place(task: Task) -> str:
+        name, (n, m, replicate) = task
+        return f"replicate {replicate} at n = {n}, m = {m}" + (f" of {name!r}" if name else "")
+
+    def _draw(self, key: Key) -> tuple[tuple[Any, ...], np.random.Generator]:
+        """Each estimator gets its own copy of the data, so none can alter another's."""
         # The streams depend on the key alone, so not on workers, order, or the other sizes.
         streams = np.random.SeedSequence(self.seed, spawn_key=key).spawn(2)
         data_rng, own_rng = map(np.random.default_rng, streams)
-        try:
-            data = self.problem.sample(n, m, rng=data_rng)
-            fitted = self.estimator(*data, **({"rng": own_rng} if self.needs_rng else {}))
-            return key, self._score(fitted)
-        except Exception as error:
-            error.add_note(f"in replicate {replicate} at n = {n}, m = {m}")
-            raise
+        return self.problem.sample(key[0], key[1], rng=data_rng), own_rng
+
+    def _apply(self, name: Name, data: tuple[Any, ...], rng: np.random.Generator) -> Array:
+        estimator = self.estimators[name]
+        parameter = inspect.signature(estimator).parameters.get("rng")
+        needs_rng = parameter is not None and parameter.default is parameter.empty
+        return self._score(estimator(*data, **({"rng": rng} if needs_rng else {})))
 
     def _score(self, fitted: Any) -> Array:
         if not callable(self.truth):

@@ -7,65 +7,75 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ._checks import Array
+from .display import as_html, as_text
 from .rates import Rate, fit_rate
+from .records import FIELDS, Failure, Summary, mean_with_error
 
 if TYPE_CHECKING:
     import pandas as pd
 
 Size = int | tuple[int, int]
 
-# What a replicate records for each target. An integrated loss fills only the first.
-FIELDS = ("loss", "estimate", "truth", "standard_error", "low", "high")
-
-
-@dataclass(frozen=True)
-class Summary:
-    """One target at one sample size. Each `*_error` is a Monte Carlo standard error.
-
-    `risk` is the mean loss, which at a point is the mean squared error. `spread` is the
-    standard deviation of the estimates, and `standard_error` the root mean square of those
-    that the estimator reported. `failures` counts replicates whose loss was NaN: they are left
-    out of the means, and count as misses in `coverage`. What does not apply is NaN.
-    """
-
-    target: str
-    n: int
-    m: int
-    replicates: int
-    failures: int
-    risk: float
-    risk_error: float
-    bias: float
-    bias_error: float
-    spread: float
-    standard_error: float
-    coverage: float
-    coverage_error: float
-
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Study:
-    """The outcome of `run`. `values` has the axes (sizes, replicates, targets, FIELDS).
+    """What `run` measured of one estimator.
 
-    In every method, `target` may be left out if there is only one, and `size` is n or (n, m),
-    by default the last.
+    Attributes
+    ----------
+    sizes : tuple of (int, int)
+        Each (n, m).
+    targets : tuple of str
+        The names of the points, then of the losses.
+    values : ndarray of shape (sizes, replicates, targets, 6)
+        Loss, estimate, truth, standard error, and the interval's two ends.
+    failures : tuple of Failure
+        The replicates that raised an exception. Their values are NaN.
     """
 
     sizes: tuple[tuple[int, int], ...]
     targets: tuple[str, ...]
     values: Array
+    failures: tuple[Failure, ...] = ()
 
     def draws(self, target: str | None = None, *, size: Size | None = None) -> dict[str, Array]:
-        """Each of FIELDS, with one entry for each replicate."""
+        """What each replicate recorded.
+
+        Parameters
+        ----------
+        target : str, optional
+            May be left out if there is only one.
+        size : int or (int, int), optional
+            By default the last.
+
+        Returns
+        -------
+        dict of str to ndarray of shape (replicates,)
+            `loss`, `estimate`, `truth`, `standard_error`, `low` and `high`.
+        """
         block = self.values[self._size_index(size), :, self._target_index(target)]
         return dict(zip(FIELDS, block.T, strict=True))
 
     def summary(self, target: str | None = None, *, size: Size | None = None) -> Summary:
+        """Risk, bias and coverage at one target and size.
+
+        Parameters
+        ----------
+        target : str, optional
+            May be left out if there is only one.
+        size : int or (int, int), optional
+            By default the last.
+
+        Returns
+        -------
+        Summary
+            With Monte Carlo errors.
+        """
         draws = self.draws(target, size=size)
         worked = ~np.isnan(draws["loss"])
         with np.errstate(invalid="ignore"):
             errors = (draws["estimate"] - draws["truth"])[worked]
-        bias, bias_error = _mean(errors)
+        bias, bias_error = mean_with_error(errors)
         coverage = coverage_error = np.nan
         if not np.isnan(draws["low"]).all():
             covered = (draws["low"] <= draws["truth"]) & (draws["truth"] <= draws["high"])
@@ -75,11 +85,11 @@ class Study:
             *self.sizes[self._size_index(size)],
             len(worked),
             int((~worked).sum()),
-            *_mean(draws["loss"][worked]),
+            *mean_with_error(draws["loss"][worked]),
             bias,
             bias_error,
             bias_error * len(errors) ** 0.5,
-            _mean(draws["standard_error"][worked] ** 2)[0] ** 0.5,
+            mean_with_error(draws["standard_error"][worked] ** 2)[0] ** 0.5,
             coverage,
             coverage_error,
         )
@@ -87,7 +97,20 @@ class Study:
     def risks(
         self, target: str | None = None, *, against: str = "smaller"
     ) -> tuple[Array, Array, Array]:
-        """Sample sizes ("n", "m" or the "smaller"), risks and their errors."""
+        """The risk at each sample size.
+
+        Parameters
+        ----------
+        target : str, optional
+            May be left out if there is only one.
+        against : {"smaller", "n", "m"}, default "smaller"
+            Which sample's size to use.
+
+        Returns
+        -------
+        sizes, risks, errors : ndarray of shape (sizes,)
+            The errors are the risks' Monte Carlo standard errors.
+        """
         n, m = np.array(self.sizes, dtype=float).T
         axes = {"n": n, "m": m, "smaller": np.minimum(n, m)}
         if against not in axes:
@@ -99,14 +122,44 @@ class Study:
     def rate(
         self, target: str | None = None, *, against: str = "smaller", log_factor: bool = False
     ) -> Rate:
-        """The exponent with which the risk falls."""
+        """The exponent with which the risk falls.
+
+        Parameters
+        ----------
+        target : str, optional
+            May be left out if there is only one.
+        against : {"smaller", "n", "m"}, default "smaller"
+            Which sample's size to use.
+        log_factor : bool, default False
+            Use n / log n in place of n.
+
+        Returns
+        -------
+        Rate
+            As `fit_rate` gives it.
+        """
         sizes, risks, errors = self.risks(target, against=against)
         return fit_rate(sizes, risks, errors=errors, log_factor=log_factor)
 
     def errors(
         self, target: str | None = None, *, size: Size | None = None, studentize: bool = False
     ) -> Array:
-        """Estimate minus truth, in reported standard errors if asked, without the failures."""
+        """Estimate minus truth.
+
+        Parameters
+        ----------
+        target : str, optional
+            May be left out if there is only one.
+        size : int or (int, int), optional
+            By default the last.
+        studentize : bool, default False
+            Divide by the reported standard errors.
+
+        Returns
+        -------
+        ndarray
+            One for each replicate that did not fail.
+        """
         draws = self.draws(target, size=size)
         name = self.targets[self._target_index(target)]
         errors = draws["estimate"] - draws["truth"]
@@ -122,16 +175,48 @@ class Study:
     def tail(
         self, thresholds: ArrayLike, target: str | None = None, *, size: Size | None = None
     ) -> tuple[Array, Array]:
-        """P(|estimate - truth| > t) for each threshold t, and its Monte Carlo error."""
+        """P(|estimate - truth| > t) for each threshold t, and its Monte Carlo error.
+
+        Parameters
+        ----------
+        thresholds : array-like
+            Values of t.
+        target : str, optional
+            May be left out if there is only one.
+        size : int or (int, int), optional
+            By default the last.
+
+        Returns
+        -------
+        chance, error : ndarray
+            Each has the shape of `thresholds`.
+        """
         distances = np.abs(self.errors(target, size=size))
         return _proportion(np.greater.outer(distances, np.asarray(thresholds, dtype=float)))
 
     def table(self) -> list[dict[str, Any]]:
-        """The tidy table: the fields of a `Summary` for each target and size."""
+        """The tidy table.
+
+        Returns
+        -------
+        list of dict
+            The fields of a `Summary`, for each target and size.
+        """
         return [asdict(self.summary(t, size=size)) for t in self.targets for size in self.sizes]
 
     def to_frame(self, *, replicates: bool = False) -> "pd.DataFrame":
-        """The tidy table as a pandas frame, or one row for each replicate and target."""
+        """The results as a data frame.
+
+        Parameters
+        ----------
+        replicates : bool, default False
+            Give a row for each replicate and target, and not their summaries.
+
+        Returns
+        -------
+        pandas.DataFrame
+            With the fields of `table`, or of `draws`.
+        """
         import pandas as pd
 
         if not replicates:
@@ -143,11 +228,10 @@ class Study:
         return pd.DataFrame(keys | fields)
 
     def __repr__(self) -> str:
-        rows = self.table()
-        columns = [[name, *(_cell(row[name]) for row in rows)] for name in rows[0]]
-        columns = [cells for cells in columns if set(cells[1:]) != {"-"}]
-        padded = [[cell.rjust(max(map(len, cells))) for cell in cells] for cells in columns]
-        return "\n".join(map("  ".join, zip(*padded, strict=True)))
+        return as_text(self.table())
+
+    def _repr_html_(self) -> str:
+        return as_html(self.table())
 
     def _target_index(self, target: str | None) -> int:
         if target is None and len(self.targets) == 1:
@@ -165,21 +249,7 @@ class Study:
         return self.sizes.index(pair)
 
 
-def _mean(values: Array) -> tuple[float, float]:
-    if not len(values):
-        return np.nan, np.nan
-    with np.errstate(invalid="ignore"):
-        error = values.std(ddof=1) / np.sqrt(len(values)) if len(values) > 1 else np.nan
-        return float(values.mean()), float(error)
-
-
 def _proportion(hits: np.ndarray) -> tuple[Array, Array]:
     # Half a hit and half a miss are added, so that a run with no misses still has an error.
     shrunk = (hits.sum(axis=0) + 0.5) / (len(hits) + 1)
     return hits.mean(axis=0), np.sqrt(shrunk * (1 - shrunk) / len(hits))
-
-
-def _cell(value: object) -> str:
-    if isinstance(value, float):
-        return "-" if np.isnan(value) else f"{value:.3g}"
-    return str(value)

@@ -1,27 +1,36 @@
 """Run a Monte Carlo study of any estimator."""
 
-import inspect
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ._checks import Array, Function, as_points, evaluate, whole_number
 from .catalogue import get_problem
-from .checkpoint import Checkpoint, Key
+from .checkpoint import Checkpoint, Name
 from .cubature import sobol
 from .domains import Domain, as_domain
+from .execution import execute
 from .losses import Region
+from .paired import PairedStudy
 from .rates import normal_quantile
 from .replicate import NAMED_LOSSES, Experiment, Grid, Loss, Source
 from .results import Size, Study
 
+Estimator = Callable[..., Any]
 
+
+@overload
 def run(
-    estimator: Callable[..., Any],
+    estimator: Mapping[str, Estimator], problem: Source | str, **options: Any
+) -> PairedStudy: ...
+@overload
+def run(estimator: Estimator, problem: Source | str, **options: Any) -> Study: ...
+def run(  # type: ignore[misc]
+    estimator: Estimator | Mapping[str, Estimator],
     problem: Source | str,
     *,
     sizes: Iterable[Size],
@@ -36,45 +45,70 @@ def run(
     workers: int = 1,
     checkpoint: str | PathLike[str] | None = None,
     progress: bool = False,
-) -> Study:
-    """Measure an estimator's risk, bias and coverage on repeated samples.
+) -> Study | PairedStudy:
+    """Measure estimators' risk, bias and coverage on repeated samples.
 
     Parameters
     ----------
-    estimator
+    estimator : callable, or mapping of str to callable
         Called with what `problem.sample` gives, and with a generator if it has a required
         parameter `rng`. Returns a function of points or, if `truth` is a number, the answer
         itself. An answer is numbers, or an object with `value` and, for coverage,
-        `confidence_interval(level)` or `standard_error`.
-    problem
-        A `Problem`, a `Regression`, a name from `PROBLEMS`, or any object with `design`,
-        `truth` and `sample(n, m, rng=...)`.
-    sizes
+        `confidence_interval(level)` or `standard_error`. A mapping names several estimators,
+        which all see the same samples.
+    problem : Problem, Regression or str
+        A string is a name in `PROBLEMS`. Any object with `design`, `truth` and
+        `sample(n, m, rng=...)` will also do.
+    sizes : iterable of int or (int, int)
         Each is n, or a pair (n, m) for unequal samples.
-    truth
+    replicates : int, default 100
+        How many samples of each size.
+    truth : callable or float, optional
         Replaces the problem's own, with `problem.derivative((1,))` or `problem.kl`, say.
-    points
+    points : array-like of shape (k, d), or mapping of str to point, optional
         Where to measure pointwise risk, bias and coverage. A mapping names them.
-    losses
+    losses : iterable of str, or mapping, optional
         Any of "ise", "iae", "hellinger" and "sup", or a mapping from names to these or to
         functions `loss(estimate, truth)`. The default is "ise" unless `points` are given.
-    domain
+    domain : (low, high), Box, Annulus or Design, optional
         The measure for the named losses: by default the design, so weighted by its density.
-    nodes
+    nodes : int, optional
         Score the named losses on this many fixed Sobol points, with one call of the estimate.
         That is much faster than adaptive integration, but cannot see a loss diverge.
-    rng
-        An integer seed. Studies with the same seed and problem see the same data.
-    workers
+    confidence_level : float, default 0.95
+        Of the intervals whose coverage is measured.
+    rng : int, default 0
+        The seed. Studies with the same seed and problem see the same data.
+    workers : int, default 1
         Any number but 1 goes to joblib as `n_jobs`, under the backend that is active.
-    checkpoint
+    checkpoint : path, optional
         A file that receives each replicate as it finishes. A later call computes only what is
-        missing, and may add sizes or replicates.
-    progress
+        missing, and may add sizes, replicates or named estimators. Failures are tried again.
+    progress : bool, default False
         Show a tqdm bar on standard error.
+
+    Returns
+    -------
+    Study or PairedStudy
+        The second if `estimator` is a mapping.
+
+    Warns
+    -----
+    RuntimeWarning
+        If some replicates raised an exception; `Study.failures` lists them. If every one did,
+        the first exception is raised.
+
+    Examples
+    --------
+    The mean estimates a normal shift better than the median does.
+
+    >>> estimators = {"mean": lambda x, y: x.mean(), "median": lambda x, y: np.median(x)}
+    >>> result = run(estimators, "shift1", sizes=[50], replicates=400, truth=0.5)
+    >>> low, high = result.difference("median", "mean").confidence_interval()
+    >>> low > 0
+    True
     """
-    if not callable(estimator):
-        raise TypeError(f"estimator must be callable, not {type(estimator).__name__}")
+    estimators = _named_estimators(estimator)
     problem = get_problem(problem) if isinstance(problem, str) else problem
     pairs = _size_pairs(sizes)
     replicates = whole_number(replicates, "replicates")
@@ -100,8 +134,8 @@ def run(
         raise ValueError(f"the truth must be finite, but is {exact} for {names}")
 
     experiment = Experiment(
-        estimator=estimator,
-        needs_rng=_needs_rng(estimator),
+        estimators=estimators,
+        targets=tuple(targets),
         problem=problem,
         truth=truth,
         points=locations,
@@ -112,69 +146,32 @@ def run(
         confidence_level=float(confidence_level),
         seed=whole_number(rng, "rng", least=0),
     )
-    store, finished = None, {}
-    if checkpoint is not None:
-        store = Checkpoint(Path(checkpoint), _settings(experiment, targets))
-        finished = store.resume()
-        _check_same_study(experiment, store, finished)
-
-    keys = [(n, m, replicate) for n, m in pairs for replicate in range(replicates)]
-    # Sizes take turns, so that the bar's forecast holds and a partial run has some of each.
-    pending = sorted((key for key in keys if key not in finished), key=lambda key: key[2])
-    results = _execute(experiment, pending, workers)
-    if progress:
-        from tqdm.auto import tqdm
-
-        results = tqdm(results, total=len(keys), initial=len(keys) - len(pending), unit="fit")
-    for key, scored in results:
-        if store is not None:
-            store.append(key, scored)
-        finished[key] = scored
-
-    values = np.array([finished[key] for key in keys])
-    values = values.reshape(len(pairs), replicates, len(targets), -1)
-    values.flags.writeable = False
-    return Study(pairs, tuple(targets), values)
+    store = None if checkpoint is None else Checkpoint(Path(checkpoint), _settings(experiment))
+    studies = execute(experiment, pairs, replicates, workers, store, progress)
+    if None in studies:
+        return studies[None]
+    return PairedStudy({str(name): result for name, result in studies.items()})
 
 
-def _execute(experiment: Experiment, keys: list[Key], workers: int) -> Iterator[tuple[Key, Array]]:
-    if workers == 1:
-        return map(experiment, keys)
-    from joblib import Parallel, delayed
+def _named_estimators(given: Estimator | Mapping[str, Estimator]) -> dict[Name, Estimator]:
+    if isinstance(given, Mapping) and not (given and all(isinstance(n, str) for n in given)):
+        raise ValueError(f"estimators need names that are text, one at least, not {list(given)}")
+    named: dict[Any, Estimator] = dict(given) if isinstance(given, Mapping) else {None: given}
+    for name, estimator in named.items():
+        if not callable(estimator):
+            title = "estimator" if name is None else f"estimator {name!r}"
+            raise TypeError(f"{title} must be callable, not {type(estimator).__name__}")
+    return named
 
-    # Unbatched and unordered: no finished replicate waits behind a slow one to be saved.
-    parallel = Parallel(n_jobs=workers, batch_size=1, return_as="generator_unordered")
-    return parallel(delayed(experiment)(key) for key in keys)
 
-
-def _settings(experiment: Experiment, targets: list[str]) -> dict[str, Any]:
+def _settings(experiment: Experiment) -> dict[str, Any]:
     return {
         "rng": experiment.seed,
-        "targets": targets,
+        "targets": list(experiment.targets),
         "points": experiment.points.tolist(),
         "nodes": None if experiment.grid is None else len(experiment.grid.points),
         "confidence_level": experiment.confidence_level,
     }
-
-
-def _check_same_study(
-    experiment: Experiment, store: Checkpoint, finished: dict[Key, Array]
-) -> None:
-    """Repeat the cheapest saved replicate: no name or hash can tell two functions apart."""
-    if not finished:
-        return
-    key = min(finished, key=lambda key: (bool(np.isnan(finished[key][:, 0]).all()), sum(key)))
-    if not np.allclose(experiment(key)[1], finished[key], rtol=1e-6, atol=1e-14, equal_nan=True):
-        raise store.mismatch(
-            f"replicate {key[2]} at n = {key[0]}, m = {key[1]} now comes out differently, so the "
-            "estimator, problem, truth or domain has changed, or the estimator draws random "
-            "numbers from somewhere other than its rng parameter"
-        )
-
-
-def _needs_rng(estimator: Callable[..., Any]) -> bool:
-    parameter = inspect.signature(estimator).parameters.get("rng")
-    return parameter is not None and parameter.default is parameter.empty
 
 
 def _size_pairs(sizes: Iterable[Size]) -> tuple[tuple[int, int], ...]:

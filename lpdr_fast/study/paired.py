@@ -1,0 +1,135 @@
+"""Several estimators' results on the same samples."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .display import as_html, as_text
+from .records import Difference, mean_with_error
+from .results import Size, Study
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_DIFFERENCES = "Risk less the baseline's, on the same samples"
+
+
+class PairedStudy(Mapping[str, Study]):
+    """What `run` gives for several estimators: a mapping from each name to its `Study`.
+
+    The plots take it as it is.
+
+    Parameters
+    ----------
+    studies : mapping of str to Study
+        With the same problem, seed, sizes, replicates and targets.
+    """
+
+    def __init__(self, studies: Mapping[str, Study]) -> None:
+        self._studies = dict(studies)
+        if len({(s.sizes, s.targets, s.values.shape) for s in self.values()}) != 1:
+            raise ValueError("paired studies need the same sizes, replicates and targets")
+
+    def __getitem__(self, name: str) -> Study:
+        if name not in self._studies:
+            raise KeyError(f"estimator must be one of {tuple(self)}, not {name!r}")
+        return self._studies[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._studies)
+
+    def __len__(self) -> int:
+        return len(self._studies)
+
+    def difference(
+        self, estimator: str, baseline: str, target: str | None = None, *, size: Size | None = None
+    ) -> Difference:
+        """One estimator's risk less another's.
+
+        Luck in the samples falls on both alike, so its error is often far below either risk's.
+
+        Parameters
+        ----------
+        estimator, baseline : str
+            Their names.
+        target : str, optional
+            May be left out if there is only one.
+        size : int or (int, int), optional
+            By default the last.
+
+        Returns
+        -------
+        Difference
+            Over the replicates in which neither failed.
+        """
+        ours, theirs = (self[n].draws(target, size=size)["loss"] for n in (estimator, baseline))
+        worked = ~np.isnan(ours) & ~np.isnan(theirs)
+        with np.errstate(invalid="ignore"):  # both losses may be infinite
+            gaps = (ours - theirs)[worked]
+        at = self[baseline].summary(target, size=size)
+        return Difference(
+            estimator, baseline, at.target, at.n, at.m, len(gaps), *mean_with_error(gaps)
+        )
+
+    def differences(self, baseline: str | None = None) -> list[dict[str, Any]]:
+        """Every other estimator beside one baseline, as a tidy table.
+
+        Parameters
+        ----------
+        baseline : str, optional
+            By default the first estimator.
+
+        Returns
+        -------
+        list of dict
+            The fields of a `Difference`, for each target, size and estimator.
+        """
+        baseline = next(iter(self)) if baseline is None else baseline
+        return [
+            asdict(self.difference(name, baseline, target, size=size))
+            for target in self[baseline].targets
+            for size in self[baseline].sizes
+            for name in self
+            if name != baseline
+        ]
+
+    def table(self) -> list[dict[str, Any]]:
+        """The tidy table.
+
+        Returns
+        -------
+        list of dict
+            `estimator` and the fields of a `Summary`, for each target, size and estimator.
+        """
+        tables = [[{"estimator": name} | row for row in s.table()] for name, s in self.items()]
+        return [row for rows in zip(*tables, strict=True) for row in rows]
+
+    def to_frame(self, *, replicates: bool = False) -> "pd.DataFrame":
+        """As `Study.to_frame`, for all the estimators.
+
+        Parameters
+        ----------
+        replicates : bool, default False
+            Give a row for each replicate, and not their summaries.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Its first column is `estimator`.
+        """
+        import pandas as pd
+
+        if not replicates:
+            return pd.DataFrame(self.table())
+        frames = {name: study.to_frame(replicates=True) for name, study in self.items()}
+        return pd.concat(frames, names=["estimator"]).reset_index(0).reset_index(drop=True)
+
+    def __repr__(self) -> str:
+        rows = self.differences()
+        return as_text(self.table()) + (f"\n\n{_DIFFERENCES}:\n{as_text(rows)}" if rows else "")
+
+    def _repr_html_(self) -> str:
+        rows = self.differences()
+        return as_html(self.table()) + (as_html(rows, _DIFFERENCES) if rows else "")
