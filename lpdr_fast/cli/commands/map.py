@@ -1,6 +1,9 @@
 """Map the log relative risk of cases (the numerator) against controls."""
 
+import json
 from argparse import ArgumentParser, Namespace
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +14,9 @@ from ..samples import read_samples
 from ..tables.cells import Cells, Reading
 from ..tables.reading import read_source
 from ..tables.source import name_key
-from ..tables.writing import PICTURES, check_outputs, picture, suffix, write_table
+from ..tables.writing import PICTURES, check_outputs, destination, picture, suffix, write_table
+
+_GEOJSON = ".geojson", ".json"
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -23,12 +28,19 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--output",
         action="append",
         metavar="FILE",
-        help=".png, .svg or .pdf, or a table; repeatable (default: a table on standard output)",
+        help="a picture (.png, .svg, .pdf), contours (.geojson) or a table; repeatable (default: a "
+        "table on standard output)",
     )
-    add("--window", metavar="FILE", help="the region's polygon, with an optional column 'ring'")
+    add("--window", metavar="FILE", help="the region: GeoJSON, or a table of a polygon's vertices")
     add("--degrees", action="store_true", help="the columns are longitude and latitude")
     add("--resolution", type=arguments.whole, default=128, metavar="N", help="(default: 128)")
     add("--alpha", type=arguments.level, default=0.05, help="of the contours (default: 0.05)")
+    add(
+        "--side",
+        choices=("excess", "deficit", "both"),
+        default="excess",
+        help="what is tested for (default: excess)",
+    )
     add("--limit", type=arguments.positive, help="the log risk at the end of the colour scale")
     add("--pointwise", action="store_true", help="skip the tests that hold over the whole map")
     add("--permutations", type=arguments.whole, default=999, metavar="N", help="(default: 999)")
@@ -37,8 +49,11 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> None:
     pictures = [path for path in args.output or () if suffix(path) in PICTURES]
-    tables = [path for path in args.output or [None] if path not in pictures]
-    check_outputs([*args.files, args.window], tables=tables, pictures=pictures)
+    contours = [path for path in args.output or () if suffix(path) in _GEOJSON]
+    tables = [path for path in args.output or [None] if path not in pictures + contours]
+    check_outputs([*args.files, args.window], tables=tables, pictures=pictures, others=contours)
+    if contours:
+        import contourpy  # noqa: F401
     cases, controls = read_samples(args, coordinates=True)
     risk = risk_map(
         cases.columns,
@@ -53,19 +68,31 @@ def run(args: Namespace) -> None:
         **arguments.fit_options(args),
     )
     note(args, risk)
-    whole_map = not args.pointwise
-    share = risk.significant(args.alpha, simultaneous=whole_map)[~np.isnan(risk.log_risk)]
-    scope = "over the whole map" if whole_map else "point by point"
-    note(args, f"excess on {share.mean():.1%} of the map, at p <= {args.alpha:g} {scope}")
+    test: dict[str, Any] = {"simultaneous": not args.pointwise, "side": args.side}
+    share = risk.significant(args.alpha, **test)[~np.isnan(risk.log_risk)]
+    scope = "point by point" if args.pointwise else "over the whole map"
+    found = "excess or deficit" if args.side == "both" else args.side
+    note(args, f"{found} on {share.mean():.1%} of the map, at p <= {args.alpha:g} {scope}")
     if pictures:
         with picture(*pictures) as ax:
-            risk.plot(ax, alpha=args.alpha, simultaneous=whole_map, limit=args.limit)
-    for path in tables:
-        write_table(risk.table(simultaneous=whole_map), path)
+            risk.plot(ax, alpha=args.alpha, limit=args.limit, **test)
+    for path in contours:
+        with destination(path) as draft:
+            draft.write_text(json.dumps(risk.contours(args.alpha, **test)), encoding="utf-8")
+    for table in tables:
+        write_table(risk.table(**test), table)
 
 
-def _read_window(names: list[str], args: Namespace) -> dict[str, np.ndarray]:
-    """Its coordinates go by the samples' names or, if it has neither, by their order."""
+def _read_window(names: list[str], args: Namespace) -> Any:
+    """A table's coordinates go by the samples' names or, if it has neither, by their order."""
+    if suffix(args.window) in _GEOJSON:
+        try:
+            shape = json.loads(Path(args.window).read_bytes())
+        except ValueError as error:
+            raise ValueError(f"{args.window} is not valid GeoJSON: {error}") from error
+        if not (isinstance(shape, dict) and isinstance(shape.get("type"), str)):
+            raise ValueError(f"{args.window} is not valid GeoJSON: it has no 'type'")
+        return shape
     source = read_source(args.window, args)
     keys = [name_key(name) for name in source.names]
     axes = [i for i, key in enumerate(keys) if key not in ("", "ring")]
