@@ -130,6 +130,7 @@ def rich(samples):
             id=1,
             ID=2,
             file_row_number=3,
+            month=pd.Period("2024-05"),
             at=pd.Timestamp("2024-05-01", tz="Asia/Tokyo"),
             size=pd.Categorical(["S", "L"] * 150, ["S", "M", "L"], ordered=True),
             tags=[["p", "q"]] * 300,
@@ -171,6 +172,8 @@ def test_parts_that_differ_lose_nothing(lpdr, samples):
     lpdr(f"{WEIGHTS} x.csv y").refused("late", "one table")
     y.assign(b=2**60 + 1).to_parquet("y/part.2.parquet")
     lpdr(f"{WEIGHTS} x.csv y").refused("part.2", str(2**60 + 1))
+    y.assign(b=decimal.Decimal("0.1")).to_parquet("y/part.2.parquet")
+    lpdr(f"{WEIGHTS} x.csv y").refused("part.2", "'b' holds decimals")
 
 
 def test_a_folder_gives_its_own_keys_and_none_of_its_litter(lpdr, samples):

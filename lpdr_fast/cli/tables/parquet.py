@@ -56,7 +56,11 @@ class Part:
 
     def _column(self, own: dict[str, Any], field: pa.Field) -> Any:
         if field.name in own:
-            return own[field.name].cast(field.type)  # which refuses to change a value
+            column = own[field.name]
+            # A cast refuses to change any value, except by rounding a decimal.
+            if pa.types.is_decimal(column.type) and pa.types.is_floating(field.type):
+                raise pa.ArrowInvalid(f"{field.name!r} holds decimals, but floats in other parts")
+            return column.cast(field.type)
         if self.keys.get(field.name) is None:
             return pa.nulls(self.rows, field.type)
         return pa.repeat(self.keys[field.name], self.rows).cast(field.type)
