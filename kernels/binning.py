@@ -1,78 +1,60 @@
-"""Sums over the cells of lattices."""
+"""Sums over the cells of a lattice."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .compiling import inlined, routine
+from .compiling import routine
 from .lanes import LANES, count_positive, entry, load
 from .launch import Kernel
 
-# Columns of a cell, for row weight u and tilt t. Sums of u z, then of u z^2, follow if asked for.
-ROWS, TILTED, TILTED_SQUARE, WEIGHT_SQUARE = range(4)  # u, u t, u t^2, (u t)^2
-STARTED = 4  # u r0, for denominator rows
-TOTALS = 5
+# What a cell holds, for row weight u and tilt t. Sums of |u| z, then of |u| z^2, follow.
+COUNT, WEIGHT, SIZE = range(3)  # 1, u, |u|
+TILTED, SIZE_TILTED, SIZE_TILTED_TWICE = range(3, 6)  # u t, |u| t, |u| t^2
+SQUARE_TILTED, SQUARE = range(6, 8)  # u^2 t, (u t)^2
+TOTALS = 8
 
 
 class BinJob(NamedTuple):
-    columns: np.ndarray  # (axes, rows)
-    scaling: np.ndarray  # (4, axes): low, high, centre, 1 / spread
-    weights: np.ndarray  # empty where all are 1
-    tilts: np.ndarray  # likewise
-    odds: float  # r0 = t / (1 - odds x t)
-    axes: np.ndarray  # those that are cut
-    edges: np.ndarray  # (cut axes, a multiple of LANES^2), each row ending in infinity
+    places: np.ndarray  # (axes, rows)
+    weights: np.ndarray
+    tilts: np.ndarray
+    edges: np.ndarray  # (axes, a multiple of LANES^2), each row ending in infinity; or no rows
     guides: np.ndarray  # the last edge of each vector of edges
-    lattices: np.ndarray  # (lattices, rank): which of the cut axes span each
-    strides: np.ndarray  # (lattices, rank + 1): of those axes, then the lattice's first cell
+    strides: np.ndarray  # of the axes, among the cells
     rows_per_task: int
-    sums: np.ndarray  # (tasks, cells, TOTALS, or TOTALS + 2 x cut axes)
-
-
-@inlined
-def _add_row(job: Any, sums: Any, row: int, bins: Any, scaled: Any) -> None:
-    axes, rank = len(job.axes), job.lattices.shape[1]
-    for i in range(axes):
-        a = job.axes[i]
-        given, low, high = (
-            entry(job.columns, a, row),
-            entry(job.scaling, 0, a),
-            entry(job.scaling, 1, a),
-        )
-        value = min(max(given, low), high)
-        if abs(given - value) > high - low:
-            return  # a wild row has no say in tuning
-        scaled[i] = (value - entry(job.scaling, 2, a)) * entry(job.scaling, 3, a)
-        coarse = 0
-        for j in range(0, job.guides.shape[1], LANES):
-            coarse += count_positive(value - load(job.guides, i, j))
-        bins[i] = coarse * LANES + count_positive(value - load(job.edges, i, coarse * LANES))
-    weight = job.weights[row] if len(job.weights) else 1.0
-    tilt = job.tilts[row] if len(job.tilts) else 1.0
-    for lattice in range(len(job.lattices)):
-        index = entry(job.strides, lattice, rank)
-        for i in range(rank):
-            index += bins[entry(job.lattices, lattice, i)] * entry(job.strides, lattice, i)
-        cell = np.uint64(index)
-        sums[cell, ROWS] += weight
-        sums[cell, TILTED] += weight * tilt
-        sums[cell, TILTED_SQUARE] += weight * tilt * tilt
-        sums[cell, WEIGHT_SQUARE] += (weight * tilt) ** 2
-        sums[cell, STARTED] += weight * tilt / max(1 - job.odds * tilt, 1e-15)
-        for i in range(axes if sums.shape[1] > TOTALS else 0):
-            sums[cell, TOTALS + i] += weight * scaled[i]
-            sums[cell, TOTALS + axes + i] += weight * scaled[i] * scaled[i]
+    sums: np.ndarray  # (tasks, cells, TOTALS + 2 x axes). With no edges, each row is a cell
 
 
 @routine
-def _add_rows(job: Any, sums: Any, start: int, stop: int, bins: Any, scaled: Any) -> None:
+def _add_rows(job: Any, sums: Any, start: int, stop: int) -> None:
+    axes = len(job.places)
     for row in range(start, stop):
-        _add_row(job, sums, row, bins, scaled)
+        index = 0 if len(job.edges) else row
+        for a in range(len(job.edges)):
+            value, coarse = entry(job.places, a, row), 0
+            for j in range(0, job.guides.shape[1], LANES):
+                coarse += count_positive(value - load(job.guides, a, j))
+            fine = count_positive(value - load(job.edges, a, coarse * LANES))
+            index += (coarse * LANES + fine) * job.strides[a]
+        cell, weight, tilt = np.uint64(index), job.weights[row], job.tilts[row]
+        size = abs(weight)
+        sums[cell, COUNT] += 1.0
+        sums[cell, WEIGHT] += weight
+        sums[cell, SIZE] += size
+        sums[cell, TILTED] += weight * tilt
+        sums[cell, SIZE_TILTED] += size * tilt
+        sums[cell, SIZE_TILTED_TWICE] += size * tilt * tilt
+        sums[cell, SQUARE_TILTED] += size * size * tilt
+        sums[cell, SQUARE] += (size * tilt) ** 2
+        for a in range(axes):
+            value = entry(job.places, a, row)
+            sums[cell, TOTALS + a] += size * value
+            sums[cell, TOTALS + axes + a] += size * value * value
 
 
 @Kernel
 def bin_rows(job: BinJob, first: int, last: int) -> None:
-    bins, scaled = np.empty(len(job.axes), np.uint32), np.empty(len(job.axes))
     for task in range(first, last):
-        stop = min((task + 1) * job.rows_per_task, job.columns.shape[1])
-        _add_rows(job, job.sums[task], task * job.rows_per_task, stop, bins, scaled)
+        stop = min((task + 1) * job.rows_per_task, len(job.weights))
+        _add_rows(job, job.sums[task], task * job.rows_per_task, stop)

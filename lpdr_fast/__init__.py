@@ -1,9 +1,10 @@
 """Local polynomial estimation of the density ratio r = f/g from two samples."""
 
-from .api import fit
-from .inference.divergence import Divergence, f_divergence, kl_divergence
+from .api import f_divergence, fit, kl_divergence
+from .inference.divergence import Divergence
 from .inference.equality import EqualityTest, equality_test
 from .inference.estimate import Derivatives, Estimate
+from .inference.explanation import Difference, Explanation
 from .inference.intervals import Interval
 from .inference.overlap import OverlapWarning
 from .inference.summary import Summary
@@ -11,13 +12,15 @@ from .jobs.risk import RiskMap, risk_map
 from .model import DensityRatio
 from .storage.archive import load
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "DensityRatio",
     "Derivatives",
+    "Difference",
     "Divergence",
     "EqualityTest",
     "Estimate",
+    "Explanation",
     "Interval",
     "OverlapWarning",
     "RiskMap",

@@ -67,7 +67,7 @@ def peak_rate(steps: int = 10**8) -> float:
 
 
 def _pairs_scanned(model) -> list[int]:
-    local = model._fitted.ratio.local
+    local = model.fitted.ratio.local
     built = (sample.pilot._built.values() for sample in (local.numerator, local.denominator))
     return [sum(t.pairs_scanned for t in b if isinstance(t, WeightedTree)) for b in built]
 

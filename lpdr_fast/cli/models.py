@@ -45,12 +45,12 @@ def load_model(args: Namespace, *, reads_file: bool = False) -> DensityRatio:
 
 def _names(model: DensityRatio) -> list[Any]:
     """Unnamed columns are x0, x1 and so on."""
-    return list(model.columns or (f"x{i}" for i in range(len(model._fitted.schema.levels))))
+    return list(model.columns or (f"x{i}" for i in range(len(model.fitted.schema.levels))))
 
 
 def denominator_of(model: DensityRatio) -> dict[Any, Any]:
     """The columns of the model's denominator sample."""
-    columns = model._fitted.schema.decode(model._denominator)
+    columns = model.fitted.schema.decode(model.denominator.columns)
     columns = [pa.array(map(str, v)) if v.dtype == object else v for v in columns]
     return dict(zip(_names(model), columns, strict=True))
 
@@ -61,13 +61,13 @@ def readings_of(model: DensityRatio) -> dict[Any, Reading]:
         name: Reading("category", labels=frozenset(map(str, levels)))
         if levels
         else Reading("number", False)
-        for name, levels in zip(_names(model), model._fitted.schema.levels, strict=True)
+        for name, levels in zip(_names(model), model.fitted.schema.levels, strict=True)
     }
 
 
 def as_points(model: DensityRatio, columns: dict[Any, Any]) -> dict[Any, Any]:
     """Columns in the model's order, under its names, with text turned into its categories."""
-    names, levels = model.columns or columns, model._fitted.schema.levels
+    names, levels = model.columns or columns, model.fitted.schema.levels
     return {
         name: _as_levels(values, known) if known else values
         for name, values, known in zip(names, columns.values(), levels, strict=True)

@@ -45,7 +45,7 @@ class _PartedFile:
 def stream_divergence(args: Namespace) -> Divergence:
     files = _find_files(args)
     with cluster_client(args):
-        return divergence_of(_fit(files, plan_samples(files, args), args)._fitted, args.kind)
+        return divergence_of(_fit(files, plan_samples(files, args), args).fitted, args.kind)
 
 
 def stream_weights(args: Namespace) -> None:

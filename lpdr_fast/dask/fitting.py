@@ -9,7 +9,7 @@ import numpy as np
 from ..api import fit_samples
 from ..data.inputs import Schema, check_rows
 from ..inference.divergence import Divergence, check_kind, divergence_of
-from ..options import read_options, whole_number
+from ..tuning.options import read_options, whole_number
 from .blocks import Blocks, held
 from .census import Census, Fault, take_census
 from .levels import find_schema
@@ -92,4 +92,4 @@ def f_divergence(
 ) -> Divergence:
     """As `lpdr_fast.f_divergence`, with the samples and options of `lpdr_fast.dask.fit`."""
     check_kind(kind)
-    return divergence_of(fit(numerator, denominator, rng=rng, **options)._fitted, kind)
+    return divergence_of(fit(numerator, denominator, rng=rng, **options).fitted, kind)

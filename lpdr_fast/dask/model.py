@@ -27,9 +27,9 @@ class DaskDensityRatio(DensityRatio):
         if not is_lazy(points):
             return super().predict(points)
         source = read_source(points, "points")
-        self._fitted.schema.align(source.header)
+        self.fitted.schema.align(source.header)
         return lazy_ratios(
-            portable(self._fitted.ratio), source, Reading(self._fitted.schema, source.label)
+            portable(self.fitted.ratio), source, Reading(self.fitted.schema, source.label)
         )
 
     def weights(self, *, normalize: bool = False, cap: float | None = None) -> Any:
@@ -37,9 +37,9 @@ class DaskDensityRatio(DensityRatio):
 
         `cap` lowers any larger weight to it. `normalize` then scales them to a mean of one.
         """
-        job, mean = (portable(self._fitted.ratio), self._denominator, self._weighing(cap)), None
+        job, mean = (portable(self.fitted.ratio), self._denominator, self._weighing(cap)), None
         if normalize:
-            mean = lazy_weight_sums(*job).weight / self._fitted.ratio.local.denominator.weight
+            mean = lazy_weight_sums(*job).weight / self.fitted.ratio.local.denominator.weight
         return lazy_ratios(*job, mean)
 
     def estimate(self, points: Any, *, derivative: Any = None) -> Estimate:
@@ -58,12 +58,12 @@ class DaskDensityRatio(DensityRatio):
         )
 
     def _weight_sums(self, cap: float | None) -> WeightSums:
-        ratio = portable(self._fitted.ratio)
+        ratio = portable(self.fitted.ratio)
         return lazy_weight_sums(ratio, self._denominator, self._weighing(cap)).compute()
 
     def _weighing(self, cap: float | None) -> Reading:
         capped(1.0, cap)  # a bad cap is refused now, not in a task
-        return Reading(self._fitted.schema, self._denominator.label, True, cap)
+        return Reading(self.fitted.schema, self._denominator.label, True, cap)
 
 
 def _in_memory(points: Any, call: str) -> Any:

@@ -1,11 +1,13 @@
 """Samples, and the one seam through which their rows are reached: `Sample.total`."""
 
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import lru_cache
 from typing import Any, TypeVar
 
 import numpy as np
+
+from .units import mixed
 
 T = TypeVar("T")
 
@@ -14,15 +16,20 @@ T = TypeVar("T")
 class Shard:
     """Rows held in memory, and whatever has been built from them."""
 
-    columns: np.ndarray  # (axes, rows)
-    weights: np.ndarray | None  # positive
+    columns: np.ndarray  # (columns, rows)
+    weights: np.ndarray | None  # none is zero
+    units: np.ndarray | None = None  # rows of one unit, in either sample, depend on each other
     _built: dict[Hashable, Any] = field(default_factory=dict, repr=False)
 
     def __len__(self) -> int:
         return self.columns.shape[1]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return shard_of, (self.columns, self.weights)
+        return shard_of, (self.columns, self.weights, self.units)
+
+    @property
+    def row_weights(self) -> np.ndarray:
+        return np.ones(len(self)) if self.weights is None else self.weights
 
     def cached(self, key: Hashable, build: Callable[[], T]) -> T:
         # Two threads may both build; they get equal results, so either may win.
@@ -30,33 +37,34 @@ class Shard:
             self._built[key] = build()
         return self._built[key]
 
-    def forget(self) -> None:
-        self._built.clear()
+    def take(self, rows: np.ndarray | slice) -> "Shard":
+        weights, units = (
+            None if part is None else part[rows] for part in (self.weights, self.units)
+        )
+        if isinstance(rows, slice):
+            return Shard(np.ascontiguousarray(self.columns[:, rows]), weights, units)
+        return Shard(self.columns.take(rows, axis=1), weights, units)
 
     def thinned(self, most: int) -> "Shard":
-        if len(self) <= most:
-            return self
-        rows = _spread_rows(len(self), most)
-        return Shard(
-            self.columns.take(rows, axis=1), None if self.weights is None else self.weights[rows]
-        )
+        return self if len(self) <= most else self.take(spread_rows(len(self), most))
 
 
 @lru_cache(maxsize=16)
-def _spread_rows(rows: int, wanted: int) -> np.ndarray:
+def spread_rows(rows: int, wanted: int) -> np.ndarray:
     """Evenly spread positions, jittered so that no period in the rows' order is hit in step."""
     steps = np.arange(wanted)
     edges = np.arange(wanted + 1) * rows // wanted
     return edges[:-1] + (steps * 0.6180339887 % 1 * np.diff(edges)).astype(np.intp)
 
 
-def shard_of(columns: np.ndarray, weights: np.ndarray | None) -> Shard:
+def shard_of(
+    columns: np.ndarray, weights: np.ndarray | None, units: np.ndarray | None = None
+) -> Shard:
     """Rows of weight zero are left out. Kernels are compiled for writable C-ordered arrays."""
     if weights is not None:
-        if not weights.all():
-            columns, weights = columns[:, weights > 0], weights[weights > 0]
         weights = np.require(weights, requirements=["C", "W", "E"])
-    return Shard(np.require(columns, requirements=["C", "W", "E"]), weights)
+    shard = Shard(np.require(columns, requirements=["C", "W", "E"]), weights, units)
+    return shard if weights is None or weights.all() else shard.take(weights.nonzero()[0])
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,12 +74,13 @@ class Sample:
     pilot: Shard
     is_numerator: bool
     rows: int
-    low: np.ndarray  # least value in each column
+    low: np.ndarray  # least value in each column; NaN where all are gaps
     high: np.ndarray
     weight: float  # the sum of the row weights
-    square_weight: float
+    square_weight: float  # of their squares; or of their sizes, where they are counts
     row_weight: float  # what counts as one row
-    copies: float = 1.0  # how many times a typical row has been repeated
+    counts: bool = False  # the weights count independent rows
+    copies: float = 1.0  # how many rows tell as much as an independent one
 
     def total(self, function: Callable[..., T], *args: Any) -> T:
         """The sum over shards of `function(shard, *args)`, an array or a tuple of arrays."""
@@ -89,23 +98,58 @@ class Sample:
     def of_pilot(self) -> "Sample":
         if self.is_whole and type(self) is Sample:
             return self
-        return replace(sample_of(self.pilot, self.is_numerator), copies=self.copies)
+        return replace(sample_of(self.pilot, self.is_numerator, self.counts), copies=self.copies)
+
+    @property
+    def unit_count(self) -> float:
+        """Of the groups of rows that are independent of each other."""
+        units = self.pilot.units
+        return self.weight if self.counts else self.rows if units is None else len(np.unique(units))
+
+    def split(self, fold: int, folds: int, seed: int) -> tuple["Sample", "Sample | None"]:
+        """The rows outside a fold, and those in it, if any. A unit is never parted."""
+        shard, rng = self.pilot, np.random.default_rng([seed, self.is_numerator])
+        if self.counts:
+            whole, signs = np.abs(shard.row_weights).astype(np.int64), np.sign(shard.row_weights)
+            held = signs * rng.multinomial(whole, np.full(folds, 1 / folds))[:, fold]
+            held += (shard.row_weights - signs * whole) / folds
+        elif shard.units is None:
+            held = shard.row_weights * (rng.permutation(len(shard)) % folds == fold)
+        else:
+            # Each sample sees the same number for a unit that they share.
+            held = shard.row_weights * (mixed(mixed(shard.units + seed)) % np.uint64(folds) == fold)
+        parts = [
+            shard_of(shard.columns, weights, shard.units)
+            for weights in (shard.row_weights - held, held)
+        ]
+        if shard.weights is None and not self.counts:
+            parts = [Shard(part.columns, None, part.units) for part in parts]
+        rest, inside = (
+            sample_of(p, self.is_numerator, self.counts) if len(p) else None for p in parts
+        )
+        return (self, inside) if rest is None or rest.weight <= 0 else (rest, inside)
+
+    def totals(self) -> dict[str, Any]:
+        """The fields of a `Sample`, all but its rows."""
+        return {item.name: getattr(self, item.name) for item in fields(Sample)[1:]}
 
 
-def sample_of(shard: Shard, is_numerator: bool) -> Sample:
+Samples = tuple[Sample, Sample]  # the numerator, then the denominator
+
+
+def sample_of(shard: Shard, is_numerator: bool, counts: bool = False) -> Sample:
     rows, weights = len(shard), shard.weights
     sums = float(rows), float(rows), 1.0
     if weights is not None:
-        # Whole-number weights count rows, so they act exactly as repeated rows would.
-        counts = weights.max() < 2**53 and (weights == np.rint(weights)).all()
-        one = 1 if counts else weights.mean()
-        sums = float(weights.sum()), float(np.square(weights).sum()), float(one)
-    return Sample(shard, is_numerator, rows, shard.columns.min(1), shard.columns.max(1), *sums)
+        size = float(np.abs(weights).sum())
+        sums = float(weights.sum()), size, 1.0
+        if not counts:
+            sums = sums[0], float(np.square(weights).sum()), size / rows
+    low, high = np.fmin.reduce(shard.columns, axis=1), np.fmax.reduce(shard.columns, axis=1)
+    return Sample(shard, is_numerator, rows, low, high, *sums, counts)
 
 
-def total_of_both(
-    samples: tuple[Sample, Sample], function: Callable[..., T], *args: Any
-) -> tuple[T, T]:
+def total_of_both(samples: Samples, function: Callable[..., T], *args: Any) -> tuple[T, T]:
     """Totals of `function(shard, is_numerator, *args)`, for the numerator and the denominator."""
     numerator, denominator = samples
     return numerator.total(function, True, *args), denominator.total(function, False, *args)

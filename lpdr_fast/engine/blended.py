@@ -1,6 +1,7 @@
 """The local fit in linear time: exact at anchors, and blended between them."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
@@ -11,9 +12,8 @@ from .basis import count_terms
 from .local import Advance, LocalFit, LocalValues
 from .sums import workers_for
 from .trees import padded
+from .view import Points
 from .widening import window_radii
-
-_CHUNK = 262_144
 
 
 def _in_clusters(table: np.ndarray) -> np.ndarray:
@@ -25,7 +25,7 @@ def _in_clusters(table: np.ndarray) -> np.ndarray:
 @dataclass(frozen=True, eq=False)
 class BlendedFit:
     exact: LocalFit
-    anchors: np.ndarray  # (all axes, anchors), neighbours next to each other
+    anchors: Points  # neighbours next to each other
     cell_radii: np.ndarray  # in bandwidths
     _at_anchors: dict[bool, LocalValues] = field(default_factory=dict, repr=False)
 
@@ -34,9 +34,10 @@ class BlendedFit:
             self._at_anchors[errors] = self.exact.evaluate(self.anchors, self.exact.degree, errors)
         return self._at_anchors[errors]
 
+    @cached_property
     def _layout(self) -> tuple[np.ndarray, np.ndarray]:
         exact, count = self.exact, len(self.cell_radii)
-        places = np.ascontiguousarray(exact.view.coordinates(self.anchors))
+        places = np.ascontiguousarray(self.anchors.places)
         radii = window_radii(places, count, exact.bandwidth, exact.widening, exact.workers)
         is_empty = self.at_anchors(False).details[solve.MASS] <= 0
         # A support below zero gives an anchor no weight.
@@ -49,22 +50,19 @@ class BlendedFit:
         boxes = padded(np.vstack([clusters[:-2].min(2), clusters[:-1].max(2)]))
         return table, boxes
 
-    def values(self, columns: np.ndarray, advance: Advance | None = None) -> np.ndarray:
-        values = np.empty(columns.shape[1])
-        for first in range(0, len(values), _CHUNK):
-            out = self._blend(columns[:, first : first + _CHUNK], 1, False, advance).out
-            values[first : first + _CHUNK] = np.where(self._is_covered(out), out[0], np.nan)
-        return values
+    def values(self, points: Points, advance: Advance | None = None) -> np.ndarray:
+        out = self._blend(points, 1, False, advance).out
+        return np.where(self._is_covered(out), out[0], np.nan)
 
     def evaluate(
-        self, columns: np.ndarray, order: int, errors: bool, advance: Advance | None = None
+        self, points: Points, order: int, errors: bool, advance: Advance | None = None
     ) -> LocalValues:
         wanted = count_terms(len(self.exact.bandwidth), min(order, self.exact.degree))
-        job = self._blend(columns, wanted, errors, advance)
+        job = self._blend(points, wanted, errors, advance)
         details = self.at_anchors(False).details.take(job.nearest, axis=1)
         details[solve.VALUE], details[solve.RAW] = job.out[0], job.out[0]
         details[solve.LEVERAGE], details[solve.MASS] = job.out[wanted], self._is_covered(job.out)
-        covariance = job.out_covariance.reshape(wanted * errors, wanted * errors, columns.shape[1])
+        covariance = job.out_covariance.reshape(wanted * errors, wanted * errors, len(points))
         return LocalValues(job.out[:wanted], job.out[:wanted], covariance, details)
 
     def _is_covered(self, out: np.ndarray) -> np.ndarray:
@@ -72,9 +70,9 @@ class BlendedFit:
         return ~np.isnan(out[0]) & (out[-1] < (1 if self.exact.widening is None else np.inf))
 
     def _blend(
-        self, columns: np.ndarray, wanted: int, errors: bool, advance: Advance | None
+        self, points: Points, wanted: int, errors: bool, advance: Advance | None
     ) -> blend.BlendJob:
-        exact, count, anchors = self.exact, columns.shape[1], self.at_anchors(False)
+        exact, count, anchors = self.exact, len(points), self.at_anchors(False)
         terms = exact.terms
         covariances = np.empty((0, 0))
         if errors:
@@ -84,10 +82,10 @@ class BlendedFit:
         table = _in_clusters(np.vstack([anchors.coefficients, anchors.details[solve.LEVERAGE]]))
         clusters = table.reshape(len(table), -1, LANES).swapaxes(0, 1)  # each one's together
         job = blend.BlendJob(
-            np.ascontiguousarray(exact.view.coordinates(columns)),
+            np.ascontiguousarray(points.places),
             1 / exact.bandwidth,
             1 / exact.unit,
-            *self._layout(),
+            *self._layout,
             terms.tables.factors,
             terms.below[:wanted],
             np.ascontiguousarray(clusters.reshape(len(clusters), -1)),

@@ -1,13 +1,16 @@
 """The multiplier bootstrap: draws of a fit's noise, from each row's influence on it."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from ..data.samples import Sample
+from ..data.samples import Sample, sample_of
 from ..kernels import influence
+from ..kernels.binning import SIZE, SQUARE, SQUARE_TILTED, TILTED, TOTALS, WEIGHT
 from ..kernels.launch import task_count
 from .basis import Basis, count_terms
+from .cells import Lattice, bin_samples
 from .jets import Jets
 from .local import KERNELS, LocalFit
 from .ratio import Ratio
@@ -70,43 +73,85 @@ def influence_sums(
 
 
 def _gaussian_rows(fit: LocalFit, sample: Sample, rng: np.random.Generator) -> MultipliedRows:
-    shard = sample.pilot.thinned(_MOST_ROWS)
-    tree, order = build_tree(fit.view.coordinates(shard.columns), fit.view.metric, 16, 1)
-    weights = np.ones(len(shard)) if shard.weights is None else shard.weights[order]
-    weights = weights / weights.sum()
-    multipliers = rng.standard_normal((DRAWS, len(shard))) * weights
-    # Multipliers that sum to zero centre each row's influence.
-    multipliers -= multipliers.sum(1, keepdims=True) * weights
-    tilts = np.full(len(shard), (sample.size * weights @ weights) ** -0.5)
-    if fit.view.tilt is not None:
-        tilts *= fit.view.tilt.at(shard.columns, sample.is_numerator, fit.workers)[order]
-    return multiplied_rows(tree.columns[:, : len(shard)], tilts, multipliers)
+    """Each cell's tilted weight, as it might have come out. Without cells, each row is one."""
+    cells, side = fit.cells, 1 - sample.is_numerator
+    if cells is None:
+        x, y = (
+            sample_of(s.pilot.thinned(_MOST_ROWS), s.is_numerator, s.counts)
+            for s in (fit.numerator, fit.denominator)
+        )
+        [[cells]] = bin_samples((x, y), [Lattice([fit.view], [])], fit.workers)
+    own = cells.sums[side][:, cells.sums[side, SQUARE] > 0]
+    tree, order = build_tree(own[TOTALS : TOTALS + cells.axes] / own[SIZE], fit.view.metric, 16, 1)
+    own = own[:, order]
+    total, spread = own[WEIGHT].sum(), np.sqrt(own[SQUARE])
+    draws = rng.standard_normal((DRAWS, len(order)))
+    # The sample's size is fixed, which centres each row's influence.
+    multipliers = draws * spread - np.outer(
+        draws @ (own[SQUARE_TILTED] / spread), own[TILTED] / total
+    )
+    scale = (sample.size * total / (sample.copies if fit.cells else 1)) ** -0.5
+    if not sample.is_numerator:
+        scale /= fit.view.odds
+    if fit.view.start is None:
+        scale *= 1 + fit.view.odds
+    return multiplied_rows(tree.columns[:, : len(order)], np.full(len(order), scale), multipliers)
+
+
+def _local_noise(
+    ratio: Ratio, fit: LocalFit, columns: np.ndarray, jets: Jets, rng: np.random.Generator
+) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """For some points at a time: their positions, the estimate's series, and draws of its noise."""
+    x, y = (_gaussian_rows(fit, sample, rng) for sample in ratio.samples)
+    terms, wanted, points = (
+        fit.terms,
+        count_terms(len(fit.bandwidth), jets.order),
+        ratio.points(columns),
+    )
+    for windows, positions in fit.chunks(points, wanted, _CHUNK):
+        solved, count = fit.solved(windows, points, positions, wanted), len(positions)
+        theta, first = solved.coefficients[: len(terms)], np.zeros_like(solved.numerator)
+        series, functionals = ratio.linearised(
+            columns[:, positions], points.take(positions), jets, theta[:wanted, :count]
+        )
+        bread = solved.bread.reshape(wanted, len(terms), -1)[..., :count]
+        first[:, :count] = np.einsum("jp,jtp->tp", jets.derivatives(functionals)[0], bread)
+        noise = influence_sums(x, windows, terms, fit.kernel, first, None, fit.workers)
+        noise -= influence_sums(y, windows, terms, fit.kernel, first, theta, fit.workers)
+        yield positions, series, noise
+
+
+def _no_noise(
+    ratio: Ratio, columns: np.ndarray, jets: Jets
+) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    for positions in np.array_split(np.arange(columns.shape[1]), columns.shape[1] // _CHUNK + 1):
+        part = columns[:, positions]
+        yield (
+            positions,
+            ratio.linearised(part, ratio.points(part), jets, np.ones((1, 1)))[0],
+            np.zeros((DRAWS, len(positions))),
+        )
 
 
 def greatest_deviations(
     ratio: Ratio, columns: np.ndarray, jets: Jets, rng: np.random.Generator
 ) -> np.ndarray:
     """For each draw, the estimate's largest error over the points, in standard errors."""
-    fit, greatest = ratio.local, np.zeros(DRAWS)
-    x, y = (_gaussian_rows(fit, sample, rng) for sample in (fit.numerator, fit.denominator))
-    terms, wanted = fit.terms, count_terms(len(fit.bandwidth), jets.order)
-    start_noise = None
-    if ratio.start_covariance is not None:
-        variances, directions = np.linalg.eigh(ratio.start_covariance)
-        start_noise = (
+    greatest, coefficients = np.zeros(DRAWS), None
+    if ratio.start is not None:
+        variances, directions = np.linalg.eigh(ratio.start.covariance)
+        coefficients = (
             rng.standard_normal((DRAWS, len(variances))) * variances.clip(0) ** 0.5 @ directions.T
         )
-    for windows, positions in fit.chunks(columns, wanted, _CHUNK):
-        solved, points = fit.solved(windows, columns, positions, wanted), columns[:, positions]
-        functionals, count = ratio.functionals(points, jets, wanted), len(positions)
-        theta, first = solved.coefficients[: len(terms)], np.zeros_like(solved.numerator)
-        bread = solved.bread.reshape(wanted, len(terms), -1)[..., :count]
-        first[:, :count] = np.einsum("jp,jtp->tp", jets.derivatives(functionals)[0], bread)
-        noise = influence_sums(x, windows, terms, fit.kernel, first, None, fit.workers)
-        noise -= influence_sums(y, windows, terms, fit.kernel, first, theta, fit.workers)
-        if start_noise is not None:
-            series = (functionals * theta[:wanted, :count]).sum(1)
-            noise += start_noise @ ratio.start_slopes(points, jets, series)[0]
+    fit = ratio.local
+    for positions, series, noise in (
+        _no_noise(ratio, columns, jets)
+        if fit is None
+        else _local_noise(ratio, fit, columns, jets, rng)
+    ):
+        if coefficients is not None:
+            slopes, others = ratio.start_noise(columns[:, positions], jets, series)
+            noise += coefficients @ slopes[0] + rng.standard_normal(noise.shape) * others[0]
         errors = np.sqrt(np.einsum("dp,dp->p", noise, noise) / DRAWS)
         # A window that the subsample misses is taken as independent of the others.
         noise[:, errors == 0] = rng.standard_normal((DRAWS, np.count_nonzero(errors == 0)))

@@ -36,14 +36,37 @@ class Jets:
             product[k] += left[i] * right[j]
         return product
 
-    def exponential_of_slopes(self, series: np.ndarray) -> np.ndarray:
-        """exp(series - its constant term), by Horner's rule."""
-        slopes, one = series.copy(), np.zeros_like(series)
-        slopes[0], one[0] = 0, 1
-        result = one
-        for power in range(self.order, 0, -1):
-            result = one + self.multiply(slopes, result) / power
+    def compose(self, slopes: np.ndarray, series: np.ndarray) -> np.ndarray:
+        """The sum of slopes[k - 1] (series - its constant term)^k, by Horner's rule."""
+        change, result = series.copy(), np.zeros_like(series)
+        change[0] = 0
+        for slope in slopes[: self.order][::-1]:
+            result[0] += slope
+            result = self.multiply(change, result)
         return result
+
+    def exponential(self, series: np.ndarray) -> np.ndarray:
+        result = self.compose(1 / np.cumprod(np.arange(1.0, self.order + 1)), series)
+        result[0] = 1
+        return result * np.exp(series[0])
+
+    def power(self, series: np.ndarray, exponent: float) -> np.ndarray:
+        """Of a series whose constant term is positive."""
+        orders = np.arange(1, self.order + 1).reshape(-1, *[1] * (series.ndim - 1))
+        result = self.compose(
+            np.cumprod((exponent + 1 - orders) / (orders * series[0]), axis=0), series
+        )
+        result[0] = 1
+        return result * series[0] ** exponent
+
+    def of_columns(self, columns: np.ndarray) -> np.ndarray:
+        """The series of the columns themselves: (series terms, columns, points)."""
+        if len(self) == 1:
+            return columns[None]
+        series = np.zeros((len(self), *columns.shape))
+        series[0] = columns
+        series[np.nonzero(self.powers * (self.powers.sum(1, keepdims=True) == 1))] = 1
+        return series
 
     def derivatives(self, series: np.ndarray) -> np.ndarray:
         """The wanted derivatives of a series."""

@@ -10,10 +10,12 @@ from ..data.samples import Sample
 from ..kernels import solve
 from ..kernels.tree import START
 from .basis import Basis, basis, count_terms
-from .rows import Request, View, shard_moments
+from .cells import Cells
+from .rows import Request, shard_moments
 from .solving import sandwich, solve_windows
 from .sums import BLOCK_SIZE, Moments, WeightedTree, Windows
-from .trees import build_tree, padded, partition, subtree
+from .trees import build_tree, partition, subtree
+from .view import Points, View
 from .widening import Widening, make_windows
 
 # Each kernel as (power, cone): see Moments.
@@ -51,34 +53,35 @@ class LocalFit:
     widening: Widening | None
     workers: int
     top_share: float = 1.0  # below 1, the fit lies between this degree's and the one before
+    cells: Cells | None = None  # where given, they stand in for the rows
 
     @property
     def terms(self) -> Basis:
         return basis(len(self.bandwidth), self.degree)
 
-    def values(self, columns: np.ndarray, advance: Advance | None = None) -> np.ndarray:
+    def values(self, points: Points, advance: Advance | None = None) -> np.ndarray:
         """The fit at each point, or NaN where the window holds no denominator rows."""
-        values = np.empty(columns.shape[1])
-        for windows, positions in self.chunks(columns, 0):
-            out = self.solved(windows, columns, positions, 0).out[:, : len(positions)]
+        values = np.empty(len(points))
+        for windows, positions in self.chunks(points, 0):
+            out = self.solved(windows, points, positions, 0).out[:, : len(positions)]
             values[positions] = np.where(out[solve.MASS] > 0, out[solve.VALUE], np.nan)
             if advance:
                 advance(len(positions))
         return values
 
     def evaluate(
-        self, columns: np.ndarray, order: int, errors: bool, advance: Advance | None = None
+        self, points: Points, order: int, errors: bool, advance: Advance | None = None
     ) -> LocalValues:
         """The coefficients up to `order` at each point."""
-        wanted, count = count_terms(len(self.bandwidth), min(order, self.degree)), columns.shape[1]
+        wanted, count = count_terms(len(self.bandwidth), min(order, self.degree)), len(points)
         result = LocalValues(
             np.empty((wanted, count)),
             np.empty((wanted, count)),
             np.empty((wanted * errors, wanted * errors, count)),
             np.empty((solve.OUTPUTS, count)),
         )
-        for windows, positions in self.chunks(columns, wanted):
-            solved = self.solved(windows, columns, positions, wanted if errors or wanted > 1 else 0)
+        for windows, positions in self.chunks(points, wanted):
+            solved = self.solved(windows, points, positions, wanted if errors or wanted > 1 else 0)
             size, terms = len(positions), len(self.terms)
             result.details[:, positions] = solved.out[:, :size]
             if wanted > 1:
@@ -91,25 +94,30 @@ class LocalFit:
         result.coefficients[0], result.raw[0] = result.details[[solve.VALUE, solve.RAW]]
         return result
 
-    def counts(self, columns: np.ndarray, sample: Sample) -> np.ndarray:
+    def counts(self, points: Points, sample: Sample) -> np.ndarray:
         """The rows of `sample` in each point's window."""
-        counts = np.empty(columns.shape[1], dtype=np.int64)
-        for windows, positions in self.chunks(columns, 0):
+        counts = np.empty(len(points), dtype=np.int64)
+        for windows, positions in self.chunks(points, 0):
             [sums] = self._sums(sample, windows, [Request(Moments(0, 0), 0, 0)])
             counts[positions] = np.rint(sums[0, : len(positions)])
         return counts
 
     def chunks(
-        self, columns: np.ndarray, wanted: int, most: int = _CHUNK_VALUES
+        self, points: Points, wanted: int, most: int = _CHUNK_VALUES
     ) -> Iterator[tuple[Windows, np.ndarray]]:
         """Windows of nearby points, few enough to bound the memory, with their positions."""
-        count = columns.shape[1]
+        count = len(points)
         if count == 0:
             return
-        leaf_size = BLOCK_SIZE if 4 * count >= len(self.denominator.pilot) else 8
-        points = self.view.coordinates(columns)
-        tree, order = build_tree(points, self.view.metric, leaf_size, self.workers)
-        each = count_terms(len(points), 2 * self.degree) + (wanted + 3) * len(self.terms) + 40
+        leaf_size = (
+            BLOCK_SIZE
+            if 4 * count >= len(self.denominator.pilot if self.cells is None else self.cells)
+            else 8
+        )
+        tree, order = build_tree(points.places, self.view.metric, leaf_size, self.workers)
+        each = (
+            count_terms(len(self.bandwidth), 2 * self.degree) + (wanted + 3) * len(self.terms) + 40
+        )
         for root in partition(tree, min(most, _CHUNK_VALUES // each)):
             part = subtree(tree, root)
             windows = make_windows(part, self.bandwidth, self.unit, self.widening, self.workers)
@@ -117,7 +125,7 @@ class LocalFit:
             yield windows, order[start : start + windows.count].astype(np.intp)
 
     def solved(
-        self, windows: Windows, columns: np.ndarray, positions: np.ndarray, wanted: int
+        self, windows: Windows, points: Points, positions: np.ndarray, wanted: int
     ) -> solve.SolveJob:
         power, cone = KERNELS[self.kernel]
         numerator, denominator = (
@@ -129,10 +137,8 @@ class LocalFit:
         )
         one_row = self.denominator.row_weight * self.denominator.copies / self.denominator.weight
         row_weight = np.full(windows.radii.shape, one_row)
-        if self.view.tilt is not None:
-            row_weight *= padded(
-                self.view.tilt.at(columns[:, positions], False, self.workers)[None]
-            )
+        if points.start is not None:
+            row_weight[0, : len(positions)] *= self.view.tilts(points.start[positions], False)
         return solve_windows(
             windows,
             self.terms,
@@ -149,9 +155,18 @@ class LocalFit:
     def _sums(self, sample: Sample, windows: Windows, requests: list[Request]) -> list[np.ndarray]:
         """Moments with the row weights scaled to sum to one."""
         side = sample.is_numerator
-        sums = sample.total(shard_moments, side, self.view, windows, requests, self.workers)
+        if self.cells is None:
+            job = side, sample.counts, self.view, windows, requests, self.workers
+            sums, weight, tilt = sample.total(shard_moments, *job), sample.weight, 1.0
+        else:
+            sums = tuple(
+                self.cells.moments(side, windows, request, self.workers) for request in requests
+            )
+            weight, tilt = sample.size, 1.0 if side else self.view.odds
         return [
-            np.multiply(values, sample.weight**-request.weight_power, out=values)
+            np.multiply(
+                values, weight**-request.weight_power * tilt**-request.tilt_power, out=values
+            )
             for values, request in zip(sums, requests, strict=True)
         ]
 
@@ -170,7 +185,7 @@ class LocalFit:
                     scan_only=self.degree > 2 and _cancels(solved, windows.count),
                 )
             requests = [Request(squares, 2, 2)]
-            if not sample.weight == sample.square_weight == sample.rows:
+            if not sample.weight == sample.square_weight == sample.rows * sample.row_weight:
                 requests.append(Request(Moments(2 * self.degree, power, cone), 2, 1))
             sums = self._sums(sample, windows, requests)
             meat, share = meat + sample.copies * sums[0], share + 1 / sample.size

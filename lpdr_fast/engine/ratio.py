@@ -1,4 +1,4 @@
-"""The estimate of r: the start times the local fit, differentiated by the product rule."""
+"""The estimate of r: the start times the local fit, differentiated by the product and chain rules."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -6,13 +6,20 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..data.samples import Samples
 from ..kernels import solve
+from ..kernels.solve import DEGREE, LEVERAGE, MASS, SINGULAR, TRIMMED, VALUE
 from .blended import BlendedFit
 from .jets import Jets
 from .local import Advance, LocalFit, LocalValues
-from .start import LogisticStart, Start
+from .start import Start
+from .view import Points
+
+__all__ = ["DEGREE", "LEVERAGE", "MASS", "SINGULAR", "TRIMMED", "VALUE"]  # rows of `details`
 
 _CHUNK_VALUES = 2_000_000
+_CHUNK = 262_144
+_LEAST_SHARED = 0.02  # of a local fit under a power, whose slope at zero would be infinite
 
 
 class RatioValues(NamedTuple):
@@ -27,23 +34,20 @@ class RatioValues(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Ratio:
-    fit: LocalFit | BlendedFit
+    samples: Samples
+    start: Start | None
+    fit: LocalFit | BlendedFit | None  # None for the start alone
+    workers: int
+    share: float = 1.0  # the power to which the local fit is raised, in a mean with another model
 
     @property
-    def local(self) -> LocalFit:
+    def local(self) -> LocalFit | None:
         return self.fit.exact if isinstance(self.fit, BlendedFit) else self.fit
 
     @property
-    def start(self) -> Start | None:
-        tilt = self.local.view.tilt
-        return tilt.start if tilt else None
-
-    @cached_property
-    def start_covariance(self) -> np.ndarray | None:
-        """Of the start's coefficients, as far as the local fit's own variance leaves it out."""
-        if not isinstance(self.start, LogisticStart):
-            return None
-        return self.start.covariance_beyond(self.local.view.axes, self.local.degree)
+    def reads_rows(self) -> bool:
+        """Whether each prediction is a sum over the samples' rows."""
+        return isinstance(self.fit, LocalFit) and self.fit.cells is None
 
     @cached_property
     def _by_degree(self) -> dict[int, "Ratio"]:
@@ -51,33 +55,81 @@ class Ratio:
 
     def for_order(self, order: int) -> "Ratio":
         """This fit, or its twin of a degree that can carry derivatives of `order`."""
-        if order < self.local.degree + (self.local.top_share == 1):
+        if self.local is None or order < self.local.degree + (self.local.top_share == 1):
             return self
         if order not in self._by_degree:
-            twin = replace(self.local, degree=order, top_share=1.0)
+            twin: LocalFit | BlendedFit = replace(self.local, degree=order, top_share=1.0)
             if isinstance(self.fit, BlendedFit):
-                self._by_degree[order] = Ratio(
-                    BlendedFit(twin, self.fit.anchors, self.fit.cell_radii)
-                )
-            else:
-                self._by_degree[order] = Ratio(twin)
+                twin = replace(self.fit, exact=twin, _at_anchors={})
+            self._by_degree[order] = replace(self, fit=twin)
         return self._by_degree[order]
 
-    def start_ratio(self, columns: np.ndarray) -> np.ndarray | float:
-        return np.exp(self.start.log_ratio(columns, self.local.workers)) if self.start else 1.0
+    def points(self, columns: np.ndarray) -> Points:
+        start = None if self.start is None else self.start.ratio(columns, self.workers)
+        if self.local is None:
+            return Points(columns[:0], start)
+        return Points(self.local.view.axes.values(columns, self.workers), start)
 
     def predict(self, columns: np.ndarray, advance: Advance | None = None) -> np.ndarray:
-        value = np.maximum(self.fit.values(columns, advance), 0)
-        return value if self.start is None else value * self.start_ratio(columns)
+        count = columns.shape[1]
+        values, step = np.ones(count), max(count, 1) if self.reads_rows else _CHUNK
+        for first in range(0, count, step):
+            points, part = (
+                self.points(columns[:, first : first + step]),
+                values[first : first + step],
+            )
+            if self.fit is not None:
+                np.maximum(
+                    self.fit.values(points, advance), _LEAST_SHARED * (self.share < 1), out=part
+                )
+                part **= self.share
+            elif advance:
+                advance(len(points))
+            if points.start is not None:
+                part *= points.start
+        return values
+
+    def log_scores(self, columns: np.ndarray) -> np.ndarray:
+        """log r, but with no bound on the start, so that it also orders the rows beyond that."""
+        scores = (
+            np.zeros(columns.shape[1])
+            if self.start is None
+            else self.start.unbounded(columns, self.workers)
+        )
+        if self.fit is not None:
+            scores += self.share * np.log(
+                np.fmax(self.fit.values(self.points(columns)), _LEAST_SHARED)
+            )
+        return scores
+
+    def local_values(
+        self, points: Points, order: int, errors: bool, advance: Advance | None = None
+    ) -> LocalValues:
+        if self.fit is not None:
+            return self.fit.evaluate(points, order, errors, advance)
+        # No local fit is one whose window holds every row, and whose value is exactly 1.
+        details, ones = np.zeros((solve.OUTPUTS, len(points))), np.ones((1, len(points)))
+        details[[VALUE, solve.RAW, MASS, LEVERAGE]], details[DEGREE] = 1, np.inf
+        if advance:
+            advance(len(points))
+        return LocalValues(ones, ones, np.zeros((errors * 1, errors * 1, len(points))), details)
 
     def evaluate(
         self, columns: np.ndarray, jets: Jets, errors: bool, advance: Advance | None = None
     ) -> RatioValues:
-        local = self.fit.evaluate(columns, jets.order, errors, advance)
-        features = len(self.start.pairs) if isinstance(self.start, LogisticStart) else 0
-        step = _CHUNK_VALUES // (len(jets) * (len(local.coefficients) + features)) + 1
+        points = self.points(columns)
+        local = self.local_values(points, jets.order, errors, advance)
+        registers = 0 if self.start is None else len(self.start.noise.steps)
+        step = (
+            _CHUNK_VALUES // (len(jets) * (len(local.coefficients) + registers + len(columns))) + 1
+        )
         parts = [
-            self._combine(columns[:, part], jets, LocalValues(*(a[..., part] for a in local)))
+            self._combine(
+                columns[:, part],
+                points.take(part),
+                jets,
+                LocalValues(*(a[..., part] for a in local)),
+            )
             for first in range(0, max(columns.shape[1], 1), step)
             for part in [slice(first, first + step)]
         ]
@@ -85,43 +137,62 @@ class Ratio:
             return parts[0]
         return RatioValues(*(np.concatenate(field, axis=-1) for field in zip(*parts, strict=True)))
 
-    def functionals(self, columns: np.ndarray, jets: Jets, wanted: int) -> np.ndarray:
-        """The Taylor series of r0 times each local monomial: (series terms, wanted, points)."""
-        fit = self.local
-        if len(jets) == 1:
-            return np.reshape(self.start_ratio(columns), (1, 1, -1))
-        series = np.zeros((len(jets), wanted, 1))
-        powers = np.zeros((wanted, len(columns)), dtype=np.int64)
-        powers[:, fit.view.axes] = fit.terms.powers[:wanted]
-        scales = np.prod(fit.unit ** -fit.terms.powers[:wanted].astype(float), axis=1)
-        for term, index in enumerate(map(tuple, powers.tolist())):
-            if index in jets.position:
-                series[jets.position[index], term] = scales[term]
-        if self.start is None:
-            return series
-        return jets.multiply(series, self.start.series(columns, jets, fit.workers)[:, None])
+    def linearised(
+        self, columns: np.ndarray, points: Points, jets: Jets, theta: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The Taylor series of r, and its slope in each local coefficient: (series terms, theta, points)."""
+        monomials = np.zeros((len(jets), len(theta), len(points)))
+        monomials[0, 0] = 1
+        if self.local is not None and len(theta) > 1:
+            offsets = (
+                self.local.view.axes.series(jets.of_columns(columns), jets)
+                / self.local.unit[:, None]
+            )
+            offsets[0] = 0
+            for k, (parent, axis) in enumerate(self.local.terms.tables.factors[1 : len(theta)], 1):
+                monomials[:, k] = jets.multiply(monomials[:, parent], offsets[:, axis])
+        series = (monomials * theta).sum(1)
+        if self.share < 1:
+            series[1:, series[0] < _LEAST_SHARED] = 0
+            series[0] = np.maximum(series[0], _LEAST_SHARED)
+            # Not `share` but its root: the two models' variances are averaged, as `averaged` says.
+            monomials = jets.multiply(
+                monomials, self.share**0.5 * jets.power(series, self.share - 1)[:, None]
+            )
+            series = jets.power(series, self.share)
+        if self.start is None or points.start is None:
+            return series, monomials
+        start = points.start[None] if len(jets) == 1 else self.start.series(columns, jets)
+        return jets.multiply(series, start), jets.multiply(monomials, start[:, None])
 
-    def start_slopes(self, columns: np.ndarray, jets: Jets, series: np.ndarray) -> np.ndarray:
-        """The derivatives' slopes in the start's coefficients: (derivatives, features, points)."""
-        assert isinstance(self.start, LogisticStart)
-        return jets.derivatives(jets.multiply(self.start.features(columns, jets), series[:, None]))
+    def start_noise(
+        self, columns: np.ndarray, jets: Jets, series: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The derivatives' slopes in the start's coefficients, (derivatives, coefficients, points).
 
-    def _combine(self, columns: np.ndarray, jets: Jets, local: LocalValues) -> RatioValues:
-        fit = self.local
-        functionals = self.functionals(columns, jets, len(local.coefficients))
-        series = (functionals * local.coefficients).sum(1)
+        And their standard deviations from what else is unsure in the start.
+        """
+        assert self.start is not None
+        slopes, variance = self.start.noise_series(columns, jets)
+        others = jets.derivatives(series) * np.sqrt(np.maximum(variance, 0))
+        return jets.derivatives(jets.multiply(slopes, series[:, None])), others
+
+    def _combine(
+        self, columns: np.ndarray, points: Points, jets: Jets, local: LocalValues
+    ) -> RatioValues:
+        series, functionals = self.linearised(columns, points, jets, local.coefficients)
         weights = jets.derivatives(functionals)
         covariance = local.covariance
         if len(covariance):
             half = np.einsum("kip,ijp->kjp", weights, covariance)
             covariance = np.einsum("kjp,ljp->klp", half, weights)
-            if self.start_covariance is not None:
-                slopes = self.start_slopes(columns, jets, series)
-                half = np.einsum("ij,kjp->kip", self.start_covariance, slopes)
-                covariance = covariance + np.einsum("kip,lip->klp", half, slopes)
-        one_row = fit.numerator.copies * fit.numerator.square_weight / fit.numerator.weight**2
-        effect = 0.75 * one_row * local.details[solve.LEVERAGE] * np.abs(weights).sum(1)
-        if fit.view.tilt is not None:
-            effect *= fit.view.tilt.of_ratio(functionals[0, 0], True)
-        raw = (weights * local.raw).sum(1)
-        return RatioValues(jets.derivatives(series), raw, covariance, local.details, effect)
+            if self.start is not None:
+                slopes, others = self.start_noise(columns, jets, series)
+                covariance = covariance + others * others[:, None]
+                covariance += np.einsum("kip,lip->klp", self.start.covariance @ slopes, slopes)
+        effect = 0.75 / self.samples[0].size * local.details[LEVERAGE] * np.abs(weights).sum(1)
+        if self.local is not None:
+            effect *= self.local.view.tilts(points.start, True)
+        value = jets.derivatives(series)
+        raw = (weights * local.raw).sum(1) if self.share == 1 else value.copy()
+        return RatioValues(value, raw, covariance, local.details, effect)

@@ -74,3 +74,7 @@ def subtree(tree: Tree, root: int) -> Tree:
     origin = np.array([start, start, root, origin[-1]], dtype=np.uint32)
     nodes = tree.nodes[root:after] - origin
     return Tree(padded(tree.columns[:, start:stop]), nodes, tree.boxes[root:after])
+
+
+def row_starts(tree: Tree) -> np.ndarray:
+    return tree.nodes[:, START].astype(np.intp)

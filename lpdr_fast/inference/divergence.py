@@ -2,21 +2,24 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..api import fit
-from ..data.samples import Shard, total_of_both
-from ..engine.held_out import degrees_of_freedom, held_out_ratios
+from ..data.samples import Sample, Shard
+from ..data.units import noise_sums
+from ..engine.held_out import held_out_ratios
+from ..engine.jets import jets_for
 from ..engine.ratio import Ratio
-from ..fitted import Fitted
-from ..options import check_choice, check_level
+from ..tuning.fitting import tune
+from ..tuning.options import check_choice, check_level
+from .fitted import Fitted
 from .intervals import Interval, normal_multiplier
 
 _CHUNK = 131_072
-_ROUGHER_SHARE = 0.3
+_NOISE_ROWS = 1024
+_FEWEST_UNITS = 10  # in each sample, for folds to have something to fit
 
 
 class _Kind(NamedTuple):
@@ -24,99 +27,206 @@ class _Kind(NamedTuple):
 
     slope: Callable[[np.ndarray], np.ndarray]  # phi'(r)
     conjugate: Callable[[np.ndarray], np.ndarray]  # r phi'(r) - phi(r)
-    curvature: float  # phi''(1)
+    curvature: Callable[[Any], Any]  # phi''(r)
     greatest: float
 
 
 _KINDS = {
-    "kl": _Kind(np.log, lambda r: r - 1, 1, math.inf),
-    "hellinger": _Kind(lambda r: 1 - r**-0.5, lambda r: r**0.5 - 1, 0.5, 2),
-    "chi2": _Kind(lambda r: 2 * (r - 1), lambda r: r * r - 1, 2, math.inf),
+    "kl": _Kind(np.log, lambda r: r - 1, lambda r: 1 / r, math.inf),
+    "hellinger": _Kind(lambda r: 1 - r**-0.5, lambda r: r**0.5 - 1, lambda r: r**-1.5 / 2, 2),
+    "chi2": _Kind(lambda r: 2 * (r - 1), lambda r: r * r - 1, lambda r: 2 + 0 * r, math.inf),
     "jensen_shannon": _Kind(
-        lambda r: np.log(2 * r / (1 + r)) / 2, lambda r: np.log((1 + r) / 2) / 2, 0.25, math.log(2)
+        lambda r: np.log(2 * r / (1 + r)) / 2,
+        lambda r: np.log((1 + r) / 2) / 2,
+        lambda r: 1 / (2 * r * (1 + r)),
+        math.log(2),
     ),
 }
 
 
 @dataclass(frozen=True)
 class Divergence:
-    """Under poor overlap `value` is infinite, or NaN for a bounded kind, and has no error."""
+    """An estimate of how far f is from g.
+
+    Attributes
+    ----------
+    kind : str
+        "kl", "hellinger", "chi2" or "jensen_shannon".
+    value : float
+        Always finite; in nats for "kl" and "jensen_shannon".
+    standard_error : float
+        Of `value`.
+    uncovered_share : float
+        Of the numerator, where the denominator has no rows.
+    is_lower_bound : bool
+        Whether the truth may be far greater, because r is too large in places to be measured.
+        Only "kl" and "chi2" can be.
+    """
 
     kind: str
     value: float
     standard_error: float
+    uncovered_share: float = 0.0
+    is_lower_bound: bool = False
 
     def confidence_interval(self, confidence_level: float = 0.95) -> Interval:
+        """The interval for the divergence.
+
+        Parameters
+        ----------
+        confidence_level : float, default 0.95
+
+        Returns
+        -------
+        Interval
+            `(low, high)`, where `high` is infinite for a lower bound.
+        """
         half = normal_multiplier(check_level(confidence_level)) * self.standard_error
         low, high = np.clip([self.value - half, self.value + half], 0, _KINDS[self.kind].greatest)
-        return Interval(float(low), float(high))
+        return Interval(float(low), math.inf if self.is_lower_bound else float(high))
 
 
-def kl_divergence(numerator: Any, denominator: Any, *, rng: Any = 0, **options: Any) -> Divergence:
-    """KL(f || g) in nats, debiased, from ratios that leave out the row where they are used.
+class _Scorer(NamedTuple):
+    """Any r gives a lower bound, so capping it is safe: it trades a little bias for much noise."""
 
-    `options` are those of `fit`. Leaving out is done in closed form, so nothing is random and
-    `rng` does not change the result.
-    """
-    return f_divergence(numerator, denominator, "kl", rng=rng, **options)
+    kind: str
+    floor: float
+    cap: float
+    is_held_out: bool  # else each row is left out in closed form
+    fills_empty: bool  # numerator rows with no denominator row near them are uncovered
+
+    def scores(self, shard: Shard, is_numerator: bool, ratio: Ratio) -> np.ndarray:
+        """Each row's score for the value, for its variance, what the cap took, and its leverage."""
+        kind, leverage = _KINDS[self.kind], np.zeros(len(shard))
+        if self.is_held_out:
+            within = without = np.nan_to_num(ratio.predict(shard.columns), nan=1.0)
+        else:
+            empty = self.cap**2 if self.fills_empty else 1.0
+            within, without, leverage = held_out_ratios(
+                ratio, shard.columns, shard.row_weights, is_numerator, empty
+            )
+        score, floor = (kind.slope, self.floor) if is_numerator else (kind.conjugate, 0.0)
+        cap = self.cap if kind.greatest == math.inf else np.inf
+        held_out = score(without.clip(floor, cap))
+        # The fit's noise lowers the held-out mean by as much as it raises the in-sample mean.
+        middle = held_out if self.is_held_out else (held_out + score(within.clip(floor, cap))) / 2
+        return np.array([middle, held_out, score(np.maximum(without, floor)) - held_out, leverage])
 
 
-def f_divergence(
-    numerator: Any, denominator: Any, kind: str, *, rng: Any = 0, **options: Any
-) -> Divergence:
-    """As `kl_divergence`, for "kl", "hellinger" (squared, no 1/2), "chi2" or "jensen_shannon"."""
-    check_kind(kind)
-    return divergence_of(fit(numerator, denominator, **options)._fitted, kind)
+def _score_sums(
+    shard: Shard, is_numerator: bool, counts: bool, ratio: Ratio, scorer: _Scorer
+) -> np.ndarray:
+    """Sums of the row weight u times each of the scores; then of u^2 s and u^2 s^2."""
+    sums = np.zeros(6)
+    for first in range(0, len(shard), _CHUNK):
+        part = shard.take(slice(first, first + _CHUNK))
+        scores, weights = scorer.scores(part, is_numerator, ratio), part.row_weights
+        squares = scores[1] * (np.abs(weights) if counts else weights**2)
+        sums += [*(scores * weights).sum(1), squares.sum(), (squares * scores[1]).sum()]
+    return sums
 
 
 def check_kind(kind: str) -> None:
     check_choice("kind", kind, tuple(_KINDS))
 
 
-def divergence_of(fitted: Fitted, kind: str) -> Divergence:
-    _, _, curvature, greatest = _KINDS[kind]
-    if fitted.overlap.is_poor:
-        return Divergence(kind, math.inf if greatest == math.inf else math.nan, math.nan)
-    value, variance, freedom = _first_order(fitted.ratio, kind)
-    if fitted.bandwidth_is_tuned and fitted.method == "exact":
-        # What tuning smooths away lowers the value, and the rougher fit's noise raises it.
-        value += _ROUGHER_SHARE * (_first_order(fitted.rougher, kind)[0] - value)
-    samples = fitted.ratio.local.numerator, fitted.ratio.local.denominator
-    # At f = g the variance above vanishes, and the estimate is a centred chi-square. Tuning drops
-    # directions that are too faint to find, so those of the rougher fit are counted too.
-    freedom = max(freedom, degrees_of_freedom(fitted.rougher.local))
-    step = curvature / 2 * sum(1 / sample.size for sample in samples)
-    variance += 2 * max(freedom, 1) * step**2
-    return Divergence(kind, float(min(max(value, 0), greatest)), math.sqrt(variance))
+def _fold_count(fitted: Fitted) -> int:
+    """Each fold costs a fit. The more rows, the less is lost by fitting on fewer."""
+    if (
+        not fitted.is_automatic
+        or min(sample.unit_count for sample in fitted.samples) < _FEWEST_UNITS
+    ):
+        return 0
+    size = min(sample.size for sample in fitted.samples)
+    return 5 if size < 5000 else 3 if size < 50_000 else 2
 
 
-def _first_order(ratio: Ratio, kind: str) -> tuple[float, float, float]:
-    """The estimate, the variance of its two means, and the fit's degrees of freedom."""
-    samples = ratio.local.numerator, ratio.local.denominator
-    value = variance = freedom = 0.0
-    for sample, sums in zip(samples, total_of_both(samples, _score_sums, ratio, kind), strict=True):
-        mean, leverage = sums[:2] / sample.weight
-        first, second = sums[2:] / sample.square_weight
-        value += mean if sample.is_numerator else -mean
-        variance += max(second - 2 * mean * first + mean**2, 0) / sample.size
+def _pieces(fitted: Fitted, folds: int, seed: int) -> list[tuple[Ratio, list[Sample | None]]]:
+    """Ratios, each with the part of each sample that is scored by it."""
+    if not folds:
+        return [(fitted.ratio, list(fitted.samples))]
+    pieces = []
+    for fold in range(folds):
+        (x, x_held), (y, y_held) = (sample.split(fold, folds, seed) for sample in fitted.samples)
+        ratio = tune(fitted.schema, (x, y), replace(fitted.options, needs_intervals=False)).ratio
+        pieces.append((ratio, [x_held, y_held]))
+    return pieces
+
+
+def divergence_of(fitted: Fitted, kind: str, rng: Any = 0) -> Divergence:
+    check_kind(kind)
+    (x, y), greatest, folds = fitted.samples, _KINDS[kind].greatest, _fold_count(fitted)
+    scorer = _Scorer(
+        kind, 0.5 / (x.size + 1) ** 0.5, 2 * (y.size + 1) ** 0.5, folds > 0, fitted.overlap.is_poor
+    )
+    pieces = _pieces(fitted, folds, int(np.random.default_rng(rng).integers(2**62)))
+    value = variance = freedom = lost = 0.0
+    for side, sample in enumerate(fitted.samples):
+        sums = sum(
+            part.total(_score_sums, sample.is_numerator, sample.counts, ratio, scorer)
+            for ratio, parts in pieces
+            if (part := parts[side]) is not None
+        )
+        mean, held_out, capped, leverage = np.take(sums, range(4)) / sample.weight
+        first, second = np.take(sums, [4, 5]) / sample.square_weight
+        value, lost = value + (-mean if side else mean), lost + capped * (not side)
+        variance += max(second - 2 * held_out * first + held_out**2, 0) / (
+            sample.size * sample.copies
+        )
         freedom += leverage * sample.size
-    return value, variance, freedom
+    variance *= _design_effect(pieces, fitted, scorer)
+    step = _KINDS[kind].curvature(1.0) / 2 * (1 / x.size + 1 / y.size)
+    if folds:
+        # A fold's error lowers the held-out value by a known amount, and leaves its own noise.
+        value += _noise_cost(fitted.ratio, kind, scorer) * folds / (folds - 1)
+        freedom = _noise_cost(fitted.rougher, kind, scorer) / step * 2
+    error = math.sqrt(variance + 2 * max(freedom, 1) * step**2)
+    is_lower_bound = greatest == math.inf and (fitted.overlap.is_poor or lost > 0.25 * error)
+    value = float(min(max(value, 0), greatest))
+    return Divergence(kind, value, error, fitted.overlap.uncovered, bool(is_lower_bound))
 
 
-def _score_sums(shard: Shard, is_numerator: bool, ratio: Ratio, kind: str) -> np.ndarray:
-    """Sums of u s, u v, u^2 s and u^2 s^2, for each row's weight u, score s and leverage v."""
-    score = _KINDS[kind].slope if is_numerator else _KINDS[kind].conjugate
-    sums = np.zeros(4)
-    for start in range(0, len(shard), _CHUNK):
-        columns = shard.columns[:, start : start + _CHUNK]
-        weights = np.ones(columns.shape[1])
-        if shard.weights is not None:
-            weights = shard.weights[start : start + _CHUNK]
-        within, without, leverage = held_out_ratios(ratio, columns, weights, is_numerator)
-        # The fit's noise lowers the held-out mean by as much as it raises the in-sample mean.
-        held_out = score(without)
-        middle, weighted = (score(within) + held_out) / 2, weights * held_out
-        sums += [
-            (weights * part).sum() for part in (middle, leverage, weighted, weighted * held_out)
+def _noise_cost(ratio: Ratio, kind: str, scorer: _Scorer) -> float:
+    """Half the mean, under g, of phi''(r) times the variance of r."""
+    rows = ratio.samples[1].pilot.thinned(_NOISE_ROWS)
+    values = ratio.evaluate(rows.columns, jets_for((0,) * len(rows.columns)), True)
+    value = values.value[0].clip(scorer.floor, scorer.cap)
+    # Where r is hardly known, its variance says little of the loss.
+    variance = np.minimum(values.covariance[0, 0], np.maximum(value, 0.25) ** 2 / 4)
+    return (
+        float(
+            np.average(
+                np.nan_to_num(_KINDS[kind].curvature(value) * variance),
+                weights=np.abs(rows.row_weights),
+            )
+        )
+        / 2
+    )
+
+
+def _design_effect(
+    pieces: list[tuple[Ratio, list[Sample | None]]], fitted: Fitted, scorer: _Scorer
+) -> float:
+    """How much more the value varies because rows come in units."""
+    if fitted.samples[0].pilot.units is None:
+        return 1.0
+    found = []
+    for side, sample in enumerate(fitted.samples):
+        shards = [
+            (ratio, part.pilot) for ratio, parts in pieces if (part := parts[side]) is not None
         ]
-    return sums
+        scores = np.concatenate(
+            [scorer.scores(shard, not side, ratio)[1] for ratio, shard in shards]
+        )
+        weights = np.concatenate([shard.row_weights for _, shard in shards]) / sample.weight
+        units = np.concatenate([np.asarray(shard.units) for _, shard in shards])
+        found.append(
+            ((scores - np.average(scores, weights=weights)) * (-1) ** side, weights, units)
+        )
+    effects, weights, units = map(np.concatenate, zip(*found, strict=True))
+    order, plain = np.argsort(units, kind="stable"), float(np.square(effects * weights).sum())
+    return (
+        float(noise_sums(effects[None, order], weights[order], units[order])[0][0]) / plain
+        if plain
+        else 1.0
+    )

@@ -11,19 +11,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..api import read_samples
+from ..data.reading import read_samples
 from ..engine.basis import Basis, basis
 from ..engine.bootstrap import influence_sums, multiplied_rows
 from ..engine.local import solve_design
+from ..engine.progress import progress_bar
 from ..engine.sums import WeightedTree, Windows
 from ..engine.trees import build_tree, is_leaf, padded
 from ..engine.widening import Widening, make_windows
 from ..kernels.tree import START
-from ..options import Options, check_terms, read_options, whole_number
-from ..progress import progress_bar
-from ..tuning.cells import WIDEST_UNIT
-from ..tuning.screening import MOST_AXES
-from ..tuning.survey import survey
+from ..tuning.options import Options, check_terms, read_options, whole_number
+from ..tuning.policy import MOST_AXES, WIDEST_UNIT
 
 _CELLS = 400  # about; leaves are uneven
 _MOST_LOCAL_CELLS = 4096
@@ -63,19 +61,20 @@ def equality_test(
     By default it tries several bandwidths, and global linear and quadratic trends. A given
     `bandwidth` is tried alone.
     """
-    schema, (x, y), _ = read_samples(numerator, denominator, None, None)
+    schema, (x, y), _ = read_samples(numerator, denominator, allows_gaps=False)
     options = read_options(
         schema, degree=degree, bandwidth=bandwidth, kernel=kernel, workers=workers
     )
     whole_number("permutations", permutations, 1, 10**6)
-    generator, found = np.random.default_rng(rng), survey(x.pilot, y.pilot)
-    axes, given = found.axes, None
+    generator, pooled = np.random.default_rng(rng), np.hstack([x.pilot.columns, y.pilot.columns])
+    spread = pooled.std(1)
+    axes, given = spread.nonzero()[0], None
     if options.bandwidth is not None:
         axes = axes[options.bandwidth[axes] < np.inf]
-        given = options.bandwidth[axes] / found.scaling.spread[axes]
+        given = options.bandwidth[axes] / spread[axes]
     if not len(axes):
         return EqualityTest(0.0, 1.0, permutations)
-    rows = found.scaling.standardise(np.hstack([x.pilot.columns, y.pilot.columns]), axes)
+    rows = (pooled - pooled.mean(1, keepdims=True))[axes] / spread[axes, None]
     sizes, observed, means, squares = _cells(rows, x.rows, given is not None, options.workers)
     scorers = []
     if given is None:

@@ -6,26 +6,33 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.jets import Jets, MultiIndex
+from ..data.samples import Sample
+from ..data.schema import Schema
+from ..engine.jets import Jets, MultiIndex, jets_for
+from ..engine.progress import progress_bar
 from ..engine.ratio import RatioValues
-from ..fitted import Fitted
-from ..options import check_choice, check_level
-from ..progress import progress_bar
-from .intervals import Interval, band_multiplier, normal_multiplier, score_interval
+from ..tuning.options import check_choice, check_level
+from .fitted import Fitted
+from .intervals import (
+    Interval,
+    band_multiplier,
+    centred_interval,
+    normal_multiplier,
+    score_interval,
+)
 from .status import blank_unknown, point_status, stands_as_one
 
 
 def _evaluate(fitted: Fitted, columns: np.ndarray, jets: Jets, robust: bool = False) -> RatioValues:
     ratio = (fitted.rougher if robust else fitted.ratio).for_order(jets.order)
-    with progress_bar(fitted.progress, columns.shape[1], "estimating") as advance:
+    with progress_bar(fitted.options.progress, columns.shape[1], "estimating") as advance:
         values = ratio.evaluate(columns, jets, True, advance)
-    if fitted.bandwidth_is_tuned and not robust and ratio.start_covariance is None:
+    if fitted.is_automatic and not robust and len(values.value[0]):
         # Tuning set some effects to exactly zero. How unsure that is shows in the rougher fit.
-        ignored = np.delete(jets.powers[jets.wanted], ratio.local.view.axes, axis=1)
-        assumed = ignored.any(1) | (len(ratio.local.view.axes) == 0)
+        assumed = (values.covariance.diagonal() <= 0).T
         if assumed.any():
-            block = np.ix_(assumed, assumed)
-            values.covariance[block] += _evaluate(fitted, columns, jets, True).covariance[block]
+            both = assumed[:, None] & assumed
+            values.covariance[both] = _evaluate(fitted, columns, jets, True).covariance[both]
     return blank_unknown(fitted, values, jets)
 
 
@@ -55,6 +62,7 @@ class Estimate:
     _fitted: Fitted = field(repr=False)
     _columns: np.ndarray = field(repr=False)
     _values: RatioValues = field(repr=False)
+    _schema: Schema = field(repr=False)  # with the points' own categories
 
     @cached_property
     def raw(self) -> np.ndarray:
@@ -72,18 +80,27 @@ class Estimate:
     @cached_property
     def n_numerator(self) -> np.ndarray:
         """Numerator rows in the window."""
-        local = self._fitted.ratio.local
-        return _frozen(local.counts(self._columns, local.numerator))
+        return self._rows_in_window(self._fitted.samples[0])
 
     @cached_property
     def n_denominator(self) -> np.ndarray:
         """Denominator rows in the window."""
-        local = self._fitted.ratio.local
-        return _frozen(local.counts(self._columns, local.denominator))
+        return self._rows_in_window(self._fitted.samples[1])
+
+    def _rows_in_window(self, sample: Sample) -> np.ndarray:
+        ratio = self._fitted.ratio
+        if ratio.local is None:
+            return _frozen(np.full(len(self), sample.rows))
+        return _frozen(ratio.local.counts(ratio.points(self._columns), sample))
+
+    @property
+    def row_effect(self) -> np.ndarray:
+        """About how far one more numerator row at each point would move its value."""
+        return self._values.row_effect[0]
 
     @cached_property
     def _robust(self) -> RatioValues:
-        values = _evaluate(self._fitted, self._columns, self._fitted.jets(self.derivative), True)
+        values = _evaluate(self._fitted, self._columns, jets_for(self.derivative), True)
         # Where the narrower window has nothing to say, the fit's own interval stands in.
         empty = np.isnan(values.value[0]) | np.isnan(self.value)
         return RatioValues(
@@ -107,24 +124,21 @@ class Estimate:
         level = check_level(confidence_level)
         robust = check_choice("method", method, ("robust", "conventional")) == "robust"
         values = self._robust if robust else self._values
+        is_ratio = not any(self.derivative)
         multiplier = normal_multiplier(level)
         if simultaneous:
-            jets = self._fitted.jets(self.derivative)
+            jets = jets_for(self.derivative)
             ratio = (self._fitted.rougher if robust else self._fitted.ratio).for_order(jets.order)
             multiplier = band_multiplier(ratio, self._columns, jets, values, level, rng)
-        low, high = score_interval(values, multiplier, not any(self.derivative), skewed=robust)
-        ratio = self._fitted.ratio
-        if self._fitted.bandwidth_is_tuned and (ratio.start or len(ratio.local.bandwidth)):
-            # The tuned value is the best guess, so the interval holds it; r = 1 is only a default.
-            return Interval(np.minimum(low, self.value), np.maximum(high, self.value))
-        return Interval(low, high)
+        if robust and self._fitted.is_automatic:
+            return centred_interval(self._values, values, multiplier, is_ratio)
+        return score_interval(values, multiplier, is_ratio, skewed=robust)
 
     @property
     def points(self) -> dict[Any, np.ndarray]:
         """The points' columns, by name; unnamed ones are "x0", "x1" and so on."""
-        schema = self._fitted.schema
-        names = schema.names or [f"x{i}" for i in range(len(schema.levels))]
-        return dict(zip(names, schema.decode(self._columns), strict=True))
+        schema = self._schema
+        return dict(zip(schema.names or schema.labels, schema.decode(self._columns), strict=True))
 
     def to_frame(self, confidence_level: float = 0.95) -> Any:
         """A pandas frame of the points, the fields and the robust interval."""
@@ -144,9 +158,23 @@ class Estimate:
         self, ax: Any = None, *, confidence_level: float = 0.95, simultaneous: bool = False
     ) -> Any:
         """Draw the curve with its band (one column) or the surface (two). Returns the axes."""
-        from ..plots.estimates import plot_estimate
+        from ..plots.estimates import plot_curve, plot_surface
 
-        return plot_estimate(self, ax, confidence_level, simultaneous)
+        points = self.points
+        if len(points) > 2:
+            raise ValueError(
+                f"plot draws one or two columns, and this model has {len(points)}; use to_frame to "
+                "draw a slice"
+            )
+        if categories := [name for name, column in points.items() if column.dtype == object]:
+            raise ValueError(f"plot needs numeric columns, and {categories[0]!r} is categorical")
+        if not np.isfinite(self.value).any():
+            raise ValueError("there is nothing to plot: no point has an estimate")
+        if len(points) == 2:
+            return plot_surface(points, self.value, self.derivative, ax)
+        ends = self.confidence_interval(confidence_level, simultaneous=simultaneous)
+        band = f"{100 * confidence_level:g}% {'simultaneous' if simultaneous else 'pointwise'} band"
+        return plot_curve(points, self.value, self.derivative, ends, band, ax)
 
     def __len__(self) -> int:
         return len(self.value)
@@ -177,17 +205,21 @@ class Derivatives:
         return np.sqrt(np.maximum(self.covariance.diagonal(axis1=1, axis2=2), 0))
 
 
-def estimate_at(fitted: Fitted, columns: np.ndarray, index: MultiIndex) -> Estimate:
-    values = _evaluate(fitted, columns, fitted.jets(index))
+def estimate_at(
+    fitted: Fitted, columns: np.ndarray, index: MultiIndex, schema: Schema | None = None
+) -> Estimate:
+    values = _evaluate(fitted, columns, jets_for(index))
     value = values.value[0].copy() if any(index) else np.maximum(values.value[0], 0)
     error = np.sqrt(np.maximum(values.covariance[0, 0], 0))
-    return Estimate(_frozen(value), _frozen(error), index, fitted, columns, values)
+    return Estimate(
+        _frozen(value), _frozen(error), index, fitted, columns, values, schema or fitted.schema
+    )
 
 
 def joint_estimate(
     fitted: Fitted, columns: np.ndarray, indices: tuple[MultiIndex, ...]
 ) -> Derivatives:
-    jets = fitted.jets(*indices)
+    jets = jets_for(*indices)
     values = _evaluate(fitted, columns, jets)
     value = values.value.T.copy()
     value[:, 0] = np.maximum(value[:, 0], 0)

@@ -1,5 +1,6 @@
 """Confidence intervals and bands."""
 
+from os import environ as E
 from statistics import NormalDist
 from typing import Any, NamedTuple
 
@@ -8,6 +9,9 @@ import numpy as np
 from ..engine.bootstrap import DRAWS, greatest_deviations
 from ..engine.jets import Jets
 from ..engine.ratio import Ratio, RatioValues
+
+_GAP_SHARE = float(E.get("GS", 0.5))
+_EXTRA_SHARE = float(E.get("ES", 0.2))
 
 
 class Interval(NamedTuple):
@@ -31,6 +35,30 @@ def band_multiplier(
         return most
     deviations = greatest_deviations(ratio, columns[:, known], jets, np.random.default_rng(rng))
     return min(max(float(np.quantile(deviations, level, method="higher")), least), most)
+
+
+def centred_interval(
+    own: RatioValues, rough: RatioValues, multiplier: float, is_ratio: bool
+) -> Interval:
+    """About the value, for an error that is its noise and its bias.
+
+    The rougher fit has little bias, so its gap to the value shows ours. That gap is noisy, so it
+    is averaged with its own standard deviation, which is about what tuning lets a bias be.
+    """
+    value, variance = own.value[0], np.maximum(own.covariance[0, 0], 0)
+    extra = np.maximum(rough.covariance[0, 0] - variance, 0)
+    variance = variance + _GAP_SHARE * (value - rough.value[0]) ** 2 + _EXTRA_SHARE * extra
+    poisson = multiplier**2 * own.row_effect[0]
+    if not is_ratio:
+        half = np.where(variance > 0, multiplier * np.sqrt(variance), poisson)
+        return Interval(value - half, value + half)
+    # On the scale of sqrt(r), the noise of a count is the same at any level.
+    value, error = np.maximum(value, 0), multiplier * np.sqrt(variance)
+    root = np.sqrt(value)
+    half = error / np.sqrt(np.maximum(4 * value, error) + 1e-300)
+    return Interval(
+        np.maximum(root - half, 0) ** 2, np.maximum((root + half) ** 2, value + poisson)
+    )
 
 
 def score_interval(

@@ -1,18 +1,23 @@
-"""Finds the share of the numerator that lies where the denominator has no rows."""
+"""The share of the numerator that lies where the denominator has no rows.
 
-from typing import Any, NamedTuple
+Put both samples in some order: that of a column, or of the fitted ratio. A run of numerator rows
+with no denominator row among them is uncovered if it is longer than its surroundings explain.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
-from ..data.inputs import Schema
 from ..data.samples import Sample, Shard
+from ..data.schema import Schema
 from ..engine.local import LocalFit
 from ..engine.ratio import Ratio
-from ..engine.trees import build_tree, row_counts, topmost
-from ..kernels.tree import START, STOP
 
-_TAIL_ROWS = 10
-_MANY = 0.15
+_MOST_ROWS = 4096  # of the numerator; four times as many of the denominator
+_NEIGHBOURS = 10  # denominator rows on each side, which show how long a run may be by chance
+_FALSE_ALARMS = 0.01  # over all the orders of one fit
+_ROUNDING = 0.0102  # of the gap between two tied values: nearer than this is the same value
+_MANY_EMPTY = 0.15  # thin tails leave some given windows empty
 
 
 class OverlapWarning(UserWarning):
@@ -20,95 +25,130 @@ class OverlapWarning(UserWarning):
 
 
 class Overlap(NamedTuple):
-    uncovered: float  # the share of the numerator
-    is_poor: bool  # more than chance explains
+    uncovered: float  # the share of the numerator, beyond what chance explains
     message: str  # empty where there is nothing to warn of
 
-
-def _beyond(x: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """For each row of `x`: which values lie clearly past the end of the same row of `y`.
-
-    Clearly means by more than the span of y's last few values, which is wide for a thin tail
-    and nil at a hard edge.
-    """
-    y = np.sort(y, axis=1)
-    inner = min(_TAIL_ROWS, y.shape[1] - 1)
-    return (x > 2 * y[:, -1:] - y[:, -1 - inner, None]) | (x < 2 * y[:, :1] - y[:, inner, None])
+    @property
+    def is_poor(self) -> bool:
+        return bool(self.message)
 
 
-def _parted_by_ratio(ratio: Ratio, x: Shard, y: Shard) -> float:
-    """The columns can overlap one by one while the samples do not. Then r itself parts them."""
-    x, y = x.thinned(256), y.thinned(1024)
-    scores = np.log1p(ratio.predict(np.hstack([x.columns, y.columns])))
-    x_scores, y_scores = scores[: len(x)], scores[len(x) :]
-    apart = _beyond(x_scores[None], y_scores[None])[0] & (
-        x_scores > max(y_scores.max(), np.log1p(5))
+class _Rows(NamedTuple):
+    shard: Shard
+    mass: np.ndarray | None  # how many independent rows each is, where that is not 1
+
+    @classmethod
+    def of(cls, sample: Sample, most: int) -> "_Rows":
+        shard = sample.pilot.thinned(most)
+        if sample.counts:
+            return cls(shard, np.abs(shard.row_weights))
+        return cls(shard, np.full(len(shard), 1 / sample.copies) if sample.copies > 1 else None)
+
+    def share(self, marked: np.ndarray) -> float:
+        return float(np.average(marked, weights=np.abs(self.shard.row_weights)))
+
+
+def _in_long_runs(
+    x: np.ndarray, y: np.ndarray, rows: tuple[_Rows, _Rows], level: float, top_only: bool = False
+) -> np.ndarray | None:
+    """Which of the values `x`. Gaps come after all numbers."""
+    x, y = np.fmin(x, 1e300), np.fmin(y, 1e300)
+    ordered = np.sort(y)
+    last = np.append((ordered[1:] != ordered[:-1]).nonzero()[0], len(y) - 1)
+    values, has_ties = ordered[last], len(last) < len(y)
+    if has_ties and len(values) > 1:
+        gaps = np.diff(values)
+        reach = _ROUNDING * np.minimum(np.append(gaps[:1], gaps), np.append(gaps, gaps[-1:]))
+        edges = np.column_stack(
+            [
+                values - reach * (values < 1e300),
+                np.nextafter(values + reach * (reach < 1e290), np.inf),
+            ]
+        )
+    else:
+        edges = np.column_stack([values, np.nextafter(values, np.inf)])
+    # Even slots are the runs; odd ones hold the rows that tie with a denominator value.
+    slots = edges.ravel().searchsorted(x, "right")
+    counts = np.bincount(slots, rows[0].mass, 2 * len(values) + 1)
+    y_upto = np.append(
+        0, last + 1.0 if rows[1].mass is None else rows[1].mass[np.argsort(y)].cumsum()[last]
     )
-    return _share(apart, x)
+    usual, runs = counts.sum() / y_upto[-1], counts[::2]
+    [at] = (runs > _longest(level, usual)).nonzero()
+    if not len(at := at[at == len(values)] if top_only else at):
+        return None
+    x_upto = np.append(0, counts.cumsum())
+    first = np.maximum(y_upto.searchsorted(y_upto[at] - _NEIGHBOURS, "right") - 1, 0)
+    stop = np.minimum(y_upto.searchsorted(y_upto[at] + _NEIGHBOURS), len(values))
+    before = (x_upto[2 * at] - x_upto[2 * first + 1]) / np.maximum(y_upto[at] - y_upto[first], 1)
+    after = (x_upto[2 * stop] - x_upto[2 * at + 1]) / np.maximum(y_upto[stop] - y_upto[at], 1)
+    is_inner = (at > 0) & (at < len(values))
+    is_long = runs[at] > _longest(
+        level / np.where(is_inner, len(values), 1), np.maximum(np.maximum(before, after), usual)
+    )
+    return np.isin(slots, 2 * at[is_long]) if is_long.any() else None
 
 
-def _in_holes(fit: LocalFit, x: Shard) -> float:
-    """The share in boxes that hold no denominator rows, though even r = 50 would put one there."""
-    y = fit.denominator.pilot.thinned(8 * len(x))
-    places = fit.view.coordinates(np.hstack([x.columns, y.columns]))
-    fewest = max(20 * fit.numerator.copies, 50 * len(x) / min(len(y), fit.denominator.size))
-    tree, order = build_tree(places, fit.view.metric, int(fewest), 1, 1e-9)
-    y_before = np.concatenate(([0], np.cumsum(order >= len(x))))
-    starts, stops = tree.nodes[:, START], tree.nodes[:, STOP]
-    empty = (y_before[starts] == y_before[stops]) & (stops - starts >= fewest)
-    return float(row_counts(tree)[topmost(tree, empty)].sum() / len(x)) if empty.any() else 0.0
+def _longest(level: np.ndarray | float, rate: np.ndarray | float) -> np.ndarray | float:
+    """The run that chance passes with probability `level`, given its neighbours' mean length."""
+    return _NEIGHBOURS * (level ** (-1 / _NEIGHBOURS) - 1) / np.log1p(1 / rate)
 
 
-def _in_empty_windows(fit: LocalFit, x: Shard) -> float:
+def _in_empty_windows(ratio: Ratio, fit: LocalFit, x: Shard) -> float:
     # A few denominator rows usually settle it, which matters to very small fits.
-    few = fit.view.coordinates(fit.denominator.pilot.thinned(64).columns)
-    gaps = (fit.view.coordinates(x.columns)[:, :, None] - few[:, None]) / fit.bandwidth[
+    few = fit.view.axes.values(fit.denominator.pilot.thinned(64).columns)
+    gaps = (fit.view.axes.values(x.columns)[:, :, None] - few[:, None]) / fit.bandwidth[
         :, None, None
     ]
-    if _share((np.abs(gaps).clip(max=1) ** 2).sum(0).min(1) >= 1, x) <= _MANY:
+    if np.mean((np.abs(gaps).clip(max=1) ** 2).sum(0).min(1) >= 1) <= _MANY_EMPTY:
         return 0.0
-    return _share(fit.counts(x.columns, fit.denominator) == 0, x)
+    return _Rows(x, None).share(fit.counts(ratio.points(x.columns), fit.denominator) == 0)
 
 
-def _share(marked: np.ndarray, shard: Shard) -> Any:
-    weights = np.ones(len(shard)) if shard.weights is None else shard.weights
-    return marked @ weights / weights.sum()
+def measure_overlap(ratio: Ratio, schema: Schema, is_automatic: bool) -> Overlap:
+    rows = _Rows.of(ratio.samples[0], _MOST_ROWS), _Rows.of(ratio.samples[1], 4 * _MOST_ROWS)
+    x, y = rows[0].shard.columns, rows[1].shard.columns
+    level, found = _FALSE_ALARMS / (3 * len(schema) + 1), {}
+    for i in range(len(schema)):
+        if (marked := _in_long_runs(x[i], y[i], rows, level)) is not None:
+            found[_place(schema, i, x[i, marked])] = marked
+    if (
+        is_automatic
+        and len(schema) > 1
+        and len(ratio.start.parts if ratio.start else ()) + (ratio.fit is not None)
+    ):
+        scores = ratio.log_scores(np.hstack([x, y]))
+        marked = _in_long_runs(
+            scores[: x.shape[1]], scores[x.shape[1] :], rows, level, top_only=True
+        )
+        if marked is not None:
+            found["where it has no rows"] = marked
+    share, where = 0.0, ""
+    if found:
+        share = rows[0].share(np.logical_or.reduce(list(found.values())))
+        where = next(
+            (place for place, marked in found.items() if rows[0].share(marked) > 0.5 * share),
+            "where it has no rows",
+        )
+    if not is_automatic and ratio.local is not None:
+        empty = _in_empty_windows(ratio, ratio.local, rows[0].shard.thinned(32))
+        if empty > share + _MANY_EMPTY:
+            share, where = empty, "a bandwidth or more from all its rows"
+    percent = f"{100 * share:.{0 if share >= 0.1 else 1}f}%"
+    return Overlap(
+        share,
+        where and f"{percent} of the numerator is not covered by the denominator, lying {where}",
+    )
 
 
-def measure_overlap(ratio: Ratio, rougher: LocalFit, schema: Schema) -> Overlap:
-    local, denominator = ratio.local, rougher.denominator
-    x, y = (sample.pilot.thinned(4096) for sample in (local.numerator, denominator))
-    outside = (x.columns < denominator.low[:, None]) | (x.columns > denominator.high[:, None])
-    shares = _share(outside & _beyond(x.columns, y.columns) if outside.any() else outside, x)
-    axis = int(shares.argmax())
-    findings = [(shares[axis], f"beyond its range of column {schema.axis_names[axis]!r}")]
-    # Thin tails leave some windows and boxes empty, so those count only when they are many.
-    if local.widening is None:
-        empty = _in_empty_windows(local, x.thinned(32))
-        findings.append((empty * (empty > _MANY), "a bandwidth or more from all its rows"))
-    else:
-        empty = _in_holes(rougher, x)
-        parted = _parted_by_ratio(ratio, x, y) if len(x.columns) > 1 else 0
-        joint = max(empty * (empty > 0.1), parted * (parted > _MANY))
-        findings.append((joint, "where it has no rows"))
-    share, where = max(findings, key=lambda finding: finding[0])
-    is_poor = share > 0.02 + 3 / min(len(y), denominator.size)
-    lone = _lone_levels(local.numerator, denominator, schema)
-    if lone and (lone.uncovered > 0.5 * share or not is_poor):
-        return lone._replace(is_poor=lone.is_poor or bool(is_poor))
-    message = f"{share:.0%} of the numerator is not covered by the denominator, lying {where}"
-    return Overlap(float(share), bool(is_poor), message if is_poor else "")
-
-
-def _lone_levels(numerator: Sample, denominator: Sample, schema: Schema) -> Overlap | None:
-    if not any(schema.levels):
-        return None
-    is_level = np.array([levels is not None for levels in schema.levels])[schema.owners]
-    lone = (is_level & (denominator.high == 0) & (numerator.high > 0)).nonzero()[0]
-    if not len(lone):
-        return None
-    rows = numerator.pilot
-    share = float(_share(rows.columns[lone].any(0), rows))
-    names = ", ".join(schema.axis_names[axis] for axis in lone)
-    message = f"{100 * share:.3g}% of the numerator is not covered: only it has rows with {names}"
-    return Overlap(share, share > 5 / denominator.size, message)
+def _place(schema: Schema, i: int, values: np.ndarray) -> str:
+    name, levels = repr(schema.labels[i]), schema.levels[i]
+    if np.isnan(values).mean() > 0.5:
+        return f"in gaps of column {name}, where it has none"
+    if levels is None:
+        return f"at values of column {name} that it lacks"
+    codes, counts = np.unique(values[values < len(levels)], return_counts=True)
+    named = [repr(levels[int(code)]) for code in codes[np.argsort(-counts, kind="stable")[:3]]]
+    return f"in categories of column {name} that it lacks" + f", such as {', '.join(named)}" * bool(
+        named
+    )

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..data.samples import Shard
-from ..fitted import Fitted
+from ..data.schema import Schema
+from .fitted import Fitted
 
 
 class WeightSums(NamedTuple):
@@ -15,7 +16,7 @@ class WeightSums(NamedTuple):
 
     weight: float  # of u w
     square: float  # of (u w)^2
-    columns: np.ndarray  # of u w z
+    columns: np.ndarray  # as `column_sums` gives
     largest: float  # not a sum: the greatest w
 
     def merged(self, other: "WeightSums") -> "WeightSums":
@@ -39,9 +40,50 @@ def normalized(weights: Any, mean: float) -> Any:
     return weights / mean
 
 
-def weight_sums(columns: np.ndarray, given: np.ndarray | None, weights: np.ndarray) -> WeightSums:
-    both = weights if given is None else weights * given
-    sums = np.einsum("ar,r->a", columns, both)
+def column_sums(
+    columns: np.ndarray, weights: np.ndarray, schema: Schema, origin: np.ndarray
+) -> np.ndarray:
+    """For each of the `entry_names`: the weight of the rows that have it, its sum, and its square's."""
+    total, found = weights.sum(), []
+    for values, levels, centre in zip(columns, schema.levels, origin, strict=True):
+        is_gap = np.isnan(values)
+        if levels is None:
+            offsets, known = np.where(is_gap, 0, values - centre), np.where(is_gap, 0, weights)
+            found.append([[known.sum()], [(known * offsets).sum()], [(known * offsets**2).sum()]])
+            shares = weights[is_gap].sum(keepdims=True)
+        else:
+            codes = np.where(is_gap, len(levels) + 1, values).astype(np.intp)
+            shares = np.bincount(codes, weights, len(levels) + 2)
+        found.append([np.full(len(shares), total), shares, shares])
+    return np.hstack(found)
+
+
+def entry_names(schema: Schema) -> tuple[list[str], np.ndarray]:
+    """And which entries are shown only if some row has them."""
+    entries = [
+        entry
+        for name, levels in zip(schema.labels, schema.levels, strict=True)
+        for entry in (
+            [(name, False)]
+            if levels is None
+            else [*((f"{name}={v}", False) for v in levels), (f"{name} (rare levels)", True)]
+        )
+        + [(f"{name} (gaps)", True)]
+    ]
+    return [name for name, _ in entries], np.array([is_optional for _, is_optional in entries])
+
+
+def origin_of(fitted: Fitted) -> np.ndarray:
+    """A typical value of each column, so that its sum of squares keeps its digits."""
+    few = np.sort(fitted.samples[1].pilot.thinned(101).columns, axis=1)
+    return np.nan_to_num(few[np.arange(len(few)), (few == few).sum(1) // 2 - 1])
+
+
+def weight_sums(
+    shard: Shard, weights: np.ndarray, schema: Schema, origin: np.ndarray
+) -> WeightSums:
+    both = weights * shard.row_weights
+    sums = column_sums(shard.columns, both, schema, origin)
     return WeightSums(both.sum(), np.square(both).sum(), sums, weights.max(initial=0))
 
 
@@ -55,6 +97,7 @@ class Summary:
     bandwidth: np.ndarray
     start: Any
     method: str
+    counts: bool  # the row weights were taken as counts of independent rows
     blend_gap: float | None  # to the exact fit, in standard errors, root mean square
     uncovered_share: float  # of the numerator, where the denominator has no rows
     cap: float | None
@@ -67,9 +110,10 @@ class Summary:
 
     def plot(self, ax: Any = None) -> Any:
         """Draw each column's balance before and after weighting. Returns the axes."""
-        from ..plots.estimates import plot_balance
+        from ..plots.balance import plot_balance
 
-        return plot_balance(self, ax)
+        both = np.array([self.balance_before, self.balance_after])
+        return plot_balance(self.columns, both, self.cap, ax)
 
     def __repr__(self) -> str:
         gap = (
@@ -77,6 +121,9 @@ class Summary:
         )
         facts = {
             "rows": f"{self.n_numerator:,} numerator, {self.n_denominator:,} denominator",
+            "row weights": "counts of independent rows"
+            if self.counts
+            else "sampling weights, if any",
             "start": getattr(self.start, "__name__", self.start),
             "degree": self.degree,
             "bandwidth": ", ".join(f"{width:.4g}" for width in self.bandwidth),
@@ -95,40 +142,36 @@ class Summary:
         return "\n".join(lines)
 
 
-def _column_sums(shard: Shard, origin: np.ndarray) -> np.ndarray:
-    weights = np.ones(len(shard)) if shard.weights is None else shard.weights
-    offsets = shard.columns - origin[:, None]
-    return np.array(
-        [np.einsum("ar,r->a", offsets, weights), np.einsum("ar,ar,r->a", offsets, offsets, weights)]
-    )
+def _shard_sums(shard: Shard, schema: Schema, origin: np.ndarray) -> np.ndarray:
+    return column_sums(shard.columns, shard.row_weights, schema, origin)
 
 
 def summarise(fitted: Fitted, sums: WeightSums, cap: float | None) -> Summary:
-    local = fitted.ratio.local
-    origin = np.median(local.denominator.pilot.thinned(101).columns, axis=1)
-    (x_mean, x_square), (y_mean, y_square) = (
-        sample.total(_column_sums, origin) / sample.weight
-        for sample in (local.numerator, local.denominator)
-    )
-    spread = np.sqrt(np.maximum(x_square - x_mean**2 + y_square - y_mean**2, 0) / 2)
-    spread = np.where(spread > 0, spread, np.where(x_mean == y_mean, np.inf, 0))
+    (x, y), (names, is_optional) = fitted.samples, entry_names(fitted.schema)
+    totals = [sample.total(_shard_sums, fitted.schema, origin_of(fitted)) for sample in (x, y)]
+    shown = ~is_optional | (totals[0][1] != 0) | (totals[1][1] != 0)
     with np.errstate(divide="ignore", invalid="ignore"):
-        before = (x_mean - y_mean) / spread
-        after = (x_mean + origin - sums.columns / sums.weight) / spread
+        (x_mean, x_square), (y_mean, y_square), (weighted, _) = (
+            own[1:, shown] / own[0, shown] for own in (*totals, sums.columns)
+        )
+        spread = np.sqrt(np.maximum(x_square - x_mean**2 + y_square - y_mean**2, 0) / 2)
+        spread = np.where(spread > 0, spread, np.where(x_mean == y_mean, np.inf, 0))
+        before, after = (x_mean - y_mean) / spread, (x_mean - weighted) / spread
     return Summary(
-        local.numerator.rows,
-        local.denominator.rows,
-        local.degree,
+        x.rows,
+        y.rows,
+        fitted.degree,
         fitted.bandwidth.copy(),
         fitted.start,
         fitted.method,
+        x.counts,
         fitted.blend_gap,
         fitted.overlap.uncovered,
         cap,
-        float(sums.weight / local.denominator.weight),
+        float(sums.weight / y.weight),
         float(sums.largest),
         float(sums.weight**2 / sums.square) if sums.square else 0.0,
-        tuple(fitted.schema.axis_names),
+        tuple(name for name, is_shown in zip(names, shown, strict=True) if is_shown),
         before,
         after,
     )

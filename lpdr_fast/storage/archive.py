@@ -4,6 +4,8 @@ A file is a NumPy archive. Its entry "model" is JSON, in which {"array": name} s
 entry. Nothing in it is pickled. docs/saving.md lists the fields.
 """
 
+from __future__ import annotations
+
 import json
 import os
 from dataclasses import replace
@@ -11,20 +13,17 @@ from typing import Any
 
 import numpy as np
 
-from ..data.inputs import Schema
 from ..data.samples import Sample, sample_of, shard_of
+from ..data.schema import Schema
 from ..engine.blended import BlendedFit
 from ..engine.local import LocalFit
 from ..engine.ratio import Ratio
-from ..engine.rows import View
-from ..engine.scaling import Scaling
-from ..engine.start import LogisticStart, Tilt
 from ..engine.widening import Widening
 from ..files import replacing
-from ..fitted import Fitted
+from ..inference.fitted import Fitted
 from ..inference.overlap import Overlap
 from ..model import DensityRatio
-from ..options import check_choice, thread_count
+from ..tuning.options import check_choice, thread_count
 
 FORMAT = "lpdr_fast model"
 VERSION = 1

@@ -1,200 +1,218 @@
-"""The automatic fit: compares starts and sets of axes, and builds the winner."""
+"""The automatic fit: grows the start, tries local fits on it and on its rivals, and builds the winner."""
 
-import math
+from collections.abc import Sequence
 from dataclasses import replace
+from os import environ as E
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import expit
 
-from ..data.samples import Sample
-from ..engine.basis import count_terms, is_feasible
+from ..data.prepare import PREPARED_ROWS, Prepared, prepare
+from ..data.samples import Samples, Shard
+from ..data.schema import Schema
+from ..data.units import window_copies
+from ..engine.cells import Cells, Lattice, bin_samples
 from ..engine.local import Advance, LocalFit
-from ..engine.rows import View
-from ..engine.widening import Widening
-from .cells import WIDEST_UNIT, Cells
-from .emphasis import emphasis
-from .lattice import bin_samples, one_lattice
-from .screening import MOST_AXES, rank_axes
-from .search import FEWEST_FOR_DETAIL, Candidate, Search, bounded_mass, lattice_cells
-from .starts import StartChoice, UserStart, candidate_starts, required_gain, tilt_of
-from .survey import Survey
+from ..engine.ratio import Ratio
+from ..engine.start import GivenRatio, Start, with_given
+from ..engine.view import View
+from ..starts.building import averaged, start_of
+from ..starts.features import Names
+from ..starts.likelihood import Whole
+from ..starts.model import TermModel
+from ..starts.solver import Fit, begin, settle, step
+from . import policy
+from .anchors import blend, first_spacing, place_anchors
+from .bounds import bounds_of
+from .growth import Growth
+from .local import LocalTuner, fine_edges, rougher_fit
+from .loss import loss_beyond
+from .options import Options
+from .plans import Axes, Plan, plans_for, plans_on
+from .stages import stages_of
 
-STAGES = 5  # as counted for the progress bar
-_AXIS_MARGIN = 0.5  # what each axis after the first must gain
-_INTERVAL_TERMS = 60
-_MOST_REFINEMENTS = 4  # a column of few values never fills a finer lattice
+DEBUG = []
+STAGES = 4  # as counted for the progress bar
+
+
+class Tuned(NamedTuple):
+    ratio: Ratio
+    rougher: Ratio  # of less bias and more noise, for the intervals
+    bandwidth: np.ndarray  # for each column, in its unit
+    blend_gap: float | None
 
 
 class Trial(NamedTuple):
-    start: StartChoice
-    axes: np.ndarray
-    search: Search | None  # None for the start alone
-    best: Candidate
-
-    @property
-    def score(self) -> float:
-        if self.search is None:
-            return self.start.score + self.best.score
-        margin = required_gain(self.search.samples) + _AXIS_MARGIN * (len(self.axes) - 1)
-        return self.start.score + self.best.score + margin
+    score: float  # held-out loss, beyond that of the start alone
+    fit: Fit
+    axes: Axes
+    local: LocalFit
 
 
-class Tuner(NamedTuple):
-    samples: tuple[Sample, Sample]
-    survey: Survey
-    degree: int | None
-    kernel: str
-    trim: float
-    workers: int
-    round_windows: bool
+class Tuner:
+    def __init__(
+        self, schema: Schema, samples: Samples, options: Options, given: GivenRatio | None
+    ) -> None:
+        self.schema, self.samples, self.options, self.given = schema, samples, options, given
+        shards = [sample.pilot.thinned(PREPARED_ROWS) for sample in samples]
+        x, y = (Shard(with_given(shard.columns, given), shard.weights) for shard in shards)
+        self.columns = prepare([*schema.levels, None][: len(x.columns)], x, y, samples[0].counts)
+        self.stages = stages_of(samples, self.columns, given, options.workers)
+        self.few = self.stages[0].columns[: len(schema)]
+        empty = TermModel(given_column=-1 if given is None else len(schema))
+        self.growth, rows = Growth(self.columns, self.stages, empty), sum(s.rows for s in samples)
+        self.is_whole = len(self.stages[-1]) == rows
+        self.is_blended = options.method == "blended" or (
+            options.method == "auto" and rows > policy.MOST_EXACT_ROWS
+        )
 
-    def tune(self, start: str | UserStart | None, advance: Advance) -> tuple[LocalFit, LocalFit]:
-        """The fit of least estimated error, and the rougher fit that its intervals come from."""
-        choices = candidate_starts(start, self.samples, self.survey, self.workers)
-        advance(1)
-        trials = []
-        for choice in choices:
-            trials += self._try_start(choice, is_simplest=choice is choices[0])
-            advance(3 / len(choices))
-        fullest = min(trials, key=lambda trial: (-len(trial.axes), trial.score))
-        leader = self._ranked(trials)[0]
-        for trial in [fullest] if leader is fullest else [fullest, leader]:
-            if trial.search and (deeper := trial.search.dig(trial.best)) is not trial.best:
-                trials.append(trial._replace(best=deeper))
-        trials = self._ranked(trials)
-        # Unequal axes can gain a good deal, so a close rival on other axes gets its chance too.
-        close, refined = trials[0].score + 2 + 0.2 * trials[0].best.freedom, set()
-        for trial in list(trials):
-            if trial.search and trial.score < close and len(trial.axes) not in refined:
-                trials.insert(0, self._refine(trial, trial.search))
-                refined.add(len(trial.axes))
-        trials = self._ranked(trials)
-        trials = self._ranked(trials + self._sharpened(trials[0]))
-        advance(1)
-        return self._build(trials[0]), self._build_for_intervals(trials)
+    def asked_start(self) -> Start:
+        """Under a given bandwidth."""
+        return self._start(self._finished(self.growth.asked(self.options.start)), self.columns)
 
-    def _ranked(self, trials: list[Trial]) -> list[Trial]:
-        """Best first, leaving out leaders whose weights fall well short of a mean of one.
+    def _finished(self, fit: Fit) -> Fit:
+        """With Newton steps over all rows, where the search saw only some."""
+        if self.is_whole:
+            return fit
+        fit = step(begin(Whole.over(self.stages[-1], self.samples, self.given), fit.model))
+        return settle(fit, policy.SETTLED / policy.SUBSAMPLE_ERROR, policy.MOST_PASSES)
 
-        Logistic loss hardly feels an error in a very large ratio, but reweighting does.
-        """
-        trials = sorted(trials, key=lambda trial: trial.score)
-        for first, trial in enumerate(trials):
-            if trial.score > max(0.5 * trials[0].score, trials[0].score):
-                break
-            if trial.search is None or trial.search.keeps_weight(trial.best):
-                return trials[first:]
-        return trials
+    def _start(self, fit: Fit, absorbed: Sequence[Prepared]) -> Start:
+        name = fit.model.name if self.options.start == "auto" else self.options.start
+        return start_of(
+            fit, absorbed, name, Names(self.schema), self.given, bounds_of(fit, self.is_whole)
+        )
 
-    def _searches(self, start: StartChoice, sizes: list[tuple[np.ndarray, int]]) -> list[Search]:
-        plans = [one_lattice(self.survey, axes, cells) for axes, cells in sizes]
-        sums = bin_samples(self.samples, self.survey.scaling, plans, start.tilt, self.workers)
-        return [
-            Search(
-                Cells(x, y, self.kernel, self.workers),
-                self.samples,
-                self.degree,
-                self.round_windows,
+    def tune(self, advance: Advance) -> Tuned:
+        own = [column for column in self.columns if max(column.columns) < len(self.schema)]
+        if self.options.start in (None, "linear", "quadratic"):
+            alone = self._finished(self.growth.asked(self.options.start))
+            plans = plans_on(self.growth, own, self.options)
+        else:
+            alone = self._finished(rich := self.growth.grow())
+            plans = plans_for(rich, self.growth, own, self.options)
+        advance(STAGES - 2)
+        self._count_copies(alone, plans)
+        trials = self._trials(alone, plans)
+        advance(2)
+        best = min(trials, key=lambda trial: trial.score, default=None)
+        DEBUG[:] = (
+            [
+                Ratio(self.samples, self._start(alone, ()), None, 1),
+                [
+                    (
+                        t.score,
+                        t.fit is alone,
+                        Ratio(self.samples, t.local.view.start, t.local, 1),
+                        _cost(alone),
+                    )
+                    for t in trials
+                ],
+            ]
+            if E.get("D")
+            else []
+        )
+        if best is not None and best.fit is not alone:
+            # Near a tie, the mean of two models is better than either.
+            share = float(
+                expit(
+                    -best.score
+                    / (policy.TIE + policy.TIE_PER_FREEDOM * alone.freedom / alone.dispersion)
+                )
             )
-            for x, y in sums
-        ]
+            if share > policy.LEAST_SHARE:
+                return self._with_local(
+                    best, alone, 1.0 if share > 1 - policy.LEAST_SHARE else share
+                )
+        elif best is not None and best.score < 0:
+            return self._with_local(best, alone, 1.0)
+        ratio = Ratio(self.samples, self._start(alone, ()), None, self.options.workers)
+        rougher = (
+            replace(ratio, start=self._start(self.growth.relaxed(alone, ()), ()))
+            if self.options.needs_intervals
+            else ratio
+        )
+        return Tuned(
+            ratio, rougher, np.full(len(self.schema), np.inf), 0.0 if self.is_blended else None
+        )
 
-    def _try_start(self, start: StartChoice, is_simplest: bool) -> list[Trial]:
-        ranking, worthwhile = rank_axes(self.samples, self.survey, start.tilt, self.workers)
-        # Alone, a start pays one unit for its constant, as the local fits do for theirs.
-        alone = Candidate(1.0, np.empty(0), 0.0, self.degree or 0, 1.0)
-        trials = [Trial(start, ranking[:0], None, alone)]
-        is_small = max(sample.size for sample in self.samples) < FEWEST_FOR_DETAIL
-        if is_small and len(self.survey.axes) == 1 and not is_simplest:
-            return trials  # so few rows on one axis cannot pay for both a start and a local fit
-        counts = list(range(1, worthwhile + 1))
-        if worthwhile < len(ranking) == len(self.survey.axes):
-            counts.append(len(ranking))  # pairs can miss what only all the axes show
-        counts = [k for k in counts if is_feasible(k, self.degree or 0)]
-        if self.round_windows and worthwhile:
-            counts = [worthwhile]
-        sizes = [(np.sort(ranking[:k]), lattice_cells(k, self.samples)) for k in counts]
-        for (axes, _), search in zip(sizes, self._searches(start, sizes), strict=True):
-            trials.append(Trial(start, axes, search, search.descend()))
+    def _count_copies(self, alone: Fit, plans: list[Plan]) -> None:
+        rows, (x, y) = self.stages[-1], self.samples
+        if rows.units is not None:
+            copies = alone.dispersion
+            if plans:
+                places, share = (
+                    plans[0].axes.formula.values(rows.columns),
+                    len(rows) / (x.rows + y.rows),
+                )
+                copies = window_copies(places, rows.weights, rows.split, rows.units, share)
+            self.samples = replace(x, copies=copies), replace(y, copies=copies)
+
+    def _trials(self, alone: Fit, plans: list[Plan]) -> list[Trial]:
+        """All plans are binned in one pass."""
+        if not plans:
+            return []
+        (x, y), lattices, trials = self.samples, [], []
+        for axes, rivals, _ in plans:
+            views = [
+                View(
+                    axes.formula,
+                    np.ones(len(axes.formula.outputs)),
+                    self._start(fit, axes.columns),
+                    x.size / y.size,
+                )
+                for fit in (alone, *rivals)
+            ]
+            lattices.append(Lattice(views, fine_edges(axes.formula, self.samples, self.few)))
+        for plan, lattice, fine in zip(
+            plans, lattices, bin_samples(self.samples, lattices, self.options.workers), strict=True
+        ):
+            tuner = LocalTuner(fine, self.samples, self.options)
+            tried = [0] * (plan.is_asked or tuner.misfits()) + list(range(1, len(fine)))
+            if tried:
+                fits = [alone, *plan.rivals]
+                i, local = tuner.best_fit(lattice.views, tried, [_cost(fit) for fit in fits])
+                score = self._loss(local, fine[i], fine[0]) + _cost(fits[i]) - _cost(alone)
+                trials.append(
+                    Trial(
+                        score + policy.AXIS_PRICE * len(local.bandwidth), fits[i], plan.axes, local
+                    )
+                )
         return trials
 
-    def _refine(self, trial: Trial, search: Search) -> Trial:
-        best, cells = trial.best, lattice_cells(len(trial.axes), self.samples)
-        for _ in range(_MOST_REFINEMENTS):
-            best = search.refine(best)
-            if not (search.is_coarse(best) and search.can_afford_finer()):
-                break
-            cells *= 3
-            [search] = self._searches(trial.start, [(trial.axes, cells)])
-            best = search.trial(best.bandwidth, best.mass, best.degree + 1.5)
-        return trial._replace(search=search, best=best)
-
-    def _sharpened(self, trial: Trial) -> list[Trial]:
-        """A rival whose windows are narrow only near the places where r changes fast."""
-        search, best = trial.search, trial.best
-        if search is None or emphasis(search, best) is None:
-            return []
-        narrow = best._replace(bandwidth=best.bandwidth / 2)
-        if search.is_coarse(narrow) and search.can_afford_finer():
-            [search] = self._searches(trial.start, [(trial.axes, 3 * search.cells.count)])
-        if (factors := emphasis(search, best)) is None:
-            return []
-        search = Search(
-            search.cells.emphasised(factors), self.samples, self.degree, self.round_windows
+    def _loss(self, local: LocalFit, own: Cells, base: Cells) -> float:
+        fit = (
+            local
+            if local.cells is not None and len(own) < 3000
+            else place_anchors(local, first_spacing(local))
         )
-        mass = bounded_mass(
-            2 * max(best.mass, search.cells.typical_mass(best.bandwidth)), self.samples
-        )
-        sharp = search.refine(search.trial(narrow.bandwidth, mass, best.degree + 1.5))
-        # The places were picked on the same rows that score them.
-        sharp = sharp._replace(
-            score=sharp.score + 2 * required_gain(self.samples) + 0.1 * sharp.freedom
-        )
-        return [trial._replace(search=search, best=sharp)]
+        details = fit.evaluate(own.points(local.view.odds), 0, errors=False).details
+        return loss_beyond(details, own, base, self.samples[0].copies)
 
-    def _build(self, trial: Trial) -> LocalFit:
-        scaling, best, axes = self.survey.scaling, trial.best, trial.axes
-        spread = scaling.spread[axes]
-        cells = np.empty((1, 0))
-        if trial.search is not None:
-            cells = trial.search.cells.denominator.copy()
-            cells[: len(axes)] = cells[: len(axes)] * spread[:, None] + scaling.centre[axes, None]
-            cells[len(axes) : -1] *= spread[:, None] ** 2
-        return LocalFit(
-            *self.samples,
-            View(axes, 1 / (best.bandwidth * spread), scaling, trial.start.tilt),
-            math.ceil(best.degree),
-            best.bandwidth * spread,
-            np.minimum(best.bandwidth, WIDEST_UNIT) * spread,
-            self.kernel,
-            self.trim,
-            Widening(cells, best.mass),
-            self.workers,
-            top_share=best.degree % 1 or 1.0,
-        )
-
-    def _build_for_intervals(self, trials: list[Trial]) -> LocalFit:
-        """A fit whose bias is small beside its noise: richer, narrower, and with no shrinkage."""
-        if len(self.survey.axes) <= MOST_AXES:
-            # A cap puts a kink in the start, which no local polynomial absorbs.
-            trials = [trial for trial in trials if not trial.start.is_capped] or trials
-        # An axis that was dropped on a near tie may still matter, so it is taken back.
-        close = trials[0].score + 8 + 0.3 * trials[0].best.freedom
-        rivals = [trial for trial in trials if trial.search and trial.score < close]
-        trial = max(rivals, key=lambda trial: len(trial.axes), default=None)
-        trial = trial or next((trial for trial in trials if trial.search), trials[0])
-        start, axes, best = trial.start, len(trial.axes), trial.best
-        degree = richer_degree(axes, int(best.degree), _INTERVAL_TERMS)
-        bandwidth = 0.8 * np.minimum(best.bandwidth, 2 * axes**0.5)
-        mass = bounded_mass(max(0.8**axes * best.mass, 2 * count_terms(axes, degree)), self.samples)
-        if start.unshrunk and axes < len(self.survey.axes):
-            start = start._replace(tilt=tilt_of(start.unshrunk, self.samples, self.workers))
-        best = best._replace(bandwidth=bandwidth, mass=mass, degree=degree)
-        return replace(self._build(trial._replace(start=start, best=best)), trim=0.0)
+    def _with_local(self, trial: Trial, alone: Fit, share: float) -> Tuned:
+        local, absorbed, workers, gap = trial.local, trial.axes.columns, self.options.workers, None
+        start = relaxed = local.view.start
+        if len(absorbed) < len(self.columns) and self.options.needs_intervals:
+            relaxed = self._start(self.growth.relaxed(trial.fit, absorbed), absorbed)
+        if share < 1:
+            start = averaged(start, self._start(alone, ()), share)
+        ratio = Ratio(self.samples, start, local, workers, share)
+        rougher = Ratio(self.samples, relaxed, rough := rougher_fit(local), workers)
+        if self.is_blended:
+            blended, spacing, gap = blend(local, self.few[:, self.stages[0].split :])
+            ratio, rougher = (
+                replace(ratio, fit=blended),
+                replace(rougher, fit=place_anchors(rough, spacing)),
+            )
+        bandwidth = np.full(len(self.schema), np.inf)
+        for column, steps in trial.axes.reach.items():
+            bandwidth[column] = (steps * local.bandwidth).min()
+        return Tuned(ratio, rougher, bandwidth, gap)
 
 
-def richer_degree(axes: int, degree: int, most_terms: int) -> int:
-    """Two degrees more where that is affordable, else one where that is possible."""
-    if is_feasible(axes, degree + 2) and count_terms(axes, degree + 2) <= most_terms:
-        return degree + 2
-    return degree + is_feasible(axes, degree + 1)
+def _cost(fit: Fit) -> float:
+    """What a start's loss gains by chance: through its coefficients, and the choice of its terms."""
+    return fit.freedom / fit.dispersion + policy.PRICE_SHARE * sum(
+        m.term.price for m in fit.members
+    )

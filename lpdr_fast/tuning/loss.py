@@ -1,58 +1,148 @@
-"""Leave-one-out logistic loss, in closed form."""
+"""The score of a local fit on cells: leave-one-out logistic loss, in closed form."""
 
 import math
 from functools import cache
 
 import numpy as np
 
-from ..kernels.binning import ROWS, TILTED, TILTED_SQUARE, TOTALS, WEIGHT_SQUARE
+from ..engine.basis import basis, count_terms
+from ..engine.cells import SIZE_TILTED, SIZE_TILTED_TWICE, SQUARE, TILTED, WEIGHT, Cells
+from ..engine.local import KERNELS
+from ..engine.ratio import LEVERAGE, MASS, VALUE
+from ..engine.solving import solve_windows
+from ..engine.sums import Moments, Windows
+from ..engine.trees import build_tree, padded
+from . import policy
 
 _TINY = 1e-300
 
 
-class HeldOutLoss:
-    """The loss of multiplying the start by a local fit, beyond the loss of the start alone.
+class CellLoss:
+    """The loss of multiplying the start by something, beyond the loss of the start alone.
 
-    A cell's rows are treated as sharing one chance of the other class, chosen so that the slope
+    A cell's rows are treated as sharing one chance of the other sample, chosen so that the slope
     and curvature of their loss are exact.
     """
 
-    def __init__(self, x: np.ndarray, y: np.ndarray) -> None:
-        sums = np.stack([x[:TOTALS], y[:TOTALS]], axis=1)
-        self.tilted = tilted = sums[TILTED] + _TINY
-        self.chance = sums[TILTED_SQUARE] / tilted + _TINY
-        self.rows = sums[TILTED] / self.chance
+    def __init__(self, cells: Cells, copies: float) -> None:
+        self.tilted, self.sizes = cells.sums[:, TILTED], cells.sums[:, SIZE_TILTED] + _TINY
+        self.chance = cells.sums[:, SIZE_TILTED_TWICE] / self.sizes + _TINY
+        self.rows = self.tilted / self.chance
         # A lower ratio would let one numerator row decide the score.
-        self.floor = min(0.05, x[ROWS].sum() ** -0.5)
-        self.left_out = sums[WEIGHT_SQUARE] / tilted
-        # The weight that a denominator row has, or would have, in each cell.
-        self.row_weight = (y[TILTED] + x[ROWS] - x[TILTED]) / (x[ROWS] + y[ROWS])
+        self.floor = min(0.05, cells.sums[0, WEIGHT].sum() ** -0.5)
+        self.left_out = copies * cells.sums[:, SQUARE] / self.sizes
+        # Rows of negative weight cancel others' loss, but not what leaving them out costs.
+        cancelled = self.sizes - self.tilted
+        self.cancelled = cancelled if cancelled.max() > 1e-9 else None
 
-    def of_degrees(
-        self, ladders: np.ndarray, degrees: tuple[float, ...]
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Loss and degrees of freedom, of shape (windows, degrees), and the fit at each cell."""
-        mixes = degree_mixes(degrees)
-        mixed = mixes @ ladders.reshape(len(ladders), 2, mixes.shape[1], -1)
-        value, leverage = mixed[:, 0], mixed[:, 1]
+    def of_factors(self, at_x: np.ndarray, at_y: np.ndarray) -> np.ndarray:
+        loss = np.log1p(self.chance[0] * (1 / at_x - 1)) @ self.rows[0]
+        return loss + np.log1p(self.chance[1] * (at_y - 1)) @ self.rows[1]
+
+    def held_out(self, value: np.ndarray, leverage: np.ndarray) -> tuple[np.ndarray, ...]:
+        """A local fit without one numerator row, and without one other; its freedom; a further cost."""
         x_pull, y_pull = (np.minimum(leverage * left_out, 1e6) for left_out in self.left_out)
-        x_ratio = 1 / np.maximum(value - x_pull, self.floor)
-        y_ratio = np.maximum(value / np.maximum(1 - y_pull, 0.1), 1e-9)
-        loss = np.log1p(self.chance[0] * (x_ratio - 1)) @ self.rows[0]
-        loss += np.log1p(self.chance[1] * (y_ratio - 1)) @ self.rows[1]
-        return loss, x_pull @ self.tilted[0] + y_pull @ self.tilted[1], value
+        at_x, at_y = (
+            np.maximum(value - x_pull, self.floor),
+            np.maximum(value / np.maximum(1 - y_pull, 0.1), 1e-9),
+        )
+        cost = (
+            np.zeros(())
+            if self.cancelled is None
+            else x_pull @ self.cancelled[0] + y_pull @ self.cancelled[1]
+        )
+        return at_x, at_y, x_pull @ self.sizes[0] + y_pull @ self.sizes[1], cost
 
-    def misfit(self, value: np.ndarray, freedom: float) -> float:
-        """By how many standard deviations the cells stray from a fit more than noise explains."""
-        value = np.maximum(value, self.floor)
-        x, y = self.tilted
-        variance = x * self.left_out[0] + value**2 * y * self.left_out[1] + _TINY
-        squares = (x - value * y) ** 2 / variance
-        return float((squares.sum() - len(x) + freedom) / math.sqrt(2 * len(x)))
+    def misfits(self, value: np.ndarray | float, freedom: float) -> bool:
+        """Whether the cells stray from a fit by more than noise explains."""
+        value, (x, y) = np.maximum(value, self.floor), self.tilted
+        variance = self.sizes[0] * self.left_out[0] + value**2 * self.sizes[1] * self.left_out[1]
+        excess = ((x - value * y) ** 2 / (variance + _TINY)).sum() - len(x) + freedom
+        return bool(excess > policy.MISFIT * math.sqrt(2 * len(x)))
+
+
+def loss_beyond(details: np.ndarray, own: Cells, base: Cells, copies: float) -> float:
+    """The score of a local fit on its `own` cells, beyond the loss of the start that `base` has."""
+    known = details[MASS] > 0
+    value, leverage = np.where(known, details[VALUE], 1), np.where(known, details[LEVERAGE], 0)
+    # The engine's leverage is for a sample's weights that add up to one.
+    leverage /= own.sums[0, WEIGHT].sum()
+    at_x, at_y, _, cost = CellLoss(own, copies).held_out(value, leverage)
+    between = own.odds / base.odds
+    return float(CellLoss(base, copies).of_factors(at_x * between, at_y * between) + cost)
+
+
+class HeldOutLoss(CellLoss):
+    """Of local fits on `cells`, scored there or at a subsample of them."""
+
+    def __init__(
+        self,
+        cells: Cells,
+        copies: float,
+        kernel: str,
+        taper: float,
+        workers: int,
+        scored: Cells | None = None,
+    ) -> None:
+        self.cells, self.kernel, self.taper, self.workers = cells, kernel, taper, workers
+        self.scored = cells if scored is None else scored
+        super().__init__(self.scored, copies)
+        self.last_work = 0.0  # multiply-adds for each window, in the latest call
+        self._stacks: dict[int, tuple] = {}
+
+    def _stacked(self, copies: int) -> tuple:
+        """Copies of the cells as query points, so that small jobs try many windows in one call."""
+        if copies not in self._stacks:
+            tree, order = self.scored.tree
+            if copies > 1:
+                # An extra axis, on which the copies lie far apart, keeps each in its own subtree.
+                apart = np.repeat(np.arange(copies) * 1e100, len(self.scored))
+                places = np.vstack([np.tile(self.scored.places, copies), apart])
+                tree, order = build_tree(places, np.ones(len(places)), 24, 1)
+                tree = tree._replace(columns=tree.columns[:-1])
+            order = order.astype(np.intp)
+            row_weight = padded(self.scored.chance[order % len(self.scored)][None])
+            self._stacks[copies] = tree, order, order.argsort().reshape(copies, -1), row_weight
+        return self._stacks[copies]
+
+    def of_windows(
+        self, bandwidth: np.ndarray, unit: np.ndarray, radii: np.ndarray, degrees: tuple[float, ...]
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Loss and degrees of freedom, of shape (windows, degrees), and each cell's value and leverage.
+
+        `radii`, in bandwidths, has a row for each window and a column for each cell.
+        """
+        tree, order, positions, row_weight = self._stacked(len(radii))
+        windows = Windows(
+            tree, padded(radii.ravel()[order][None], 1), bandwidth, unit, is_rough=True
+        )
+        top, x, y = (
+            math.ceil(degrees[-1]),
+            self.cells.rows(True, TILTED),
+            self.cells.rows(False, TILTED),
+        )
+        before = y.pairs_scanned
+        solved = solve_windows(
+            windows,
+            basis(len(unit), top),
+            x.moments(windows, Moments(top, *KERNELS[self.kernel]), self.workers),
+            y.moments(windows, Moments(2 * top, *KERNELS[self.kernel]), self.workers),
+            row_weight,
+            taper=self.taper,
+            workers=self.workers,
+            by_degree=True,
+        )
+        self.last_work = (
+            (y.pairs_scanned - before) / len(radii) * (count_terms(len(unit), 2 * top) + 10)
+        )
+        ladders = solved.ladder.take(positions, axis=1).swapaxes(0, 1)
+        mixed = _degree_mixes(degrees) @ ladders.reshape(len(radii), 2, top + 1, -1)
+        at_x, at_y, freedom, cost = self.held_out(mixed[:, 0], mixed[:, 1])
+        return self.of_factors(at_x, at_y) + cost, freedom, mixed
 
 
 @cache
-def degree_mixes(degrees: tuple[float, ...]) -> np.ndarray:
+def _degree_mixes(degrees: tuple[float, ...]) -> np.ndarray:
     """A degree of 1.5 is the mean of the fits of degrees 1 and 2."""
     whole = np.arange(math.ceil(degrees[-1]) + 1)
     return np.maximum(1 - np.abs(np.array(degrees, dtype=float)[:, None] - whole), 0)

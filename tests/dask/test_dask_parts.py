@@ -82,7 +82,7 @@ def test_a_column_of_identifiers_is_not_gathered(monkeypatch):
     with pytest.raises(ValueError, match="column 'kind' has more than 120 categories"):
         lpd.fit(frame, frame)
     numbers = dd.from_pandas(table().astype({"a": object}), 4)
-    assert lpd.fit(numbers, numbers, **GIVEN)._fitted.schema.levels == (None, None, ("p", "q"))
+    assert lpd.fit(numbers, numbers, **GIVEN).fitted.schema.levels == (None, None, ("p", "q"))
 
 
 def test_a_source_that_changes_is_refused():
@@ -114,7 +114,7 @@ def test_the_pilot_is_uniform_seeded_and_reaches_the_ends():
 
     def pilot(rng):
         model = lpd.fit(rows, rows, degree=0, bandwidth=1e4, pilot_rows=3000, rng=rng)
-        return model._fitted.ratio.local.denominator.pilot
+        return model.fitted.ratio.local.denominator.pilot
 
     first = pilot(0)
     [values] = first.columns
@@ -134,7 +134,7 @@ def test_large_partitions_are_cut_and_small_ones_merged(monkeypatch):
     x, y, u = rng.uniform(size=(2000, 2)), rng.uniform(size=(1000, 2)) ** 1.2, rng.random(1000)
     lazy, options = (da.from_array(x, 20), da.from_array(y)), GIVEN | {"denominator_weights": u}
     model = lpd.fit(*lazy, **options)
-    local = model._fitted.ratio.local
+    local = model.fitted.ratio.local
 
     def shard_sizes(shard):
         return np.bincount([len(shard)], minlength=2001)
@@ -150,4 +150,4 @@ def test_large_partitions_are_cut_and_small_ones_merged(monkeypatch):
 def test_what_is_sent_to_workers_holds_no_rows():
     rng = np.random.default_rng(0)
     model = lpd.fit(rng.normal(0.3, 1, 50_000), rng.normal(0, 1, 50_000))
-    assert len(samples.portable(model._fitted.ratio).packed.compute()) < 50_000
+    assert len(samples.portable(model.fitted.ratio).packed.compute()) < 50_000

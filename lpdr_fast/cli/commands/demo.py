@@ -28,7 +28,7 @@ def run(args: Namespace) -> None:
     print(f"{model}\n\n{'x':>5}  {'true r':>7}  {'estimate':>8}  95% interval")
     for row in zip(points, truth, estimate.value, *estimate.confidence_interval(), strict=True):
         print("{:5.1f}  {:7.3f}  {:8.3f}  {:.3f} to {:.3f}".format(*row))
-    kl = divergence_of(model._fitted, "kl")
+    kl = divergence_of(model.fitted, "kl")
     low, high = kl.confidence_interval()
     print(
         f"\nKL divergence: true {_SHIFT**2 / 2:.3f}, estimate {kl.value:.3f}, "

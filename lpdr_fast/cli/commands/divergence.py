@@ -40,7 +40,7 @@ def run(args: Namespace) -> None:
         result = stream_divergence(args)
     else:
         model = load_model(args) if args.model else fit_model(*read_samples(args), args)
-        result = divergence_of(model._fitted, args.kind)
+        result = divergence_of(model.fitted, args.kind)
     low, high = result.confidence_interval(args.level)
     numbers = {"value": result.value, "standard_error": result.standard_error}
     numbers |= {"low": low, "high": high, "confidence_level": args.level}

@@ -10,7 +10,7 @@ import numpy as np
 
 from ...api import fit
 from ...inference.divergence import kl_divergence
-from ...options import thread_count
+from ...tuning.options import thread_count
 from .. import arguments
 from ..messages import note, say, shows_progress
 from ..tables.writing import check_outputs, picture, write_table

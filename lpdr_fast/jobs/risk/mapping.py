@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from ...data.inputs import Schema
+from ...data.schema import Schema
 from ...inference.permutation import check_permutations
-from ...options import check_choice, read_options, whole_number
+from ...tuning.options import check_choice, read_options, whole_number
 from .result import RiskMap
 from .significance import MapTests
 from .site import read_site
@@ -78,7 +78,7 @@ def risk_map(
     site = read_site(cases, controls, (numerator_weights, denominator_weights), window, degrees)
     if site.projection and callable(start):
         raise ValueError("a callable start needs projected coordinates, not degrees=True")
-    schema = Schema(site.names, (None, None))
+    schema = Schema.of_numbers(site.names, 2)
     seed = np.random.default_rng(rng).integers(2**63)
     if check_choice("method", method, ("auto", "exact", "blended")) == "auto":
         method = "blended" if isinstance(bandwidth, str) else "exact"

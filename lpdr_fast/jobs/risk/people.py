@@ -5,7 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...data.inputs import Schema, Table, common_schema, read_table, read_weights
+from ...data.schema import Schema, common_schema
+from ...data.tables import Table, read_table
+from ...data.weights import read_weights
 from .geometry import distinct_places
 
 Names = tuple[Hashable, ...] | None
@@ -71,7 +73,7 @@ def read_coordinates(table: Table, names: Names) -> np.ndarray:
     """Finite numbers of shape (2, rows), in the order of `names` if both have names."""
     if names is None:
         _check_two_columns(table)
-    return Schema(names, (None, None)).encode(table)
+    return Schema.of_numbers(names, 2).encode(table)
 
 
 def find_strays(places: np.ndarray, region: np.ndarray | None) -> np.ndarray:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ...data.inputs import Table, read_table
+from ...data.tables import Table, read_table
 from .people import Names, read_coordinates
 
 Rings = tuple[np.ndarray, ...]  # each of shape (2, vertices)

@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...api import fit_samples
-from ...data.inputs import Schema
+from ...api import warn_of
 from ...data.samples import sample_of, shard_of
+from ...data.schema import Schema
 from ...inference.estimate import estimate_at
-from ...options import Options
+from ...inference.fitted import fit_samples
+from ...tuning.options import Options
 from .people import People
 
 
@@ -25,15 +26,14 @@ class Surface(NamedTuple):
 def fit_surface(schema: Schema, people: People, options: Options, points: np.ndarray) -> Surface:
     """With round windows, at points of shape (2, points)."""
     samples = (
-        sample_of(shard_of(people.places, people.cases.astype(float)), True),
-        sample_of(shard_of(people.places, people.controls.astype(float)), False),
+        sample_of(shard_of(people.places, people.cases.astype(float)), True, counts=True),
+        sample_of(shard_of(people.places, people.controls.astype(float)), False, counts=True),
     )
     fitted = fit_samples(schema, samples, replace(options, round_windows=True))
+    warn_of(fitted.overlap)
     estimate = estimate_at(fitted, np.ascontiguousarray(points), (0, 0))
-    error = np.maximum(estimate.standard_error, estimate._values.row_effect[0])
+    error = np.maximum(estimate.standard_error, estimate.row_effect)
     # A ratio below half its own error cannot be told from zero, whose log would swamp the map.
     ratio = np.maximum(estimate.value, error / (2 + error))
     ratio[(estimate.status == "trimmed") | (ratio == 0)] = np.nan
-    return Surface(
-        np.log(ratio), error / ratio, float(fitted.bandwidth.min()), fitted.ratio.local.degree
-    )
+    return Surface(np.log(ratio), error / ratio, float(fitted.bandwidth.min()), fitted.degree)

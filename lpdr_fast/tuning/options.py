@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from .data.inputs import Schema
-from .engine.basis import MAX_DEGREE, MAX_TERMS, count_terms
-from .engine.local import KERNELS
+from ..data.schema import Schema
+from ..engine.basis import MAX_DEGREE, MAX_TERMS, count_terms
+from ..engine.local import KERNELS
 
 _CATEGORY_BANDWIDTH = 0.5  # under the distance between levels, so a window holds one level
 
@@ -19,7 +19,7 @@ _CATEGORY_BANDWIDTH = 0.5  # under the distance between levels, so a window hold
 @dataclass(frozen=True)
 class Options:
     degree: int | None  # None is automatic
-    bandwidth: np.ndarray | None  # for each axis
+    bandwidth: np.ndarray | None  # for each column
     kernel: str
     trim: float
     start: Any
@@ -27,6 +27,7 @@ class Options:
     workers: int
     progress: bool
     round_windows: bool = False  # tune one bandwidth for all axes, in their common unit
+    needs_intervals: bool = True
 
 
 def read_options(
@@ -46,8 +47,8 @@ def read_options(
     if not callable(start):
         check_choice("start", start, ("auto", None, "linear", "quadratic"), ", or a callable")
     return Options(
-        None if _is_auto(degree) else whole_number("degree", degree, 0, MAX_DEGREE),
-        None if _is_auto(bandwidth) else _read_bandwidth(bandwidth, schema),
+        None if is_auto(degree) else whole_number("degree", degree, 0, MAX_DEGREE),
+        None if is_auto(bandwidth) else _read_bandwidth(bandwidth, schema),
         check_choice("kernel", kernel, tuple(KERNELS)),
         float(trim),
         start,
@@ -57,7 +58,7 @@ def read_options(
     )
 
 
-def _is_auto(value: Any) -> bool:
+def is_auto(value: Any) -> bool:
     return isinstance(value, str) and value == "auto"
 
 
@@ -99,7 +100,7 @@ def thread_count(workers: int) -> int:
 
 
 def _read_bandwidth(bandwidth: Any, schema: Schema) -> np.ndarray:
-    columns = len(schema.levels)
+    columns = len(schema)
     if isinstance(bandwidth, Mapping) or hasattr(bandwidth, "keys"):
         if set(bandwidth.keys()) != set(schema.names or range(columns)):
             raise ValueError(f"bandwidth names {list(bandwidth.keys())}, which are not the columns")
@@ -115,9 +116,5 @@ def _read_bandwidth(bandwidth: Any, schema: Schema) -> np.ndarray:
         raise ValueError(
             f"bandwidth must be positive, and finite for some column, got {bandwidth!r}"
         )
-    if any(schema.levels):
-        is_category = np.array([levels is not None for levels in schema.levels])
-        values = np.where(is_category & (values < np.inf), _CATEGORY_BANDWIDTH, values)[
-            schema.owners
-        ]
-    return values
+    is_category = np.array([levels is not None for levels in schema.levels])
+    return np.where(is_category & (values < np.inf), _CATEGORY_BANDWIDTH, values)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from .engine.local import Advance
+from .local import Advance
 
 
 @contextmanager

@@ -1,0 +1,214 @@
+"""Admits, shrinks and drops blocks of a ridge regression, one at a time, by their evidence.
+
+The matrix is the Gram matrix, bordered by the score. Sweeping a block leaves minus its posterior
+covariance in its place, its coefficients in the border, and all other blocks conditional on it.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .compiling import inlined, int64, routine
+from .lanes import LANES, entry, load, store
+from .launch import Kernel
+from .scratch import scratch
+
+SHAPES = 3  # of the prior variances within a block
+STRIDE = 4 * LANES  # rows of the matrix are padded to a multiple of this
+_PANEL = 16  # pivots whose updates are applied together
+
+# Columns of EvidenceJob.blocks. SCALE is a place among the variances, or -1 for a block left out.
+FIRST, SIZE, SCALE, SHAPE, LOWEST, HIGHEST, CHOICES = range(7)
+PRICE, DISPERSION, WORTH, LOG_DETERMINANT = range(4)  # columns of EvidenceJob.figures
+
+
+class EvidenceJob(NamedTuple):
+    matrix: np.ndarray  # (coefficients + 1, padded)
+    blocks: np.ndarray  # (blocks, 7); a block may take SCALEs from LOWEST to HIGHEST
+    figures: np.ndarray  # (blocks, 4); only the sum of LOG_DETERMINANT has a meaning
+    profiles: np.ndarray  # (SHAPES, coefficients): relative prior variances
+    variances: np.ndarray  # the scales to choose from
+    precision: np.ndarray  # of each coefficient, filled in
+    least_change: float  # in evidence, for a block to move to another scale
+    rounds: int
+
+
+@routine
+def _sweep(m: Any, size: int, first: int, count: int, ridge: Any, sign: float, panel: Any) -> float:
+    """Sweep pivots in (sign 1) or out (-1), with their ridge. Gives the log determinant's rise."""
+    rise, width = 0.0, size + -size % STRIDE
+    for begin in range(first, first + count, _PANEL):
+        pivots = min(_PANEL, first + count - begin)
+        for k in range(pivots):
+            at, extra = begin + k, ridge[begin + k - first]
+            for j in range(0, width, LANES):
+                row = load(m, at, j)
+                for e in range(k):
+                    row -= load(panel, e, j) * entry(panel, _PANEL + e, at)
+                store(panel, k, j, row)
+                store(m, at, j, row * 0.0)
+            pivot = max(panel[k, at], 0.0) + extra if sign > 0 else min(panel[k, at], -1e-300)
+            rise += math.log(abs(pivot)) - sign * math.log(extra)
+            for e in range(k):
+                panel[e, at] = panel[_PANEL + e, at] = 0.0
+            for i in range(size):
+                m[i, at] = 0.0
+            m[at, at], panel[k, at] = min(sign, 0.0) * extra, -sign
+            for j in range(0, width, LANES):
+                store(panel, _PANEL + k, j, load(panel, k, j) * (1 / pivot))
+        for i in range(size):
+            for j in range(0, width, STRIDE):
+                a, b = load(m, i, j), load(m, i, j + LANES)
+                c, d = load(m, i, j + 2 * LANES), load(m, i, j + 3 * LANES)
+                for e in range(pivots):
+                    factor = entry(panel, _PANEL + e, i)
+                    a -= load(panel, e, j) * factor
+                    b -= load(panel, e, j + LANES) * factor
+                    c -= load(panel, e, j + 2 * LANES) * factor
+                    d -= load(panel, e, j + 3 * LANES) * factor
+                store(m, i, j, a)
+                store(m, i, j + LANES, b)
+                store(m, i, j + 2 * LANES, c)
+                store(m, i, j + 3 * LANES, d)
+    return rise
+
+
+@routine
+def _tridiagonalise(m: Any, size: int, lines: Any) -> None:
+    """Householder's reflections, from the last row up. lines[2, k] is the squared link below k."""
+    for k in range(size - 1, 0, -1):
+        square = 0.0
+        for j in range(k):
+            lines[0, j] = m[k, j]
+            square += m[k, j] ** 2
+        lines[2, k] = square
+        if square < 1e-200:
+            continue
+        length = math.copysign(math.sqrt(square), lines[0, k - 1])
+        per_half = 1 / (square + length * lines[0, k - 1])
+        lines[0, k - 1] += length
+        for j in range(0, k, LANES):
+            image = load(m, 0, j) * lines[0, 0]
+            for i in range(1, k):
+                image += load(m, i, j) * entry(lines, 0, i)
+            store(lines, 1, j, image * per_half)
+        along = 0.0
+        for j in range(k):
+            along += lines[0, j] * lines[1, j]
+        for j in range(k):
+            lines[1, j] -= 0.5 * along * per_half * lines[0, j]
+        for j in range(k, k + LANES):
+            lines[0, j] = lines[1, j] = 0.0
+        for i in range(k):
+            u, v = entry(lines, 0, i), entry(lines, 1, i)
+            for j in range(0, k, LANES):
+                store(m, i, j, load(m, i, j) - load(lines, 1, j) * u - load(lines, 0, j) * v)
+
+
+@inlined
+def _evidence(m: Any, lines: Any, size: int, variance: float, dispersion: float) -> float:
+    """Of a tridiagonal block, whose determinant and corner of the inverse are a recurrence."""
+    pivot, product, logarithm = 1.0, 1.0, 0.0
+    for k in range(size):
+        link = variance**2 * entry(lines, 2, k) / pivot if k else 0.0
+        pivot = max(1 + variance * entry(m, k, k) - link, 1.0)
+        product *= pivot
+        if product > 1e200:
+            logarithm, product = logarithm + math.log(product), 1.0
+    return 0.5 * (variance * lines[2, size] / (pivot * dispersion) - logarithm - math.log(product))
+
+
+@routine
+def _weigh(job: Any, work: Any, t: int) -> tuple[int, int]:
+    """Set a block's worth, given the others, and give its best scale and shape."""
+    panel, alone, shaped, lines = work
+    block, border = job.blocks[t], len(job.matrix) - 1
+    first, size = block[FIRST], block[SIZE]
+    for i in range(size + 1):
+        row = first + i if i < size else border
+        for j in range(size):
+            alone[i, j] = entry(job.matrix, row, first + j)
+        alone[i, size] = entry(job.matrix, row, border)
+    if block[SCALE] >= 0:
+        _sweep(alone, size + 1, int64(0), size, job.precision[first:], -1.0, panel)
+    best, now, choice = -np.inf, -np.inf, (block[SCALE], block[SHAPE])
+    for shape in range(block[CHOICES]):
+        for i in range(size + 1):
+            lines[3, i] = math.sqrt(job.profiles[shape, first + i]) if i < size else 1.0
+        for i in range(size + 1):
+            for j in range(0, size + 1, LANES):
+                store(shaped, i, j, load(alone, i, j) * load(lines, 3, j) * entry(lines, 3, i))
+        _tridiagonalise(shaped, size + 1, lines)
+        for scale in range(block[LOWEST], block[HIGHEST] + 1):
+            value = _evidence(shaped, lines, size, job.variances[scale], job.figures[t, DISPERSION])
+            if scale == block[SCALE] and shape == block[SHAPE]:
+                now = value
+            if value > best + 1e-6:
+                best, choice = value, (scale, shape)
+    job.figures[t, WORTH] = best - job.figures[t, PRICE]
+    return (block[SCALE], block[SHAPE]) if best < now + job.least_change else choice
+
+
+@routine
+def _move(job: Any, panel: Any, t: int, scale: int, shape: int) -> None:
+    block, size = job.blocks[t], len(job.matrix)
+    first, count, ridge = block[FIRST], block[SIZE], job.precision[block[FIRST] :]
+    if block[SCALE] >= 0:
+        job.figures[t, LOG_DETERMINANT] += _sweep(
+            job.matrix, size, first, count, ridge, -1.0, panel
+        )
+    block[SCALE], block[SHAPE] = scale, shape
+    if scale >= 0:
+        for k in range(count):
+            ridge[k] = 1 / (job.variances[scale] * job.profiles[shape, first + k])
+        job.figures[t, LOG_DETERMINANT] += _sweep(job.matrix, size, first, count, ridge, 1.0, panel)
+
+
+@routine
+def _choose(job: Any, work: Any) -> None:
+    blocks, figures, count = job.blocks, job.figures, len(job.blocks)
+    for t in range(count):
+        scale, blocks[t, SCALE] = blocks[t, SCALE], -1
+        _move(job, work[0], t, scale, blocks[t, SHAPE])
+    for _ in range(job.rounds):
+        moves = 0
+        for t in range(count - 1, -1, -1):
+            scale, shape = _weigh(job, work, t)
+            has_moved = scale != blocks[t, SCALE] or shape != blocks[t, SHAPE]
+            if blocks[t, SCALE] >= 0 and figures[t, WORTH] > 0 and has_moved:
+                _move(job, work[0], t, scale, shape)
+                moves += 1
+        # The block with most to gain goes in or out first. It is weighed again when it leads.
+        fresh = -1
+        scale = shape = int64(0)
+        for _ in range(4 * count * count):
+            leader, most = -1, 1e-6
+            for t in range(count):
+                gain = figures[t, WORTH] if blocks[t, SCALE] < 0 else -figures[t, WORTH]
+                if gain > most:
+                    leader, most = t, gain + 1e-6
+            if leader < 0:
+                break
+            if leader == fresh:
+                _move(job, work[0], leader, scale if blocks[leader, SCALE] < 0 else -1, shape)
+                moves += 1
+            else:
+                (scale, shape), fresh = _weigh(job, work, leader), leader
+        if not moves:
+            break
+
+
+@Kernel
+def weigh_blocks(job: EvidenceJob, first: int, last: int) -> None:
+    widest = int64(1)
+    for t in range(len(job.blocks)):
+        widest = max(widest, job.blocks[t, SIZE] + 1)
+    width = widest + STRIDE + -widest % STRIDE
+    work = (
+        scratch(int64(2 * _PANEL), max(job.matrix.shape[1], width)),
+        scratch(widest, width),
+        scratch(widest, width),
+        scratch(int64(4), width),
+    )
+    _choose(job, work)

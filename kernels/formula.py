@@ -1,0 +1,132 @@
+"""Runs a formula, a list of vector steps, over rows: for its values, or for their products.
+
+Each step fills one register from earlier ones. So one compiled copy serves every kind of term.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .compiling import inlined, int64, routine
+from .lanes import LANES, entry, if_above, larger, load, root, smaller, splat, store
+from .launch import Kernel
+from .products import GROUP, add_products
+from .scratch import scratch
+
+RUN = 128  # rows that go through the steps together
+
+# A step is (kind, a, b, c), with two numbers p and q. r[a] is the register of step a.
+ONE = 0  # 1
+COLUMN = 1  # column a
+PRODUCT = 2  # p r[a] r[b] + q r[c]
+SUM = 3  # of c pairs at table[b]: a register, and its factor
+CUBICS = 4  # p, plus c pieces at table[b]; or q where r[a] is NaN. See `_cubics`
+WITHIN = 5  # 1 where p <= r[a] <= q
+LOOKUP = 6  # table[b + r[a]] for a code under c; p for any other code, and q for NaN
+PER_ROOT = 7  # 1 / sqrt(r[a]^2 + p)
+PIECE = 5  # numbers in a piece of CUBICS
+
+
+class FormulaJob(NamedTuple):
+    columns: np.ndarray  # (columns, rows)
+    steps: np.ndarray  # (steps, 4)
+    numbers: np.ndarray  # (steps, 2)
+    table: np.ndarray
+    outputs: np.ndarray  # registers
+    rows_per_task: int
+    values: np.ndarray  # (outputs, rows), filled in unless it is empty
+    weights: np.ndarray  # (2, rows): a curvature and a pull; or empty
+    margins: np.ndarray  # (tasks, outputs, GROUP): sums of curvature, and of pull, times each
+    products: np.ndarray  # (tasks, outputs, padded): the upper triangle, by curvature; or empty
+
+
+@inlined
+def _cubics(table: Any, first: int, count: int, given: Any, value: Any) -> Any:
+    """A piece is an origin, 1 / its width, and a cubic in u = the share of it that is passed."""
+    for at in range(first, first + PIECE * count, PIECE):
+        u = smaller(larger((given - table[at]) * table[at + 1], 0.0), 1.0)
+        value += ((u * table[at + 4] + table[at + 3]) * u + table[at + 2]) * u
+    return value
+
+
+@routine
+def _run_steps(job: Any, r: Any, start: int, count: int) -> None:
+    table = job.table
+    for k in range(len(job.steps)):
+        kind, a = entry(job.steps, k, 0), entry(job.steps, k, 1)
+        b, c = entry(job.steps, k, 2), entry(job.steps, k, 3)
+        p, q = entry(job.numbers, k, 0), entry(job.numbers, k, 1)
+        if kind == PRODUCT:
+            for j in range(0, count, LANES):
+                store(r, k, j, load(r, a, j) * load(r, b, j) * p + load(r, c, j) * q)
+        elif kind == COLUMN:
+            whole = count - count % LANES
+            for j in range(0, whole, LANES):
+                store(r, k, j, load(job.columns, a, start + j))
+            for j in range(whole, count):
+                r[k, j] = entry(job.columns, a, start + j)
+        elif kind == CUBICS:
+            for j in range(0, count, LANES):
+                given = load(r, a, j)
+                store(r, k, j, if_above(np.inf, given, _cubics(table, b, c, given, splat(p)), q))
+        elif kind == WITHIN:
+            for j in range(0, count, LANES):
+                given = load(r, a, j)
+                inside = if_above(p, given, 0.0, if_above(given, q, 0.0, 1.0))
+                store(r, k, j, if_above(np.inf, given, inside, 0.0))
+        elif kind == LOOKUP:
+            for j in range(count):
+                code = entry(r, a, j)
+                r[k, j] = table[b + int64(code)] if 0 <= code < c else p if code == code else q
+        elif kind == PER_ROOT:
+            for j in range(0, count, LANES):
+                store(r, k, j, 1.0 / root(load(r, a, j) * load(r, a, j) + p))
+        else:
+            for j in range(0, count, LANES):
+                store(r, k, j, splat(1.0 if kind == ONE else 0.0))
+            for at in range(b, b + 2 * c, 2):
+                source, factor = int64(table[at]), table[at + 1]
+                for j in range(0, count, LANES):
+                    store(r, k, j, load(r, k, j) + load(r, source, j) * factor)
+
+
+@routine
+def _add_sums(job: Any, r: Any, work: Any, task: int, start: int, count: int) -> None:
+    values, weights, tile = work
+    size = len(values)
+    for j in range(count + -count % LANES):
+        for side in range(2):
+            weights[side, j] = entry(job.weights, side, start + j) if j < count else 0.0
+    for k in range(size):
+        for j in range(0, count, LANES):
+            store(values, k, j, load(r, job.outputs[k], j))
+    for first in range(-GROUP, size if len(job.products) else 0, GROUP):
+        for k in range(max(first, 0), min(first + GROUP, size)):
+            for j in range(0, count, LANES):
+                store(tile, k - first, j, load(weights, 0, j) * load(values, k, j))
+        if first < 0:
+            left, right, sums = weights, values, job.margins[task]
+        else:
+            left, right, sums = tile, values[: first + GROUP], job.products[task]
+        add_products(left, right, count, sums, max(first, 0))
+
+
+@Kernel
+def run_formula(job: FormulaJob, first: int, last: int) -> None:
+    rows, width = job.columns.shape[1], int64(RUN)
+    r = scratch(len(job.steps), width)
+    work = (
+        scratch(len(job.outputs) if len(job.margins) else int64(0), width),
+        scratch(int64(GROUP), width),
+        scratch(int64(GROUP), width),
+    )
+    for task in range(first, last):
+        stop = min((task + 1) * job.rows_per_task, rows)
+        for start in range(task * job.rows_per_task, stop, RUN):
+            count = min(RUN, stop - start)
+            _run_steps(job, r, start, count)
+            for k in range(len(job.values)):
+                for j in range(count):
+                    job.values[k, np.uint64(start + j)] = entry(r, job.outputs[k], j)
+            if len(job.margins):
+                _add_sums(job, r, work, task, start, count)

@@ -1,0 +1,287 @@
+"""Describes each column once, from the pooled rows: its ranks, limits, heaps, codes and levels."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+import numpy as np
+from scipy.special import ndtri
+
+from .samples import Shard
+
+PREPARED_ROWS = 131_072  # of each sample
+_MOST_BINS = 1000
+_HEAP_SHARE = 0.05  # a value that holds more, in a column of many values, may mean something else
+_MANY_VALUES = 12
+_FARTHEST = (
+    4.6  # spreads from the centre: no row may have more leverage than a normal one in 250,000
+)
+_CLOSE = 0.98  # a correlation at which the difference of two columns is a column of its own
+
+
+def least_level(rows: float) -> int:
+    """Rarer levels are pooled, so an identifier drops out by itself."""
+    return int(min(max(rows // 50, 2), 10))
+
+
+@dataclass(frozen=True, eq=False)
+class Numbers:
+    """A numeric column, or that column less `slope` times a `partner` that nearly equals it."""
+
+    column: int
+    partner: int
+    slope: float
+    edges: np.ndarray  # between the bins, which hold about equal shares of the rows
+    has_gaps: bool
+    low: float  # values are clipped to `low` and `high`, which tames typing errors
+    high: float
+    centre: float
+    spread: float
+    knots: np.ndarray  # (2, knots): some values, and their standardised normal scores
+    likeness: float  # the correlation of the clipped values with their scores
+    heaps: tuple[tuple[float, float], ...]  # each a span around one value
+    codes: tuple[tuple[float, float], ...]  # heaps that are far off the scale, as 99999 is
+
+    @property
+    def columns(self) -> tuple[int, ...]:
+        return (self.column,) if self.partner < 0 else (self.column, self.partner)
+
+    @property
+    def bin_count(self) -> int:
+        return len(self.edges) + 2
+
+    @cached_property
+    def pieces(self) -> np.ndarray:
+        """The score between each two knots, as a rising cubic: origin, 1 / width, coefficients."""
+        widths, rises = np.diff(self.knots)
+        spans = widths / rises
+        # Harmonic means of the neighbouring slopes keep a cubic monotone (Fritsch and Butland).
+        slopes = 2 / (np.append(spans[:1], spans) + np.append(spans, spans[-1:]))
+        left, right = slopes[:-1] * widths, slopes[1:] * widths
+        cubic = left, 3 * rises - 2 * left - right, left + right - 2 * rises
+        return np.array([self.knots[0, :-1], 1 / widths, *cubic]).T
+
+    def values(self, columns: np.ndarray) -> np.ndarray:
+        own = columns[self.column]
+        return own if self.partner < 0 else own - self.slope * columns[self.partner]
+
+    def bins(self, columns: np.ndarray) -> np.ndarray:
+        """0 for a gap."""
+        values = self.values(columns)
+        return np.where(np.isnan(values), 0, self.edges.searchsorted(values) + 1)
+
+
+@dataclass(frozen=True, eq=False)
+class Levels:
+    column: int
+    order: np.ndarray  # the codes of the levels with enough rows, the commonest first
+    has_gaps: bool
+    code_count: int  # of all the column's levels
+
+    @property
+    def columns(self) -> tuple[int, ...]:
+        return (self.column,)
+
+    @property
+    def bin_count(self) -> int:
+        return min(len(self.order), _MOST_BINS) + 2
+
+    @property
+    def code_bins(self) -> np.ndarray:
+        """The bin of each code. The last bin holds all rare levels."""
+        bins = np.full(self.code_count + 1, self.bin_count - 1)
+        bins[self.order[:_MOST_BINS]] = np.arange(1, self.bin_count - 1)
+        return bins
+
+    def bins(self, columns: np.ndarray) -> np.ndarray:
+        """0 for a gap."""
+        codes = np.nan_to_num(np.minimum(columns[self.column], self.code_count), nan=-1)
+        return np.append(self.code_bins, 0)[codes.astype(np.intp)]
+
+
+Prepared = Numbers | Levels
+
+
+def prepare(all_levels: Sequence[tuple | None], x: Shard, y: Shard, counts: bool) -> list[Prepared]:
+    """Of the columns that vary, and then the differences of close ones. `all_levels` is a schema's."""
+    mass = None
+    if counts:
+        mass = np.abs(np.concatenate([x.row_weights, y.row_weights]))
+    found: list[Prepared | None] = []
+    for i, pair in enumerate(zip(x.columns, y.columns, strict=True)):
+        if (levels := all_levels[i]) is None:
+            found.append(describe_numbers(np.concatenate(pair), len(x), mass, (i, -1, 0.0)))
+        else:
+            found.append(_describe_levels(np.concatenate(pair), mass, i, len(levels)))
+    numbers = [c for c in found if isinstance(c, Numbers) and len(c.edges) > _MANY_VALUES]
+    if len(numbers) > 1:
+        for i, j, slope in _close_pairs(
+            numbers, np.hstack([s.thinned(1024).columns for s in (x, y)])
+        ):
+            values = np.concatenate([s.columns[i] - slope * s.columns[j] for s in (x, y)])
+            found.append(describe_numbers(values, len(x), mass, (i, j, slope)))
+    return [column for column in found if column is not None]
+
+
+def _describe_levels(
+    codes: np.ndarray, mass: np.ndarray | None, column: int, count: int
+) -> Levels | None:
+    rows = np.bincount(np.nan_to_num(codes, nan=count + 1).astype(np.intp), mass, count + 2)
+    order = np.argsort(-rows[:count], kind="stable")
+    order, has_gaps = order[rows[order] >= least_level(rows.sum())], bool(rows[-1])
+    if np.count_nonzero(rows) < 2 or not (len(order) or has_gaps):
+        return None
+    return Levels(column, order, has_gaps, count)
+
+
+def _distinct(pooled: np.ndarray, mass: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+    """The values, and the rows up to and including each."""
+    order = None if mass is None else pooled.argsort()
+    values = np.sort(pooled) if order is None else pooled[order]
+    values = values[: values.searchsorted(np.nan)]
+    last = np.append((values[1:] != values[:-1]).nonzero()[0], len(values) - 1)[: len(values)]
+    return values[last], last + 1.0 if mass is None else mass[order].cumsum()[last]
+
+
+def _real_gaps(values: np.ndarray, rows: np.ndarray, pooled: np.ndarray, split: int) -> np.ndarray:
+    """False between twins: one value, rounded in one way in each sample."""
+    gaps = np.diff(values)
+    around = np.minimum(np.append(gaps[1:], np.inf), np.append(np.inf, gaps[:-1]))
+    around[np.isinf(around)] = 1e-4 * np.abs(values[:1])
+    real = (gaps > 0.0102 * around) | (rows[1:] + rows[:-1] < 4)
+    if len(near := (~real).nonzero()[0]):
+        twins = values[near + np.array([[0], [1]])]
+        in_x, in_y = np.isin(twins, pooled[:split]), np.isin(twins, pooled[split:])
+        real[near] = (in_x[0] & in_x[1]) | (in_y[0] & in_y[1])
+    return real
+
+
+@lru_cache(maxsize=64)
+def _bin_shares(bins: int) -> np.ndarray:
+    """Even shares, and ever smaller ones in each tail, where a small sample may lie apart."""
+    tail = 0.5 ** np.arange(8, 0, -1) / bins
+    return np.concatenate([tail, np.arange(1, bins) / bins, 1 - tail[::-1]]) + 1e-9
+
+
+def describe_numbers(
+    pooled: np.ndarray, split: int, mass: np.ndarray | None, source: tuple[int, int, float]
+) -> Numbers | None:
+    """The first `split` of the `pooled` values are the numerator's."""
+    values, upto = _distinct(pooled, mass)
+    has_gaps = bool(np.isnan(pooled).any())
+    if len(values) < 2 - has_gaps:
+        return None
+    total, has_ties = upto[-1], len(values) < upto[-1]
+    tops = values  # the greater twin of each value
+    if has_ties and len(values) > 1:
+        real = _real_gaps(values, np.diff(upto, prepend=0), pooled, split)
+        values, tops, upto = (
+            values[np.append(True, real)],
+            values[(ends := np.append(real, True))],
+            upto[ends],
+        )
+    last = np.arange(len(values))
+    if len(values) > (bins := int(min(max(total / 8, 32), _MOST_BINS))):
+        last = upto.searchsorted(total * _bin_shares(bins))
+        # A heap gets a bin to itself.
+        heaped = last[1:][np.diff(last) == 0] - 1 if has_ties else last[:0]
+        last = np.unique(np.concatenate([last, heaped.clip(0), [len(values) - 1]]))
+    if len(last) < 2 - has_gaps:
+        return None
+    first, edges = np.append(0, last[:-1] + 1), (tops[last[:-1]] + values[last[:-1] + 1]) / 2
+    rows, middles = np.diff(upto[last], prepend=0), values[(first + last) // 2]
+    heaps, codes, kept = (), (), slice(None)
+    if has_ties:
+        heaps, codes, kept = _find_heaps(middles, rows * (first == last), edges, total)
+    scale = _scale(middles[kept], rows[kept], (values[first[kept][0]], values[last[kept][-1]]))
+    return Numbers(*source, edges, has_gaps, *scale, heaps, codes)
+
+
+def _find_heaps(
+    values: np.ndarray, rows: np.ndarray, edges: np.ndarray, total: float
+) -> tuple[tuple, tuple, slice]:
+    """The heaps, the codes, and the bins that are not codes. `rows` is 0 for a bin of many values."""
+    first, last, least = 0, len(values) - 1, least_level(total)
+    for _ in range(3):  # as in 97, 98 and 99
+        for count in 1, 2, 3:
+            top, bottom = last - count, first + count
+            if last - first - count < 2:
+                break
+            if rows[top + 1 : last + 1].min() >= least and _is_far(values, top + 1, top, first):
+                last = top
+            elif rows[first:bottom].min() >= least and _is_far(values, bottom - 1, bottom, last):
+                first = bottom
+    bounds = np.concatenate([[-np.inf], edges, [np.inf]])
+    codes = (*range(first), *range(last + 1, len(values)))
+    heaped = (
+        (rows > max(_HEAP_SHARE * total, least)).nonzero()[0] if len(values) > _MANY_VALUES else ()
+    )
+    reach = np.diff(values).min(initial=np.inf) / 4 if codes or len(heaped) else 0.0
+
+    def span(i: int) -> tuple[float, float]:
+        return max(bounds[i], values[i] - reach), min(bounds[i + 1], values[i] + reach)
+
+    heaps = tuple(span(i) for i in heaped if i not in codes)
+    return heaps, tuple(map(span, codes)), slice(first, last + 1)
+
+
+def _is_far(values: np.ndarray, code: int, nearest: int, farthest: int) -> bool:
+    return bool(abs(values[code] - values[nearest]) > 2 * abs(values[nearest] - values[farthest]))
+
+
+def _standardised(values: np.ndarray, shares: np.ndarray) -> tuple[float, float, np.ndarray]:
+    """A rare flag would reach dozens of deviations, so the spread is at least a share of the reach."""
+    centre = float(values @ shares)
+    reach = max(centre - values[0], values[-1] - centre) or 1.0  # tiny values would square to zero
+    offsets = (values - centre) / reach
+    spread = max(float(offsets**2 @ shares) ** 0.5, 1 / (_FARTHEST + 1.5))
+    return centre, spread * reach, offsets / spread
+
+
+def _scale(
+    values: np.ndarray, rows: np.ndarray, ends: tuple[float, float]
+) -> tuple[float, float, float, float, np.ndarray, float]:
+    """From the bins: the limits, centre, spread, knots and likeness."""
+    upto = rows.cumsum()
+    total, shares = upto[-1], rows / upto[-1]
+    tail = min(max(0.01 * total, 4), 0.1 * total) + 1e-6
+    inner = values[upto.searchsorted([tail, total - tail])]
+    if inner[0] == inner[1]:
+        inner = values[[0, -1]]
+    span = (inner[1] - inner[0]) or abs(inner[0]) or 1.0
+    low = max(inner[0] - 0.6 * span, ends[0] - 0.25 * span)
+    high = min(inner[1] + 0.6 * span, ends[1] + 0.25 * span)
+    centre, spread, plain = _standardised(values.clip(low, high), shares)
+    low, high = max(low, centre - _FARTHEST * spread), min(high, centre + _FARTHEST * spread)
+    scores = _standardised(ndtri((upto - rows / 2) / total), shares)[2]
+    sizes = (plain**2 @ shares) * (scores**2 @ shares)
+    likeness = float(plain * scores @ shares / sizes**0.5) if sizes else 1.0
+    # Few knots keep the map smooth, since each quantile has its noise.
+    count = int(min(max(total ** (1 / 3), 8), 24))
+    wanted = scores[0] + (scores[-1] - scores[0]) * (np.arange(count + 1) - 1e-6) / count
+    at = scores.searchsorted(wanted)
+    at = np.unique(np.concatenate([at, at[1:][np.diff(at) == 0] - 1]).clip(0, len(values) - 1))
+    return low, high, centre, spread, np.array([values[at], scores[at]]), likeness
+
+
+def _close_pairs(numbers: list[Numbers], rows: np.ndarray) -> list[tuple[int, int, float]]:
+    """Each column's closest earlier one, with the slope between them."""
+    low, high, centre, spread = np.array([(c.low, c.high, c.centre, c.spread) for c in numbers]).T
+    given = rows[[c.column for c in numbers]].T
+    z = np.where((given >= low) & (given <= high), (given - centre) / spread, np.nan)
+    filled = np.nan_to_num(z)
+    filled /= np.sqrt(np.einsum("rc,rc->c", filled, filled)) + 1e-300
+    closeness, pairs = np.tril(np.abs(np.einsum("ri,rj->ij", filled, filled)), -1), []
+    # Gaps that only one column has lower this correlation, so it only nominates.
+    for i in (closeness.max(1) > 0.8).nonzero()[0]:
+        j = int(closeness[i].argmax())
+        both = z[:, [i, j]][~np.isnan(z[:, i] + z[:, j])]
+        own, other = (both - both.mean(0)).T
+        slope = own @ other / (other @ other + 1e-300)
+        rest = float(np.linalg.norm(own - slope * other) / (np.linalg.norm(own) + 1e-300))
+        rounding = 1e-13 * (1 + abs(centre[i]) / spread[i] + abs(centre[j]) / spread[j])
+        if rounding < rest < (1 - _CLOSE**2) ** 0.5:
+            slope *= spread[i] / spread[j]
+            is_difference = abs(slope - 1) < rest  # as between a start and an end
+            pairs.append((numbers[i].column, numbers[j].column, 1.0 if is_difference else slope))
+    return pairs

@@ -1,0 +1,72 @@
+"""From what the user passes to two checked samples."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .prepare import least_level
+from .samples import Sample, Samples, Shard, sample_of, shard_of
+from .schema import Schema, common_schema
+from .tables import read_table
+from .units import find_units, read_clusters
+from .weights import check_counts, check_rows, is_table_of_counts, read_weights, with_finite_squares
+
+
+class Reading(NamedTuple):
+    schema: Schema
+    samples: Samples
+    denominator: Shard  # all its rows in order, those of weight zero too
+
+
+def read_samples(
+    numerator: Any,
+    denominator: Any,
+    weights: tuple[Any, Any] = (None, None),
+    clusters: tuple[Any, Any] = (None, None),
+    counts: Any = "auto",
+    *,
+    pools_levels: bool = True,
+    allows_gaps: bool = True,
+) -> Reading:
+    """Check and encode both samples. `pools_levels` gives rare categories one code."""
+    counts = check_counts(counts)
+    tables = read_table(numerator, "numerator"), read_table(denominator, "denominator")
+    least = fewest_rows([table.rows for table in tables], weights, counts) if pools_levels else 1
+    schema = replace(common_schema(*tables, least), allows_gaps=allows_gaps)
+    columns = [schema.encode(table) for table in tables]
+    given = [read_weights(w, t.rows, t.label) for w, t in zip(weights, tables, strict=True)]
+    if counts is None:
+        counts = is_table_of_counts(columns, given)
+    if not counts:
+        given = list(map(with_finite_squares, given))
+    units = read_clusters(clusters, tables) or [None, None]
+    shards = list(map(shard_of, columns, given, units))
+    for shard, table in zip(shards, tables, strict=True):
+        check_rows(len(shard), table.label, None if shard.weights is None else shard.weights.sum())
+    samples = sample_of(shards[0], True, counts), sample_of(shards[1], False, counts)
+    return Reading(schema, samples, Shard(columns[1], given[1], units[1]))
+
+
+def fewest_rows(rows: list[int], weights: tuple[Any, Any], counts: bool | None) -> int:
+    """That a level needs. Where a row may stand for many, it is too early to say."""
+    is_weighted = [part is not None for part in weights]
+    if (counts and any(is_weighted)) or (
+        counts is None and all(is_weighted) and rows[0] == rows[1]
+    ):
+        return 1
+    return least_level(sum(rows))
+
+
+def with_units(samples: Samples) -> Samples:
+    """Where no clusters were given, repeated and shared rows are the units."""
+    x, y = samples
+    if x.pilot.units is not None or x.counts:
+        return samples
+    if (units := find_units(x.pilot.columns, y.pilot.columns)) is None:
+        return samples
+    return _labelled(x, units[0]), _labelled(y, units[1])
+
+
+def _labelled(sample: Sample, units: np.ndarray) -> Sample:
+    return replace(sample, pilot=Shard(sample.pilot.columns, sample.pilot.weights, units))

@@ -1,0 +1,163 @@
+"""The columns that two samples share, and their encoding as one matrix of floats."""
+
+from collections import Counter
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from .kinds import CATEGORY, NUMBER, BadValuesError, as_floats, common_kind, from_floats
+from .tables import Coded, Column, Table, read_table
+
+MAX_COLUMNS = 1024
+MAX_ROWS = 2**31 - 1
+_MAX_MAGNITUDE = 1e150  # squares stay finite
+
+
+@dataclass(frozen=True)
+class Schema:
+    """The model's columns.
+
+    Encoded, a gap is NaN, a date or duration is in days, and a category is its place among the
+    column's `levels`. All other categories share the place after the last.
+    """
+
+    names: tuple[Hashable, ...] | None
+    kinds: tuple[str, ...]
+    levels: tuple[tuple[Any, ...] | None, ...]  # None unless the column is categorical
+    allows_gaps: bool = True  # among numbers, dates and durations
+
+    @classmethod
+    def of_numbers(cls, names: tuple[Hashable, ...] | None, count: int) -> "Schema":
+        return cls(names, (NUMBER,) * count, (None,) * count, allows_gaps=False)
+
+    def __len__(self) -> int:
+        return len(self.kinds)
+
+    @property
+    def labels(self) -> list[str]:
+        """The columns' names as text; unnamed ones are x0, x1 and so on."""
+        return list(map(str, self.names)) if self.names else [f"x{i}" for i in range(len(self))]
+
+    def align(self, table: Table) -> Table:
+        if self.names is not None and table.names is not None:
+            if table.names == self.names:
+                return table
+            places = {name: i for i, name in enumerate(table.names)}
+            if missing := [name for name in self.names if name not in places]:
+                raise ValueError(
+                    f"{table.label} lacks the columns {missing}; it has {list(table.names)}"
+                )
+            return Table(table.label, self.names, [table.columns[places[n]] for n in self.names])
+        if len(table.columns) != len(self):
+            raise ValueError(
+                f"{table.label} has {len(table.columns)} columns, where {len(self)} are expected"
+            )
+        return table
+
+    def read(self, data: Any, label: str = "points") -> Table:
+        return self.align(read_table(data, label, len(self), self.names))
+
+    def encode(self, table: Table) -> np.ndarray:
+        """A new matrix of shape (columns, rows)."""
+        table = self.align(table)
+        if table.rows > MAX_ROWS:
+            raise ValueError(f"{table.label} has {table.rows:,} rows; the limit is {MAX_ROWS:,}")
+        encoded = np.empty((len(self), table.rows))
+        for i, (row, column) in enumerate(zip(encoded, table.columns, strict=True)):
+            if (levels := self.levels[i]) is not None:
+                row[:] = _codes(_as_coded(column), levels)
+            elif table.rows:
+                row[:] = as_floats(column, self.kinds[i], table.title(i))
+                if not -_MAX_MAGNITUDE <= row.min() <= row.max() <= _MAX_MAGNITUDE:
+                    self._check_numbers(row, table.title(i))
+        return encoded
+
+    def _check_numbers(self, values: np.ndarray, title: str) -> None:
+        infinite = np.isinf(values)
+        bad = {
+            "missing (NaN)": np.isnan(values) & (not self.allows_gaps),
+            "infinite": infinite,
+            f"too large (beyond {_MAX_MAGNITUDE:g})": (abs(values) > _MAX_MAGNITUDE) & ~infinite,
+        }
+        counts = {kind: int(np.count_nonzero(marked)) for kind, marked in bad.items()}
+        if any(counts.values()):
+            raise BadValuesError(title, counts)
+
+    def points(self, data: Any) -> np.ndarray:
+        return self.encode(self.read(data))
+
+    def including(self, table: Table) -> "Schema":
+        """With the table's other categories after the levels, so that `decode` gives them back."""
+        levels = list(self.levels)
+        for i, known in enumerate(levels):
+            if known is not None:
+                levels[i] = tuple(dict.fromkeys([*known, *_as_coded(table.columns[i]).values]))
+        return replace(self, levels=tuple(levels))
+
+    def decode(self, encoded: np.ndarray) -> list[np.ndarray]:
+        """The user's columns again. A gap among categories, or one not in `levels`, is None."""
+        return [
+            from_floats(values, kind)
+            if levels is None
+            else np.fromiter((*levels, None), object)[np.fmin(values, len(levels)).astype(np.intp)]
+            for values, kind, levels in zip(encoded, self.kinds, self.levels, strict=True)
+        ]
+
+
+def _as_coded(column: Column) -> Coded:
+    if isinstance(column, Coded):
+        return column
+    known = ~np.isnan(column)
+    values, places = np.unique(column[known], return_inverse=True)
+    codes = np.full(len(column), -1)
+    codes[known] = places
+    return Coded(codes, values.tolist())
+
+
+def _codes(column: Coded, levels: tuple[Any, ...]) -> np.ndarray:
+    places, other = {level: code for code, level in enumerate(levels)}, len(levels)
+    return np.array([*(places.get(value, other) for value in column.values), np.nan])[column.codes]
+
+
+def aligned_tables(numerator: Table, denominator: Table) -> tuple[Table, Table]:
+    """Both samples with the same columns, in the numerator's order."""
+    for table in numerator, denominator:
+        if not len(table.columns):
+            raise ValueError(f"{table.label} has no columns")
+        if len(table.columns) > MAX_COLUMNS:
+            raise ValueError(
+                f"{table.label} has {len(table.columns):,} columns; the limit is {MAX_COLUMNS:,}. "
+                "Each row should be one observation"
+            )
+    if numerator.names and denominator.names and set(numerator.names) != set(denominator.names):
+        raise ValueError(
+            f"the samples' columns differ: only the numerator has "
+            f"{[name for name in numerator.names if name not in denominator.names]}, and only the "
+            f"denominator has {[name for name in denominator.names if name not in numerator.names]}"
+        )
+    plain = Schema.of_numbers(numerator.names or denominator.names, len(numerator.columns))
+    return numerator, plain.align(denominator)
+
+
+def common_schema(numerator: Table, denominator: Table, least_rows: int = 1) -> Schema:
+    """A category needs `least_rows`, in both samples together, to be a level of its own."""
+    tables = aligned_tables(numerator, denominator)
+    names, labels = tables[0].names or tables[1].names, [table.label for table in tables]
+    kinds, levels = [], []
+    for i, pair in enumerate(zip(tables[0].columns, tables[1].columns, strict=True)):
+        kinds.append(common_kind(repr(names[i] if names else i), labels, pair))
+        levels.append(_levels(pair, least_rows) if kinds[-1] == CATEGORY else None)
+    return Schema(names, tuple(kinds), tuple(levels))
+
+
+def _levels(columns: tuple[Column, Column], least_rows: int) -> tuple[Any, ...]:
+    rows: Counter[Any] = Counter()
+    for column in map(_as_coded, columns):
+        rows.update(dict(zip(column.values, column.counts().tolist(), strict=True)))
+    common = [level for level, count in rows.items() if count >= least_rows]
+    try:
+        return tuple(sorted(common))
+    except TypeError:  # of mixed types
+        return tuple(sorted(common, key=repr))

@@ -1,0 +1,174 @@
+"""Reads arrays, lists, mappings and the frames of pandas, Polars and Arrow as plain columns."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+_CATEGORY_TYPES = ("category", "Categorical", "Enum", "dictionary")
+
+
+@dataclass(frozen=True, eq=False)
+class Coded:
+    """A column of text or other objects: each row's place among `values`, or -1 for a gap."""
+
+    codes: np.ndarray
+    values: list[Any]
+    declared: bool = False  # as categorical, by its type
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def __getitem__(self, rows: Any) -> "Coded":
+        return replace(self, codes=self.codes[rows])
+
+    def counts(self) -> np.ndarray:
+        """The rows that hold each value."""
+        return np.bincount(self.codes + 1, minlength=len(self.values) + 1)[1:]
+
+
+Column = np.ndarray | Coded  # an array holds numbers, dates or durations
+
+
+class Table(NamedTuple):
+    """Columns as the user gave them."""
+
+    label: str
+    names: tuple[Hashable, ...] | None
+    columns: Any  # a list of columns, or a matrix with one row for each
+
+    def title(self, i: int) -> str:
+        return f"{self.label} column {self.names[i] if self.names else i!r}"
+
+    @property
+    def rows(self) -> int:
+        return len(self.columns[0]) if len(self.columns) else 0
+
+    def take(self, rows: Any) -> "Table":
+        if isinstance(self.columns, np.ndarray):
+            return self._replace(columns=self.columns[:, rows])
+        return self._replace(columns=[column[rows] for column in self.columns])
+
+
+def read_table(
+    data: Any, label: str, width: int | None = None, wanted: Sequence[Hashable] | None = None
+) -> Table:
+    """`width` lets a flat vector stand for one point. A frame's columns not `wanted` are skipped."""
+    if isinstance(data, Table):
+        return data._replace(label=label)
+    if width and width > 1 and hasattr(data, "to_dict") and not hasattr(data, "columns"):
+        # A row taken from a pandas frame keeps its columns' names, unless they are just 0, 1, ...
+        data = data if list(data.keys()) == list(range(len(data))) else data.to_dict()
+    if isinstance(data, Mapping) or hasattr(data, "columns"):
+        return _read_frame(data, label, wanted)
+    if _is_series(data) and width in (None, 1):
+        return Table(label, None, [read_column(data, f"{label} column 0")])
+    try:
+        array = _as_array(data)
+    except ValueError as error:
+        raise ValueError(f"the rows of {label} differ in length") from error
+    if array.ndim > 2 or (array.ndim == 0 and (width is None or data is None)):
+        raise ValueError(
+            f"{label} must be an array of shape (rows, columns), a list or a data frame, "
+            f"got {type(data).__name__} with shape {array.shape}"
+        )
+    if array.ndim < 2:
+        is_point = width is not None and width > 1 and array.size
+        array = array.reshape(1, -1) if is_point else array.reshape(array.size, width or 1)
+    if type(array) is np.ndarray and array.dtype.kind in "fiub":
+        return Table(label, None, array.T)
+    columns = [read_column(column, f"{label} column {i}") for i, column in enumerate(array.T)]
+    return Table(label, None, columns)
+
+
+def _read_frame(data: Any, label: str, wanted: Sequence[Hashable] | None) -> Table:
+    is_mapping = isinstance(data, Mapping)
+    names = tuple(data if is_mapping else getattr(data, "column_names", None) or data.columns)
+    if len(set(names)) < len(names):
+        repeated = next(name for name in names if names.count(name) > 1)
+        raise ValueError(f"{label} has more than one column named {repeated!r}")
+    if wanted is not None and set(wanted) <= set(names):
+        names = tuple(wanted)
+    columns = [read_column(data[name], f"{label} column {name!r}") for name in names]
+    if len(set(map(len, columns))) > 1:
+        raise ValueError(f"the columns of {label} must be flat and of one length")
+    return Table(label, names, columns)
+
+
+def _is_series(data: Any) -> bool:
+    return any(hasattr(data, name) for name in ("factorize", "null_count"))
+
+
+def _as_array(data: Any) -> np.ndarray:
+    array = data if np.ma.isMaskedArray(data) else np.asarray(data)
+    if array.dtype.kind == "U" and isinstance(data, list | tuple):
+        return np.array(data, dtype=object)  # one text cell must not turn the numbers into text
+    return array
+
+
+def read_column(series: Any, title: str) -> Column:
+    """Text is never turned into an object for each row where its library has codes for it."""
+    if hasattr(series, "dictionary_encode"):
+        return _read_arrow(series, title)
+    kind = getattr(series, "dtype", None)
+    declared = str(kind).startswith(_CATEGORY_TYPES)
+    if hasattr(series, "factorize") and not (isinstance(kind, np.dtype) and kind.kind != "O"):
+        return _read_pandas(series, title, declared)
+    return _read_array(np.atleast_1d(_as_array(series)), title, declared)
+
+
+def _read_arrow(series: Any, title: str) -> Column:
+    name = str(series.type)
+    series = series.combine_chunks() if hasattr(series, "combine_chunks") else series
+    if not name.startswith(("dictionary", "string", "large_string")):
+        return _read_array(series.to_numpy(zero_copy_only=False), title, False)
+    coded = series.dictionary_encode()
+    codes = coded.indices.cast("int64").fill_null(-1).to_numpy()
+    return _without_gaps(codes, coded.dictionary.to_pylist(), name.startswith("dictionary"))
+
+
+def _read_pandas(series: Any, title: str, declared: bool) -> Column:
+    kind = series.dtype.kind
+    if kind in "fiub" and not declared:
+        return series.to_numpy(float, na_value=np.nan)
+    if kind == "M" and hasattr(series.dtype, "tz"):
+        return np.asarray(getattr(series, "dt", series).tz_convert(None))
+    try:
+        codes, values = series.factorize()
+    except (TypeError, NotImplementedError) as error:
+        raise TypeError(f"{title} must hold one number or text in each row ({error})") from error
+    return _without_gaps(codes, values.tolist(), declared)
+
+
+def _read_array(array: np.ndarray, title: str, declared: bool) -> Column:
+    if array.ndim > 1:
+        raise ValueError(f"{title} must be flat, got shape {array.shape}")
+    if array.dtype.kind in "cV":
+        raise TypeError(f"{title} has type {array.dtype}; convert it to real numbers")
+    if array.dtype.kind in "fiubmM" and not declared:
+        if not np.ma.is_masked(array):
+            return np.asarray(array)
+        is_time = array.dtype.kind in "mM"
+        return np.ma.filled(array, "NaT") if is_time else np.ma.filled(array.astype(float), np.nan)
+    cells = array.tolist()
+    try:
+        places = {value: code for code, value in enumerate(dict.fromkeys(cells))}
+    except TypeError as error:
+        raise TypeError(f"{title} must hold one number or text in each row ({error})") from error
+    codes = np.fromiter(map(places.__getitem__, cells), np.intp, len(cells))
+    return _without_gaps(codes, list(places), declared)
+
+
+def _is_gap(value: Any) -> bool:
+    if isinstance(value, str):
+        return False
+    return value is None or str(value) in ("<NA>", "NaT", "nan", "NaN")
+
+
+def _without_gaps(codes: np.ndarray, values: list[Any], declared: bool) -> Coded:
+    known = np.array([not _is_gap(value) for value in values] + [False])
+    if not known[:-1].all():
+        codes = np.where(known, known.cumsum() - 1, -1)[codes]
+        values = [value for value, is_known in zip(values, known, strict=False) if is_known]
+    return Coded(codes, values, declared)

@@ -1,0 +1,130 @@
+"""Units: groups of rows that depend on each other.
+
+They are the user's clusters; or else rows that are repeated wholesale, or shared by both samples.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from .kinds import BadValuesError
+from .schema import common_schema
+from .tables import Coded, Table, read_table
+
+_LEAST_DISPERSION = 0.02  # a sample against itself has no noise at all
+
+
+def mixed(keys: np.ndarray) -> np.ndarray:
+    """Scrambles whole numbers, by the multiplier of Fibonacci hashing."""
+    keys = keys.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+    return keys ^ (keys >> np.uint64(29))
+
+
+def row_keys(columns: np.ndarray) -> np.ndarray:
+    """A number for each row, equal only for equal rows."""
+    keys = np.zeros(columns.shape[1], dtype=np.uint64)
+    for column in columns:
+        bits = (column + 0.0).view(np.uint64)
+        keys = mixed(keys + (bits ^ (bits >> np.uint64(32))))
+    return keys
+
+
+def read_clusters(given: tuple[Any, Any], tables: tuple[Table, Table]) -> list[np.ndarray] | None:
+    """Each row's unit. A label that both samples use is one unit; an unlabelled row is its own."""
+    if given[0] is None and given[1] is None:
+        return None
+    read = [
+        read_table([] if labels is None else labels, f"{table.label}_clusters")
+        for labels, table in zip(given, tables, strict=True)
+    ]
+    for labels, found, table in zip(given, read, tables, strict=True):
+        if labels is not None and (len(found.columns), found.rows) != (1, table.rows):
+            raise ValueError(f"{found.label} must hold one label for each of {table.rows:,} rows")
+    read = [Table(found.label, None, [_as_labels(found.columns[0])]) for found in read]
+    schema, units, first = common_schema(*read), [], sum(table.rows for table in tables)
+    for labels, found, table in zip(given, read, tables, strict=True):
+        [codes] = schema.encode(found)
+        if gaps := int(np.isnan(codes).sum()):
+            raise BadValuesError(found.label, {"missing": gaps})
+        units.append(first + np.arange(table.rows) if labels is None else codes.astype(np.int64))
+        if len(np.unique(units[-1])) < 2:
+            raise ValueError(f"{found.label} has one cluster; at least 2 are needed")
+    return units
+
+
+def _as_labels(column: Any) -> Coded:
+    if isinstance(column, Coded):
+        return Coded(column.codes, column.values, declared=True)
+    values, codes = np.unique(column, return_inverse=True)
+    return Coded(np.where(np.isnan(column), -1, codes), values.tolist(), declared=True)
+
+
+def find_units(x: np.ndarray, y: np.ndarray) -> list[np.ndarray] | None:
+    """Units of equal rows, where there are more of those than chance explains."""
+    keys = np.concatenate([row_keys(x), row_keys(y)])
+    ordered, n = np.sort(keys), x.shape[1]
+    if np.count_nonzero(ordered[1:] == ordered[:-1]) <= 0.05 * min(n, y.shape[1]):
+        return None
+    distinct, groups = np.unique(keys, return_inverse=True)
+    sides = [groups[:n], groups[n:]]
+    a, b = (np.bincount(side, minlength=len(distinct)).astype(float) for side in sides)
+    if _are_repeated(a, b) or _are_repeated(b, a):
+        return sides
+    # Ties across the samples are, by Cauchy and Schwarz, no likelier than ties within them.
+    chance = np.sqrt((a * (a - 1)).sum() * (b * (b - 1)).sum())
+    if (a * b).sum() - chance < max(0.8 * np.minimum(a, b).sum(), 4 * np.sqrt(chance + 1)):
+        return None
+    return [side + len(distinct) * _occurrence(side) for side in sides]
+
+
+def _are_repeated(own: np.ndarray, other: np.ndarray) -> bool:
+    """Discrete data tie across the samples too. Ties within one alone come of a join or resampling."""
+    alone = own[(own > 0) & (other == 0)]
+    return len(alone) >= 10 and alone.sum() >= max(0.5 * own.sum(), 1.1 * len(alone))
+
+
+def _occurrence(groups: np.ndarray) -> np.ndarray:
+    """How many earlier rows are in each row's group."""
+    order, earlier = np.argsort(groups, kind="stable"), np.empty_like(groups)
+    earlier[order] = np.arange(len(groups)) - np.searchsorted(groups[order], groups[order])
+    return earlier
+
+
+def noise_sums(
+    effects: np.ndarray, weights: np.ndarray, units: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """The variance of each weighted sum of `effects`, and what it would be for so many rows.
+
+    `effects` has shape (sums, rows). The rows of a unit must be next to each other.
+    """
+    weighted = effects * weights
+    if units is not None:
+        weighted = np.add.reduceat(weighted, np.flatnonzero(np.diff(units, prepend=-1)), axis=1)
+    plain = np.einsum("kr,kr,r->k", effects, effects, np.abs(weights))
+    return np.einsum("ku,ku->k", weighted, weighted), plain
+
+
+def dispersion(actual: np.ndarray, plain: np.ndarray, weights: np.ndarray) -> float:
+    """The design effect of a group of sums, from their `noise_sums`."""
+    total = float(plain.sum())
+    ratio = float(actual.sum()) / total if total > 0 else 1.0
+    return max(ratio, _LEAST_DISPERSION * float(np.abs(weights).min()))
+
+
+def window_copies(
+    places: np.ndarray, weights: np.ndarray, split: int, units: np.ndarray, kept_share: float = 1.0
+) -> float:
+    """How many rows tell a local fit as much as an independent one, for `places` in windows.
+
+    The first `split` rows are the numerator's. A subsample that holds `kept_share` of the rows
+    meets only that share of the others in each row's unit.
+    """
+    turns = np.arange(1, 9)[:, None] * (1 + np.arange(len(places))) ** 0.5
+    phases = np.einsum("wa,ar->wr", 2 * np.sin(2.4 * turns), places)
+    effects, order = np.vstack([np.cos(phases), np.sin(phases)]), np.argsort(units, kind="stable")
+    for own, sign in (slice(split), 1), (slice(split, None), -1):
+        effects[:, own] -= np.average(effects[:, own], axis=1, weights=weights[own])[:, None]
+        effects[:, own] *= sign / weights[own].sum()
+    actual = noise_sums(effects[:, order], weights[order], units[order])[0]
+    ratio = dispersion(actual, noise_sums(effects, weights, None)[0], np.ones(1))
+    return ratio + max(ratio - 1, 0) * (1 / kept_share - 1)

@@ -1,0 +1,201 @@
+"""Formulas: functions of a row, as steps that the kernel runs on vectors and `series` on jets."""
+
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..kernels import formula as kernel
+from ..kernels.formula import COLUMN, CUBICS, LOOKUP, ONE, PER_ROOT, PIECE, PRODUCT, SUM, WITHIN
+from ..kernels.launch import task_count
+from ..kernels.products import GROUP
+from .jets import Jets
+from .sums import workers_for
+
+_NO_MATRIX, _NO_STACK = np.empty((0, 0)), np.empty((0, 0, 0))
+
+
+class Sums(NamedTuple):
+    """Over rows, for each output of a formula."""
+
+    curved: np.ndarray  # times the curvature
+    pulled: np.ndarray  # times the pull
+    products: np.ndarray  # with each other output, times the curvature; or empty
+
+
+class Formula(NamedTuple):
+    """As in FormulaJob."""
+
+    steps: np.ndarray
+    numbers: np.ndarray
+    table: np.ndarray
+    outputs: np.ndarray
+
+    @property
+    def _work(self) -> int:
+        return 12 * (len(self.steps) + len(self.table) + len(self.outputs))
+
+    def values(self, columns: np.ndarray, workers: int = 1) -> np.ndarray:
+        """Of shape (outputs, rows)."""
+        rows, per_task = columns.shape[1], 32 * kernel.RUN
+        out = np.empty((len(self.outputs), rows))
+        if out.size:
+            columns = np.ascontiguousarray(columns)
+            job = kernel.FormulaJob(columns, *self, per_task, out, _NO_MATRIX, _NO_STACK, _NO_STACK)
+            workers = workers_for(4 * rows * self._work, workers)
+            kernel.run_formula(job, task_count(rows, per_task), workers)
+        return out
+
+    def sums(self, columns: np.ndarray, weights: np.ndarray, products: bool, workers: int) -> Sums:
+        """`weights` holds each row's curvature, then its pull."""
+        rows, size = columns.shape[1], len(self.outputs)
+        work = rows * (4 * self._work + size * size * products)
+        tasks = 1 if work < 3e7 else 2 if rows < 8000 or size > 700 else 4 if rows < 60_000 else 8
+        margins = np.zeros((tasks, size, GROUP))
+        square = np.zeros((tasks, size, size + GROUP)) if products else _NO_STACK
+        per_task = task_count(rows, tasks)
+        job = kernel.FormulaJob(columns, *self, per_task, _NO_MATRIX, weights, margins, square)
+        kernel.run_formula(job, tasks, workers)
+        margins, gram = margins.sum(0), _NO_MATRIX
+        if products:
+            upper = square.sum(0)[:, :size]
+            gram = np.where(np.tri(size, dtype=bool), upper.T, upper)
+        return Sums(margins[:, 0], margins[:, 1], gram)
+
+    def series(self, columns: np.ndarray, jets: Jets) -> np.ndarray:
+        """The outputs' Taylor series, (series terms, outputs, points), from those of the columns."""
+        if len(jets) == 1:
+            return self.values(columns[0])[None]
+        values = self._replace(outputs=np.arange(len(self.steps))).values(columns[0])
+        r = np.zeros((len(values), len(jets), values.shape[1]))
+        for k, ((kind, a, b, c), (p, q)) in enumerate(
+            zip(self.steps.tolist(), self.numbers.tolist(), strict=True)
+        ):
+            if kind == COLUMN:
+                r[k] = columns[:, a]
+            elif kind == PRODUCT:
+                r[k] = p * jets.multiply(r[a], r[b]) + q * r[c]
+            elif kind == SUM:
+                sources, factors = self.table[b : b + 2 * c].reshape(-1, 2).T
+                r[k] = np.einsum("s,stp->tp", factors, r[sources.astype(np.intp)])
+            elif kind == CUBICS:
+                pieces = self.table[b : b + PIECE * c].reshape(-1, PIECE)
+                r[k] = jets.compose(_cubic_slopes(pieces, values[a]), r[a])
+            elif kind == PER_ROOT:
+                orders = np.arange(1, jets.order + 1)[:, None]
+                slopes = values[k] * np.cumprod((0.5 - orders) / orders * values[k] ** 2, axis=0)
+                r[k] = jets.compose(slopes, jets.multiply(r[a], r[a]))
+            r[k, 0] = values[k]
+        return r[self.outputs].swapaxes(0, 1)
+
+    def check(self, columns: int) -> None:
+        """Raise ValueError unless the kernel can safely run it on so many columns."""
+        kind, a, b, c = self.steps.T
+        place, span = np.arange(len(kind)), np.choose(kind, [0, 0, 0, 2, PIECE, 0, 1, 0]) * c
+        reads = np.where(kind == PRODUCT, self.steps[:, 1:].max(1), a)
+        sound = (
+            self.numbers.shape == (len(kind), 2)
+            and self.table.ndim == self.outputs.ndim == 1
+            and 0 <= self.steps.min() <= self.steps.max() < 2**31
+            and np.isfinite(self.table).all()
+            and not np.isnan(self.numbers).any()
+            and np.isin(self.outputs, place).all()
+            and (reads < np.where(kind == COLUMN, columns, np.maximum(place, kind == ONE))).all()
+            and (c[kind == ONE] == 0).all()
+            and ((span == 0) | (b + span <= len(self.table))).all()
+            and all(
+                np.isin(self.table[b[k] : b[k] + span[k] : 2], place[:k]).all()
+                for k in place[kind == SUM]
+            )
+        )
+        if not sound:
+            raise ValueError("a formula refers to something that it does not hold")
+
+
+def _cubic_slopes(pieces: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """The first three Taylor coefficients at each value."""
+    at = (pieces[:, 0].searchsorted(values, "right") - 1).clip(0)
+    origin, scale, first, second, third = pieces[at].T
+    u = (values - origin) * scale
+    inside = (u >= 0) & (u <= 1)
+    u, scale = np.where(inside, u, 0), np.where(inside, scale, 0)
+    slope, bend = first + u * (2 * second + 3 * u * third), second + 3 * u * third
+    return np.array([slope * scale, bend * scale * scale, third * scale * scale * scale])
+
+
+class Builder:
+    """Writes a formula. Each method gives the register that holds its result."""
+
+    one = 0
+
+    def __init__(self) -> None:
+        self._steps: list[Any] = [ONE, 0, 0, 0, 0.0, 0.0]
+        self._table: list[float] = []
+        self._known: dict[Hashable, Any] = {}
+
+    def once(self, write: Callable[..., Any], *args: Hashable) -> Any:
+        """`write(builder, *args)`, unless that has been written already."""
+        if (key := (write, args)) not in self._known:
+            self._known[key] = write(self, *args)
+        return self._known[key]
+
+    def _step(self, kind: int, a: int, b: int = 0, c: int = 0, p: float = 0, q: float = 0) -> int:
+        self._steps += kind, a, b, c, p, q
+        return len(self._steps) // 6 - 1
+
+    def _stored(self, numbers: Sequence[float]) -> int:
+        self._table += numbers
+        return len(self._table) - len(numbers)
+
+    def column(self, i: int) -> int:
+        return self.once(Builder._step, COLUMN, i)
+
+    def product(self, a: int, b: int, times: float = 1, plus: int = 0, scaled: float = 0) -> int:
+        """`times` a b, and `scaled` times the register `plus`."""
+        return self._step(PRODUCT, a, b, plus, times, scaled)
+
+    def sum(self, registers: Sequence[int], factors: Sequence[float] | np.ndarray) -> int:
+        pairs: list[float] = [0.0] * (2 * len(registers))
+        pairs[::2], pairs[1::2] = registers, np.asarray(factors).tolist()
+        return self._step(SUM, 0, self._stored(pairs), len(registers))
+
+    def cubics(self, a: int, pieces: np.ndarray, first: float, at_gap: float = 0) -> int:
+        return self._step(
+            CUBICS, a, self._stored(pieces.ravel().tolist()), len(pieces), first, at_gap
+        )
+
+    def ramp(self, a: int, span: Sequence[float], ends: Sequence[float], at_gap: float = 0) -> int:
+        """Straight from one of the `ends` to the other over `span`, and level beyond."""
+        piece = [span[0], 1 / max(span[1] - span[0], 1e-300), ends[1] - ends[0], 0, 0]
+        return self._step(CUBICS, a, self._stored(piece), 1, ends[0], at_gap)
+
+    def within(self, a: int, low: float, high: float) -> int:
+        return self._step(WITHIN, a, 0, 0, low, high)
+
+    def lookup(self, a: int, entries: np.ndarray, otherwise: float = 0, at_gap: float = 0) -> int:
+        return self._step(
+            LOOKUP, a, self._stored(entries.tolist()), len(entries), otherwise, at_gap
+        )
+
+    def per_root(self, a: int, added: float) -> int:
+        """1 / sqrt(a^2 + added)."""
+        return self._step(PER_ROOT, a, 0, 0, added)
+
+    def include(self, other: Formula) -> list[int]:
+        """Append another formula's steps, and give the registers of its outputs."""
+        steps, table, moved = other.steps.copy(), other.table.copy(), len(self._steps) // 6
+        kind = steps[:, 0]
+        for _, _, first, count in steps[kind == SUM].tolist():
+            table[first : first + 2 * count : 2] += moved
+        steps[(kind != COLUMN) & (kind != ONE), 1] += moved
+        steps[kind == PRODUCT, 2:] += moved
+        steps[(kind == SUM) | (kind == CUBICS) | (kind == LOOKUP), 2] += self._stored(
+            table.tolist()
+        )
+        self._steps += np.hstack([steps, other.numbers]).ravel().tolist()
+        return (other.outputs + moved).tolist()
+
+    def formula(self, outputs: Sequence[int]) -> Formula:
+        steps = np.array(self._steps).reshape(-1, 6)
+        table, wanted = np.array(self._table, dtype=float), np.array(outputs, dtype=np.int64)
+        return Formula(steps[:, :4].astype(np.int64), steps[:, 4:].copy(), table, wanted)

@@ -1,0 +1,146 @@
+"""What differs between the samples: the parts of log r, ranked."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..engine.start import with_given
+from .fitted import Fitted
+
+_ROWS = 4096  # of each sample
+
+
+class Difference(NamedTuple):
+    """One part of log r.
+
+    Attributes
+    ----------
+    kind : str
+        "column", "pair", "rule", "direction", "plane" or "local fit".
+    description : str
+        In the columns' own names and units. A direction's loadings are per standard deviation.
+    columns : tuple
+        The names of the columns that it depends on.
+    share : float
+        Its variance over that of all the parts, in both samples together.
+    low, high : float
+        The factors by which it moves r, at its 2.5% and 97.5% quantiles, about its mean.
+    """
+
+    kind: str
+    description: str
+    columns: tuple[Any, ...]
+    share: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True, repr=False)
+class Explanation:
+    """The parts of log r, the largest first. It is a sequence of them.
+
+    Attributes
+    ----------
+    parts : tuple of Difference
+        Empty where no difference between the samples was found.
+    """
+
+    parts: tuple[Difference, ...]
+
+    def __len__(self) -> int:
+        return len(self.parts)
+
+    def __getitem__(self, index: int) -> Difference:
+        return self.parts[index]
+
+    def to_frame(self) -> Any:
+        """The parts as a table.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each part, and a column for each field of `Difference`.
+        """
+        import pandas as pd
+
+        return pd.DataFrame(self.parts, columns=Difference._fields)
+
+    def plot(self, ax: Any = None, *, most: int = 12) -> Any:
+        """Draw each part's share as a bar.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, optional
+        most : int, default 12
+            How many parts to draw.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+        """
+        from ..plots.explanations import plot_shares
+
+        shown = self.parts[:most]
+        return plot_shares(
+            [f"{p.kind}: {p.description}" for p in shown], [p.share for p in shown], ax
+        )
+
+    def _rows(self) -> list[list[str]]:
+        return [
+            [f"{p.share:.0%}", f"{p.low:.2g} to {p.high:.3g}", p.kind, p.description]
+            for p in self.parts
+        ]
+
+    def __repr__(self) -> str:
+        if not self.parts:
+            return "No difference between the samples was found: r = 1."
+        rows = [["share", "factor on r", "kind", "what differs"], *self._rows()[:15]]
+        lines = ["{:>5}  {:<14}  {:<9}  {}".format(*row) for row in rows]
+        return "\n".join(lines + [f"and {len(self) - 15} smaller parts"] * (len(self) > 15))
+
+    def _repr_html_(self) -> str:
+        from .markup import html_table
+
+        if not self.parts:
+            return f"<p>{self!r}</p>"
+        return html_table(["share", "factor on r", "kind", "what differs"], self._rows())
+
+
+def part_values(
+    fitted: Fitted, columns: np.ndarray
+) -> tuple[list[tuple[str, str, tuple[int, ...]]], np.ndarray]:
+    """Each part's kind, description and columns, and its log factor at each row."""
+    ratio, labels = fitted.ratio, fitted.schema.labels
+    parts, values = [], np.empty((0, columns.shape[1]))
+    if (start := ratio.start) is not None:
+        parts = [(part.kind, part.description, part.columns) for part in start.parts]
+        values = start.shares.values(with_given(columns, start.given), ratio.workers)
+    if ratio.fit is not None:
+        own = tuple(np.isfinite(fitted.bandwidth).nonzero()[0].tolist())
+        named = ", ".join(labels[i] for i in own[:5]) + ", ..." * (len(own) > 5)
+        local = np.nan_to_num(ratio.fit.values(ratio.points(columns)), nan=1.0)
+        parts.append(("local fit", named, own))
+        values = np.vstack([values, ratio.share * np.log(np.maximum(local, 0.02))])
+    return parts, values
+
+
+def explanation_of(fitted: Fitted) -> Explanation:
+    shards = [sample.pilot.thinned(_ROWS) for sample in fitted.samples]
+    weights = np.concatenate([(sizes := np.abs(s.row_weights)) / (2 * sizes.sum()) for s in shards])
+    parts, values = part_values(fitted, np.hstack([shard.columns for shard in shards]))
+    values = values - np.einsum("pr,r->p", values, weights)[:, None]
+    variances = np.einsum("pr,pr,r->p", values, values, weights)
+    names, found = fitted.schema.names or fitted.schema.labels, []
+    for i in np.argsort(-variances, kind="stable")[: np.count_nonzero(variances > 1e-12)]:
+        kind, description, columns = parts[i]
+        ends = np.exp(
+            np.quantile(values[i], [0.025, 0.975], weights=weights, method="inverted_cdf")
+        )
+        own = tuple(names[column] for column in columns if column < len(names))
+        found.append(
+            Difference(
+                kind, description, own, float(variances[i] / variances.sum()), *ends.tolist()
+            )
+        )
+    return Explanation(tuple(found))

@@ -1,0 +1,56 @@
+"""Everything that fitting decided."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..data.samples import Samples
+from ..data.schema import Schema
+from ..engine.progress import progress_bar
+from ..engine.ratio import Ratio
+from ..tuning.fitting import STAGES, tune
+from ..tuning.options import Options
+from .overlap import Overlap, measure_overlap
+from .support import Support
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    schema: Schema
+    options: Options  # as they were asked for
+    ratio: Ratio
+    rougher: Ratio  # of less bias and more noise, for robust intervals
+    bandwidth: np.ndarray  # for each column
+    blend_gap: float | None  # None for a fit that is not blended
+    overlap: Overlap
+    support: Support | None  # of the denominator; None under a given bandwidth
+
+    @property
+    def samples(self) -> Samples:
+        return self.ratio.samples
+
+    @property
+    def start(self) -> Any:
+        return self.ratio.start and self.ratio.start.name
+
+    @property
+    def degree(self) -> int:
+        return (self.options.degree or 0) if self.ratio.local is None else self.ratio.local.degree
+
+    @property
+    def method(self) -> str:
+        return "exact" if self.blend_gap is None else "blended"
+
+    @property
+    def is_automatic(self) -> bool:
+        return self.options.bandwidth is None
+
+
+def fit_samples(schema: Schema, samples: Samples, options: Options) -> Fitted:
+    with progress_bar(options.progress, STAGES + 1, "fitting") as advance:
+        tuned = tune(schema, samples, options, advance)
+        support = Support.of(schema, samples[1]) if options.bandwidth is None else None
+        overlap = measure_overlap(tuned.ratio, schema, options.bandwidth is None)
+        advance(1)
+    return Fitted(schema, options, *tuned, overlap, support)

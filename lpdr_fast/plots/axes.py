@@ -1,0 +1,9 @@
+"""The axes that a plot is drawn on."""
+
+from typing import Any
+
+import matplotlib.pyplot as plt
+
+
+def axes_or_new(ax: Any, **figure: Any) -> Any:
+    return plt.subplots(layout="constrained", **figure)[1] if ax is None else ax

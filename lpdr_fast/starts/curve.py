@@ -1,0 +1,34 @@
+"""Any shape in one column: a curve of a number, or an effect for each level."""
+
+import numpy as np
+
+from ..data.prepare import Prepared
+from ..engine.formula import Builder
+from .features import Feature, flags, wave_count, waves
+from .term import Term, wave_profiles
+
+WAVES = 14
+COMMON_LEVELS = 48  # that get a coefficient in the regression; see `rare` for the others
+_SLOPE = 0.25  # the relative prior variance of a straight line, which goes on in the tails
+
+
+class Curve(Term):
+    """`along` is None for a column that has only flags."""
+
+    kind = "column"
+
+    def __init__(self, column: Prepared, along: Feature | None, price: float) -> None:
+        self.sources, self.along, self.price = (column,), along, price
+        self.flags = flags(column, COMMON_LEVELS, heaps=True)
+        self.profiles = np.ones((1, len(self.flags)))
+        if along is not None:
+            self.count = wave_count(along, WAVES)
+            others = [[_SLOPE] + [1] * len(self.flags)] * 3
+            self.profiles = np.hstack([wave_profiles(self.count), others])
+
+    def basis(self, b: Builder, coefficients: np.ndarray) -> list[int]:
+        marks = [flag.write(b) for flag in self.flags]
+        if self.along is None:
+            return marks
+        line = self.along.write(b)
+        return [*waves(b, line, self.count)[1:], line, *marks]

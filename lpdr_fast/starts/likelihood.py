@@ -1,0 +1,236 @@
+"""The logistic loss of telling the numerator's rows from the denominator's, and its sums.
+
+The search holds a subsample of both, pooled. The last steps sum over all rows, through the seam.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..data.prepare import Levels
+from ..data.samples import Samples, Shard, total_of_both
+from ..data.units import noise_sums
+from ..engine.formula import Formula
+from ..engine.start import GivenRatio, with_given
+from .model import TermModel
+from .rare import level_sums
+
+_CHUNK = 131_072
+_NOISE_VALUES = 4_000_000
+_WORST_MARGIN = -5.0  # a row of negative weight would gain without end from being misjudged
+
+
+class State(NamedTuple):
+    """A model at the pooled rows."""
+
+    loss: float
+    log_ratio: np.ndarray
+    weights: np.ndarray  # (2, rows): the loss's curvature in log r, and the pull against its slope
+    sums: Any = None  # over all rows: the pull on each coefficient, then each `level_sums`
+
+
+def row_losses(margins: np.ndarray, weights: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For log-odds of each row's own sample: its loss, its slope, and its curvature by size."""
+    is_signed = np.ndim(weights) and weights.min() < 0
+    if is_signed:
+        held = (weights < 0) & (margins < _WORST_MARGIN)
+        margins = np.where(held, _WORST_MARGIN, margins)
+    small = np.exp(-np.abs(margins))
+    share = 1 / (1 + small)
+    loss = np.log1p(small) - np.minimum(margins, 0)
+    small *= share
+    slope = np.where(margins > 0, small, share)
+    if is_signed:
+        slope[held] = 0
+    return loss * weights, slope * weights, small * share * np.abs(weights)
+
+
+@dataclass(frozen=True, eq=False)
+class Pooled:
+    """Rows of both samples, the numerator's first. Weights add up to effective rows."""
+
+    columns: np.ndarray
+    split: int
+    weights: np.ndarray
+    units: np.ndarray | None
+    is_plain: bool  # each row is as noisy as its weight says
+    offset: Any  # log-odds at r = 1: one number, or one for each row
+    workers: int
+
+    @classmethod
+    def of(
+        cls, x: Shard, y: Shard, counts: bool, given: GivenRatio | None, workers: int
+    ) -> "Pooled":
+        weights = [x.row_weights, y.row_weights]
+        is_plain = counts or (x.weights is None and y.weights is None)
+        if not is_plain:
+            weights = [part * (part.sum() / np.square(part).sum()) for part in weights]
+        units = None if x.units is None or y.units is None else np.append(x.units, y.units)
+        offset = math.log(weights[0].sum() / weights[1].sum())
+        columns = with_given(np.hstack([x.columns, y.columns]), given)
+        return cls(
+            columns,
+            len(x),
+            np.concatenate(weights),
+            units,
+            is_plain and units is None,
+            offset,
+            workers,
+        )
+
+    def __len__(self) -> int:
+        return len(self.weights)
+
+    @cached_property
+    def signs(self) -> np.ndarray:
+        return np.repeat([1.0, -1.0], [self.split, len(self) - self.split])
+
+    @cached_property
+    def _net_shares(self) -> Any:
+        """Signed weights give a curvature that may be negative. Their sizes, so scaled, do not."""
+        if self.weights.min() > 0:
+            return 1.0
+        shares = [part.sum() / np.abs(part).sum() for part in np.split(self.weights, [self.split])]
+        return np.where(self.signs > 0, *shares)
+
+    def losses(self, log_ratio: np.ndarray, rows: Any = slice(None)) -> np.ndarray:
+        margins = self.signs[rows] * (log_ratio + np.broadcast_to(self.offset, len(self))[rows])
+        return row_losses(margins, self.weights[rows])[0]
+
+    def at(self, model: TermModel) -> State:
+        log_ratio = model.logarithm.values(self.columns, self.workers)[0]
+        loss, slope, curvature = row_losses(self.signs * (log_ratio + self.offset), self.weights)
+        return State(
+            float(loss.sum()),
+            log_ratio,
+            np.array([curvature * self._net_shares, slope * self.signs]),
+        )
+
+    def sums(self, design: Formula, state: State) -> tuple[np.ndarray, np.ndarray]:
+        """The Gram matrix, and the pull on each coefficient."""
+        sums = design.sums(self.columns, state.weights, True, self.workers)
+        return sums.products, sums.pulled
+
+    def level_sums(self, place: int, column: Levels, state: State) -> np.ndarray:
+        return level_sums(column, self.columns, state.weights)
+
+    @cached_property
+    def _by_unit(self) -> tuple[Any, np.ndarray, np.ndarray | None]:
+        if self.units is None:
+            return slice(None), self.columns, None
+        order = np.argsort(self.units, kind="stable")
+        return order, self.columns.take(order, axis=1), self.units[order]
+
+    def noise(self, design: Formula, state: State) -> np.ndarray:
+        """The `noise_sums` of the pull on each coefficient, the first being the intercept's."""
+        order, columns, units = self._by_unit
+        curvature, weights = state.weights[0, order], self.weights[order]
+        residuals, step, found = (
+            state.weights[1, order] / weights,
+            _NOISE_VALUES // len(self) + 1,
+            [],
+        )
+        for first in range(0, len(design.outputs), step):
+            part = design._replace(outputs=design.outputs[first : first + step])
+            values = part.values(columns, self.workers)
+            means = np.einsum("kr,r->k", values, curvature) / curvature.sum()
+            means[0] *= first > 0
+            values -= means[:, None]
+            values *= residuals
+            found.append(noise_sums(values, weights, units))
+        return np.hstack(found)
+
+    def level_noise(self, column: Levels, state: State) -> np.ndarray:
+        """Likewise for the pulls on a column's levels, in all."""
+        pull, codes = state.weights[1], np.fmin(self.columns[column.column], column.code_count)
+        plain = np.square(pull) @ (1 / np.abs(self.weights))
+        if self.units is not None:
+            keys = self.units * (column.code_count + 1) + codes.astype(np.int64)
+            pull = np.bincount(np.unique(keys, return_inverse=True)[1], pull)
+        return np.array([[np.square(pull).sum()], [plain]])
+
+    def offset_by(self, state: State) -> "Pooled":
+        return replace(self, offset=self.offset + state.log_ratio)
+
+
+@dataclass(frozen=True, eq=False)
+class Whole(Pooled):
+    """All rows give the loss and the pulls. The pooled ones, scaled up, give the Gram matrix."""
+
+    pooled: Any = None
+    samples: Any = None
+    given: GivenRatio | None = None
+
+    @classmethod
+    def over(cls, pooled: Pooled, samples: Samples, given: GivenRatio | None) -> "Whole":
+        parts = zip(np.split(pooled.weights, [pooled.split]), samples, strict=True)
+        weights = np.concatenate([part * (sample.size / part.sum()) for part, sample in parts])
+        return cls(
+            pooled.columns,
+            pooled.split,
+            weights,
+            pooled.units,
+            pooled.is_plain,
+            math.log(samples[0].size / samples[1].size),
+            pooled.workers,
+            pooled,
+            samples,
+            given,
+        )
+
+    def at(self, model: TermModel) -> State:
+        scales = [sample.size / sample.weight for sample in self.samples]
+        levels = [rare.column for rare in model.rare]
+        job = model.logarithm, model.design, levels, self.given, self.offset, self.workers
+        x, y = total_of_both(self.samples, _shard_sums, *job)
+        loss, *sums = (a * scales[0] + b * scales[1] for a, b in zip(x, y, strict=True))
+        return super().at(model)._replace(loss=float(loss[0]), sums=sums)
+
+    def sums(self, design: Formula, state: State) -> tuple[np.ndarray, np.ndarray]:
+        return super().sums(design, state)[0], state.sums[0]
+
+    def level_sums(self, place: int, column: Levels, state: State) -> np.ndarray:
+        return state.sums[1 + place]
+
+    def _unscaled(self, state: State) -> State:
+        return state._replace(weights=state.weights * (self.pooled.weights / self.weights))
+
+    def _for_all_rows(self, noise: np.ndarray) -> np.ndarray:
+        """A subsample meets only its share of the other rows in each row's unit."""
+        if self.units is not None:
+            share = len(self) / sum(sample.rows for sample in self.samples)
+            noise[0] += np.maximum(noise[0] - noise[1], 0) * (1 / share - 1)
+        return noise
+
+    def noise(self, design: Formula, state: State) -> np.ndarray:
+        return self._for_all_rows(self.pooled.noise(design, self._unscaled(state)))
+
+    def level_noise(self, column: Levels, state: State) -> np.ndarray:
+        return self._for_all_rows(self.pooled.level_noise(column, self._unscaled(state)))
+
+
+def _shard_sums(
+    shard: Shard,
+    is_numerator: bool,
+    logarithm: Formula,
+    design: Formula,
+    levels: list[Levels],
+    given: GivenRatio | None,
+    offset: float,
+    workers: int,
+) -> tuple[np.ndarray, ...]:
+    sign, found = 1.0 if is_numerator else -1.0, []
+    for first in range(0, len(shard), _CHUNK):
+        part = shard.take(slice(first, first + _CHUNK))
+        columns, weights = with_given(part.columns, given), part.weights
+        margins = sign * (logarithm.values(columns, workers)[0] + offset)
+        loss, slope, curvature = row_losses(margins, 1.0 if weights is None else weights)
+        both = np.array([curvature, sign * slope])
+        pulled = design.sums(columns, both, False, workers).pulled
+        found.append(
+            [loss.sum(keepdims=True), pulled, *(level_sums(c, columns, both) for c in levels)]
+        )
+    return tuple(np.sum(sums, axis=0) for sums in zip(*found, strict=True))

@@ -1,0 +1,56 @@
+"""The ever larger subsamples on which the start is searched."""
+
+import numpy as np
+
+from ..data.prepare import PREPARED_ROWS, Numbers, Prepared
+from ..data.samples import Samples, Shard, spread_rows
+from ..engine.start import GivenRatio
+from ..starts.likelihood import Pooled
+from . import policy
+
+
+def stages_of(
+    samples: Samples, columns: list[Prepared], given: GivenRatio | None, workers: int
+) -> list[Pooled]:
+    largest, sizes = max(len(sample.pilot) for sample in samples), [policy.FIRST_ROWS]
+    last = (
+        largest
+        if largest <= policy.MOST_ROWS
+        else min(max(policy.MOST_ROWS, largest // 32), PREPARED_ROWS)
+    )
+    if len(columns) <= policy.NARROW and largest > policy.MOST_NARROW_ROWS:
+        last = policy.MOST_NARROW_ROWS
+    while 2 * policy.ROW_GROWTH * sizes[-1] <= last:
+        sizes.append(policy.ROW_GROWTH * sizes[-1])
+    sizes = [*sizes, last] if 2 * sizes[0] <= last else [last]
+    shards = [sample.pilot.thinned(PREPARED_ROWS) for sample in samples]
+    orders = [_order(shard, columns) if len(shard) > sizes[0] else None for shard in shards]
+    return [
+        Pooled.of(
+            *(_spread(shard, order, size) for shard, order in zip(shards, orders, strict=True)),
+            samples[0].counts,
+            given,
+            workers,
+        )
+        for size in sizes
+    ]
+
+
+def _spread(shard: Shard, order: np.ndarray | None, size: int) -> Shard:
+    return (
+        shard
+        if order is None or len(shard) <= size
+        else shard.take(order[spread_rows(len(shard), size)])
+    )
+
+
+def _order(shard: Shard, columns: list[Prepared]) -> np.ndarray:
+    """An order that depends on the rows' cells alone, so that shuffling them changes no subsample."""
+    keys = np.zeros(len(shard))
+    for column in columns:
+        if column.column < len(shard.columns):
+            values = shard.columns[column.column]
+            if isinstance(column, Numbers):
+                values = (values - column.centre) / column.spread
+            keys += np.exp(np.sin(column.column)) * np.where(np.isnan(values), 9.0, values)
+    return np.argsort(keys)
