@@ -8,8 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ...api import fit
-from ...inference.divergence import kl_divergence
+from ...api import fit, kl_divergence
 from ...tuning.options import thread_count
 from .. import arguments
 from ..messages import note, say, shows_progress
