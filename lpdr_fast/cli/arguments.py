@@ -3,7 +3,7 @@
 import codecs
 import csv
 import math
-from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, Namespace
+from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace
 from typing import Any
 
 from ..engine.local import KERNELS
@@ -95,9 +95,17 @@ def add_samples(parser: ArgumentParser, *, categories: bool = True) -> None:
     add("--drop-missing", action="store_true", help="leave out rows with gaps or bad cells")
     if categories:
         add("--categorical", type=names, metavar="A,B", help="columns whose numbers are labels")
-    parser.set_defaults(categorical=[])
+    parser.set_defaults(categorical=[], clusters=None)
     for side in "numerator", "denominator":
         add(f"--{side}-weights", metavar="COLUMN", help=f"row weights of the {side}")
+    add(
+        "--counts",
+        action=BooleanOptionalAction,
+        default=SUPPRESS,
+        help="row weights are counts of independent rows, not sampling weights (default: auto)",
+    )
+    if categories:
+        add("--clusters", metavar="COLUMN", help="labels of rows that belong together")
 
     add = parser.add_argument_group("text files").add_argument
     add("--delimiter", type=_delimiter, help="a character, tab or space (default: detected)")
@@ -157,7 +165,7 @@ def add_scheduler(parser: ArgumentParser) -> None:
 
 def given_fit_options(args: Namespace) -> dict[str, Any]:
     """Only those on the command line, so that the library's defaults stay the only ones."""
-    given = {name: getattr(args, name) for name in FIT_OPTIONS if hasattr(args, name)}
+    given = {name: getattr(args, name) for name in (*FIT_OPTIONS, "counts") if hasattr(args, name)}
     return given | ({"start": None} if given.get("start") == "none" else {})
 
 

@@ -31,7 +31,7 @@ def fit_model(numerator: Rows, denominator: Rows, args: Namespace) -> DensityRat
 
 
 def load_model(args: Namespace, *, reads_file: bool = False) -> DensityRatio:
-    settled = ["categorical", "numerator_weights", "denominator_weights"]
+    settled = ["categorical", "clusters", "numerator_weights", "denominator_weights"]
     settled += [] if reads_file else ["columns", "group", "numerator", "denominator"]
     given = [*given_fit_options(args), *(name for name in settled if getattr(args, name))]
     if given:
@@ -44,24 +44,32 @@ def load_model(args: Namespace, *, reads_file: bool = False) -> DensityRatio:
 
 
 def _names(model: DensityRatio) -> list[Any]:
-    """Unnamed columns are x0, x1 and so on."""
-    return list(model.columns or (f"x{i}" for i in range(len(model.fitted.schema.levels))))
+    return list(model.columns or model.fitted.schema.labels)
 
 
 def denominator_of(model: DensityRatio) -> dict[Any, Any]:
     """The columns of the model's denominator sample."""
     columns = model.fitted.schema.decode(model.denominator.columns)
-    columns = [pa.array(map(str, v)) if v.dtype == object else v for v in columns]
-    return dict(zip(_names(model), columns, strict=True))
+    return {
+        name: _as_texts(v) if v.dtype == object else v
+        for name, v in zip(_names(model), columns, strict=True)
+    }
+
+
+def _as_texts(levels: Any) -> Any:
+    return to_labels(pa.array([None if v is None else str(v) for v in levels], pa.string()))
 
 
 def readings_of(model: DensityRatio) -> dict[Any, Reading]:
     """How to read the model's columns from a file."""
+    schema = model.fitted.schema
     return {
-        name: Reading("category", labels=frozenset(map(str, levels)))
-        if levels
-        else Reading("number", False)
-        for name, levels in zip(_names(model), model.fitted.schema.levels, strict=True)
+        name: Reading(
+            kind,
+            takes_gaps=schema.allows_gaps or levels is not None,
+            labels=frozenset(map(str, levels or ())),
+        )
+        for name, kind, levels in zip(_names(model), schema.kinds, schema.levels, strict=True)
     }
 
 
@@ -76,10 +84,10 @@ def as_points(model: DensityRatio, columns: dict[Any, Any]) -> dict[Any, Any]:
 
 def _as_levels(values: Any, levels: Sequence[Any]) -> Any:
     """A model fitted in Python can have categories that are padded, or are not text."""
-    texts = to_labels(pa.array(map(str, levels), pa.string())).to_pylist()
+    texts = _as_texts(levels).to_pylist()
     if texts == list(levels):
         return values
     own = dict(zip(texts, levels, strict=True))
-    coded = pa.array(values).dictionary_encode()
+    coded = (values if isinstance(values, pa.Array) else pa.array(values)).dictionary_encode()
     found = [own.get(text, text) for text in coded.dictionary.to_pylist()]
     return np.array([*found, None], dtype=object)[np.asarray(coded.indices.fill_null(-1))]

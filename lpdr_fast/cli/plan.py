@@ -16,8 +16,11 @@ from .tables.forms import Form
 from .tables.source import SKIP_HINT, Source, name_key
 
 SIDES = "numerator", "denominator"
-# What a column may give for each row, under the name that ends the option and `fit`'s keyword.
-ROLES = {"weights": Reading("number", takes_gaps=False)}
+# What a column may give for each row, under the name that ends `fit`'s keyword.
+ROLES = {
+    "weights": Reading("number", takes_gaps=False),
+    "clusters": Reading("category", takes_gaps=False, labels=None),
+}
 _ROW_LABELS = {"", "unnamed: 0", "__index_level_0__", "rownames", "row.names"}  # of R and pandas
 _MARKS = {"number": "", "date": " (dates)", "duration": " (durations)", "category": " (categories)"}
 
@@ -97,7 +100,7 @@ def plan_samples(
 
 
 def role_columns(args: Namespace, side: str) -> dict[str, str]:
-    given = {role: getattr(args, f"{side}_{role}", None) for role in ROLES}
+    given = {"weights": getattr(args, f"{side}_weights"), "clusters": args.clusters}
     return {role: name for role, name in given.items() if name is not None}
 
 

@@ -1,7 +1,8 @@
 """`weights` and `divergence` on a cluster. Only the workers read rows, a part at a time."""
 
 from argparse import Namespace
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,6 @@ import pyarrow as pa
 from ..dask import DaskDensityRatio, fit
 from ..dask.graphs import literal, task
 from ..files import replacing
-from ..inference.divergence import Divergence, divergence_of
 from .arguments import fit_options
 from .cluster import cluster_client
 from .groups import check_layout
@@ -42,10 +42,12 @@ class _PartedFile:
         return results
 
 
-def stream_divergence(args: Namespace) -> Divergence:
+@contextmanager
+def model_on_cluster(args: Namespace) -> Iterator[DaskDensityRatio]:
+    """The fit of the command's samples, while the cluster that holds them runs."""
     files = _find_files(args)
     with cluster_client(args):
-        return divergence_of(_fit(files, plan_samples(files, args), args).fitted, args.kind)
+        yield _fit(files, plan_samples(files, args), args)
 
 
 def stream_weights(args: Namespace) -> None:

@@ -189,6 +189,14 @@ def test_a_folder_gives_its_own_keys_and_none_of_its_litter(lpdr, samples):
     pd.testing.assert_frame_equal(table, pd.concat(parts, ignore_index=True))
 
 
+def test_dollar_signs_in_a_name_stay_text(lpdr, samples):
+    name = "Spend ($) as % of income ($)"
+    samples[1].set_axis([name, "b"], axis=1).to_csv("y.csv", index=False)
+    for command in "estimate", "weights":
+        assert lpdr(f"{command} y.csv y.csv --degree 1 --bandwidth 2 --plot p.svg").status == 0
+        assert name in Path("p.svg").read_text()
+
+
 def test_the_final_weight_includes_the_row_weights(lpdr, samples):
     x, y = (frame.assign(w=np.where(frame.b > 0, 1.1, 3.3)) for frame in samples)
     pd.concat([x.assign(arm=1), y.assign(arm=0)]).to_csv("both.csv", index=False)

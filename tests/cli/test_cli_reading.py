@@ -181,6 +181,27 @@ def test_groups(lpdr, samples):
     assert "1 row with no group" in run.err
 
 
+def test_counts_clusters_and_signed_weights_reach_the_fit(lpdr, samples):
+    x, y = (frame.assign(w=1 + frame.index % 3, home=frame.index // 5) for frame in samples)
+    y["signed"] = np.where(y.index % 20, 1, -0.5)
+    x.to_csv("x.csv", index=False)
+    y.to_csv("y.csv", index=False)
+    cases = {
+        "--denominator-weights w --counts": dict(denominator_weights=y.w, counts=True),
+        "--denominator-weights w --no-counts": dict(denominator_weights=y.w, counts=False),
+        "--denominator-weights signed": dict(denominator_weights=y.signed),
+        "--clusters home": dict(numerator_clusters=x.home, denominator_clusters=y.home),
+        "": {},
+    }
+    errors = set()
+    for words, options in cases.items():
+        error = lp.kl_divergence(*samples, degree=1, bandwidth=2, **options).standard_error
+        table = lpdr(f"{KL} x.csv y.csv --columns a,b {words}").table
+        assert table.standard_error[0] == pytest.approx(error, rel=1e-9)
+        errors.add(error)
+    assert len(errors) == len(cases)
+
+
 def test_row_weights(lpdr, samples):
     x, y = samples
     weights = 1 + np.arange(len(y)) % 3

@@ -77,10 +77,12 @@ def test_no_overlap_gives_one_plain_warning_and_valid_json(lpdr, samples):
     (samples[0] + 50).to_csv("x.csv", index=False)
     run = lpdr("divergence x.csv y.csv --json --quiet")
     record = json.loads(run.out, parse_constant=pytest.fail)
-    assert (run.status, record["value"], record["poor_overlap"]) == (0, None, True)
+    assert (run.status, record["high"], record["poor_overlap"]) == (0, None, True)
+    assert record["value"] > 1
+    assert record["uncovered_share"] > 0.9
     [line] = run.err.splitlines()
     assert line.startswith("lpdr: warning: 100% of the numerator is not covered")
-    assert lpdr("divergence x.csv y.csv").table.value[0] == np.inf
+    assert lpdr("divergence x.csv y.csv").table.high[0] == np.inf
 
 
 def test_map(lpdr, samples):

@@ -29,6 +29,51 @@ def test_automatic_weights_move_the_denominator_to_the_numerator(lpdr, samples):
     assert "effective sample size" in run.err
 
 
+@pytest.fixture
+def messy(tmp_path):
+    """Gaps, dates, durations, 150 shops and an identifier, as CSV and as Parquet."""
+    rng, rows = np.random.default_rng(0), 3000
+    days, shop = rng.integers(0, 700, rows), rng.integers(0, 150, rows)
+    table = pd.DataFrame(
+        {
+            "id": [f"p{i}" for i in range(rows)],
+            "income": np.where(rng.random(rows) < 0.2, np.nan, rng.lognormal(3, 1, rows).round(2)),
+            "joined": pd.Timestamp("2020-01-01", tz="Asia/Tokyo") + pd.to_timedelta(days, "D"),
+            "wait": pd.to_timedelta(rng.integers(0, 10**6, rows), "s"),
+            "shop": [f"s{i}" if i else None for i in shop],
+        }
+    )
+    table["arm"] = (rng.logistic(size=rows) < days / 350 + table.income.isna() - 1.2).astype(int)
+    table.to_csv(tmp_path / "messy.csv", index=False)
+    table.to_parquet(tmp_path / "messy.parquet")
+    return table
+
+
+@pytest.mark.parametrize("path", ["messy.csv", "messy.parquet"])
+def test_a_table_is_weighted_as_it_comes(lpdr, messy, path):
+    x, y = (messy[messy.arm == arm].drop(columns="arm") for arm in (1, 0))
+    run = lpdr(f"weights {path} --group arm --numerator 1")
+    weights = run.table.weight[y.index]
+    assert "joined (dates), wait (durations), shop (categories)" in run.err
+    assert "warning" not in run.err
+    assert_allclose(weights, lp.fit(x, y).weights(), rtol=1e-6)
+    assert np.average(y.income.isna(), weights=weights) == pytest.approx(
+        x.income.isna().mean(), abs=0.04
+    )
+
+
+def test_points_are_dates_durations_and_gaps_too(lpdr, messy):
+    x, y = (messy.loc[messy.arm == arm, ["joined", "wait", "income"]] for arm in (1, 0))
+    line = "estimate messy.csv --group arm --numerator 1 --columns joined,wait,income"
+    model, table = lp.fit(x, y), lpdr(f"{line} --grid 5").table
+    points = table.assign(joined=pd.to_datetime(table.joined), wait=pd.to_timedelta(table.wait))
+    assert [points[name].nunique() >= 5 for name in y] == [True] * 3
+    assert_allclose(table.value, model.predict(points[list(y)]), rtol=1e-6)
+    point = {"joined": [pd.Timestamp("2021-01-01")], "wait": [pd.Timedelta("90min")]}
+    value = model.predict(point | {"income": [np.nan]})
+    assert_allclose(lpdr(f"{line} --at 2021-01-01,1:30,NA").table.value, value, rtol=1e-6)
+
+
 def test_cap_then_normalize(lpdr, samples):
     weights = lpdr(f"{WEIGHTS} x.csv y.csv --cap 1.2 --normalize").table.weight
     assert_allclose(weights, expected(*samples, cap=1.2, normalize=True))

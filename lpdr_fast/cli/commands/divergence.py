@@ -3,8 +3,9 @@
 import json
 import math
 from argparse import ArgumentParser, Namespace
+from contextlib import AbstractContextManager, nullcontext
 
-from ...inference.divergence import divergence_of
+from ...model import DensityRatio
 from .. import arguments
 from ..models import fit_model, load_model
 from ..samples import read_samples
@@ -34,21 +35,26 @@ def run(args: Namespace) -> None:
         tables=[] if as_json else [args.output],
         others=[args.save_model, args.output if as_json else None],
     )
+    fitting: AbstractContextManager[DensityRatio]
     if args.scheduler:
-        from ..streaming import stream_divergence
+        from ..streaming import model_on_cluster
 
-        result = stream_divergence(args)
+        fitting = model_on_cluster(args)
     else:
-        model = load_model(args) if args.model else fit_model(*read_samples(args), args)
-        result = divergence_of(model.fitted, args.kind)
+        fitting = nullcontext(
+            load_model(args) if args.model else fit_model(*read_samples(args), args)
+        )
+    with fitting as model:
+        result = model.divergence(args.kind)
     low, high = result.confidence_interval(args.level)
     numbers = {"value": result.value, "standard_error": result.standard_error}
     numbers |= {"low": low, "high": high, "confidence_level": args.level}
+    numbers["uncovered_share"] = result.uncovered_share
     if not as_json:
         table = {name: [value] for name, value in numbers.items()}
         return write_table({"kind": [args.kind], **table}, args.output)
-    # JSON has no infinity or NaN. Poor overlap is the one cause of either.
+    # JSON has no infinity, which is the upper end where the value is a lower bound.
     finite = {name: value if math.isfinite(value) else None for name, value in numbers.items()}
-    record = {"kind": args.kind, **finite, "poor_overlap": finite["value"] is None}
+    record = {"kind": args.kind, **finite, "poor_overlap": bool(model.fitted.overlap.is_poor)}
     with destination(args.output) as draft:
         draft.write_text(json.dumps(record, allow_nan=False) + "\n")

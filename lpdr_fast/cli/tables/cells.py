@@ -178,7 +178,7 @@ def usable(
         message = f"{source.locate(source.find(name), row)}, where a {reading.kind} is expected"
         message += f" (as in {counted(count - 1, 'more row')})" * int(count > 1)
         message += ". Mend the file, or give --drop-missing to leave such rows out"
-        if cells.forms[row] > Form.INFINITE:
+        if reading.kind != "category" and cells.forms[row] > Form.INFINITE:
             message += ", or --categorical if the column holds labels"
             message += f". {SKIP_HINT}" * (row == 0 and source.text is not None)
         raise ValueError(message)
