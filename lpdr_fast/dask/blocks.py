@@ -1,7 +1,8 @@
 """Groups partitions into blocks, each the work of one task, and cuts blocks into shards."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -9,15 +10,17 @@ from dask.delayed import Delayed
 from dask.sizeof import sizeof
 from distributed import Client
 
-from ..data.inputs import Schema, read_table, read_weights
 from ..data.samples import Shard, shard_of
-from .graphs import task
-from .sources import Source, length, pieces, shard_rows
+from ..data.schema import Schema
+from ..data.tables import read_table
+from ..data.weights import read_weights
+from .graphs import literal, task
+from .sources import Source, pieces, shard_rows
 
 _FEWEST_BLOCKS = 8  # that merging small partitions leaves. Fixed, so no result depends on a cluster
 _HELD_SHARE = 0.15  # of the workers' memory, a third of which may be Python and its libraries
 
-Encoded = list[tuple[np.ndarray, np.ndarray | None]]
+Encoded = Iterable[tuple[np.ndarray, np.ndarray | None]]
 
 
 class Unread:
@@ -31,7 +34,7 @@ class Unread:
 
     def __iter__(self) -> Iterator[tuple[np.ndarray, np.ndarray | None]]:
         tables = [(read_table(part, self.label), weights) for part, weights in self.parts]
-        if (rows := sum(length(table) for table, _ in tables)) != self.rows:
+        if (rows := sum(table.rows for table, _ in tables)) != self.rows:
             raise ValueError(
                 f"{self.label} has changed since it was first read: partitions that had "
                 f"{self.rows:,} rows now have {rows:,}"
@@ -48,10 +51,23 @@ class Unread:
             yield np.hstack(columns), None if weights[0] is None else np.concatenate(weights)
 
     def _encode(self, piece: Any, weights: Any) -> tuple[np.ndarray, np.ndarray | None]:
-        return self.schema.encode(piece), read_weights(weights, length(piece), self.label)
+        return self.schema.encode(piece), read_weights(weights, piece.rows, self.label)
 
 
-def shards(block: Unread | Encoded, span: slice | None = None) -> Iterator[Shard]:
+class _Mapped:
+    """`function(*args)`, which gives encoded rows, each time that they are asked for."""
+
+    def __init__(self, function: Callable[..., Encoded], *args: Any) -> None:
+        self.function, self.args = function, args
+
+    def __sizeof__(self) -> int:
+        return sizeof(self.args)
+
+    def __iter__(self) -> Iterator[tuple[np.ndarray, np.ndarray | None]]:
+        return iter(self.function(*self.args))
+
+
+def shards(block: Encoded, span: slice | None = None) -> Iterator[Shard]:
     """The block's rows, or a span of them. Shards are new, so what is built on them is freed."""
     first = 0
     for columns, weights in block:
@@ -69,14 +85,20 @@ class Blocks:
 
     def __init__(self, source: Source, schema: Schema) -> None:
         assert source.lengths is not None
-        lengths, parts = source.lengths, source.weighted_parts
+        lengths, parts, shared = source.lengths, source.weighted_parts, literal(schema)
         groups = _group(lengths, min(shard_rows(schema), sum(lengths) // _FEWEST_BLOCKS))
         self.lengths = [sum(lengths[i] for i in group) for group in groups]
-        self.bytes = 8 * sum(lengths) * (len(schema.owners) + (source.weights is not None))
+        self.bytes = 8 * sum(lengths) * (len(schema) + (source.weights is not None))
         self.lazy: list[Delayed] = [
-            task(Unread, schema, source.label, rows, *(parts[i] for i in group))
+            task(Unread, shared, source.label, rows, *(parts[i] for i in group))
             for rows, group in zip(self.lengths, groups, strict=True)
         ]
+
+    def mapped(self, function: Callable[..., Encoded], *args: Any) -> "Blocks":
+        """Some of the rows: `function(index, block, *args)`. `lengths` become upper bounds."""
+        some = copy(self)
+        some.lazy = [task(_Mapped, function, i, block, *args) for i, block in enumerate(self.lazy)]
+        return some
 
 
 def _group(lengths: Sequence[int], most: int) -> list[list[int]]:

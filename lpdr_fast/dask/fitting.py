@@ -6,17 +6,20 @@ from typing import Any
 import dask
 import numpy as np
 
-from ..api import fit_samples
-from ..data.inputs import Schema, check_rows
-from ..inference.divergence import Divergence, check_kind, divergence_of
-from ..tuning.options import read_options, whole_number
+from ..api import warn_of
+from ..data.samples import Sample
+from ..data.schema import Schema
+from ..data.weights import check_counts, check_rows, taming_exponent
+from ..inference.divergence import Divergence, check_kind
+from ..inference.fitted import fit_samples
+from ..tuning.options import is_auto, read_options, whole_number
 from .blocks import Blocks, held
 from .census import Census, Fault, take_census
 from .levels import find_schema
 from .model import DaskDensityRatio
-from .pairing import with_weights
-from .pilot import PILOT_ROWS
-from .samples import DaskSample
+from .pairing import with_scaled_weights, with_weights
+from .pilot import PILOT_ROWS, Pilot
+from .samples import DaskSample, counted
 from .sources import Source, read_source
 
 
@@ -26,6 +29,7 @@ def fit(
     *,
     numerator_weights: Any = None,
     denominator_weights: Any = None,
+    counts: bool | str = "auto",
     pilot_rows: int = PILOT_ROWS,
     rng: Any = 0,
     **options: Any,
@@ -34,52 +38,75 @@ def fit(
 
     Parameters
     ----------
-    numerator, denominator
-        Dask arrays, frames or series, partitioned in any way. Either may instead be in memory.
-    numerator_weights, denominator_weights
-        Non-negative row weights, lazy or in memory. They are matched to rows by position.
+    numerator, denominator : dask.array.Array, dask.dataframe.DataFrame or Series
+        Partitioned in any way. Either may instead be in memory.
+    numerator_weights, denominator_weights : array or series, optional
+        Row weights, lazy or in memory. They are matched to rows by position.
         After a merge or shuffle, they must come from the same Dask frame as the rows.
-    pilot_rows
-        The size of the random subsample of each sample that is brought to this process. It sets
-        scales and places anchors; the estimate itself is summed over all rows.
-    rng
-        A seed or generator for that subsample.
+    counts : bool or "auto", default "auto"
+        As in `lpdr_fast.fit`.
+    pilot_rows : int, default 131072
+        The size of the random subsample of each sample that is brought to this process. The
+        model's terms are chosen on it; the estimate itself is summed over all rows.
+    rng : int or numpy.random.Generator, default 0
+        Seeds that subsample.
     **options
-        Those of `lpdr_fast.fit`. `workers` counts this process's threads; a task uses one.
+        The others of `lpdr_fast.fit`, except cluster labels. `workers` counts this process's
+        threads; a task uses one.
+
+    Returns
+    -------
+    DaskDensityRatio
     """
+    for name in "numerator_clusters", "denominator_clusters":
+        if options.pop(name, None) is not None:
+            raise ValueError(
+                f"{name} cannot be used on Dask, since a subsample of rows does not show how far "
+                "a cluster's rows go together. Fit a sample of whole clusters in memory"
+            )
     pilot_rows = whole_number("pilot_rows", pilot_rows, 100, 10_000_000)
+    weights, are_counts = (numerator_weights, denominator_weights), check_counts(counts)
+    is_automatic = is_auto(options.get("bandwidth", "auto"))
     sources = [read_source(numerator, "numerator"), read_source(denominator, "denominator")]
-    schema = find_schema(*sources)
+    pools_levels = is_automatic and not callable(options.get("start"))
+    schema, sources = find_schema(sources, weights, are_counts, pools_levels)
+    schema = replace(schema, allows_gaps=is_automatic)
     checked = read_options(schema, **options)
-    sources = list(map(with_weights, sources, (numerator_weights, denominator_weights)))
-    seeds = np.random.default_rng(rng).integers(2**63, size=2).tolist()
-    counts = dask.compute(
-        *(take_census(s, schema, pilot_rows, seed) for s, seed in zip(sources, seeds, strict=True))
+    blends_rows = not is_automatic and checked.method == "blended"
+    sources = list(map(with_weights, sources, weights))
+    found = _censuses(sources, schema, Pilot.of(pilot_rows, len(schema), blends_rows), rng)
+    if are_counts is None:
+        keys = [(sum(census.lengths), census.key) for census in found]
+        are_counts = found[0].key is not None and keys[0] == keys[1]
+    (x, _), (y, rows) = (
+        _sample(s, c, schema, are_counts) for s, c in zip(sources, found, strict=True)
     )
-    (x, _), (y, rows) = (_counted(*pair, schema) for pair in zip(sources, counts, strict=True))
-    if checked.bandwidth is not None and checked.method != "blended":
-        return DaskDensityRatio(fit_samples(schema, (x, y), checked), rows, None)
-    with held([x.blocks, y.blocks]):
-        return DaskDensityRatio(fit_samples(schema, (x, y), checked), rows, None)
+    is_read_often = is_automatic or checked.start not in ("auto", None) or blends_rows
+    with held([s.blocks for s in (x, y) if isinstance(s, DaskSample) and is_read_often]):
+        fitted = fit_samples(schema, (x, y), checked)
+    if fitted.support is not None:
+        seen = fitted.support._replace(has_gaps=found[1].has_gaps, has_levels=found[1].has_levels)
+        fitted = replace(fitted, support=seen)
+    warn_of(fitted.overlap)
+    return DaskDensityRatio(fitted, rows)
 
 
-def _counted(source: Source, census: Census | Fault, schema: Schema) -> tuple[DaskSample, Source]:
-    if isinstance(census, Fault):
-        raise census.error()
-    check_rows(census.rows, source.label, source.weights is not None)
-    source, pilot = replace(source, lengths=list(census.lengths)), census.draw.pilot(census.rows)
-    sample = DaskSample(
-        pilot,
-        source.label == "numerator",
-        census.rows,
-        pilot.columns.min(1),  # the pilot holds the rows at each column's ends
-        pilot.columns.max(1),
-        census.weight,
-        census.square_weight,
-        census.row_weight,
-        blocks=Blocks(source, schema),
-    )
-    return sample, source
+def _censuses(sources: list[Source], schema: Schema, pilot: Pilot, rng: Any) -> list[Census]:
+    # With one seed, samples that hold the same rows in the same places have the same pilot.
+    seed = int(np.random.default_rng(rng).integers(2**63))
+    found = dask.compute(*(take_census(source, schema, pilot, seed) for source in sources))
+    if faults := [fault for fault in found if isinstance(fault, Fault)]:
+        # In memory, both samples' columns are read before any weights.
+        raise min(faults, key=lambda fault: fault.rank[0] >= len(schema)).error()
+    return list(found)
+
+
+def _sample(source: Source, census: Census, schema: Schema, counts: bool) -> tuple[Sample, Source]:
+    source, totals = replace(source, lengths=list(census.lengths)), census.totals
+    if not counts and (exponent := taming_exponent(totals.largest)):
+        source, totals = with_scaled_weights(source, exponent), totals.scaled(exponent)
+    check_rows(totals.rows, source.label, None if source.weights is None else totals.weight)
+    return counted(totals, Blocks(source, schema), source.label == "numerator", counts), source
 
 
 def kl_divergence(numerator: Any, denominator: Any, *, rng: Any = 0, **options: Any) -> Divergence:
@@ -92,4 +119,4 @@ def f_divergence(
 ) -> Divergence:
     """As `lpdr_fast.f_divergence`, with the samples and options of `lpdr_fast.dask.fit`."""
     check_kind(kind)
-    return divergence_of(fit(numerator, denominator, rng=rng, **options).fitted, kind)
+    return fit(numerator, denominator, rng=rng, **options).divergence(kind, rng=rng)

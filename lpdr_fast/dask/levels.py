@@ -1,65 +1,114 @@
-"""Finds the samples' schema, which takes a pass only where a column may hold categories."""
+"""Finds the samples' schema, which takes a pass only where a column's type does not settle it."""
 
-from typing import Any
+from collections import Counter, defaultdict
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import dask
 import numpy as np
-import pandas as pd
 
-from ..data.inputs import MAX_LEVELS, Schema, Table, common_schema, read_table
+from ..data.prepare import least_level
+from ..data.reading import fewest_rows
+from ..data.schema import Schema, aligned_tables, common_schema
+from ..data.tables import Coded, Column, Table, read_table
 from .graphs import reduce_tree, task
 from .sources import Source
 
-_MOST_VALUES = 100_000  # distinct ones that are kept of a column
+_MOST_VALUES = 200_000  # of each type, that are kept of a column
 
 
-def find_schema(numerator: Source, denominator: Source) -> Schema:
-    sources = numerator, denominator
-    schema = common_schema(numerator.header, denominator.header)
-    headers = [schema.align(source.header) for source in sources]
-    wanted = [i for i in range(len(schema.levels)) if any(h.may_hold_levels(i) for h in headers)]
-    if schema.names is None or not wanted:
-        return schema
-    names = {i: schema.names[i] for i in wanted}
-    found = dask.compute(
+class _Tally(NamedTuple):
+    """A column's commonest values, with their rows. Of numbers or dates, some tell the kind."""
+
+    rows: Counter[Any]
+    declared: bool
+    is_cut: bool = False
+
+    def bounded(self) -> "_Tally":
+        if len(self.rows) <= _MOST_VALUES:
+            return self
+        by_type = defaultdict(list)  # so that one word among numbers is not lost
+        for pair in self.rows.most_common():
+            by_type[type(pair[0])].append(pair)
+        kept = Counter(dict(pair for own in by_type.values() for pair in own[:_MOST_VALUES]))
+        return _Tally(kept, self.declared, self.is_cut or len(kept) < len(self.rows))
+
+    def merged(self, later: "_Tally") -> "_Tally":
+        flags = self.declared or later.declared, self.is_cut or later.is_cut
+        return _Tally(self.rows + later.rows, *flags).bounded()
+
+    def column(self, enough: int) -> Coded:
+        """A short column with the same kind and levels."""
+        repeats = np.minimum(np.fromiter(self.rows.values(), np.intp), enough)
+        return Coded(np.repeat(np.arange(len(repeats)), repeats), list(self.rows), self.declared)
+
+
+class _Survey:
+    """Of some partitions. Not a tuple, which Dask would walk through to measure it."""
+
+    def __init__(self, lengths: list[int], tallies: dict[int, _Tally]) -> None:
+        self.lengths, self.tallies = lengths, tallies
+
+    def merged(self, later: "_Survey") -> "_Survey":
+        tallies = {i: tally.merged(later.tallies[i]) for i, tally in self.tallies.items()}
+        return _Survey(self.lengths + later.lengths, tallies)
+
+
+def find_schema(
+    sources: list[Source], weights: tuple[Any, Any], counts: bool | None, pools_levels: bool
+) -> tuple[Schema, list[Source]]:
+    """As in memory. The sources come back with their lengths, if those were found on the way."""
+    headers = aligned_tables(sources[0].header, sources[1].header)
+    pairs = zip(headers[0].columns, headers[1].columns, strict=True)
+    wanted = [i for i, (x, y) in enumerate(pairs) if _form(x) != _form(y) or _form(x) == "O"]
+    if not wanted:
+        return common_schema(*headers), sources
+    plain = Schema.of_numbers(headers[0].names or headers[1].names, len(headers[0].columns))
+    surveys = dask.compute(
         *(
-            reduce_tree(_union, [task(_distinct, schema, names, s.label, p) for p in s.parts])
+            reduce_tree(_Survey.merged, [task(_survey, plain, wanted, s.label, p) for p in s.parts])
             for s in sources
         )
     )
-    # A column's distinct values decide its levels just as all its rows would.
-    x, y = (_with_values(*pair) for pair in zip(headers, found, strict=True))
-    return common_schema(x, y)
+    rows = [sum(survey.lengths) for survey in surveys]
+    x, y = (
+        _with_values(*pair, least_level(sum(rows))) for pair in zip(headers, surveys, strict=True)
+    )
+    schema = common_schema(x, y, fewest_rows(rows, weights, counts) if pools_levels else 1)
+    for i in wanted:
+        if not pools_levels and schema.levels[i] and any(s.tallies[i].is_cut for s in surveys):
+            raise ValueError(
+                f"column {schema.labels[i]!r} has more than {_MOST_VALUES:,} categories, the limit "
+                "on Dask with a given bandwidth or start. Leave it out, or leave both automatic"
+            )
+    return schema, [
+        replace(s, lengths=own.lengths) for s, own in zip(sources, surveys, strict=True)
+    ]
 
 
-def _with_values(header: Table, found: dict[int, tuple[Any, np.ndarray]]) -> Table:
-    columns = [found[i][1] if i in found else column for i, column in enumerate(header.columns)]
+def _form(column: Column) -> str:
+    if isinstance(column, Coded):
+        return "O"
+    return column.dtype.kind if column.dtype.kind in "mM" else "f"
+
+
+def _with_values(header: Table, survey: _Survey, enough: int) -> Table:
+    columns = list(header.columns)
+    for i, tally in survey.tallies.items():
+        columns[i] = tally.column(enough)
     return header._replace(columns=columns)
 
 
-def _distinct(
-    schema: Schema, names: dict[int, Any], label: str, part: Any
-) -> dict[int, tuple[Any, np.ndarray]]:
-    table = schema.align(read_table(part, label))
-    return {i: (name, _bounded(name, table.columns[i])) for i, name in names.items()}
+def _survey(plain: Schema, wanted: list[int], label: str, part: Any) -> _Survey:
+    table = plain.align(read_table(part, label))
+    return _Survey([table.rows], {i: _tally(table.columns[i]).bounded() for i in wanted})
 
 
-def _union(left: dict[int, Any], right: dict[int, Any]) -> dict[int, Any]:
-    return {
-        i: (name, _bounded(name, np.concatenate([values, right[i][1]])))
-        for i, (name, values) in left.items()
-    }
-
-
-def _bounded(name: Any, column: np.ndarray) -> np.ndarray:
-    """The distinct values. Of very many numbers a few will do, since they are not levels."""
-    values = pd.unique(column.astype(object, copy=False))
-    if len(values) <= _MOST_VALUES:
-        return values
-    is_text = np.frompyfunc(isinstance, 2, 1)(values, np.array(str)).astype(bool)
-    if np.count_nonzero(is_text) > _MOST_VALUES:
-        raise ValueError(
-            f"column {name!r} has more than {_MOST_VALUES:,} categories; the limit is "
-            f"{MAX_LEVELS}. Convert it to numbers, merge its levels or leave it out"
-        )
-    return np.concatenate([values[is_text], values[~is_text][:_MOST_VALUES]])
+def _tally(column: Column) -> _Tally:
+    if isinstance(column, Coded):
+        values, rows = column.values, column.counts()
+    else:
+        distinct, rows = np.unique(column[~np.isnan(column)], return_counts=True)
+        values = distinct.tolist() if _form(column) == "f" else list(distinct)
+    declared = isinstance(column, Coded) and column.declared
+    return _Tally(+Counter(dict(zip(values, rows.tolist(), strict=True))), declared)

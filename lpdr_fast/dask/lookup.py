@@ -8,9 +8,11 @@ in another order. r depends on a row's cells alone, so a hash of the cells finds
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
-from ..data.inputs import BadValuesError, Schema, read_table
+from ..data.kinds import BadValuesError
+from ..data.schema import Schema
+from ..data.tables import read_table
+from ..data.units import row_keys
 from .sources import pieces
 
 
@@ -30,18 +32,16 @@ def lookup_of(keys: list[np.ndarray], values: list[np.ndarray]) -> Lookup:
     return Lookup(distinct, np.concatenate(values)[first])
 
 
-def row_keys(schema: Schema, label: str, part: Any) -> np.ndarray:
+def keys_of(schema: Schema, label: str, part: Any) -> np.ndarray:
     """A 64-bit hash of each row."""
     encoded = (schema.encode(piece) for piece, _ in pieces(schema, read_table(part, label)))
-    return np.concatenate(
-        [pd.util.hash_pandas_object(pd.DataFrame(rows.T), index=False) for rows in encoded]
-    )
+    return np.concatenate(list(map(row_keys, encoded)))
 
 
 def empty_if_bad(schema: Schema, label: str, part: Any) -> Any:
     """So that a bad value fails its own partition, when that is looked up, and no other."""
     try:
-        row_keys(schema, label, part)
+        keys_of(schema, label, part)
     except BadValuesError:
         return part.iloc[:0]
     return part

@@ -1,22 +1,19 @@
 """The fitted model, with lazy weights and predictions."""
 
-import os
 from dataclasses import dataclass
 from typing import Any
 
 from ..inference.estimate import Derivatives, Estimate
-from ..inference.summary import WeightSums, capped
+from ..inference.summary import WeightSums, capped, origin_of
 from ..model import DensityRatio
 from .predicting import Reading, lazy_ratios, lazy_weight_sums
 from .samples import portable
-from .sources import Source, is_lazy, read_source
+from .sources import is_lazy, read_source
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class DaskDensityRatio(DensityRatio):
     """As `DensityRatio`. It keeps the recipe for its samples, and reads them when it must."""
-
-    _denominator: Source
 
     def predict(self, points: Any) -> Any:
         """r at each point: lazy for a Dask collection, and otherwise an array.
@@ -37,9 +34,12 @@ class DaskDensityRatio(DensityRatio):
 
         `cap` lowers any larger weight to it. `normalize` then scales them to a mean of one.
         """
-        job, mean = (portable(self.fitted.ratio), self._denominator, self._weighing(cap)), None
+        job, mean = (portable(self.fitted.ratio), self.denominator, self._weighing(cap)), None
         if normalize:
-            mean = lazy_weight_sums(*job).weight / self.fitted.ratio.local.denominator.weight
+            mean = (
+                lazy_weight_sums(*job, origin_of(self.fitted)).weight
+                / self.fitted.samples[1].weight
+            )
         return lazy_ratios(*job, mean)
 
     def estimate(self, points: Any, *, derivative: Any = None) -> Estimate:
@@ -50,20 +50,15 @@ class DaskDensityRatio(DensityRatio):
         """As `DensityRatio.derivatives`, at points that are in memory."""
         return super().derivatives(_in_memory(points, "derivatives"), order)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Refuses, since a saved model holds both its samples."""
-        raise ValueError(
-            "a model fitted on Dask cannot be saved, since the file would hold both whole samples; "
-            "pickle it instead, which keeps the recipe for reading them"
-        )
-
     def _weight_sums(self, cap: float | None) -> WeightSums:
         ratio = portable(self.fitted.ratio)
-        return lazy_weight_sums(ratio, self._denominator, self._weighing(cap)).compute()
+        return lazy_weight_sums(
+            ratio, self.denominator, self._weighing(cap), origin_of(self.fitted)
+        ).compute()
 
     def _weighing(self, cap: float | None) -> Reading:
         capped(1.0, cap)  # a bad cap is refused now, not in a task
-        return Reading(self.fitted.schema, self._denominator.label, True, cap)
+        return Reading(self.fitted.schema, self.denominator.label, True, cap)
 
 
 def _in_memory(points: Any, call: str) -> Any:

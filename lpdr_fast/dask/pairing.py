@@ -14,9 +14,11 @@ import dask
 import numpy as np
 from dask.dataframe.utils import make_meta
 
-from ..data.inputs import Schema, check_weight_count, read_table
+from ..data.schema import Schema
+from ..data.tables import Coded, read_table
+from ..data.weights import check_weight_count, read_weights
 from .graphs import count_shuffles, task
-from .sources import Source, length, partitions, read_source
+from .sources import Source, partitions, read_source
 
 
 def with_weights(source: Source, weights: Any) -> Source:
@@ -24,7 +26,7 @@ def with_weights(source: Source, weights: Any) -> Source:
     if weights is None:
         return source
     given = read_source(weights, f"{source.label}_weights")
-    Schema(None, (None,)).align(given.header)
+    Schema.of_numbers(None, 1).align(given.header)
     source, given = _from_one_computation(source, given)
     lengths, given_lengths = dask.compute(_lazy_lengths(source), _lazy_lengths(given))
     check_weight_count(sum(given_lengths), sum(lengths), source.label)
@@ -75,10 +77,23 @@ def _lazy_lengths(source: Source) -> list[Any]:
 
 
 def _count(part: Any) -> int:
-    return length(read_table(part, "a partition"))
+    return read_table(part, "a partition").rows
 
 
 def _join_weights(start: int, stop: int, *parts: Any) -> np.ndarray:
     columns = [read_table(part, "weights").columns[0] for part in parts]
-    join = np.ma.concatenate if any(map(np.ma.isMaskedArray, columns)) else np.concatenate
-    return (columns[0] if len(columns) == 1 else join(columns))[start:stop].copy()
+    cells = [
+        np.fromiter((*c.values, None), object)[c.codes] if isinstance(c, Coded) else c
+        for c in columns
+    ]
+    return (cells[0] if len(cells) == 1 else np.concatenate(cells))[start:stop].copy()
+
+
+def with_scaled_weights(source: Source, exponent: int) -> Source:
+    """Times 2 ** `exponent`."""
+    parts = [task(_scaled, part, source.label, exponent) for part in source.weights or ()]
+    return replace(source, weights=parts)
+
+
+def _scaled(weights: np.ndarray, label: str, exponent: int) -> np.ndarray:
+    return np.ldexp(np.asarray(read_weights(weights, len(weights), label)), exponent)

@@ -1,6 +1,6 @@
-"""Draws the pilot: a uniform subsample, and the rows at each column's ends."""
+"""Draws the pilot: a uniform subsample and, for a blend of rows, the rows at each column's ends."""
 
-from typing import NamedTuple
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,47 +11,56 @@ _PILOT_VALUES = 4_000_000
 _END_ROWS = 32
 
 
-class Draw(NamedTuple):
+@dataclass(frozen=True)
+class Pilot:
+    size: int  # of the uniform sample
+    end_rows: int  # at each end of each column
+
+    @classmethod
+    def of(cls, rows: int, columns: int, has_ends: bool) -> "Pilot":
+        size = min(rows, _PILOT_VALUES // columns)
+        return cls(size, has_ends * min(max(size // (16 * columns), 1), _END_ROWS))
+
+
+@dataclass(frozen=True)
+class Draw:
     """Rows that may yet be in the pilot, in their order. The least keys are a uniform sample."""
 
     columns: np.ndarray
     weights: np.ndarray | None
     keys: np.ndarray
-    size: int  # of the uniform sample
-
-    def take(self, rows: np.ndarray) -> "Draw":
-        weights = None if self.weights is None else self.weights[rows]
-        return Draw(self.columns.take(rows, axis=1), weights, self.keys[rows], self.size)
+    pilot: Pilot
 
     def reduced(self) -> "Draw":
-        if len(self.keys) <= self.size:
+        if len(self.keys) <= (size := self.pilot.size):
             return self
         kept = self._at_ends()
-        kept[np.argpartition(self.keys, self.size - 1)[: self.size]] = True
-        return self.take(kept.nonzero()[0])
+        kept[np.argpartition(self.keys, size - 1)[:size]] = True
+        [rows] = kept.nonzero()
+        weights = None if self.weights is None else self.weights[rows]
+        return Draw(self.columns.take(rows, axis=1), weights, self.keys[rows], self.pilot)
 
     def merged(self, later: "Draw") -> "Draw":
         weights = None
         if self.weights is not None and later.weights is not None:
             weights = np.concatenate([self.weights, later.weights])
-        columns = np.hstack([self.columns, later.columns])
-        return Draw(columns, weights, np.concatenate([self.keys, later.keys]), self.size).reduced()
+        columns, keys = np.hstack([self.columns, later.columns]), np.append(self.keys, later.keys)
+        return replace(self, columns=columns, weights=weights, keys=keys).reduced()
 
-    def pilot(self, rows: int) -> Shard:
+    def shard(self, rows: int) -> Shard:
         """The pilot of a sample of `rows` rows.
 
-        The end rows tell tuning how far the data reach. They were sure to be drawn, so they are
-        weighted down by the others' chance, and weighted sums over the pilot stay unbiased.
+        The end rows tell the anchors how far the data reach. They were sure to be drawn, so they
+        are weighted down by the others' chance, and weighted sums over the pilot stay unbiased.
         """
-        if len(self.keys) == rows:
+        if len(self.keys) == rows or not self.pilot.end_rows:
             return shard_of(self.columns, self.weights)
-        shares = np.where(self._at_ends(), self.size / rows, 1.0)
+        shares = np.where(self._at_ends(), self.pilot.size / rows, 1.0)
         return shard_of(self.columns, shares if self.weights is None else shares * self.weights)
 
     def _at_ends(self) -> np.ndarray:
-        count = min(max(self.size // (16 * len(self.columns)), 1), _END_ROWS)
-        chosen = np.zeros(len(self.keys), dtype=bool)
-        for column in self.columns:
+        count, chosen = self.pilot.end_rows, np.zeros(len(self.keys), dtype=bool)
+        for column in self.columns if count else ():
             for values in column, -column:
                 # A bound from every few rows leaves little to sort. Ties go to the earlier row.
                 few = values[:: max(len(values) // (256 * count), 1)]
@@ -60,8 +69,3 @@ class Draw(NamedTuple):
                 near = np.concatenate([below, (values == bound).nonzero()[0][:count]])
                 chosen[near[np.argsort(values[near], kind="stable")[:count]]] = True
         return chosen
-
-
-def draw(shard: Shard, rows: int, rng: np.random.Generator) -> Draw:
-    size = min(rows, _PILOT_VALUES // len(shard.columns))
-    return Draw(shard.columns, shard.weights, rng.random(len(shard)), size).reduced()

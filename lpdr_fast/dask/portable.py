@@ -1,19 +1,19 @@
 """Runs a fitted ratio inside tasks, without sending its samples there.
 
-A blended fit needs only its values at the anchors. An exact fit needs sums over every shard, and
+An automatic or blended fit needs no rows. An exact fit needs sums over every shard, and
 a task that waited for those could deadlock the cluster. So it runs twice: once to note which sums
 it asks for, and again, after ordinary tasks have made them, with the answers at hand.
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import Any
 
 import numpy as np
 from dask.delayed import Delayed
 
-from ..data.samples import Sample, Shard, shard_of
+from ..data.samples import Sample, Samples, Shard, shard_of
 from ..engine.basis import count_terms
 from ..engine.blended import BlendedFit
 from ..engine.ratio import Ratio
@@ -29,46 +29,40 @@ Call = tuple[Callable[..., Any], tuple[Any, ...]]
 class _Absent(Sample):
     """A sample's counts without its rows. `answer` stands in for them."""
 
-    answer: Callable[..., Any] | None = field(default=None, kw_only=True)
+    answer: Callable[..., Any] = field(kw_only=True)
 
     def total(self, function: Callable[..., Any], *args: Any) -> Any:
-        if self.answer is None:
-            raise RuntimeError("a task asked for sums over rows that were not sent to it")
         return self.answer(self, function, args)
 
 
-def _absent(sample: Sample) -> _Absent:
-    values = {item.name: getattr(sample, item.name) for item in fields(Sample)}
-    weights = None if sample.pilot.weights is None else np.ones(1)
-    return replace(_Absent(**values), pilot=shard_of(sample.low[:, None].copy(), weights))
+def _with_samples(ratio: Ratio, samples: Samples) -> Ratio:
+    """A copy that uses one thread."""
+    fit: Any = ratio.local
+    if fit is not None:
+        fit = replace(fit, numerator=samples[0], denominator=samples[1], workers=1)
+    if isinstance(ratio.fit, BlendedFit):
+        fit = replace(ratio.fit, exact=fit, _at_anchors={False: ratio.fit.at_anchors(False)})
+    return replace(ratio, samples=samples, fit=fit, workers=1)
 
 
 def _answering(ratio: Ratio, answer: Callable[..., Any]) -> Ratio:
-    x, y = ratio.local.numerator, ratio.local.denominator
-    assert isinstance(x, _Absent) and isinstance(y, _Absent)
-    x, y = replace(x, answer=answer), replace(y, answer=answer)
-    return Ratio(replace(ratio.local, numerator=x, denominator=y))
-
-
-def without_rows(ratio: Ratio) -> Ratio:
-    """A small copy that uses one thread."""
-    local = ratio.local
-    x, y = _absent(local.numerator), _absent(local.denominator)
-    local = replace(local, numerator=x, denominator=y, workers=1)
-    if isinstance(ratio.fit, BlendedFit):
-        at_anchors = {False: ratio.fit.at_anchors(False)}
-        return Ratio(replace(ratio.fit, exact=local, _at_anchors=at_anchors))
-    return Ratio(local)
+    x, y = (
+        _Absent(shard_of(np.nan_to_num(s.low[:, None]), None), **s.totals(), answer=answer)
+        for s in ratio.samples
+    )
+    return _with_samples(ratio, (x, y))
 
 
 class PortableRatio:
     """Builds tasks that use a ratio, given the lazy blocks of its two samples."""
 
-    def __init__(self, ratio: Ratio, blocks: tuple[list[Delayed], list[Delayed]]) -> None:
-        self.blocks, self.is_exact = blocks, not isinstance(ratio.fit, BlendedFit)
-        self.packed = literal(pack(without_rows(ratio)))
-        axes, degree = len(ratio.local.bandwidth), ratio.local.degree
-        self.most_points = _SUM_VALUES // (count_terms(axes, 2 * degree) + axes + 2)
+    def __init__(self, ratio: Ratio, blocks: list[list[Delayed]]) -> None:
+        self.blocks, self.is_exact, (x, y) = blocks, ratio.reads_rows, ratio.samples
+        self.packed = literal(pack(_with_samples(ratio, (x.without_rows(), y.without_rows()))))
+        self.most_points = 0  # for one task, where there is a limit
+        if self.is_exact and (local := ratio.local) is not None:
+            axes = len(local.bandwidth)
+            self.most_points = _SUM_VALUES // (count_terms(axes, 2 * local.degree) + axes + 2)
 
     def apply(self, function: Callable[..., Any], *args: Any) -> Delayed:
         """`function(ratio, *args)`, lazily. The sums it asks for must not depend on each other."""

@@ -13,13 +13,16 @@ from dask.dataframe.utils import make_meta
 from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
 
-from ..data.inputs import Schema, read_table, read_weights
+from ..data.samples import Shard
+from ..data.schema import Schema
+from ..data.tables import read_table
+from ..data.weights import read_weights
 from ..engine.ratio import Ratio
 from ..inference.summary import WeightSums, capped, normalized, weight_sums
-from .graphs import reduce_tree, task, unpack
-from .lookup import Lookup, empty_if_bad, lookup_of, row_keys
+from .graphs import literal, reduce_tree, task, unpack
+from .lookup import Lookup, empty_if_bad, keys_of, lookup_of
 from .portable import PortableRatio
-from .sources import Source, length, pieces, rows_of
+from .sources import Source, pieces
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,17 +56,18 @@ def _values(
     ratio: PortableRatio, source: Source, reading: Reading, mean: Delayed | None = None
 ) -> list[Delayed]:
     """A lazy array for each partition."""
-    values = []
+    values, shared = [], literal(reading)
     for part, rows in zip(source.parts, source.lengths or [0] * len(source.parts), strict=True):
         count = rows // ratio.most_points + 1 if ratio.is_exact else 1
-        runs = [ratio.apply(_predict, reading, part, i, count) for i in range(count)]
+        runs = [ratio.apply(_predict, shared, part, i, count) for i in range(count)]
         values.append(task(_joined, mean, *runs))
     return values
 
 
 def _lookup(ratio: PortableRatio, source: Source, reading: Reading) -> Delayed:
-    parts = [task(empty_if_bad, reading.schema, reading.label, part) for part in source.parts]
-    keys = [task(row_keys, reading.schema, reading.label, part) for part in parts]
+    schema = literal(reading.schema)
+    parts = [task(empty_if_bad, schema, reading.label, part) for part in source.parts]
+    keys = [task(keys_of, schema, reading.label, part) for part in parts]
     return task(lookup_of, keys, _values(ratio, replace(source, parts=parts), reading))
 
 
@@ -75,17 +79,19 @@ def _array(parts: list[Delayed], lengths: Sequence[float]) -> da.Array:
     return da.Array(graph, name, (tuple(lengths),), float)
 
 
-def lazy_weight_sums(ratio: PortableRatio, source: Source, reading: Reading) -> Delayed:
-    values = _values(ratio, source, reading)
+def lazy_weight_sums(
+    ratio: PortableRatio, source: Source, reading: Reading, origin: np.ndarray
+) -> Delayed:
+    values, shared = _values(ratio, source, reading), literal(reading)
     pairs = zip(source.weighted_parts, values, strict=True)
-    sums = [task(_weight_sums, reading, *part, weights) for part, weights in pairs]
+    sums = [task(_weight_sums, shared, origin, *part, weights) for part, weights in pairs]
     return reduce_tree(WeightSums.merged, sums)
 
 
 def _predict(ratio: Ratio, reading: Reading, part: Any, run: int, runs: int) -> np.ndarray:
     """At one of a partition's even runs of rows."""
     schema, table = reading.schema, read_table(part, reading.label)
-    table = rows_of(table, slice(length(table) * run // runs, length(table) * (run + 1) // runs))
+    table = table.take(slice(table.rows * run // runs, table.rows * (run + 1) // runs))
     values = np.concatenate([ratio.predict(schema.encode(p)) for p, _ in pieces(schema, table)])
     # Only a row of weight zero can have an empty window.
     return capped(np.nan_to_num(values, copy=False), reading.cap) if reading.as_weights else values
@@ -97,19 +103,26 @@ def _joined(mean: float | None, *runs: np.ndarray) -> np.ndarray:
 
 
 def _series(part: Any, known: Lookup | bytes, reading: Reading, mean: float | None) -> pd.Series:
-    """`known` holds an exact fit's values, or is a packed blended fit."""
+    """`known` holds an exact fit's values, or is any other fit, packed."""
     if isinstance(known, Lookup):
-        values = known.at(row_keys(reading.schema, reading.label, part), reading.label)
+        values = known.at(keys_of(reading.schema, reading.label, part), reading.label)
     else:
         values = _predict(unpack(known), reading, part, 0, 1)
     return pd.Series(_joined(mean, values), index=part.index, name=reading.name)
 
 
-def _weight_sums(reading: Reading, part: Any, given: Any, values: np.ndarray) -> WeightSums:
+def _weight_sums(
+    reading: Reading, origin: np.ndarray, part: Any, given: Any, values: np.ndarray
+) -> WeightSums:
     schema, table = reading.schema, read_table(part, reading.label)
-    given = read_weights(given, length(table), reading.label)
+    given = read_weights(given, table.rows, reading.label)
     sums = (
-        weight_sums(schema.encode(piece), None if given is None else given[span], values[span])
+        weight_sums(
+            Shard(schema.encode(piece), None if given is None else given[span]),
+            values[span],
+            schema,
+            origin,
+        )
         for piece, span in pieces(schema, table)
     )
     return reduce(WeightSums.merged, sums)

@@ -2,15 +2,21 @@
 
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any, TypeVar, cast
+from dataclasses import dataclass, field, replace
+from functools import reduce
+from typing import Any, TypeVar
 
+import dask
+import numpy as np
 from dask.delayed import Delayed
 
-from ..data.samples import Sample
+from ..data.samples import Sample, Shard, sample_of
 from ..engine.ratio import Ratio
 from .blocks import Blocks, shards
+from .census import Totals
+from .folds import Fold, unit_keys
 from .graphs import add, literal, pack, reduce_tree, task, unpack, writable
+from .pilot import Pilot
 from .portable import PortableRatio, sum_over
 from .sources import cuts
 
@@ -20,6 +26,7 @@ T = TypeVar("T")
 @dataclass(frozen=True, eq=False)
 class DaskSample(Sample):
     blocks: Blocks = field(kw_only=True)
+    drawing: Pilot = field(kw_only=True)
 
     def total(self, function: Callable[..., T], *args: Any) -> T:
         """One pass over the rows."""
@@ -41,13 +48,73 @@ class DaskSample(Sample):
         return [
             ratio.apply(_block_sum_with_ratio, packed, block, span)
             for block, rows in zip(self.blocks.lazy, self.blocks.lengths, strict=True)
-            for span in cuts(rows, ratio.most_points if ratio.is_exact else rows)
+            for span in cuts(rows, ratio.most_points or rows)
         ]
+
+    def split(self, fold: int, folds: int, seed: int) -> tuple[Sample, Sample | None]:
+        """One pass, in which each part's pilot is drawn from that part's own rows."""
+        has_units = self.pilot.units is not None
+        cut = Fold(fold, folds, seed, self.is_numerator, self.counts, has_units)
+        parts = [self.blocks.mapped(cut.rows, is_inside) for is_inside in (False, True)]
+        found = dask.compute(
+            *(
+                reduce_tree(
+                    _merged,
+                    [task(_totals, self.drawing, [seed, i], b) for i, b in enumerate(part.lazy)],
+                )
+                for part in parts
+            )
+        )
+        rest, inside = (
+            totals and _with_units(counted(totals, part, self.is_numerator, self.counts), has_units)
+            for totals, part in zip(found, parts, strict=True)
+        )
+        return (self, inside) if rest is None or rest.weight <= 0 else (rest, inside)
+
+
+def counted(totals: Totals, blocks: Blocks, is_numerator: bool, counts: bool) -> Sample:
+    """A sample that fits in its pilot is one in memory, and is never read again."""
+    pilot = totals.draw.shard(totals.rows)
+    if len(pilot) == totals.rows:
+        return sample_of(pilot, is_numerator, counts)
+    return DaskSample(
+        pilot,
+        is_numerator,
+        totals.rows,
+        totals.low,
+        totals.high,
+        totals.weight,
+        totals.size if counts or totals.draw.weights is None else totals.norm**2,
+        1.0 if counts else totals.size / totals.rows,
+        counts,
+        blocks=blocks,
+        drawing=totals.draw.pilot,
+    )
+
+
+def _with_units(sample: Sample, has_units: bool) -> Sample:
+    rows = sample.pilot
+    units = unit_keys(rows.columns) if has_units else None
+    return replace(sample, pilot=Shard(rows.columns, rows.weights, units))
+
+
+def _totals(pilot: Pilot, seeds: list[int], block: Any) -> Totals | None:
+    rng = np.random.default_rng(seeds)
+    return reduce(_merged, (Totals.of(shard, pilot, rng) for shard in shards(block)), None)
+
+
+def _merged(left: Totals | None, right: Totals | None) -> Totals | None:
+    return left.merged(right) if left and right else left or right
 
 
 def portable(ratio: Ratio) -> PortableRatio:
-    x, y = (cast(DaskSample, s) for s in (ratio.local.numerator, ratio.local.denominator))
-    return PortableRatio(ratio, (x.blocks.lazy, y.blocks.lazy))
+    return PortableRatio(ratio, [_blocks_of(s) for s in ratio.samples] if ratio.reads_rows else [])
+
+
+def _blocks_of(sample: Sample) -> list[Delayed]:
+    if isinstance(sample, DaskSample):
+        return sample.blocks.lazy
+    return [task(unpack, literal(pack([(sample.pilot.columns, sample.pilot.weights)])))]
 
 
 def _block_sum(packed: bytes, block: Any) -> Any:

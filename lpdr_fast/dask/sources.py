@@ -11,7 +11,8 @@ import numpy as np
 from dask.dataframe.utils import make_meta
 from dask.delayed import Delayed
 
-from ..data.inputs import Schema, Table, read_table
+from ..data.schema import Schema
+from ..data.tables import Table, read_table
 from .graphs import count_shuffles, literal, task
 
 _SHARD_VALUES = 4_000_000  # with its tree and moments, a shard takes some 150 MB
@@ -48,9 +49,9 @@ def read_source(data: Any, label: str, width: int | None = None) -> Source:
     if dask.is_dask_collection(data):
         raise TypeError(f"{label} must be a Dask array or data frame, got {type(data).__name__}")
     table = read_table(data, label, width)
-    spans = cuts(length(table), _SHARD_VALUES // (len(table.columns) + 2))
-    parts = [literal(_as_data(rows_of(table, span))) for span in spans]
-    return Source(rows_of(table, slice(0)), parts, [span.stop - span.start for span in spans])
+    spans = cuts(table.rows, _SHARD_VALUES // (len(table.columns) + 2))
+    parts = [literal(table.take(span)) for span in spans]
+    return Source(table.take(slice(0)), parts, [span.stop - span.start for span in spans])
 
 
 def partitions(frame: Any) -> list[Delayed]:
@@ -74,22 +75,6 @@ def _array_source(array: da.Array, label: str) -> Source:
     return Source(header, parts, None if np.isnan(array.shape[0]) else list(array.chunks[0]))
 
 
-def _as_data(table: Table) -> Any:
-    if table.names is None:
-        return table.columns.T
-    return dict(zip(table.names, table.columns, strict=True))
-
-
-def length(table: Table) -> int:
-    return len(table.columns[0]) if len(table.columns) else 0
-
-
-def rows_of(table: Table, span: slice) -> Table:
-    if isinstance(table.columns, np.ndarray):
-        return table._replace(columns=table.columns[:, span])
-    return table._replace(columns=[column[span] for column in table.columns])
-
-
 def cuts(rows: int, most: int) -> list[slice]:
     """Even spans of at most `most` rows; one even if there are no rows."""
     count = max(-(-rows // most), 1)
@@ -97,10 +82,10 @@ def cuts(rows: int, most: int) -> list[slice]:
 
 
 def shard_rows(schema: Schema) -> int:
-    return _SHARD_VALUES // (len(schema.owners) + 2)
+    return _SHARD_VALUES // (len(schema) + 2)
 
 
 def pieces(schema: Schema, table: Table) -> Iterator[tuple[Table, slice]]:
     """A partition in pieces small enough to encode, each with its place."""
-    for span in cuts(length(table), shard_rows(schema)):
-        yield rows_of(table, span), span
+    for span in cuts(table.rows, shard_rows(schema)):
+        yield table.take(span), span

@@ -49,6 +49,27 @@ class Shard:
         return self if len(self) <= most else self.take(spread_rows(len(self), most))
 
 
+class NoRows(Shard):
+    """Stands for rows that were left behind. Whatever reaches for them is told so."""
+
+    def __init__(self) -> None:
+        pass
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in ("columns", "weights", "_built"):
+            raise AttributeError(name)
+        raise ValueError(
+            "this needs the samples' rows, and the model was saved without them. Use predict for "
+            "the weights of any rows, or fit it again and save it with rows=True"
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return NoRows, ()
+
+    def __repr__(self) -> str:
+        return "NoRows()"
+
+
 @lru_cache(maxsize=16)
 def spread_rows(rows: int, wanted: int) -> np.ndarray:
     """Evenly spread positions, jittered so that no period in the rows' order is hit in step."""
@@ -65,6 +86,25 @@ def shard_of(
         weights = np.require(weights, requirements=["C", "W", "E"])
     shard = Shard(np.require(columns, requirements=["C", "W", "E"]), weights, units)
     return shard if weights is None or weights.all() else shard.take(weights.nonzero()[0])
+
+
+def split_shard(
+    shard: Shard, counts: bool, fold: int, folds: int, seed: int, rng: np.random.Generator
+) -> list[Shard]:
+    """As `Sample.split`. `seed` places the units, and `rng` all other rows."""
+    if counts:
+        whole, signs = np.abs(shard.row_weights).astype(np.int64), np.sign(shard.row_weights)
+        held = signs * rng.multinomial(whole, np.full(folds, 1 / folds))[:, fold]
+        held += (shard.row_weights - signs * whole) / folds
+    elif shard.units is None:
+        held = shard.row_weights * (rng.permutation(len(shard)) % folds == fold)
+    else:
+        # Each sample sees the same number for a unit that they share.
+        held = shard.row_weights * (mixed(mixed(shard.units + seed)) % np.uint64(folds) == fold)
+    parts = [shard_of(shard.columns, own, shard.units) for own in (shard.row_weights - held, held)]
+    if shard.weights is None and not counts:
+        return [Shard(part.columns, None, part.units) for part in parts]
+    return parts
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,26 +148,15 @@ class Sample:
 
     def split(self, fold: int, folds: int, seed: int) -> tuple["Sample", "Sample | None"]:
         """The rows outside a fold, and those in it, if any. A unit is never parted."""
-        shard, rng = self.pilot, np.random.default_rng([seed, self.is_numerator])
-        if self.counts:
-            whole, signs = np.abs(shard.row_weights).astype(np.int64), np.sign(shard.row_weights)
-            held = signs * rng.multinomial(whole, np.full(folds, 1 / folds))[:, fold]
-            held += (shard.row_weights - signs * whole) / folds
-        elif shard.units is None:
-            held = shard.row_weights * (rng.permutation(len(shard)) % folds == fold)
-        else:
-            # Each sample sees the same number for a unit that they share.
-            held = shard.row_weights * (mixed(mixed(shard.units + seed)) % np.uint64(folds) == fold)
-        parts = [
-            shard_of(shard.columns, weights, shard.units)
-            for weights in (shard.row_weights - held, held)
-        ]
-        if shard.weights is None and not self.counts:
-            parts = [Shard(part.columns, None, part.units) for part in parts]
+        rng = np.random.default_rng([seed, self.is_numerator])
+        parts = split_shard(self.pilot, self.counts, fold, folds, seed, rng)
         rest, inside = (
             sample_of(p, self.is_numerator, self.counts) if len(p) else None for p in parts
         )
         return (self, inside) if rest is None or rest.weight <= 0 else (rest, inside)
+
+    def without_rows(self) -> "Sample":
+        return Sample(NoRows(), **self.totals())
 
     def totals(self) -> dict[str, Any]:
         """The fields of a `Sample`, all but its rows."""

@@ -74,7 +74,7 @@ def find_units(x: np.ndarray, y: np.ndarray) -> list[np.ndarray] | None:
     chance = np.sqrt((a * (a - 1)).sum() * (b * (b - 1)).sum())
     if (a * b).sum() - chance < max(0.8 * np.minimum(a, b).sum(), 4 * np.sqrt(chance + 1)):
         return None
-    return [side + len(distinct) * _occurrence(side) for side in sides]
+    return [side + len(distinct) * occurrence(side) for side in sides]
 
 
 def _are_repeated(own: np.ndarray, other: np.ndarray) -> bool:
@@ -83,7 +83,7 @@ def _are_repeated(own: np.ndarray, other: np.ndarray) -> bool:
     return len(alone) >= 10 and alone.sum() >= max(0.5 * own.sum(), 1.1 * len(alone))
 
 
-def _occurrence(groups: np.ndarray) -> np.ndarray:
+def occurrence(groups: np.ndarray) -> np.ndarray:
     """How many earlier rows are in each row's group."""
     order, earlier = np.argsort(groups, kind="stable"), np.empty_like(groups)
     earlier[order] = np.arange(len(groups)) - np.searchsorted(groups[order], groups[order])

@@ -39,17 +39,25 @@ def check_counts(counts: Any) -> bool | None:
     return None
 
 
+def are_whole(weights: np.ndarray | None) -> bool:
+    if weights is None:
+        return False
+    return not (weights % 1).any() and bool(np.abs(weights).max(initial=0) < 2**53)
+
+
 def is_table_of_counts(columns: list[np.ndarray], weights: list[np.ndarray | None]) -> bool:
     """Whether both samples have the same rows, in any order, weighted by whole numbers."""
-    if columns[0].shape != columns[1].shape:
-        return False
-    if any(part is None or (part % 1).any() or np.abs(part).max() >= 2**53 for part in weights):
+    if columns[0].shape != columns[1].shape or not all(map(are_whole, weights)):
         return False
     return np.array_equal(*(np.sort(row_keys(part)) for part in columns))  # type: ignore[call-arg]
 
 
 def with_finite_squares(weights: np.ndarray | None) -> np.ndarray | None:
     """Sampling weights have no scale, so extreme ones may be given another."""
-    if weights is None or 2**-100 < (largest := np.abs(weights).max(initial=0)) < 2**100:
+    if weights is None or not (exponent := taming_exponent(np.abs(weights).max(initial=0))):
         return weights
-    return np.ldexp(weights, -np.frexp(largest)[1])
+    return np.ldexp(weights, exponent)
+
+
+def taming_exponent(largest: float) -> int:
+    return 0 if 2**-100 < largest < 2**100 else -int(np.frexp(largest)[1])

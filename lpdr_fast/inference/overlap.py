@@ -38,9 +38,10 @@ class _Rows(NamedTuple):
     mass: np.ndarray | None  # how many independent rows each is, where that is not 1
 
     @classmethod
-    def of(cls, sample: Sample, most: int) -> "_Rows":
+    def of(cls, sample: Sample, most: int, are_whole: bool) -> "_Rows":
         shard = sample.pilot.thinned(most)
-        if sample.counts:
+        # Beside a subsample, a row that stands for many is still one draw.
+        if sample.counts and are_whole:
             return cls(shard, np.abs(shard.row_weights))
         return cls(shard, np.full(len(shard), 1 / sample.copies) if sample.copies > 1 else None)
 
@@ -106,7 +107,9 @@ def _in_empty_windows(ratio: Ratio, fit: LocalFit, x: Shard) -> float:
 
 
 def measure_overlap(ratio: Ratio, schema: Schema, is_automatic: bool) -> Overlap:
-    rows = _Rows.of(ratio.samples[0], _MOST_ROWS), _Rows.of(ratio.samples[1], 4 * _MOST_ROWS)
+    sides = list(zip(ratio.samples, (_MOST_ROWS, 4 * _MOST_ROWS), strict=True))
+    are_whole = all(sample.is_whole and sample.rows <= most for sample, most in sides)
+    rows = _Rows.of(*sides[0], are_whole), _Rows.of(*sides[1], are_whole)
     x, y = rows[0].shard.columns, rows[1].shard.columns
     level, found = _FALSE_ALARMS / (3 * len(schema) + 1), {}
     for i in range(len(schema)):

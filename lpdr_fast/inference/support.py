@@ -34,7 +34,8 @@ class Support(NamedTuple):
             for i, levels in enumerate(schema.levels)
             if levels is not None
         }
-        return cls(sample.low - below, sample.high + above, np.isnan(rows[:, -1]), has_levels)
+        has_gaps = np.isnan(sample.pilot.columns).any(1)
+        return cls(sample.low - below, sample.high + above, has_gaps, has_levels)
 
     def is_beyond(self, columns: np.ndarray) -> np.ndarray:
         inside = (columns >= self.low[:, None]) & (columns <= self.high[:, None])

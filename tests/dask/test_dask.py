@@ -21,7 +21,9 @@ from lpdr_fast import study
 
 GIVEN = {"degree": 2, "bandwidth": 0.9}
 BLENDED = {"degree": 1, "bandwidth": 2.0, "method": "blended", "start": "linear"}
-MODES = pytest.mark.parametrize("options", [GIVEN, BLENDED], ids=["exact", "blended"])
+MODES = pytest.mark.parametrize(
+    "options", [GIVEN, BLENDED, {}], ids=["exact", "blended", "automatic"]
+)
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -43,6 +45,12 @@ def draw(n=3000, m=2500):
     x = rng.normal(0, 1, (n, 2))
     x[: n // 4] = rng.normal(0.6, 0.4, (n // 4, 2))
     return rng.permutation(x), rng.normal(0, 1, (m, 2)), rng.uniform(-1.2, 1.2, (40, 2))
+
+
+def fit_lazily(*samples, **options):
+    """An exact fit equals the local one whatever the pilot, so its sums are left to tasks."""
+    is_exact = "bandwidth" in options and "method" not in options
+    return lpd.fit(*samples, **({"pilot_rows": 100} if is_exact else {}) | options)
 
 
 def assert_close(actual, expected):
@@ -77,16 +85,17 @@ def test_a_given_bandwidth_matches_the_local_fit():
 
 
 @pytest.mark.parametrize("options", [GIVEN, {}], ids=["given", "automatic"])
+@pytest.mark.filterwarnings("ignore::lpdr_fast.OverlapWarning")
 def test_sorted_parquet_with_text_and_weights(options, tmp_path):
     rng = np.random.default_rng(1)
     x, y, points = (
         pd.DataFrame(rows, columns=["a", "b"]).assign(kind=rng.choice(["p", "q"], len(rows)))
         for rows in draw()
     )
-    x = x.sort_values(["kind", "a"])
+    x, y = x.sort_values("kind"), y.sort_values("a")
     u, v = rng.uniform(0.5, 2, len(x)), rng.integers(0, 4, len(y))
     v[:900] = 0  # more than a whole partition
-    model = lpd.fit(
+    model = fit_lazily(
         write_parquet(x, tmp_path / "x", 3),
         write_parquet(y[["kind", "b", "a"]], tmp_path / "y", 3),
         numerator_weights=da.from_array(u, 700),
@@ -94,12 +103,6 @@ def test_sorted_parquet_with_text_and_weights(options, tmp_path):
         **options,
     )
     local = lp.fit(x, y, numerator_weights=u, denominator_weights=v, **options)
-    if not options:
-        # Rounding may settle a tie in tuning either way.
-        theirs = local.estimate(points)
-        assert (abs(model.predict(points) - theirs.value) < theirs.standard_error).all()
-        assert_close(model.weights().compute(), model.predict(y))
-        return
     assert_same_estimates(model, local, points)
     assert_allclose(
         model.weights(normalize=True, cap=2).compute(),
@@ -119,7 +122,7 @@ def test_weights_stay_with_their_rows(options, tmp_path):
     # With so many other columns, Dask merges files when it reads only two.
     table = pd.DataFrame(np.hstack([y] * 4), columns=list("abcdefgh"))
     frame = write_parquet(table, tmp_path / "y", 4)
-    weights = lpd.fit(x, frame[["a", "b"]], **options).weights()
+    weights = fit_lazily(x, frame[["a", "b"]], **options).weights()
     expected = lp.fit(x, y, **options).weights()
     assert weights.npartitions == 4
     assert_close(weights.partitions[1].compute(), expected[225:450])
@@ -138,7 +141,7 @@ def test_rows_stay_paired_after_a_merge(options, method):
     expected = local.weights(normalize=True)
     with dask.config.set({"dataframe.shuffle.method": method}):
         merged = dd.from_pandas(table, 4).merge(dd.from_pandas(table[["id"]], 4), on="id")
-        model = lpd.fit(x, merged[["a", "b"]], denominator_weights=merged.u, **options)
+        model = fit_lazily(x, merged[["a", "b"]], denominator_weights=merged.u, **options)
         weighted = merged.assign(weight=model.weights(normalize=True))
         for rows in (
             weighted.head(50),
@@ -172,16 +175,16 @@ def test_weights_from_another_computation_are_refused(step, method):
             (kept.a, kept.u.compute()),
             (array[:, 0], array[:, 1]),
         ]:
-            model = lpd.fit(x, rows, denominator_weights=weights, **GIVEN)
+            model = fit_lazily(x, rows, denominator_weights=weights, **GIVEN)
             assert_close(model.predict(points), expected)
 
 
 @MODES
 def test_predictions_are_lazy_and_partition_wise(options, client):
     x, y, points = draw(1000, 900)
-    model = lpd.fit(da.from_array(x, 500), da.from_array(y, 500), **options)
+    model = fit_lazily(da.from_array(x, 500), da.from_array(y, 500), **options)
     expected = lp.fit(x, y, **options).predict(points)
-    points[-1] = np.nan
+    points[-1] = np.inf
     array = da.from_array(points, ((25, 0, 15), 1))
     frame = dd.from_pandas(pd.DataFrame(points, index=np.arange(40) * 3), 2)
     with get_task_stream(client) as stream:
@@ -194,16 +197,17 @@ def test_predictions_are_lazy_and_partition_wise(options, client):
     first = of_frame.partitions[0].compute()
     assert_close(first, expected[:20])
     assert_array_equal(first.index, np.arange(20) * 3)
-    with pytest.raises(ValueError, match=r"points column 0 has 1 missing \(NaN\) values"):
+    with pytest.raises(ValueError, match=r"points column 0 has 1 infinite values"):
         of_array.compute()
-    with pytest.raises(ValueError, match=r"points column 0 has 1 missing \(NaN\) values"):
+    with pytest.raises(ValueError, match=r"points column 0 has 1 infinite values"):
         of_frame.compute()
 
 
+@pytest.mark.filterwarnings("ignore::lpdr_fast.OverlapWarning")
 def test_unknown_chunk_sizes_and_flat_samples():
     x, y, points = (rows[:, 0] for rows in draw())
     lazy, series = da.from_array(x, 800), dd.from_pandas(pd.Series(y), 3)
-    model = lpd.fit(series, lazy[lazy > -2], **GIVEN)
+    model = fit_lazily(series, lazy[lazy > -2], **GIVEN)
     local = lp.fit(y, x[x > -2], **GIVEN)
     assert_close(model.weights().compute(), local.weights())
     lazy = da.from_array(points, 15)
@@ -213,7 +217,7 @@ def test_unknown_chunk_sizes_and_flat_samples():
 def test_automatic_error_with_a_small_pilot():
     rng = np.random.default_rng(2)
     x, y = rng.normal(1, 1, 150_000), np.sort(rng.normal(0, 1, 150_000))
-    model = lpd.fit(da.from_array(x, 40_000), da.from_array(y, 40_000), pilot_rows=2000)
+    model = fit_lazily(da.from_array(x, 40_000), da.from_array(y, 40_000), pilot_rows=2000)
     points = np.linspace(-4, 4, 200)  # well past the reach of 2,000 rows
     ours, theirs = (
         np.std(np.log(fit.predict(points)) - (points - 0.5)) for fit in (model, lp.fit(x, y))
@@ -225,10 +229,11 @@ def test_automatic_error_with_a_small_pilot():
 def test_divergences(options):
     x, y, _ = draw(1500, 1200)
     lazy = da.from_array(x, 800), da.from_array(y, 800)
+    pilot = {"pilot_rows": 100} if options is GIVEN else {}
     for ours, theirs in [
-        (lpd.kl_divergence(*lazy, **options), lp.kl_divergence(x, y, **options)),
+        (lpd.kl_divergence(*lazy, **options, **pilot), lp.kl_divergence(x, y, **options)),
         (
-            lpd.f_divergence(*lazy, "hellinger", **options),
+            lpd.f_divergence(*lazy, "hellinger", **options, **pilot),
             lp.f_divergence(x, y, "hellinger", **options),
         ),
     ]:
@@ -239,7 +244,7 @@ def test_divergences(options):
 def test_a_callable_start_runs_on_the_workers():
     x, y, points = draw()
     options = GIVEN | {"start": lambda rows: np.exp(0.2 * rows[:, 0])}
-    model = lpd.fit(da.from_array(x, 1000), da.from_array(y, 1000), **options)
+    model = fit_lazily(da.from_array(x, 1000), da.from_array(y, 1000), **options)
     assert_same_estimates(model, lp.fit(x, y, **options), points)
 
 
@@ -249,17 +254,14 @@ def test_a_bad_value_gives_the_local_error():
     message = r"^denominator column 1 has 2 missing \(NaN\) and 1 infinite values$"
     for fit, rows in (lp.fit, y), (lpd.fit, da.from_array(y, 500)):
         with pytest.raises(ValueError, match=message):
-            fit(x, rows)
+            fit(x, rows, **GIVEN)
 
 
-def test_a_model_pickles_but_refuses_to_save_or_gather(tmp_path):
+def test_a_model_pickles_but_refuses_to_gather():
     x, y, points = draw()
-    model = lpd.fit(da.from_array(x, 1000), da.from_array(y, 1000))
+    model = lpd.fit(da.from_array(x, 1000), da.from_array(y, 1000), pilot_rows=1000)
     copy = pickle.loads(pickle.dumps(model))
     assert_array_equal(copy.estimate(points).standard_error, model.estimate(points).standard_error)
-    with pytest.raises(ValueError, match="cannot be saved"):
-        model.save(tmp_path / "model.npz")
-    assert not list(tmp_path.iterdir())
     with pytest.raises(TypeError, match="estimate needs points that are in memory"):
         model.estimate(da.from_array(points))
 
@@ -275,7 +277,9 @@ def test_tasks_use_one_thread_and_leave_nothing_behind(client):
 
     rng = da.random.default_rng(0)
     x, y = (rng.normal(shift, 1, (300_000, 2), chunks=(300_000, 2)) for shift in (0.3, 0))
-    model = lpd.fit(x, y, degree=1, bandwidth=1.0, start="quadratic", method="blended", workers=2)
+    model = fit_lazily(
+        x, y, degree=1, bandwidth=1.0, start="quadratic", method="blended", workers=2
+    )
     assert model.weights().mean().compute() == pytest.approx(1, abs=0.01)
     assert not any(client.run(pool_started).values())
     wait_until(lambda: not any(client.has_what().values()))
@@ -316,7 +320,7 @@ def test_a_killed_worker_changes_nothing(client, tmp_path):
         os._exit(1)
 
     def fitted():
-        model = lpd.fit(*lazy, start=start, method="blended", pilot_rows=1000)
+        model = fit_lazily(*lazy, start=start, pilot_rows=1000)
         estimate = model.estimate(points)
         return np.concatenate([estimate.value, estimate.standard_error, model.weights().compute()])
 

@@ -13,8 +13,10 @@ from scipy import stats
 import lpdr_fast as lp
 import lpdr_fast.dask as lpd
 from lpdr_fast.dask import levels, portable, samples, sources
+from lpdr_fast.data.tables import read_table
 
 GIVEN = {"degree": 1, "bandwidth": 1.0}
+SMALL = {"pilot_rows": 100}
 
 
 @pytest.fixture(autouse=True)
@@ -43,19 +45,25 @@ def weights(**cells):
 
 
 BAD = {
-    "the earlier column": (table(), table(a={250: np.nan, 299: 1e200}, b={0: np.nan}), {}),
-    "the numerator first": (table(b={299: np.inf}), table(a={0: np.nan}), {}),
-    "missing text": (table(), table(kind={1: None, 150: None, 290: None}), {}),
+    "the earlier column": (table(), table(a={250: np.inf, 299: 1e200}, b={0: np.inf}), {}),
+    "the numerator first": (table(b={299: np.inf}), table(a={0: np.inf}), {}),
+    "columns before weights": (
+        table(),
+        table(b={9: np.inf}),
+        {"numerator_weights": [np.nan] * 300},
+    ),
+    "gaps under a bandwidth": (table(), table(a={1: np.nan, 150: np.nan, 290: np.inf}), GIVEN),
     "text among numbers": (table(), table(b={200: "n/a"}), {}),
-    "many categories": (table(), table(kind={i: f"id{i}" for i in range(0, 300, 2)}), {}),
     "other columns": (table(), table().rename(columns={"a": "c"}), {}),
     "dates": (table(), table().assign(a=pd.Timestamp("2020-01-01")), {}),
     "no rows": (table(), table().iloc[:0], {}),
-    "negative weights": (table(), table(), weights(negative=[3, 280])),
+    "a negative total": (table(), table(), weights(negative=slice(200))),
     "missing weights": (table(), table(), weights(negative=[3], missing=[170, 280])),
+    "text weights": (table(), table(), {"numerator_weights": [1] * 299 + ["two"]}),
     "one positive weight": (table(), table(), weights(zero=slice(1, None))),
     "too few weights": (table(), table(), {"numerator_weights": np.ones(299)}),
     "an option": (table(), table(), {"degree": -1}),
+    "counts": (table(), table(), {"counts": "yes"}),
 }
 
 
@@ -76,22 +84,142 @@ def test_other_collections_are_refused():
         lpd.fit([1.0, 2.0], da.ones((3, 3, 3)))
 
 
+def test_cluster_labels_are_refused():
+    with pytest.raises(ValueError, match="denominator_clusters cannot be used on Dask"):
+        lpd.fit(table(), table(), denominator_clusters=np.arange(300) // 3)
+
+
 def test_a_column_of_identifiers_is_not_gathered(monkeypatch):
-    monkeypatch.setattr(levels, "_MOST_VALUES", 120)
-    frame = dd.from_pandas(table(kind={i: f"id{i}" for i in range(300)}), 4)
-    with pytest.raises(ValueError, match="column 'kind' has more than 120 categories"):
-        lpd.fit(frame, frame)
+    monkeypatch.setattr(levels, "_MOST_VALUES", 40)
+    rows = table(kind={i: f"id{i}" for i in range(0, 300, 2)})
+    assert len(levels._tally(read_table(rows, "").columns[2]).bounded().rows) == 40
+    frame = dd.from_pandas(rows, 4)
+    assert lpd.fit(frame, frame).fitted.schema == lp.fit(rows, rows).fitted.schema
+    with pytest.raises(ValueError, match="column 'kind' has more than 40 categories"):
+        lpd.fit(frame, frame, **GIVEN)
     numbers = dd.from_pandas(table().astype({"a": object}), 4)
     assert lpd.fit(numbers, numbers, **GIVEN).fitted.schema.levels == (None, None, ("p", "q"))
+    with pytest.raises(ValueError, match="column 'b' mixes numbers with text, such as 'n/a'"):
+        lpd.fit(frame, dd.from_pandas(table(b={299: "n/a"}), 2))
+
+
+def messy(rows, shift, seed):
+    rng = np.random.default_rng(seed)
+    return pd.DataFrame(
+        {
+            "size": np.where(rng.random(rows) < 0.1, np.nan, rng.lognormal(shift, 1, rows)),
+            "day": pd.Timestamp("2020-01-01") + pd.to_timedelta(rng.normal(shift, 1, rows), "D"),
+            "shop": np.where(
+                rng.random(rows) < 0.05, None, rng.zipf(1.5 + shift, rows).astype(str)
+            ),
+            "grade": pd.Categorical(rng.integers(3, size=rows)),
+            "id": [f"{seed}-{i}" for i in range(rows)],
+        }
+    )
+
+
+@pytest.mark.parametrize("scale", [1, 1e-200])
+def test_a_messy_table_within_the_pilots_gives_the_local_fit(scale):
+    x, y = messy(900, 0.4, 1), messy(800, 0, 2)
+    options = {"denominator_weights": scale * np.resize([2, 1.5, -0.5, 0, 1], 800)}
+    model = lpd.fit(dd.from_pandas(x, 3), dd.from_pandas(y, 4), **options)
+    local = lp.fit(x, y, **options)
+    assert local.start is not None
+    assert model.fitted.schema == local.fitted.schema
+    assert_allclose(model.weights(normalize=True).compute(), local.weights(normalize=True))
+    assert_array_equal(model.estimate(x).standard_error, local.estimate(x).standard_error)
+    assert repr(model.summary()) == repr(local.summary())
+
+
+@pytest.mark.parametrize("counts", [True, False])
+@pytest.mark.filterwarnings("ignore::lpdr_fast.OverlapWarning")
+def test_a_census_knows_what_the_pilot_misses(counts):
+    x, y = messy(2000, 0.4, 1), messy(2000, 0, 2)
+    y.loc[7, "day"] = pd.NaT
+    options = {"denominator_weights": np.resize([2, 3, -1, 0, 1], 2000), "counts": counts}
+    model = lpd.fit(dd.from_pandas(x, 3), dd.from_pandas(y, 4), pilot_rows=300, **options)
+    local = lp.fit(x, y, **options)
+    for ours, theirs in zip(model.fitted.samples, local.fitted.samples, strict=True):
+        for name, value in theirs.totals().items():
+            assert_allclose(getattr(ours, name), value, err_msg=name)
+    ours, theirs = model.fitted.support, local.fitted.support
+    assert_array_equal(ours.has_gaps, [True, True, True, False, False])
+    np.testing.assert_equal(ours.has_levels, theirs.has_levels)
+
+
+def test_a_table_of_counts_is_recognised_in_any_order():
+    cells = np.linspace(-3, 3, 400)
+    u, v = (np.rint(300 * stats.norm.pdf(cells, shift)) for shift in (0.5, 0))
+
+    def fit(rows, weights):
+        given = {"numerator_weights": u, "denominator_weights": da.from_array(weights, 70)}
+        return lpd.fit(da.from_array(cells, 150), da.from_array(rows, 90), pilot_rows=200, **given)
+
+    model, local = (
+        fit(cells[::-1], v[::-1]),
+        lp.fit(cells, cells, numerator_weights=u, denominator_weights=v),
+    )
+    assert model.summary().counts
+    theirs = local.estimate([-1, 0, 1])
+    assert (abs(model.predict([-1, 0, 1]) - theirs.value) < theirs.standard_error).all()
+    ours, theirs = model.divergence(), local.divergence()
+    assert abs(ours.value - theirs.value) < theirs.standard_error
+    assert not fit(cells + 1e-9, v).summary().counts
+    assert not fit(cells, v + 0.5).summary().counts
+
+
+@pytest.mark.parametrize("kind", ["distinct", "tied", "counts"])
+def test_folds_part_the_rows_in_whatever_order_they_come(kind):
+    rng, values = np.random.default_rng(0), np.arange(3000.0) % (4 if kind == "tied" else 3000)
+    parts = [dask.delayed(rng.permutation)(part) for part in np.split(values, 3)]
+    rows = da.concatenate([da.from_delayed(part, (1000,), float) for part in parts])
+    options = {"denominator_weights": np.full(3000, 3), "counts": True} if kind == "counts" else {}
+    sample = lpd.fit(values, rows, **GIVEN, **SMALL, **options).fitted.samples[1]
+
+    def histogram(shard):
+        return np.bincount(shard.columns[0].astype(int), shard.row_weights, 3000)
+
+    whole, scored = sample.total(histogram), 0
+    for fold in range(3):
+        rest, inside = sample.split(fold, 3, 5)
+        own = [part.total(histogram) for part in (rest, inside)]
+        assert_array_equal(own[0] + own[1], whole)
+        for part, found in zip((rest, inside), own, strict=True):
+            assert part.weight == found.sum()
+            assert (histogram(part.pilot) <= found).all()
+        assert inside.weight == pytest.approx(sample.weight / 3, rel=0.1)  # 4 deviations
+        assert kind != "tied" or own[1][:4].all()
+        scored += own[1]
+    assert_array_equal(scored, whole)
+
+
+def test_a_divergence_beyond_the_pilot():
+    x, y = np.random.default_rng(0).normal(size=(2, 6000, 2))
+    lazy = da.from_array(x + 0.4, 2000), da.from_array(y, 2000)
+    ours, theirs = lpd.kl_divergence(*lazy, pilot_rows=1000), lp.kl_divergence(x + 0.4, y)
+    assert abs(ours.value - theirs.value) < 0.5 * theirs.standard_error
+    assert ours.standard_error == pytest.approx(theirs.standard_error, rel=0.1)
+
+
+def test_a_tuned_fit_takes_few_passes():
+    reads = []
+
+    def read(rows):
+        reads.append(len(rows))
+        return rows
+
+    x, y = (dd.from_pandas(messy(8000, *own), 2) for own in ((0.4, 1), (0, 2)))
+    lpd.fit(x, y.map_partitions(read, meta=dd.utils.make_meta(y)), pilot_rows=4000)
+    assert 3 <= sum(reads) / 8000 <= 8
 
 
 def test_a_source_that_changes_is_refused():
-    lengths = iter([100, 99])
+    lengths = iter([200, 199])
     part = dask.delayed(lambda: np.linspace(0, 1, next(lengths)))()
     with pytest.raises(ValueError, match="denominator has changed since it was first read"):
-        lpd.fit(np.linspace(0, 1, 50), da.from_delayed(part, (np.nan,), float), **GIVEN).predict(
-            [0.5]
-        )
+        lpd.fit(
+            np.linspace(0, 1, 50), da.from_delayed(part, (np.nan,), float), **GIVEN, **SMALL
+        ).predict([0.5])
 
 
 def test_a_merged_frame_is_paired_without_a_cluster():
@@ -103,7 +231,7 @@ def test_a_merged_frame_is_paired_without_a_cluster():
     merged = dd.from_pandas(source, 8).merge(dd.from_pandas(ids, 8), on="id")
     local = lp.fit(target, source[["age"]], denominator_weights=source.u, **GIVEN)
     with dask.config.set(scheduler="threads"):
-        model = lpd.fit(target, merged[["age"]], denominator_weights=merged.u, **GIVEN)
+        model = lpd.fit(target, merged[["age"]], denominator_weights=merged.u, **GIVEN, **SMALL)
         assert_allclose(model.predict([-0.5]), local.predict([-0.5]))
         rows = merged.assign(w=model.weights()).head(100)
     assert_allclose(rows.w, local.predict(rows[["age"]]), atol=1e-6)
@@ -113,7 +241,9 @@ def test_the_pilot_is_uniform_seeded_and_reaches_the_ends():
     rows = da.arange(100_000, chunks=((70_000, 0, 100, 29_900),), dtype=float)
 
     def pilot(rng):
-        model = lpd.fit(rows, rows, degree=0, bandwidth=1e4, pilot_rows=3000, rng=rng)
+        model = lpd.fit(
+            rows, rows, degree=0, bandwidth=1e4, method="blended", pilot_rows=3000, rng=rng
+        )
         return model.fitted.ratio.local.denominator.pilot
 
     first = pilot(0)
@@ -133,7 +263,7 @@ def test_large_partitions_are_cut_and_small_ones_merged(monkeypatch):
     rng = np.random.default_rng(0)
     x, y, u = rng.uniform(size=(2000, 2)), rng.uniform(size=(1000, 2)) ** 1.2, rng.random(1000)
     lazy, options = (da.from_array(x, 20), da.from_array(y)), GIVEN | {"denominator_weights": u}
-    model = lpd.fit(*lazy, **options)
+    model = lpd.fit(*lazy, **options, **SMALL)
     local = model.fitted.ratio.local
 
     def shard_sizes(shard):
@@ -143,7 +273,7 @@ def test_large_partitions_are_cut_and_small_ones_merged(monkeypatch):
     assert local.denominator.total(shard_sizes).nonzero()[0].tolist() == [250]
     assert_allclose(model.weights().compute(), lp.fit(x, y, **options).weights(), atol=1e-9)
     assert_allclose(
-        lpd.kl_divergence(*lazy, **options).value, lp.kl_divergence(x, y, **options).value
+        lpd.kl_divergence(*lazy, **options, **SMALL).value, lp.kl_divergence(x, y, **options).value
     )
 
 
