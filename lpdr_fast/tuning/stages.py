@@ -25,10 +25,12 @@ def stages_of(
     sizes = [*sizes, last] if 2 * sizes[0] <= last else [last]
     shards = [sample.pilot.thinned(PREPARED_ROWS) for sample in samples]
     orders = [_order(shard, columns) if len(shard) > sizes[0] else None for shard in shards]
+    # Two pilots may hold different rows of a table, and that noise does not fall with the counts.
+    counts = samples[0].counts and all(sample.is_whole for sample in samples)
     return [
         Pooled.of(
             *(_spread(shard, order, size) for shard, order in zip(shards, orders, strict=True)),
-            samples[0].counts,
+            counts,
             given,
             workers,
         )
