@@ -48,5 +48,29 @@ def relabel_counts(
 
 def tail_share(observed: np.ndarray, drawn: np.ndarray) -> np.ndarray:
     """For each observed value, the share of all labellings, its own too, that reach it."""
-    below = np.searchsorted(np.sort(drawn), observed - _ROUNDING * (1 + np.abs(observed)))
-    return (len(drawn) + 1 - below) / (len(drawn) + 1)
+    return (1 + _reaching(observed, np.sort(drawn))) / (1 + len(drawn))
+
+
+def combine(statistics: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """One statistic from many: the log of the mean of 1 / p, weighted by `shares`.
+
+    `statistics` has shape (tests, labellings), in units of log likelihood. Every labelling is
+    ranked among all, so the result treats the observed one like any other.
+    """
+    count, evidence = statistics.shape[1], np.empty_like(statistics)
+    for row, values in zip(evidence, statistics, strict=True):
+        ordered = np.sort(values)
+        row[:] = np.log(count / _reaching(values, ordered))
+        # Ranks cannot tell the tests' winners apart, so each also earns its lead over the next.
+        scale = max((ordered[-2] - ordered[(count - 1) // 2]) / np.log(count), 1)
+        lead = ordered[-1] - ordered[-2]
+        row[values.argmax()] += (lead > _tolerance(ordered[-1])) * lead / scale
+    return np.logaddexp.reduce(evidence + np.log(shares / shares.sum())[:, None], axis=0)
+
+
+def _reaching(values: np.ndarray, ordered: np.ndarray) -> np.ndarray:
+    return len(ordered) - np.searchsorted(ordered, values - _tolerance(values))
+
+
+def _tolerance(values: np.ndarray) -> np.ndarray:
+    return _ROUNDING * (1 + np.abs(values))

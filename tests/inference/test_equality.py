@@ -55,6 +55,34 @@ def test_disjoint_samples_get_the_least_p_value(options):
     assert lp.equality_test(x + 20, y, permutations=99, **options).pvalue == 0.01
 
 
+@pytest.mark.parametrize(("rows", "columns"), [(200, 6), (5000, 6), (400, 300)])
+def test_a_correlation_is_seen_at_any_size(rows, columns):
+    x, y = np.random.default_rng(0).normal(size=(2, rows, columns))
+    x[:, 1] = 0.9 * x[:, 0] + 0.436 * x[:, 1]
+    assert lp.equality_test(x, y, permutations=199).pvalue < 0.01
+
+
+def test_a_change_between_two_nearly_equal_columns_is_seen():
+    rng = np.random.default_rng(0)
+    start, wait = rng.uniform(0, 1000, (2, 300)), rng.exponential([[2], [1]], (2, 300))
+    assert lp.equality_test(*np.dstack([start, start + wait]), permutations=199).pvalue < 0.01
+
+
+def test_two_changed_columns_of_twenty_are_found():
+    found = 0
+    for rng in map(np.random.default_rng, range(10)):
+        x, y = rng.normal(size=(400, 20)), rng.normal(size=(4000, 20))
+        x[:, 3] += 0.25  # each change is nearly five standard errors
+        x[:, 11] *= 1.2
+        found += lp.equality_test(x, y, permutations=99).pvalue <= 0.05
+    assert found >= 9
+
+
+def test_permutations_beyond_one_batch_are_counted():
+    x, y = base(20)
+    assert lp.equality_test(x + 20, y, permutations=4999).pvalue == 1 / 5000
+
+
 def test_identical_samples_are_not_rejected():
     x, _ = base(100)
     assert lp.equality_test(x, x, permutations=99).pvalue > 0.5

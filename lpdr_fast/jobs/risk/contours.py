@@ -12,10 +12,15 @@ def margin(p_value: np.ndarray, alpha: float) -> np.ndarray:
 
     It is bounded, so that a lone cell among p-values of 1 keeps an outline of about its own size.
     """
+    from scipy.ndimage import gaussian_filter
     from scipy.special import ndtri
 
     scores = ndtri(alpha) - ndtri(p_value.clip(_NORMAL_LIMIT * alpha, 1 - _NORMAL_LIMIT))
-    return np.where(p_value <= alpha, scores.clip(1e-3, 1.5), scores.clip(-1.5, -1e-3))
+    # Blurring rounds off the steps where p jumps. Each cell keeps its own sign.
+    blurred = gaussian_filter(np.nan_to_num(scores.clip(-1.5, 1.5)), 1.0, mode="nearest")
+    return np.where(
+        np.isnan(p_value), np.nan, np.where(p_value <= alpha, 1, -1) * (abs(blurred) + 1e-3)
+    )
 
 
 def polygons(x: np.ndarray, y: np.ndarray, margins: np.ndarray) -> list[list[Any]]:

@@ -1,0 +1,149 @@
+"""Decides how rows may be relabelled, and deals them into units.
+
+Large samples are dealt at random into equal bundles, which are relabelled whole. Bundles are as
+exchangeable as their rows, so the level stays exact, and a relabelling's cost stops growing.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from .copies import Rows, independent_rows, row_groups
+from .units import Units
+
+_BUNDLES = 512  # in both samples together, unless the smaller would have too few
+_FEWEST_BUNDLES = 100  # of the smaller sample
+_MOST_UNEVEN = 40  # more of the larger sample would cut the noise by about 1%
+_MOST_COUNTED = 8192  # rows with counts, beyond which small counts are quicker as repeated rows
+_LONG_TAIL = 2  # times the mean weight, which no flat law of weights exceeds
+_UNLIKE = 1e-3  # the p-value at which two samples' clusters are held to differ in size
+
+
+def find_units(rows: Rows, rng: np.random.Generator) -> Units:
+    """Exact relabelling where the samples' units are exchangeable, and sign flips elsewhere."""
+    positions, weights, clusters = np.arange(len(rows.weights)), rows.weights, rows.clusters
+    sides, are_counts = rows.is_numerator, rows.are_counts
+    if are_counts and clusters.max() < 0:
+        if len(weights) <= _MOST_COUNTED or weights.mean() > _MOST_UNEVEN:
+            return _counted(rows, rng)
+        positions = np.repeat(positions, weights.astype(np.intp))
+        weights, clusters = np.ones(len(positions)), np.arange(len(positions))
+    else:
+        positions, clusters = independent_rows(rows)
+        weights = weights[positions]
+    sides = sides[positions]
+    in_x, in_y = np.bincount(clusters, sides), np.bincount(clusters, ~sides)
+    is_even = all(np.ptp(weights[sides == side]) == 0 for side in (True, False))
+    if (is_even or are_counts) and not (in_x * in_y).any():
+        weights = weights if are_counts else np.ones(len(weights))
+        masses = np.bincount(clusters, weights)
+        if _are_alike(masses[in_x > 0], masses[in_y > 0]):
+            return _relabelled(positions, weights, clusters, in_x > 0, rng)
+    return _flipped(positions, weights, sides, clusters, (in_x > 0) + 2 * (in_y > 0), rng)
+
+
+def _are_alike(first: np.ndarray, second: np.ndarray) -> bool:
+    """Whether two samples' clusters could have sizes from one law, by Kolmogorov's bound."""
+    first, second, sizes = np.sort(first), np.sort(second), np.unique(np.r_[first, second])
+    gap = np.searchsorted(first, sizes) / len(first) - np.searchsorted(second, sizes) / len(second)
+    harmonic = 1 / (1 / len(first) + 1 / len(second))
+    return bool(2 * np.exp(-2 * harmonic * np.abs(gap).max() ** 2) > _UNLIKE)
+
+
+def _counted(rows: Rows, rng: np.random.Generator) -> Units:
+    _, first, group = np.unique(row_groups(rows.columns), return_index=True, return_inverse=True)
+    order = rng.permutation(len(first))
+    sizes = np.bincount(group, rows.weights).astype(np.int64)[order]
+    observed = np.bincount(group, rows.weights * rows.is_numerator).astype(np.int64)[order]
+    totals = np.array([observed.sum(), (sizes - observed).sum()], dtype=float)
+    ones, pooling = np.ones((len(first), 1), np.float32), (sizes / sizes.sum()).astype(np.float32)
+    noise = pooling * np.float32((1 / totals).sum())
+    return Units(first[order, None], ones, pooling, None, noise, 1 / totals.min(), sizes, observed)
+
+
+def _relabelled(
+    positions: np.ndarray,
+    weights: np.ndarray,
+    clusters: np.ndarray,
+    is_numerator: np.ndarray,
+    rng: np.random.Generator,
+) -> Units:
+    samples = [rng.permutation(np.flatnonzero(is_numerator == side)) for side in (True, False)]
+    fewer = min(map(len, samples))
+    samples = [sample[: _MOST_UNEVEN * max(fewer, _FEWEST_BUNDLES // 2)] for sample in samples]
+    size = max(min(sum(map(len, samples)) // _BUNDLES, fewer // _FEWEST_BUNDLES), 1)
+    # Bundles must be equal to be exchangeable, so under 1% of a sample is left over.
+    x, y = (sample[: len(sample) // size * size].reshape(-1, size) for sample in samples)
+    # In a random order, a unit's place says nothing of its label to what is built on the rows.
+    places, unit = rng.permutation(len(x) + len(y)), np.full(len(is_numerator), -1)
+    unit[np.vstack([x, y])] = places[:, None]
+    observed = np.zeros(len(places), dtype=np.int64)
+    observed[places[: len(x)]] = 1
+    used = unit[clusters] >= 0
+    rows, weights, owner = _slabs(positions[used], weights[used], unit[clusters[used]], rng)
+    merge = None if len(owner) == len(places) else _merge(owner, np.ones(len(owner)))
+    total = weights.sum(dtype=float)
+    pooling = np.full(len(rows), 1 / total, np.float32)
+    heaviest = len(places) / (total * min(len(x), len(y)))
+    noise = np.full(len(places), (1 / len(x) + 1 / len(y)) * len(places) / total**2, np.float32)
+    return Units(rows, weights, pooling, merge, noise, heaviest, np.ones_like(observed), observed)
+
+
+def _flipped(
+    positions: np.ndarray,
+    weights: np.ndarray,
+    sides: np.ndarray,
+    clusters: np.ndarray,
+    kinds: np.ndarray,
+    rng: np.random.Generator,
+) -> Units:
+    """`kinds` tells each sample's own clusters from shared ones, whose halves stay together."""
+    order = np.lexsort([rng.permutation(len(kinds)), kinds])
+    unit = np.empty_like(order)
+    unit[order] = kinds[order] * _BUNDLES + np.arange(len(order)) % _BUNDLES
+    unit = np.unique(unit, return_inverse=True)[1][clusters]
+    side = sides.astype(np.intp)
+    weights = weights / np.bincount(side, weights)[side]
+    parts, part = np.unique(2 * unit + side, return_inverse=True)
+    shuffled = rng.permutation(len(parts))  # so that a slab's place says nothing of its sample
+    parts, part = parts[shuffled], shuffled.argsort()[part]
+    unmatched = np.abs(np.bincount(clusters, weights * (2 * side - 1))).max()
+    heaviest = max(np.abs(weights).max(), unmatched)
+    is_paired = bool(unmatched < 1e-9 * heaviest and not np.bincount(clusters, 2 * side - 1).any())
+    top = np.abs(weights).argmax()
+    stands_out = abs(weights[top]) > _LONG_TAIL * np.abs(weights[side == side[top]]).mean()
+    outlier = int(unit[top]) if stands_out and not is_paired else None
+    precisions = 1 / np.bincount(parts % 2, np.bincount(part, weights) ** 2)
+    squares = np.bincount(side, weights**2)
+    rows, weights, owner = _slabs(positions, weights, part, rng)
+    unit, side = np.divmod(parts[owner], 2)
+    pooling = (precisions / precisions.sum()).astype(np.float32)[side]
+    noise = pooling * (squares.sum() / squares).astype(np.float32)[side]
+    merge = _merge(unit, 2 * side - 1)
+    return Units(
+        rows, weights, pooling, merge, noise, heaviest, outlier=outlier, is_paired=is_paired
+    )
+
+
+def _slabs(
+    positions: np.ndarray, weights: np.ndarray, parts: np.ndarray, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each part's rows, shuffled, in as many slabs as it needs. Also gives each slab's part."""
+    order = rng.permutation(len(parts))
+    order = order[np.argsort(parts[order].astype(np.uint16), kind="stable")]
+    sizes = np.bincount(parts)
+    length = -(-len(parts) // len(sizes))
+    slabs = -(-sizes // length)
+    shifts = (slabs.cumsum() - slabs) * length - (sizes.cumsum() - sizes)
+    places = np.arange(len(parts)) + shifts[parts[order]]
+    rows = np.repeat(positions[order[sizes.cumsum() - sizes]], slabs * length)
+    padded = np.zeros(len(rows), np.float32)
+    rows[places], padded[places] = positions[order], weights[order]
+    owner = np.repeat(np.arange(len(sizes)), slabs)
+    return rows.reshape(-1, length), padded.reshape(-1, length), owner
+
+
+def _merge(unit: np.ndarray, signs: np.ndarray) -> Any:
+    from scipy.sparse import csr_array
+
+    return csr_array((signs.astype(np.float32), (unit, np.arange(len(unit)))))

@@ -1,0 +1,180 @@
+"""`equality_test`: from two samples to a p-value."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ...data.reading import read_samples
+from ...data.samples import Samples
+from ...engine.progress import progress_bar
+from ...tuning.options import Options, is_auto, read_options
+from ..permutation import batch_sizes, check_permutations, combine, tail_share
+from .bundles import find_units
+from .copies import Rows
+from .features import Features
+from .local import local_statistics
+from .statistics import feature_statistics
+
+_KERNEL = "epanechnikov"
+_MOST_COUNTED = 1e12
+
+
+@dataclass(frozen=True)
+class EqualityTest:
+    """The result of `equality_test`.
+
+    Attributes
+    ----------
+    statistic : float
+        The evidence of all the test's parts: the log of a weighted mean of their 1 / p.
+    pvalue : float
+        The share of labellings, the observed one among them, whose `statistic` is as large.
+    permutations : int
+        The labellings that were drawn. The least `pvalue` is 1 / (`permutations` + 1).
+    exact : bool
+        Whether the level holds at any size. With sampling weights, or clusters that differ in
+        kind between the samples, it is a large-sample approximation.
+    """
+
+    statistic: float
+    pvalue: float
+    permutations: int
+    exact: bool = True
+
+    def _repr_html_(self) -> str:
+        facts = {
+            "p-value": f"{self.pvalue:.3g}",
+            "permutations": f"{self.permutations:,}",
+            "level": "exact" if self.exact else "approximate",
+        }
+        rows = "".join(f"<tr><th>{name}</th><td>{text}</td></tr>" for name, text in facts.items())
+        return f"<table><caption>Test of equal distributions</caption>{rows}</table>"
+
+
+def equality_test(
+    numerator: Any,
+    denominator: Any,
+    *,
+    numerator_weights: Any = None,
+    denominator_weights: Any = None,
+    numerator_clusters: Any = None,
+    denominator_clusters: Any = None,
+    counts: bool | str = "auto",
+    rng: Any = 0,
+    permutations: int = 999,
+    degree: int | str = "auto",
+    bandwidth: Any = "auto",
+    kernel: str = _KERNEL,
+    workers: int = -1,
+    progress: bool = False,
+) -> EqualityTest:
+    """Test whether two samples come from one distribution.
+
+    It looks for changes in single columns, in pairs, along directions and in small regions, and
+    allows for that search. Time is close to linear in the rows.
+
+    Parameters
+    ----------
+    numerator, denominator
+        Any tables that `fit` takes.
+    numerator_weights, denominator_weights : array of shape (rows,), optional
+        Row weights, which may be signed. The weighted distributions are compared.
+    numerator_clusters, denominator_clusters : array of shape (rows,), optional
+        A label for each row. Rows with one label, in either sample, may depend on each other.
+        Without labels, a row and its copies are one cluster.
+    counts : bool or "auto"
+        Whether the weights count independent rows, as in `fit`.
+    rng : int or numpy.random.Generator, default 0
+        The seed of the relabellings.
+    permutations : int, default 999
+        How many are drawn.
+    degree, bandwidth, kernel
+        As in `fit`. If any is given, only local polynomial fits of that kind are tried.
+    workers : int, default -1
+        Threads for the compiled kernels, or -1 for all. Matrix products use NumPy's own.
+    progress : bool, default False
+        Show a progress bar. Needs tqdm.
+
+    Returns
+    -------
+    EqualityTest
+
+    Examples
+    --------
+    >>> import numpy as np, lpdr_fast as lp
+    >>> x, y = np.random.default_rng(0).normal(size=(2, 500, 6))
+    >>> x[:, 1] = 0.6 * x[:, 0] + 0.8 * x[:, 1]  # a correlation, with no column changed
+    >>> lp.equality_test(x, y).pvalue
+    0.001
+    """
+    permutations = check_permutations(permutations)
+    clusters = numerator_clusters, denominator_clusters
+    schema, samples, _ = read_samples(
+        numerator,
+        denominator,
+        (numerator_weights, denominator_weights),
+        clusters,
+        counts,
+        allows_gaps=is_auto(bandwidth),
+    )
+    options = read_options(
+        schema,
+        degree=degree,
+        bandwidth=bandwidth,
+        kernel=kernel,
+        workers=workers,
+        progress=progress,
+    )
+    is_category = np.array([levels is not None for levels in schema.levels])
+    rows = _pooled(samples, [labels is not None for labels in clusters])
+    return _test(rows, is_category, options, permutations, np.random.default_rng(rng))
+
+
+def _pooled(samples: Samples, are_labelled: list[bool]) -> Rows:
+    x, y = shards = [sample.pilot for sample in samples]
+    weights = np.concatenate([x.row_weights, y.row_weights])
+    labels = [
+        shard.units if is_labelled and shard.units is not None else np.full(len(shard), -1)
+        for shard, is_labelled in zip(shards, are_labelled, strict=True)
+    ]
+    # Only whole rows can be relabelled. Other counts are taken as sampling weights.
+    are_counts = samples[0].counts and not ((weights % 1).any() or (weights < 0).any())
+    if are_counts and weights.sum() > _MOST_COUNTED:
+        raise ValueError(
+            f"the counts add up to {weights.sum():.3g}; the limit is {_MOST_COUNTED:g}"
+        )
+    is_numerator = np.arange(len(weights)) < len(x)
+    columns = np.hstack([x.columns, y.columns])
+    return Rows(columns, is_numerator, weights, np.concatenate(labels), are_counts)
+
+
+def _test(
+    rows: Rows,
+    is_category: np.ndarray,
+    options: Options,
+    permutations: int,
+    rng: np.random.Generator,
+) -> EqualityTest:
+    is_local = (
+        options.degree is not None or options.bandwidth is not None or options.kernel != _KERNEL
+    )
+    units = find_units(rows, rng)
+    features = Features(rows.columns, is_category, units, options.workers)
+    if not len(features):
+        return EqualityTest(0.0, 1.0, permutations)
+    found: list[np.ndarray] = []
+    with progress_bar(options.progress, permutations, "permuting") as advance:
+        # Features are rebuilt for each batch, so batches are long.
+        for draws in batch_sizes(permutations, int(np.clip(len(units) // 4, 2000, 40_000))):
+            contrasts = units.contrasts(draws, rng)
+            if is_local:
+                statistics = local_statistics(rows.columns, features, units, options, contrasts)
+                shares = np.ones(len(statistics))
+            else:
+                statistics, shares = feature_statistics(features, units, contrasts)
+            found.append(statistics[:, bool(found) :])
+            advance(draws)
+    evidence = combine(np.hstack(found), shares)
+    pvalue = float(tail_share(evidence[0], evidence[1:]))
+    return EqualityTest(float(evidence[0]), pvalue, permutations, units.is_exact)
