@@ -1,30 +1,37 @@
 """Local polynomial estimation of the density ratio r = f/g from two samples."""
 
 from .api import f_divergence, fit, kl_divergence
+from .inference.balance import Balance
 from .inference.divergence import Divergence
 from .inference.equality import EqualityTest, equality_test
 from .inference.estimate import Derivatives, Estimate
 from .inference.explanation import Difference, Explanation
 from .inference.intervals import Interval
+from .inference.means import Mean
 from .inference.overlap import OverlapWarning
 from .inference.summary import Summary
+from .jobs.effects import Effect, effect
 from .jobs.risk import RiskMap, risk_map
 from .model import DensityRatio
 from .storage.archive import load
 
 __version__ = "0.2.0"
 __all__ = [
+    "Balance",
     "DensityRatio",
     "Derivatives",
     "Difference",
     "Divergence",
+    "Effect",
     "EqualityTest",
     "Estimate",
     "Explanation",
     "Interval",
+    "Mean",
     "OverlapWarning",
     "RiskMap",
     "Summary",
+    "effect",
     "equality_test",
     "f_divergence",
     "fit",

@@ -7,18 +7,25 @@ from typing import Any
 
 import numpy as np
 
+from .data.samples import Shard
 from .engine.basis import MAX_DEGREE, basis
 from .engine.progress import progress_bar
+from .inference.calibration import calibrated
 from .inference.divergence import Divergence, divergence_of
+from .inference.entries import marks_of
 from .inference.estimate import Derivatives, Estimate, estimate_at, joint_estimate
 from .inference.explanation import Explanation, explanation_of
 from .inference.fitted import Fitted
+from .inference.markup import html_facts
+from .inference.means import Mean, mean_of, read_outcome
 from .inference.summary import (
     Summary,
     WeightSums,
     capped,
+    choices,
+    lower_cap,
+    named_bandwidths,
     normalized,
-    origin_of,
     summarise,
     weight_sums,
 )
@@ -83,19 +90,113 @@ class DensityRatio:
             self.fitted, schema.points(points), tuple(map(tuple, indices.tolist()))
         )
 
-    def weights(self, *, normalize: bool = False, cap: float | None = None) -> np.ndarray:
-        """r at the denominator rows, in their order.
+    def weights(
+        self,
+        *,
+        normalize: bool = False,
+        cap: float | None = None,
+        cap_quantile: float | None = None,
+        calibrate: bool = False,
+    ) -> np.ndarray:
+        """Weights that make the denominator resemble the numerator: r at its rows.
 
-        `cap` lowers any larger weight to it. `normalize` then scales them to a mean of one.
+        Parameters
+        ----------
+        normalize : bool, default False
+            Scale them to a mean of one, after any cap.
+        cap : float, optional
+            Lower any larger weight to this.
+        cap_quantile : float, optional
+            Cap them at this quantile of r over the rows, such as 0.99. With `cap`, the lower holds.
+        calibrate : bool, default False
+            Tilt them as little as possible, until each column's mean, level shares and share of
+            gaps are exactly the numerator's. Their mean is then one, and any cap still holds.
+            Levels too rare for the fit to tell apart are matched as one.
+
+        Returns
+        -------
+        ndarray of shape (rows,)
+            In the rows' order. Multiply them by any `denominator_weights`.
+
+        Raises
+        ------
+        ValueError
+            If no weights can calibrate some column, which it names. Where under 1% of the
+            numerator lies in levels that the denominator lacks, it is an `OverlapWarning` instead.
+
+        Examples
+        --------
+        >>> import numpy as np, lpdr_fast as lp
+        >>> rng = np.random.default_rng(0)
+        >>> x, y = rng.normal(0.5, 1, 500), rng.normal(0, 1, 500)
+        >>> weights = lp.fit(x, y).weights(calibrate=True)
+        >>> bool(np.isclose(np.average(y, weights=weights), x.mean()))
+        True
         """
+        cap = self._cap(cap, cap_quantile)
+        if calibrate:
+            return calibrated(self.fitted, self._rows_for("calibrate"), self._weights, cap)
         weights = capped(self._weights, cap)
         if normalize:
             return normalized(weights, np.average(weights, weights=self.denominator.weights))
         return weights
 
-    def summary(self, *, cap: float | None = None) -> Summary:
-        """What was chosen, the overlap, and how well the weights, capped at `cap`, balance."""
-        return summarise(self.fitted, self._weight_sums(cap), cap)
+    def mean(self, outcome: Any) -> Mean:
+        """The mean that an outcome, seen on the denominator, has in the numerator's population.
+
+        It regresses the outcome on the columns, averages that over the numerator, and adds the
+        weighted mean of the residuals. So it is right if either the ratio or the regression is.
+
+        Parameters
+        ----------
+        outcome : array_like of shape (rows,)
+            A number or a truth value for each denominator row, in their order, with no gaps.
+
+        Returns
+        -------
+        Mean
+            With `value`, `standard_error` and `confidence_interval()`. The error allows for the
+            ratio having been estimated, and for the fit's row weights and clusters.
+
+        Examples
+        --------
+        >>> import numpy as np, lpdr_fast as lp
+        >>> rng = np.random.default_rng(0)
+        >>> x, y = rng.normal(1, 1, 5000), rng.normal(0, 1, 5000)
+        >>> round(lp.fit(x, y).mean(3 * y + rng.normal(size=5000)).value)
+        3
+        """
+        rows = self._rows_for("mean")
+        values = read_outcome(outcome, "outcome", len(rows), rows.weights)
+        return mean_of(self.fitted, values, self._weights[rows.row_weights != 0])
+
+    def summary(
+        self,
+        *,
+        cap: float | None = None,
+        cap_quantile: float | None = None,
+        calibrate: bool = False,
+    ) -> Summary:
+        """What was chosen, the overlap, and how well the weights balance the samples.
+
+        Parameters
+        ----------
+        cap, cap_quantile, calibrate
+            Describe the weights that `weights` gives with these. Nothing is refitted.
+
+        Returns
+        -------
+        Summary
+            With the effective sample size, and the balance of each column's mean, spread and whole
+            distribution. Print it, or use its `to_frame()` or `plot()`.
+        """
+        cap = self._cap(cap, cap_quantile)
+        if not calibrate:
+            return summarise(self.fitted, self._weight_sums(cap), cap)
+        rows = self._rows_for("calibrate")
+        weights = calibrated(self.fitted, rows, self._weights, cap)
+        sums = weight_sums(rows, weights, self.fitted.schema, marks_of(self.fitted.samples))
+        return summarise(self.fitted, sums, cap, calibrated=True)
 
     def explain(self) -> Explanation:
         """What differs between the samples: the parts of log r, the largest first."""
@@ -112,11 +213,30 @@ class DensityRatio:
         save(self, path)
 
     def __repr__(self) -> str:
-        bandwidth = ", ".join(f"{width:.4g}" for width in self.bandwidth)
+        bandwidth = named_bandwidths(self.fitted.schema.labels, self.bandwidth)
         return (
-            f"DensityRatio(degree={self.degree}, bandwidth=[{bandwidth}], "
+            f"DensityRatio(degree={self.degree}, bandwidth={{{bandwidth}}}, "
             f"start={self.start!r}, method={self.method!r})"
         )
+
+    def _repr_html_(self) -> str:
+        labels, (x, y) = self.fitted.schema.labels, self.fitted.samples
+        rows = f"{x.rows:,} numerator rows over {y.rows:,} denominator rows"
+        columns = ", ".join(labels[:12]) + f" and {len(labels) - 12:,} more" * (len(labels) > 12)
+        facts = {"DensityRatio": rows, "columns": columns} | choices(self, labels)
+        return html_facts(facts | {"overlap": self.fitted.overlap.message or "no fault found"})
+
+    def _rows_for(self, call: str) -> Shard:
+        """The denominator's, for a `call` that must have them all in memory."""
+        return self.denominator
+
+    def _cap(self, cap: float | None, quantile: float | None) -> float | None:
+        if quantile is None:
+            capped(1.0, cap)  # refuses a bad one
+            return cap
+        sizes = np.abs(self._rows_for("cap_quantile").row_weights)
+        copies = sizes if self.fitted.samples[1].counts else sizes > 0
+        return lower_cap(self._weights, copies, cap, quantile)
 
     @cached_property
     def _weights(self) -> np.ndarray:
@@ -125,7 +245,10 @@ class DensityRatio:
 
     def _weight_sums(self, cap: float | None) -> WeightSums:
         return weight_sums(
-            self.denominator, self.weights(cap=cap), self.fitted.schema, origin_of(self.fitted)
+            self.denominator,
+            self.weights(cap=cap),
+            self.fitted.schema,
+            marks_of(self.fitted.samples),
         )
 
     def _predict(self, columns: np.ndarray) -> np.ndarray:

@@ -1,10 +1,11 @@
 """The fitted model, with lazy weights and predictions."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NoReturn
 
+from ..inference.entries import marks_of
 from ..inference.estimate import Derivatives, Estimate
-from ..inference.summary import WeightSums, capped, origin_of
+from ..inference.summary import WeightSums, capped
 from ..model import DensityRatio
 from .predicting import Reading, lazy_ratios, lazy_weight_sums
 from .samples import portable
@@ -29,15 +30,25 @@ class DaskDensityRatio(DensityRatio):
             portable(self.fitted.ratio), source, Reading(self.fitted.schema, source.label)
         )
 
-    def weights(self, *, normalize: bool = False, cap: float | None = None) -> Any:
+    def weights(
+        self,
+        *,
+        normalize: bool = False,
+        cap: float | None = None,
+        cap_quantile: float | None = None,
+        calibrate: bool = False,
+    ) -> Any:
         """r at the denominator rows, lazily, in the form that `predict` gives.
 
         `cap` lowers any larger weight to it. `normalize` then scales them to a mean of one.
+        `cap_quantile` and `calibrate` are refused, since they need all the rows in memory.
         """
+        if calibrate or cap_quantile is not None:
+            self._rows_for("calibrate" if calibrate else "cap_quantile")
         job, mean = (portable(self.fitted.ratio), self.denominator, self._weighing(cap)), None
         if normalize:
             mean = (
-                lazy_weight_sums(*job, origin_of(self.fitted)).weight
+                lazy_weight_sums(*job, marks_of(self.fitted.samples)).weight
                 / self.fitted.samples[1].weight
             )
         return lazy_ratios(*job, mean)
@@ -50,10 +61,16 @@ class DaskDensityRatio(DensityRatio):
         """As `DensityRatio.derivatives`, at points that are in memory."""
         return super().derivatives(_in_memory(points, "derivatives"), order)
 
+    def _rows_for(self, call: str) -> NoReturn:
+        raise ValueError(
+            f"{call} needs all the rows in memory, so it is not available on Dask; compute the "
+            "samples, or a random part of them, and use lpdr_fast.fit"
+        )
+
     def _weight_sums(self, cap: float | None) -> WeightSums:
         ratio = portable(self.fitted.ratio)
         return lazy_weight_sums(
-            ratio, self.denominator, self._weighing(cap), origin_of(self.fitted)
+            ratio, self.denominator, self._weighing(cap), marks_of(self.fitted.samples)
         ).compute()
 
     def _weighing(self, cap: float | None) -> Reading:

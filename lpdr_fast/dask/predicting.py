@@ -80,11 +80,11 @@ def _array(parts: list[Delayed], lengths: Sequence[float]) -> da.Array:
 
 
 def lazy_weight_sums(
-    ratio: PortableRatio, source: Source, reading: Reading, origin: np.ndarray
+    ratio: PortableRatio, source: Source, reading: Reading, marks: np.ndarray
 ) -> Delayed:
     values, shared = _values(ratio, source, reading), literal(reading)
     pairs = zip(source.weighted_parts, values, strict=True)
-    sums = [task(_weight_sums, shared, origin, *part, weights) for part, weights in pairs]
+    sums = [task(_weight_sums, shared, marks, *part, weights) for part, weights in pairs]
     return reduce_tree(WeightSums.merged, sums)
 
 
@@ -112,7 +112,7 @@ def _series(part: Any, known: Lookup | bytes, reading: Reading, mean: float | No
 
 
 def _weight_sums(
-    reading: Reading, origin: np.ndarray, part: Any, given: Any, values: np.ndarray
+    reading: Reading, marks: np.ndarray, part: Any, given: Any, values: np.ndarray
 ) -> WeightSums:
     schema, table = reading.schema, read_table(part, reading.label)
     given = read_weights(given, table.rows, reading.label)
@@ -121,7 +121,7 @@ def _weight_sums(
             Shard(schema.encode(piece), None if given is None else given[span]),
             values[span],
             schema,
-            origin,
+            marks,
         )
         for piece, span in pieces(schema, table)
     )

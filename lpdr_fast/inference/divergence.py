@@ -16,6 +16,7 @@ from ..tuning.fitting import tune
 from ..tuning.options import check_choice, check_level
 from .fitted import Fitted
 from .intervals import Interval, normal_multiplier
+from .markup import html_facts
 
 _CHUNK = 131_072
 _NOISE_ROWS = 1024
@@ -84,6 +85,15 @@ class Divergence:
         half = normal_multiplier(check_level(confidence_level)) * self.standard_error
         low, high = np.clip([self.value - half, self.value + half], 0, _KINDS[self.kind].greatest)
         return Interval(float(low), math.inf if self.is_lower_bound else float(high))
+
+    def _repr_html_(self) -> str:
+        facts = {
+            f"divergence ({self.kind})": "at least " * self.is_lower_bound + f"{self.value:.4g}",
+            "standard error": f"{self.standard_error:.2g}",
+            "95% interval": "{:.4g} to {:.4g}".format(*self.confidence_interval()),
+            "overlap": f"{1 - self.uncovered_share:.1%} of the numerator is covered",
+        }
+        return html_facts(facts)
 
 
 class _Scorer(NamedTuple):

@@ -1,5 +1,6 @@
 """Estimates at points, with their uncertainty."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -20,7 +21,10 @@ from .intervals import (
     normal_multiplier,
     score_interval,
 )
+from .markup import html_table
 from .status import blank_unknown, point_status, stands_as_one
+
+_SHOWN = 10  # points, and columns, in a notebook
 
 
 def _evaluate(fitted: Fitted, columns: np.ndarray, jets: Jets, robust: bool = False) -> RatioValues:
@@ -186,6 +190,27 @@ class Estimate:
         fields = ", ".join(f"{name}={text}" for name, text in shown.items())
         return f"Estimate({fields}{f', derivative={self.derivative}' * any(self.derivative)})"
 
+    def _repr_html_(self) -> str:
+        head = estimate_at(self._fitted, self._columns[:, :_SHOWN], self.derivative, self._schema)
+        cells = head.value, head.standard_error, *head.confidence_interval(), head.status
+        title = _derivative_name(self._schema.labels, self.derivative)
+        header = [title, "standard error", "95% low", "95% high", "status"]
+        points = dict(list(head.points.items())[:_SHOWN])
+        table = html_table([*points, *header], zip(*points.values(), *cells, strict=True))
+        return table + _points_left(len(self))
+
+
+def _derivative_name(labels: Sequence[str], index: MultiIndex) -> str:
+    def power(count: int) -> str:
+        return f"^{count}" * (count > 1)
+
+    below = [f"∂{label}{power(k)}" for label, k in zip(labels, index, strict=True) if k]
+    return f"∂{power(sum(index))}r / {' '.join(below)}" if below else "r"
+
+
+def _points_left(count: int) -> str:
+    return f"<p>The first {_SHOWN} of {count:,} points.</p>" * (count > _SHOWN)
+
 
 def _brief(array: np.ndarray) -> str:
     return np.array2string(array, precision=4, threshold=6, edgeitems=2, separator=", ")
@@ -199,10 +224,22 @@ class Derivatives:
     value: np.ndarray  # (points, terms)
     covariance: np.ndarray = field(repr=False)  # (points, terms, terms)
     status: np.ndarray = field(repr=False)
+    labels: tuple[str, ...] = field(repr=False)  # of the columns
 
     @property
     def standard_error(self) -> np.ndarray:
         return np.sqrt(np.maximum(self.covariance.diagonal(axis1=1, axis2=2), 0))
+
+    def _repr_html_(self) -> str:
+        names = [_derivative_name(self.labels, index) for index in self.multi_indices]
+        rows = [
+            [i, *map("{:.4g} ± {:.2g}".format, values, errors), status]
+            for i, (values, errors, status) in enumerate(
+                zip(self.value[:_SHOWN], self.standard_error, self.status, strict=False)
+            )
+        ]
+        header = ["point (± a standard error)", *names, "status"]
+        return html_table(header, rows) + _points_left(len(self.value))
 
 
 def estimate_at(
@@ -224,6 +261,5 @@ def joint_estimate(
     value = values.value.T.copy()
     value[:, 0] = np.maximum(value[:, 0], 0)
     status = point_status(fitted, columns, values, 0)
-    return Derivatives(
-        indices, *map(_frozen, (value, values.covariance.transpose(2, 0, 1), status))
-    )
+    covariance, labels = values.covariance.transpose(2, 0, 1), tuple(fitted.schema.labels)
+    return Derivatives(indices, _frozen(value), _frozen(covariance), _frozen(status), labels)

@@ -1,31 +1,49 @@
 """Draws balance."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
+import matplotlib.pyplot as plt
 import numpy as np
 
-from .axes import axes_or_new
 
-_BALANCED = 0.1  # pooled standard deviations: the usual rule of thumb
+class _Panel(NamedTuple):
+    title: str
+    ideal: float
+    good: tuple[float, float]  # 0.1 standard deviations is the usual rule; the others match it
 
 
-def plot_balance(labels: Sequence[str], both: np.ndarray, cap: float | None, ax: Any) -> Any:
-    """Each column's standardised difference in means, before and after. Returns the axes."""
-    rows = np.arange(len(labels))
-    ax = axes_or_new(ax, figsize=(6, 1.4 + 0.28 * len(rows)))
-    ax.axvspan(-_BALANCED, _BALANCED, color="0.92", linewidth=0)
-    ax.axvline(0, color="0.5", linewidth=0.8)
-    # A column that parts the samples has no finite difference, and must not just vanish.
-    edge = 1.15 * np.abs(both[np.isfinite(both)]).max(initial=1)
-    before, after = both.clip(-edge, edge)
-    ax.hlines(rows, before, after, color="0.75", linewidth=1)
-    capped = "" if cap is None else f", capped at {cap:g}"
-    ax.plot(before, rows, "o", color="C1", markerfacecolor="white", label="before")
-    ax.plot(after, rows, "o", color="C0", label=f"after{capped}")
-    names = np.char.add(labels, np.where(np.isinf(both).any(0), " (infinite)", ""))
-    ax.set_yticks(rows, names, parse_math=False)
-    ax.set_ylim(len(rows) - 0.5, -0.5)
-    ax.set_xlabel("numerator minus denominator, in standard deviations")
-    ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2, frameon=False)
-    return ax
+_PANELS = (
+    _Panel("difference in means,\nin standard deviations", 0, (-0.1, 0.1)),
+    _Panel("ratio of spreads", 1, (0.9, 1.1)),
+    _Panel("distance between\ndistributions", 0, (0, 0.04)),
+)
+
+
+def plot_balance(
+    labels: Sequence[str], rows: np.ndarray, measures: np.ndarray, after: str, note: str, ax: Any
+) -> Any:
+    """`measures` is (panels, before and after, entries). Given axes get the first panel alone."""
+    axes = [ax]
+    if ax is None:
+        size = 7 + 0.075 * max(map(len, labels)), 1.7 + 0.26 * len(rows)
+        axes = plt.subplots(1, 3, figsize=size, layout="constrained", width_ratios=[3, 2, 2])[1]
+    for ax, panel, both in zip(axes, _PANELS, measures, strict=False):
+        ax.axvspan(*panel.good, color="0.92", linewidth=0)
+        ax.axvline(panel.ideal, color="0.5", linewidth=0.8)
+        # A column that parts the samples has no finite difference, and must not just vanish.
+        edge = 1.15 * np.abs(both[np.isfinite(both)]).max(initial=1)
+        ends = both.clip(-edge, edge)
+        ax.hlines(rows, *ends, color="0.75", linewidth=1)
+        ax.plot(ends[0], rows, "o", color="C1", markerfacecolor="white", label="before")
+        ax.plot(ends[1], rows, "o", color="C0", label=after)
+        ax.set(xlabel=panel.title, ylim=(len(rows) - 0.5, -0.5), yticks=[])
+    names = np.char.add(labels, np.where(np.isinf(measures[0]).any(0), " (infinite)", ""))
+    axes[0].set_yticks(rows, names, parse_math=False)
+    axes[0].legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2, frameon=False)
+    # Over the one panel, the legend leaves no room.
+    if note and len(axes) > 1:
+        axes[-1].set_title(note, loc="right", fontsize="small")
+    elif note:
+        axes[0].set_ylabel(note, fontsize="small")
+    return axes[0]
