@@ -75,6 +75,8 @@ def _find_files(args: Namespace) -> list[_PartedFile]:
         raise ValueError("--scheduler cannot write or use a saved model")
     check_layout(args)
     wanted = args.columns and frozenset(map(name_key, [*args.columns, *other_columns(args)]))
+    if args.clusters:
+        raise ValueError("--clusters needs the samples in memory, so --scheduler cannot take it")
     files = []
     for path in args.files:
         if path == "-" or not is_parquet(path):

@@ -52,3 +52,23 @@ def samples(tmp_path):
     both = pd.concat([x.assign(arm="new"), y.assign(arm="old")]).sort_index(kind="stable")
     both.to_csv(tmp_path / "both.csv", index=False)
     return x, y
+
+
+@pytest.fixture
+def messy(tmp_path):
+    """Gaps, dates, durations, 150 shops and an identifier, as CSV and as Parquet."""
+    rng, rows = np.random.default_rng(0), 3000
+    days, shop = rng.integers(0, 700, rows), rng.integers(0, 150, rows)
+    table = pd.DataFrame(
+        {
+            "id": [f"p{i}" for i in range(rows)],
+            "income": np.where(rng.random(rows) < 0.2, np.nan, rng.lognormal(3, 1, rows).round(2)),
+            "joined": pd.Timestamp("2020-01-01", tz="Asia/Tokyo") + pd.to_timedelta(days, "D"),
+            "wait": pd.to_timedelta(rng.integers(0, 10**6, rows), "s"),
+            "shop": [f"s{i}" if i else None for i in shop],
+        }
+    )
+    table["arm"] = (rng.logistic(size=rows) < days / 350 + table.income.isna() - 1.2).astype(int)
+    table.to_csv(tmp_path / "messy.csv", index=False)
+    table.to_parquet(tmp_path / "messy.parquet")
+    return table

@@ -75,6 +75,15 @@ def test_parts_come_back_whole(lpdr, samples, scheduler):
         pd.testing.assert_frame_equal(table, pd.concat(parts))
 
 
+def test_columns_as_they_come(lpdr, messy, scheduler, monkeypatch):
+    monkeypatch.setattr("lpdr_fast.cli.tables.parquet.PART_ROWS", 1000)
+    messy.to_parquet("messy.parquet", row_group_size=1000)
+    line = "weights messy.parquet --group arm --numerator 1 --quiet"
+    assert lpdr(f"{line} -o local.parquet") == (0, "", "")
+    assert lpdr(f"{line} {scheduler} -o out") == (0, "", "")
+    pd.testing.assert_frame_equal(pd.read_parquet("out"), pd.read_parquet("local.parquet"))
+
+
 def test_divergence_from_a_partitioned_folder(lpdr, both, scheduler):
     both.dropna().to_parquet("folder", partition_cols=["arm"], index=False)
     line = f"divergence folder --group arm --numerator new --columns a,b {FIT}"
@@ -90,6 +99,7 @@ def test_bad_cells_are_named_as_they_are_locally(lpdr, both, scheduler):
 def test_what_cannot_stream_is_refused(lpdr, both, scheduler):
     lpdr(f"divergence x.csv y.csv {scheduler}").refused("Parquet")
     lpdr(f"divergence {GROUPS} {scheduler} --save-model m.npz").refused("saved model")
+    lpdr(f"divergence {GROUPS} {scheduler} --clusters id").refused("--clusters")
     lpdr(f"weights {GROUPS} {scheduler}").refused("--output")
     lpdr(f"weights {GROUPS} {scheduler} -o .").refused("new or empty folder")
 
