@@ -1,6 +1,6 @@
 """Local polynomial estimation of the density ratio r = f/g from two samples."""
 
-from .api import f_divergence, fit, kl_divergence
+from .api import f_divergence, fit, kl_divergence, load
 from .inference.balance import Balance
 from .inference.divergence import Divergence
 from .inference.equality import EqualityTest, equality_test
@@ -13,7 +13,6 @@ from .inference.summary import Summary
 from .jobs.effects import Effect, effect
 from .jobs.risk import RiskMap, risk_map
 from .model import DensityRatio
-from .storage.archive import load
 
 __version__ = "0.2.0"
 __all__ = [

@@ -1,5 +1,6 @@
 """The calls that begin with two samples."""
 
+import os
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -9,7 +10,8 @@ from .inference.divergence import Divergence, check_kind
 from .inference.fitted import fit_samples
 from .inference.overlap import Overlap, OverlapWarning
 from .model import DensityRatio
-from .tuning.options import is_auto, read_options
+from .storage.saving import read_model
+from .tuning.options import is_auto, read_options, thread_count
 
 
 def fit(
@@ -90,6 +92,27 @@ def fit(
     fitted = fit_samples(schema, samples, options)
     warn_of(fitted.overlap)
     return DensityRatio(fitted, rows)
+
+
+def load(path: str | os.PathLike[str], *, workers: int = -1) -> DensityRatio:
+    """Read a model that `DensityRatio.save` wrote, in this version or an earlier one.
+
+    Parameters
+    ----------
+    path : str or path
+    workers : int, default -1
+        As in `fit`.
+
+    Returns
+    -------
+    DensityRatio
+
+    Raises
+    ------
+    ValueError
+        If the file is foreign, truncated, damaged or edited, or of a newer format.
+    """
+    return DensityRatio(*read_model(path, thread_count(workers)))
 
 
 def warn_of(overlap: Overlap) -> None:

@@ -29,6 +29,9 @@ from .inference.summary import (
     summarise,
     weight_sums,
 )
+from .inference.support import outline_of
+from .storage.models import Reports, Saved
+from .storage.saving import check_savable, write_model
 from .tuning.options import check_terms, whole_number
 
 
@@ -38,6 +41,7 @@ class DensityRatio:
 
     fitted: Fitted
     denominator: Any = field(repr=False)  # a Shard of all its rows, in order
+    reports: Reports | None = field(default=None, repr=False)  # where the rows were not saved
 
     @property
     def degree(self) -> int:
@@ -191,6 +195,8 @@ class DensityRatio:
             distribution. Print it, or use its `to_frame()` or `plot()`.
         """
         cap = self._cap(cap, cap_quantile)
+        if self.reports is not None and cap is None and not calibrate:
+            return self.reports.summary
         if not calibrate:
             return summarise(self.fitted, self._weight_sums(cap), cap)
         rows = self._rows_for("calibrate")
@@ -200,17 +206,31 @@ class DensityRatio:
 
     def explain(self) -> Explanation:
         """What differs between the samples: the parts of log r, the largest first."""
-        return explanation_of(self.fitted)
+        return explanation_of(self.fitted) if self.reports is None else self.reports.explanation
 
     def divergence(self, kind: str = "kl", *, rng: Any = 0) -> Divergence:
         """As `f_divergence`, for this model's samples and options."""
         return divergence_of(self.fitted, kind, rng)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model, with its samples, to a file that `load` reads."""
-        from .storage.archive import save
+    def save(self, path: str | os.PathLike[str], *, rows: bool = False) -> None:
+        """Write the model to a file that `load` reads.
 
-        save(self, path)
+        Parameters
+        ----------
+        path : str or path
+            It is replaced only once the new file is whole.
+        rows : bool, default False
+            Put both samples in the file. Without them, the loaded model predicts, estimates,
+            summarises and explains as this one does, but has no weights, means or divergences.
+            An exact fit is made of its rows, so it needs True.
+        """
+        fitted, reports = self.fitted, None
+        check_savable(fitted, rows)
+        if not rows:
+            reports = self.reports or Reports(
+                self.summary(), self.explain(), outline_of(fitted.schema, fitted.samples[1])
+            )
+        write_model(Saved(fitted, self.denominator, reports), path)
 
     def __repr__(self) -> str:
         bandwidth = named_bandwidths(self.fitted.schema.labels, self.bandwidth)

@@ -119,7 +119,9 @@ def test_a_saved_model_predicts_the_same(tmp_path_factory, problem):
     x, y, options = problem
     options = {name: value for name, value in options.items() if not callable(value)}
     model, path = lp.fit(x, y, **options), tmp_path_factory.mktemp("saved") / "model"
-    model.save(path)
+    model.save(
+        path, rows=options.get("bandwidth", "auto") != "auto" or options.get("method") == "exact"
+    )
     before, after = model.estimate(x[:9]), lp.load(path).estimate(x[:9])
     assert_array_equal(after.value, before.value)
     assert_array_equal(after.confidence_interval(), before.confidence_interval())

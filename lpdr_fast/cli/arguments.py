@@ -142,9 +142,13 @@ def add_fit(parser: ArgumentParser, only: tuple[str, ...] = FIT_OPTIONS) -> None
 
 
 def add_models(parser: ArgumentParser) -> None:
-    add = parser.add_argument_group("saved models").add_mutually_exclusive_group().add_argument
+    group = parser.add_argument_group("saved models")
+    add = group.add_mutually_exclusive_group().add_argument
     add("--save-model", metavar="FILE", help="keep the fitted model")
     add("--model", metavar="FILE", help="use a saved model instead of fitting")
+    group.add_argument(
+        "--save-rows", action="store_true", help="put both samples in the saved model"
+    )
 
 
 def add_output(parser: ArgumentParser) -> None:

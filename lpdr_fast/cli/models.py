@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from ..api import fit
+from ..api import fit, load
 from ..model import DensityRatio
-from ..storage.archive import load
-from .arguments import fit_options, given_fit_options
+from .arguments import fit_options, given_fit_options, has_bandwidth
 from .messages import listing
 from .plan import Rows
 from .samples import row_options
@@ -18,7 +17,20 @@ from .tables.forms import to_labels
 from .tables.libraries import pa
 
 
+def check_saving(args: Namespace) -> None:
+    """Before the fit, so that it is not made in vain."""
+    if args.save_rows and not args.save_model:
+        raise ValueError("--save-rows needs --save-model FILE")
+    is_exact = has_bandwidth(args) or given_fit_options(args).get("method") == "exact"
+    if args.save_model and is_exact and not args.save_rows:
+        raise ValueError(
+            "a fit with --bandwidth or --method exact is made of its rows, so the saved model "
+            "would hold both samples. Add --save-rows to allow that"
+        )
+
+
 def fit_model(numerator: Rows, denominator: Rows, args: Namespace) -> DensityRatio:
+    check_saving(args)
     model = fit(
         numerator.columns,
         denominator.columns,
@@ -26,12 +38,12 @@ def fit_model(numerator: Rows, denominator: Rows, args: Namespace) -> DensityRat
         **fit_options(args),
     )
     if args.save_model:
-        model.save(args.save_model)
+        model.save(args.save_model, rows=args.save_rows)
     return model
 
 
 def load_model(args: Namespace, *, reads_file: bool = False) -> DensityRatio:
-    settled = ["categorical", "clusters", "numerator_weights", "denominator_weights"]
+    settled = ["categorical", "clusters", "numerator_weights", "denominator_weights", "save_rows"]
     settled += [] if reads_file else ["columns", "group", "numerator", "denominator"]
     given = [*given_fit_options(args), *(name for name in settled if getattr(args, name))]
     if given:
@@ -48,8 +60,9 @@ def _names(model: DensityRatio) -> list[Any]:
 
 
 def denominator_of(model: DensityRatio) -> dict[Any, Any]:
-    """The columns of the model's denominator sample."""
-    columns = model.fitted.schema.decode(model.denominator.columns)
+    """The columns of the model's denominator sample, or their outline if it was saved without."""
+    rows = model.denominator.columns if model.reports is None else model.reports.outline
+    columns = model.fitted.schema.decode(rows)
     return {
         name: _as_texts(v) if v.dtype == object else v
         for name, v in zip(_names(model), columns, strict=True)

@@ -18,6 +18,7 @@ from ..files import replacing
 from .arguments import fit_options
 from .cluster import cluster_client
 from .groups import check_layout
+from .models import check_saving
 from .plan import SIDES, Selection, other_columns, plan_samples
 from .tables.parquet import PARQUET, Part, find_parts, read_parquet
 from .tables.reading import is_parquet, suffix
@@ -71,8 +72,9 @@ def stream_weights(args: Namespace) -> None:
 
 
 def _find_files(args: Namespace) -> list[_PartedFile]:
-    if args.model or args.save_model:
-        raise ValueError("--scheduler cannot write or use a saved model")
+    if args.model or args.save_rows:
+        raise ValueError("--scheduler cannot use a saved model, or write one that holds rows")
+    check_saving(args)
     check_layout(args)
     wanted = args.columns and frozenset(map(name_key, [*args.columns, *other_columns(args)]))
     if args.clusters:
@@ -100,6 +102,7 @@ def _check_output(args: Namespace) -> bool:
     if any(Path(path).resolve() in target.resolve().parents for path in args.files):
         raise ValueError(f"will not write {target}: it would become part of an input's folder")
     check_outputs(args.files[:-1], tables=[] if as_folder else [args.output], pictures=[args.plot])
+    check_outputs([*args.files, args.output], others=[args.save_model])
     return as_folder
 
 
@@ -143,7 +146,10 @@ def _fit(
         )
         roles |= {f"{side}_{role}": frame[_role_key(role)] for role in selection.roles}
         samples.append(frame[list(selection.readings)] if selection.roles else frame)
-    return fit(samples[0], samples[1], **roles, **fit_options(args))
+    model = fit(samples[0], samples[1], **roles, **fit_options(args))
+    if args.save_model:
+        model.save(args.save_model)
+    return model
 
 
 def _write_part(

@@ -10,6 +10,7 @@ import numpy as np
 from dask.delayed import Delayed
 
 from ..data.kinds import BadValuesError
+from ..data.reading import level_sizes
 from ..data.samples import Shard, shard_of
 from ..data.schema import Schema
 from ..data.tables import read_table
@@ -75,7 +76,8 @@ class Census:
     lengths: tuple[int, ...]
     totals: Totals
     has_gaps: np.ndarray
-    has_levels: dict[int, np.ndarray]  # as in Support
+    level_rows: dict[int, np.ndarray]  # as `level_sizes` gives them, without the weights
+    level_sizes: dict[int, np.ndarray]  # and with them
     key: int | None  # of all rows in any order, if all their weights are whole numbers
 
     def merged(self, later: "Census") -> "Census":
@@ -83,7 +85,8 @@ class Census:
             self.lengths + later.lengths,
             self.totals.merged(later.totals),
             self.has_gaps | later.has_gaps,
-            {i: seen | later.has_levels[i] for i, seen in self.has_levels.items()},
+            {i: rows + later.level_rows[i] for i, rows in self.level_rows.items()},
+            {i: sizes + later.level_sizes[i] for i, sizes in self.level_sizes.items()},
             None if self.key is None or later.key is None else (self.key + later.key) % 2**64,
         )
 
@@ -129,19 +132,12 @@ def _census_of_part(shared: bytes, index: int, part: Any, weights: Any) -> Censu
                     (table.rows,) if span.start == 0 else (),
                     Totals.of(Shard(columns, given), pilot, rng),
                     np.isnan(shard.columns).any(1),
-                    _levels_in(shard, schema),
+                    level_sizes(schema, columns, None),
+                    level_sizes(schema, columns, given),
                     int(mixed(row_keys(columns)).sum()) if are_whole(given) else None,
                 )
 
     return reduce(_merged, of_pieces())
-
-
-def _levels_in(shard: Shard, schema: Schema) -> dict[int, np.ndarray]:
-    return {
-        i: np.bincount(codes[codes >= 0].astype(np.intp), minlength=len(levels) + 1) > 0
-        for i, (levels, codes) in enumerate(zip(schema.levels, shard.columns, strict=True))
-        if levels is not None
-    }
 
 
 def _merged(left: Census | Fault, right: Census | Fault) -> Census | Fault:

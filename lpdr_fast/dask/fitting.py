@@ -7,6 +7,7 @@ import dask
 import numpy as np
 
 from ..api import warn_of
+from ..data.reading import with_common_levels
 from ..data.samples import Sample
 from ..data.schema import Schema
 from ..data.weights import check_counts, check_rows, taming_exponent
@@ -74,10 +75,13 @@ def fit(
     checked = read_options(schema, **options)
     blends_rows = not is_automatic and checked.method == "blended"
     sources = list(map(with_weights, sources, weights))
-    found = _censuses(sources, schema, Pilot.of(pilot_rows, len(schema), blends_rows), rng)
+    pilot = Pilot.of(pilot_rows, len(schema), blends_rows)
+    found = _censuses(sources, schema, pilot, rng)
     if are_counts is None:
         keys = [(sum(census.lengths), census.key) for census in found]
         are_counts = found[0].key is not None and keys[0] == keys[1]
+    if pools_levels and (pooled := _pooled(schema, found, are_counts)) != schema:
+        schema, found = pooled, _censuses(sources, pooled, pilot, rng)
     (x, _), (y, rows) = (
         _sample(s, c, schema, are_counts) for s, c in zip(sources, found, strict=True)
     )
@@ -85,7 +89,8 @@ def fit(
     with held([s.blocks for s in (x, y) if isinstance(s, DaskSample) and is_read_often]):
         fitted = fit_samples(schema, (x, y), checked)
     if fitted.support is not None:
-        seen = fitted.support._replace(has_gaps=found[1].has_gaps, has_levels=found[1].has_levels)
+        has_levels = {i: sizes > 0 for i, sizes in found[1].level_sizes.items()}
+        seen = fitted.support._replace(has_gaps=found[1].has_gaps, has_levels=has_levels)
         fitted = replace(fitted, support=seen)
     warn_of(fitted.overlap)
     return DaskDensityRatio(fitted, rows)
@@ -99,6 +104,12 @@ def _censuses(sources: list[Source], schema: Schema, pilot: Pilot, rng: Any) -> 
         # In memory, both samples' columns are read before any weights.
         raise min(faults, key=lambda fault: fault.rank[0] >= len(schema)).error()
     return list(found)
+
+
+def _pooled(schema: Schema, found: list[Census], counts: bool) -> Schema:
+    sizes = [census.level_sizes if counts else census.level_rows for census in found]
+    rows = sum(census.totals.size if counts else sum(census.lengths) for census in found)
+    return with_common_levels(schema, sizes, rows)
 
 
 def _sample(source: Source, census: Census, schema: Schema, counts: bool) -> tuple[Sample, Source]:

@@ -1,5 +1,6 @@
 """The fitted model, with lazy weights and predictions."""
 
+import os
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
@@ -7,6 +8,7 @@ from ..inference.entries import marks_of
 from ..inference.estimate import Derivatives, Estimate
 from ..inference.summary import WeightSums, capped
 from ..model import DensityRatio
+from ..storage.models import needs_rows
 from .predicting import Reading, lazy_ratios, lazy_weight_sums
 from .samples import portable
 from .sources import is_lazy, read_source
@@ -60,6 +62,15 @@ class DaskDensityRatio(DensityRatio):
     def derivatives(self, points: Any, order: int) -> Derivatives:
         """As `DensityRatio.derivatives`, at points that are in memory."""
         return super().derivatives(_in_memory(points, "derivatives"), order)
+
+    def save(self, path: str | os.PathLike[str], *, rows: bool = False) -> None:
+        """As `DensityRatio.save`, for an automatic fit and without rows. `load` needs no Dask."""
+        if rows or needs_rows(self.fitted):
+            raise ValueError(
+                "a model fitted on Dask cannot be saved with its rows, nor an exact fit without "
+                "them; pickle it instead, which keeps the recipe for reading them"
+            )
+        super().save(path)
 
     def _rows_for(self, call: str) -> NoReturn:
         raise ValueError(

@@ -1,6 +1,7 @@
 """From what the user passes to two checked samples."""
 
 from dataclasses import replace
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,6 +39,17 @@ def read_samples(
     given = [read_weights(w, t.rows, t.label) for w, t in zip(weights, tables, strict=True)]
     if counts is None:
         counts = is_table_of_counts(columns, given)
+    if pools_levels and least == 1:
+        sizes = [
+            level_sizes(schema, c, w if counts else None)
+            for c, w in zip(columns, given, strict=True)
+        ]
+        total = sum(
+            np.abs(w).sum() if counts and w is not None else t.rows
+            for w, t in zip(given, tables, strict=True)
+        )
+        if (pooled := with_common_levels(schema, sizes, total)) != schema:
+            schema, columns = pooled, [pooled.encode(table) for table in tables]
     if not counts:
         given = list(map(with_finite_squares, given))
     units = read_clusters(clusters, tables) or [None, None]
@@ -56,6 +68,26 @@ def fewest_rows(rows: list[int], weights: tuple[Any, Any], counts: bool | None) 
     ):
         return 1
     return least_level(sum(rows))
+
+
+def level_sizes(
+    schema: Schema, columns: np.ndarray, weights: np.ndarray | None
+) -> dict[int, np.ndarray]:
+    """For each categorical column, the rows that each code stands for. The pooled ones are last."""
+    sizes = None if weights is None else np.abs(weights)
+    return {
+        i: np.bincount(np.fmin(codes, len(levels) + 1).astype(np.intp), sizes, len(levels) + 2)[:-1]
+        for i, (levels, codes) in enumerate(zip(schema.levels, columns, strict=True))
+        if levels is not None
+    }
+
+
+def with_common_levels(schema: Schema, sizes: list[dict[int, np.ndarray]], rows: float) -> Schema:
+    """Pools the rare levels that `fewest_rows` had to keep, from each sample's `level_sizes`."""
+    levels = list(schema.levels)
+    for i, first in sizes[0].items():
+        levels[i] = tuple(compress(levels[i] or (), first + sizes[1][i] >= least_level(rows)))
+    return replace(schema, levels=tuple(levels))
 
 
 def with_units(samples: Samples) -> Samples:

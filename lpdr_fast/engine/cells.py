@@ -27,7 +27,16 @@ from .sums import WeightedTree, Windows, workers_for
 from .trees import build_tree, is_leaf, padded, topmost
 from .view import Points, View
 
-__all__ = ["COUNT", "SIZE", "SIZE_TILTED", "SIZE_TILTED_TWICE", "SQUARE", "TILTED", "WEIGHT"]
+__all__ = [
+    "COUNT",
+    "SIZE",
+    "SIZE_TILTED",
+    "SIZE_TILTED_TWICE",
+    "SQUARE",
+    "TILTED",
+    "TOTALS",
+    "WEIGHT",
+]
 
 _CHUNK = 131_072
 _LEAF_SIZE = 24
@@ -196,11 +205,11 @@ def bin_samples(samples: Samples, lattices: list[Lattice], workers: int) -> list
 class CellTree:
     """Fine cells in a tree, from which coarser ones are cut without reading a row again."""
 
-    def __init__(self, views: list[Cells], leaf_size: int) -> None:
+    def __init__(self, views: list[Cells], leaf_size: int, counts: bool = False) -> None:
         """`views` holds the same cells under different starts."""
         self.tree, order = build_tree(views[0].places, np.ones(views[0].axes), leaf_size, 1, 1e-9)
         self.views = [cells.sums.take(order, axis=2) for cells in views]
-        self.sums = self.views[0]
+        self.sums, self.counts = self.views[0], counts
         self.widths = self.tree.boxes[:, 1::2] - self.tree.boxes[:, ::2]
         self.is_leaf = is_leaf(self.tree)
 
@@ -229,7 +238,8 @@ class CellTree:
         nodes = topmost(self.tree, accepted | self.is_leaf)
         starts = self.tree.nodes[nodes, START].astype(np.intp)
         if fewest_rows:
-            upto = np.append(0, (self.sums[0, COUNT] + self.sums[1, COUNT]).cumsum())
+            rows = np.maximum(self.sums[:, COUNT], self.counts * self.sums[:, SIZE]).sum(0)
+            upto = np.append(0, rows.cumsum())
             # The depth of the cut before each node: the least among the nodes that start there.
             depths = np.minimum.reduceat(self.tree.nodes[:, DEPTH], np.append(0, nodes[:-1] + 1))
             while len(starts) > 1:

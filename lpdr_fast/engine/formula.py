@@ -91,25 +91,53 @@ class Formula(NamedTuple):
     def check(self, columns: int) -> None:
         """Raise ValueError unless the kernel can safely run it on so many columns."""
         kind, a, b, c = self.steps.T
+        is_known = len(kind) > 0 and kind.max() <= PER_ROOT
+        if not (is_known and 0 <= self.steps.min() <= self.steps.max() < 2**31):
+            raise ValueError("a formula has no steps, or a step that is out of range")
         place, span = np.arange(len(kind)), np.choose(kind, [0, 0, 0, 2, PIECE, 0, 1, 0]) * c
         reads = np.where(kind == PRODUCT, self.steps[:, 1:].max(1), a)
         sound = (
             self.numbers.shape == (len(kind), 2)
             and self.table.ndim == self.outputs.ndim == 1
-            and 0 <= self.steps.min() <= self.steps.max() < 2**31
             and np.isfinite(self.table).all()
+            and np.isfinite(self.numbers[kind != WITHIN]).all()
             and not np.isnan(self.numbers).any()
             and np.isin(self.outputs, place).all()
             and (reads < np.where(kind == COLUMN, columns, np.maximum(place, kind == ONE))).all()
             and (c[kind == ONE] == 0).all()
+            and (c[kind == CUBICS] > 0).all()
             and ((span == 0) | (b + span <= len(self.table))).all()
+            # Steps that shared a stretch of the table could take the square of its length.
+            and span.sum(dtype=float) <= len(self.table)
             and all(
-                np.isin(self.table[b[k] : b[k] + span[k] : 2], place[:k]).all()
+                ((sources >= 0) & (sources < k) & (sources % 1 == 0)).all()
                 for k in place[kind == SUM]
+                for sources in [self.table[b[k] : b[k] + span[k] : 2]]
             )
         )
         if not sound:
             raise ValueError("a formula refers to something that it does not hold")
+
+    def bounds(self) -> np.ndarray:
+        """On each output's size, at any row. Not finite for one that may itself not be."""
+        sizes, bound = np.abs(self.table), np.ones(len(self.steps))
+        for k, ((kind, a, b, c), (p, q)) in enumerate(zip(self.steps, self.numbers, strict=True)):
+            if kind == COLUMN:
+                bound[k] = np.nan
+            elif kind == PRODUCT:
+                bound[k] = abs(p) * bound[a] * bound[b] + abs(q) * bound[c]
+            elif kind == SUM:
+                sources, factors = sizes[b : b + 2 * c].reshape(-1, 2).T
+                bound[k] = (factors * bound[sources.astype(np.intp)]).sum()
+            elif kind == CUBICS:
+                pieces = self.table[b : b + PIECE * c].reshape(-1, PIECE)
+                rise = np.abs(pieces[:, 2:]).sum() if (pieces[:, 1] > 0).all() else np.inf
+                bound[k] = max(abs(p) + rise, abs(q))
+            elif kind == LOOKUP:
+                bound[k] = sizes[b : b + c].max(initial=max(abs(p), abs(q)))
+            elif kind == PER_ROOT:
+                bound[k] = p**-0.5 if p > 0 and np.isfinite(bound[a]) else np.nan
+        return bound[self.outputs]
 
 
 def _cubic_slopes(pieces: np.ndarray, values: np.ndarray) -> np.ndarray:

@@ -9,6 +9,7 @@ from ..data.schema import Schema
 
 _TAIL_ROWS = 10
 _MOST_ROWS = 65_536
+_OUTLINE = np.arange(1, 40) / 40
 
 
 class Support(NamedTuple):
@@ -35,10 +36,30 @@ class Support(NamedTuple):
             if levels is not None
         }
         has_gaps = np.isnan(sample.pilot.columns).any(1)
-        return cls(sample.low - below, sample.high + above, has_gaps, has_levels)
+        centre = rows[each, last // 2]
+        low, high = (_blurred(end, centre) for end in (sample.low - below, sample.high + above))
+        return cls(low, high, has_gaps, has_levels)
 
     def is_beyond(self, columns: np.ndarray) -> np.ndarray:
         inside = (columns >= self.low[:, None]) & (columns <= self.high[:, None])
         for i, seen in self.has_levels.items():
             inside[i] = seen[np.fmin(columns[i], len(seen) - 1).astype(np.intp)]
         return ~np.where(np.isnan(columns), self.has_gaps[:, None], inside).all(0)
+
+
+def _blurred(ends: np.ndarray, centre: np.ndarray) -> np.ndarray:
+    """Rounded outward, by up to 3% of the way from the centre. An end is one row's own value."""
+    way = np.abs(ends - centre)
+    step = np.ldexp(1.0, np.frexp(np.fmax(way, 1e-100 * np.abs(ends) + 1e-300))[1] - 6)
+    return np.where(ends < centre, np.floor(ends / step), np.ceil(ends / step)) * step
+
+
+def outline_of(schema: Schema, sample: Sample) -> np.ndarray:
+    """Rounded quantiles of each column, (columns, 39): enough to lay a grid over the sample."""
+    rows = np.sort(sample.pilot.thinned(_MOST_ROWS).columns, axis=1)
+    last = np.maximum((rows == rows).sum(1, keepdims=True) - 1, 0)
+    outline = np.take_along_axis(rows, np.rint(last * _OUTLINE).astype(np.intp), axis=1)
+    for values, levels in zip(outline, schema.levels, strict=True):
+        if levels is None and (span := values[-1] - values[0]) > 0:
+            values[:] = values.round(1 - int(np.floor(np.log10(max(span, 1e-150) / 3))))
+    return outline

@@ -44,7 +44,7 @@ class LocalTuner:
     def __init__(self, fine: list[Cells], samples: Samples, options: Options) -> None:
         self.samples, self.options = samples, options
         axes, rows = fine[0].axes, sum(sample.size for sample in samples)
-        self.tree = CellTree(fine, 1 + len(fine[0]) // policy.MOST_LEAVES)
+        self.tree = CellTree(fine, 1 + len(fine[0]) // policy.MOST_LEAVES, samples[0].counts)
         self.count = int(min(policy.TUNING_CELLS[axes], max(1.1 * rows ** (axes / (axes + 1)), 32)))
 
     def misfits(self) -> bool:
@@ -82,7 +82,7 @@ class LocalTuner:
     def _build(self, i: int, view: View, search: Search, best: Window) -> LocalFit:
         """On cells far smaller than its windows, none of which gives a single row away."""
         options, tree = self.options, self.tree
-        fewest = policy.FEWEST_IN_CELL * (not self.samples[0].counts)
+        fewest = policy.FEWEST_IN_CELL
         widening = Widening(
             search.denominator_for(tree.about(i, len(search.cells), fewest).pooled()), best.mass
         )

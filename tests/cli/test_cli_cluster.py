@@ -98,7 +98,7 @@ def test_bad_cells_are_named_as_they_are_locally(lpdr, both, scheduler):
 
 def test_what_cannot_stream_is_refused(lpdr, both, scheduler):
     lpdr(f"divergence x.csv y.csv {scheduler}").refused("Parquet")
-    lpdr(f"divergence {GROUPS} {scheduler} --save-model m.npz").refused("saved model")
+    lpdr(f"divergence {GROUPS} {scheduler} --save-model m.npz --save-rows").refused("saved model")
     lpdr(f"divergence {GROUPS} {scheduler} --clusters id").refused("--clusters")
     lpdr(f"weights {GROUPS} {scheduler}").refused("--output")
     lpdr(f"weights {GROUPS} {scheduler} -o .").refused("new or empty folder")

@@ -50,14 +50,14 @@ def test_default_points(lpdr, samples):
 
 def test_models_saved_from_python(lpdr, samples):
     unnamed = lp.fit(*(frame.to_numpy() for frame in samples), degree=1, bandwidth=2)
-    unnamed.save("unnamed.npz")
+    unnamed.save("unnamed.npz", rows=True)
     np.save("points.npy", [[0.0, 1.0]])
     for options in "--at 0,1", "--points points.npy":
         value = lpdr(f"estimate --model unnamed.npz {options}").table.value
         assert_allclose(value, unnamed.predict([0, 1]))
     x, y = (frame.assign(b=pd.Categorical(frame.index % 2)) for frame in samples)
     coded = lp.fit(x, y, degree=1, bandwidth=2)
-    coded.save("coded.npz")
+    coded.save("coded.npz", rows=True)
     value = lpdr("estimate --model coded.npz --at 0,1").table.value
     assert_allclose(value, coded.predict({"a": [0], "b": [1]}))
 

@@ -150,7 +150,7 @@ def test_the_input_is_replaced_only_by_a_whole_result(lpdr, samples, monkeypatch
 
 def test_a_saved_model_weights_other_rows(lpdr, samples):
     options = "both.csv --group arm --numerator new --cap 1.5 --normalize"
-    fitted = lpdr(f"{WEIGHTS} {options} --save-model m.npz").table
+    fitted = lpdr(f"{WEIGHTS} {options} --save-model m.npz --save-rows").table
     assert_allclose(lpdr(f"weights {options} --model m.npz").table.weight, fitted.weight)
     Path("new.csv").write_text("B,A\n0,1\n0,99\n")
     run = lpdr("weights new.csv --model m.npz")

@@ -132,7 +132,6 @@ def test_a_messy_table_within_the_pilots_gives_the_local_fit(scale):
 
 
 @pytest.mark.parametrize("counts", [True, False])
-@pytest.mark.filterwarnings("ignore::lpdr_fast.OverlapWarning")
 def test_a_census_knows_what_the_pilot_misses(counts):
     x, y = messy(2000, 0.4, 1), messy(2000, 0, 2)
     y.loc[7, "day"] = pd.NaT
@@ -142,6 +141,8 @@ def test_a_census_knows_what_the_pilot_misses(counts):
     for ours, theirs in zip(model.fitted.samples, local.fitted.samples, strict=True):
         for name, value in theirs.totals().items():
             assert_allclose(getattr(ours, name), value, err_msg=name)
+    assert model.fitted.schema == local.fitted.schema
+    assert local.fitted.schema.levels[-1] == ()
     ours, theirs = model.fitted.support, local.fitted.support
     assert_array_equal(ours.has_gaps, [True, True, True, False, False])
     np.testing.assert_equal(ours.has_levels, theirs.has_levels)
@@ -281,3 +282,19 @@ def test_what_is_sent_to_workers_holds_no_rows():
     rng = np.random.default_rng(0)
     model = lpd.fit(rng.normal(0.3, 1, 50_000), rng.normal(0, 1, 50_000))
     assert len(samples.portable(model.fitted.ratio).packed.compute()) < 50_000
+
+
+def test_an_automatic_model_is_saved_without_its_rows(tmp_path):
+    x, y, path = messy(2000, 0.4, 1), messy(2000, 0, 2), tmp_path / "model"
+    model = lpd.fit(dd.from_pandas(x, 3), dd.from_pandas(y, 4), pilot_rows=500)
+    for refused, rows in (model, True), (lpd.fit(table(), table(), **GIVEN), False):
+        with pytest.raises(ValueError, match="cannot be saved with its rows"):
+            refused.save(path, rows=rows)
+    assert not path.exists()
+    model.save(path)
+    loaded = lp.load(path)
+    assert_array_equal(loaded.predict(y), model.weights().compute())
+    assert_array_equal(
+        loaded.estimate(x).confidence_interval(), model.estimate(x).confidence_interval()
+    )
+    assert repr(loaded.summary()) == repr(model.summary())

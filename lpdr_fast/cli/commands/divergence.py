@@ -45,6 +45,10 @@ def run(args: Namespace) -> None:
             load_model(args) if args.model else fit_model(*read_samples(args), args)
         )
     with fitting as model:
+        if model.reports is not None:
+            raise ValueError(
+                f"a divergence needs rows, and {args.model} was saved without --save-rows"
+            )
         result = model.divergence(args.kind)
     low, high = result.confidence_interval(args.level)
     numbers = {"value": result.value, "standard_error": result.standard_error}

@@ -1,0 +1,190 @@
+"""A ratio as a record, and back: its starts, its local fit, and that fit's cells and anchors."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ..data.samples import Samples
+from ..engine.basis import MAX_DEGREE, count_terms, is_feasible
+from ..engine.blended import BlendedFit
+from ..engine.cells import SIZE, SQUARE, TOTALS, Cells
+from ..engine.formula import Formula
+from ..engine.local import KERNELS, LocalFit
+from ..engine.ratio import Ratio
+from ..engine.start import Part, Start
+from ..engine.trees import PADDING
+from ..engine.view import OwnAxes, Points, View
+from ..engine.widening import Widening
+from .archive import Record
+from .checks import FARTHEST, SMALLEST, array, number, of_type, require, shaped, whole
+
+_MOST_AXES = 1024
+_MOST_WINDOWS = 1e100  # from the origin to a place: squared distances stay finite
+_MOST_ANCHOR_VALUES = 2**30  # in their covariances
+
+
+def describe_ratios(ratios: list[Ratio]) -> list[Record]:
+    """What two of them share is one array, and so one entry."""
+    cells = {r.local.cells for r in ratios if r.local is not None and r.local.cells is not None}
+    # Nothing reads the cells' second moments, and they would help to tell a cell's rows apart.
+    sums = {own: own.sums[:, : TOTALS + own.axes] for own in cells}
+    return [
+        {
+            "start": _describe_start(ratio.start),
+            "share": ratio.share,
+            "local": ratio.local and _describe_local(ratio.local, sums),
+            "anchors": vars(ratio.fit.anchors) | {"radii": ratio.fit.cell_radii}
+            if isinstance(ratio.fit, BlendedFit)
+            else None,
+        }
+        for ratio in ratios
+    ]
+
+
+def _describe_start(start: Start | None) -> Record | None:
+    if start is None:
+        return None
+    return {
+        "name": start.name,
+        **{name: getattr(start, name)._asdict() for name in ("logarithm", "noise", "shares")},
+        "covariance": start.covariance,
+        "parts": [part._asdict() for part in start.parts],
+        "bounds": np.array(start.bounds, dtype=float),
+    }
+
+
+def _describe_local(local: LocalFit, sums: dict[Cells, np.ndarray]) -> Record:
+    view = local.view
+    return {
+        "axes": view.axes._asdict() if isinstance(view.axes, Formula) else None,
+        "metric": view.metric,
+        "start": _describe_start(view.start),
+        "odds": view.odds,
+        "degree": local.degree,
+        "top_share": local.top_share,
+        "bandwidth": local.bandwidth,
+        "unit": local.unit,
+        "kernel": local.kernel,
+        "trim": local.trim,
+        "widening": local.widening and vars(local.widening),
+        "cells": None if local.cells is None else sums[local.cells],
+    }
+
+
+def restore_ratio(
+    record: Record, samples: Samples, own_axes: Callable[[], OwnAxes], workers: int
+) -> Ratio:
+    """`own_axes` gives those of a fit at a given bandwidth."""
+    fit: Any = None
+    if record["local"] is not None:
+        fit = _local(record["local"], samples, own_axes, workers)
+    if record["anchors"] is not None:
+        fit = _blended(record["anchors"], fit)
+    start = _start(record["start"], len(samples[0].low))
+    return Ratio(samples, start, fit, workers, number(record, "share", SMALLEST, 1))
+
+
+def _formula(record: Record, columns: int, outputs: int | None = None) -> Formula:
+    steps = shaped(record, "steps", (None, 4), np.int64)
+    formula = Formula(
+        steps,
+        shaped(record, "numbers", (len(steps), 2)),
+        array(record, "table", (None,)),
+        shaped(record, "outputs", (outputs,), np.int64),
+    )
+    formula.check(columns)
+    return formula
+
+
+def _start(record: Record | None, columns: int) -> Start | None:
+    if record is None:
+        return None
+    require(record["name"] is None or isinstance(record["name"], str), "name")
+    noise, (low, high) = (
+        _formula(record["noise"], columns),
+        array(record, "bounds", (2,), -np.inf, np.inf),
+    )
+    require(low <= high, "bounds")
+    parts = tuple(
+        Part(of_type(own, "kind", str), tuple(own["columns"]), of_type(own, "description", str))
+        for own in record["parts"]
+    )
+    require(all(type(i) is int and 0 <= i < columns for p in parts for i in p.columns), "parts")
+    return Start(
+        record["name"],
+        _formula(record["logarithm"], columns, 1),
+        noise,
+        array(record, "covariance", (len(noise.outputs) - 1,) * 2),
+        _formula(record["shares"], columns, len(parts)),
+        parts,
+        (float(low), float(high)),
+    )
+
+
+def _local(
+    record: Record, samples: Samples, own_axes: Callable[[], OwnAxes], workers: int
+) -> LocalFit:
+    bandwidth, columns = array(record, "bandwidth", (None,), SMALLEST), len(samples[0].low)
+    count, degree = len(bandwidth), whole(record, "degree", 0, MAX_DEGREE)
+    require(count <= _MOST_AXES and is_feasible(count, degree), "degree")
+    require(record["kernel"] in KERNELS, "kernel")
+    reach = np.minimum(bandwidth, FARTHEST / _MOST_WINDOWS) * _MOST_WINDOWS
+    axes: OwnAxes | Formula
+    if record["axes"] is None:
+        axes = own_axes()
+        is_finite = axes.strata is None or (np.abs(axes.strata) <= FARTHEST).all()
+        require(len(axes.columns) == count and is_finite and record["widening"] is None, "axes")
+    else:
+        axes = _formula(record["axes"], columns, count)
+        require((axes.bounds() <= reach).all(), "axes")
+    view = View(
+        axes,
+        array(record, "metric", (count,), 0),
+        _start(record["start"], columns),
+        number(record, "odds", SMALLEST),
+    )
+    return LocalFit(
+        *samples,
+        view,
+        degree,
+        bandwidth,
+        array(record, "unit", (count,), SMALLEST),
+        record["kernel"],
+        number(record, "trim"),
+        None if record["widening"] is None else _widening(record["widening"], reach),
+        workers,
+        number(record, "top_share", 0 if degree else 1, 1),
+        None if record["cells"] is None else _cells(record, reach),
+    )
+
+
+def _widening(record: Record, reach: np.ndarray) -> Widening:
+    """A window that could never hold its mass would be widened without end."""
+    axes = len(reach)
+    cells, mass = array(record, "cells", (2 * axes + 1, None)), number(record, "mass")
+    if axes:
+        means, variances, rows = cells[:axes], cells[axes:-1], cells[-1]
+        require(len(rows) % PADDING == 0 and (cells[axes:] >= 0).all(), "widening")
+        require((np.abs(means) + np.sqrt(variances) <= reach[:, None]).all(), "widening")
+        require(0 < mass < rows.sum() < FARTHEST, "mass")
+    return Widening(cells, mass)
+
+
+def _cells(record: Record, reach: np.ndarray) -> Cells:
+    sums = array(record, "cells", (2, TOTALS + len(reach), None), -FARTHEST, FARTHEST)
+    sizes, is_noisy = sums[:, SIZE], sums[:, SQUARE] > 0
+    require((sizes >= 0).all() and (sizes.sum(0) > 0).all(), "cells")
+    require(is_noisy.any(1).all() and (sizes[is_noisy] > 0).all(), "cells")
+    require((np.abs(sums[:, TOTALS:]) <= sizes[:, None] * reach[:, None]).all(), "cells")
+    return Cells(np.concatenate([sums, np.zeros_like(sums[:, TOTALS:])], axis=1))
+
+
+def _blended(record: Record, local: LocalFit) -> BlendedFit:
+    radii, axes = array(record, "radii", (None,), 0, _MOST_WINDOWS), len(local.bandwidth)
+    count = len(radii)
+    require(0 < count * count_terms(axes, local.degree) ** 2 <= _MOST_ANCHOR_VALUES, "anchors")
+    places = array(record, "places", (axes, count), -FARTHEST, FARTHEST)
+    require((np.abs(places) / _MOST_WINDOWS <= local.bandwidth[:, None]).all(), "anchors")
+    start = None if record["start"] is None else array(record, "start", (count,), 0)
+    return BlendedFit(local, Points(places, start), radii)

@@ -1,0 +1,49 @@
+"""Saves and loads what a model is made of."""
+
+import os
+
+import numpy as np
+
+from ..inference.fitted import Fitted
+from .archive import NewerFormatError, read_record, write_record
+from .models import Saved, describe, needs_rows, restore
+from .version1 import migrated
+
+
+def check_savable(fitted: Fitted, rows: bool) -> None:
+    if not isinstance(rows, bool | np.bool_):
+        raise ValueError(f"rows must be True or False, got {rows!r}")
+    if callable(fitted.options.start):
+        raise ValueError(
+            "a model whose start is a callable cannot be saved, since the file holds no code; "
+            "pickle it instead, or fit it with a built-in start"
+        )
+    if needs_rows(fitted) and not rows:
+        raise ValueError(
+            'an exact fit (a given bandwidth, method="exact", or a model from version 0.1.0) is '
+            "made of its rows, so the file would hold both samples. Pass rows=True to allow that"
+        )
+
+
+def write_model(saved: Saved, path: str | os.PathLike[str]) -> None:
+    record = describe(saved)
+    with np.errstate(all="ignore"):
+        restore(record, 1)  # so that no file is written which could not be loaded
+    write_record(record, path)
+
+
+def read_model(path: str | os.PathLike[str], workers: int) -> Saved:
+    with open(path, "rb") as file, np.errstate(all="ignore"):
+        try:
+            record = read_record(file)
+            return restore(
+                describe(migrated(record)) if record["version"] == 1 else record, workers
+            )
+        except NewerFormatError as error:
+            raise ValueError(f"{path} {error}") from None
+        except MemoryError:
+            raise
+        except Exception as error:  # damage shows as a dozen kinds, from zipfile, NumPy and json
+            raise ValueError(
+                f"{path} is not an lpdr_fast model, or is truncated or damaged ({error})"
+            ) from error
