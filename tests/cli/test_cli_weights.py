@@ -159,3 +159,12 @@ def test_a_saved_model_weights_other_rows(lpdr, samples):
     named = lpdr("weights new.csv --model m.npz --columns B,A")
     assert_allclose(named.table.weight, run.table.weight)
     lpdr("weights new.csv --model m.npz --degree 2").refused("--degree", "--model")
+
+
+def test_a_model_without_rows_reads_columns_as_its_fit_did(lpdr, messy):
+    line = "weights messy.csv --group arm --numerator 1"
+    fitted = lpdr(f"{line} --save-model m.npz").table
+    assert_allclose(lpdr(f"{line} --model m.npz").table.weight, fitted.weight, rtol=1e-6)
+    grid = lpdr("estimate --model m.npz --grid 5").table
+    assert pd.to_datetime(grid.joined, format="ISO8601").dt.year.between(2019, 2021).all()
+    assert (grid.value > 0).all()
