@@ -82,12 +82,18 @@ def _run_steps(job: Any, r: Any, start: int, count: int) -> None:
             for j in range(0, count, LANES):
                 store(r, k, j, 1.0 / root(load(r, a, j) * load(r, a, j) + p))
         else:
-            for j in range(0, count, LANES):
-                store(r, k, j, splat(1.0 if kind == ONE else 0.0))
-            for at in range(b, b + 2 * c, 2):
-                source, factor = int64(table[at]), table[at + 1]
-                for j in range(0, count, LANES):
-                    store(r, k, j, load(r, k, j) + load(r, source, j) * factor)
+            for j in range(0, count, 4 * LANES):
+                w = x = y = z = splat(1.0 if kind == ONE else 0.0)
+                for at in range(b, b + 2 * c, 2):
+                    source, factor = int64(table[at]), table[at + 1]
+                    w += load(r, source, j) * factor
+                    x += load(r, source, j + LANES) * factor
+                    y += load(r, source, j + 2 * LANES) * factor
+                    z += load(r, source, j + 3 * LANES) * factor
+                store(r, k, j, w)
+                store(r, k, j + LANES, x)
+                store(r, k, j + 2 * LANES, y)
+                store(r, k, j + 3 * LANES, z)
 
 
 @routine
@@ -113,7 +119,8 @@ def _add_sums(job: Any, r: Any, work: Any, task: int, start: int, count: int) ->
 
 @Kernel
 def run_formula(job: FormulaJob, first: int, last: int) -> None:
-    rows, width = job.columns.shape[1], int64(RUN)
+    # The spare vector keeps the registers from sharing a few sets of the cache.
+    rows, width = job.columns.shape[1], int64(RUN + LANES)
     r = scratch(len(job.steps), width)
     work = (
         scratch(len(job.outputs) if len(job.margins) else int64(0), width),

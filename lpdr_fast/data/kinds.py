@@ -51,12 +51,12 @@ def _kinds_in(column: Column) -> set[str]:
     return {{"M": DATE, "m": DURATION}.get(column.dtype.kind, NUMBER)}
 
 
-def common_kind(name: str, labels: Sequence[str], columns: Sequence[Column]) -> str:
+def common_kind(name: str, labels: Sequence[str], columns: Sequence[Column], if_empty: str) -> str:
     """The kind of one column, given as it is in each sample."""
     if any(isinstance(column, Coded) and column.declared for column in columns):
         return CATEGORY
     found = [_kinds_in(column) for column in columns]
-    kinds = set().union(*found) or {NUMBER}
+    kinds = set().union(*found) or {if_empty}
     if CATEGORY not in kinds and len(kinds) == 1:
         return kinds.pop()
     if CATEGORY not in kinds:

@@ -283,5 +283,10 @@ def _close_pairs(numbers: list[Numbers], rows: np.ndarray) -> list[tuple[int, in
         if rounding < rest < (1 - _CLOSE**2) ** 0.5:
             slope *= spread[i] / spread[j]
             is_difference = abs(slope - 1) < rest  # as between a start and an end
-            pairs.append((numbers[i].column, numbers[j].column, 1.0 if is_difference else slope))
+            # One column may be the other in another unit, rounded.
+            step = np.diff(np.unique(both[:, 0])).min(initial=np.inf)
+            if is_difference or np.ptp(own - slope * spread[j] / spread[i] * other) > 1.5 * step:
+                pairs.append(
+                    (numbers[i].column, numbers[j].column, 1.0 if is_difference else slope)
+                )
     return pairs

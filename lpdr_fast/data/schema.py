@@ -145,9 +145,10 @@ def common_schema(numerator: Table, denominator: Table, least_rows: int = 1) -> 
     """A category needs `least_rows`, in both samples together, to be a level of its own."""
     tables = aligned_tables(numerator, denominator)
     names, labels = tables[0].names or tables[1].names, [table.label for table in tables]
-    kinds, levels = [], []
+    # Where levels are pooled, an empty column is one of no levels, so later rows may hold anything.
+    kinds, levels, if_empty = [], [], CATEGORY if least_rows > 1 else NUMBER
     for i, pair in enumerate(zip(tables[0].columns, tables[1].columns, strict=True)):
-        kinds.append(common_kind(repr(names[i] if names else i), labels, pair))
+        kinds.append(common_kind(repr(names[i] if names else i), labels, pair, if_empty))
         levels.append(_levels(pair, least_rows) if kinds[-1] == CATEGORY else None)
     return Schema(names, tuple(kinds), tuple(levels))
 

@@ -96,6 +96,9 @@ class BlendedFit:
         )
         workers = workers_for(count * (30 * len(terms) + 1000), exact.workers)
         blend.blend_anchors(job, task_count(count, blend.POINTS_PER_TASK), workers)
+        if exact.cells is not None:
+            # An anchor's polynomial knows no limit on leverage, so a stray row could get any value.
+            np.minimum(job.out[0], 2 * anchors.coefficients[0].max(), out=job.out[0])
         if advance:
             advance(count)
         return job

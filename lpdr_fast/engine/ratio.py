@@ -89,18 +89,20 @@ class Ratio:
                 part *= points.start
         return values
 
-    def log_scores(self, columns: np.ndarray) -> np.ndarray:
-        """log r, but with no bound on the start, so that it also orders the rows beyond that."""
-        scores = (
-            np.zeros(columns.shape[1])
-            if self.start is None
-            else self.start.unbounded(columns, self.workers)
-        )
-        if self.fit is not None:
-            scores += self.share * np.log(
-                np.fmax(self.fit.values(self.points(columns)), _LEAST_SHARED)
-            )
-        return scores
+    def scaled(self, factor: float) -> "Ratio":
+        assert self.start is not None
+        return replace(self, start=self.start.scaled(factor))
+
+    def scores_and_values(self, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """log r with no bound on the start, which also orders the rows beyond that; and r."""
+        assert self.start is not None
+        scores = self.start.unbounded(columns, self.workers)
+        values = np.exp(scores.clip(*self.start.bounds))
+        if self.fit is not None and self.local is not None:
+            points = Points(self.local.view.axes.values(columns, self.workers), values)
+            local = np.fmax(self.fit.values(points), _LEAST_SHARED * (self.share < 1)) ** self.share
+            scores, values = scores + np.log(np.maximum(local, _LEAST_SHARED)), values * local
+        return scores, values
 
     def local_values(
         self, points: Points, order: int, errors: bool, advance: Advance | None = None

@@ -3,12 +3,12 @@
 import itertools
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .formula import Formula
+from .formula import Builder, Formula
 from .jets import Jets
 
 UNBOUNDED = -math.inf, math.inf
@@ -71,6 +71,13 @@ class Start:
     parts: tuple[Part, ...]
     bounds: tuple[float, float] = UNBOUNDED
     given: GivenRatio | None = None
+
+    def scaled(self, factor: float) -> "Start":
+        b, shift = Builder(), math.log(factor)
+        logarithm = b.formula([b.sum([*b.include(self.logarithm), b.one], [1, shift])])
+        return replace(
+            self, logarithm=logarithm, bounds=(self.bounds[0] + shift, self.bounds[1] + shift)
+        )
 
     def unbounded(self, columns: np.ndarray, workers: int) -> np.ndarray:
         return self.logarithm.values(with_given(columns, self.given), workers)[0]

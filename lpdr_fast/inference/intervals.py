@@ -1,6 +1,5 @@
 """Confidence intervals and bands."""
 
-from os import environ as E
 from statistics import NormalDist
 from typing import Any, NamedTuple
 
@@ -10,8 +9,8 @@ from ..engine.bootstrap import DRAWS, greatest_deviations
 from ..engine.jets import Jets
 from ..engine.ratio import Ratio, RatioValues
 
-_GAP_SHARE = float(E.get("GS", 0.5))
-_EXTRA_SHARE = float(E.get("ES", 0.2))
+_GAP_SHARE = 0.5
+_EXTRA_SHARE = 0.2
 
 
 class Interval(NamedTuple):

@@ -17,6 +17,9 @@ _MOST_ROWS = 4096  # of the numerator; four times as many of the denominator
 _NEIGHBOURS = 10  # denominator rows on each side, which show how long a run may be by chance
 _FALSE_ALARMS = 0.01  # over all the orders of one fit
 _ROUNDING = 0.0102  # of the gap between two tied values: nearer than this is the same value
+_MISSING = 0.1  # of the mean weight, beyond its noise: shrinkage alone loses less
+_SLACK = 0.05  # even the true r has a mean that misses 1 in a sample
+_JOINTLY = "where it has no rows"
 _MANY_EMPTY = 0.15  # thin tails leave some given windows empty
 
 
@@ -79,14 +82,17 @@ def _in_long_runs(
     if not len(at := at[at == len(values)] if top_only else at):
         return None
     x_upto = np.append(0, counts.cumsum())
-    first = np.maximum(y_upto.searchsorted(y_upto[at] - _NEIGHBOURS, "right") - 1, 0)
-    stop = np.minimum(y_upto.searchsorted(y_upto[at] + _NEIGHBOURS), len(values))
-    before = (x_upto[2 * at] - x_upto[2 * first + 1]) / np.maximum(y_upto[at] - y_upto[first], 1)
-    after = (x_upto[2 * stop] - x_upto[2 * at + 1]) / np.maximum(y_upto[stop] - y_upto[at], 1)
+    rate = np.full(len(at), usual)
+    for reach in _NEIGHBOURS, 3:  # in a thin tail, the rate rises from one row to the next
+        first = np.maximum(y_upto.searchsorted(y_upto[at] - reach, "right") - 1, 0)
+        stop = np.minimum(y_upto.searchsorted(y_upto[at] + reach), len(values))
+        before = (x_upto[2 * at] - x_upto[2 * first + 1]) / np.maximum(
+            y_upto[at] - y_upto[first], 1
+        )
+        after = (x_upto[2 * stop] - x_upto[2 * at + 1]) / np.maximum(y_upto[stop] - y_upto[at], 1)
+        rate = np.maximum(rate, np.maximum(before, after))
     is_inner = (at > 0) & (at < len(values))
-    is_long = runs[at] > _longest(
-        level / np.where(is_inner, len(values), 1), np.maximum(np.maximum(before, after), usual)
-    )
+    is_long = runs[at] > _longest(level / np.where(is_inner, len(values), 1), rate)
     return np.isin(slots, 2 * at[is_long]) if is_long.any() else None
 
 
@@ -106,7 +112,8 @@ def _in_empty_windows(ratio: Ratio, fit: LocalFit, x: Shard) -> float:
     return _Rows(x, None).share(fit.counts(ratio.points(x.columns), fit.denominator) == 0)
 
 
-def measure_overlap(ratio: Ratio, schema: Schema, is_automatic: bool) -> Overlap:
+def measure_overlap(ratio: Ratio, schema: Schema, is_automatic: bool) -> tuple[Overlap, float]:
+    """And the factor that brings an automatic fit's mean weight near the share that is covered."""
     sides = list(zip(ratio.samples, (_MOST_ROWS, 4 * _MOST_ROWS), strict=True))
     are_whole = all(sample.is_whole and sample.rows <= most for sample, most in sides)
     rows = _Rows.of(*sides[0], are_whole), _Rows.of(*sides[1], are_whole)
@@ -115,33 +122,37 @@ def measure_overlap(ratio: Ratio, schema: Schema, is_automatic: bool) -> Overlap
     for i in range(len(schema)):
         if (marked := _in_long_runs(x[i], y[i], rows, level)) is not None:
             found[_place(schema, i, x[i, marked])] = marked
-    if (
-        is_automatic
-        and len(schema) > 1
-        and len(ratio.start.parts if ratio.start else ()) + (ratio.fit is not None)
-    ):
-        scores = ratio.log_scores(np.hstack([x, y]))
-        marked = _in_long_runs(
-            scores[: x.shape[1]], scores[x.shape[1] :], rows, level, top_only=True
-        )
-        if marked is not None:
-            found["where it has no rows"] = marked
-    share, where = 0.0, ""
-    if found:
-        share = rows[0].share(np.logical_or.reduce(list(found.values())))
-        where = next(
-            (place for place, marked in found.items() if rows[0].share(marked) > 0.5 * share),
-            "where it has no rows",
-        )
+    mean, noise = 1.0, 0.0
+    if is_automatic and ratio.start is not None and (ratio.start.parts or ratio.fit is not None):
+        scores, weights = ratio.scores_and_values(y)
+        mean, noise = _mean_weight(weights, rows[1].shard, ratio.samples[1])
+        if len(schema) > 1:
+            marked = _in_long_runs(
+                ratio.scores_and_values(x)[0], scores, rows, level, top_only=True
+            )
+            found |= {} if marked is None else {_JOINTLY: marked}
+    share = rows[0].share(np.logical_or.reduce(list(found.values()))) if found else 0.0
+    places = [place for place, marked in found.items() if rows[0].share(marked) > 0.5 * share]
+    where = next(iter(places), _JOINTLY * bool(found))
+    # What the weights fall short by is the mass that the fit itself puts where there are no rows.
+    if 1 - mean - noise > share + _MISSING + 1.5 * ratio.samples[1].size ** -0.5:
+        share, where = 1 - mean, where if share > 0.5 * (1 - mean) else "where it has too few rows"
     if not is_automatic and ratio.local is not None:
         empty = _in_empty_windows(ratio, ratio.local, rows[0].shard.thinned(32))
         if empty > share + _MANY_EMPTY:
             share, where = empty, "a bandwidth or more from all its rows"
     percent = f"{100 * share:.{0 if share >= 0.1 else 1}f}%"
-    return Overlap(
-        share,
-        where and f"{percent} of the numerator is not covered by the denominator, lying {where}",
-    )
+    message = f"{percent} of the numerator is not covered by the denominator, lying {where}"
+    wanted = min(max(mean, 0 if where else 1 - _SLACK - noise), 1 + _SLACK + noise)
+    return Overlap(share, where and message), wanted / mean if mean > 0 else 1.0
+
+
+def _mean_weight(weights: np.ndarray, shard: Shard, sample: Sample) -> tuple[float, float]:
+    """And two standard errors of the shard's, as a subsample."""
+    shares = shard.row_weights / shard.row_weights.sum()
+    mean = float((weights * shares).sum())
+    variance = np.square((weights - mean) * shares).sum() * (1 - len(shard) / sample.rows)
+    return mean, 2 * float(variance) ** 0.5
 
 
 def _place(schema: Schema, i: int, values: np.ndarray) -> str:

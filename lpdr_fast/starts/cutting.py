@@ -37,7 +37,7 @@ class Cutter:
     ) -> list[tuple[Cuts, float]]:
         """The best ways to add a cut on one of the `wanted` columns, each with its gain."""
         totals, inside = (
-            (float(weights[0].sum()), float(weights[1].sum())),
+            (float(weights[0].sum()) + 1e-300, float(weights[1].sum())),
             np.ones(len(self.rows), bool),
         )
         for i, cut in cuts.items():
@@ -82,8 +82,8 @@ class Cutter:
             [(cuts, gain)] = self._best(weights, _without(cuts, i), every[i : i + 1], 1)
         return cuts, gain
 
-    def ranked_rules(self, fit: Fit, count: int, depth: int) -> list[tuple[Rule, float]]:
-        """Grown greedily from each side of the best single cuts."""
+    def ranked_rules(self, fit: Fit, count: int, depth: int, least: float) -> list[Rule]:
+        """Grown greedily from each side of the best single cuts, if they promise more than `least`."""
         weights = fit.state.weights / fit.dispersion
         found = self._best(weights, {}, np.arange(len(self.columns)), count)
         for first, _ in list(found):
@@ -91,8 +91,8 @@ class Cutter:
                 for _ in range(min(depth, len(self.columns)) - 1):
                     found.append(self._lengthened(weights, cuts))
                     cuts = found[-1][0]
-        distinct = {_key(cuts): (cuts, gain) for cuts, gain in found}
-        return [(Rule(list(cuts.values())), gain) for cuts, gain in distinct.values()]
+        distinct = {_key(cuts): cuts for cuts, gain in found if gain > least}
+        return [Rule(list(cuts.values())) for cuts in distinct.values()]
 
     def variants(self, fit: Fit, depth: int) -> list[Rule]:
         """Of the rules that are in: with a cut fewer, a cut more, or another for the last."""

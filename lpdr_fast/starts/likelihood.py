@@ -4,7 +4,7 @@ The search holds a subsample of both, pooled. The last steps sum over all rows, 
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -12,7 +12,7 @@ import numpy as np
 
 from ..data.prepare import Levels
 from ..data.samples import Samples, Shard, total_of_both
-from ..data.units import noise_sums
+from ..data.units import dispersion, noise_sums
 from ..engine.formula import Formula
 from ..engine.start import GivenRatio, with_given
 from .model import TermModel
@@ -20,7 +20,7 @@ from .rare import level_sums
 
 _CHUNK = 131_072
 _NOISE_VALUES = 4_000_000
-_WORST_MARGIN = -5.0  # a row of negative weight would gain without end from being misjudged
+_WORST_NEGATIVE = -5.0  # a row of negative weight would gain without end from being misjudged
 
 
 class State(NamedTuple):
@@ -32,18 +32,25 @@ class State(NamedTuple):
     sums: Any = None  # over all rows: the pull on each coefficient, then each `level_sums`
 
 
-def row_losses(margins: np.ndarray, weights: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For log-odds of each row's own sample: its loss, its slope, and its curvature by size."""
-    is_signed = np.ndim(weights) and weights.min() < 0
-    if is_signed:
-        held = (weights < 0) & (margins < _WORST_MARGIN)
-        margins = np.where(held, _WORST_MARGIN, margins)
+def row_losses(
+    margins: np.ndarray, weights: Any, rows: float
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For log-odds of each row's own sample: its loss, its slope, and its curvature by size.
+
+    A row that is less likely than so many `rows` explain is a typing error, and pulls no further.
+    """
+    held = None
+    if margins.min(initial=0) < _WORST_NEGATIVE:
+        worst = np.where(
+            weights < 0, _WORST_NEGATIVE, np.log(np.minimum(np.abs(weights), 1) / (rows + 150))
+        )
+        held, margins = margins < worst, np.maximum(margins, worst)
     small = np.exp(-np.abs(margins))
     share = 1 / (1 + small)
     loss = np.log1p(small) - np.minimum(margins, 0)
     small *= share
     slope = np.where(margins > 0, small, share)
-    if is_signed:
+    if held is not None:
         slope[held] = 0
     return loss * weights, slope * weights, small * share * np.abs(weights)
 
@@ -59,6 +66,7 @@ class Pooled:
     is_plain: bool  # each row is as noisy as its weight says
     offset: Any  # log-odds at r = 1: one number, or one for each row
     workers: int
+    dispersion: float = field(default=1.0, kw_only=True)  # of a typical sum: the evidence's unit
 
     @classmethod
     def of(
@@ -85,6 +93,14 @@ class Pooled:
         return len(self.weights)
 
     @cached_property
+    def size(self) -> float:
+        return float(self.weights.sum())
+
+    @cached_property
+    def null_loss(self) -> float:
+        return float(self.losses(np.zeros(1)).sum())
+
+    @cached_property
     def signs(self) -> np.ndarray:
         return np.repeat([1.0, -1.0], [self.split, len(self) - self.split])
 
@@ -98,11 +114,13 @@ class Pooled:
 
     def losses(self, log_ratio: np.ndarray, rows: Any = slice(None)) -> np.ndarray:
         margins = self.signs[rows] * (log_ratio + np.broadcast_to(self.offset, len(self))[rows])
-        return row_losses(margins, self.weights[rows])[0]
+        return row_losses(margins, self.weights[rows], self.size)[0]
 
     def at(self, model: TermModel) -> State:
         log_ratio = model.logarithm.values(self.columns, self.workers)[0]
-        loss, slope, curvature = row_losses(self.signs * (log_ratio + self.offset), self.weights)
+        loss, slope, curvature = row_losses(
+            self.signs * (log_ratio + self.offset), self.weights, self.size
+        )
         return State(
             float(loss.sum()),
             log_ratio,
@@ -152,6 +170,14 @@ class Pooled:
             pull = np.bincount(np.unique(keys, return_inverse=True)[1], pull)
         return np.array([[np.square(pull).sum()], [plain]])
 
+    def measured(self, model: TermModel) -> "Pooled":
+        """With the dispersion of the sums in this model's design."""
+        if self.is_plain:
+            return self
+        return replace(
+            self, dispersion=dispersion(*self.noise(model.design, self.at(model)), self.weights)
+        )
+
     def offset_by(self, state: State) -> "Pooled":
         return replace(self, offset=self.offset + state.log_ratio)
 
@@ -168,6 +194,7 @@ class Whole(Pooled):
     def over(cls, pooled: Pooled, samples: Samples, given: GivenRatio | None) -> "Whole":
         parts = zip(np.split(pooled.weights, [pooled.split]), samples, strict=True)
         weights = np.concatenate([part * (sample.size / part.sum()) for part, sample in parts])
+        unseen = sum(sample.rows for sample in samples) / len(pooled) - 1
         return cls(
             pooled.columns,
             pooled.split,
@@ -179,18 +206,30 @@ class Whole(Pooled):
             pooled,
             samples,
             given,
+            dispersion=pooled.dispersion
+            + max(pooled.dispersion - 1, 0) * unseen * (pooled.units is not None),
         )
 
     def at(self, model: TermModel) -> State:
         scales = [sample.size / sample.weight for sample in self.samples]
         levels = [rare.column for rare in model.rare]
-        job = model.logarithm, model.design, levels, self.given, self.offset, self.workers
+        job = (
+            model.logarithm,
+            model.design,
+            levels,
+            self.given,
+            self.offset,
+            self.size,
+            self.workers,
+        )
         x, y = total_of_both(self.samples, _shard_sums, *job)
         loss, *sums = (a * scales[0] + b * scales[1] for a, b in zip(x, y, strict=True))
         return super().at(model)._replace(loss=float(loss[0]), sums=sums)
 
     def sums(self, design: Formula, state: State) -> tuple[np.ndarray, np.ndarray]:
-        return super().sums(design, state)[0], state.sums[0]
+        """No pull is known for a proposal, so it is taken to have none."""
+        gram = super().sums(design, state)[0]
+        return gram, np.pad(state.sums[0], (0, len(gram) - len(state.sums[0])))
 
     def level_sums(self, place: int, column: Levels, state: State) -> np.ndarray:
         return state.sums[1 + place]
@@ -220,6 +259,7 @@ def _shard_sums(
     levels: list[Levels],
     given: GivenRatio | None,
     offset: float,
+    size: float,
     workers: int,
 ) -> tuple[np.ndarray, ...]:
     sign, found = 1.0 if is_numerator else -1.0, []
@@ -227,7 +267,7 @@ def _shard_sums(
         part = shard.take(slice(first, first + _CHUNK))
         columns, weights = with_given(part.columns, given), part.weights
         margins = sign * (logarithm.values(columns, workers)[0] + offset)
-        loss, slope, curvature = row_losses(margins, 1.0 if weights is None else weights)
+        loss, slope, curvature = row_losses(margins, 1.0 if weights is None else weights, size)
         both = np.array([curvature, sign * slope])
         pulled = design.sums(columns, both, False, workers).pulled
         found.append(

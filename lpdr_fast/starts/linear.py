@@ -12,7 +12,7 @@ from .term import Member, Term, columns_of
 
 _LEVELS = 10  # of a column, in the linear term; its level effects have the others
 _WIDEST = 256  # features under one penalty: the cost of choosing it grows as their cube
-_FEW_COLUMNS = 5  # with more, squares alone would stand in for each column's own curve
+_FEW_COLUMNS = 3  # with more, squares alone would stand in for each column's own curve
 _UNUSED = 1e-3  # the relative prior variance of a form that a shape passes over
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from ..data.prepare import Prepared
 from ..engine.formula import Builder
 from .features import Feature, flags, wave_count, waves
-from .term import Term, wave_profiles
+from .term import Term, bilinear, wave_profiles
 
 _WAVES = 6
 _LEVELS = 10
@@ -57,3 +57,7 @@ class Pair(Term):
     def basis(self, b: Builder, coefficients: np.ndarray) -> list[int]:
         first, second = (side.write(b) for side in self.sides)
         return [b.product(i, j) for i in first for j in second]
+
+    def value(self, b: Builder, coefficients: np.ndarray) -> int:
+        first, second = (side.write(b) for side in self.sides)
+        return bilinear(b, first, coefficients.reshape(len(first), -1), second)

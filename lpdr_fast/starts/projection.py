@@ -11,7 +11,7 @@ from ..engine.formula import Builder
 from ..engine.start import Part
 from .features import Feature, Names, squash_slope, waves
 from .linear import form_profiles
-from .term import Member, Term, columns_of, wave_profiles
+from .term import Member, Term, bilinear, columns_of, wave_profiles
 
 _WAVES = {1: 12, 2: 8}  # along each direction
 SPREAD = 0.65  # of a direction: its waves then reach into the tails, as a dense sum needs
@@ -76,6 +76,14 @@ class Projection(Term):
 
     def basis(self, b: Builder, coefficients: np.ndarray) -> list[int]:
         return self._grid(b, coefficients)[1:] + self.directions(b, coefficients)
+
+    def value(self, b: Builder, coefficients: np.ndarray) -> int:
+        size, sides = self.profiles.shape[1], self._waves(b, coefficients)
+        if self.rank == 1:
+            return b.sum(self.basis(b, coefficients), coefficients[:size])
+        table = np.append(0, coefficients[: size - 2]).reshape(len(sides[0]), -1)
+        registers = [bilinear(b, sides[0], table, sides[1]), *self.directions(b, coefficients)]
+        return b.sum(registers, [1, *coefficients[size - 2 : size]])
 
     def slopes(self, b: Builder, coefficients: np.ndarray) -> list[int]:
         grid, found = self._grid(b, coefficients), []

@@ -1,6 +1,8 @@
 """Cheap screens on the residuals, which rank curves and pairs. The evidence decides."""
 
 import math
+from collections import Counter
+from itertools import combinations
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -87,25 +89,24 @@ class Screens:
             for column in self.columns
         ]
 
-    def _short_bases(
-        self, owners: Sequence[int], each: int
-    ) -> tuple[Formula, np.ndarray, np.ndarray]:
+    def _short_bases(self, each: int) -> tuple[Formula, np.ndarray, np.ndarray]:
         b = Builder()
-        bases = [self._sides[i][0].write(b)[:each] for i in owners]
+        # Levels have no order of smoothness, so more of them are needed.
+        sides = [own[0] for own in self._sides]
+        bases = [side.write(b)[: each if side.along else 2 * each] for side in sides]
         registers = [register for basis in bases for register in basis]
         squares = b.formula([b.product(register, register) for register in registers])
         count = self.few.shape[1]
         moments = squares.sums(self.few, np.ones((2, count)), True, 1)
-        variance = (moments.products + np.outer(moments.curved, moments.curved) / count) / (
-            2 * count
-        )
-        variance = np.maximum(variance, moments.products / count) + 1e-6
+        # Rare flags may never meet in so few rows, though they do in all.
+        apart = np.outer(moments.curved, moments.curved) / count
+        variance = np.maximum(moments.products, apart / 2) / count + 1e-6
         return b.formula(registers), variance, np.cumsum([0, *map(len, bases[:-1])])
 
     @cached_property
     def _all_short_bases(self) -> tuple[Formula, np.ndarray, np.ndarray]:
         each = min(max(_MOST_PAIRED // len(self.columns), 1), 3)
-        return self._short_bases(range(len(self.columns)), each)
+        return self._short_bases(each)
 
     def ranked_pairs(self, fit: Fit, count: int) -> tuple[list[tuple[Term, float]], float]:
         """The best pairs, and the like figure for all products at once, in standard deviations."""
@@ -128,6 +129,14 @@ class Screens:
         plain = excess[firsts[first], firsts[second]]
         squares = excess[firsts, firsts].sum() / math.sqrt(2 * len(firsts))
         return found, max(float(plain.sum()) / math.sqrt(2 * len(plain)), squares)
+
+    def pairs_under(self, terms: Sequence[Term]) -> list[tuple[Term, float]]:
+        """Rules can imitate a pair of their columns. Each such pair comes with their number."""
+        places = [sorted(map(self.columns.index, t.sources)) for t in terms if t.kind == "rule"]
+        counts = Counter(pair for own in places for pair in combinations(own, 2))
+        return [
+            (term, 3.0 * count) for pair, count in counts.items() for term in self._pairs_of(*pair)
+        ]
 
     def _pairs_of(self, i: int, j: int) -> list[Pair]:
         """Of both columns' values, and of both their scores."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from os import environ as E
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -11,13 +11,14 @@ from ..data.units import dispersion
 from ..engine.evidence import LEFT_OUT, VARIANCES, Block, Choice, choose_blocks, scale_of
 from .likelihood import Pooled, State
 from .model import TermModel
-from .term import Member
+from .term import Member, Term
 
 _TOP = len(VARIANCES) - 1
 _INTERCEPT = Block(np.ones((1, 1)), _TOP, 0, -np.inf, 1.0, _TOP, _TOP)
 _ROUNDS = 3  # of visits to every term, within a step
 _LEAST_CHANGE = 0.03  # in evidence: less is not worth the sweep
 _HALVINGS = 12
+_RULE_SCALE = scale_of(0.5)
 
 
 class Fit(NamedTuple):
@@ -28,21 +29,37 @@ class Fit(NamedTuple):
     promise: float = np.inf  # the fall in loss that the last step expected
     freedom: float = 0.0  # what the loss gains by chance
     covariance: np.ndarray = np.zeros((1, 1))
-    dispersion: float = 1.0  # of a typical coefficient
-    refused: tuple[Member, ...] = ()  # in the last step, each with its worth
+
+    @property
+    def dispersion(self) -> float:
+        return self.rows.dispersion
+
+    @property
+    def least_dispersion(self) -> float:
+        """Of any term, in the evidence's unit. Rows of faint weight hardly move the loss."""
+        return min((m.blocks[0].dispersion for m in self.members), default=1.0) / self.dispersion
 
     @property
     def members(self) -> tuple[Member, ...]:
         return self.model.members
+
+    @property
+    def terms(self) -> list[Term]:
+        return [member.term for member in self.members]
 
 
 def begin(rows: Pooled, model: TermModel) -> Fit:
     return Fit(rows, model, rows.at(model))
 
 
-def step(fit: Fit, proposals: Sequence[Member] = (), *, chooses: bool = True) -> Fit:
-    """Unless it `chooses`, the members and their penalties stay as they are."""
-    fit = _with_rare_levels(fit)
+def step(
+    fit: Fit, proposals: Sequence[Member] = (), *, chooses: bool = True, is_checked: bool = True
+) -> Fit:
+    """Unless it `chooses`, the members and their penalties stay as they are.
+
+    Unless it `is_checked`, the loss is not computed again, and the step stands in any case.
+    """
+    fit = _with_rare_levels(fit) if is_checked else fit
     rows, model = fit.rows, fit.model
     wide = model.with_members([*model.members, *proposals]) if proposals else model
     before, (gram, pull) = wide.coefficients, rows.sums(wide.design, fit.state)
@@ -61,38 +78,29 @@ def step(fit: Fit, proposals: Sequence[Member] = (), *, chooses: bool = True) ->
     score = pull + np.einsum("ij,j->i", gram, before)
     choice = _choose(gram, score, blocks, len(proposals), chooses)
     share = 1.0
-    for halvings in range(_HALVINGS):
+    for _ in range(_HALVINGS):
         # The loadings of a projection that is still flat feel only their prior, so they stay.
         move = (choice.coefficients - before) * ((gram.diagonal() > 0) | ~choice.kept)
         slope, bend = float(pull @ move), float(np.einsum("i,ij,j", move, gram, move))
-        moved, refused = _moved(wide, blocks, choice, before + share * move, chooses)
-        state = rows.at(moved)
+        moved = _moved(wide, blocks, choice, before + share * move, chooses)
+        state = rows.at(moved) if is_checked else fit.state
         # The step stands if the loss fell about as its quadratic model said.
-        if state.loss - fit.state.loss <= -share * slope + 0.9 * share**2 * bend + 0.1:
+        if (
+            not is_checked
+            or state.loss - fit.state.loss <= -share * slope + 0.9 * share**2 * bend + 0.1
+        ):
             break
         if chooses and not proposals:  # penalties that were chosen by that model are suspect too
             chooses, choice = False, _choose(gram, score, blocks, 0, False)
         else:
             share /= 2
-    if E.get("W"):
-        print(
-            "      ",
-            len(rows),
-            len(before),
-            halvings,
-            round(slope, 1),
-            round(bend, 1),
-            round(state.loss, 1),
-            round(0.5 * choice.precision @ (before + share * move) ** 2, 1),
-            choice.scales[:5],
-            choice.shapes[:5],
-        )
     factors = np.repeat([block.dispersion for block in blocks], sizes)[choice.kept]
     precision, after = choice.precision[choice.kept], (before + share * move)[choice.kept]
     used = 1 - precision * choice.covariance.diagonal()
-    typical = float(used @ factors / used.sum()) if used.sum() > 0.1 else float(factors[0])
     prices = sum(member.term.price for member in moved.members)
-    evidence = -(state.loss + 0.5 * precision @ after**2) / typical - choice.log_determinant / 2
+    evidence = (
+        -(state.loss + 0.5 * precision @ after**2) / rows.dispersion - choice.log_determinant / 2
+    )
     evidence += sum(levels.evidence for levels in moved.rare) - prices
     is_whole = len(after) == len(moved.coefficients)
     return Fit(
@@ -100,40 +108,41 @@ def step(fit: Fit, proposals: Sequence[Member] = (), *, chooses: bool = True) ->
         moved,
         state,
         float(evidence),
-        bend / (2 * typical) if is_whole else np.inf,
+        bend / (2 * factors.min()) if is_whole else np.inf,
         float(used @ factors) + sum(levels.freedom for levels in moved.rare),
         choice.covariance * np.sqrt(np.outer(factors, factors)),
-        typical,
-        refused,
     )
 
 
 def _choose(
     gram: np.ndarray, score: np.ndarray, blocks: list[Block], proposed: int, chooses: bool
 ) -> Choice:
-    choice = choose_blocks(gram, score, blocks, _ROUNDS * chooses, _LEAST_CHANGE)
-    if proposed and len(blocks) > 4:
-        # Members that imitate a newcomer would keep it out, so the newcomers also go first.
-        known = len(blocks) - proposed
-        afresh = [b if b.price == -np.inf else b._replace(scale=LEFT_OUT) for b in blocks]
-        all_in = blocks[:known] + [
-            b._replace(scale=scale_of(0.5)) if b.profiles.shape[1] <= int(E.get("ALLIN", 1)) else b
-            for b in blocks[known:]
-        ]
-        for other in [afresh] * int(E.get("AF", 1)) * (known > 1) + [all_in] * int(E.get("AI", 1)):
-            rival = choose_blocks(gram, score, other, _ROUNDS, _LEAST_CHANGE)
-            choice = rival if rival.evidence > choice.evidence + _LEAST_CHANGE else choice
-    return choice
+    """The last `proposed` blocks are new. Members may imitate one and keep it out, so they also go second."""
+    known, orders = len(blocks) - proposed, [blocks]
+    if proposed and known > 2:
+        orders.append([b if b.price == -np.inf else b._replace(scale=LEFT_OUT) for b in blocks])
+    singles = [i >= known and block.profiles.shape[1] == 1 for i, block in enumerate(blocks)]
+    if sum(singles) > 1:
+        orders.append(
+            [
+                b._replace(scale=_RULE_SCALE) if single else b
+                for b, single in zip(blocks, singles, strict=True)
+            ]
+        )
+    choices = (
+        choose_blocks(gram, score, order, _ROUNDS * chooses, _LEAST_CHANGE) for order in orders
+    )
+    return reduce(lambda a, b: b if b.evidence > a.evidence + _LEAST_CHANGE else a, choices)
 
 
 def _moved(
     wide: TermModel, blocks: list[Block], choice: Choice, coefficients: np.ndarray, chose: bool
-) -> tuple[TermModel, tuple[Member, ...]]:
-    """The model at these coefficients, and the members that it has refused.
+) -> TermModel:
+    """The model at these coefficients, without the members that were refused.
 
     After a halved step, one that is on its way out still has a value. It stays for now.
     """
-    members, refused, k, first = [], [], 1, 1
+    members, k, first = [], 1, 1
     for member in wide.members:
         own, count = coefficients[first : first + len(member.coefficients)], len(member.blocks)
         chosen = tuple(
@@ -145,10 +154,8 @@ def _moved(
             members.append(moved)
         elif own.any():
             members.append(moved._replace(blocks=member.blocks))
-        else:
-            refused.append(moved)
         k, first = k + count, first + len(own)
-    return replace(wide, members=tuple(members), intercept=float(coefficients[0])), tuple(refused)
+    return replace(wide, members=tuple(members), intercept=float(coefficients[0]))
 
 
 def _with_rare_levels(fit: Fit) -> Fit:
@@ -164,12 +171,14 @@ def _with_rare_levels(fit: Fit) -> Fit:
     return fit._replace(model=model, state=state)
 
 
-def settle(fit: Fit, tolerance: float, most_steps: int) -> Fit:
-    """Step until one promises less than `tolerance`."""
+def settle(fit: Fit, tolerance: float, most_steps: int, target: float = -np.inf) -> Fit:
+    """Step until one promises, or brings, less than `tolerance`; or the `target` is out of reach."""
     for _ in range(most_steps):
-        if fit.promise < tolerance:
+        if fit.promise < tolerance or fit.evidence + 2 * fit.promise < target:
             break
-        fit = step(fit)
+        before, fit = fit, step(fit)
+        if abs(fit.evidence - before.evidence) < tolerance * min(fit.least_dispersion, 1):
+            fit = fit._replace(promise=0.0)
     while len(fit.covariance) != len(fit.model.coefficients):
         fit = step(fit, chooses=False)
     return fit

@@ -23,6 +23,9 @@ class Term:
     def basis(self, b: Builder, coefficients: np.ndarray) -> list[int]:
         raise NotImplementedError
 
+    def value(self, b: Builder, coefficients: np.ndarray) -> int:
+        return b.sum(self.basis(b, coefficients), coefficients)
+
     def slopes(self, b: Builder, coefficients: np.ndarray) -> list[int]:
         """Of the term's value, in any coefficients that come after those of the basis."""
         return []
@@ -59,19 +62,27 @@ class Member(NamedTuple):
     worth: float = 0.0  # the evidence that it brings, less its price
 
     def write(self, b: Builder) -> int:
-        basis = self.term.basis(b, self.coefficients)
-        return b.sum(basis, self.coefficients[: len(basis)])
+        return self.term.value(b, self.coefficients)
 
     def design(self, b: Builder) -> list[int]:
         return self.term.basis(b, self.coefficients) + self.term.slopes(b, self.coefficients)
 
-    def forced(self) -> "Member":
-        """It stays whatever its worth."""
-        return self._replace(blocks=tuple(k._replace(price=-np.inf) for k in self.blocks))
+    def forced(self, lowest: int = 0) -> "Member":
+        """It stays whatever its worth, and its prior variance has at least the scale `lowest`."""
+        blocks = (k._replace(price=-np.inf, lowest=max(k.lowest, lowest)) for k in self.blocks)
+        return self._replace(blocks=tuple(blocks))
 
 
 def columns_of(sources: tuple[Prepared, ...]) -> tuple[int, ...]:
     return tuple(dict.fromkeys(i for source in sources for i in source.columns))
+
+
+def bilinear(b: Builder, first: list[int], table: np.ndarray, second: list[int]) -> int:
+    """The sum of `table` times the products of two bases, in far fewer steps than those take."""
+    total = b.one
+    for i, (register, row) in enumerate(zip(first, table, strict=True)):
+        total = b.product(register, b.sum(second, row), 1, total, i > 0)
+    return total
 
 
 def wave_profiles(count: int) -> np.ndarray:

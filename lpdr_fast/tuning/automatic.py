@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from os import environ as E
 from typing import NamedTuple
 
 import numpy as np
@@ -27,12 +26,11 @@ from .anchors import blend, first_spacing, place_anchors
 from .bounds import bounds_of
 from .growth import Growth
 from .local import LocalTuner, fine_edges, rougher_fit
-from .loss import loss_beyond
+from .comparing import loss_on_cells, loss_on_rows
 from .options import Options
-from .plans import Axes, Plan, plans_for, plans_on
+from .plans import Axes, Plan, leaves_detail, plans_for, plans_on
 from .stages import stages_of
 
-DEBUG = []
 STAGES = 4  # as counted for the progress bar
 
 
@@ -75,7 +73,7 @@ class Tuner:
         """With Newton steps over all rows, where the search saw only some."""
         if self.is_whole:
             return fit
-        fit = step(begin(Whole.over(self.stages[-1], self.samples, self.given), fit.model))
+        fit = step(begin(Whole.over(self.growth.stages[-1], self.samples, self.given), fit.model))
         return settle(fit, policy.SETTLED / policy.SUBSAMPLE_ERROR, policy.MOST_PASSES)
 
     def _start(self, fit: Fit, absorbed: Sequence[Prepared]) -> Start:
@@ -90,29 +88,15 @@ class Tuner:
             alone = self._finished(self.growth.asked(self.options.start))
             plans = plans_on(self.growth, own, self.options)
         else:
-            alone = self._finished(rich := self.growth.grow())
-            plans = plans_for(rich, self.growth, own, self.options)
+            rich, plans = plans_for(self.growth.grow(), self.growth, own, self.options)
+            alone = self._finished(rich)
+            if self.is_whole:
+                plans = [plan for plan in plans if plan.rivals or leaves_detail(rich, plan.axes)]
         advance(STAGES - 2)
         self._count_copies(alone, plans)
         trials = self._trials(alone, plans)
         advance(2)
         best = min(trials, key=lambda trial: trial.score, default=None)
-        DEBUG[:] = (
-            [
-                Ratio(self.samples, self._start(alone, ()), None, 1),
-                [
-                    (
-                        t.score,
-                        t.fit is alone,
-                        Ratio(self.samples, t.local.view.start, t.local, 1),
-                        _cost(alone),
-                    )
-                    for t in trials
-                ],
-            ]
-            if E.get("D")
-            else []
-        )
         if best is not None and best.fit is not alone:
             # Near a tie, the mean of two models is better than either.
             share = float(
@@ -129,7 +113,7 @@ class Tuner:
             return self._with_local(best, alone, 1.0)
         ratio = Ratio(self.samples, self._start(alone, ()), None, self.options.workers)
         rougher = (
-            replace(ratio, start=self._start(self.growth.relaxed(alone, ()), ()))
+            replace(ratio, start=self._start(self.growth.doubting(alone, ()), ()))
             if self.options.needs_intervals
             else ratio
         )
@@ -169,11 +153,13 @@ class Tuner:
             plans, lattices, bin_samples(self.samples, lattices, self.options.workers), strict=True
         ):
             tuner = LocalTuner(fine, self.samples, self.options)
-            tried = [0] * (plan.is_asked or tuner.misfits()) + list(range(1, len(fine)))
+            tried = [0] * (
+                plan.is_asked or tuner.misfits() or not (self.is_whole or plan.rivals)
+            ) + list(range(1, len(fine)))
             if tried:
                 fits = [alone, *plan.rivals]
                 i, local = tuner.best_fit(lattice.views, tried, [_cost(fit) for fit in fits])
-                score = self._loss(local, fine[i], fine[0]) + _cost(fits[i]) - _cost(alone)
+                score = self._loss(local, fine[i], fine[0], alone) + _cost(fits[i]) - _cost(alone)
                 trials.append(
                     Trial(
                         score + policy.AXIS_PRICE * len(local.bandwidth), fits[i], plan.axes, local
@@ -181,30 +167,39 @@ class Tuner:
                 )
         return trials
 
-    def _loss(self, local: LocalFit, own: Cells, base: Cells) -> float:
-        fit = (
-            local
-            if local.cells is not None and len(own) < 3000
-            else place_anchors(local, first_spacing(local))
-        )
+    def _loss(self, local: LocalFit, own: Cells, base: Cells, alone: Fit) -> float:
+        """Held out, beyond that of the start alone.
+
+        Cells hold every row but hide what differs within them, so a subsample of rows may overrule.
+        """
+        fit = place_anchors(local, first_spacing(local)) if self.is_blended else local
+        loss, error = loss_on_rows(fit, local.view, alone, self.samples)
+        if self.is_whole:
+            return loss
         details = fit.evaluate(own.points(local.view.odds), 0, errors=False).details
-        return loss_beyond(details, own, base, self.samples[0].copies)
+        return max(
+            loss_on_cells(details, own, base, self.samples[0].copies),
+            loss - policy.OVERRULING * error,
+        )
 
     def _with_local(self, trial: Trial, alone: Fit, share: float) -> Tuned:
         local, absorbed, workers, gap = trial.local, trial.axes.columns, self.options.workers, None
         start = relaxed = local.view.start
         if len(absorbed) < len(self.columns) and self.options.needs_intervals:
-            relaxed = self._start(self.growth.relaxed(trial.fit, absorbed), absorbed)
+            relaxed = self._start(self.growth.doubting(trial.fit, absorbed), absorbed)
         if share < 1:
             start = averaged(start, self._start(alone, ()), share)
         ratio = Ratio(self.samples, start, local, workers, share)
         rougher = Ratio(self.samples, relaxed, rough := rougher_fit(local), workers)
         if self.is_blended:
             blended, spacing, gap = blend(local, self.few[:, self.stages[0].split :])
-            ratio, rougher = (
-                replace(ratio, fit=blended),
-                replace(rougher, fit=place_anchors(rough, spacing)),
-            )
+            if gap > policy.WORST_BLEND_GAP and local.cells is not None:
+                gap = 0.0  # the cells are few, so the fit is made on them at each point
+            else:
+                ratio, rougher = (
+                    replace(ratio, fit=blended),
+                    replace(rougher, fit=place_anchors(rough, spacing)),
+                )
         bandwidth = np.full(len(self.schema), np.inf)
         for column, steps in trial.axes.reach.items():
             bandwidth[column] = (steps * local.bandwidth).min()

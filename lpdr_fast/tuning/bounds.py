@@ -12,19 +12,21 @@ def bounds_of(fit: Fit, is_whole: bool) -> tuple[float, float]:
     # Past the last denominator row, any large ratio fits the rows equally well.
     high = min(high, max(values[rows.split :].max(), policy.PAST_LAST_ROW) + policy.PAST_LAST_ROW)
     margin = 0.0 if is_whole else 0.25 * (high - low)  # a subsample misses the extremes
-    high = min(high + margin, _ceiling(fit), policy.GREATEST_LOG)
-    return float(min(max(low - margin, -policy.GREATEST_LOG), high)), float(high)
+    high = min(high + margin, _ceiling(fit, 1), policy.GREATEST_LOG)
+    return float(min(max(low - margin, -_ceiling(fit, -1), -policy.GREATEST_LOG), high)), float(
+        high
+    )
 
 
-def _ceiling(fit: Fit) -> float:
-    """The cap that the rows of highest r fit best, if they clearly belie their values."""
-    rows, values = fit.rows, fit.state.log_ratio
+def _ceiling(fit: Fit, sign: int) -> float:
+    """The cap on `sign` x log r that its highest rows fit best, if they clearly belie their values."""
+    rows, values = fit.rows, sign * fit.state.log_ratio
     count = min(max(int(policy.TAIL_SHARE * len(values)), 2), 2000)
     top = np.argpartition(values, -count)[-count:]
     top = top[np.argsort(-values[top])]
-    odds, weights = values[top] + rows.offset, rows.weights[top]
-    of_y = weights * (top >= rows.split)
+    odds, weights = values[top] + sign * rows.offset, rows.weights[top]
+    belying, if_right = weights * (rows.signs[top] != sign), np.logaddexp(0, -odds)
     # With all earlier rows held at each row's value.
-    held = weights.cumsum() * np.logaddexp(0, -odds) + of_y.cumsum() * odds
-    gains = (rows.losses(values[top], top).cumsum() - held) / fit.dispersion
+    held = weights.cumsum() * if_right + belying.cumsum() * odds
+    gains = ((weights * if_right + belying * odds).cumsum() - held) / fit.dispersion
     return float(values[top[gains.argmax()]]) if gains.max() > policy.CAP_PRICE else np.inf

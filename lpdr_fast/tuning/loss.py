@@ -8,7 +8,6 @@ import numpy as np
 from ..engine.basis import basis, count_terms
 from ..engine.cells import SIZE_TILTED, SIZE_TILTED_TWICE, SQUARE, TILTED, WEIGHT, Cells
 from ..engine.local import KERNELS
-from ..engine.ratio import LEVERAGE, MASS, VALUE
 from ..engine.solving import solve_windows
 from ..engine.sums import Moments, Windows
 from ..engine.trees import build_tree, padded
@@ -57,19 +56,14 @@ class CellLoss:
         """Whether the cells stray from a fit by more than noise explains."""
         value, (x, y) = np.maximum(value, self.floor), self.tilted
         variance = self.sizes[0] * self.left_out[0] + value**2 * self.sizes[1] * self.left_out[1]
-        excess = ((x - value * y) ** 2 / (variance + _TINY)).sum() - len(x) + freedom
-        return bool(excess > policy.MISFIT * math.sqrt(2 * len(x)))
+        return strays(x - value * y, variance, freedom)
 
 
-def loss_beyond(details: np.ndarray, own: Cells, base: Cells, copies: float) -> float:
-    """The score of a local fit on its `own` cells, beyond the loss of the start that `base` has."""
-    known = details[MASS] > 0
-    value, leverage = np.where(known, details[VALUE], 1), np.where(known, details[LEVERAGE], 0)
-    # The engine's leverage is for a sample's weights that add up to one.
-    leverage /= own.sums[0, WEIGHT].sum()
-    at_x, at_y, _, cost = CellLoss(own, copies).held_out(value, leverage)
-    between = own.odds / base.odds
-    return float(CellLoss(base, copies).of_factors(at_x * between, at_y * between) + cost)
+def strays(residuals: np.ndarray, variances: np.ndarray, freedom: float = 0) -> bool:
+    """Whether cells' residuals exceed their noise, all together or in any one."""
+    squares, count = residuals**2 / (variances + _TINY), np.count_nonzero(variances > _TINY**0.5)
+    is_sharp = squares.max() > 2 * math.log(count + 1) + policy.MISFIT**2 / 2
+    return bool(is_sharp or squares.sum() - count + freedom > policy.MISFIT * math.sqrt(2 * count))
 
 
 class HeldOutLoss(CellLoss):

@@ -17,6 +17,7 @@ from ..starts.solver import Fit
 from ..starts.term import Member
 from . import policy
 from .growth import Growth
+from .loss import strays
 from .options import Options
 
 
@@ -52,12 +53,41 @@ def plans_on(growth: Growth, own: list[Prepared], options: Options) -> list[Plan
     return found
 
 
-def plans_for(rich: Fit, growth: Growth, own: list[Prepared], options: Options) -> list[Plan]:
-    """For the start that the search grew. `own` leaves out a user's start."""
-    bent, found = [column for column in bent_columns(rich) if column in own], []
+def leaves_detail(fit: Fit, axes: Axes) -> bool:
+    """A quick look at a start's residuals on even grids, which spares most small fits any cells."""
+    places, pull = axes.formula.values(fit.rows.columns), fit.state.weights[1]
+    shares = (places - places.min(1, keepdims=True)) / (
+        1.000001 * np.ptp(places, axis=1, keepdims=True)
+    )
+    for cells in len(pull) / 50, len(pull) / 8:
+        bins = max(int(cells ** (1 / len(places))), 2)
+        keys = bins ** np.arange(len(places)) @ (shares * bins).astype(np.intp)
+        if strays(np.bincount(keys, pull), np.bincount(keys, pull**2) * fit.dispersion):
+            return True
+    return False
+
+
+def _simplified(
+    rich: Fit, growth: Growth, own: list[Prepared]
+) -> tuple[Fit, list[Prepared], list[Fit]]:
+    """The start, the columns in which it bends, and its rivals there; unless one of those is as good."""
+    bent = [column for column in bent_columns(rich) if column in own]
     has_rows = min(rich.rows.split, len(rich.rows) - rich.rows.split) >= policy.FEWEST_FOR_DETAIL
-    if bent:
-        found = _plan(bent, growth, options, growth.without(rich, bent) if has_rows else [], False)
+    # In a wide table, the choice between two smoothers of one column is lost among the rest.
+    rivals = (
+        growth.without(rich, bent) if has_rows and len(bent) > (len(own) > policy.NARROW) else []
+    )
+    if rivals and rivals[-1].evidence > rich.evidence - policy.LEAST_GAIN:
+        return rivals[-1], bent, rivals[:-1]
+    return rich, bent, rivals
+
+
+def plans_for(
+    rich: Fit, growth: Growth, own: list[Prepared], options: Options
+) -> tuple[Fit, list[Plan]]:
+    """For the start that the search grew, which may yet give way. `own` leaves out a user's start."""
+    rich, bent, rivals = _simplified(rich, growth, own)
+    found = _plan(bent, growth, options, rivals, False) if bent else []
     turning = [
         m
         for m in rich.members
@@ -67,7 +97,7 @@ def plans_for(rich: Fit, growth: Growth, own: list[Prepared], options: Options) 
         found += _plan(own, growth, options, [], False)
     elif turning and len(bent) < len(own):
         found.append(Plan(along_directions(turning[0]), [], False))
-    return found
+    return rich, found
 
 
 def along_columns(
@@ -80,27 +110,42 @@ def along_columns(
         features += flags(column, policy.MOST_AXES) if form is None else [form]
     b = Builder()
     registers = [feature.write(b) for feature in features]
-    if len(features) > 1:
-        values = b.formula([b.one, *registers]).values(rows)
-        rest = np.abs(np.linalg.qr(values.T, mode="r").diagonal()[1:]) / np.sqrt(rows.shape[1])
-        features = [feature for feature, size in zip(features, rest, strict=False) if size > 1e-3]
-    count = max(
-        k for k in range(min(len(features), policy.MOST_AXES) + 1) if is_feasible(k, degree)
-    )
-    if not (features := features[:count]):
+    values = b.formula(registers).values(rows)
+    values -= values.mean(1, keepdims=True)
+    covariance = np.einsum("ar,br->ab", values, values) / rows.shape[1]
+    most = max(k for k in range(policy.MOST_AXES + 1) if is_feasible(k, degree))
+    chosen, mixes = _decorrelated(covariance, most)
+    if not chosen:
         return None
-    spreads = np.array(
-        [f.source.spread if isinstance(f.source, Numbers) else 1.0 for f in features]
-    )
-    units = np.full(count, np.exp(np.log(spreads).mean())) if one_unit else spreads
-    registers = [
-        b.sum([f.write(b)], [factor]) for f, factor in zip(features, spreads / units, strict=True)
-    ]
+    sources = [features[i].source for i in chosen]
+    spreads = np.array([s.spread if isinstance(s, Numbers) else 1.0 for s in sources])
+    if one_unit:
+        mixes = np.diag(spreads / np.exp(np.log(spreads).mean()))
     reach: dict[int, np.ndarray] = {}
-    for axis, feature in enumerate(features):
-        for column in feature.source.columns:
-            reach.setdefault(column, np.full(count, np.inf))[axis] = units[axis]
-    return Axes(b.formula(registers), tuple(dict.fromkeys(f.source for f in features)), reach)
+    for source, steps in zip(sources, (spreads / (np.abs(mixes) + 1e-100)).T, strict=True):
+        for column in source.columns:
+            reach[column] = np.minimum(reach.get(column, np.inf), steps)
+    lines = [b.sum([registers[i] for i in chosen], row) for row in mixes]
+    return Axes(b.formula(lines), tuple(dict.fromkeys(sources)), reach)
+
+
+def _decorrelated(covariance: np.ndarray, most: int) -> tuple[list[int], np.ndarray]:
+    """The features that earlier ones do not determine, and each axis as a mix of those.
+
+    Rows along close columns fill only a sliver of a window, so such an axis is what is left of it.
+    """
+    chosen, mixes = [], np.zeros((most, most))
+    for i, variance in enumerate(covariance.diagonal()):
+        k = len(chosen)
+        slopes = np.linalg.solve(covariance[chosen][:, chosen], covariance[chosen, i]) if k else 0
+        rest = variance - np.sum(slopes * covariance[chosen, i])
+        if rest > 1e-4 * variance and variance > 0 and k < most:
+            mixes[k, k] = 1
+            if rest < policy.CLOSE_AXES * variance:
+                mixes[k, :k] = -slopes
+                mixes[k] /= rest**0.5
+            chosen.append(i)
+    return chosen, mixes[: len(chosen), : len(chosen)]
 
 
 def along_directions(member: Member) -> Axes:

@@ -1,72 +1,107 @@
 """Every constant that tuning decides by, with its reason. Evidence and losses are in nats."""
 
-# The start: what a term pays, beyond the log of the number of its kind.
+# What a term pays beyond the log of the number of its kind. A shift is the commonest difference,
+# and a false curve costs more accuracy than a faint one that is missed.
 LINEAR_PRICE = 0.5
-from os import environ as E
+QUADRATIC_PRICE = 1.0
+CURVE_PRICE = 1.0
+PAIR_PRICE = 1.0
+PROJECTION_PRICE = 2.0
+LEAST_GAIN = 1.0  # that a move must show, so that the search does not chase noise
+GAIN_PER_FREEDOM = 0.03  # and more for a large model, whose own noise costs half a nat for each
 
-QUADRATIC_PRICE = float(E.get("QP", 1))
-PAIR_PRICE = float(E.get("PP", 1))
-PROJECTION_PRICE = float(E.get("JP", 2))
-
-# The start: how far the search goes.
+# A round of the search for terms. Its cost is the square of the coefficients that it weighs.
 MOST_ROUNDS = 15
-LEAST_GAIN = 1.0
 CURVES_PER_ROUND = 8
-PAIRS_PER_ROUND = 3
-RULE_SEEDS = 3
-RULE_DEPTH = 3
-SETTLED = 0.5
-MOST_STEPS = 8
+PAIRS_PER_ROUND = 4
+RULE_SEEDS = 3  # single cuts from which rules are grown
+RULE_DEPTH = 3  # cuts in a rule: longer ones are seldom real, and never readable
+SCREEN_MARGIN = 2.0  # screens are rough: a term is weighed if it comes this near to paying
+CLEAR_PRODUCTS = 2.5  # standard deviations, before a wide quadratic is worth its cost
+SMALL_TERM = 16  # coefficients; a quadratic under this is weighed in every round
+SETTLED = 0.5  # of that least gain: a Newton step that promises less changes no choice
+MOST_STEPS = 10
+
+# Rivals: rules alone, or one projection, in place of the many terms that can imitate them.
+RIVAL_EVERY = 3  # rounds. At once, a projection imitates rules; only last, pairs pile up first
+RULE_ROUNDS = 4
+RULE_SHARE = 0.8  # of the start's gain that rules alone must reach, before the rest are offered
+CLEAR_BEND = 0.95  # of the greatest bend that chance gives, before planes are tried
+RACE = (4, 1), (2, 1), (1, 3)  # starting directions that are kept, and the turns that each gets
+RIVAL_SHARE = 0.85  # of the evidence that a projection must match before it is fully fitted
+
+# The search runs on ever larger subsamples, in rows of each sample. Newton steps use all rows.
 FIRST_ROWS = 4096
 ROW_GROWTH = 4
 MOST_ROWS = 65_536
-TURNS = 4
-RULE_ROUNDS = 4
-MISFIT = 3.5
-LEAST_MASS = 15
-USUAL_MASS = 0.9
-TOP_DEGREE = {1: (6, 7), 2: (4, 6), 3: (3, 4), 4: (2, 3), 5: (2, 2)}
-TUNING_CELLS = {1: 256, 2: 400, 3: 700, 4: 1000, 5: 1100}
-FINE_CELLS = {1: 4000, 2: 20_000, 3: 64_000, 4: 66_000, 5: 100_000}
-WIDEST_UNIT = 2.5
-SURCHARGE = 0.25
-NARROWEST = 0.004
-WIDEST = 4.5
-STEP = 1.5
-CLEARLY_WORSE = 6
-MOST_MOVES = 12
-MOST_SWEEPS = 4
-MOST_REFINEMENTS = 2
-CELLS_PER_RADIUS = 2.2
-FEWEST_FOR_DETAIL = 1000
-ANCHOR_OVERLAP = 1.35
-BLEND_CHECKS = 128
-BLEND_ROUNDS = 6
-BLEND_GAP = 0.21
-MOST_UNBINNED = 20_000
+NARROW = 3  # columns, all of which a local fit can take, and so find the detail itself
+MOST_NARROW_ROWS = 16_384
+SUBSAMPLE_ERROR = 0.002  # the share of a step's promise that a subsample's Gram matrix leaves
+MOST_PASSES = 2  # further ones over all rows
+
+# Bounds on log r0.
+PAST_LAST_ROW = 1.5  # above its greatest value at a denominator row
+GREATEST_LOG = 30.0
+TAIL_SHARE = 0.04  # of the rows that a cap may hold: among the bulk, it would put a kink in r
+CAP_PRICE = 3.0
+
+# Where a local fit is tried.
+MOST_AXES = 5  # beyond, no sample fills the windows
+CLOSE_AXES = (
+    0.25  # the share of an axis's variance, unexplained by earlier ones, below which it is turned
+)
+FEWEST_VALUES = 14  # a curve has as many waves, so it fits a column of fewer values exactly
+FEWEST_FOR_DETAIL = 1000  # rows; with fewer, the finer choices cannot be told apart
+MISFIT = 3.5  # standard deviations by which cells must stray from a fit
+
+# Cells, by the number of axes. Rows are summed once into fine ones, and tuning merges those.
+MOST_UNBINNED = 20_000  # rows that are their own fine cells
+FINE_CELLS = {1: 4000, 2: 30_000, 3: 64_000, 4: 66_000, 5: 100_000}  # a few megabytes each
 MOST_LEAVES = 40_000
-CELL_SIDE = 0.08
-FEWEST_IN_CELL = 4
+TUNING_CELLS = {1: 256, 2: 400, 3: 700, 4: 1000, 5: 1100}  # a trial costs their square
+CELLS_PER_RADIUS = 2.2  # with fewer, the cells are made three times as many
+MOST_REFINEMENTS = 2
+CELL_SIDE = 0.08  # of a window's radius, in the fit itself: that moves it by a tenth of its error
+FEWEST_IN_CELL = 4  # rows, so that no cell gives one away
+
+# The search for a window, along standardised axes.
+TOP_DEGREE = {1: (6, 7), 2: (4, 6), 3: (3, 4), 4: (2, 3), 5: (2, 2)}  # at first, and at most
+WIDEST = 4.5  # nearly everything is in such a window
+NARROWEST = 0.004
+WIDEST_UNIT = 2.5  # monomials on a larger scale than the data's would lose digits
+STEP = 1.5  # between widths: the loss is flat over less
+USUAL_MASS = 0.9  # times rows^-0.3: the share of the denominator to which windows are widened
+LEAST_MASS = 15  # rows
+SURCHARGE = 0.25  # for a degree of freedom, over the one unit that held-out loss charges
+CLEARLY_WORSE = 6.0
+MOST_MOVES = 12  # in one direction
+MOST_SWEEPS = 4  # over all directions
+SHARP_SHARE = 0.2  # of the rows: where more want a narrower window, all should have it
+
+# The local fit against the start alone.
+PRICE_SHARE = 0.5  # of the terms' prices, which stands for the optimism of choosing them
+AXIS_PRICE = 1.0  # likewise for choosing a window
+OVERRULING = 2.5  # standard errors, by which a subsample of rows must contradict the cells
+MEAN_WEIGHT_ERROR = 0.05  # by which the mean weight may miss 1 at a cost of half a nat
+TIE = 3.0  # the lead that gives a model odds of e to 1 in the mean of both
+TIE_PER_FREEDOM = 0.1  # the noise in a lead grows with the models' size
+LEAST_SHARE = 0.15  # in that mean, below which a model is not worth its time
+
+# What the intervals allow for: a rougher local fit, and the terms that were nearly admitted.
 ROUGHER_WIDTH = 0.8
 ROUGHER_TERMS = 60
-SCORED_ROWS = 10_000
+DOUBTED_CURVES = 4
+DOUBTED_PAIRS = 2
+DOUBTED_SIZE = 1.0  # their least prior variance, in that of one coefficient's noise
+
+# The blend.
+MOST_EXACT_ROWS = 20_000  # in both samples together, for method="auto"
+ANCHOR_OVERLAP = 1.35  # anchors on both sides of a point cancel much of each other's error
+BLEND_CHECKS = 128
+BLEND_ROUNDS = 6
+BLEND_GAP = 0.2  # standard errors; with the cells' own, under the promised quarter
+WORST_BLEND_GAP = 0.25
+
+# The degree under a given bandwidth.
+SCORED_ROWS = 10_000  # of each sample
 MOST_GIVEN_TERMS = 35
-MOST_EXACT_ROWS = 20_000
-PAST_LAST_ROW = 1.5
-GREATEST_LOG = 30.0
-TAIL_SHARE = 0.04
-CAP_PRICE = 3.0
-MOST_AXES = 5
-FEWEST_VALUES = 14
-NARROW = 3
-FEWEST_FOR_RIVAL = 0
-SUBSAMPLE_ERROR = 0.002
-CURVE_PRICE = 1.0
-MOST_PASSES = 3
-TIE = 3.0
-TIE_PER_FREEDOM = 0.1
-LEAST_SHARE = 0.15
-AXIS_PRICE = 1.0
-PRICE_SHARE = 0.5
-SHARP_SHARE = 0.2
-MOST_NARROW_ROWS = 16_384

@@ -1,0 +1,63 @@
+"""Scores a finished local fit against the start that would stand alone."""
+
+import numpy as np
+
+from ..data.samples import Samples
+from ..engine.blended import BlendedFit
+from ..engine.cells import WEIGHT, Cells
+from ..engine.local import LocalFit
+from ..engine.ratio import LEVERAGE, MASS, VALUE
+from ..engine.view import View
+from ..starts.solver import Fit
+from . import policy
+from .bounds import bounds_of
+from .loss import CellLoss
+
+
+def _value_and_leverage(
+    details: np.ndarray, numerator_size: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """The engine's leverage is for weights that add up to one."""
+    known = details[MASS] > 0
+    return np.where(known, details[VALUE], 1), np.where(
+        known, details[LEVERAGE], 0
+    ) / numerator_size
+
+
+def loss_on_cells(details: np.ndarray, own: Cells, base: Cells, copies: float) -> float:
+    """From the fit's `details` at its `own` cells. `base` holds them as the other start sees them."""
+    fitted = _value_and_leverage(details, own.sums[0, WEIGHT].sum())
+    at_x, at_y, _, cost = CellLoss(own, copies).held_out(*fitted)
+    between = own.odds / base.odds
+    return float(CellLoss(base, copies).of_factors(at_x * between, at_y * between) + cost)
+
+
+def loss_on_rows(
+    fit: LocalFit | BlendedFit, view: View, alone: Fit, samples: Samples
+) -> tuple[float, float]:
+    """On the pooled rows, with its standard error as a subsample of all."""
+    rows, (x, y) = alone.rows, samples
+    points = view.points(rows.columns[: len(x.low)], rows.workers)
+    value, leverage = _value_and_leverage(fit.evaluate(points, 0, errors=False).details, x.size)
+    is_x, chance = rows.signs > 0, 1 / (1 + 1 / (view.odds * np.asarray(points.start)))
+    # A pooled row's weight also stands for the rows that the subsample left out.
+    kept = np.where(is_x, rows.split / x.rows, (len(rows) - rows.split) / y.rows)
+    own = np.sign(rows.weights) if x.counts else rows.weights * kept
+    pull = leverage * own * np.where(is_x, 1 - chance, chance)
+    held_out = np.where(
+        is_x, np.maximum(value - pull, min(0.05, x.size**-0.5)), value / np.maximum(1 - pull, 0.1)
+    )
+    own_log = alone.state.log_ratio.clip(*bounds_of(alone, True))
+    log_ratio = np.log(np.maximum(held_out, 1e-9) * points.start)
+    excess = (rows.losses(log_ratio) - rows.losses(own_log)) / x.copies
+    imbalance = _imbalance(log_ratio, alone) - _imbalance(own_log, alone)
+    return float(excess.sum() + imbalance), float(np.square(excess).sum() ** 0.5)
+
+
+def _imbalance(log_ratio: np.ndarray, fit: Fit) -> float:
+    """Logistic loss hardly feels an error in a very large ratio, but the mean weight does."""
+    weights = fit.rows.weights[fit.rows.split :]
+    terms = (
+        np.exp(log_ratio[fit.rows.split :].clip(max=policy.GREATEST_LOG)) * weights / weights.sum()
+    )
+    return float((terms.sum() - 1) ** 2 / (2 * policy.MEAN_WEIGHT_ERROR**2 + 2 / len(terms)))
