@@ -131,6 +131,8 @@ def intervals(options):
         ],
         columns=[*keys, "error", "claimed", "covers"],
     )
+    if options.output:
+        runs.to_csv(options.output, index=False)
     runs["scale"] = runs.groupby(keys).claimed.transform("mean")
     reference.print_header("", "runs", "coverage", "standard / actual error", "bias", "error")
     for key in keys:
@@ -177,6 +179,7 @@ def main(arguments: list[str] | None = None) -> None:
         parser.add_argument(f"--{name}", nargs="+", choices=choices, default=list(choices))
     parser.add_argument("--rows", type=int, default=2000, help="in both samples together")
     parser.add_argument("--replicates", type=int, default=40, help="of each combination")
+    parser.add_argument("--output", help="a CSV file for every run of the intervals")
     options = parser.parse_args(arguments)
     with warnings.catch_warnings(action="ignore", category=lp.OverlapWarning):
         {"intervals": intervals, "calibration": calibration}[options.what](options)

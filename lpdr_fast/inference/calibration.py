@@ -90,8 +90,8 @@ def _report_lacking(fitted: Fitted, entries: Entries, shares: np.ndarray) -> Non
     if not shares.any():
         return
     totals = np.bincount(entries.owners, np.abs(shares))
-    order = np.lexsort([-np.abs(shares), -totals[entries.owners], shares == 0])
-    order = order[: np.count_nonzero(shares)]
+    order = np.flatnonzero((entries.owners == totals.argmax()) & (shares != 0))
+    order = order[np.argsort(-np.abs(shares[order]), kind="stable")]
     cause = (
         f"the denominator has no rows of {_listed([entries.names[i] for i in order])}, where "
         f"{100 * totals.max():.2g}% of the numerator lies"
@@ -101,7 +101,8 @@ def _report_lacking(fitted: Fitted, entries: Entries, shares: np.ndarray) -> Non
         raise ValueError(
             f"no weights can balance column {column}: {cause}. Leave out the column, or those rows"
         )
-    message = f"column {column} is balanced only as nearly as it can be: {cause}"
+    loose = _listed([fitted.schema.labels[i] for i in np.flatnonzero(totals)])
+    message = f"the shares in {loose} are matched only as nearly as they can be: {cause}"
     warnings.warn(message, OverlapWarning, stacklevel=4)
 
 

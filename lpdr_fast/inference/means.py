@@ -22,6 +22,9 @@ from .fitted import Fitted
 from .intervals import Interval
 from .markup import html_facts, text_facts
 from .regression import regress
+from .remainder import remainder
+
+_EXTREME = 1000.0  # bounds r where it is a regressor, since a local fit can be zero
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -48,7 +51,10 @@ class Average:
         """
         quantile = stdtrit(self.degrees_of_freedom, 0.5 + check_level(confidence_level) / 2)
         half = float(quantile) * self.standard_error
-        return Interval(self.value - half, self.value + half)
+        return Interval(self._bounded(self.value - half), self._bounded(self.value + half))
+
+    def _bounded(self, value: float) -> float:
+        return value
 
     def _facts(self) -> dict[str, str]:
         raise NotImplementedError
@@ -88,7 +94,14 @@ class Mean(Average):
     uncovered_share : float
         Of the numerator, where the denominator has no rows. There `value` is an extrapolation,
         whose error the interval does not hold.
+    is_share : bool
+        Whether the outcome is 0 or 1. If so, `value` and the interval stay between those.
     """
+
+    is_share: bool
+
+    def _bounded(self, value: float) -> float:
+        return min(max(value, 0.0), 1.0) if self.is_share else value
 
     def _facts(self) -> dict[str, str]:
         return self._figures("mean")
@@ -145,6 +158,11 @@ class Groups:
         x, y = (sample.pilot.thinned(PREPARED_ROWS) for sample in self.fitted.samples)
         return prepare(self.fitted.schema.levels, x, y, self.counts)
 
+    @cached_property
+    def _log_ratio(self) -> np.ndarray:
+        """An empty window has only numerator rows, so r is large there."""
+        return np.log(np.fmin(self.fitted.ratio.predict(self.columns), _EXTREME).clip(1 / _EXTREME))
+
     def shares(self, factors: np.ndarray, rows: slice = slice(None)) -> np.ndarray:
         """The row weights times `factors`, scaled to a sum of one."""
         weights = self.weights[rows] * factors
@@ -177,16 +195,24 @@ class Groups:
         regression = regress(self._prepared, rows, self.counts, self.fitted.options.workers)
         predicted, imbalance = regression.predict(self.columns), target.copy()
         imbalance[own] -= shares
-        value = shares @ values + imbalance @ predicted
+        indices, places = np.array([self._log_ratio, predicted]), regression.places
+        rest = remainder(
+            regression.fit,
+            self._prepared,
+            self.columns,
+            indices,
+            imbalance,
+            places + (own.start or 0),
+        )
+        value = shares @ values + imbalance @ predicted + rest.shift
         # The estimate is linear in the outcomes. The regression adds to each one's weight what the
         # ratios left unbalanced, so their shrinkage does not make the error look small.
-        slopes, bias_variance = regression.influence(self.columns, imbalance)
-        shares[regression.places] += slopes
-        predicted[own][regression.places] = regression.held_out
+        shares[places] += rest.slopes
+        predicted[own][places] = regression.held_out
         errors, residuals = target * (predicted - target @ predicted), values - predicted[own]
         errors[own] += shares * (residuals - shares @ residuals)
         unit = scale * reach
-        return Linearised(float(centre + unit * value), unit * errors, unit**2 * bias_variance)
+        return Linearised(float(centre + unit * value), unit * errors, unit**2 * rest.bias_variance)
 
     def uncertainty(self, estimate: Linearised) -> tuple[float, float]:
         """The standard error, and Satterthwaite's degrees of freedom for it."""
@@ -216,4 +242,6 @@ def mean_of(fitted: Fitted, outcome: np.ndarray, ratios: np.ndarray) -> Mean:
     groups = Groups(fitted)
     estimate = groups.mean(1, outcome, ratios, groups.is_first)
     plain = groups.plain_mean(1, outcome).value
-    return Mean(estimate.value, *groups.uncertainty(estimate), plain, fitted.overlap.uncovered)
+    is_share = bool(np.isin(outcome, (0, 1)).all())
+    value = min(max(estimate.value, 0.0), 1.0) if is_share else estimate.value
+    return Mean(value, *groups.uncertainty(estimate), plain, fitted.overlap.uncovered, is_share)

@@ -9,11 +9,8 @@ import numpy as np
 
 from ..data.prepare import Prepared
 from ..data.samples import Shard, sample_of, spread_rows
-from ..engine.evidence import VARIANCES
-from ..engine.formula import Builder
 from ..starts.likelihood import Pooled, State
 from ..starts.model import TermModel
-from ..starts.rare import level_sums
 from ..starts.solver import Fit, begin, step
 from ..tuning.growth import Growth
 
@@ -61,35 +58,6 @@ class Regression(NamedTuple):
 
     def predict(self, columns: np.ndarray) -> np.ndarray:
         return self.fit.model.logarithm.values(columns, self.fit.rows.workers)[0]
-
-    def influence(self, columns: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, float]:
-        """On the weighted sum of the predictions at `columns`.
-
-        Gives the sum's slope in each fitted row's outcome, and the variance that the prior gives
-        to its bias.
-        """
-        rows, model, state = self.fit.rows, self.fit.model, self.fit.state
-        both, curvature = np.array([weights, weights]), state.weights[0]
-        wanted = model.design.sums(columns, both, False, rows.workers).pulled
-        blocks = [block for member in model.members for block in member.blocks]
-        priors = [[np.inf], *(VARIANCES[b.scale] * b.profiles[b.shape] for b in blocks)]
-        precision = 1 / np.concatenate(priors)
-        move = np.linalg.solve(rows.sums(model.design, state)[0] + np.diag(precision), wanted)
-        slopes = curvature * _combined(model, move, rows)
-        bias = float(precision @ move**2)
-        for levels in model.used_rare:
-            [left] = level_sums(levels.column, columns, weights[None])
-            [left] = left - level_sums(levels.column, rows.columns, slopes[None])
-            codes = np.fmin(rows.columns[levels.column.column], len(left) - 1).astype(np.intp)
-            move = left * levels.variances / self.fit.dispersion
-            slopes = slopes + curvature * move[codes]
-            bias += float(move @ move) * self.fit.dispersion / levels.variances[-1]
-        return slopes, bias * self.fit.dispersion
-
-
-def _combined(model: TermModel, factors: np.ndarray, rows: Pooled) -> np.ndarray:
-    b = Builder()
-    return b.formula([b.sum(model.write_design(b), factors)]).values(rows.columns, rows.workers)[0]
 
 
 def regress(columns: Sequence[Prepared], shard: Shard, counts: bool, workers: int) -> Regression:

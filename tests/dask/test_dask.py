@@ -179,6 +179,19 @@ def test_weights_from_another_computation_are_refused(step, method):
             assert_close(model.predict(points), expected)
 
 
+def test_what_needs_all_rows_in_memory_is_refused():
+    x, y, _ = draw(600, 600)
+    model = fit_lazily(x, da.from_array(y, (200, 2)), **GIVEN)
+    for call in model.weights, model.summary:
+        for name, value in ("calibrate", True), ("cap_quantile", 0.9):
+            with pytest.raises(ValueError, match=f"{name} needs all the rows in memory"):
+                call(**{name: value})
+    with pytest.raises(ValueError, match="mean needs all the rows in memory"):
+        model.mean(y[:, 0])
+    with pytest.raises(TypeError, match="compute the controls first"):
+        lp.effect(x, da.from_array(y), outcome=1)
+
+
 @MODES
 def test_predictions_are_lazy_and_partition_wise(options, client):
     x, y, points = draw(1000, 900)

@@ -42,7 +42,9 @@ def test_the_standard_error_of_a_mean_is_its_actual_error(design):
         if design == "clusters":
             labels = np.arange(400) // 10
             noise, options = noise + rng.normal(size=40)[labels], {"denominator_clusters": labels}
-        found = lp.fit(x, y, bandwidth=2.5, degree=1, **options).mean(2 * y[:, 0] + y[:, 1] ** 2 + noise)
+        found = lp.fit(x, y, bandwidth=2.5, degree=1, **options).mean(
+            2 * y[:, 0] + y[:, 1] ** 2 + noise
+        )
         scores.append((found.value - 2) / found.standard_error)
     assert abs(np.mean(scores)) < 3 / 50**0.5
     assert rms(scores) == pytest.approx(1, abs=3 / 100**0.5)
@@ -162,6 +164,24 @@ def test_the_outcome_may_have_any_unit_or_be_constant():
         assert_allclose(found.standard_error / abs(scale), plain.standard_error, rtol=1e-5)
     assert tuple(model.mean(np.full(500, 0.1)).confidence_interval()) == (0.1, 0.1)
     assert model.mean(outcome > 0).value == model.mean((outcome > 0) * 1.0).value
+
+
+def test_a_rare_share_has_no_negative_bound():
+    found = lp.fit(*base()).mean(np.arange(500) < 2)
+    low, high = found.confidence_interval()
+    assert low == 0 < found.value < high < 0.05
+
+
+def test_weak_confounders_that_both_fits_drop_are_still_adjusted_for():
+    """Each of 20 columns is a little wider in the numerator, and adds a little to the outcome."""
+    errors = []
+    for seed in range(6):
+        rng = np.random.default_rng(seed)
+        x, y = rng.normal(size=(2, 600, 20))
+        model = lp.fit(x := 1.07 * x, y, start=None, bandwidth=1e3, degree=0)
+        found = model.mean(np.abs(y).sum(1) + rng.normal(0, 12, 600))
+        errors.append((found.value - found.unadjusted) / (np.abs(x) - np.abs(y)).sum(1).mean())
+    assert np.mean(errors) == pytest.approx(1, abs=0.55)
 
 
 def test_rows_of_weight_zero_need_no_outcome():

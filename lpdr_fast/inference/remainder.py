@@ -1,0 +1,105 @@
+"""Corrects a doubly robust mean for what both of its fits left out.
+
+Its bias is the product of their errors. Each fit drops the terms that it cannot tell from noise,
+and where a confounder has many such terms their products add up. So the regression takes one more
+Newton step, with many more terms that are hardly shrunk. That would spoil its predictions, but in a
+mean their noise averages out. The same step gives each outcome's weight in the final estimate.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ..data.prepare import Prepared
+from ..engine.evidence import VARIANCES
+from ..engine.formula import Builder
+from ..starts.features import flags, wave_count, waves
+from ..starts.linear import linear_features
+from ..starts.rare import level_sums
+from ..starts.screens import main_form
+from ..starts.solver import Fit
+
+_MOST_COLUMNS = 32
+_WAVES = 5
+_FREEDOM = 4.0  # a term's prior variance over its noise: four fifths of its imbalance is removed
+_INDEX_FREEDOM = 100.0  # the few terms in the two fits themselves cost almost no noise
+_RARE = 0.04  # a flag of less variance is shrunk as if it had this much
+
+
+class Remainder(NamedTuple):
+    shift: float  # of the estimate
+    slopes: np.ndarray  # of the regression's part of the estimate, in each fitted row's outcome
+    bias_variance: float  # what shrinkage leaves, by the prior
+
+
+def remainder(
+    fit: Fit,
+    prepared: Sequence[Prepared],
+    columns: np.ndarray,
+    indices: np.ndarray,
+    imbalance: np.ndarray,
+    places: np.ndarray,
+) -> Remainder:
+    """For the sum of the predictions at `columns`, times `imbalance`.
+
+    `indices` holds log r and the prediction at each row. `fit` saw the rows at `places`.
+    """
+    model, workers, (curvature, _) = fit.model, fit.rows.workers, fit.state.weights
+    indices = (indices - indices.mean(1, keepdims=True)) / (indices.std(1, keepdims=True) + 1e-9)
+    columns, b = np.vstack([columns, indices.clip(-4, 4)]), Builder()
+    known, seen = model.write_design(b), columns.take(places, axis=1)
+    few, many = _further_terms(b, _leading(prepared, seen), len(columns) - 2)
+    design = b.formula(known + few + many)
+    _, pull, gram = design.sums(seen, fit.state.weights, True, workers)
+    # However few the rows, the many terms together are expected to explain no more than the noise.
+    freedom = min(_FREEDOM, float(fit.rows.weights.sum()) / max(len(many), 1))
+    information = np.maximum(gram.diagonal() - gram[0] ** 2 / gram[0, 0], _RARE * gram[0, 0])
+    further = np.repeat([_INDEX_FREEDOM, freedom], [len(few), len(many)])
+    blocks = [block for member in model.members for block in member.blocks]
+    priors = [VARIANCES[block.scale] * block.profiles[block.shape] for block in blocks]
+    precision = 1 / np.concatenate([[np.inf], *priors, further / information[len(known) :]])
+    wanted = design.sums(columns, np.array([imbalance, imbalance]), False, workers).pulled
+    move = np.linalg.solve(gram + np.diag(precision), wanted)
+    slopes = curvature * b.formula([b.sum(known + few + many, move)]).values(seen, workers)[0]
+    # The fit is at its optimum in its own terms, so only the further ones pull.
+    shift, bias = float(move[len(known) :] @ pull[len(known) :]), float(precision @ move**2)
+    for levels in model.used_rare:
+        column = levels.column
+        [left] = level_sums(column, columns, imbalance[None]) - level_sums(
+            column, seen, slopes[None]
+        )
+        move = left * levels.variances / fit.dispersion
+        slopes += curvature * move[np.fmin(seen[column.column], len(left) - 1).astype(np.intp)]
+        bias += float(move @ move) * fit.dispersion / levels.variances[-1]
+    return Remainder(shift, slopes, bias * fit.dispersion)
+
+
+def _first_term(b: Builder, column: Prepared) -> int:
+    form = main_form(column)
+    if form is not None:
+        return waves(b, form.write(b), 1)[1]
+    return next((flag.write(b) for flag in flags(column, 1)), b.one)
+
+
+def _leading(prepared: Sequence[Prepared], rows: np.ndarray) -> Sequence[Prepared]:
+    """Of many columns, those that most follow either index. The indices are the last two rows."""
+    if len(prepared) <= _MOST_COLUMNS:
+        return prepared
+    b, centred = Builder(), rows[-2:] - rows[-2:].mean(1, keepdims=True)
+    sums = b.formula([_first_term(b, column) for column in prepared]).sums(rows, centred, False, 1)
+    return [prepared[i] for i in np.argsort(-np.hypot(sums.curved, sums.pulled))[:_MOST_COLUMNS]]
+
+
+def _further_terms(
+    b: Builder, prepared: Sequence[Prepared], at: int
+) -> tuple[list[int], list[int]]:
+    """Curves in the two indices; then each column's curve, and its products with the indices."""
+    first, second = b.column(at), b.column(at + 1)
+    few = [first, second, b.product(first, second), *waves(b, first, 3)[2:], waves(b, second, 2)[2]]
+    many = [feature.write(b) for feature in linear_features(prepared)]
+    for column in prepared:
+        if (form := main_form(column)) is not None:
+            many += waves(b, form.write(b), wave_count(form, _WAVES))[2:]
+        many += [b.product(_first_term(b, column), index) for index in (first, second)]
+    return few, many
