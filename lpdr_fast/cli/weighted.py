@@ -1,10 +1,13 @@
 """The output of `lpdr weights`, for a whole file or for one part of it."""
 
+import warnings
 from argparse import Namespace
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
+from ..inference.overlap import OverlapWarning
 from ..model import DensityRatio
 from .messages import note, say
 from .plan import Rows
@@ -43,9 +46,14 @@ def write_weights(
     write_extended(denominator.source, dict(zip(names, added, strict=True)), path, numeric)
 
 
+def weight_options(args: Namespace) -> dict[str, Any]:
+    return {"cap": args.cap, "cap_quantile": args.cap_quantile, "calibrate": args.calibrate}
+
+
 def report_balance(model: DensityRatio, args: Namespace) -> None:
     if args.plot or not args.quiet:
-        note(args, summary := model.summary(cap=args.cap))
+        with warnings.catch_warnings(action="ignore", category=OverlapWarning):  # said already
+            note(args, summary := model.summary(**weight_options(args)))
         if args.plot:
             with picture(args.plot) as ax:
                 summary.plot(ax)

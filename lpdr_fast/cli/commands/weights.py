@@ -5,7 +5,7 @@ from argparse import ArgumentParser, Namespace
 
 import numpy as np
 
-from ...inference.summary import capped
+from ...inference.summary import capped, lower_cap
 from .. import arguments
 from ..groups import check_layout, split_samples
 from ..messages import counted, note, say
@@ -15,7 +15,7 @@ from ..samples import read_points, read_samples
 from ..tables.reading import read_source
 from ..tables.source import name_key
 from ..tables.writing import check_outputs
-from ..weighted import new_names, report_balance, write_weights
+from ..weighted import new_names, report_balance, weight_options, write_weights
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -25,6 +25,13 @@ def add_arguments(parser: ArgumentParser) -> None:
     arguments.add_output(parser)
     add = parser.add_argument
     add("--cap", type=arguments.positive, help="lower any larger weight to this")
+    add(
+        "--cap-quantile",
+        type=arguments.level,
+        metavar="Q",
+        help="cap the weights at this quantile of them, such as 0.99",
+    )
+    add("--calibrate", action="store_true", help="tilt them until means and shares match exactly")
     add("--normalize", action="store_true", help="then scale the weights to a mean of one")
     add("--name", help="of the new column (default: weight, or lpdr_weight if that is taken)")
     add("--plot", metavar="FILE", help="also draw the balance: .png, .svg or .pdf")
@@ -33,6 +40,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> None:
     if args.scheduler:
+        if args.calibrate or args.cap_quantile:
+            option = "--calibrate" if args.calibrate else "--cap-quantile"
+            raise ValueError(f"{option} needs all the rows in memory, so not --scheduler")
         from ..streaming import stream_weights
 
         return stream_weights(args)
@@ -49,7 +59,7 @@ def _from_fit(args: Namespace) -> None:
     numerator, denominator = read_samples(args)
     names = new_names(denominator.source.names, args)
     model = fit_model(numerator, denominator, args)
-    weights = model.weights(normalize=args.normalize, cap=args.cap)
+    weights = model.weights(normalize=args.normalize, **weight_options(args))
     report_balance(model, args)
     write_weights(
         denominator, weights, None if args.group is None else numerator, names, args.output
@@ -59,6 +69,8 @@ def _from_fit(args: Namespace) -> None:
 def _from_model(args: Namespace) -> None:
     if args.plot:
         raise ValueError("--plot shows the balance of a new fit, so it cannot be used with --model")
+    if args.calibrate:
+        raise ValueError("--calibrate needs both samples, so it cannot be used with --model")
     model = load_model(args, reads_file=True)
     readings = readings_of(model)
     if args.columns:
@@ -77,6 +89,8 @@ def _from_model(args: Namespace) -> None:
     values = capped(model.predict(as_points(model, rows.columns)), args.cap)
     if unknown := np.count_nonzero(np.isnan(values)):
         say("warning", f"no weight for {counted(unknown, 'row')} beyond the model's denominator")
+    if args.cap_quantile and unknown < len(values):
+        values = capped(values, lower_cap(values[~np.isnan(values)], None, None, args.cap_quantile))
     if args.normalize:
         if not np.nansum(values) > 0:
             raise ValueError("no row has a positive weight, so the weights cannot be normalised")
