@@ -33,7 +33,7 @@ def _with_shops(rows):
 
 
 class DaskPasses:
-    params = ["ridge2", "ball3", "wide", "levels"]
+    params = (["ridge2", "ball3", "wide", "levels"],)
     param_names = ("problem",)
     unit = "passes"
 
@@ -64,7 +64,7 @@ class DaskPasses:
 
 
 class SavedModel:
-    params = [10**5, 10**6] if SLOW else [10**5]
+    params = ([10**5, 10**6] if SLOW else [10**5],)
     param_names = ("rows",)
     unit = "bytes"
 

@@ -7,7 +7,7 @@ import dask
 import numpy as np
 
 from ..api import warn_of
-from ..data.reading import with_common_levels
+from ..data.reading import fewest_rows, with_common_levels
 from ..data.samples import Sample
 from ..data.schema import Schema
 from ..data.weights import check_counts, check_rows, taming_exponent
@@ -16,7 +16,7 @@ from ..inference.fitted import fit_samples
 from ..tuning.options import is_auto, read_options, whole_number
 from .blocks import Blocks, held
 from .census import Census, Fault, take_census
-from .levels import find_schema
+from .levels import find_schema, with_empty_columns
 from .model import DaskDensityRatio
 from .pairing import with_scaled_weights, with_weights
 from .pilot import PILOT_ROWS, Pilot
@@ -82,6 +82,10 @@ def fit(
         are_counts = found[0].key is not None and keys[0] == keys[1]
     if pools_levels and (pooled := _pooled(schema, found, are_counts)) != schema:
         schema, found = pooled, _censuses(sources, pooled, pilot, rng)
+    lengths = [sum(census.lengths) for census in found]
+    if pools_levels and fewest_rows(lengths, weights, check_counts(counts)) > 1:
+        is_empty = np.isnan(np.fmin(found[0].totals.low, found[1].totals.low))
+        schema = with_empty_columns(schema, is_empty)
     (x, _), (y, rows) = (
         _sample(s, c, schema, are_counts) for s, c in zip(sources, found, strict=True)
     )
@@ -89,7 +93,9 @@ def fit(
     with held([s.blocks for s in (x, y) if isinstance(s, DaskSample) and is_read_often]):
         fitted = fit_samples(schema, (x, y), checked)
     if fitted.support is not None:
-        has_levels = {i: sizes > 0 for i, sizes in found[1].level_sizes.items()}
+        has_levels = fitted.support.has_levels | {
+            i: sizes > 0 for i, sizes in found[1].level_sizes.items()
+        }
         seen = fitted.support._replace(has_gaps=found[1].has_gaps, has_levels=has_levels)
         fitted = replace(fitted, support=seen)
     warn_of(fitted.overlap)

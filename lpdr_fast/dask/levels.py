@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import dask
 import numpy as np
 
+from ..data.kinds import CATEGORY, NUMBER
 from ..data.prepare import least_level
 from ..data.reading import fewest_rows
 from ..data.schema import Schema, aligned_tables, common_schema
@@ -93,10 +94,21 @@ def _form(column: Column) -> str:
 
 
 def _with_values(header: Table, survey: _Survey, enough: int) -> Table:
-    columns = list(header.columns)
-    for i, tally in survey.tallies.items():
-        columns[i] = tally.column(enough)
+    """The columns that were not tallied get a value of their type, so as not to seem empty."""
+    columns = [
+        survey.tallies[i].column(enough) if i in survey.tallies else np.zeros(1, column.dtype)
+        for i, column in enumerate(header.columns)
+    ]
     return header._replace(columns=columns)
+
+
+def with_empty_columns(schema: Schema, is_empty: np.ndarray) -> Schema:
+    """As in memory, a column of numbers that has only gaps is one of no levels."""
+    kinds, levels = list(schema.kinds), list(schema.levels)
+    for i in is_empty.nonzero()[0]:
+        if kinds[i] == NUMBER:
+            kinds[i], levels[i] = CATEGORY, ()
+    return replace(schema, kinds=tuple(kinds), levels=tuple(levels))
 
 
 def _survey(plain: Schema, wanted: list[int], label: str, part: Any) -> _Survey:

@@ -49,7 +49,7 @@ def _covariance_beyond(fit: Fit, absorbed: Sequence[Prepared]) -> np.ndarray:
         cross @ np.linalg.solve(covariance[outside][:, outside], cross.T) if len(outside) else 0
     )
     covariance[inside[:, None], inside] = explained
-    return covariance
+    return (covariance + covariance.T) / 2  # exactly symmetric, since a file keeps one half
 
 
 def _noise(model: TermModel) -> Formula:

@@ -1,6 +1,7 @@
 """A ratio as a record, and back: its starts, its local fit, and that fit's cells and anchors."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -29,11 +30,13 @@ def describe_ratios(ratios: list[Ratio]) -> list[Record]:
     cells = {r.local.cells for r in ratios if r.local is not None and r.local.cells is not None}
     # Nothing reads the cells' second moments, and they would help to tell a cell's rows apart.
     sums = {own: own.sums[:, : TOTALS + own.axes] for own in cells}
+    describe_start = cache(_describe_start)
     return [
         {
-            "start": _describe_start(ratio.start),
+            "start": describe_start(ratio.start),
             "share": ratio.share,
-            "local": ratio.local and _describe_local(ratio.local, sums),
+            "local": ratio.local
+            and _describe_local(ratio.local, sums, describe_start(ratio.local.view.start)),
             "anchors": vars(ratio.fit.anchors) | {"radii": ratio.fit.cell_radii}
             if isinstance(ratio.fit, BlendedFit)
             else None,
@@ -48,18 +51,18 @@ def _describe_start(start: Start | None) -> Record | None:
     return {
         "name": start.name,
         **{name: getattr(start, name)._asdict() for name in ("logarithm", "noise", "shares")},
-        "covariance": start.covariance,
+        "covariance": start.covariance[np.triu_indices(len(start.covariance))],
         "parts": [part._asdict() for part in start.parts],
         "bounds": np.array(start.bounds, dtype=float),
     }
 
 
-def _describe_local(local: LocalFit, sums: dict[Cells, np.ndarray]) -> Record:
+def _describe_local(local: LocalFit, sums: dict[Cells, np.ndarray], start: Record | None) -> Record:
     view = local.view
     return {
         "axes": view.axes._asdict() if isinstance(view.axes, Formula) else None,
         "metric": view.metric,
-        "start": _describe_start(view.start),
+        "start": start,
         "odds": view.odds,
         "degree": local.degree,
         "top_share": local.top_share,
@@ -97,6 +100,13 @@ def _formula(record: Record, columns: int, outputs: int | None = None) -> Formul
     return formula
 
 
+def _symmetric(record: Record, name: str, size: int) -> np.ndarray:
+    half, matrix = array(record, name, (size * (size + 1) // 2,)), np.empty((size, size))
+    upper = np.triu_indices(size)
+    matrix[upper] = matrix.T[upper] = half
+    return matrix
+
+
 def _start(record: Record | None, columns: int) -> Start | None:
     if record is None:
         return None
@@ -115,7 +125,7 @@ def _start(record: Record | None, columns: int) -> Start | None:
         record["name"],
         _formula(record["logarithm"], columns, 1),
         noise,
-        array(record, "covariance", (len(noise.outputs) - 1,) * 2),
+        _symmetric(record, "covariance", len(noise.outputs) - 1),
         _formula(record["shares"], columns, len(parts)),
         parts,
         (float(low), float(high)),

@@ -162,7 +162,7 @@ def _start(record: Record, axes: _Axes, local_axes: np.ndarray, degree: int) -> 
     inside = np.isin(pairs, [0, *(local_axes + 1)]).all(1) & ((pairs > 0).sum(1) <= degree)
     covariance, block = np.linalg.inv(information), np.ix_(inside, inside)
     covariance[block] -= np.linalg.inv(information[block])
-    low, high = record["bounds"]
+    covariance, (low, high) = (covariance + covariance.T) / 2, record["bounds"]
     return Start(
         record["name"], logarithm, noise, covariance, b.formula(shares), parts, (low, high)
     )

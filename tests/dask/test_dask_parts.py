@@ -113,6 +113,7 @@ def messy(rows, shift, seed):
                 rng.random(rows) < 0.05, None, rng.zipf(1.5 + shift, rows).astype(str)
             ),
             "grade": pd.Categorical(rng.integers(3, size=rows)),
+            "empty": np.nan,
             "id": [f"{seed}-{i}" for i in range(rows)],
         }
     )
@@ -144,7 +145,7 @@ def test_a_census_knows_what_the_pilot_misses(counts):
     assert model.fitted.schema == local.fitted.schema
     assert local.fitted.schema.levels[-1] == ()
     ours, theirs = model.fitted.support, local.fitted.support
-    assert_array_equal(ours.has_gaps, [True, True, True, False, False])
+    assert_array_equal(ours.has_gaps, [True, True, True, False, True, False])
     np.testing.assert_equal(ours.has_levels, theirs.has_levels)
 
 
