@@ -12,7 +12,7 @@ from ..data.samples import Sample
 from ..data.schema import Schema
 from ..data.weights import check_counts, check_rows, taming_exponent
 from ..inference.divergence import Divergence, check_kind
-from ..inference.fitted import fit_samples
+from ..inference.fitted import Fitted, fit_samples
 from ..tuning.options import is_auto, read_options, whole_number
 from .blocks import Blocks, held
 from .census import Census, Fault, take_census
@@ -77,14 +77,14 @@ def fit(
     sources = list(map(with_weights, sources, weights))
     pilot = Pilot.of(pilot_rows, len(schema), blends_rows)
     found = _censuses(sources, schema, pilot, rng)
+    lengths = [sum(census.lengths) for census in found]
     if are_counts is None:
-        keys = [(sum(census.lengths), census.key) for census in found]
-        are_counts = found[0].key is not None and keys[0] == keys[1]
+        is_table = found[0].key is not None and found[0].key == found[1].key
+        are_counts = is_table and lengths[0] == lengths[1]
     if pools_levels and (pooled := _pooled(schema, found, are_counts)) != schema:
         schema, found = pooled, _censuses(sources, pooled, pilot, rng)
-    lengths = [sum(census.lengths) for census in found]
     if pools_levels and fewest_rows(lengths, weights, check_counts(counts)) > 1:
-        is_empty = np.isnan(np.fmin(found[0].totals.low, found[1].totals.low))
+        is_empty = np.isnan(found[0].totals.low) & np.isnan(found[1].totals.low)
         schema = with_empty_columns(schema, is_empty)
     (x, _), (y, rows) = (
         _sample(s, c, schema, are_counts) for s, c in zip(sources, found, strict=True)
@@ -92,14 +92,18 @@ def fit(
     is_read_often = is_automatic or checked.start not in ("auto", None) or blends_rows
     with held([s.blocks for s in (x, y) if isinstance(s, DaskSample) and is_read_often]):
         fitted = fit_samples(schema, (x, y), checked)
-    if fitted.support is not None:
-        has_levels = fitted.support.has_levels | {
-            i: sizes > 0 for i, sizes in found[1].level_sizes.items()
-        }
-        seen = fitted.support._replace(has_gaps=found[1].has_gaps, has_levels=has_levels)
-        fitted = replace(fitted, support=seen)
     warn_of(fitted.overlap)
-    return DaskDensityRatio(fitted, rows)
+    return DaskDensityRatio(_with_support(fitted, found[1]), rows)
+
+
+def _with_support(fitted: Fitted, census: Census) -> Fitted:
+    """The pilot may have missed a level or a gap of the denominator."""
+    if (support := fitted.support) is None:
+        return fitted
+    has_levels = support.has_levels | {i: sizes > 0 for i, sizes in census.level_sizes.items()}
+    return replace(
+        fitted, support=support._replace(has_gaps=census.has_gaps, has_levels=has_levels)
+    )
 
 
 def _censuses(sources: list[Source], schema: Schema, pilot: Pilot, rng: Any) -> list[Census]:

@@ -157,6 +157,7 @@ def balance_of(
         )
         means, squares = np.moveaxis(moments[:, :, SUM:] / moments[:, :, [WEIGHT]], 2, 0)
         variances, gaps = np.maximum(squares - means**2, 0), means[:, 0] - means[:, 1]
+        gaps[abs(gaps) < 1e-12 * abs(means[:, 0])] = 0  # a share of 1 in both, but for rounding
         pooled = np.sqrt(variances[0].mean(0))
         pooled = np.where(pooled > 0, pooled, np.where(gaps[0] == 0, np.inf, 0))
         differences = gaps / pooled

@@ -132,7 +132,7 @@ def test_weights_stay_with_their_rows(options, tmp_path):
     assert_close(np.concatenate(dask.compute(*weights.to_delayed())), expected)
 
 
-@MODES
+@pytest.mark.parametrize("options", [GIVEN, {}], ids=["exact", "automatic"])
 @pytest.mark.parametrize("method", ["p2p", "disk"])
 def test_rows_stay_paired_after_a_merge(options, method):
     x, y, _ = draw(600, 600)
