@@ -10,6 +10,7 @@ from .inference.intervals import Interval
 from .inference.means import Mean
 from .inference.overlap import OverlapWarning
 from .inference.summary import Summary
+from .jobs.drift import ColumnChange, Combination, DriftReport, compare
 from .jobs.effects import Effect, effect
 from .jobs.risk import RiskMap, risk_map
 from .model import DensityRatio
@@ -17,10 +18,13 @@ from .model import DensityRatio
 __version__ = "0.2.0"
 __all__ = [
     "Balance",
+    "ColumnChange",
+    "Combination",
     "DensityRatio",
     "Derivatives",
     "Difference",
     "Divergence",
+    "DriftReport",
     "Effect",
     "EqualityTest",
     "Estimate",
@@ -30,6 +34,7 @@ __all__ = [
     "OverlapWarning",
     "RiskMap",
     "Summary",
+    "compare",
     "effect",
     "equality_test",
     "f_divergence",

@@ -12,13 +12,13 @@ from contextlib import ExitStack, contextmanager
 from typing import Any, NoReturn
 
 from .. import OverlapWarning, __version__
-from .commands import demo, divergence, effect, estimate, map, study, weights
+from .commands import compare, demo, divergence, effect, estimate, map, study, weights
 from .messages import say
 
 BAD_INPUT, SIGNALLED, PIPE_CLOSED = 2, 128, 141  # the signal's number is added to the second
-_COMMANDS = demo, estimate, weights, effect, divergence, map, study
+_COMMANDS = demo, estimate, weights, effect, divergence, compare, map, study
 _EXTRAS = {
-    **dict.fromkeys(["joblib", "matplotlib", "pandas", "pyarrow", "tqdm"], "cli"),
+    **dict.fromkeys(["jinja2", "joblib", "matplotlib", "pandas", "pyarrow", "tqdm"], "cli"),
     **dict.fromkeys(["dask", "distributed"], "cli,dask"),
 }
 
@@ -72,7 +72,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             warnings.simplefilter("default", OverlapWarning)
             warnings.showwarning = lambda message, *_, **__: say("warning", message)
             args = _parse(argv)
-            args.run(args)
+            status = args.run(args)
         sys.stdout.flush()
     except SystemExit as stop:  # from --help and --version
         return int(stop.code or 0)
@@ -87,7 +87,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             raise
         say("error", message)
         return BAD_INPUT
-    return 0
+    return status or 0
 
 
 @contextmanager

@@ -1,0 +1,214 @@
+"""The drift report: how often two changed columns of 20 come first, and its p-value's level.
+
+python -m asv_bench.compare.drift [--runs 40] [--tables loans] [--changes gaps none] [--whole]
+
+Each run draws 400 new rows and 4,000 old ones from one table, and changes two columns of the new
+rows, picked at random. Beside the report's ranking stands that by a test of each column alone:
+Kolmogorov and Smirnov's and Fisher's for numbers and their gaps, or chi-squared for levels.
+"""
+
+import argparse
+from functools import cache
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+import lpdr_fast as lp
+from lpdr_fast.data.reading import read_samples, with_units
+from lpdr_fast.jobs.drift.features import Pooled, bin_columns
+from lpdr_fast.jobs.drift.ranking import rank_columns
+
+from . import reference
+from .splits import real, simulated
+
+NEW, OLD, WIDTH = 400, 4000, 20
+
+
+def with_levels(load):
+    """The last five columns are cut into four levels."""
+
+    def cut():
+        table = load()
+        for name in table.columns[-5:]:
+            table[name] = pd.qcut(table[name], [0, 0.4, 0.7, 0.9, 1], list("abcd")).astype(str)
+        return table
+
+    return cut
+
+
+TABLES = {
+    "independent": with_levels(simulated(WIDTH, 0.0, 40_000)),
+    "correlated": with_levels(simulated(WIDTH, 1.0, 40_000)),
+    "loans": real("modeldata", "lending_club", "acc_now_delinq delinq_amnt"),
+    "hotel": real("modeldata", "hotel_rates", "arrival_date company agent babies near_christmas"),
+    "women": real("sampleSelection", "nlswork", "idcode"),
+}
+
+
+@cache
+def table_of(name):
+    return TABLES[name]().iloc[:, :WIDTH].reset_index(drop=True)
+
+
+def is_measure(column):
+    """Numbers that a shift or a stretch makes sense for."""
+    many = column.dtype.kind in "if" and column.nunique() > 12
+    return many and column.value_counts(dropna=False, normalize=True).iloc[0] < 0.5
+
+
+def has_levels(column):
+    return column.nunique() <= 12 and column.value_counts(normalize=True).iloc[0] < 0.9
+
+
+def score(column):
+    """Ties are broken by the rows' order, which is random."""
+    ranks = (column.rank(method="first") - 0.5) / column.count()
+    return pd.Series(stats.norm.ppf(ranks), column.index).fillna(0)
+
+
+def with_scores(column, scores):
+    """The column's own values at these normal scores, so that no new value gives it away."""
+    values = np.quantile(column.dropna(), stats.norm.cdf(scores), method="inverted_cdf")
+    return pd.Series(values, column.index).where(column.notna())
+
+
+def shift(rows, name, rng):
+    rows[name] = with_scores(rows[name], score(rows[name]) + rng.choice([-0.3, 0.3]))
+
+
+def spread(rows, name, rng):
+    rows[name] = with_scores(rows[name], 1.3 * score(rows[name]))
+
+
+def gaps(rows, name, rng):
+    """5% more of the rows, or 15% where there are gaps already."""
+    share = 0.15 if rows[name].isna().mean() > 0.01 else 0.05
+    rows[name] = rows[name].mask(rng.random(len(rows)) < share)
+
+
+def levels(rows, name, rng):
+    """A fifth of the rows take the second commonest level."""
+    rows[name] = rows[name].mask(rng.random(len(rows)) < 0.2, rows[name].value_counts().index[1])
+
+
+def mixed(rows, name, rng):
+    fitting = [shift, spread, gaps] if is_measure(rows[name]) else [levels]
+    rng.choice(fitting)(rows, name, rng)
+
+
+def each(edit):
+    def change(rows, names, rng):
+        for name in names:
+            edit(rows, name, rng)
+        return rows.sample(NEW, random_state=rng)
+
+    return change
+
+
+def selection(rows, names, rng):
+    """Rows are drawn by their values in both columns, and all the other columns follow."""
+    first, second = (score(rows[name]).groupby(rows[name]).transform("mean") for name in names)
+    first, second = first.fillna(0), second.fillna(0)
+    odds = np.exp(0.3 * (first + second * np.sign(first.corr(second))))
+    return rows.iloc[rng.choice(len(rows), NEW, replace=False, p=odds / odds.sum())]
+
+
+def correlation(rows, names, rng):
+    """It moves by 0.3, towards or through zero, and neither column's own distribution does."""
+    first, second = (score(rows[name]) for name in names)
+    before = first.corr(second)
+    after, rest = before - 0.3 * np.sign(before), second - before * first
+    scores = after * first + np.sqrt(1 - after**2) * rest / rest.std()
+    rows[names[1]] = with_scores(rows[names[1]], score(scores))
+    return rows.sample(NEW, random_state=rng)
+
+
+CHANGES = {
+    "shift": (each(shift), is_measure),
+    "spread": (each(spread), is_measure),
+    "gaps": (each(gaps), lambda column: column.isna().mean() < 0.5),
+    "levels": (each(levels), has_levels),
+    "mixed": (each(mixed), lambda column: is_measure(column) or has_levels(column)),
+    "selection": (selection, is_measure),
+    "correlation": (correlation, is_measure),
+    "none": (each(lambda *_: None), is_measure),
+}
+
+
+@cache
+def fit_for(table, change):
+    return [name for name, column in table_of(table).items() if CHANGES[change][1](column)]
+
+
+def draw(table, change, seed):
+    """The new rows, the old ones, and the names of the changed columns."""
+    rng = np.random.default_rng(seed)
+    rows = table_of(table).sample(OLD + 10 * NEW, random_state=rng)
+    names = rng.choice(fit_for(table, change), 2, replace=False).tolist()
+    return CHANGES[change][0](rows[OLD:].copy(), names, rng), rows[:OLD], set(names)
+
+
+def by_single_tests(new, old):
+    def pvalue(name):
+        x, y = new[name], old[name]
+        if x.dtype.kind in "if" and y.nunique() > 12:
+            table = [[own.isna().sum(), own.count()] for own in (x, y)]
+            return min(stats.ks_2samp(x.dropna(), y.dropna(), method="asymp").pvalue,
+                       stats.fisher_exact(table).pvalue)  # fmt: skip
+        counts = pd.concat([own.value_counts(dropna=False) for own in (x, y)], axis=1)
+        return stats.chi2_contingency(counts.fillna(0)).pvalue
+
+    return sorted(new.columns, key=pvalue)
+
+
+def by_whole_report(new, old):
+    return {column.name: column.role for column in lp.compare(new, old).columns}
+
+
+def by_ranking(new, old):
+    """The report's own ranking, without the fits that take most of its time."""
+    schema, samples, _ = read_samples(new, old, pools_levels=False)
+    pooled = Pooled(with_units(samples))
+    ranking = rank_columns(bin_columns(schema, pooled), pooled, len(schema))
+    return {schema.names[i]: ranking.roles[i] for i in np.argsort(-ranking.parts, kind="stable")}
+
+
+def ranks(table, change, seed, is_whole):
+    new, old, changed = draw(table, change, seed)
+    roles = (by_whole_report if is_whole else by_ranking)(new, old)
+    blamed = {name for name, role in roles.items() if role in ("moved", "combined")}
+    firsts = [set(names[:2]) == changed for names in (list(roles), by_single_tests(new, old))]
+    return [*firsts, bool(blamed - changed)]
+
+
+def alarms(table, change, seed, is_whole):
+    pvalue = (lp.compare if is_whole else lp.equality_test)(*draw(table, change, seed)[:2]).pvalue
+    return [pvalue <= level for level in (0.01, 0.05, 0.1)]
+
+
+def main(arguments: list[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--tables", nargs="+", choices=TABLES, default=list(TABLES))
+    parser.add_argument("--changes", nargs="+", choices=CHANGES, default=list(CHANGES))
+    parser.add_argument("--runs", type=int, default=40, help="for each table and change")
+    parser.add_argument("--null-runs", type=int, default=200, help="for each unchanged table")
+    parser.add_argument("--whole", action="store_true", help="make each report in full")
+    options = parser.parse_args(arguments)
+    for change in options.changes:
+        if change == "none":
+            measure, runs, titles = alarms, options.null_runs, ["p <= 0.01", "0.05", "0.1"]
+        else:
+            measure, runs = ranks, options.runs
+            titles = ["both first", "by single tests", "another blamed"]
+        reference.print_header(change, *titles)
+        rows = []
+        for table in options.tables:
+            rows.append(np.mean([measure(table, change, k, options.whole) for k in range(runs)], 0))
+            reference.print_row(table, *rows[-1])
+        reference.print_row("all", *np.mean(rows, axis=0))
+        print()
+
+
+if __name__ == "__main__":
+    main()

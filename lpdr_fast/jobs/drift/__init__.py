@@ -1,0 +1,7 @@
+"""The drift report: whether a table changed, by how much, in which columns, and how."""
+
+from .comparing import compare
+from .findings import ColumnChange, Combination
+from .report import DriftReport
+
+__all__ = ["ColumnChange", "Combination", "DriftReport", "compare"]

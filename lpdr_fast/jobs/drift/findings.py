@@ -1,0 +1,57 @@
+"""What the report says of one column, and of several together."""
+
+from typing import Any, NamedTuple
+
+
+class ColumnChange(NamedTuple):
+    """One column of a drift report.
+
+    Attributes
+    ----------
+    name : hashable
+        As in the tables; "x0", "x1" and so on if they have no names.
+    share : float
+        Its part in the change, from 0 to 1. The shares add up to 1 even where nothing changed,
+        unless no column varies.
+    role : str
+        "moved": it changed by itself. "combined": its relation to other columns changed.
+        "follows": it changed, but only as another column's change explains. "suspected": it may
+        have a part, on weak evidence. "steady": none of those.
+    follows : hashable or None
+        The column that it follows.
+    description : str
+        How it changed, in its own units; empty for a steady column.
+    numerator_gaps, denominator_gaps : float
+        The weighted share of each sample's rows that have a gap here.
+    gaps_changed : bool
+        Whether those two differ by more than chance.
+    new_levels, vanished_levels : tuple
+        Levels that only the numerator has, or only the denominator, the commonest first. Those
+        that chance could have kept out of the other sample are not listed.
+    """
+
+    name: Any
+    share: float
+    role: str
+    follows: Any
+    description: str
+    numerator_gaps: float
+    denominator_gaps: float
+    gaps_changed: bool
+    new_levels: tuple[Any, ...]
+    vanished_levels: tuple[Any, ...]
+
+
+class Combination(NamedTuple):
+    """Columns that changed in how they go together.
+
+    Attributes
+    ----------
+    columns : tuple
+        Their names.
+    description : str
+        What changed, as a sentence.
+    """
+
+    columns: tuple[Any, ...]
+    description: str
