@@ -96,6 +96,12 @@ def test_bad_cells_are_named_as_they_are_locally(lpdr, both, scheduler):
     assert not Path("out").exists()
 
 
+def test_a_streamed_fit_is_saved(lpdr, both, scheduler):
+    lpdr(f"weights {GROUPS} {scheduler} -o out.parquet --save-model m.npz")
+    streamed = pd.read_parquet("out.parquet").weight
+    np.testing.assert_allclose(lpdr(f"weights {GROUPS} --model m.npz").table.weight, streamed)
+
+
 def test_what_cannot_stream_is_refused(lpdr, both, scheduler):
     lpdr(f"divergence x.csv y.csv {scheduler}").refused("Parquet")
     lpdr(f"divergence {GROUPS} {scheduler} --save-model m.npz --save-rows").refused("saved model")
