@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lpdr_fast.data.reading import read_samples, with_units
+from lpdr_fast.data.reading import read_samples
 from lpdr_fast.jobs.drift.absences import find_absences
 from lpdr_fast.jobs.drift.features import Pooled, bin_columns
 from lpdr_fast.jobs.drift.ranking import rank_columns
@@ -14,7 +14,7 @@ from lpdr_fast.jobs.drift.ranking import rank_columns
 
 def pool(new, old, **options):
     schema, samples, _ = read_samples(new, old, pools_levels=False, **options)
-    return schema, Pooled(with_units(samples))
+    return schema, Pooled.of(samples)
 
 
 def rank(new, old, **options):
@@ -115,6 +115,13 @@ def test_clusters_are_not_taken_for_change():
         for k, clusters in enumerate([(labels[:400], labels[400:]), (None, None)]):
             blamed[k] += set(rank(rows[:400], rows[400:], clusters=clusters).roles) != {"steady"}
     assert blamed[0] <= 2 < 7 <= blamed[1]
+
+
+def test_copied_rows_count_once_but_a_default_value_is_a_change():
+    rows = np.random.default_rng(0).normal(size=(1000, 6))
+    assert set(rank(np.repeat(rows[:100], 8, axis=0), rows[100:]).roles) == {"steady"}
+    rows[:60, 0] = 99999
+    assert rank(rows[:400, 0], rows[400:, 0]).roles == ["moved"]
 
 
 def test_weights_that_undo_a_shift_leave_the_other():

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ...data.reading import read_samples, with_units
+from ...data.reading import read_samples
 from ...inference.divergence import divergence_of
 from ...inference.equality import equality_test
 from ...inference.explanation import Explanation, explanation_of
@@ -102,7 +102,7 @@ def compare(
     schema, samples, _ = read_samples(
         numerator, denominator, weights, clusters, counts, pools_levels=False
     )
-    pooled, names = Pooled(with_units(samples)), list(schema.names or schema.labels)
+    pooled, names = Pooled.of(samples), list(schema.names or schema.labels)
     binned = {column.source.column: column for column in bin_columns(schema, pooled)}
     ranking = rank_columns(list(binned.values()), pooled, len(schema))
     absences, words = find_absences(schema, pooled), Words(schema, pooled)

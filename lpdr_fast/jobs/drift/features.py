@@ -1,7 +1,7 @@
 """The features whose means are compared: a few for each column, and products of two columns."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -9,7 +9,8 @@ import numpy as np
 from scipy.special import chdtri, ndtri, xlogy
 
 from ...data.prepare import PREPARED_ROWS, Levels, Numbers, Prepared, prepare
-from ...data.samples import Samples, spread_rows
+from ...data.reading import with_units
+from ...data.samples import Samples, Shard, spread_rows
 from ...data.schema import Schema
 
 SHIFT, SPREAD, SHAPE, GAP, FLAG = "shift", "spread", "shape", "gap", "flag"
@@ -20,6 +21,7 @@ _MOST_SPIKES = 6
 _SPIKE_LEVEL = 0.001  # for each column
 _FORM_SHARE = 0.05  # the products of a rarer flag are too far from normal
 _LEVEL_FORMS = 3
+_HEAP_SHARE, _HEAP_ROWS = 0.02, 10  # more equal rows are a default value, and no copies of one row
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +29,27 @@ class Pooled:
     """Both samples' rows, the numerator's first."""
 
     samples: Samples
+
+    @classmethod
+    def of(cls, samples: Samples) -> "Pooled":
+        """Where no clusters were given, a row and its copies are one."""
+        found = cls(with_units(samples))
+        if samples[0].pilot.units is not None or (units := found.units) is None:
+            return found
+        is_heap = np.zeros(units.max() + 1, dtype=bool)
+        for side in found.sides:
+            limit = max(_HEAP_SHARE * len(units[side]), _HEAP_ROWS)
+            is_heap |= np.bincount(units[side], minlength=len(is_heap)) > limit
+        units = np.where(is_heap[units], len(is_heap) + np.arange(len(units)), units)
+        return cls(found.labelled(samples, units))
+
+    def labelled(self, samples: Samples, units: np.ndarray) -> Samples:
+        """Samples that have these rows, with a unit for each."""
+        x, y = (
+            replace(sample, pilot=Shard(sample.pilot.columns, sample.pilot.weights, units[side]))
+            for sample, side in zip(samples, self.sides, strict=True)
+        )
+        return x, y
 
     @cached_property
     def sides(self) -> tuple[slice, slice]:

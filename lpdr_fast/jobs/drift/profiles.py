@@ -125,9 +125,11 @@ def _ratio(values: np.ndarray, points: np.ndarray, pooled: Pooled, options: Opti
         values[pooled.sides[0]],
         values[pooled.sides[1]],
         (x.weights, y.weights),
-        (x.units, y.units),
-        pooled.samples[0].counts,
+        counts=pooled.samples[0].counts,
     )
+    if pooled.units is not None or not samples[0].counts:  # or a bin's rows might pass for copies
+        units = np.arange(len(values)) if pooled.units is None else pooled.units
+        samples = pooled.labelled(samples, units)
     estimate = estimate_at(fit_samples(schema, samples, options), points[None], (0,), schema)
     found = np.array([estimate.value, *estimate.confidence_interval(_LEVEL)])
     return np.where(np.isin(estimate.status, ("extrapolated", "no_data")), np.nan, found)
