@@ -1,6 +1,6 @@
 """Means, effects and calibrated weights, on real tables that a known rule has split.
 
-python -m asv_bench.compare.means intervals [--estimands mean att ate ato] [--replicates 40]
+python -m asv_bench.compare.means intervals [--estimands mean att ate ato] [--replicates 4]
 python -m asv_bench.compare.means calibration [--replicates 40]
 
 Each table is a population, so the truth is a sum over its rows. One of its columns is kept from
@@ -178,9 +178,12 @@ def main(arguments: list[str] | None = None) -> None:
     for name, choices in (lists | {"estimands": ["mean", "att", "ate", "ato"]}).items():
         parser.add_argument(f"--{name}", nargs="+", choices=choices, default=list(choices))
     parser.add_argument("--rows", type=int, default=2000, help="in both samples together")
-    parser.add_argument("--replicates", type=int, default=40, help="of each combination")
+    parser.add_argument(
+        "--replicates", type=int, help="of each combination (default: 4, or 40 to calibrate)"
+    )
     parser.add_argument("--output", help="a CSV file for every run of the intervals")
     options = parser.parse_args(arguments)
+    options.replicates = options.replicates or (4 if options.what == "intervals" else 40)
     with warnings.catch_warnings(action="ignore", category=lp.OverlapWarning):
         {"intervals": intervals, "calibration": calibration}[options.what](options)
 

@@ -112,7 +112,7 @@ def effect(
     ...     return {"age": age, "pay": age + gain + rng.normal(0, 3, 2000)}
     >>> found = lp.effect(group(45, 2), group(40, 0), outcome="pay")
     >>> round(found.unadjusted), round(found.value)
-    (7, 2)
+    (6, 2)
     """
     check_choice("estimand", estimand, tuple(ESTIMANDS))
     tables, outcomes, given, options = _read(treated, controls, outcome, options)

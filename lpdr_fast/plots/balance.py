@@ -37,6 +37,7 @@ def plot_balance(
         ax.hlines(rows, *ends, color="0.75", linewidth=1)
         ax.plot(ends[0], rows, "o", color="C1", markerfacecolor="white", label="before")
         ax.plot(ends[1], rows, "o", color="C0", label=after)
+        ax.locator_params("x", nbins=6)
         ax.set(xlabel=panel.title, ylim=(len(rows) - 0.5, -0.5), yticks=[])
     names = np.char.add(labels, np.where(np.isinf(measures[0]).any(0), " (infinite)", ""))
     axes[0].set_yticks(rows, names, parse_math=False)
