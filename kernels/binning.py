@@ -13,48 +13,59 @@ COUNT, WEIGHT, SIZE = range(3)  # 1, u, |u|
 TILTED, SIZE_TILTED, SIZE_TILTED_TWICE = range(3, 6)  # u t, |u| t, |u| t^2
 SQUARE_TILTED, SQUARE = range(6, 8)  # u^2 t, (u t)^2
 TOTALS = 8
+PER_TILT = TOTALS - TILTED
+
+_RUN = 256  # rows whose cells are found first, so that waits for those cells' memory overlap
 
 
 class BinJob(NamedTuple):
     places: np.ndarray  # (axes, rows)
     weights: np.ndarray
-    tilts: np.ndarray
+    tilts: np.ndarray  # (starts, rows)
     edges: np.ndarray  # (axes, a multiple of LANES^2), each row ending in infinity; or no rows
     guides: np.ndarray  # the last edge of each vector of edges
     strides: np.ndarray  # of the axes, among the cells
     rows_per_task: int
-    sums: np.ndarray  # (tasks, cells, TOTALS + 2 x axes). With no edges, each row is a cell
+    sums: np.ndarray  # (tasks, cells, sums): as above, then PER_TILT for each further start
 
 
 @routine
-def _add_rows(job: Any, sums: Any, start: int, stop: int) -> None:
+def _add_rows(job: Any, sums: Any, start: int, count: int, cells: Any) -> None:
+    """With no edges, each row is a cell."""
     axes = len(job.places)
-    for row in range(start, stop):
-        index = 0 if len(job.edges) else row
+    for j in range(count):
+        index = 0 if len(job.edges) else start + j
         for a in range(len(job.edges)):
-            value, coarse = entry(job.places, a, row), 0
-            for j in range(0, job.guides.shape[1], LANES):
-                coarse += count_positive(value - load(job.guides, a, j))
+            value, coarse = entry(job.places, a, start + j), 0
+            for k in range(0, job.guides.shape[1], LANES):
+                coarse += count_positive(value - load(job.guides, a, k))
             fine = count_positive(value - load(job.edges, a, coarse * LANES))
             index += (coarse * LANES + fine) * job.strides[a]
-        cell, weight, tilt = np.uint64(index), job.weights[row], job.tilts[row]
+        cells[j] = index
+    for j in range(count):
+        own, weight = sums[cells[j]], job.weights[np.uint64(start + j)]
         size = abs(weight)
-        sums[cell, COUNT] += 1.0
-        sums[cell, WEIGHT] += weight
-        sums[cell, SIZE] += size
-        sums[cell, TILTED] += weight * tilt
-        sums[cell, SIZE_TILTED] += size * tilt
-        sums[cell, SIZE_TILTED_TWICE] += size * tilt * tilt
-        sums[cell, SQUARE_TILTED] += size * size * tilt
-        sums[cell, SQUARE] += (size * tilt) ** 2
+        own[COUNT] += 1.0
+        own[WEIGHT] += weight
+        own[SIZE] += size
         for a in range(axes):
-            value = entry(job.places, a, row)
-            sums[cell, TOTALS + a] += size * value
-            sums[cell, TOTALS + axes + a] += size * value * value
+            value = entry(job.places, a, start + j)
+            own[np.uint64(TOTALS + a)] += size * value
+            own[np.uint64(TOTALS + axes + a)] += size * value * value
+        for k in range(len(job.tilts)):
+            tilt = entry(job.tilts, k, start + j)
+            at = np.uint64(2 * axes + PER_TILT * k if k else 0)
+            own[at + np.uint64(TILTED)] += weight * tilt
+            own[at + np.uint64(SIZE_TILTED)] += size * tilt
+            own[at + np.uint64(SIZE_TILTED_TWICE)] += size * tilt * tilt
+            own[at + np.uint64(SQUARE_TILTED)] += size * size * tilt
+            own[at + np.uint64(SQUARE)] += (size * tilt) ** 2
 
 
 @Kernel
 def bin_rows(job: BinJob, first: int, last: int) -> None:
+    cells = np.empty(_RUN, np.uint64)
     for task in range(first, last):
         stop = min((task + 1) * job.rows_per_task, len(job.weights))
-        _add_rows(job, job.sums[task], task * job.rows_per_task, stop)
+        for start in range(task * job.rows_per_task, stop, _RUN):
+            _add_rows(job, job.sums[task], start, min(_RUN, stop - start), cells)

@@ -41,6 +41,7 @@ class BlendJob(NamedTuple):
     per_unit: np.ndarray
     anchors: np.ndarray  # (axes + 2, anchors): place, the cell's squared radius, greatest offset
     boxes: np.ndarray  # (2 x axes + 1, clusters + padding): low, high, greatest squared radius
+    groups: np.ndarray  # likewise, of LANES clusters each. Spare boxes lie at infinity
     factors: np.ndarray
     below: np.ndarray  # (wanted, axes): each wanted term divided by each axis, or -1
     coefficients: np.ndarray  # (clusters, (terms + 1) x LANES), the leverage last
@@ -51,7 +52,9 @@ class BlendJob(NamedTuple):
 
 
 class _Work(NamedTuple):
-    clusters: np.ndarray  # each one's squared distance; the numbers of those that may count
+    clusters: (
+        np.ndarray
+    )  # each group's squared distance; the clusters, and the groups, that may count
     offsets: np.ndarray
     moved: np.ndarray  # (wanted x terms, LANES): takes an anchor's coefficients to the point's
     half: np.ndarray
@@ -67,27 +70,43 @@ def _distances(anchors: Any, points: Any, per_bandwidth: Any, first: int, point:
     return distance
 
 
+@routine
+def _box_distances(boxes: Any, points: Any, per_bandwidth: Any, first: int, point: int) -> Any:
+    axes, distance = len(per_bandwidth), splat(0.0)
+    for a in range(axes):
+        value = entry(points, a, point)
+        gap = larger(load(boxes, a, first) - value, value - load(boxes, axes + a, first))
+        gap = larger(gap, 0.0) * per_bandwidth[a]
+        distance += gap * gap
+    return distance
+
+
 @inlined
 def _find_clusters(job: Any, work: Any, point: int) -> tuple[int, float]:
     """List the clusters that may count. Returns how many, and the least squared distance."""
-    axes, clusters = len(job.per_unit), job.anchors.shape[1] // LANES
-    gaps, numbers = splat(np.inf), splat(0.0)
-    for j in range(0, clusters, LANES):
-        distance = if_above(clusters - j, lane_numbers(), 0.0, np.inf)
-        for a in range(axes):
-            value = entry(job.points, a, point)
-            gap = larger(load(job.boxes, a, j) - value, value - load(job.boxes, axes + a, j))
-            gap = larger(gap, 0.0) * job.per_bandwidth[a]
-            distance += gap * gap
+    axes, gaps, numbers = len(job.per_unit), splat(np.inf), splat(0.0)
+    for j in range(0, job.groups.shape[1], LANES):
+        distance = _box_distances(job.groups, job.points, job.per_bandwidth, j, point)
         store(work.clusters, 0, j, distance)
         numbers = if_above(gaps, distance, lane_numbers() + float(j), numbers)
         gaps = smaller(gaps, distance)
-    closest = int64(smallest(if_above(gaps, smallest(gaps), np.inf, numbers))) * LANES
+    group = int64(smallest(if_above(gaps, smallest(gaps), np.inf, numbers))) * LANES
+    gaps = _box_distances(job.boxes, job.points, job.per_bandwidth, group, point)
+    closest = (
+        group + int64(smallest(if_above(gaps, smallest(gaps), np.inf, lane_numbers())))
+    ) * LANES
+    closest = min(closest, job.anchors.shape[1] - LANES)
     least = smallest(_distances(job.anchors, job.points, job.per_bandwidth, closest, point))
-    found = 0
-    for j in range(0, clusters, LANES):
-        room = _OVERLAP * least + larger(load(job.boxes, 2 * axes, j), 1e-300)
+    near = found = 0
+    for j in range(0, job.groups.shape[1], LANES):
+        room = _OVERLAP * least + larger(load(job.groups, 2 * axes, j), 1e-300)
         room -= load(work.clusters, 0, j)
+        store(work.clusters, 2, near, packed(lane_numbers() + float(j), room))
+        near += count_positive(room)
+    for i in range(near):
+        j = int64(entry(work.clusters, 2, i)) * LANES
+        room = _OVERLAP * least + larger(load(job.boxes, 2 * axes, j), 1e-300)
+        room -= _box_distances(job.boxes, job.points, job.per_bandwidth, j, point)
         store(work.clusters, 1, found, packed(lane_numbers() + float(j), room))
         found += count_positive(room)
     gaps, numbers = splat(np.inf), splat(0.0)
@@ -173,7 +192,7 @@ def _blend_points(job: Any, work: Any, start: int, stop: int) -> None:
 def blend_anchors(job: BlendJob, first: int, last: int) -> None:
     terms, wanted, width = len(job.factors), len(job.below), int64(LANES)
     work = _Work(
-        scratch(int64(2), job.boxes.shape[1]),
+        scratch(int64(3), job.boxes.shape[1] + LANES),
         scratch(len(job.per_unit), width),
         scratch(wanted * terms, width),
         scratch(terms, width),

@@ -6,12 +6,12 @@ from collections.abc import Callable
 from typing import Any
 
 from .data.reading import read_samples
+from .engine.options import is_auto, read_options, thread_count
 from .inference.divergence import Divergence, check_kind
 from .inference.fitted import fit_samples
 from .inference.overlap import Overlap, OverlapWarning
 from .model import DensityRatio
 from .storage.saving import read_model
-from .tuning.options import is_auto, read_options, thread_count
 
 
 def fit(

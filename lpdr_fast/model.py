@@ -9,6 +9,7 @@ import numpy as np
 
 from .data.samples import Shard
 from .engine.basis import MAX_DEGREE, basis
+from .engine.options import check_terms, whole_number
 from .engine.progress import progress_bar
 from .inference.calibration import calibrated
 from .inference.divergence import Divergence, divergence_of
@@ -32,7 +33,6 @@ from .inference.summary import (
 from .inference.support import outline_of
 from .storage.models import Reports, Saved
 from .storage.saving import check_savable, write_model
-from .tuning.options import check_terms, whole_number
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager
 
 from distributed import Client, KilledWorker, LocalCluster
 
-from ..tuning.options import thread_count
+from ..engine.options import thread_count
 from .messages import counted, note
 
 _LOOPBACK = "127.0.0.1"

@@ -11,9 +11,9 @@ from ..data.reading import fewest_rows, with_common_levels
 from ..data.samples import Sample
 from ..data.schema import Schema
 from ..data.weights import check_counts, check_rows, taming_exponent
+from ..engine.options import is_auto, read_options, whole_number
 from ..inference.divergence import Divergence, check_kind
 from ..inference.fitted import Fitted, fit_samples
-from ..tuning.options import is_auto, read_options, whole_number
 from .blocks import Blocks, held
 from .census import Census, Fault, take_census
 from .levels import find_schema, with_empty_columns

@@ -13,6 +13,7 @@ PREPARED_ROWS = 131_072  # of each sample
 _MOST_BINS = 1000
 _HEAP_SHARE = 0.05  # a value that holds more, in a column of many values, may mean something else
 _MANY_VALUES = 12
+_MOST_TWINS = 100  # values; among more, no smooth term can tell twins apart
 _FARTHEST = (
     4.6  # spreads from the centre: no row may have more leverage than a normal one in 250,000
 )
@@ -41,6 +42,7 @@ class Numbers:
     likeness: float  # the correlation of the clipped values with their scores
     heaps: tuple[tuple[float, float], ...]  # each a span around one value
     codes: tuple[tuple[float, float], ...]  # heaps that are far off the scale, as 99999 is
+    twins: np.ndarray | None  # (2, values): each as the two samples round it, where they differ
 
     @property
     def columns(self) -> tuple[int, ...]:
@@ -103,7 +105,7 @@ Prepared = Numbers | Levels
 
 
 def prepare(all_levels: Sequence[tuple | None], x: Shard, y: Shard, counts: bool) -> list[Prepared]:
-    """Of the columns that vary, and then the differences of close ones. `all_levels` is a schema's."""
+    """Of the columns that vary, then of the differences of close ones."""
     mass = None
     if counts:
         mass = np.abs(np.concatenate([x.row_weights, y.row_weights]))
@@ -190,17 +192,25 @@ def describe_numbers(
         return None
     first, edges = np.append(0, last[:-1] + 1), (tops[last[:-1]] + values[last[:-1] + 1]) / 2
     rows, middles = np.diff(upto[last], prepend=0), values[(first + last) // 2]
-    heaps, codes, kept = (), (), slice(None)
-    if has_ties:
-        heaps, codes, kept = _find_heaps(middles, rows * (first == last), edges, total)
-    scale = _scale(middles[kept], rows[kept], (values[first[kept][0]], values[last[kept][-1]]))
-    return Numbers(*source, edges, has_gaps, *scale, heaps, codes)
+    heaps, codes, kept = (
+        _find_heaps(middles, rows * (first == last), edges, total)
+        if has_ties
+        else ((), (), slice(None))
+    )
+    low, high, centre, spread, knots, likeness = _scale(
+        middles[kept], rows[kept], (values[first[kept][0]], values[last[kept][-1]])
+    )
+    is_blurred = len(values) <= _MOST_TWINS and (tops != values).any()
+    twins = np.array([values, tops]) if is_blurred else None
+    return Numbers(
+        *source, edges, has_gaps, low, high, centre, spread, knots, likeness, heaps, codes, twins
+    )
 
 
 def _find_heaps(
     values: np.ndarray, rows: np.ndarray, edges: np.ndarray, total: float
 ) -> tuple[tuple, tuple, slice]:
-    """The heaps, the codes, and the bins that are not codes. `rows` is 0 for a bin of many values."""
+    """The heaps, the codes, and the bins of the rest. `rows` is 0 for a bin of many values."""
     first, last, least = 0, len(values) - 1, least_level(total)
     for _ in range(3):  # as in 97, 98 and 99
         for count in 1, 2, 3:
@@ -221,7 +231,7 @@ def _find_heaps(
     def span(i: int) -> tuple[float, float]:
         return max(bounds[i], values[i] - reach), min(bounds[i + 1], values[i] + reach)
 
-    heaps = tuple(span(i) for i in heaped if i not in codes)
+    heaps = tuple(span(int(i)) for i in heaped if i not in codes)
     return heaps, tuple(map(span, codes)), slice(first, last + 1)
 
 
@@ -230,7 +240,7 @@ def _is_far(values: np.ndarray, code: int, nearest: int, farthest: int) -> bool:
 
 
 def _standardised(values: np.ndarray, shares: np.ndarray) -> tuple[float, float, np.ndarray]:
-    """A rare flag would reach dozens of deviations, so the spread is at least a share of the reach."""
+    """The spread has a floor, or a rare flag would reach dozens of deviations."""
     centre = float(values @ shares)
     reach = max(centre - values[0], values[-1] - centre) or 1.0  # tiny values would square to zero
     offsets = (values - centre) / reach

@@ -52,7 +52,8 @@ def read_samples(
             schema, columns = pooled, [pooled.encode(table) for table in tables]
     if not counts:
         given = list(map(with_finite_squares, given))
-    units = read_clusters(clusters, tables) or [None, None]
+    units: list[Any] = read_clusters(clusters, tables) or []
+    units = units or [None, None]
     shards = list(map(shard_of, columns, given, units))
     for shard, table in zip(shards, tables, strict=True):
         check_rows(len(shard), table.label, None if shard.weights is None else shard.weights.sum())

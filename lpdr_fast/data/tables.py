@@ -54,7 +54,7 @@ class Table(NamedTuple):
 def read_table(
     data: Any, label: str, width: int | None = None, wanted: Sequence[Hashable] | None = None
 ) -> Table:
-    """`width` lets a flat vector stand for one point. A frame's columns not `wanted` are skipped."""
+    """`width` lets a flat vector stand for one point. Columns not `wanted` are skipped."""
     if isinstance(data, Table):
         return data._replace(label=label)
     if width and width > 1 and hasattr(data, "to_dict") and not hasattr(data, "columns"):

@@ -3,6 +3,7 @@
 They are the user's clusters; or else rows that are repeated wholesale, or shared by both samples.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -41,7 +42,7 @@ def read_clusters(given: tuple[Any, Any], tables: tuple[Table, Table]) -> list[n
         if labels is not None and (len(found.columns), found.rows) != (1, table.rows):
             raise ValueError(f"{found.label} must hold one label for each of {table.rows:,} rows")
     read = [Table(found.label, None, [_as_labels(found.columns[0])]) for found in read]
-    schema, units, first = common_schema(*read), [], sum(table.rows for table in tables)
+    schema, units, first = common_schema(read[0], read[1]), [], sum(table.rows for table in tables)
     for labels, found, table in zip(given, read, tables, strict=True):
         [codes] = schema.encode(found)
         if gaps := int(np.isnan(codes).sum()):
@@ -78,7 +79,7 @@ def find_units(x: np.ndarray, y: np.ndarray) -> list[np.ndarray] | None:
 
 
 def _are_repeated(own: np.ndarray, other: np.ndarray) -> bool:
-    """Discrete data tie across the samples too. Ties within one alone come of a join or resampling."""
+    """Discrete data tie across the samples too. Ties within one alone are copies."""
     alone = own[(own > 0) & (other == 0)]
     return len(alone) >= 10 and alone.sum() >= max(0.5 * own.sum(), 1.1 * len(alone))
 
@@ -104,10 +105,10 @@ def noise_sums(
     return np.einsum("ku,ku->k", weighted, weighted), plain
 
 
-def dispersion(actual: np.ndarray, plain: np.ndarray, weights: np.ndarray) -> float:
+def dispersion(sums: Sequence[np.ndarray] | np.ndarray, weights: np.ndarray) -> float:
     """The design effect of a group of sums, from their `noise_sums`."""
-    total = float(plain.sum())
-    ratio = float(actual.sum()) / total if total > 0 else 1.0
+    total = float(sums[1].sum())
+    ratio = float(sums[0].sum()) / total if total > 0 else 1.0
     return max(ratio, _LEAST_DISPERSION * float(np.abs(weights).min()))
 
 
@@ -126,5 +127,5 @@ def window_copies(
         effects[:, own] -= np.average(effects[:, own], axis=1, weights=weights[own])[:, None]
         effects[:, own] *= sign / weights[own].sum()
     actual = noise_sums(effects[:, order], weights[order], units[order])[0]
-    ratio = dispersion(actual, noise_sums(effects, weights, None)[0], np.ones(1))
+    ratio = dispersion([actual, noise_sums(effects, weights, None)[0]], np.ones(1))
     return ratio + max(ratio - 1, 0) * (1 / kept_share - 1)

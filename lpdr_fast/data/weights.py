@@ -49,7 +49,7 @@ def is_table_of_counts(columns: list[np.ndarray], weights: list[np.ndarray | Non
     """Whether both samples have the same rows, in any order, weighted by whole numbers."""
     if columns[0].shape != columns[1].shape or not all(map(are_whole, weights)):
         return False
-    return np.array_equal(*(np.sort(row_keys(part)) for part in columns))  # type: ignore[call-arg]
+    return np.array_equal(np.sort(row_keys(columns[0])), np.sort(row_keys(columns[1])))
 
 
 def with_finite_squares(weights: np.ndarray | None) -> np.ndarray | None:

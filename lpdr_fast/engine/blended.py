@@ -11,7 +11,6 @@ from ..kernels.launch import task_count
 from .basis import count_terms
 from .local import Advance, LocalFit, LocalValues
 from .sums import workers_for
-from .trees import padded
 from .view import Points
 from .widening import window_radii
 
@@ -20,6 +19,15 @@ def _in_clusters(table: np.ndarray) -> np.ndarray:
     """Copies of the last anchor fill its cluster."""
     count = table.shape[1]
     return table.take(np.arange(count + -count % LANES), axis=1, mode="clip")
+
+
+def _merged_boxes(boxes: np.ndarray) -> np.ndarray:
+    """Of each LANES in turn. Spare ones are empty, and so infinitely far from any point."""
+    axes, runs = len(boxes) // 2, boxes.reshape(len(boxes), -1, LANES)
+    merged = np.full((len(boxes), runs.shape[1] + -runs.shape[1] % LANES), -np.inf)
+    merged[:axes] = np.inf
+    merged[:, : runs.shape[1]] = np.vstack([runs[:axes].min(2), runs[axes:].max(2)])
+    return merged
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +43,7 @@ class BlendedFit:
         return self._at_anchors[errors]
 
     @cached_property
-    def _layout(self) -> tuple[np.ndarray, np.ndarray]:
+    def _layout(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         exact, count = self.exact, len(self.cell_radii)
         places = np.ascontiguousarray(self.anchors.places)
         radii = window_radii(places, count, exact.bandwidth, exact.widening, exact.workers)
@@ -46,9 +54,16 @@ class BlendedFit:
             np.vstack([places, supports, np.maximum(0.5 * radii[0], self.cell_radii)])
         )
         table[-2, count:] = -np.inf
-        clusters = table.reshape(len(table), -1, LANES)
-        boxes = padded(np.vstack([clusters[:-2].min(2), clusters[:-1].max(2)]))
-        return table, boxes
+        boxes = _merged_boxes(np.vstack([table[:-2], table[:-1]]))
+        return table, boxes, _merged_boxes(boxes)
+
+    @cached_property
+    def _coefficients(self) -> np.ndarray:
+        """With the leverage, and each cluster's together."""
+        anchors = self.at_anchors(False)
+        table = _in_clusters(np.vstack([anchors.coefficients, anchors.details[solve.LEVERAGE]]))
+        clusters = table.reshape(len(table), -1, LANES).swapaxes(0, 1)
+        return np.ascontiguousarray(clusters.reshape(len(clusters), -1))
 
     def values(self, points: Points, advance: Advance | None = None) -> np.ndarray:
         out = self._blend(points, 1, False, advance).out
@@ -79,8 +94,6 @@ class BlendedFit:
             covariances = _in_clusters(
                 self.at_anchors(True).covariance.reshape(len(terms) ** 2, -1)
             )
-        table = _in_clusters(np.vstack([anchors.coefficients, anchors.details[solve.LEVERAGE]]))
-        clusters = table.reshape(len(table), -1, LANES).swapaxes(0, 1)  # each one's together
         job = blend.BlendJob(
             np.ascontiguousarray(points.places),
             1 / exact.bandwidth,
@@ -88,7 +101,7 @@ class BlendedFit:
             *self._layout,
             terms.tables.factors,
             terms.below[:wanted],
-            np.ascontiguousarray(clusters.reshape(len(clusters), -1)),
+            self._coefficients,
             covariances,
             out=np.empty((wanted + 2, count)),
             nearest=np.zeros(count, dtype=np.int64),

@@ -10,8 +10,8 @@ from ..kernels import influence
 from ..kernels.binning import SIZE, SQUARE, SQUARE_TILTED, TILTED, TOTALS, WEIGHT
 from ..kernels.launch import task_count
 from .basis import Basis, count_terms
-from .cells import Lattice, bin_samples
 from .jets import Jets
+from .lattice import Lattice, bin_samples
 from .local import KERNELS, LocalFit
 from .ratio import Ratio
 from .sums import Windows, workers_for

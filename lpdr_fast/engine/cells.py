@@ -1,13 +1,11 @@
-"""Cells: both samples' rows, summed over small regions. An automatic local fit needs nothing else."""
+"""Cells: both samples' rows, summed over small regions. They stand in for the rows."""
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from ..data.samples import Samples, Shard, total_of_both
-from ..kernels import binning
 from ..kernels.binning import (
     COUNT,
     SIZE,
@@ -19,13 +17,11 @@ from ..kernels.binning import (
     TOTALS,
     WEIGHT,
 )
-from ..kernels.lanes import LANES
-from ..kernels.launch import task_count
 from ..kernels.tree import DEPTH, START, STOP, Tree
 from .rows import Request
-from .sums import WeightedTree, Windows, workers_for
+from .sums import WeightedTree, Windows
 from .trees import build_tree, is_leaf, padded, topmost
-from .view import Points, View
+from .view import Points
 
 __all__ = [
     "COUNT",
@@ -38,7 +34,6 @@ __all__ = [
     "WEIGHT",
 ]
 
-_CHUNK = 131_072
 _LEAF_SIZE = 24
 _BY_POWERS = {(0, 0): COUNT, (1, 1): TILTED, (2, 1): SQUARE_TILTED, (2, 2): SQUARE}
 
@@ -125,83 +120,6 @@ class Cells:
         return rows.moments(windows, request.moments, workers)
 
 
-class Lattice(NamedTuple):
-    """Views with the same axes, and the edges along each axis. With none, each row is a cell."""
-
-    views: list[View]
-    edges: list[np.ndarray]
-
-
-def _bin_shard(
-    shard: Shard, is_numerator: bool, lattices: list[Lattice], workers: int
-) -> tuple[np.ndarray, ...]:
-    found = []
-    for views, cuts in lattices:
-        edges = np.full(
-            (len(cuts), (max(map(len, cuts), default=0) // LANES**2 + 1) * LANES**2), np.inf
-        )
-        for row, own in zip(edges, cuts, strict=True):
-            row[: len(own)] = own
-        strides = np.cumprod([1, *(len(own) + 1 for own in cuts)])
-        tasks, chunk = (1 + (len(shard) > 4 * strides[-1]), _CHUNK) if cuts else (1, len(shard))
-        sums = np.zeros(
-            (
-                len(views),
-                tasks,
-                strides[-1] if cuts else len(shard),
-                TOTALS + 2 * len(views[0].metric),
-            )
-        )
-        for first in range(0, len(shard), chunk):
-            part = shard.take(slice(first, first + chunk))
-            places = np.ascontiguousarray(views[0].axes.values(part.columns, workers))
-            layout = (
-                edges,
-                edges[:, LANES - 1 :: LANES].copy(),
-                strides,
-                task_count(len(part), int(tasks)),
-            )
-            for view, own in zip(views, sums, strict=True):
-                ratio = (
-                    np.ones(len(part))
-                    if view.start is None
-                    else view.start.ratio(part.columns, workers)
-                )
-                tilts = view.tilts(ratio, is_numerator) * (1 if is_numerator else view.odds)
-                job = binning.BinJob(places, part.row_weights, np.asarray(tilts), *layout, own)
-                binning.bin_rows(job, int(tasks), workers_for(1000 * len(part), workers))
-        found.append(sums[:, 0] if tasks == 1 else sums.sum(1))
-    return tuple(found)
-
-
-def bin_samples(samples: Samples, lattices: list[Lattice], workers: int) -> list[list[Cells]]:
-    """The occupied cells of each lattice, as each of its views sees them, from one pass over the rows."""
-    found = []
-    for (_, edges), x, y in zip(
-        lattices, *total_of_both(samples, _bin_shard, lattices, workers), strict=True
-    ):
-        if edges:
-            occupied = (x[0, :, COUNT] + y[0, :, COUNT]).nonzero()[0]
-            sums = np.stack([side.take(occupied, axis=1).swapaxes(1, 2) for side in (x, y)], axis=1)
-        else:
-            sums = np.zeros((len(x), 2, x.shape[2], x.shape[1] + y.shape[1]))
-            sums[:, 0, :, : x.shape[1]], sums[:, 1, :, x.shape[1] :] = (
-                x.swapaxes(1, 2),
-                y.swapaxes(1, 2),
-            )
-        for own, sample in zip(sums.swapaxes(0, 1), samples, strict=True):
-            if sample.counts:
-                own[:, SQUARE_TILTED], own[:, SQUARE] = (
-                    own[:, SIZE_TILTED],
-                    own[:, SIZE_TILTED_TWICE],
-                )
-            if (scale := sample.size / sample.weight) != 1:
-                own[:, WEIGHT:] *= scale
-                own[:, SQUARE_TILTED:TOTALS] *= scale
-        found.append(list(map(Cells, sums)))
-    return found
-
-
 class CellTree:
     """Fine cells in a tree, from which coarser ones are cut without reading a row again."""
 
@@ -234,7 +152,7 @@ class CellTree:
         return self.cut(view, self._bulk <= limit * (1 + 1e-6), fewest_rows)
 
     def cut(self, view: int, accepted: np.ndarray, fewest_rows: int) -> Cells:
-        """The largest accepted nodes. One with too few rows joins its nearer neighbour in the tree."""
+        """The largest accepted nodes. One with too few rows joins its nearer neighbour."""
         nodes = topmost(self.tree, accepted | self.is_leaf)
         starts = self.tree.nodes[nodes, START].astype(np.intp)
         if fewest_rows:

@@ -63,7 +63,7 @@ class Formula(NamedTuple):
         return Sums(margins[:, 0], margins[:, 1], gram)
 
     def series(self, columns: np.ndarray, jets: Jets) -> np.ndarray:
-        """The outputs' Taylor series, (series terms, outputs, points), from those of the columns."""
+        """The outputs' Taylor series, (series terms, outputs, points), from the columns'."""
         if len(jets) == 1:
             return self.values(columns[0])[None]
         values = self._replace(outputs=np.arange(len(self.steps))).values(columns[0])

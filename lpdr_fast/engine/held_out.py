@@ -1,10 +1,14 @@
-"""The ratio at a sample's own rows, with and without each row, in closed form."""
+"""What a fit's leverage tells in closed form: its value without a row, and its variance."""
+
+import math
 
 import numpy as np
 
-from ..kernels.solve import LEVERAGE, MASS
+from ..kernels.solve import LEVERAGE, MASS, VALUE
 from .jets import jets_for
+from .local import KERNELS, LocalFit
 from .ratio import Ratio
+from .view import Points
 
 _FLOOR = 0.05  # on r / r0, so that one numerator row in a noisy window cannot decide a logarithm
 
@@ -40,3 +44,18 @@ def held_out_ratios(
         without *= np.exp(-pull if is_numerator else pull)
         leverage += pull
     return np.maximum(value, floor) * start, without, np.minimum(leverage, 1) * other_class
+
+
+def least_variance(fit: LocalFit, points: Points, details: np.ndarray) -> np.ndarray:
+    """The variance, a little understated, from the leverage: that needs no second pass."""
+    power, cone = KERNELS[fit.kernel]
+    power, half = power + cone, len(fit.bandwidth) / 2
+    # The kernel's mean under its own weight, over the ball.
+    mean_kernel = math.prod(k / (k + half) for k in range(power + 1, 2 * power + 1))
+    value, variance, centring = np.maximum(details[VALUE], 0.1), 0.0, 0.0
+    for sample in fit.numerator, fit.denominator:
+        tilt = fit.view.tilts(points.start, sample.is_numerator)
+        variance += tilt * value ** (2 - sample.is_numerator) / sample.size
+        centring += value**2 / sample.size
+    variance *= mean_kernel * details[LEVERAGE]
+    return np.maximum(variance - centring, 0.2 * variance)

@@ -1,4 +1,4 @@
-"""The estimate of r: the start times the local fit, differentiated by the product and chain rules."""
+"""The estimate of r: the start times the local fit, and its derivatives."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -58,10 +58,13 @@ class Ratio:
         if self.local is None or order < self.local.degree + (self.local.top_share == 1):
             return self
         if order not in self._by_degree:
-            twin: LocalFit | BlendedFit = replace(self.local, degree=order, top_share=1.0)
+            twin = replace(self.local, degree=order, top_share=1.0)
             if isinstance(self.fit, BlendedFit):
-                twin = replace(self.fit, exact=twin, _at_anchors={})
-            self._by_degree[order] = replace(self, fit=twin)
+                self._by_degree[order] = replace(
+                    self, fit=BlendedFit(twin, self.fit.anchors, self.fit.cell_radii)
+                )
+            else:
+                self._by_degree[order] = replace(self, fit=twin)
         return self._by_degree[order]
 
     def points(self, columns: np.ndarray) -> Points:
@@ -142,7 +145,7 @@ class Ratio:
     def linearised(
         self, columns: np.ndarray, points: Points, jets: Jets, theta: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The Taylor series of r, and its slope in each local coefficient: (series terms, theta, points)."""
+        """The series of r, and its slope in each local coefficient: (terms, theta, points)."""
         monomials = np.zeros((len(jets), len(theta), len(points)))
         monomials[0, 0] = 1
         if self.local is not None and len(theta) > 1:

@@ -11,9 +11,9 @@ from ..data.samples import Sample, Shard
 from ..data.units import noise_sums
 from ..engine.held_out import held_out_ratios
 from ..engine.jets import jets_for
+from ..engine.options import check_choice, check_level
 from ..engine.ratio import Ratio
 from ..tuning.fitting import tune
-from ..tuning.options import check_choice, check_level
 from .fitted import Fitted
 from .intervals import Interval, normal_multiplier
 from .markup import html_facts

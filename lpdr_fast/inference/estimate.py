@@ -10,9 +10,9 @@ import numpy as np
 from ..data.samples import Sample
 from ..data.schema import Schema
 from ..engine.jets import Jets, MultiIndex, jets_for
+from ..engine.options import check_choice, check_level
 from ..engine.progress import progress_bar
 from ..engine.ratio import RatioValues
-from ..tuning.options import check_choice, check_level
 from .fitted import Fitted
 from .intervals import (
     Interval,

@@ -7,10 +7,10 @@ import numpy as np
 
 from ..data.samples import Samples
 from ..data.schema import Schema
+from ..engine.options import Options
 from ..engine.progress import progress_bar
 from ..engine.ratio import Ratio
 from ..tuning.fitting import STAGES, tune
-from ..tuning.options import Options
 from .overlap import Overlap, measure_overlap
 from .support import Support
 

@@ -17,7 +17,7 @@ from ..data.prepare import PREPARED_ROWS, Prepared, prepare
 from ..data.samples import Shard
 from ..data.schema import Schema
 from ..data.tables import read_table
-from ..tuning.options import check_level
+from ..engine.options import check_level
 from .fitted import Fitted
 from .intervals import Interval
 from .markup import html_facts, text_facts

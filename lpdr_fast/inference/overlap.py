@@ -15,7 +15,7 @@ from ..engine.ratio import Ratio
 
 _MOST_ROWS = 4096  # of the numerator; four times as many of the denominator
 _NEIGHBOURS = 10  # denominator rows on each side, which show how long a run may be by chance
-_FALSE_ALARMS = 0.01  # over all the orders of one fit
+_FALSE_ALARMS = 0.001  # over all the orders of one fit
 _ROUNDING = 0.0102  # of the gap between two tied values: nearer than this is the same value
 _MISSING = 0.1  # of the mean weight, beyond its noise: shrinkage alone loses less
 _SLACK = 0.05  # even the true r has a mean that misses 1 in a sample

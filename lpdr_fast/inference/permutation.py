@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..tuning.options import whole_number
+from ..engine.options import whole_number
 
 _BATCH_VALUES = 4_000_000
 _MOST_LISTED = 10**7  # rows that NumPy may list one by one

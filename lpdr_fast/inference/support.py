@@ -37,21 +37,27 @@ class Support(NamedTuple):
         }
         has_gaps = np.isnan(sample.pilot.columns).any(1)
         centre = rows[each, last // 2]
-        low, high = (_blurred(end, centre) for end in (sample.low - below, sample.high + above))
+        ends = sample.low - below, sample.high + above
+        # The last row of a thin tail is as good as outside.
+        are_lone = (rows[:, :1] != rows[:, 1:2]).any(1), rows[each, last] != rows[each, last - 1]
+        low, high = (
+            _blurred(end, centre, is_lone & (margin == 0))
+            for end, is_lone, margin in zip(ends, are_lone, (below, above), strict=True)
+        )
         return cls(low, high, has_gaps, has_levels)
 
     def is_beyond(self, columns: np.ndarray) -> np.ndarray:
         inside = (columns >= self.low[:, None]) & (columns <= self.high[:, None])
         for i, seen in self.has_levels.items():
             inside[i] = seen[np.fmin(columns[i], len(seen) - 1).astype(np.intp)]
-        return ~np.where(np.isnan(columns), self.has_gaps[:, None], inside).all(0)
+        return ~np.logical_and.reduce(np.where(np.isnan(columns), self.has_gaps[:, None], inside))
 
 
-def _blurred(ends: np.ndarray, centre: np.ndarray) -> np.ndarray:
-    """Rounded outward, by up to 3% of the way from the centre. An end is one row's own value."""
+def _blurred(ends: np.ndarray, centre: np.ndarray, inward: np.ndarray) -> np.ndarray:
+    """Rounded by up to 3% of the way from the centre. An end is one row's own value."""
     way = np.abs(ends - centre)
     step = np.ldexp(1.0, np.frexp(np.fmax(way, 1e-100 * np.abs(ends) + 1e-300))[1] - 6)
-    return np.where(ends < centre, np.floor(ends / step), np.ceil(ends / step)) * step
+    return np.where((ends < centre) != inward, np.floor(ends / step), np.ceil(ends / step)) * step
 
 
 def outline_of(schema: Schema, sample: Sample) -> np.ndarray:

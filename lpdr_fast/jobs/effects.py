@@ -11,12 +11,12 @@ from ..data.reading import read_samples
 from ..data.samples import Sample, Samples
 from ..data.tables import Table, read_table
 from ..data.weights import read_weights
+from ..engine.options import check_choice, is_auto, read_options
 from ..inference.balance import Balance, balance_of
 from ..inference.entries import entry_sums, marks_of, sample_sums
 from ..inference.fitted import Fitted, fit_samples
 from ..inference.means import Average, Groups, read_outcome
 from ..inference.overlap import OverlapWarning
-from ..tuning.options import check_choice, is_auto, read_options
 
 ESTIMANDS = {
     "att": "effect on the treated",

@@ -38,8 +38,8 @@ def start_as_given(name: Any, names: Names, given: GivenRatio) -> Start:
 def _covariance_beyond(fit: Fit, absorbed: Sequence[Prepared]) -> np.ndarray:
     """The part of the coefficients' covariance that a local fit does not have in its own.
 
-    That is the difference between two nested models. With no local fit it is the intercept's own
-    noise that goes, since the samples' sizes are fixed.
+    That is the difference between two nested models. With no local fit the intercept loses
+    1/n + 1/m, since the samples' sizes are fixed (Prentice and Pyke).
     """
     within = [w for m in fit.members for w in m.term.within(absorbed, len(m.coefficients))]
     is_inside, covariance = np.array([True, *within]), fit.covariance.copy()
@@ -48,6 +48,10 @@ def _covariance_beyond(fit: Fit, absorbed: Sequence[Prepared]) -> np.ndarray:
     explained = (
         cross @ np.linalg.solve(covariance[outside][:, outside], cross.T) if len(outside) else 0
     )
+    if len(inside) == 1:
+        n, m = (part.sum() for part in np.split(fit.rows.weights, [fit.rows.split]))
+        fixed = min(fit.state.weights[0].sum() * (1 / n + 1 / m), 1) if len(outside) else 1
+        explained = fixed * explained + (1 - fixed) * covariance[0, 0]
     covariance[inside[:, None], inside] = explained
     return (covariance + covariance.T) / 2  # exactly symmetric, since a file keeps one half
 

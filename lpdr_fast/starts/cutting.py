@@ -83,7 +83,7 @@ class Cutter:
         return cuts, gain
 
     def ranked_rules(self, fit: Fit, count: int, depth: int, least: float) -> list[Rule]:
-        """Grown greedily from each side of the best single cuts, if they promise more than `least`."""
+        """Grown from each side of the best single cuts, if they promise more than `least`."""
         weights = fit.state.weights / fit.dispersion
         found = self._best(weights, {}, np.arange(len(self.columns)), count)
         for first, _ in list(found):

@@ -50,7 +50,7 @@ class Directions:
         return self.whitening @ (self.whitening.T @ pulled)
 
     def bending(self, rows: Pooled, pull: np.ndarray) -> tuple[np.ndarray, float]:
-        """The two principal Hessian directions (Li), and the first's bend over what chance gives."""
+        """The two principal Hessian directions (Li), and the first's bend over chance's."""
         # A few rows far out would otherwise decide it.
         pull = pull / np.maximum(self._reach.values(rows.columns, rows.workers)[0], 1)
         sums = self.formula.sums(
@@ -65,7 +65,7 @@ class Directions:
         return (self.whitening @ axes[:, order]).T, float(np.abs(bends).max() / chance)
 
     def along(self, *directions: np.ndarray) -> list[Member]:
-        """A flat projection on them, once they are uncorrelated; or none, if they nearly coincide."""
+        """A flat projection on them, made uncorrelated; or none, if they nearly coincide."""
         found: list[np.ndarray] = []
         for direction in directions:
             whole = direction @ self.covariance @ direction

@@ -42,13 +42,19 @@ def flags(column: Prepared, most_levels: int, *, heaps: bool = False) -> list[Fe
 
 
 def raw(b: Builder, column: Prepared) -> int:
-    if isinstance(column, Levels) or column.partner < 0:
-        return b.column(column.column)
-    return b.once(_difference, column)
+    return b.column(column.column) if isinstance(column, Levels) else b.once(_raw_numbers, column)
 
 
-def _difference(b: Builder, column: Numbers) -> int:
-    return b.product(b.column(column.partner), b.one, -column.slope, b.column(column.column), 1)
+def _raw_numbers(b: Builder, column: Numbers) -> int:
+    given = b.column(column.column)
+    if column.partner >= 0:
+        given = b.product(b.column(column.partner), b.one, -column.slope, given, 1)
+    if column.twins is None:
+        return given
+    # Take away the rise from each value to its twin.
+    lower, upper = column.twins[:, column.twins[0] < column.twins[1]]
+    pieces = np.column_stack([lower, 1 / (upper - lower), upper - lower, 0 * lower, 0 * lower])
+    return b.product(b.cubics(given, pieces, 0), b.one, -1, given, 1)
 
 
 def _write(b: Builder, feature: Feature) -> int:

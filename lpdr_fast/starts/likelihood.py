@@ -175,7 +175,7 @@ class Pooled:
         if self.is_plain:
             return self
         return replace(
-            self, dispersion=dispersion(*self.noise(model.design, self.at(model)), self.weights)
+            self, dispersion=dispersion(self.noise(model.design, self.at(model)), self.weights)
         )
 
     def offset_by(self, state: State) -> "Pooled":
@@ -233,6 +233,14 @@ class Whole(Pooled):
 
     def level_sums(self, place: int, column: Levels, state: State) -> np.ndarray:
         return state.sums[1 + place]
+
+    def on_pooled(self, model: TermModel, before: State) -> State:
+        """After a Newton step, with no pass: the pulls are spent, and the loss is as it was."""
+        spent = [
+            np.zeros_like(model.coefficients),
+            *(sums * [[1], [0]] for sums in before.sums[1:]),
+        ]
+        return super().at(model)._replace(loss=before.loss, sums=spent)
 
     def _unscaled(self, state: State) -> State:
         return state._replace(weights=state.weights * (self.pooled.weights / self.weights))

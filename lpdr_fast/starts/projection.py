@@ -100,7 +100,7 @@ class Projection(Term):
         return found
 
     def steady(self, member: Member, gram: np.ndarray, pull: np.ndarray) -> None:
-        """The surface can undo a stretch of its directions, so their prior would shrink them without end."""
+        """The surface can undo a stretch, so the loadings' prior would shrink them for ever."""
         size, loadings, prior = (
             self.profiles.shape[1],
             self.loadings(member.coefficients),

@@ -2,9 +2,9 @@
 
 import math
 from collections import Counter
-from itertools import combinations
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import combinations
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from .pair import Pair, Side
 from .solver import Fit
 from .term import Term
 
-_MOMENT_ROWS = 2048
+MOMENT_ROWS = 2048
 _PRIORS = 4.0 ** np.arange(-6, 2)[:, None]
 _MOST_PAIRED = 200  # basis functions whose products are screened
 _MOST_CROSSED = 24  # columns; beyond, the quadratic has only squares
@@ -48,12 +48,12 @@ class Screens:
     ) -> None:
         self.columns, self.pair_price = columns, pair_price
         self.few = rows.columns
-        if len(rows) > _MOMENT_ROWS:
-            self.few = rows.columns.take(spread_rows(len(rows), _MOMENT_ROWS), axis=1)
+        if len(rows) > MOMENT_ROWS:
+            self.few = rows.columns.take(spread_rows(len(rows), MOMENT_ROWS), axis=1)
         self.curves = [
             Curve(column, along, math.log(len(columns) * len(choices)) + curve_price)
             for column in columns
-            for choices in [forms(column) or [None]]
+            for choices in [[*forms(column)] if forms(column) else [main_form(column)]]
             for along in choices
         ]
         self._pairs: dict[tuple[int, int], list[Pair]] = {}
@@ -121,7 +121,7 @@ class Screens:
         totals = np.add.reduceat(np.add.reduceat(excess, firsts, axis=0), firsts, axis=1)
         first, second = np.triu_indices(len(firsts), 1)
         scores = (totals / np.sqrt(2 * np.outer(sizes, sizes)))[first, second]
-        found = [
+        found: list[tuple[Term, float]] = [
             (pair, float(scores[k]))
             for k in np.argsort(-scores, kind="stable")[:count]
             for pair in self._pairs_of(int(first[k]), int(second[k]))

@@ -52,6 +52,18 @@ def begin(rows: Pooled, model: TermModel) -> Fit:
     return Fit(rows, model, rows.at(model))
 
 
+def begin_with(fit: Fit, members: Sequence[Member]) -> Fit:
+    """Only some of its members. Terms can cancel, so these may have to start from 0."""
+    rows, model = fit.rows, fit.model.with_members(members)
+    lost = np.average(fit.state.log_ratio - model.logarithm.values(rows.columns, rows.workers)[0])
+    kept = begin(rows, replace(model, intercept=model.intercept + float(lost)))
+    if kept.state.loss <= rows.null_loss:
+        return kept
+    return begin(
+        rows, replace(model, intercept=0.0, members=tuple(m.term.flattened(m) for m in members))
+    )
+
+
 def step(
     fit: Fit, proposals: Sequence[Member] = (), *, chooses: bool = True, is_checked: bool = True
 ) -> Fit:
@@ -59,7 +71,7 @@ def step(
 
     Unless it `is_checked`, the loss is not computed again, and the step stands in any case.
     """
-    fit = _with_rare_levels(fit) if is_checked else fit
+    fit = _with_rare_levels(fit, is_checked)
     rows, model = fit.rows, fit.model
     wide = model.with_members([*model.members, *proposals]) if proposals else model
     before, (gram, pull) = wide.coefficients, rows.sums(wide.design, fit.state)
@@ -68,7 +80,7 @@ def step(
     if not rows.is_plain:
         noise = np.split(rows.noise(wide.design, fit.state), np.cumsum(sizes)[:-1], axis=1)
         blocks = [
-            block._replace(dispersion=dispersion(*(sums * block.profiles[0]), rows.weights))
+            block._replace(dispersion=dispersion(sums * block.profiles[0], rows.weights))
             for block, sums in zip(blocks, noise, strict=True)
         ]
     first = 1
@@ -117,7 +129,7 @@ def step(
 def _choose(
     gram: np.ndarray, score: np.ndarray, blocks: list[Block], proposed: int, chooses: bool
 ) -> Choice:
-    """The last `proposed` blocks are new. Members may imitate one and keep it out, so they also go second."""
+    """The last `proposed` blocks are new. Members may imitate one, so other orders are tried."""
     known, orders = len(blocks) - proposed, [blocks]
     if proposed and known > 2:
         orders.append([b if b.price == -np.inf else b._replace(scale=LEFT_OUT) for b in blocks])
@@ -158,21 +170,21 @@ def _moved(
     return replace(wide, members=tuple(members), intercept=float(coefficients[0]))
 
 
-def _with_rare_levels(fit: Fit) -> Fit:
+def _with_rare_levels(fit: Fit, is_checked: bool) -> Fit:
     rows, model, state = fit.rows, fit.model, fit.state
     for place, levels in enumerate(model.rare):
         factor = 1.0
         if not rows.is_plain:
-            factor = dispersion(*rows.level_noise(levels.column, state), rows.weights)
+            factor = dispersion(rows.level_noise(levels.column, state), rows.weights)
         refitted = levels.refitted(rows.level_sums(place, levels.column, state), factor)
         if refitted.freedom or levels.freedom:
             model = replace(model, rare=(*model.rare[:place], refitted, *model.rare[place + 1 :]))
-            state = rows.at(model)
+            state = rows.at(model) if is_checked else state
     return fit._replace(model=model, state=state)
 
 
 def settle(fit: Fit, tolerance: float, most_steps: int, target: float = -np.inf) -> Fit:
-    """Step until one promises, or brings, less than `tolerance`; or the `target` is out of reach."""
+    """Step until one promises or brings under `tolerance`, or `target` is out of reach."""
     for _ in range(most_steps):
         if fit.promise < tolerance or fit.evidence + 2 * fit.promise < target:
             break

@@ -41,6 +41,11 @@ class Term:
         """For each of its `count` coefficients, whether it acts through these columns alone."""
         return [all(source in columns for source in self.sources)] * count
 
+    def flattened(self, member: "Member") -> "Member":
+        coefficients = member.coefficients.copy()
+        coefficients[: self.profiles.shape[1]] = 0
+        return member._replace(coefficients=coefficients)
+
     def proposed(self) -> "Member":
         block = Block(self.profiles, LEFT_OUT, 0, self.price, 1.0)
         return Member(self, np.zeros(self.profiles.shape[1]), (block,))

@@ -9,14 +9,13 @@ from ..data.kinds import CATEGORY, KINDS
 from ..data.samples import NoRows, Sample, Samples, Shard, sample_of, shard_of
 from ..data.schema import MAX_COLUMNS, Schema
 from ..data.weights import check_rows
-from ..engine.view import OwnAxes
+from ..engine.options import Options, read_options
+from ..engine.view import OwnAxes, own_axes
 from ..inference.explanation import Difference, Explanation
 from ..inference.fitted import Fitted
 from ..inference.overlap import Overlap
 from ..inference.summary import Summary
 from ..inference.support import Support
-from ..tuning.given import given_axes
-from ..tuning.options import Options, read_options
 from .archive import Record
 from .checks import FARTHEST, SMALLEST, array, as_tuples, number, of_type, require, shaped, whole
 from .ratios import describe_ratios, restore_ratio
@@ -126,7 +125,7 @@ def _options(record: Record, schema: Schema, workers: int) -> Options:
 def _own_axes(schema: Schema, samples: Samples, options: Options) -> OwnAxes:
     if options.bandwidth is None or schema.allows_gaps:
         raise ValueError("a fit has no axes")
-    return given_axes(schema, samples, options.bandwidth)
+    return own_axes(schema, samples, options.bandwidth)
 
 
 def _columns(record: Record, name: str, schema: Schema) -> np.ndarray:

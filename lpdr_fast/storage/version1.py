@@ -16,15 +16,14 @@ from ..data.weights import are_whole
 from ..engine.blended import BlendedFit
 from ..engine.formula import Builder, Formula
 from ..engine.local import LocalFit
+from ..engine.options import Options
 from ..engine.ratio import Ratio
 from ..engine.start import Part, Start
-from ..engine.view import OwnAxes, Points, View
+from ..engine.view import OwnAxes, Points, View, own_axes
 from ..engine.widening import Widening
 from ..inference.fitted import Fitted
 from ..inference.overlap import Overlap
 from ..inference.support import Support
-from ..tuning.given import given_axes
-from ..tuning.options import Options
 from .archive import Record
 from .checks import array, as_tuples, require, shaped
 from .models import Saved
@@ -117,7 +116,7 @@ def _ratio(record: Record, axes: _Axes, samples: Samples, options: Options) -> R
             return Ratio(samples, None, None, 1)
         places = axes.clipped(own, axes.scaling(record["scaling"]))
     else:
-        places = given_axes(axes.schema, samples, options.bandwidth)
+        places = own_axes(axes.schema, samples, options.bandwidth)
         if len(places.columns) > len(own):  # a category of one level is an axis today
             bandwidth = unit = options.bandwidth[places.columns]
             metric = 1 / bandwidth

@@ -1,12 +1,11 @@
 """Places the blend's anchors, closely enough that it stays near the exact fit."""
 
-import math
-
 import numpy as np
 
 from ..engine.blended import BlendedFit
-from ..engine.local import KERNELS, LocalFit
-from ..engine.ratio import LEVERAGE, VALUE
+from ..engine.held_out import least_variance
+from ..engine.local import LocalFit
+from ..engine.ratio import VALUE
 from ..engine.trees import build_tree, is_leaf, row_starts, topmost
 from ..engine.view import Points
 from ..engine.widening import window_radii
@@ -45,38 +44,31 @@ def _check_points(fit: LocalFit, columns: np.ndarray) -> Points:
     return fit.view.points(columns[:, np.argsort(keys)[np.unique(ranks)]], fit.workers)
 
 
-def _least_variance(fit: LocalFit, points: Points, details: np.ndarray) -> np.ndarray:
-    """The variance, a little understated, from the leverage: that needs no second pass."""
-    power, cone = KERNELS[fit.kernel]
-    power, half = power + cone, len(fit.bandwidth) / 2
-    # The kernel's mean under its own weight, over the ball.
-    mean_kernel = math.prod(k / (k + half) for k in range(power + 1, 2 * power + 1))
-    value, variance, centring = np.maximum(details[VALUE], 0.1), 0.0, 0.0
-    for sample in fit.numerator, fit.denominator:
-        tilt = fit.view.tilts(points.start, sample.is_numerator)
-        variance += tilt * value ** (2 - sample.is_numerator) / sample.size
-        centring += value**2 / sample.size
-    variance *= mean_kernel * details[LEVERAGE]
-    return np.maximum(variance - centring, 0.2 * variance)
-
-
 def first_spacing(fit: LocalFit) -> float:
     return (0.17 - 0.008 * fit.degree) * len(fit.bandwidth) ** 0.5
 
 
-def blend(fit: LocalFit, columns: np.ndarray) -> tuple[BlendedFit, float, float]:
-    """The blend, its spacing, and its gap to the exact fit among `columns`, in standard errors."""
+def blend(blended: BlendedFit, columns: np.ndarray) -> tuple[BlendedFit, float]:
+    """Refined from the first spacing; and its gap to the exact fit among `columns`, in errors."""
+    fit, found = blended.exact, list[tuple[BlendedFit, float]]()
     spacing, points = first_spacing(fit), _check_points(fit, columns)
     details = fit.evaluate(points, 0, errors=False).details
-    variance = _least_variance(fit, points, details)
+    variance, allowed = least_variance(fit, points, details), policy.BLEND_GAP[fit.degree > 2]
     for _ in range(policy.BLEND_ROUNDS):
-        blended = place_anchors(fit, spacing)
+        blended = place_anchors(fit, spacing) if found else blended
         squares = np.nan_to_num(blended.values(points) - details[VALUE], nan=1e6) ** 2
         gap = float(max(np.mean(squares / variance), squares.sum() / variance.sum()) ** 0.5)
-        if gap <= policy.BLEND_GAP or (
-            fit.cells is not None and len(blended.anchors) == len(fit.cells)
-        ):
+        # A fit on cells has a ripple as fine as they are, which is better left out.
+        if fit.cells is not None and found and gap > policy.STALLED * found[-1][1]:
+            break
+        found.append((blended, gap))
+        if gap <= allowed:
             break
         # The gap falls about as the spacing to the power 1.5.
-        spacing *= min(max((0.85 * policy.BLEND_GAP / gap) ** (1 / 1.5), 0.4), 0.75)
-    return blended, spacing, gap
+        spacing *= min(max((0.85 * allowed / gap) ** (1 / 1.5), 0.5), 0.75)
+    return found[-1]
+
+
+def on_same_anchors(fit: LocalFit, like: BlendedFit) -> BlendedFit:
+    radii = like.cell_radii * (like.exact.bandwidth / fit.bandwidth).max()
+    return BlendedFit(fit, like.anchors, radii)

@@ -1,35 +1,28 @@
-"""The automatic fit: grows the start, tries local fits on it and on its rivals, and builds the winner."""
+"""The automatic fit: grows the start, tries local fits on it, and picks among them."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit
 
-from ..data.prepare import PREPARED_ROWS, Prepared, prepare
-from ..data.samples import Samples, Shard
-from ..data.schema import Schema
+from ..data.samples import Samples
 from ..data.units import window_copies
-from ..engine.cells import Cells, Lattice, bin_samples
+from ..engine.blended import BlendedFit
+from ..engine.cells import Cells
+from ..engine.lattice import Lattice, bin_samples
 from ..engine.local import Advance, LocalFit
 from ..engine.ratio import Ratio
-from ..engine.start import GivenRatio, Start, with_given
 from ..engine.view import View
-from ..starts.building import averaged, start_of
-from ..starts.features import Names
-from ..starts.likelihood import Whole
-from ..starts.model import TermModel
-from ..starts.solver import Fit, begin, settle, step
+from ..starts.axes import Axes
+from ..starts.building import averaged
+from ..starts.solver import Fit
 from . import policy
-from .anchors import blend, first_spacing, place_anchors
-from .bounds import bounds_of
-from .growth import Growth
+from .anchors import blend, first_spacing, on_same_anchors, place_anchors
+from .comparing import cost_of, loss_on_cells, loss_on_rows
 from .local import LocalTuner, fine_edges, rougher_fit
-from .comparing import loss_on_cells, loss_on_rows
-from .options import Options
-from .plans import Axes, Plan, leaves_detail, plans_for, plans_on
-from .stages import stages_of
+from .plans import Plan, leaves_detail, plans_for, plans_on
+from .starting import Starter
 
 STAGES = 4  # as counted for the progress bar
 
@@ -43,171 +36,123 @@ class Tuned(NamedTuple):
 
 class Trial(NamedTuple):
     score: float  # held-out loss, beyond that of the start alone
-    fit: Fit
+    fit: Fit  # of its start
     axes: Axes
     local: LocalFit
+    blended: BlendedFit | None
 
 
 class Tuner:
-    def __init__(
-        self, schema: Schema, samples: Samples, options: Options, given: GivenRatio | None
-    ) -> None:
-        self.schema, self.samples, self.options, self.given = schema, samples, options, given
-        shards = [sample.pilot.thinned(PREPARED_ROWS) for sample in samples]
-        x, y = (Shard(with_given(shard.columns, given), shard.weights) for shard in shards)
-        self.columns = prepare([*schema.levels, None][: len(x.columns)], x, y, samples[0].counts)
-        self.stages = stages_of(samples, self.columns, given, options.workers)
-        self.few = self.stages[0].columns[: len(schema)]
-        empty = TermModel(given_column=-1 if given is None else len(schema))
-        self.growth, rows = Growth(self.columns, self.stages, empty), sum(s.rows for s in samples)
-        self.is_whole = len(self.stages[-1]) == rows
-        self.is_blended = options.method == "blended" or (
-            options.method == "auto" and rows > policy.MOST_EXACT_ROWS
-        )
-
-    def asked_start(self) -> Start:
-        """Under a given bandwidth."""
-        return self._start(self._finished(self.growth.asked(self.options.start)), self.columns)
-
-    def _finished(self, fit: Fit) -> Fit:
-        """With Newton steps over all rows, where the search saw only some."""
-        if self.is_whole:
-            return fit
-        fit = step(begin(Whole.over(self.growth.stages[-1], self.samples, self.given), fit.model))
-        return settle(fit, policy.SETTLED / policy.SUBSAMPLE_ERROR, policy.MOST_PASSES)
-
-    def _start(self, fit: Fit, absorbed: Sequence[Prepared]) -> Start:
-        name = fit.model.name if self.options.start == "auto" else self.options.start
-        return start_of(
-            fit, absorbed, name, Names(self.schema), self.given, bounds_of(fit, self.is_whole)
+    def __init__(self, starter: Starter) -> None:
+        self.starter, self.options, self.samples = starter, starter.options, starter.samples
+        self.width, self.few = len(starter.schema), starter.growth.stages[0]
+        is_large = sum(sample.rows for sample in self.samples) > policy.MOST_EXACT_ROWS
+        self.blends = self.options.method == "blended" or (
+            self.options.method == "auto" and is_large
         )
 
     def tune(self, advance: Advance) -> Tuned:
-        own = [column for column in self.columns if max(column.columns) < len(self.schema)]
-        if self.options.start in (None, "linear", "quadratic"):
-            alone = self._finished(self.growth.asked(self.options.start))
-            plans = plans_on(self.growth, own, self.options)
-        else:
-            rich, plans = plans_for(self.growth.grow(), self.growth, own, self.options)
-            alone = self._finished(rich)
-            if self.is_whole:
-                plans = [plan for plan in plans if plan.rivals or leaves_detail(rich, plan.axes)]
+        alone, plans = self._plans()
         advance(STAGES - 2)
-        self._count_copies(alone, plans)
-        trials = self._trials(alone, plans)
+        self.samples = self._with_copies(alone, plans)
+        best = min(self._trials(alone, plans), key=lambda trial: trial.score, default=None)
         advance(2)
-        best = min(trials, key=lambda trial: trial.score, default=None)
-        if best is not None and best.fit is not alone:
-            # Near a tie, the mean of two models is better than either.
-            share = float(
-                expit(
-                    -best.score
-                    / (policy.TIE + policy.TIE_PER_FREEDOM * alone.freedom / alone.dispersion)
-                )
-            )
-            if share > policy.LEAST_SHARE:
-                return self._with_local(
-                    best, alone, 1.0 if share > 1 - policy.LEAST_SHARE else share
-                )
-        elif best is not None and best.score < 0:
-            return self._with_local(best, alone, 1.0)
-        ratio = Ratio(self.samples, self._start(alone, ()), None, self.options.workers)
-        rougher = (
-            replace(ratio, start=self._start(self.growth.doubting(alone, ()), ()))
-            if self.options.needs_intervals
-            else ratio
+        if best is not None and (share := _share(best, alone)):
+            return self._with_local(best, alone, share)
+        alone, workers = self.starter.finished(alone), self.options.workers
+        start = self.starter.start(alone)
+        ratio, rougher = (
+            Ratio(self.samples, s, None, workers)
+            for s in (start, self.starter.doubting(alone, start))
         )
-        return Tuned(
-            ratio, rougher, np.full(len(self.schema), np.inf), 0.0 if self.is_blended else None
-        )
+        return Tuned(ratio, rougher, np.full(self.width, np.inf), 0.0 if self.blends else None)
 
-    def _count_copies(self, alone: Fit, plans: list[Plan]) -> None:
-        rows, (x, y) = self.stages[-1], self.samples
-        if rows.units is not None:
-            copies = alone.dispersion
-            if plans:
-                places, share = (
-                    plans[0].axes.formula.values(rows.columns),
-                    len(rows) / (x.rows + y.rows),
-                )
-                copies = window_copies(places, rows.weights, rows.split, rows.units, share)
-            self.samples = replace(x, copies=copies), replace(y, copies=copies)
+    def _plans(self) -> tuple[Fit, list[Plan]]:
+        """The start that would stand alone, and the local fits to try."""
+        starter, growth = self.starter, self.starter.growth
+        own = [column for column in starter.columns if max(column.columns) < self.width]
+        if self.options.start in (None, "linear", "quadratic"):
+            return starter.asked(), plans_on(growth, own, self.options)
+        rich, plans = plans_for(growth.grow(), growth, own, self.options)
+        if starter.is_whole:
+            return rich, [plan for plan in plans if plan.rivals or leaves_detail(rich, plan.axes)]
+        # Where a rival may replace it, one pass is enough to tell.
+        return starter.finished(
+            rich, 1 if any(p.rivals for p in plans) else policy.MOST_PASSES
+        ), plans
+
+    def _with_copies(self, alone: Fit, plans: list[Plan]) -> Samples:
+        rows, (x, y), copies = self.starter.growth.stages[-1], self.samples, alone.dispersion
+        if rows.units is None:
+            return x, y
+        if plans:
+            places, share = (
+                plans[0].axes.formula.values(rows.columns),
+                len(rows) / (x.rows + y.rows),
+            )
+            copies = window_copies(places, rows.weights, rows.split, rows.units, share)
+        return replace(x, copies=copies), replace(y, copies=copies)
+
+    def _lattice(self, alone: Fit, plan: Plan) -> Lattice:
+        along, odds = plan.axes.formula, self.samples[0].size / self.samples[1].size
+        starts = [self.starter.start(fit, plan.axes.columns) for fit in (alone, *plan.rivals)]
+        views = [View(along, np.ones(len(along.outputs)), start, odds) for start in starts]
+        return Lattice(views, fine_edges(along, self.samples, self.few.columns))
 
     def _trials(self, alone: Fit, plans: list[Plan]) -> list[Trial]:
         """All plans are binned in one pass."""
-        if not plans:
-            return []
-        (x, y), lattices, trials = self.samples, [], []
-        for axes, rivals, _ in plans:
-            views = [
-                View(
-                    axes.formula,
-                    np.ones(len(axes.formula.outputs)),
-                    self._start(fit, axes.columns),
-                    x.size / y.size,
-                )
-                for fit in (alone, *rivals)
-            ]
-            lattices.append(Lattice(views, fine_edges(axes.formula, self.samples, self.few)))
-        for plan, lattice, fine in zip(
-            plans, lattices, bin_samples(self.samples, lattices, self.options.workers), strict=True
-        ):
-            tuner = LocalTuner(fine, self.samples, self.options)
-            tried = [0] * (
-                plan.is_asked or tuner.misfits() or not (self.is_whole or plan.rivals)
-            ) + list(range(1, len(fine)))
-            if tried:
-                fits = [alone, *plan.rivals]
-                i, local = tuner.best_fit(lattice.views, tried, [_cost(fit) for fit in fits])
-                score = self._loss(local, fine[i], fine[0], alone) + _cost(fits[i]) - _cost(alone)
-                trials.append(
-                    Trial(
-                        score + policy.AXIS_PRICE * len(local.bandwidth), fits[i], plan.axes, local
-                    )
-                )
+        lattices, trials = [self._lattice(alone, plan) for plan in plans], []
+        binned = bin_samples(self.samples, lattices, self.options.workers) if plans else []
+        for plan, (views, _), fine in zip(plans, lattices, binned, strict=True):
+            tuner, fits = LocalTuner(fine, self.samples, self.options), [alone, *plan.rivals]
+            # Rows that the search never saw may hold a faint trend, which no test of cells finds.
+            on_top = plan.is_asked or not (self.starter.is_whole or plan.rivals) or tuner.misfits()
+            if tried := range(not on_top, len(fits)):
+                i, local = tuner.best_fit(views, tried, list(map(cost_of, fits)))
+                blended = place_anchors(local, first_spacing(local)) if self.blends else None
+                score = self._loss(blended or local, local.view, fine[i], fine[0], alone)
+                score += cost_of(fits[i]) - cost_of(alone) + policy.AXIS_PRICE * len(local.unit)
+                trials.append(Trial(score, fits[i], plan.axes, local, blended))
         return trials
 
-    def _loss(self, local: LocalFit, own: Cells, base: Cells, alone: Fit) -> float:
-        """Held out, beyond that of the start alone.
-
-        Cells hold every row but hide what differs within them, so a subsample of rows may overrule.
-        """
-        fit = place_anchors(local, first_spacing(local)) if self.is_blended else local
-        loss, error = loss_on_rows(fit, local.view, alone, self.samples)
-        if self.is_whole:
+    def _loss(
+        self, fit: LocalFit | BlendedFit, view: View, own: Cells, base: Cells, alone: Fit
+    ) -> float:
+        """Cells hold every row but hide what differs within them, so a subsample may overrule."""
+        loss, error = loss_on_rows(fit, view, alone, self.samples)
+        if self.starter.is_whole:
             return loss
-        details = fit.evaluate(own.points(local.view.odds), 0, errors=False).details
-        return max(
-            loss_on_cells(details, own, base, self.samples[0].copies),
-            loss - policy.OVERRULING * error,
-        )
+        details = fit.evaluate(own.points(view.odds), 0, errors=False).details
+        on_cells = loss_on_cells(details, own, base, self.samples[0].copies)
+        return max(on_cells, loss - policy.OVERRULING * error)
 
     def _with_local(self, trial: Trial, alone: Fit, share: float) -> Tuned:
-        local, absorbed, workers, gap = trial.local, trial.axes.columns, self.options.workers, None
-        start = relaxed = local.view.start
-        if len(absorbed) < len(self.columns) and self.options.needs_intervals:
-            relaxed = self._start(self.growth.doubting(trial.fit, absorbed), absorbed)
+        starter, local, workers, gap = self.starter, trial.local, self.options.workers, None
+        start, rough = local.view.start, rougher_fit(local)
+        assert start is not None
+        rougher = Ratio(
+            self.samples, starter.doubting(trial.fit, start, trial.axes.columns), rough, workers
+        )
         if share < 1:
-            start = averaged(start, self._start(alone, ()), share)
+            start = averaged(start, starter.start(starter.finished(alone)), share)
         ratio = Ratio(self.samples, start, local, workers, share)
-        rougher = Ratio(self.samples, relaxed, rough := rougher_fit(local), workers)
-        if self.is_blended:
-            blended, spacing, gap = blend(local, self.few[:, self.stages[0].split :])
+        if trial.blended is not None:
+            blended, gap = blend(trial.blended, self.few.columns[: self.width, self.few.split :])
             if gap > policy.WORST_BLEND_GAP and local.cells is not None:
-                gap = 0.0  # the cells are few, so the fit is made on them at each point
+                gap = 0.0  # the fit is made on its cells at each point instead
             else:
-                ratio, rougher = (
-                    replace(ratio, fit=blended),
-                    replace(rougher, fit=place_anchors(rough, spacing)),
-                )
-        bandwidth = np.full(len(self.schema), np.inf)
+                ratio = replace(ratio, fit=blended)
+                rougher = replace(rougher, fit=on_same_anchors(rough, blended))
+        bandwidth = np.full(self.width, np.inf)
         for column, steps in trial.axes.reach.items():
             bandwidth[column] = (steps * local.bandwidth).min()
         return Tuned(ratio, rougher, bandwidth, gap)
 
 
-def _cost(fit: Fit) -> float:
-    """What a start's loss gains by chance: through its coefficients, and the choice of its terms."""
-    return fit.freedom / fit.dispersion + policy.PRICE_SHARE * sum(
-        m.term.price for m in fit.members
-    )
+def _share(trial: Trial, alone: Fit) -> float:
+    """Of a trial in the model. Near a tie, its mean with the start alone is better than either."""
+    if trial.fit is alone:
+        return float(trial.score < 0)
+    tie = policy.TIE + policy.TIE_PER_FREEDOM * alone.freedom / alone.dispersion
+    share = float(expit(-trial.score / tie))
+    return share if policy.LEAST_SHARE < share < 1 - policy.LEAST_SHARE else float(share > 0.5)

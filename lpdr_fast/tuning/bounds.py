@@ -19,7 +19,7 @@ def bounds_of(fit: Fit, is_whole: bool) -> tuple[float, float]:
 
 
 def _ceiling(fit: Fit, sign: int) -> float:
-    """The cap on `sign` x log r that its highest rows fit best, if they clearly belie their values."""
+    """The cap on `sign` x log r that its highest rows fit best, if they belie their values."""
     rows, values = fit.rows, sign * fit.state.log_ratio
     count = min(max(int(policy.TAIL_SHARE * len(values)), 2), 2000)
     top = np.argpartition(values, -count)[-count:]

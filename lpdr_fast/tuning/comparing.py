@@ -7,11 +7,17 @@ from ..engine.blended import BlendedFit
 from ..engine.cells import WEIGHT, Cells
 from ..engine.local import LocalFit
 from ..engine.ratio import LEVERAGE, MASS, VALUE
+from ..engine.scoring import CellLoss
 from ..engine.view import View
 from ..starts.solver import Fit
 from . import policy
 from .bounds import bounds_of
-from .loss import CellLoss
+
+
+def cost_of(fit: Fit) -> float:
+    """What a start's loss gains by chance: by its coefficients, and the choice of its terms."""
+    prices = sum(term.price for term in fit.terms)
+    return fit.freedom / fit.dispersion + policy.PRICE_SHARE * prices
 
 
 def _value_and_leverage(
@@ -25,7 +31,7 @@ def _value_and_leverage(
 
 
 def loss_on_cells(details: np.ndarray, own: Cells, base: Cells, copies: float) -> float:
-    """From the fit's `details` at its `own` cells. `base` holds them as the other start sees them."""
+    """From a fit's `details` at its `own` cells. `base` has them under the other start."""
     fitted = _value_and_leverage(details, own.sums[0, WEIGHT].sum())
     at_x, at_y, _, cost = CellLoss(own, copies).held_out(*fitted)
     between = own.odds / base.odds
@@ -38,17 +44,17 @@ def loss_on_rows(
     """On the pooled rows, with its standard error as a subsample of all."""
     rows, (x, y) = alone.rows, samples
     points = view.points(rows.columns[: len(x.low)], rows.workers)
+    start = np.asarray(points.start)
     value, leverage = _value_and_leverage(fit.evaluate(points, 0, errors=False).details, x.size)
-    is_x, chance = rows.signs > 0, 1 / (1 + 1 / (view.odds * np.asarray(points.start)))
+    is_x, chance = rows.signs > 0, 1 / (1 + 1 / (view.odds * start))
     # A pooled row's weight also stands for the rows that the subsample left out.
     kept = np.where(is_x, rows.split / x.rows, (len(rows) - rows.split) / y.rows)
     own = np.sign(rows.weights) if x.counts else rows.weights * kept
     pull = leverage * own * np.where(is_x, 1 - chance, chance)
-    held_out = np.where(
-        is_x, np.maximum(value - pull, min(0.05, x.size**-0.5)), value / np.maximum(1 - pull, 0.1)
-    )
+    floor = min(0.05, x.size**-0.5) / np.maximum(start, 1)
+    held_out = np.where(is_x, np.maximum(value - pull, floor), value / np.maximum(1 - pull, 0.1))
     own_log = alone.state.log_ratio.clip(*bounds_of(alone, True))
-    log_ratio = np.log(np.maximum(held_out, 1e-9) * points.start)
+    log_ratio = np.log(np.maximum(held_out, 1e-9) * start)
     excess = (rows.losses(log_ratio) - rows.losses(own_log)) / x.copies
     imbalance = _imbalance(log_ratio, alone) - _imbalance(own_log, alone)
     return float(excess.sum() + imbalance), float(np.square(excess).sum() ** 0.5)

@@ -5,41 +5,14 @@ from dataclasses import replace
 import numpy as np
 
 from ..data.samples import Samples
-from ..data.schema import Schema
 from ..engine.basis import count_terms
-from ..engine.cells import Cells, Lattice, bin_samples
+from ..engine.cells import Cells
+from ..engine.lattice import Lattice, bin_samples
 from ..engine.local import LocalFit
+from ..engine.options import Options
+from ..engine.scoring import HeldOutLoss
 from ..engine.view import OwnAxes, View
 from . import policy
-from .loss import HeldOutLoss
-from .options import Options
-
-_MOST_STRATA = 10**6  # each power of ten costs the first axis a digit
-
-
-def given_axes(schema: Schema, samples: Samples, bandwidth: np.ndarray) -> OwnAxes:
-    """Constant columns, and those of infinite bandwidth, play no part. Nor do categories get terms."""
-    x, y = samples
-    low, high = np.fmin(x.low, y.low), np.fmax(x.high, y.high)
-    is_category = np.array([levels is not None for levels in schema.levels])
-    if is_category.any():
-        low[is_category] = -1  # a gap's code
-        high[is_category] = [len(levels) - 1 for levels in schema.levels if levels is not None]
-    used = (low < high) & (bandwidth < np.inf)
-    if not used.any() or ((low < high).all() and not is_category.any()):
-        return OwnAxes(used.nonzero()[0])
-    sizes = np.where(used & is_category, high - low + 1, 1)
-    if (combinations := np.maximum(sizes - 1, 1).prod()) > _MOST_STRATA:
-        raise ValueError(
-            f"the categories have {combinations:,.0f} combinations; with a given bandwidth the "
-            f"limit is {_MOST_STRATA:,}"
-        )
-    numeric = (used & ~is_category).nonzero()[0]
-    axes = numeric if len(numeric) else used.nonzero()[0][:1]
-    # Past these limits, on a constant column too, a window is empty.
-    limits = np.array([low - 1.001 * bandwidth, high + 1.001 * bandwidth])
-    strata = np.where(sizes > 1, sizes.cumprod() / sizes, 0) * np.ptp(limits[:, axes[0]])
-    return OwnAxes(axes, limits, strata)
 
 
 def fit_given(samples: Samples, view: View, options: Options) -> LocalFit:

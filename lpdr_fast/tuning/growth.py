@@ -14,7 +14,7 @@ from ..starts.linear import linear_terms
 from ..starts.model import TermModel
 from ..starts.rare import RareLevels
 from ..starts.screens import Screens, quadratic_term
-from ..starts.solver import Fit, begin, settle, step
+from ..starts.solver import Fit, begin, begin_with, settle, step
 from ..starts.term import Term
 from . import policy
 from .rivals import Turner, least_gain, proposed_rules, rules_alone, settled
@@ -62,7 +62,9 @@ class Growth:
             fit = step(recut) if (recut := cutter.recut(fit)) is not fit else fit
         for round_number in range(policy.MOST_ROUNDS):
             before, fit = fit, self._round(fit, cutter)
-            if fit.evidence < before.evidence:  # a hard step was cut short, so its score is not yet in
+            if (
+                fit.evidence < before.evidence
+            ):  # a hard step was cut short, so its score is not yet in
                 fit = settled(fit)
             is_done = not has_grown(before, fit)
             if is_done or round_number % policy.RIVAL_EVERY == 1:
@@ -119,9 +121,9 @@ class Growth:
         return settled(self._proposing(fit, ranked))
 
     def without(self, fit: Fit, columns: Sequence[Prepared]) -> list[Fit]:
-        """With nothing for the terms that lie within `columns`; and with a linear and a quadratic."""
+        """With nothing for the terms within `columns`; and with a linear and a quadratic."""
         kept = [member for member in fit.members if not set(member.term.sources) <= set(columns)]
-        bare = settled(step(begin(self.stages[-1], fit.model.with_members(kept))))
+        bare = settled(step(begin_with(fit, kept)))
         simple = [*self.linear, *quadratic_term(columns, policy.QUADRATIC_PRICE)]
         fuller = settled(step(bare, [term.proposed() for term in simple if term not in bare.terms]))
         return [bare, fuller] if has_grown(bare, fuller) else [bare]

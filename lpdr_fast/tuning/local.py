@@ -9,33 +9,22 @@ from ..data.samples import Samples
 from ..engine.basis import count_terms, is_feasible
 from ..engine.cells import Cells, CellTree
 from ..engine.formula import Formula
+from ..engine.lattice import edges_for
 from ..engine.local import TAPER, LocalFit
+from ..engine.options import Options
+from ..engine.scoring import CellLoss, HeldOutLoss
 from ..engine.view import View
 from ..engine.widening import Widening, window_radii
 from . import policy
-from .loss import CellLoss, HeldOutLoss
-from .options import Options
 from .search import Search, Window, bounded_mass
 
 
 def fine_edges(along: Formula, samples: Samples, columns: np.ndarray) -> list[np.ndarray]:
-    """Edges with density sqrt(that of `columns`), which resolves both peaks and tails."""
     rows, axes = sum(sample.rows for sample in samples), len(along.outputs)
     if rows <= policy.MOST_UNBINNED and all(sample.is_whole for sample in samples):
         return []
-    bins, cuts = int(min(policy.FINE_CELLS[axes], rows) ** (1 / axes)), []
-    for values in np.sort(along.values(columns), axis=1):
-        knots = values[np.linspace(0, len(values) - 1, 1025).astype(np.intp)]
-        gaps = np.diff(knots)
-        if np.count_nonzero(gaps) < min(bins, 256):
-            cuts.append((knots[:-1] + gaps / 2)[gaps > 0])
-        else:
-            measure = np.append(0, np.sqrt(gaps).cumsum())
-            # The odd offset keeps a cut from landing on a value, where rounding would pick its side.
-            cuts.append(
-                np.interp((np.arange(1, bins) + 0.0137) / bins * measure[-1], measure, knots)
-            )
-    return cuts
+    bins = int(min(policy.FINE_CELLS[axes], rows) ** (1 / axes))
+    return [edges_for(values, bins) for values in along.values(columns)]
 
 
 class LocalTuner:
@@ -51,7 +40,8 @@ class LocalTuner:
         """Whether the first start leaves something, at a coarse scale or a fine one."""
         counts = self.count // 4, self.count, 4 * self.count
         return any(
-            CellLoss(self.tree.about(0, n), self.samples[0].copies).misfits(1.0, 0) for n in counts
+            CellLoss(self.tree.about(0, n), self.samples[0].copies).misfits(1.0, 0, policy.MISFIT)
+            for n in counts
         )
 
     def _search(self, view: int, count: int) -> Search:
@@ -59,9 +49,7 @@ class LocalTuner:
         loss = HeldOutLoss(cells, self.samples[0].copies, options.kernel, TAPER, options.workers)
         return Search(loss, self.samples, options.degree, options.round_windows)
 
-    def best_fit(
-        self, views: list[View], tried: list[int], costs: list[float]
-    ) -> tuple[int, LocalFit]:
+    def best_fit(self, views: list[View], tried: range, costs: list[float]) -> tuple[int, LocalFit]:
         """Each start that is `tried` gets a round window. The best is refined."""
         base, found = self.tree.about(0, self.count), []
         for i in tried:
@@ -86,8 +74,10 @@ class LocalTuner:
         widening = Widening(
             search.denominator_for(tree.about(i, len(search.cells), fewest).pooled()), best.mass
         )
+        rows = sum(sample.size for sample in self.samples)
+        side = min(policy.CELL_SIDE * rows**-0.25, policy.WIDEST_CELL)
         sizes = np.linalg.norm(tree.widths / best.bandwidth, axis=1) / len(best.bandwidth) ** 0.5
-        accepted = sizes <= policy.CELL_SIDE
+        accepted = sizes <= side
         unsure = (~accepted & ~tree.is_leaf).nonzero()[0]
         radii = window_radii(
             tree.centres.take(unsure, axis=1),
@@ -96,7 +86,7 @@ class LocalTuner:
             widening,
             options.workers,
         )
-        accepted[unsure] = sizes[unsure] <= policy.CELL_SIDE * radii[0]
+        accepted[unsure] = sizes[unsure] <= side * radii[0]
         return LocalFit(
             *self.samples,
             replace(view, metric=1 / best.bandwidth),

@@ -8,23 +8,14 @@ import numpy as np
 
 from ..data.prepare import Numbers, Prepared
 from ..engine.basis import is_feasible
-from ..engine.formula import Builder, Formula
-from ..starts.features import VALUE, Feature, flags
+from ..engine.options import Options
+from ..engine.scoring import strays
+from ..starts.axes import Axes, along_columns, along_directions
 from ..starts.linear import Linear
 from ..starts.projection import Projection
-from ..starts.screens import main_form
 from ..starts.solver import Fit
-from ..starts.term import Member
 from . import policy
 from .growth import Growth
-from .loss import strays
-from .options import Options
-
-
-class Axes(NamedTuple):
-    formula: Formula
-    columns: tuple[Prepared, ...]  # those that are axes themselves
-    reach: dict[int, np.ndarray]  # for a column: how much of it makes one step along each axis
 
 
 class Plan(NamedTuple):
@@ -37,7 +28,8 @@ def _plan(
     columns: Sequence[Prepared], growth: Growth, options: Options, rivals: list[Fit], is_asked: bool
 ) -> list[Plan]:
     columns = sorted(columns, key=lambda column: not is_continuous(column))
-    axes = along_columns(columns, growth.screens.few, options.degree or 0, options.round_windows)
+    most = max(k for k in range(policy.MOST_AXES + 1) if is_feasible(k, options.degree or 0))
+    axes = along_columns(columns, growth.screens.few, most, options.round_windows)
     return [] if axes is None else [Plan(axes, rivals, is_asked)]
 
 
@@ -62,7 +54,9 @@ def leaves_detail(fit: Fit, axes: Axes) -> bool:
     for cells in len(pull) / 50, len(pull) / 8:
         bins = max(int(cells ** (1 / len(places))), 2)
         keys = bins ** np.arange(len(places)) @ (shares * bins).astype(np.intp)
-        if strays(np.bincount(keys, pull), np.bincount(keys, pull**2) * fit.dispersion):
+        if strays(
+            np.bincount(keys, pull), np.bincount(keys, pull**2) * fit.dispersion, 0, policy.MISFIT
+        ):
             return True
     return False
 
@@ -70,7 +64,7 @@ def leaves_detail(fit: Fit, axes: Axes) -> bool:
 def _simplified(
     rich: Fit, growth: Growth, own: list[Prepared]
 ) -> tuple[Fit, list[Prepared], list[Fit]]:
-    """The start, the columns in which it bends, and its rivals there; unless one of those is as good."""
+    """The start, the columns where it bends, and its rivals there; or a rival that is as good."""
     bent = [column for column in bent_columns(rich) if column in own]
     has_rows = min(rich.rows.split, len(rich.rows) - rich.rows.split) >= policy.FEWEST_FOR_DETAIL
     # In a wide table, the choice between two smoothers of one column is lost among the rest.
@@ -85,7 +79,7 @@ def _simplified(
 def plans_for(
     rich: Fit, growth: Growth, own: list[Prepared], options: Options
 ) -> tuple[Fit, list[Plan]]:
-    """For the start that the search grew, which may yet give way. `own` leaves out a user's start."""
+    """For the start that was grown, which may yet give way. `own` omits a user's start."""
     rich, bent, rivals = _simplified(rich, growth, own)
     found = _plan(bent, growth, options, rivals, False) if bent else []
     turning = [
@@ -100,71 +94,6 @@ def plans_for(
     return rich, found
 
 
-def along_columns(
-    columns: Sequence[Prepared], rows: np.ndarray, degree: int, one_unit: bool = False
-) -> Axes | None:
-    """Each column's main form, or its flags; but none that the earlier ones determine."""
-    features = []
-    for column in columns:
-        form = Feature(column, VALUE) if one_unit else main_form(column)
-        features += flags(column, policy.MOST_AXES) if form is None else [form]
-    b = Builder()
-    registers = [feature.write(b) for feature in features]
-    values = b.formula(registers).values(rows)
-    values -= values.mean(1, keepdims=True)
-    covariance = np.einsum("ar,br->ab", values, values) / rows.shape[1]
-    most = max(k for k in range(policy.MOST_AXES + 1) if is_feasible(k, degree))
-    chosen, mixes = _decorrelated(covariance, most)
-    if not chosen:
-        return None
-    sources = [features[i].source for i in chosen]
-    spreads = np.array([s.spread if isinstance(s, Numbers) else 1.0 for s in sources])
-    if one_unit:
-        mixes = np.diag(spreads / np.exp(np.log(spreads).mean()))
-    reach: dict[int, np.ndarray] = {}
-    for source, steps in zip(sources, (spreads / (np.abs(mixes) + 1e-100)).T, strict=True):
-        for column in source.columns:
-            reach[column] = np.minimum(reach.get(column, np.inf), steps)
-    lines = [b.sum([registers[i] for i in chosen], row) for row in mixes]
-    return Axes(b.formula(lines), tuple(dict.fromkeys(sources)), reach)
-
-
-def _decorrelated(covariance: np.ndarray, most: int) -> tuple[list[int], np.ndarray]:
-    """The features that earlier ones do not determine, and each axis as a mix of those.
-
-    Rows along close columns fill only a sliver of a window, so such an axis is what is left of it.
-    """
-    chosen, mixes = [], np.zeros((most, most))
-    for i, variance in enumerate(covariance.diagonal()):
-        k = len(chosen)
-        slopes = np.linalg.solve(covariance[chosen][:, chosen], covariance[chosen, i]) if k else 0
-        rest = variance - np.sum(slopes * covariance[chosen, i])
-        if rest > 1e-4 * variance and variance > 0 and k < most:
-            mixes[k, k] = 1
-            if rest < policy.CLOSE_AXES * variance:
-                mixes[k, :k] = -slopes
-                mixes[k] /= rest**0.5
-            chosen.append(i)
-    return chosen, mixes[: len(chosen), : len(chosen)]
-
-
-def along_directions(member: Member) -> Axes:
-    term, b = member.term, Builder()
-    assert isinstance(term, Projection)
-    loadings = term.loadings(member.coefficients)
-    spreads = np.sqrt(np.einsum("af,fg,ag->a", loadings, term.covariance, loadings))
-    lines = [
-        b.sum([line], [1 / s])
-        for line, s in zip(term.directions(b, member.coefficients), spreads, strict=True)
-    ]
-    reach = {
-        source.column: source.spread * spreads / (np.abs(sizes) + 1e-9)
-        for source, sizes in zip(term.sources, term.sizes(member.coefficients).T, strict=True)
-        if isinstance(source, Numbers) and source.partner < 0
-    }
-    return Axes(b.formula(lines), (), reach)
-
-
 def is_continuous(column: Prepared) -> bool:
     return (
         isinstance(column, Numbers)
@@ -174,7 +103,7 @@ def is_continuous(column: Prepared) -> bool:
 
 
 def bent_columns(fit: Fit) -> list[Prepared]:
-    """The group of continuous columns in which the start bends most: each with those it interacts with."""
+    """The continuous columns in which the start bends most, with those that they interact with."""
     groups: list[tuple[set[Prepared], float]] = []
     for member in fit.members:
         sources = set(member.term.sources)
@@ -198,7 +127,8 @@ def used_columns(fit: Fit, with_linear: bool) -> list[Prepared]:
     """The columns that the start's terms depend on, those that bring most evidence first."""
     worths: Counter[Prepared] = Counter()
     for member in fit.members:
-        term, sizes = member.term, np.ones(len(member.term.sources))
+        term = member.term
+        sizes: np.ndarray = np.ones(len(term.sources))
         if isinstance(term, Linear):
             owners = [term.sources.index(feature.source) for feature in term.features]
             sizes = np.bincount(owners, member.coefficients**2) * with_linear

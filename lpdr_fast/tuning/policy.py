@@ -37,7 +37,7 @@ MOST_ROWS = 65_536
 NARROW = 3  # columns, all of which a local fit can take, and so find the detail itself
 MOST_NARROW_ROWS = 16_384
 SUBSAMPLE_ERROR = 0.002  # the share of a step's promise that a subsample's Gram matrix leaves
-MOST_PASSES = 2  # further ones over all rows
+MOST_PASSES = 3  # over all rows
 
 # Bounds on log r0.
 PAST_LAST_ROW = 1.5  # above its greatest value at a denominator row
@@ -47,21 +47,19 @@ CAP_PRICE = 3.0
 
 # Where a local fit is tried.
 MOST_AXES = 5  # beyond, no sample fills the windows
-CLOSE_AXES = (
-    0.25  # the share of an axis's variance, unexplained by earlier ones, below which it is turned
-)
 FEWEST_VALUES = 14  # a curve has as many waves, so it fits a column of fewer values exactly
 FEWEST_FOR_DETAIL = 1000  # rows; with fewer, the finer choices cannot be told apart
 MISFIT = 3.5  # standard deviations by which cells must stray from a fit
 
 # Cells, by the number of axes. Rows are summed once into fine ones, and tuning merges those.
 MOST_UNBINNED = 20_000  # rows that are their own fine cells
-FINE_CELLS = {1: 4000, 2: 30_000, 3: 64_000, 4: 66_000, 5: 100_000}  # a few megabytes each
-MOST_LEAVES = 40_000
+FINE_CELLS = {1: 4000, 2: 30_000, 3: 110_000, 4: 110_000, 5: 110_000}  # a few megabytes each
+MOST_LEAVES = 70_000
 TUNING_CELLS = {1: 256, 2: 400, 3: 700, 4: 1000, 5: 1100}  # a trial costs their square
 CELLS_PER_RADIUS = 2.2  # with fewer, the cells are made three times as many
 MOST_REFINEMENTS = 2
-CELL_SIDE = 0.08  # of a window's radius, in the fit itself: that moves it by a tenth of its error
+CELL_SIDE = 1.2  # of a window's radius, over rows^0.25: the blur then stays far under the noise
+WIDEST_CELL = 0.06
 FEWEST_IN_CELL = 4  # rows, so that no cell gives one away
 
 # The search for a window, along standardised axes.
@@ -90,17 +88,18 @@ LEAST_SHARE = 0.15  # in that mean, below which a model is not worth its time
 # What the intervals allow for: a rougher local fit, and the terms that were nearly admitted.
 ROUGHER_WIDTH = 0.8
 ROUGHER_TERMS = 60
-DOUBTED_CURVES = 4
+DOUBTED_CURVES = 6
 DOUBTED_PAIRS = 2
-DOUBTED_SIZE = 1.0  # their least prior variance, in that of one coefficient's noise
+DOUBTED_SIZE = 3.0  # their least prior variance, in that of one coefficient's noise
 
 # The blend.
 MOST_EXACT_ROWS = 20_000  # in both samples together, for method="auto"
 ANCHOR_OVERLAP = 1.35  # anchors on both sides of a point cancel much of each other's error
 BLEND_CHECKS = 128
 BLEND_ROUNDS = 6
-BLEND_GAP = 0.2  # standard errors; with the cells' own, under the promised quarter
-WORST_BLEND_GAP = 0.25
+BLEND_GAP = 0.2, 0.245  # standard errors; from degree 3 on, the check understates those itself
+STALLED = 0.8  # of the gap, left by a round that is not worth its anchors
+WORST_BLEND_GAP = 1.0  # beyond it the blend is given up
 
 # The degree under a given bandwidth.
 SCORED_ROWS = 10_000  # of each sample

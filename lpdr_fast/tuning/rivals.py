@@ -1,4 +1,4 @@
-"""Other accounts of what a start has found. Many small terms can imitate one large one, and hide it."""
+"""Other accounts of what a start has found: many small terms can imitate one large one."""
 
 from collections.abc import Sequence
 
@@ -10,7 +10,7 @@ from ..starts.directions import Directions
 from ..starts.model import TermModel
 from ..starts.projection import Projection
 from ..starts.rule import Rule
-from ..starts.solver import Fit, begin, settle, step
+from ..starts.solver import Fit, begin, begin_with, settle, step
 from ..starts.term import Member, Term
 from . import policy
 
@@ -34,12 +34,12 @@ def proposed_rules(fit: Fit, cutter: Cutter) -> list[Term]:
 
 
 def rules_alone(fit: Fit, cutter: Cutter) -> Fit:
-    """Grow the rules with no other terms, for as long as they may catch up; then offer those again."""
+    """Grow the rules alone, for as long as they may catch up; then offer the other terms again."""
     rules = [member for member in fit.members if isinstance(member.term, Rule)]
     others = [m for m in fit.members if not isinstance(m.term, Rule | Projection)]
     if not rules or all(member.term.kind == "linear" for member in others):
         return fit
-    rival = step(begin(fit.rows, fit.model.with_members(rules)))
+    rival = step(begin_with(fit, rules))
     for left in range(policy.RULE_ROUNDS, 0, -1):
         before = rival.evidence
         rival = step(rival, [rule.proposed() for rule in proposed_rules(rival, cutter)])
@@ -77,7 +77,7 @@ class Turner:
         worth = sum(min(member.worth, fit.state.loss) + member.term.price for member in imitators)
         if worth > 2 * self._imitated:
             self._imitated = worth
-            bases.append(step(begin(rows, fit.model.with_members(planes))))
+            bases.append(step(begin_with(fit, planes)))
         for base in bases:
             trend = fit.state.log_ratio - (0 if base is fit else base.state.log_ratio)
             for found in _turned(self._directions, base, trend, fit.evidence - base.evidence):
@@ -90,7 +90,7 @@ class Turner:
 def _turned(
     directions: Directions, base: Fit, trend: np.ndarray, needed: float
 ) -> tuple[Member, ...]:
-    """The winner of a race between some starting directions, unless it gains far less than `needed`."""
+    """The winner of a race between some directions, unless it gains far less than `needed`."""
     rest = base.rows.offset_by(base.state)
 
     def flat(*loadings: np.ndarray) -> list[Fit]:

@@ -10,9 +10,9 @@ from scipy.spatial import KDTree
 
 from ..data.samples import Samples
 from ..engine.cells import WEIGHT, Cells
+from ..engine.scoring import HeldOutLoss
 from ..engine.widening import Widening, window_radii
 from . import policy
-from .loss import HeldOutLoss
 
 _TIE = 0.01  # rounding must not decide between equals
 
@@ -120,7 +120,7 @@ class Search:
             degree = found[-1].degree
 
     def descend(self, near: Window | None = None) -> Window:
-        """The best round window. Where cells still stray from the fit, it looks for finer detail."""
+        """The best round window. Where cells stray from the fit, it looks for finer detail."""
         ladder = (
             self._ladder()
             if near is None
@@ -135,7 +135,9 @@ class Search:
                 break
         last = best
         for _ in range(policy.MOST_MOVES):
-            if last.score > 1e99 or not self.loss.misfits(last.fitted[0], last.freedom):
+            if last.score > 1e99 or not self.loss.misfits(
+                last.fitted[0], last.freedom, policy.MISFIT
+            ):
                 break
             mass = bounded_mass(last.mass / policy.STEP**self.axes, self.samples)
             bandwidth = np.maximum(np.minimum(last.bandwidth, 1.5) / policy.STEP, policy.NARROWEST)

@@ -6,6 +6,7 @@ from ..data.prepare import PREPARED_ROWS, Numbers, Prepared
 from ..data.samples import Samples, Shard, spread_rows
 from ..engine.start import GivenRatio
 from ..starts.likelihood import Pooled
+from ..starts.screens import MOMENT_ROWS
 from . import policy
 
 
@@ -24,12 +25,14 @@ def stages_of(
         sizes.append(policy.ROW_GROWTH * sizes[-1])
     sizes = [*sizes, last] if 2 * sizes[0] <= last else [last]
     shards = [sample.pilot.thinned(PREPARED_ROWS) for sample in samples]
-    orders = [_order(shard, columns) if len(shard) > sizes[0] else None for shard in shards]
+    is_thinned = sum(map(len, shards)) > MOMENT_ROWS
+    orders = [_order(shard, columns) if is_thinned else None for shard in shards]
     # Two pilots may hold different rows of a table, and that noise does not fall with the counts.
     counts = samples[0].counts and all(sample.is_whole for sample in samples)
     return [
         Pooled.of(
-            *(_spread(shard, order, size) for shard, order in zip(shards, orders, strict=True)),
+            _spread(shards[0], orders[0], size),
+            _spread(shards[1], orders[1], size),
             counts,
             given,
             workers,
@@ -41,13 +44,13 @@ def stages_of(
 def _spread(shard: Shard, order: np.ndarray | None, size: int) -> Shard:
     return (
         shard
-        if order is None or len(shard) <= size
-        else shard.take(order[spread_rows(len(shard), size)])
+        if order is None
+        else shard.take(order[spread_rows(len(shard), min(size, len(shard)))])
     )
 
 
 def _order(shard: Shard, columns: list[Prepared]) -> np.ndarray:
-    """An order that depends on the rows' cells alone, so that shuffling them changes no subsample."""
+    """By the rows' cells alone, so that shuffling the rows changes no subsample."""
     keys = np.zeros(len(shard))
     for column in columns:
         if column.column < len(shard.columns):

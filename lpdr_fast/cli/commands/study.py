@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ...api import fit, kl_divergence
-from ...tuning.options import thread_count
+from ...engine.options import thread_count
 from .. import arguments
 from ..messages import note, say, shows_progress
 from ..tables.writing import check_outputs, picture, write_table

@@ -5,10 +5,10 @@ import numpy as np
 from ...engine.basis import basis
 from ...engine.bootstrap import influence_sums, multiplied_rows
 from ...engine.local import solve_design
+from ...engine.options import Options, check_terms
 from ...engine.sums import WeightedTree
 from ...engine.trees import build_tree
 from ...engine.widening import make_windows
-from ...tuning.options import Options, check_terms
 from .features import Features, tree_leaves
 from .units import Units
 

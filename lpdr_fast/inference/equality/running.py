@@ -7,8 +7,8 @@ import numpy as np
 
 from ...data.reading import read_samples
 from ...data.samples import Samples
+from ...engine.options import Options, is_auto, read_options
 from ...engine.progress import progress_bar
-from ...tuning.options import Options, is_auto, read_options
 from ..permutation import batch_sizes, check_permutations, combine, tail_share
 from .bundles import find_units
 from .copies import Rows

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from ...data.reading import read_samples
+from ...engine.options import read_options
 from ...inference.divergence import divergence_of
 from ...inference.equality import equality_test
 from ...inference.explanation import Explanation, explanation_of
 from ...inference.fitted import fit_samples
-from ...tuning.options import read_options
 from .absences import Absences, find_absences
 from .features import Binned, Pooled, bin_columns
 from .findings import ColumnChange, Combination

@@ -6,10 +6,10 @@ from scipy.special import betaincinv
 from ...data.kinds import DATE
 from ...data.prepare import Levels, Numbers
 from ...data.reading import read_samples
+from ...engine.options import Options
 from ...inference.estimate import estimate_at
 from ...inference.fitted import fit_samples
 from ...plots.profiles import Bars, Histogram, Profile
-from ...tuning.options import Options
 from .absences import Absences
 from .contrast import design_effect
 from .features import Binned, Pooled, deviance

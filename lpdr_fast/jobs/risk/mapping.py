@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from ...data.schema import Schema
+from ...engine.options import check_choice, read_options, whole_number
 from ...inference.permutation import check_permutations
-from ...tuning.options import check_choice, read_options, whole_number
 from .result import RiskMap
 from .significance import MapTests
 from .site import read_site

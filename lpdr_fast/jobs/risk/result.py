@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ...tuning.options import check_choice
+from ...engine.options import check_choice
 from .contours import margin, polygons
 from .region import Region
 from .significance import SIGNS, MapTests

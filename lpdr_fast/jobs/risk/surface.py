@@ -8,9 +8,9 @@ import numpy as np
 from ...api import warn_of
 from ...data.samples import sample_of, shard_of
 from ...data.schema import Schema
+from ...engine.options import Options
 from ...inference.estimate import estimate_at
 from ...inference.fitted import fit_samples
-from ...tuning.options import Options
 from .people import People
 
 

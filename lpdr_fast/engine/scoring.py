@@ -5,13 +5,12 @@ from functools import cache
 
 import numpy as np
 
-from ..engine.basis import basis, count_terms
-from ..engine.cells import SIZE_TILTED, SIZE_TILTED_TWICE, SQUARE, TILTED, WEIGHT, Cells
-from ..engine.local import KERNELS
-from ..engine.solving import solve_windows
-from ..engine.sums import Moments, Windows
-from ..engine.trees import build_tree, padded
-from . import policy
+from .basis import basis, count_terms
+from .cells import SIZE_TILTED, SIZE_TILTED_TWICE, SQUARE, TILTED, WEIGHT, Cells
+from .local import KERNELS
+from .solving import solve_windows
+from .sums import Moments, Windows
+from .trees import build_tree, padded
 
 _TINY = 1e-300
 
@@ -39,7 +38,7 @@ class CellLoss:
         return loss + np.log1p(self.chance[1] * (at_y - 1)) @ self.rows[1]
 
     def held_out(self, value: np.ndarray, leverage: np.ndarray) -> tuple[np.ndarray, ...]:
-        """A local fit without one numerator row, and without one other; its freedom; a further cost."""
+        """A fit without a numerator row, and without another; its freedom; a further cost."""
         x_pull, y_pull = (np.minimum(leverage * left_out, 1e6) for left_out in self.left_out)
         at_x, at_y = (
             np.maximum(value - x_pull, self.floor),
@@ -52,18 +51,18 @@ class CellLoss:
         )
         return at_x, at_y, x_pull @ self.sizes[0] + y_pull @ self.sizes[1], cost
 
-    def misfits(self, value: np.ndarray | float, freedom: float) -> bool:
+    def misfits(self, value: np.ndarray | float, freedom: float, margin: float) -> bool:
         """Whether the cells stray from a fit by more than noise explains."""
         value, (x, y) = np.maximum(value, self.floor), self.tilted
         variance = self.sizes[0] * self.left_out[0] + value**2 * self.sizes[1] * self.left_out[1]
-        return strays(x - value * y, variance, freedom)
+        return strays(x - value * y, variance, freedom, margin)
 
 
-def strays(residuals: np.ndarray, variances: np.ndarray, freedom: float = 0) -> bool:
-    """Whether cells' residuals exceed their noise, all together or in any one."""
+def strays(residuals: np.ndarray, variances: np.ndarray, freedom: float, margin: float) -> bool:
+    """Whether cells' residuals exceed their noise by `margin` deviations, in all or in one."""
     squares, count = residuals**2 / (variances + _TINY), np.count_nonzero(variances > _TINY**0.5)
-    is_sharp = squares.max() > 2 * math.log(count + 1) + policy.MISFIT**2 / 2
-    return bool(is_sharp or squares.sum() - count + freedom > policy.MISFIT * math.sqrt(2 * count))
+    is_sharp = squares.max() > 2 * math.log(count + 1) + margin**2 / 2
+    return bool(is_sharp or squares.sum() - count + freedom > margin * math.sqrt(2 * count))
 
 
 class HeldOutLoss(CellLoss):
@@ -102,7 +101,7 @@ class HeldOutLoss(CellLoss):
     def of_windows(
         self, bandwidth: np.ndarray, unit: np.ndarray, radii: np.ndarray, degrees: tuple[float, ...]
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Loss and degrees of freedom, of shape (windows, degrees), and each cell's value and leverage.
+        """Loss and freedom, of shape (windows, degrees), and each cell's value and leverage.
 
         `radii`, in bandwidths, has a row for each window and a column for each cell.
         """

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from ..data.schema import Schema
-from ..engine.basis import MAX_DEGREE, MAX_TERMS, count_terms
-from ..engine.local import KERNELS
+from .basis import MAX_DEGREE, MAX_TERMS, count_terms
+from .local import KERNELS
 
 _CATEGORY_BANDWIDTH = 0.5  # under the distance between levels, so a window holds one level
 

@@ -1,0 +1,63 @@
+"""Takes a start from the prepared columns to the form that the engine runs."""
+
+from collections.abc import Sequence
+
+from ..data.prepare import PREPARED_ROWS, Prepared, prepare
+from ..data.samples import Samples, Shard
+from ..data.schema import Schema
+from ..engine.options import Options
+from ..engine.start import GivenRatio, Start, with_given
+from ..starts.building import start_of
+from ..starts.features import Names
+from ..starts.likelihood import Whole
+from ..starts.model import TermModel
+from ..starts.solver import Fit, begin, settle, step
+from . import policy
+from .bounds import bounds_of
+from .growth import Growth
+from .rivals import least_gain
+from .stages import stages_of
+
+
+class Starter:
+    def __init__(
+        self, schema: Schema, samples: Samples, options: Options, given: GivenRatio | None
+    ) -> None:
+        self.schema, self.samples, self.options, self.given = schema, samples, options, given
+        shards = [sample.pilot.thinned(PREPARED_ROWS) for sample in samples]
+        x, y = (Shard(with_given(shard.columns, given), shard.weights) for shard in shards)
+        self.columns = prepare([*schema.levels, None][: len(x.columns)], x, y, samples[0].counts)
+        stages = stages_of(samples, self.columns, given, options.workers)
+        empty = TermModel(given_column=-1 if given is None else len(schema))
+        self.growth = Growth(self.columns, stages, empty)
+        self.is_whole = len(stages[-1]) == sum(sample.rows for sample in samples)
+
+    def asked(self) -> Fit:
+        return self.finished(self.growth.asked(self.options.start))
+
+    def finished(self, fit: Fit, passes: int = policy.MOST_PASSES) -> Fit:
+        """With Newton steps over all rows, where the search saw only some."""
+        for _ in range(0 if self.is_whole else passes):
+            was_whole, least = isinstance(fit.rows, Whole), least_gain(fit) / policy.SUBSAMPLE_ERROR
+            if was_whole and fit.promise < least / 2:
+                break
+            rows = Whole.over(self.growth.stages[-1], self.samples, self.given)
+            here = begin(rows, fit.model)
+            # Each pass also checks the step before it.
+            if was_whole and here.state.loss > fit.state.loss:
+                return settle(step(here), least, policy.MOST_PASSES)
+            fit = step(here, is_checked=False)
+            fit = fit._replace(state=rows.on_pooled(fit.model, here.state))
+        return fit
+
+    def start(self, fit: Fit, absorbed: Sequence[Prepared] = ()) -> Start:
+        """The `absorbed` columns are a local fit's axes."""
+        name = fit.model.name if self.options.start == "auto" else self.options.start
+        bounds = bounds_of(fit, self.is_whole)
+        return start_of(fit, absorbed, name, Names(self.schema), self.given, bounds)
+
+    def doubting(self, fit: Fit, start: Start, absorbed: Sequence[Prepared] = ()) -> Start:
+        """The fit's `start`, or a richer one for the intervals."""
+        if not self.options.needs_intervals or len(absorbed) == len(self.columns):
+            return start
+        return self.start(self.growth.doubting(fit, absorbed), absorbed)
