@@ -97,14 +97,13 @@ def test_joint_covariances_are_symmetric_with_no_negative_direction(problem):
 
 
 @given(problems(), st.sampled_from(["kl", "hellinger", "chi2", "jensen_shannon"]))
-def test_a_divergence_is_in_range_or_plainly_not_a_number(problem, kind):
+def test_a_divergence_is_finite_and_in_range(problem, kind):
     x, y, options = problem
     result = lp.f_divergence(x, y, kind, **options)
-    assert np.isfinite(result.value) == np.isfinite(result.standard_error)
-    if np.isfinite(result.value):
-        low, high = result.confidence_interval()
-        assert 0 <= low <= result.value <= high
-        assert low < high
+    assert np.isfinite([result.value, result.standard_error]).all()
+    low, high = result.confidence_interval()
+    assert 0 <= low <= result.value <= high
+    assert low < high
 
 
 @given(sample_pairs(), st.sampled_from(["auto", 0.05, 3]), st.sampled_from(["auto", 0, 2]))

@@ -67,7 +67,8 @@ def test_default_intervals_and_bands_cover(name):
         estimate = lp.fit(*draw(seed)).estimate(points)
         pointwise.append(covers(estimate.confidence_interval(), ratio(points)).mean())
         whole.append(covers(estimate.confidence_interval(simultaneous=True), ratio(points)).all())
-    assert_mean_within(pointwise, 0.92, 0.98)
+    # At f = g the value is mostly exactly right, and an interval about it cannot miss.
+    assert_mean_within(pointwise, 0.92, 1 if name == "equal" else 0.98)
     assert np.mean(whole) >= 0.92 - 3 * np.sqrt(0.92 * 0.08 / 40)
 
 
@@ -115,3 +116,39 @@ def test_a_band_is_seeded_and_holds_the_pointwise_intervals():
     assert (band.high > pointwise.high).all()
     assert_array_equal(estimate.confidence_interval(simultaneous=True), band)
     assert (estimate.confidence_interval(simultaneous=True, rng=1).high != band.high).any()
+
+
+def test_the_default_band_is_neither_too_narrow_nor_too_wide():
+    """At 50% both faults show, where at 95% a band of any greater width would pass."""
+    points, held = np.linspace(0.02, 0.98, 25)[:, None], []
+    for seed in range(120):
+        estimate = lp.fit(*wave(2000, seed=seed), degree=1, bandwidth=0.12).estimate(points)
+        held.append(
+            covers(estimate.confidence_interval(0.5, simultaneous=True), wave_ratio(points)).all()
+        )
+    assert_mean_within(held, 0.5, 0.5)
+
+
+def test_the_tuned_band_is_as_wide_as_the_start_s_dependence_needs():
+    """A line has two coefficients, so Scheffe's bound is near; far points are not independent."""
+    estimate = lp.fit(*base(3000, axes=1)).estimate(np.linspace(-2, 2, 200))
+    assert_allclose(band_multiplier(estimate), (1.96 + 2.45) / 2, atol=0.35)
+
+
+def test_the_value_is_well_inside_its_interval():
+    estimate = lp.fit(*base(5000, axes=1)).estimate(np.linspace(-2, 2, 41))
+    low, high = estimate.confidence_interval()
+    assert (estimate.value - low) / (high - low) == pytest.approx(0.5, abs=0.1)
+
+
+@pytest.mark.parametrize("options", [{}, {"degree": 1, "bandwidth": 1.5}], ids=str)
+def test_clusters_widen_the_errors_to_the_spread_over_replicates(options):
+    values, errors, labels = [], [], np.repeat(np.arange(200), 6)
+    for seed in range(60):
+        rng = np.random.default_rng(seed)
+        x, y = (rng.normal(mean, 0.95, 200)[labels] + rng.normal(0, 0.3, 1200) for mean in (0.8, 0))
+        model = lp.fit(x, y, numerator_clusters=labels, denominator_clusters=-1 - labels, **options)
+        estimate = model.estimate([-0.8])
+        values.append(estimate.value[0])
+        errors.append(estimate.standard_error[0])
+    assert np.median(errors) / np.std(values) == pytest.approx(1, abs=4 / np.sqrt(2 * 60))

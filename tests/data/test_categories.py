@@ -98,7 +98,7 @@ def test_every_way_to_hold_categories_gives_the_same_fit(form):
 
 
 @pytest.mark.parametrize("options", [{}, {"degree": 1, "bandwidth": 2.0}], ids=str)
-@pytest.mark.parametrize("rows", [2, 300])
+@pytest.mark.parametrize("rows", [30, 300])
 def test_a_level_found_only_in_the_numerator_is_an_overlap_problem(rows, options):
     x, y = frames(1000)
     x.loc[: rows - 1, "region"] = "south"
@@ -108,23 +108,50 @@ def test_a_level_found_only_in_the_numerator_is_an_overlap_problem(rows, options
     assert model.estimate(x[:1]).status[0] in ("extrapolated", "no_data")
 
 
+def test_a_level_that_the_denominator_lacks_by_chance_is_marked_but_no_alarm():
+    x, y = frames(1000)
+    x.loc[:1, "region"] = "south"
+    assert lp.fit(x, y).estimate(x[:3]).status.tolist() == ["extrapolated", "extrapolated", "ok"]
+
+
 def test_a_level_found_only_in_the_denominator_has_weights_near_zero():
     x, y = frames()
     y.loc[:499, "region"] = "south"
     assert lp.fit(x, y).weights()[:500].mean() < 0.05
 
 
-def test_bad_categories_are_refused():
+def test_a_category_has_no_derivative():
     x, y = frames(300)
-    model = lp.fit(x, y)
-    with pytest.raises(ValueError, match=r"points column 'region'.*'south'"):
-        model.predict({"region": ["south"], "size": [0.0]})
     with pytest.raises(ValueError, match="categorical"):
-        model.estimate(y, derivative=(1, 0))
-    with pytest.raises(ValueError, match="numerator column 'region' has 2 missing"):
-        lp.fit(x.assign(region=x["region"].mask(x.index < 2)), y)
-    with pytest.raises(ValueError, match=r"'region' has \d+ categories"):
-        lp.fit(x.assign(region=x.index.astype(str)), y)
+        lp.fit(x, y).estimate(y, derivative=(1, 0))
+
+
+@pytest.mark.parametrize(
+    ("options", "status"), [({}, "extrapolated"), ({"bandwidth": 2}, "no_data")]
+)
+def test_a_new_level_is_marked_and_keeps_its_name(options, status):
+    estimate = lp.fit(*frames(300), **options).estimate(
+        {"region": ["south", "east"], "size": [0, 0]}
+    )
+    assert estimate.status.tolist() == [status, "ok"]
+    assert estimate.to_frame()["region"].tolist() == ["south", "east"]
+
+
+@pytest.mark.parametrize("options", [{}, {"degree": 1, "bandwidth": 2.0}], ids=str)
+def test_a_gap_is_a_level_of_its_own(options):
+    x, y = frames()
+    gapped = [
+        frame.assign(region=frame["region"].mask(frame["region"] == "east")) for frame in (x, y)
+    ]
+    assert_allclose(
+        lp.fit(*gapped, **options).weights(), lp.fit(x, y, **options).weights(), rtol=1e-6
+    )
+
+
+def test_an_identifier_drops_out():
+    x, y = frames(300)
+    named = x.assign(id=[f"a{i}" for i in x.index]), y.assign(id=[f"b{i}" for i in y.index])
+    assert_array_equal(lp.fit(*named).weights(), lp.fit(x, y).weights())
 
 
 def test_the_frame_of_results_shows_the_levels():

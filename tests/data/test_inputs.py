@@ -102,11 +102,11 @@ def test_no_points_give_empty_results(points, options):
     assert model.derivatives(points, 1).covariance.shape == (0, 3, 3)
 
 
-def call_with(role, rows):
+def call_with(role, rows, **options):
     x, y = map(named, base(50))
     if role == "points":
-        return lp.fit(x, y).predict(rows)
-    return lp.fit(**{"numerator": x, "denominator": y} | {role: rows})
+        return lp.fit(x, y, **options).predict(rows)
+    return lp.fit(**{"numerator": x, "denominator": y} | {role: rows}, **options)
 
 
 every_role = pytest.mark.parametrize("role", ["numerator", "denominator", "points"])
@@ -120,22 +120,23 @@ every_role = pytest.mark.parametrize("role", ["numerator", "denominator", "point
 def test_bad_numbers_are_named_by_sample_column_and_count(role, bad, cause):
     rows = base(50)[0]
     rows[[3, 9, 11], 1] = bad
+    options = GIVEN if np.isnan(bad) else {}
     with pytest.raises(ValueError, match=f"{role} column 'pay' has 3 {cause}"):
-        call_with(role, pd.DataFrame(named(rows)))
+        call_with(role, pd.DataFrame(named(rows)), **options)
     with pytest.raises(ValueError, match=f"{role} column 1 has 3 {cause}"):
-        call_with(role, rows)
+        call_with(role, rows, **options)
 
 
 @every_role
-def test_masked_and_null_values_are_refused(role):
+def test_masked_and_null_values_are_refused_under_a_given_bandwidth(role):
     rows = np.ma.array(base(50)[0])
     rows[:3, 1] = np.ma.masked
-    with pytest.raises(ValueError, match=f"{role} column 1 has 3 masked"):
-        call_with(role, rows)
+    with pytest.raises(ValueError, match=f"{role} column 1 has 3 missing"):
+        call_with(role, rows, **GIVEN)
     columns = {"age": [1, 2, 3], "pay": [1, None, None]}
     for frame in pl.DataFrame(columns), pd.DataFrame(columns, dtype="Int64"), columns:
         with pytest.raises(ValueError, match=f"{role} column 'pay' has 2 missing"):
-            call_with(role, frame)
+            call_with(role, frame, **GIVEN)
 
 
 @every_role

@@ -38,9 +38,12 @@ def test_disjoint_samples_warn_with_the_share_not_covered(kind, options):
 @both_modes
 def test_disjoint_samples_never_give_an_ordinary_divergence(kind, options):
     with pytest.warns(lp.OverlapWarning):
-        assert lp.kl_divergence(*disjoint(kind), **options).value == np.inf
-    with pytest.warns(lp.OverlapWarning):
-        assert not np.isfinite(lp.f_divergence(*disjoint(kind), "hellinger", **options).value)
+        model = lp.fit(*disjoint(kind), **options)
+    kl = model.divergence()
+    assert kl.is_lower_bound
+    assert 3 < kl.value < np.inf == kl.confidence_interval().high
+    assert kl.uncovered_share > 0.9
+    assert model.divergence("hellinger").value == pytest.approx(2, abs=0.2)
 
 
 @both_modes

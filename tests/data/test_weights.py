@@ -33,13 +33,15 @@ def test_chunks_equal_one_call(options):
 
 @pytest.mark.parametrize("degree", [0, 2])
 @pytest.mark.parametrize("counts", [(0, 1, 2, 5), (2, 3), (2, 4), (3,)], ids=str)
-def test_integer_weights_equal_repeated_rows(counts, degree):
+def test_counts_equal_repeated_rows(counts, degree):
     x, y = base(300)
     u, v = np.random.default_rng(1).choice(counts, (2, 300))
     options = {"degree": degree, "bandwidth": 1.5}
-    weighted = lp.fit(x, y, numerator_weights=u, denominator_weights=v, **options)
+    weighted = lp.fit(x, y, numerator_weights=u, denominator_weights=v, counts=True, **options)
     repeated = lp.fit(x.repeat(u, 0), y.repeat(v, 0), **options)
     assert_allclose(weighted.predict(x), repeated.predict(x), rtol=1e-7, atol=1e-9)
+    errors = (model.estimate(x[:50]).standard_error for model in (weighted, repeated))
+    assert_allclose(*errors, rtol=1e-6, atol=1e-9)
 
 
 @both_modes
@@ -72,7 +74,7 @@ def test_tuning_follows_the_row_weights():
 @pytest.mark.parametrize(
     ("weights", "cause"),
     [
-        (np.r_[-1, np.ones(49)], "1 negative"),
+        (np.r_[-50, np.ones(49)], "positive total"),
         (np.r_[np.nan, np.ones(49)], "1 missing"),
         (np.r_[np.inf, np.ones(49)], "1 infinite"),
         (np.ones(49), "49 values for 50 rows"),

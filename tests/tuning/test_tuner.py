@@ -1,0 +1,73 @@
+"""The tuner's parts, called directly: the score, the bounds on the moves, and the cells."""
+
+import numpy as np
+import pytest
+from cases import base, wave
+from numpy.testing import assert_allclose
+
+from lpdr_fast.data.reading import read_samples
+from lpdr_fast.engine.cells import COUNT, WEIGHT
+from lpdr_fast.engine.options import read_options
+from lpdr_fast.engine.scoring import HeldOutLoss
+from lpdr_fast.starts.solver import step
+from lpdr_fast.tuning import growth, policy
+from lpdr_fast.tuning.automatic import Tuner
+from lpdr_fast.tuning.bounds import bounds_of
+from lpdr_fast.tuning.starting import Starter
+
+
+def starter(x, y, **options):
+    schema, samples, _ = read_samples(x, y)
+    return Starter(schema, samples, read_options(schema, **options), None)
+
+
+def test_the_evidence_is_the_marginal_likelihood():
+    """For one slope, against a sum over a grid of both coefficients."""
+    x, y = base(400, axes=1)
+    fit = step(step(starter(x, y).growth.asked("linear")), chooses=False)
+    [member], (intercept, slope) = fit.members, fit.model.coefficients
+    feature = (fit.state.log_ratio - intercept) / slope
+    steps = np.linspace(-0.6, 0.6, 121)
+    odds = (intercept + steps)[:, None, None] + (slope + steps)[:, None] * feature
+    loss = np.logaddexp(0, -fit.rows.signs * odds).sum(2)
+    variances = 2.0 ** (71 / 2 - 22), 2.0 ** (member.blocks[0].scale / 2 - 22)
+    loss += (slope + steps) ** 2 / (2 * variances[1])
+    mass = np.exp(loss.min() - loss).sum() * 0.01**2 / (2 * np.pi * np.sqrt(np.prod(variances)))
+    assert fit.evidence == pytest.approx(np.log(mass) - loss.min() - policy.LINEAR_PRICE, abs=0.05)
+
+
+def test_a_price_keeps_a_term_out(monkeypatch):
+    x, y = wave(1500)
+    assert [term.kind for term in starter(x, y).growth.grow().terms][-1] == "column"
+    monkeypatch.setattr(policy, "CURVE_PRICE", 1e4)
+    assert "column" not in [term.kind for term in starter(x, y).growth.grow().terms]
+
+
+def test_the_search_ends_even_if_every_round_seems_to_gain(monkeypatch):
+    calls = []
+    monkeypatch.setattr(growth, "has_grown", lambda *_: calls.append(1) or True)
+    starter(*base(200)).growth.grow()
+    assert len(calls) == policy.MOST_ROUNDS
+
+
+def test_a_column_of_few_values_needs_few_windows(monkeypatch):
+    calls, score = [], HeldOutLoss.of_windows
+    monkeypatch.setattr(HeldOutLoss, "of_windows", lambda *a: calls.append(1) or score(*a))
+    rng = np.random.default_rng(0)
+    x, y = (rng.poisson(3, 30_000) * (rng.random(30_000) < p) for p in (0.7, 0.4))
+    Tuner(starter(x, y, start=None)).tune(float)
+    assert 0 < len(calls) < 50
+
+
+def test_rows_that_belie_the_start_cap_it():
+    x, y = base(3000, axes=1)
+    clean = bounds_of(starter(2 * x + 2, 2 * y).growth.asked("linear"), True)
+    y[:12] = 4.4
+    assert bounds_of(starter(2 * x + 2, 2 * y).growth.asked("linear"), True)[1] < clean[1] - 1
+
+
+@pytest.mark.parametrize("rows", [2000, 40_000])
+def test_cells_hold_every_row_and_none_alone(rows):
+    local = Tuner(starter(*wave(rows, axes=2), start=None)).tune(float).ratio.local
+    assert_allclose(local.cells.sums[:, [COUNT, WEIGHT]].sum(2), rows)
+    assert local.cells.sums[:, COUNT].sum(0).min() >= policy.FEWEST_IN_CELL
