@@ -15,7 +15,8 @@ from numba.core.codegen import get_host_cpu_features
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 _FEATURES = vars(config)["CPU_FEATURES"]  # set where Numba is told to target another processor
-LANES = 8 if "+avx512f" in (get_host_cpu_features() if _FEATURES is None else _FEATURES) else 4
+_FEATURES = get_host_cpu_features() if _FEATURES is None else _FEATURES
+LANES = 8 if "+avx512f" in _FEATURES else 4
 VECTOR = ir.VectorType(ir.DoubleType(), LANES)
 
 # Callers omit an intrinsic's first argument, which a type checker cannot know.
@@ -41,10 +42,14 @@ def shuffle(builder: Any, left: Any, right: Any, picks: list[int]) -> Any:
     return builder.shuffle_vector(left, right, mask)
 
 
+def declare(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
+    signature = ir.FunctionType(result, arguments)
+    return cgutils.get_or_insert_function(builder.module, signature, f"llvm.{name}")
+
+
 def call_llvm(builder: Any, name: str, *vectors: Any) -> Any:
-    signature = ir.FunctionType(VECTOR, [vector.type for vector in vectors])
-    function = cgutils.get_or_insert_function(builder.module, signature, f"llvm.{name}.v{LANES}f64")
-    return builder.call(function, vectors)
+    kinds = [vector.type for vector in vectors]
+    return builder.call(declare(builder, f"{name}.v{LANES}f64", VECTOR, *kinds), vectors)
 
 
 def _as_vectors(context: Any, builder: Any, signature: Any, args: Any) -> list[Any]:
@@ -141,15 +146,22 @@ def packed(_: Any, values: Any, where: Any) -> Any:
             return call_llvm(builder, "experimental.vector.compress", values, mask, VECTOR(None))
         # Only AVX-512 has the instruction, and LLVM's substitute aborts on doubles.
         orders = [sorted(range(LANES), key=lambda i: ~bits >> i & 1) for bits in range(2**LANES)]
-        row = ir.VectorType(ir.IntType(64), LANES)
-        table = ir.ArrayType(row, len(orders))([row(order) for order in orders])
+        halves = ir.VectorType(ir.IntType(32), 2 * LANES)  # AVX2 permutes only 32-bit words
+        table = [halves([2 * i + half for i in order for half in (0, 1)]) for order in orders]
+        table = ir.ArrayType(halves, len(table))(table)
         table = cgutils.global_constant(builder.module, "packing", table)
         bits = builder.zext(builder.bitcast(mask, ir.IntType(LANES)), ir.IntType(32))
         order = builder.load(builder.gep(table, [bits.type(0), bits]))
-        values, result = builder.select(mask, values, VECTOR(None)), VECTOR(None)
-        for lane in map(bits.type, range(LANES)):
-            value = builder.extract_element(values, builder.extract_element(order, lane))
-            result = builder.insert_element(result, value, lane)
+        values = builder.select(mask, values, VECTOR(None))
+        if "+avx2" in _FEATURES:
+            permute = declare(builder, "x86.avx2.permd", halves, halves, halves)
+            words = builder.call(permute, [builder.bitcast(values, halves), order])
+            return builder.bitcast(words, VECTOR)
+        result = VECTOR(None)
+        for lane in range(LANES):
+            source = builder.lshr(builder.extract_element(order, bits.type(2 * lane)), bits.type(1))
+            value = builder.extract_element(values, source)
+            result = builder.insert_element(result, value, bits.type(lane))
         return result
 
     return lanes(values, where), _lanewise(emit)
@@ -215,6 +227,19 @@ def store(_: Any, matrix: Any, row: Any, column: Any, value: Any) -> Any:
         return context.get_dummy_value()
 
     return types.void(matrix, types.intp, types.intp, lanes), generate
+
+
+@intrinsic
+def prefetch(_: Any, matrix: Any, row: Any, column: Any) -> Any:
+    """Start to bring an entry into the cache. It need not exist."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        pointer, word = address(context, builder, matrix, *args), ir.IntType(32)
+        hint = declare(builder, "prefetch.p0", ir.VoidType(), pointer.type, word, word, word)
+        builder.call(hint, [pointer, word(0), word(3), word(1)])
+        return context.get_dummy_value()
+
+    return types.void(matrix, types.intp, types.intp), generate
 
 
 @intrinsic

@@ -3,6 +3,9 @@
 Each query node inherits from its parent the sample nodes still undecided, and the moments of
 those inside all its windows. So a large node is shifted once for many queries, and a small
 block of queries scans only a thin rim.
+
+A leaf that lies mostly inside is also taken whole, and its rows are scanned only to take back
+those that lie outside. Either way most pairs at the rim then count for nothing, and are skipped.
 """
 
 from typing import Any, NamedTuple
@@ -20,8 +23,11 @@ from .scan import CENTRE, HIGH, LOW, Block, scan_ranges
 from .scratch import scratch
 from .tree import AFTER, DEPTH, START, STOP, Tree, extent
 
-BLOCK_CAPACITY = 64
+BLOCK_CAPACITY = 128
 _RIM = 1 - 1e-14  # a row exactly on the rim stays outside, whichever way it rounds
+# What is taken back leaves its rounding behind, so it is limited to this many times the weight
+# that is surely inside, where each row counts by its squared distance in radii.
+_CREDIT = 100.0
 
 
 class WindowTree(NamedTuple):
@@ -46,6 +52,7 @@ class MomentJob(NamedTuple):
     polynomial: np.ndarray  # (terms, points + padding); no rows where there is none
     reach: float  # how far, in units, a shift may go before it loses digits
     grain: float  # a block much wider than this, in bandwidths, scans too thick a rim
+    overhang: float  # how far, in radii squared, a leaf may reach and still be taken whole
     block_size: int
     run: int  # rows gathered at a time
     levels: int
@@ -60,7 +67,9 @@ class _Walk(NamedTuple):
     marks: np.ndarray
     centres: np.ndarray
     interiors: np.ndarray
-    ranges: np.ndarray  # the last level's rows, as start and stop in turn
+    credits: np.ndarray  # (1, levels): see _CREDIT
+    ranges: np.ndarray  # starts and stops of rows to add; in the second half, to take back
+    ends: np.ndarray  # of what each half of `ranges` holds
     mover: Mover
     shifted: np.ndarray
 
@@ -80,13 +89,15 @@ def _frame(job: Any, frame: Any, start: int, stop: int) -> tuple[float, float, f
 
 
 @routine
-def _sift(job: Any, walk: Any, frame: Any, level: int, shape: Any, is_block: bool) -> int:
+def _sift(job: Any, walk: Any, frame: Any, level: int, shape: Any, is_block: bool) -> None:
     """Sort the parent's undecided nodes into outside, inside and still undecided."""
     _, nodes, boxes = job.tree
     slots, moments, tables, _ = job.summaries
-    mover, axes, (least, greatest, size) = walk.mover, len(job.per_unit), shape
+    mover, axes, (least, greatest, size, overhang) = walk.mover, len(job.per_unit), shape
     inner, outer = least * least * (1 - 1e-9), greatest * greatest
-    kept, n_ranges, filled = walk.marks[level], 0, int64(0)
+    kept, filled, credit = walk.marks[level], int64(0), entry(walk.credits, 0, level - 1)
+    half = len(walk.ranges) // 2
+    walk.ends[0], walk.ends[1] = 0, half
     if walk.interiors[level - 1, 0] != 0:
         enqueue(mover, walk.interiors, level - 1, filled)
         for a in range(axes):
@@ -105,25 +116,35 @@ def _sift(job: Any, walk: Any, frame: Any, level: int, shape: Any, is_block: boo
                 far += (max(beyond - low, high - below) * scale) ** 2
                 width += ((high - low) * scale) ** 2
             after = entry(nodes, node, AFTER)
+            is_inside, slot = far < inner, int64(slots[node])
             if near >= outer:
                 pass
-            elif far < inner and slots[node] >= 0:
-                enqueue(mover, moments, int64(slots[node]), filled)
-                for a in range(axes):
-                    gap = centre(boxes, node, a) - entry(frame, CENTRE, a)
-                    mover.offsets[a, filled] = gap * job.per_unit[a]
-                filled += 1
-                if filled == LANES:
-                    flush(mover, tables.shifts, filled)
-                    filled = 0
-            elif far >= inner and after > node + 1 and (is_block or width > 4 * size):
+            elif (far >= inner) & (after > node + 1) & (is_block | (width > 4 * size)):
                 after = node + 1
-            elif is_block:
-                start, stop = entry(nodes, node, START), entry(nodes, node, STOP)
-                if n_ranges == 0 or walk.ranges[2 * n_ranges - 1] != start:
-                    walk.ranges[2 * n_ranges] = start
-                    n_ranges += 1
-                walk.ranges[2 * n_ranges - 1] = stop
+            elif is_block | (is_inside & (slot >= 0)):
+                weight, middle = (
+                    entry(moments, slot, 0) if slot >= 0 else np.inf,
+                    np.sqrt(near * far),
+                )
+                is_mostly_inside = (near + 2 * middle + far < 4 * inner) & (far < overhang * inner)
+                is_whole = (slot >= 0) & (is_inside | (is_mostly_inside & (abs(weight) < credit)))
+                if is_whole:
+                    credit += _CREDIT * weight * middle / inner if is_inside else -abs(weight)
+                    enqueue(mover, moments, slot, filled)
+                    for a in range(axes):
+                        gap = centre(boxes, node, a) - entry(frame, CENTRE, a)
+                        mover.offsets[a, filled] = gap * job.per_unit[a]
+                    filled += 1
+                    if filled == LANES:
+                        flush(mover, tables.shifts, filled)
+                        filled = 0
+                if not is_whole & is_inside:
+                    side, start = int64(is_whole), entry(nodes, node, START)
+                    at = int64(walk.ends[side])
+                    if at == side * half or walk.ranges[at - 1] != start:
+                        walk.ranges[at] = start
+                        at += 2
+                    walk.ranges[at - 1], walk.ends[side] = entry(nodes, node, STOP), at
             else:
                 walk.pending[kept] = node
                 kept += 1
@@ -131,10 +152,9 @@ def _sift(job: Any, walk: Any, frame: Any, level: int, shape: Any, is_block: boo
     if filled:
         flush(mover, tables.shifts, filled)
     collect(mover, walk.interiors, level)
-    walk.marks[level + 1] = kept
+    walk.marks[level + 1], walk.credits[0, level] = kept, credit
     for a in range(axes):
         walk.centres[level, a] = frame[CENTRE, a]
-    return n_ranges
 
 
 @routine
@@ -190,12 +210,20 @@ def _walk_subtree(job: Any, block: Any, walk: Any, root: int) -> int:
         is_block = (
             in_reach and size <= grain * grain and (is_leaf or stop - start <= job.block_size)
         )
-        n_ranges = _sift(job, walk, block.frame, level, (least, greatest, size), is_block)
+        queries = stop - start
+        overhang = job.overhang if queries > 2 * GROUP else 0.0  # a few would not repay the shift
+        _sift(job, walk, block.frame, level, (least, greatest, size, overhang), is_block)
         if is_block:
-            queries = stop - start
             _open_block(job, block, start, queries)
-            ranges = walk.ranges[: 2 * n_ranges]
-            pairs += queries * scan_ranges(job, block, ranges, start, queries, greatest**2)
+            half = len(walk.ranges) // 2
+            takes_back = int64(walk.ends[1] > half)
+            for side in range(1 + takes_back):
+                ranges = walk.ranges[side * half : walk.ends[side]]
+                limit = least * least * (1 - 1e-9) if side else greatest * greatest
+                pairs += queries * scan_ranges(job, block, ranges, start, queries, side, limit)
+                for a in range(takes_back * len(block.kernel)):  # negated, and then restored
+                    for q in range(0, queries, LANES):
+                        store(block.kernel, a, q, 0.0 - load(block.kernel, a, q))
             _close_block(job, block, walk, level, start, queries)
             if stop == nodes[node, STOP]:
                 node, single = nodes[node, AFTER], -1
@@ -222,13 +250,16 @@ def sum_moments(job: MomentJob, first: int, last: int) -> None:
         scratch(axes + 2, rows),
         scratch(size, rows),
         scratch(group, rows),
+        np.empty(rows, np.uint32),
     )
     walk = _Walk(
         np.empty(job.levels * leaves, np.uint32),
         np.empty(job.levels + 1, np.uint32),
         scratch(job.levels, axes),
         scratch(job.levels, stored),
-        np.empty(2 * leaves, np.uint32),
+        scratch(int64(1), job.levels),
+        np.empty(4 * leaves, np.uint32),
+        np.empty(2, np.uint32),
         Mover(scratch(stored, width), scratch(axes, width), scratch(stored, width)),
         np.empty(size, np.uint32),
     )

@@ -25,23 +25,34 @@ def _sum_each(builder: Any, vectors: list[Any]) -> Any:
     return merged if LANES == GROUP else fold(merged, merged, 1, LANES)
 
 
-def _emit_tile(context: Any, builder: Any, kind: Any, args: Any, width: int) -> None:
-    weights, rows, first, count, sums, column = args
-    integer = first.type
+def _emit_tile(context: Any, builder: Any, kinds: Any, args: Any, first: Any, width: int) -> None:
+    weights, rows, count, sums, column, picks = args
+    integer, is_picked = first.type, kinds[-1] != types.none
 
     def at(matrix: Any, row: Any, offset: Any) -> Any:
-        return address(context, builder, kind, matrix, row, offset)
+        return address(context, builder, kinds[1], matrix, row, offset)
 
     tile = [
         [cgutils.alloca_once_value(builder, VECTOR(None)) for _ in range(GROUP)]
         for _ in range(width)
     ]
-    with cgutils.for_range_slice(builder, integer(0), count, integer(LANES)) as (j, _):
-        factors = [load_at(builder, at(weights, integer(q), j)) for q in range(GROUP)]
-        for k, slots in enumerate(tile):
-            row = load_at(builder, at(rows, builder.add(first, integer(k)), j))
-            for factor, slot in zip(factors, slots, strict=True):
-                builder.store(call_llvm(builder, "fmuladd", factor, row, builder.load(slot)), slot)
+    step = integer(1 if is_picked else LANES)
+    with cgutils.for_range_slice(builder, integer(0), count, step) as (j, _):
+        if is_picked:
+            start = context.make_array(kinds[-1])(context, builder, picks).data
+            j = builder.zext(builder.load(builder.gep(start, [j])), integer)
+        # The shorter side is held and the longer streams past it, or 16 registers would not do.
+        factors = [at(weights, integer(q), j) for q in range(GROUP)]
+        values = [at(rows, builder.add(first, integer(k)), j) for k in range(width)]
+        held, streamed, slots = factors, values, tile
+        if width < GROUP:
+            held, streamed, slots = values, factors, list(map(list, zip(*tile, strict=True)))
+        held = [load_at(builder, pointer) for pointer in held]
+        for pointer, line in zip(streamed, slots, strict=True):
+            passing = load_at(builder, pointer)
+            for vector, slot in zip(held, line, strict=True):
+                added = call_llvm(builder, "fmuladd", vector, passing, builder.load(slot))
+                builder.store(added, slot)
     for k, slots in enumerate(tile):
         target = at(sums, builder.add(first, integer(k)), column)
         before = load_at(builder, target, ir.VectorType(ir.DoubleType(), GROUP))
@@ -50,21 +61,43 @@ def _emit_tile(context: Any, builder: Any, kind: Any, args: Any, width: int) -> 
 
 
 @intrinsic
-def _add_tile(
-    _: Any, width: Any, weights: Any, rows: Any, first: Any, count: Any, sums: Any, column: Any
+def add_picked_products(
+    _: Any, weights: Any, rows: Any, count: Any, sums: Any, column: Any, picks: Any
 ) -> Any:
+    """As `add_products`, over the vectors that start at the columns `picks[:count]`."""
+
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        for case in range(1, _WIDEST + 1):
-            with builder.if_then(builder.icmp_signed("==", args[0], args[0].type(case))):
-                _emit_tile(context, builder, rows, args[1:], case)
+        size = builder.extract_value(context.make_array(rows)(context, builder, args[1]).shape, 0)
+        integer = size.type
+        with cgutils.for_range_slice(builder, integer(0), size, integer(_WIDEST)) as (first, _):
+            left = builder.sub(size, first)
+            for width in range(1, _WIDEST + 1):
+                relation = ">=" if width == _WIDEST else "=="
+                with builder.if_then(builder.icmp_signed(relation, left, integer(width))):
+                    _emit_tile(context, builder, signature.args, args, first, width)
         return context.get_dummy_value()
 
-    index = types.intp
-    return types.void(index, weights, rows, index, index, sums, index), generate
+    return types.void(weights, rows, types.intp, sums, types.intp, picks), generate
 
 
 @inlined
 def add_products(weights: Any, rows: Any, count: int, sums: Any, column: int) -> None:
     """`sums[k, column + q] += weights[q, :count] @ rows[k, :count]`, for each q in a GROUP."""
-    for first in range(0, len(rows), _WIDEST):
-        _add_tile(min(_WIDEST, len(rows) - first), weights, rows, first, count, sums, column)
+    add_picked_products(weights, rows, count, sums, column, None)
+
+
+@intrinsic
+def store_group(_: Any, weights: Any, column: Any, vectors: Any) -> Any:
+    """Store a vector in each of the GROUP rows. Returns 1 if any lane of any is not zero."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        matrix, at, group = args
+        words = ir.VectorType(at.type, LANES)
+        union = words(None)
+        for q, vector in enumerate(cgutils.unpack_tuple(builder, group)):
+            store_at(builder, address(context, builder, weights, matrix, at.type(q), at), vector)
+            union = builder.or_(union, builder.bitcast(vector, words))
+        bits = builder.bitcast(builder.icmp_unsigned("!=", union, words(None)), ir.IntType(LANES))
+        return builder.zext(builder.icmp_unsigned("!=", bits, bits.type(0)), at.type)
+
+    return types.intp(weights, types.intp, vectors), generate

@@ -2,6 +2,7 @@
 
 Monomials are taken about the block's centre, once for all its queries. The sums are then one
 matrix product of kernel weights and monomials, and are shifted to each query afterwards.
+The product skips each vector of rows that weighs nothing for a whole group of queries.
 """
 
 from typing import Any, NamedTuple
@@ -18,12 +19,13 @@ from .lanes import (
     larger,
     load,
     packed,
+    prefetch,
     root,
     splat,
     store,
 )
 from .polynomials import fill_monomials, sum_monomials
-from .products import GROUP, add_products
+from .products import GROUP, add_picked_products, store_group
 
 
 class Block(NamedTuple):
@@ -37,6 +39,7 @@ class Block(NamedTuple):
     offsets: np.ndarray  # row minus centre for each axis; its squared length; its weight
     monomials: np.ndarray
     weights: np.ndarray  # (GROUP, rows)
+    picks: np.ndarray  # the vectors of `weights` that are not all zero: see `_pick`
 
 
 LOW, HIGH, CENTRE = range(3)
@@ -46,7 +49,7 @@ LOW, HIGH, CENTRE = range(3)
 def _ball_weights(block: Any, query: int, count: int) -> None:
     """Squared radius minus squared distance, where that is positive."""
     kernel, offsets, weights = block.kernel, block.offsets, block.weights
-    axes = len(kernel) - 1
+    axes, picks = len(kernel) - 1, block.picks
     c0, c1 = entry(kernel, axes, query), entry(kernel, axes, query + 1)
     c2, c3 = entry(kernel, axes, query + 2), entry(kernel, axes, query + 3)
     for j in range(0, count, 2 * LANES):
@@ -60,14 +63,10 @@ def _ball_weights(block: Any, query: int, count: int) -> None:
             b2, b3 = entry(kernel, a, query + 2), entry(kernel, a, query + 3)
             u0, u1, u2, u3 = u0 + b0 * s, u1 + b1 * s, u2 + b2 * s, u3 + b3 * s
             v0, v1, v2, v3 = v0 + b0 * t, v1 + b1 * t, v2 + b2 * t, v3 + b3 * t
-        store(weights, 0, j, larger(u0, 0.0))
-        store(weights, 1, j, larger(u1, 0.0))
-        store(weights, 2, j, larger(u2, 0.0))
-        store(weights, 3, j, larger(u3, 0.0))
-        store(weights, 0, k, larger(v0, 0.0))
-        store(weights, 1, k, larger(v1, 0.0))
-        store(weights, 2, k, larger(v2, 0.0))
-        store(weights, 3, k, larger(v3, 0.0))
+        u0, u1, u2, u3 = larger(u0, 0.0), larger(u1, 0.0), larger(u2, 0.0), larger(u3, 0.0)
+        v0, v1, v2, v3 = larger(v0, 0.0), larger(v1, 0.0), larger(v2, 0.0), larger(v3, 0.0)
+        picks[np.uint64(j // LANES)] = store_group(weights, j, (u0, u1, u2, u3))
+        picks[np.uint64(k // LANES)] = store_group(weights, k, (v0, v1, v2, v3))
 
 
 @routine
@@ -81,12 +80,26 @@ def _cone_weights(block: Any, stretch: Any, radii: Any, start: int, query: int, 
                 gap = load(block.offsets, a, j) + entry(block.query_offsets, a, query + q)
                 squared += gap * gap * stretch[a]
             store(block.weights, q, j, larger(radius - root(squared), 0.0))
+            block.picks[np.uint64(j // LANES)] = 1
 
 
 @routine
-def _raise_weights(weights: Any, power: int, count: int) -> None:
+def _pick(picks: Any, count: int) -> int:
+    """Turn a flag for each vector into a list of the flagged ones' columns. Returns how many."""
+    # Apart from the weights' loop, where a store to an address not yet known stalls the rest.
+    picked = 0
+    for j in range(0, count, LANES):
+        flag = picks[np.uint64(j // LANES)]
+        picks[np.uint64(picked)] = j
+        picked += flag
+    return picked
+
+
+@routine
+def _raise_weights(weights: Any, power: int, picks: Any, picked: int) -> None:
     for q in range(GROUP):
-        for j in range(0, count, LANES):
+        for i in range(picked):
+            j = picks[i]
             base = load(weights, q, j)
             result = base if power else if_above(base, 0.0, 1.0, 0.0)
             for _ in range(power - 1):
@@ -95,10 +108,11 @@ def _raise_weights(weights: Any, power: int, count: int) -> None:
 
 
 @routine
-def _apply_polynomials(block: Any, query: int, count: int) -> None:
+def _apply_polynomials(block: Any, query: int, picked: int) -> None:
     """Multiply the weights by the row's weight and by each query's polynomial, squared."""
     polynomial, weights = block.polynomial, block.weights
-    for j in range(0, count, LANES):
+    for i in range(picked):
+        j = block.picks[i]
         p0 = p1 = p2 = p3 = splat(0.0)
         for k in range(len(polynomial)):
             monomial = load(block.monomials, k, j)
@@ -114,31 +128,35 @@ def _apply_polynomials(block: Any, query: int, count: int) -> None:
 
 
 @inlined
-def _gather(job: Any, block: Any, row: int, stop: int, outer: float, count: int) -> int:
-    """Append those of the next LANES rows that some window may reach. Returns how many."""
+def _gather(job: Any, block: Any, row: int, stop: int, ahead: int, side: Any, count: int) -> int:
+    """Append those of the next LANES rows that matter to some window. Returns how many."""
     columns, axes, frame = job.tree.columns, len(job.per_unit), block.frame
-    room = if_above(stop - row, lane_numbers(), outer, 0.0)
+    sign, limit, factor, low, high = side
+    distance = splat(0.0)
     for a in range(axes):
         value = load(columns, a, row)
-        gap = larger(entry(frame, LOW, a) - value, value - entry(frame, HIGH, a))
+        prefetch(columns, a, ahead)
+        gap = larger(entry(frame, low, a) - value, value - entry(frame, high, a))
         gap = larger(gap, 0.0) * job.per_bandwidth[a]
-        room -= gap * gap
+        distance += gap * gap
+    room = if_above(stop - row, lane_numbers(), (limit - distance) * sign, 0.0)
     for a in range(axes):
         offset = (load(columns, a, row) - entry(frame, CENTRE, a)) * job.per_unit[a]
         store(block.offsets, a, count, packed(offset, room))
-    store(block.offsets, axes + 1, count, packed(load(job.weights, 0, row), room))
+    prefetch(job.weights, 0, ahead)
+    store(block.offsets, axes + 1, count, packed(load(job.weights, 0, row) * factor, room))
     return count_positive(room)
 
 
 @inlined
-def _add_gathered(job: Any, block: Any, start: int, queries: int, count: int) -> None:
+def _add_gathered(job: Any, block: Any, start: int, queries: int, sign: float, count: int) -> None:
     offsets, axes, has_polynomial = block.offsets, len(job.per_unit), len(block.polynomial) > 0
     store(offsets, axes + 1, count, splat(0.0))
     for j in range(0, count, LANES):
         squared = splat(0.0)
         for a in range(axes):
             squared += load(offsets, a, j) * load(offsets, a, j) * job.stretch[a]
-        store(offsets, axes, j, squared)
+        store(offsets, axes, j, squared * sign)
         store(block.monomials, 0, j, splat(1.0) if has_polynomial else load(offsets, axes + 1, j))
     # A lone query has no one to share the monomials with, so they are summed as they are made.
     is_alone = queries == 1 and not has_polynomial
@@ -149,10 +167,11 @@ def _add_gathered(job: Any, block: Any, start: int, queries: int, count: int) ->
             _cone_weights(block, job.stretch, job.windows.radii, start, query, count)
         else:
             _ball_weights(block, query, count)
+        picked = _pick(block.picks, count)
         if job.power != 1:
-            _raise_weights(block.weights, job.power, count)
+            _raise_weights(block.weights, job.power, block.picks, picked)
         if has_polynomial:
-            _apply_polynomials(block, query, count)
+            _apply_polynomials(block, query, picked)
         if is_alone:
             for j in range(0, count, LANES):
                 store(block.weights, 0, j, load(block.weights, 0, j) * load(offsets, axes + 1, j))
@@ -160,18 +179,29 @@ def _add_gathered(job: Any, block: Any, start: int, queries: int, count: int) ->
                 block.monomials, offsets, block.weights, job.tables.factors, count, block.sums
             )
         else:
-            add_products(block.weights, block.monomials, count, block.sums, query)
+            add_picked_products(
+                block.weights, block.monomials, picked, block.sums, query, block.picks
+            )
 
 
 @routine
-def scan_ranges(job: Any, block: Any, ranges: Any, start: int, queries: int, outer: float) -> int:
-    """Add the rows of `ranges` to `block.sums`, a cache-sized run at a time. Returns how many."""
-    count, scanned = int64(0), 0
+def scan_ranges(
+    job: Any, block: Any, ranges: Any, start: int, queries: int, back: int, limit: float
+) -> int:
+    """Add the rows of `ranges` to `block.sums`, a cache-sized run at a time. Returns how many.
+
+    Rows beyond the squared distance `limit` from the whole block are left out. With `back`, what
+    the kernel's polynomial gives outside the windows is taken off instead, and rows within `limit`
+    of the whole block are left out. The caller must then have negated `block.kernel`.
+    """
+    count, scanned, sign = int64(0), 0, 1.0 - 2 * back
+    side = sign, limit, 1.0 if job.power & 1 else sign, LOW + back, HIGH - back
     for i in range(0, len(ranges), 2):
-        stop = int64(ranges[i + 1])
-        for row in range(int64(ranges[i]), stop, LANES):
-            count += _gather(job, block, row, stop, outer, count)
+        first, stop = int64(ranges[i]), int64(ranges[i + 1])
+        lead = int64(ranges[min(i + 2, len(ranges) - 2)]) - first
+        for row in range(first, stop, LANES):
+            count += _gather(job, block, row, stop, row + lead, side, count)
             if count > job.run - LANES or (i + 2 == len(ranges) and row + LANES >= stop):
-                _add_gathered(job, block, start, queries, count)
+                _add_gathered(job, block, start, queries, sign, count)
                 count, scanned = 0, scanned + count
     return scanned

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .compiling import int64, routine
+from .compiling import inlined, int64, routine
 from .lanes import LANES, entry, if_above, larger, load, root, smaller, splat, store
 from .launch import Kernel
 from .scratch import scratch
@@ -135,7 +135,7 @@ def _back_substitute(
         store(out, at + j, point, rest * load(work.inverse, j, 0))
 
 
-@routine
+@inlined
 def _solve_vector(job: Any, work: Any, point: int) -> None:
     terms, top = len(job.numerator), len(job.sizes) - 1
     trimming = len(job.trim) > 0

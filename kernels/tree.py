@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .compiling import int64, routine
+from .compiling import inlined, int64, routine
 from .lanes import (
     LANES,
     if_above,
@@ -87,7 +87,7 @@ def _partition(job: Any, axis: int, cut: float, start: int, stop: int, strays: A
     return middle
 
 
-@routine
+@inlined
 def _split(job: Any, start: int, stop: int, strays: Any) -> int:
     """Where the range was cut, or `start` if it is a leaf."""
     widest, axis, cut, diameter = 0.0, -1, 0.0, 0.0

@@ -132,7 +132,9 @@ class WeightedTree:
             request.polynomial,
             reach=windows.reach(request.order),
             grain=grain,
-            block_size=BLOCK_SIZE,
+            # Monomials grow at most 16-fold past the rim. Counts of rows must stay whole numbers.
+            overhang=16 ** (2 / stored_order) if request.power else 0.0,
+            block_size=2 * BLOCK_SIZE,
             run=min(max(4000 // (len(terms) + axes + 6) // 16 * 16, 128), 512),
             levels=min(int(windows.tree.nodes[:, DEPTH].max()), task_size) + 3,
             out=np.empty((len(terms), windows.radii.shape[1])),

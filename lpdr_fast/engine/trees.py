@@ -2,10 +2,12 @@
 
 import numpy as np
 
+from ..kernels.products import GROUP
 from ..kernels.tree import AFTER, START, STOP, LinkJob, SplitJob, Tree, link_nodes, split_rows
 
 PADDING = 8  # vector loads may run this far past the last row
 _PARALLEL_ROWS = 60_000
+_LARGEST_UNSORTED_LEAF = 48
 
 
 def padded(matrix: np.ndarray, fill: float = 0.0) -> np.ndarray:
@@ -39,6 +41,10 @@ def build_tree(
         job = SplitJob(columns, order, cuts, bounds, metric, max(size, leaf_size), leaf_diameter)
         split_rows(job, len(bounds) - 1, workers)
         bounds = (cuts > 0).nonzero()[0]
+    if axes > 1 and not leaf_diameter and min(count, leaf_size) > _LARGEST_UNSORTED_LEAF:
+        # Queries are scanned a GROUP at a time, and close ones have more rows to skip in common.
+        job = SplitJob(columns, order, cuts.copy(), bounds, metric, GROUP + 2, leaf_diameter)
+        split_rows(job, len(bounds) - 1, workers if stages else 1)
     size = 2 * len(bounds) - 3
     tree = Tree(columns, np.empty((size, 4), dtype=np.uint32), np.empty((size, 2 * axes)))
     link_nodes(LinkJob(tree, cuts[bounds], bounds))

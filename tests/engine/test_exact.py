@@ -139,6 +139,32 @@ def test_clusters_of_very_unequal_density():
     assert_matches_oracle(x, y, y[::10], degree=2, bandwidth=0.3)
 
 
+@pytest.mark.parametrize("kernel", ["epanechnikov", "biweight", "triweight"])
+def test_a_heavy_row_just_outside_leaves_no_trace(kernel):
+    """Leaves at the rim are taken whole and then corrected, but not where that would cancel."""
+    x, y = wave(20_000, axes=2)
+    x[0], weights = (0.5, 0.82), np.r_[1e13, np.ones(len(x) - 1)]
+    points = 0.5 + 0.02 * (2 * inner_points(300, 2, 0) - 1)
+    points = points[np.hypot(*(points - x[0]).T) > 0.31]
+    options = {"degree": 1, "bandwidth": 0.31, "kernel": kernel, "numerator_weights": weights}
+    truth = oracle.estimate(x, y, points[::20], **options).value[:, 0]
+    assert_allclose(lp.fit(x, y, **options).estimate(points).raw[::20], truth, VALUE_TOLERANCE)
+
+
+def test_windows_that_just_miss_the_numerator_give_exactly_zero():
+    rng = np.random.default_rng(7)
+    x, y = rng.random((20_000, 2)) * [0.3, 1], rng.random((20_000, 2))
+    values = lp.fit(x, y, degree=0, bandwidth=0.2).predict(y)
+    assert (values[y[:, 0] > 0.5] == 0).all()
+    assert (values[y[:, 0] < 0.48] > 0).all()
+
+
+def test_a_tight_cluster_keeps_its_digits_beside_rows_at_the_rim():
+    rng = np.random.default_rng(8)
+    x, y = (np.r_[rng.normal(0, 0.002, 5000), rng.uniform(1, 1.1, 3000)][:, None] for _ in range(2))
+    assert_matches_oracle(x, y, y[:5000], order=0, degree=2, bandwidth=1.0)
+
+
 def test_rows_on_the_rim_are_outside():
     rng = np.random.default_rng(4)
     x, y = rng.integers(0, 12, (2, 4000, 2)).astype(float)

@@ -11,7 +11,8 @@ from cases import run_python, wave
 from numpy.testing import assert_allclose
 
 import lpdr_fast as lp
-from lpdr_fast.kernels.products import GROUP, add_products
+from lpdr_fast.kernels.lanes import LANES
+from lpdr_fast.kernels.products import GROUP, add_picked_products, add_products
 
 
 @pytest.fixture(scope="module")
@@ -34,6 +35,15 @@ def test_it_adds_the_matrix_product(products, terms):
     expected = sums + rows[:, :64] @ weights[:, :64].T
     products(weights, rows, 64, sums)
     assert_allclose(sums, expected, rtol=1e-13)
+
+
+def test_it_reads_only_the_picked_vectors():
+    rng = np.random.default_rng(0)
+    weights, rows, sums = rng.random((GROUP, 80)), rng.random((7, 80)), np.zeros((7, GROUP))
+    picks = np.array([0, 3, 4, 9], dtype=np.uint32) * LANES
+    numba.njit(lambda w, r, s, p: add_picked_products(w, r, 3, s, 0, p))(weights, rows, sums, picks)
+    columns = (picks[:3, None] + np.arange(LANES)).ravel()
+    assert_allclose(sums, rows[:, columns] @ weights[:, columns].T, rtol=1e-13)
 
 
 def test_its_assembly_has_vector_fused_multiply_adds(products):
