@@ -1,5 +1,10 @@
 """The exact estimator: its hot loop, its tree, its memory and its growth."""
 
+import os
+import subprocess
+import sys
+
+import llvmlite.binding
 import numpy as np
 
 import lpdr_fast as lp
@@ -7,6 +12,20 @@ from lpdr_fast.engine.trees import build_tree
 
 from . import SLOW
 from .cases import EXACT_CASES, uniform
+
+AVX2_ALONE = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma,+popcnt"}
+
+_TIME_HOT_LOOP = """
+import time, timeit
+from {module} import HotLoop
+loop = HotLoop()
+loop.setup({case})
+print(min(timeit.repeat(lambda: loop.time_predict({case}), timer=time.process_time, number=1)))
+"""
+
+
+def has_avx2() -> bool:
+    return bool(llvmlite.binding.get_host_cpu_features().get("avx2"))
 
 
 class HotLoop:
@@ -27,6 +46,23 @@ class HotLoop:
 
     def time_estimate(self, case):
         self.model.estimate(self.points)
+
+
+class HotLoopWithAvx2:
+    """`HotLoop` without AVX-512. Numba reads its target on import, so this takes a new process."""
+
+    params = (EXACT_CASES,)
+    param_names = ("case",)
+    unit = "seconds"
+
+    def setup(self, case):
+        if not has_avx2():
+            raise NotImplementedError  # asv's way to skip
+
+    def track_predict(self, case):
+        command = [sys.executable, "-c", _TIME_HOT_LOOP.format(module=__name__, case=case)]
+        environment = os.environ | AVX2_ALONE | {"PYTHONPATH": os.pathsep.join(sys.path)}
+        return float(subprocess.check_output(command, env=environment))
 
 
 class SparseGrid:
