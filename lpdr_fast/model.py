@@ -37,45 +37,99 @@ from .storage.saving import check_savable, write_model
 
 @dataclass(frozen=True, eq=False, repr=False)
 class DensityRatio:
-    """An estimate of r = f/g, as `fit` gives it. Immutable, picklable and safe to share."""
+    """An estimate of r = f/g, as `fit` or `load` gives it.
 
-    fitted: Fitted
+    It is immutable, picklable and safe to share between threads. Its methods take *points*: any
+    table that `fit` takes, of shape (points, d), with the samples' columns. A flat array is many
+    points when d = 1, and otherwise one. Gaps and unseen categories are accepted, except that a
+    given bandwidth takes no gaps among numbers.
+    """
+
+    fitted: Fitted = field(repr=False)
     denominator: Any = field(repr=False)  # a Shard of all its rows, in order
     reports: Reports | None = field(default=None, repr=False)  # where the rows were not saved
 
     @property
     def degree(self) -> int:
+        """The degree of the local polynomial. With no local fit it is 0, unless one was given."""
         return self.fitted.degree
 
     @property
     def bandwidth(self) -> np.ndarray:
-        """The window's radius along each column, infinite where the local fit ignores one."""
+        """The window's radius along each column, of shape (d,), in its unit (days for dates).
+
+        It is infinite where the local fit ignores a column, and everywhere if the start stands
+        alone. A tuned one is approximate along a skewed column or a learned direction, and windows
+        are wider where the denominator is thin.
+        """
         return self.fitted.bandwidth.copy()
 
     @property
     def start(self) -> Any:
-        """None, "linear", "quadratic", or the callable that was given."""
+        """The global model: None, "linear", "quadratic", "terms", or the callable that was given.
+
+        "terms" is any richer one, with curves, levels, pairs, rules or directions; see `explain`.
+        """
         return self.fitted.start
 
     @property
     def kernel(self) -> str:
+        """The name of the window's weight function, such as "epanechnikov"."""
         return self.fitted.options.kernel
 
     @property
     def method(self) -> str:
+        """Either "exact", for a fit at every point, or "blended", for one between anchors."""
         return self.fitted.method
 
     @property
     def columns(self) -> tuple[Any, ...] | None:
-        """The columns' names, if the samples had any."""
+        """The columns' names, in the order that arrays follow; None if the samples had none."""
         return self.fitted.schema.names
 
     def predict(self, points: Any) -> np.ndarray:
-        """r at each point: never negative, and NaN where the window holds no denominator rows."""
+        """The ratio at some points. It is `estimate(points).value`, at less cost.
+
+        Parameters
+        ----------
+        points : table of shape (points, d)
+            With the samples' columns.
+
+        Returns
+        -------
+        ndarray of shape (points,)
+            Never negative. NaN where a given bandwidth's window holds no denominator rows.
+        """
         return self._predict(self.fitted.schema.points(points))
 
     def estimate(self, points: Any, *, derivative: Any = None) -> Estimate:
-        """r, or its partial derivative with the multi-index `derivative`, with its uncertainty."""
+        """The ratio, or one of its partial derivatives, with its uncertainty.
+
+        Parameters
+        ----------
+        points : table of shape (points, d)
+            With the samples' columns.
+        derivative : sequence of d ints, optional
+            How often to differentiate along each column: (1, 0) is the slope along the first, per
+            unit of it (per day for dates). It must be 0 for categories. A given `degree` must be
+            at least their sum. By default, r itself.
+
+        Returns
+        -------
+        Estimate
+            With `value`, `standard_error`, `status` and `confidence_interval()` for each point.
+
+        Examples
+        --------
+        >>> import numpy as np, lpdr_fast as lp
+        >>> rng = np.random.default_rng(0)
+        >>> model = lp.fit(rng.normal(0.5, 1, 5000), rng.normal(0, 1, 5000))
+        >>> low, high = model.estimate([-1, 0.25, 1]).confidence_interval()
+        >>> (low > 1).tolist(), (high < 1).tolist()
+        ([False, False, True], [True, False, False])
+        >>> model.estimate([0.25], derivative=(1,)).value.round(1)
+        array([0.5])
+        """
         schema = self.fitted.schema
         index = (0,) * len(schema.levels) if derivative is None else self._multi_index(derivative)
         table = schema.read(points)
@@ -83,7 +137,30 @@ class DensityRatio:
         return estimate_at(self.fitted, schema.encode(table), index, schema)
 
     def derivatives(self, points: Any, order: int) -> Derivatives:
-        """r and all its partial derivatives up to `order`, with their joint covariance."""
+        """The ratio and all its partial derivatives up to an order, with their joint covariance.
+
+        Parameters
+        ----------
+        points : table of shape (points, d)
+            With the samples' columns.
+        order : int
+            The highest total order, over the columns that are not categories. A given `degree`
+            must be at least this.
+
+        Returns
+        -------
+        Derivatives
+            With `value` of shape (points, terms) and `covariance` of shape (points, terms, terms).
+
+        Examples
+        --------
+        >>> import numpy as np, lpdr_fast as lp
+        >>> rng = np.random.default_rng(0)
+        >>> model = lp.fit(rng.normal(0.5, 1, 5000), rng.normal(0, 1, 5000))
+        >>> found = model.derivatives([0.25], order=1)
+        >>> found.multi_indices, found.value.round(1).tolist()
+        (((0,), (1,)), [[1.0, 0.5]])
+        """
         schema = self.fitted.schema
         numeric = [i for i, levels in enumerate(schema.levels) if levels is None]
         self._check_order(order)
@@ -185,8 +262,10 @@ class DensityRatio:
 
         Parameters
         ----------
-        cap, cap_quantile, calibrate
-            Describe the weights that `weights` gives with these. Nothing is refitted.
+        cap, cap_quantile : float, optional
+            As for `weights`.
+        calibrate : bool, default False
+            Likewise. The summary describes the weights that these give, and nothing is refitted.
 
         Returns
         -------
@@ -205,11 +284,39 @@ class DensityRatio:
         return summarise(self.fitted, sums, cap, calibrated=True)
 
     def explain(self) -> Explanation:
-        """What differs between the samples: the parts of log r, the largest first."""
+        """What differs between the samples.
+
+        Returns
+        -------
+        Explanation
+            The parts of log r, the largest first. Print it, or use its `to_frame()` or `plot()`.
+
+        Examples
+        --------
+        >>> import numpy as np, lpdr_fast as lp
+        >>> a, b, c, d = np.random.default_rng(0).normal(size=(4, 2000))
+        >>> lp.fit({"age": a, "pay": b + 1}, {"age": c, "pay": d}).explain()[0].columns
+        ('pay',)
+        """
         return explanation_of(self.fitted) if self.reports is None else self.reports.explanation
 
     def divergence(self, kind: str = "kl", *, rng: Any = 0) -> Divergence:
-        """As `f_divergence`, for this model's samples and options."""
+        """An f-divergence between this model's samples, under its options.
+
+        Parameters
+        ----------
+        kind : {"kl", "hellinger", "chi2", "jensen_shannon"}, default "kl"
+            "kl" and "jensen_shannon" are in nats. "hellinger" is squared, with no factor 1/2.
+        rng : int or numpy.random.Generator, default 0
+            Seeds the folds: in automatic mode each row is scored by a fit to other rows, which
+            takes two to five fits. With a given bandwidth nothing is random.
+
+        Returns
+        -------
+        Divergence
+            With `value`, `standard_error` and `confidence_interval()`. Under poor overlap the value
+            is still finite; see `is_lower_bound`.
+        """
         return divergence_of(self.fitted, kind, rng)
 
     def save(self, path: str | os.PathLike[str], *, rows: bool = False) -> None:

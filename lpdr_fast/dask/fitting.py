@@ -58,6 +58,15 @@ def fit(
     Returns
     -------
     DaskDensityRatio
+        Its weights, and its predictions at lazy points, are lazy.
+
+    Examples
+    --------
+    >>> import dask.array as da, lpdr_fast.dask as lpd
+    >>> x, y = da.random.default_rng(0).normal(size=(2, 2000), chunks=(1, 500))
+    >>> weights = lpd.fit(x + 0.5, y).weights(normalize=True)
+    >>> round(float(weights.mean().compute()), 6)
+    1.0
     """
     for name in "numerator_clusters", "denominator_clusters":
         if options.pop(name, None) is not None:
@@ -131,13 +140,47 @@ def _sample(source: Source, census: Census, schema: Schema, counts: bool) -> tup
 
 
 def kl_divergence(numerator: Any, denominator: Any, *, rng: Any = 0, **options: Any) -> Divergence:
-    """As `lpdr_fast.kl_divergence`, with the samples and options of `lpdr_fast.dask.fit`."""
+    """Estimate KL(f || g), in nats, from samples that need not fit in memory.
+
+    Parameters
+    ----------
+    numerator, denominator : dask.array.Array, dask.dataframe.DataFrame or Series
+        Samples of f and g, as for `lpdr_fast.dask.fit`.
+    rng : int or numpy.random.Generator, default 0
+        Seeds the pilot, and the folds of an automatic fit.
+    **options
+        Those of `lpdr_fast.dask.fit`.
+
+    Returns
+    -------
+    Divergence
+        With `value`, `standard_error` and `confidence_interval()`. Under poor overlap the value is
+        still finite; see `is_lower_bound`.
+    """
     return f_divergence(numerator, denominator, "kl", rng=rng, **options)
 
 
 def f_divergence(
     numerator: Any, denominator: Any, kind: str, *, rng: Any = 0, **options: Any
 ) -> Divergence:
-    """As `lpdr_fast.f_divergence`, with the samples and options of `lpdr_fast.dask.fit`."""
+    """Estimate an f-divergence from samples that need not fit in memory.
+
+    Parameters
+    ----------
+    numerator, denominator : dask.array.Array, dask.dataframe.DataFrame or Series
+        Samples of f and g, as for `lpdr_fast.dask.fit`.
+    kind : {"kl", "hellinger", "chi2", "jensen_shannon"}
+        "kl" and "jensen_shannon" are in nats. "hellinger" is squared, with no factor 1/2.
+    rng : int or numpy.random.Generator, default 0
+        Seeds the pilot, and the folds of an automatic fit.
+    **options
+        Those of `lpdr_fast.dask.fit`.
+
+    Returns
+    -------
+    Divergence
+        With `value`, `standard_error` and `confidence_interval()`. Under poor overlap the value is
+        still finite; see `is_lower_bound`.
+    """
     check_kind(kind)
     return fit(numerator, denominator, rng=rng, **options).divergence(kind, rng=rng)

@@ -16,13 +16,25 @@ from .sources import is_lazy, read_source
 
 @dataclass(frozen=True, eq=False, repr=False)
 class DaskDensityRatio(DensityRatio):
-    """As `DensityRatio`. It keeps the recipe for its samples, and reads them when it must."""
+    """A `DensityRatio` whose samples are in Dask, as `lpdr_fast.dask.fit` gives it.
+
+    It keeps the recipe for its samples, and reads them when it must. `mean`, `cap_quantile` and
+    `calibrate` raise `ValueError`, since they need all the rows in memory.
+    """
 
     def predict(self, points: Any) -> Any:
-        """r at each point: lazy for a Dask collection, and otherwise an array.
+        """The ratio at some points, lazily if they are lazy.
 
-        A Dask frame or series gives a series with the same partitions and index. A Dask array
-        gives an array with the same chunks of rows.
+        Parameters
+        ----------
+        points : table of shape (points, d)
+            With the samples' columns, in Dask or in memory.
+
+        Returns
+        -------
+        dask.dataframe.Series, dask.array.Array or ndarray, of shape (points,)
+            A Dask frame or series gives a series with the same partitions and index. A Dask array
+            gives an array with the same chunks of rows. Points in memory give an ndarray.
         """
         if not is_lazy(points):
             return super().predict(points)
@@ -40,10 +52,23 @@ class DaskDensityRatio(DensityRatio):
         cap_quantile: float | None = None,
         calibrate: bool = False,
     ) -> Any:
-        """r at the denominator rows, lazily, in the form that `predict` gives.
+        """Weights that make the denominator resemble the numerator: r at its rows, lazily.
 
-        `cap` lowers any larger weight to it. `normalize` then scales them to a mean of one.
-        `cap_quantile` and `calibrate` are refused, since they need all the rows in memory.
+        Parameters
+        ----------
+        normalize : bool, default False
+            Scale them to a mean of one, after any cap. It takes a second pass.
+        cap : float, optional
+            Lower any larger weight to this.
+        cap_quantile : None
+            Any other value is refused.
+        calibrate : False
+            True is refused.
+
+        Returns
+        -------
+        dask.dataframe.Series or dask.array.Array, of shape (rows,)
+            A series with the partitions and index of a Dask frame or series; otherwise an array.
         """
         if calibrate or cap_quantile is not None:
             self._rows_for("calibrate" if calibrate else "cap_quantile")
@@ -56,15 +81,50 @@ class DaskDensityRatio(DensityRatio):
         return lazy_ratios(*job, mean)
 
     def estimate(self, points: Any, *, derivative: Any = None) -> Estimate:
-        """As `DensityRatio.estimate`, at points that are in memory."""
+        """The ratio, or one of its partial derivatives, with its uncertainty.
+
+        Parameters
+        ----------
+        points : table of shape (points, d)
+            With the samples' columns, in memory. Lazy ones raise `TypeError`.
+        derivative : sequence of d ints, optional
+            As for `DensityRatio.estimate`.
+
+        Returns
+        -------
+        Estimate
+            With `value`, `standard_error`, `status` and `confidence_interval()` for each point.
+        """
         return super().estimate(_in_memory(points, "estimate"), derivative=derivative)
 
     def derivatives(self, points: Any, order: int) -> Derivatives:
-        """As `DensityRatio.derivatives`, at points that are in memory."""
+        """The ratio and all its partial derivatives up to an order, with their joint covariance.
+
+        Parameters
+        ----------
+        points : table of shape (points, d)
+            With the samples' columns, in memory. Lazy ones raise `TypeError`.
+        order : int
+            The highest total order, over the columns that are not categories. A given `degree`
+            must be at least this.
+
+        Returns
+        -------
+        Derivatives
+            With `value` of shape (points, terms) and `covariance` of shape (points, terms, terms).
+        """
         return super().derivatives(_in_memory(points, "derivatives"), order)
 
     def save(self, path: str | os.PathLike[str], *, rows: bool = False) -> None:
-        """As `DensityRatio.save`, for an automatic fit and without rows. `load` needs no Dask."""
+        """Write an automatic model to a file that `lpdr_fast.load` reads, with no need of Dask.
+
+        Parameters
+        ----------
+        path : str or path
+            It is replaced only once the new file is whole.
+        rows : False
+            True is refused, and so is an exact fit, which is made of its rows. Pickle those.
+        """
         if rows or needs_rows(self.fitted):
             raise ValueError(
                 "a model fitted on Dask cannot be saved with its rows, nor an exact fit without "

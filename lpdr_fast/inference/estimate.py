@@ -47,16 +47,18 @@ def _frozen(array: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Estimate:
-    """r, or one of its partial derivatives, at some points. Each array has an entry a point.
+    """r, or one of its partial derivatives, at some points, as `DensityRatio.estimate` gives it.
+
+    Its arrays are read-only. `raw`, `status` and the counts of rows are computed on first use.
 
     Attributes
     ----------
-    value
-        The safe answer. A window that cannot carry the degree uses a lower one; a window with
-        no denominator rows gives NaN.
-    standard_error
-        Of `value`.
-    derivative
+    value : ndarray of shape (points,)
+        The safe answer: r is never negative, a window that cannot carry the degree uses a lower
+        one, and one with no denominator rows gives NaN. A derivative is per unit of its columns.
+    standard_error : ndarray of shape (points,)
+        The noise in `value`, without its bias.
+    derivative : tuple of d ints
         The multi-index; all zeros for r itself.
     """
 
@@ -70,25 +72,36 @@ class Estimate:
 
     @cached_property
     def raw(self) -> np.ndarray:
-        """The paper's number: it may be negative, and is 1 where S is singular or trimmed."""
+        """The plain local polynomial's value, of shape (points,).
+
+        It may be negative, and is 1 (0 for a derivative) where the window is singular or trimmed.
+        """
         fallback = stands_as_one(self._fitted, self._values, self.n_denominator)
         return _frozen(np.where(fallback, float(not any(self.derivative)), self._values.raw[0]))
 
     @cached_property
     def status(self) -> np.ndarray:
-        """ "ok", "reduced", "clipped", "trimmed", "extrapolated" or "no_data"."""
+        """What happened at each point, as text of shape (points,).
+
+        - "ok"
+        - "reduced": the window cannot carry the degree, or cannot identify some terms.
+        - "clipped": the polynomial is negative, so `value` is 0.
+        - "trimmed": the moment matrix has an eigenvalue below `trim`.
+        - "extrapolated": the point lies beyond the denominator, so `value` is a guess.
+        - "no_data": the window holds no denominator rows, so `value` is NaN.
+        """
         return _frozen(
             point_status(self._fitted, self._columns, self._values, sum(self.derivative))
         )
 
     @cached_property
     def n_numerator(self) -> np.ndarray:
-        """Numerator rows in the window."""
+        """Numerator rows in each window, of shape (points,); all rows if there is no local fit."""
         return self._rows_in_window(self._fitted.samples[0])
 
     @cached_property
     def n_denominator(self) -> np.ndarray:
-        """Denominator rows in the window."""
+        """Denominator rows in each window, of shape (points,); all if there is no local fit."""
         return self._rows_in_window(self._fitted.samples[1])
 
     def _rows_in_window(self, sample: Sample) -> np.ndarray:
@@ -99,7 +112,7 @@ class Estimate:
 
     @property
     def row_effect(self) -> np.ndarray:
-        """About how far one more numerator row at each point would move its value."""
+        """About how far one more numerator row there would move each value; shape (points,)."""
         return self._values.row_effect[0]
 
     @cached_property
@@ -119,11 +132,25 @@ class Estimate:
         simultaneous: bool = False,
         rng: Any = 0,
     ) -> Interval:
-        """`(low, high)` at each point.
+        """An interval at each point, or a band over them all.
 
-        "robust" corrects the bias, through a richer fit with its own centre and variance.
-        "conventional" is `value` plus or minus a multiple of `standard_error`. With
-        `simultaneous`, the band holds at all the points at once; `rng` seeds its bootstrap.
+        Parameters
+        ----------
+        confidence_level : float, default 0.95
+            Between 0 and 1.
+        method : {"robust", "conventional"}, default "robust"
+            "robust" allows for the bias, through a rougher fit. In automatic mode it is centred on
+            `value`, on the scale of sqrt(r); under a given bandwidth it has the rougher fit's
+            centre. "conventional" is `value` plus or minus a multiple of `standard_error`.
+        simultaneous : bool, default False
+            Give a band that holds at all the points at once.
+        rng : int or numpy.random.Generator, default 0
+            Seeds the band's bootstrap.
+
+        Returns
+        -------
+        Interval
+            `(low, high)`, each of shape (points,). For r itself, `low` is never negative.
         """
         level = check_level(confidence_level)
         robust = check_choice("method", method, ("robust", "conventional")) == "robust"
@@ -145,7 +172,19 @@ class Estimate:
         return dict(zip(schema.names or schema.labels, schema.decode(self._columns), strict=True))
 
     def to_frame(self, confidence_level: float = 0.95) -> Any:
-        """A pandas frame of the points, the fields and the robust interval."""
+        """The estimate as a table.
+
+        Parameters
+        ----------
+        confidence_level : float, default 0.95
+            Of the robust interval.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each point: its columns, then `value`, `standard_error`, `low`, `high`,
+            `raw`, `status`, `n_numerator` and `n_denominator`.
+        """
         import pandas as pd
 
         low, high = self.confidence_interval(confidence_level)
@@ -161,7 +200,22 @@ class Estimate:
     def plot(
         self, ax: Any = None, *, confidence_level: float = 0.95, simultaneous: bool = False
     ) -> Any:
-        """Draw the curve with its band (one column) or the surface (two). Returns the axes."""
+        """Draw the curve with its band, for one numeric column, or the surface, for two.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, optional
+            By default, those of a new figure.
+        confidence_level : float, default 0.95
+            Of a curve's band.
+        simultaneous : bool, default False
+            Make that band hold at all the points at once.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            What was drawn on.
+        """
         from ..plots.estimates import plot_curve, plot_surface
 
         points = self.points
@@ -218,7 +272,21 @@ def _brief(array: np.ndarray) -> str:
 
 @dataclass(frozen=True, eq=False)
 class Derivatives:
-    """r and its partial derivatives, by rising order."""
+    """r and its partial derivatives, by rising order, as `DensityRatio.derivatives` gives them.
+
+    Attributes
+    ----------
+    multi_indices : tuple of tuples of d ints
+        For each term, how often r is differentiated along each column. The first is r itself.
+    value : ndarray of shape (points, terms)
+        Per unit of those columns (per day for dates).
+    covariance : ndarray of shape (points, terms, terms)
+        Of the terms at each point.
+    status : ndarray of shape (points,)
+        As `Estimate.status`, for r itself.
+    labels : tuple of d str
+        The columns' names.
+    """
 
     multi_indices: tuple[MultiIndex, ...]
     value: np.ndarray  # (points, terms)
@@ -228,6 +296,7 @@ class Derivatives:
 
     @property
     def standard_error(self) -> np.ndarray:
+        """The noise in `value`, of shape (points, terms), without its bias."""
         return np.sqrt(np.maximum(self.covariance.diagonal(axis1=1, axis2=2), 0))
 
     def _repr_html_(self) -> str:

@@ -15,6 +15,14 @@ _EXTRA_SHARE = 0.6
 
 
 class Interval(NamedTuple):
+    """A confidence interval, which unpacks as `low, high`.
+
+    Attributes
+    ----------
+    low, high : float or ndarray of shape (points,)
+        Its ends, in the unit of what was estimated.
+    """
+
     low: Any
     high: Any
 

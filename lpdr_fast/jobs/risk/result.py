@@ -164,7 +164,20 @@ class RiskMap:
         return table | {"n_controls": self.n_controls[cells].astype(np.int64)}
 
     def to_frame(self, *, simultaneous: bool = True, side: str = "excess") -> Any:
-        """`table`, with the same options, as a pandas frame."""
+        """The columns of `table`, as a frame.
+
+        Parameters
+        ----------
+        simultaneous : bool, default True
+            Include `adjusted_p_value`.
+        side : {"excess", "deficit", "both"}, default "excess"
+            Of the p-values.
+
+        Returns
+        -------
+        pandas.DataFrame
+            With a row for each grid point that is not masked.
+        """
         import pandas as pd
 
         return pd.DataFrame(self.table(simultaneous=simultaneous, side=side))
