@@ -55,7 +55,7 @@ def direct_design(trees, points, degree, bandwidth):
 
 
 def _pairs_scanned(model) -> int:
-    built = model.fitted.ratio.local.denominator.pilot._built.values()
+    built = model.fitted.ratio.local.denominator.pilot.built.values()
     return sum(tree.pairs_scanned for tree in built if isinstance(tree, WeightedTree))
 
 

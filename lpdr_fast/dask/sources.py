@@ -41,14 +41,14 @@ def is_lazy(data: Any) -> bool:
     return isinstance(data, da.Array | dd.DataFrame | dd.Series)
 
 
-def read_source(data: Any, label: str, width: int | None = None) -> Source:
+def read_source(data: Any, label: str) -> Source:
     if isinstance(data, dd.DataFrame | dd.Series):
-        return Source(read_table(make_meta(data), label, width), partitions(data), None, data)
+        return Source(read_table(make_meta(data), label), partitions(data), None, data)
     if isinstance(data, da.Array):
         return _array_source(data, label)
     if dask.is_dask_collection(data):
         raise TypeError(f"{label} must be a Dask array or data frame, got {type(data).__name__}")
-    table = read_table(data, label, width)
+    table = read_table(data, label)
     spans = cuts(table.rows, _SHARD_VALUES // (len(table.columns) + 2))
     parts = [literal(table.take(span)) for span in spans]
     return Source(table.take(slice(0)), parts, [span.stop - span.start for span in spans])

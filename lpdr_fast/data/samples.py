@@ -19,7 +19,7 @@ class Shard:
     columns: np.ndarray  # (columns, rows)
     weights: np.ndarray | None  # none is zero
     units: np.ndarray | None = None  # rows of one unit, in either sample, depend on each other
-    _built: dict[Hashable, Any] = field(default_factory=dict, repr=False)
+    built: dict[Hashable, Any] = field(default_factory=dict, repr=False)
 
     def __len__(self) -> int:
         return self.columns.shape[1]
@@ -33,9 +33,9 @@ class Shard:
 
     def cached(self, key: Hashable, build: Callable[[], T]) -> T:
         # Two threads may both build; they get equal results, so either may win.
-        if key not in self._built:
-            self._built[key] = build()
-        return self._built[key]
+        if key not in self.built:
+            self.built[key] = build()
+        return self.built[key]
 
     def take(self, rows: np.ndarray | slice) -> "Shard":
         weights, units = (
@@ -56,7 +56,7 @@ class NoRows(Shard):
         pass
 
     def __getattr__(self, name: str) -> Any:
-        if name not in ("columns", "weights", "_built"):
+        if name not in ("columns", "weights", "built"):
             raise AttributeError(name)
         raise ValueError(
             "this needs the samples' rows, and the model was saved without them. Use predict for "

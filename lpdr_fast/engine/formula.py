@@ -187,10 +187,8 @@ class Builder:
         pairs[::2], pairs[1::2] = registers, np.asarray(factors).tolist()
         return self._step(SUM, 0, self._stored(pairs), len(registers))
 
-    def cubics(self, a: int, pieces: np.ndarray, first: float, at_gap: float = 0) -> int:
-        return self._step(
-            CUBICS, a, self._stored(pieces.ravel().tolist()), len(pieces), first, at_gap
-        )
+    def cubics(self, a: int, pieces: np.ndarray, first: float) -> int:
+        return self._step(CUBICS, a, self._stored(pieces.ravel().tolist()), len(pieces), first, 0)
 
     def ramp(self, a: int, span: Sequence[float], ends: Sequence[float], at_gap: float = 0) -> int:
         """Straight from one of the `ends` to the other over `span`, and level beyond."""

@@ -11,7 +11,7 @@ from types import MappingProxyType
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._checks import Function, as_points
+from .checks import Function, as_points
 from .designs import Design, Disc, Gaussian, Ring, Steps, Uniform
 from .problems import Problem, ShiftProblem
 from .reference import REFERENCE

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ._checks import Array
+from .checks import Array
 from .records import FIELDS
 
 Key = tuple[int, int, int]  # n, m, replicate

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.polynomial import legendre
 from scipy.stats import qmc
 
-from ._checks import Array
+from .checks import Array
 
 Integrand = Callable[[Array], Array]
 

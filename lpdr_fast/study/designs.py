@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import ndtri
 
-from ._checks import Array, Seed, as_points, whole_number
+from .checks import Array, Seed, as_points, whole_number
 from .domains import Annulus, Box, Domain
 
 

@@ -6,7 +6,7 @@ from typing import Protocol, runtime_checkable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._checks import Array
+from .checks import Array
 
 
 @runtime_checkable

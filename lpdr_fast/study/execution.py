@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from ._checks import Array
 from .checkpoint import Checkpoint, Name, Task
+from .checks import Array
 from .records import Failure
 from .replicate import Experiment, Outcome
 from .results import Study

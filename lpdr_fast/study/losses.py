@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.integrate import IntegrationWarning
 
-from ._checks import Array, Function, as_points, evaluate, whole_number
+from .checks import Array, Function, as_points, evaluate, whole_number
 from .cubature import Integrand, Nodes, explore
 from .domains import Domain, as_domain
 from .singularities import growth_index, supremum

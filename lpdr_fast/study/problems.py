@@ -7,7 +7,7 @@ from functools import cached_property, partial
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._checks import Array, Function, Seed, as_points, whole_number
+from .checks import Array, Function, Seed, as_points, whole_number
 from .cubature import explore
 from .designs import Design
 from .regression import Regression

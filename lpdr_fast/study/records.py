@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import stdtrit
 
-from ._checks import Array
+from .checks import Array
 from .display import Record
 from .rates import normal_quantile
 

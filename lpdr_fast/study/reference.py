@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from scipy import stats
 from scipy.special import ndtri
 
-from ._checks import Array, Function, as_points
+from .checks import Array, Function, as_points
 from .designs import Design, Disc, Gaussian, Steps, Uniform
 from .domains import Annulus, Box
 from .problems import Problem

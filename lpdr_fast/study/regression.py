@@ -4,7 +4,7 @@ from dataclasses import KW_ONLY, dataclass, field
 
 import numpy as np
 
-from ._checks import Array, Function, Seed, evaluate
+from .checks import Array, Function, Seed, evaluate
 from .designs import Design
 
 

@@ -8,8 +8,8 @@ from typing import Any, Protocol
 import numpy as np
 
 from . import losses
-from ._checks import Array, Function, as_values, evaluate
 from .checkpoint import Key, Name, Task
+from .checks import Array, Function, as_values, evaluate
 from .designs import Design
 from .domains import Domain
 from .rates import normal_quantile

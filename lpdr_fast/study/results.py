@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._checks import Array
+from .checks import Array
 from .display import as_html, as_text
 from .rates import Rate, fit_rate
 from .records import FIELDS, Failure, Summary, mean_with_error

@@ -8,9 +8,9 @@ from typing import Any, overload
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._checks import Array, Function, as_points, evaluate, whole_number
 from .catalogue import get_problem
 from .checkpoint import Checkpoint, Name
+from .checks import Array, Function, as_points, evaluate, whole_number
 from .cubature import sobol
 from .domains import Domain, as_domain
 from .execution import execute

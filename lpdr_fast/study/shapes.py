@@ -6,7 +6,7 @@ from typing import Protocol
 import numpy as np
 from scipy.special import eval_hermitenorm
 
-from ._checks import Array, Function, evaluate
+from .checks import Array, Function, evaluate
 
 MultiIndex = tuple[int, ...]
 

@@ -8,7 +8,7 @@ and spread again. Each level thus has a quarter of the volume of the one before.
 
 import numpy as np
 
-from ._checks import Array
+from .checks import Array
 from .cubature import FINEST, Integrand, Nodes
 
 _SHRINK = 4
