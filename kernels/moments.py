@@ -27,7 +27,7 @@ BLOCK_CAPACITY = 128
 _RIM = 1 - 1e-14  # a row exactly on the rim stays outside, whichever way it rounds
 # What is taken back leaves its rounding behind, so it is limited to this many times the weight
 # that is surely inside, where each row counts by its squared distance in radii.
-_CREDIT = 100.0
+_CREDIT = 64.0
 
 
 class WindowTree(NamedTuple):
@@ -54,7 +54,7 @@ class MomentJob(NamedTuple):
     grain: float  # a block much wider than this, in bandwidths, scans too thick a rim
     overhang: float  # how far, in radii squared, a leaf may reach and still be taken whole
     block_size: int
-    run: int  # rows gathered at a time
+    run: int  # rows gathered at a time: at most MOST_PICKED
     levels: int
     out: np.ndarray  # (monomials, points + padding)
     pairs: np.ndarray  # for each task, the pairs of row and point that it scanned
@@ -122,11 +122,9 @@ def _sift(job: Any, walk: Any, frame: Any, level: int, shape: Any, is_block: boo
             elif (far >= inner) & (after > node + 1) & (is_block | (width > 4 * size)):
                 after = node + 1
             elif is_block | (is_inside & (slot >= 0)):
-                weight, middle = (
-                    entry(moments, slot, 0) if slot >= 0 else np.inf,
-                    np.sqrt(near * far),
-                )
-                is_mostly_inside = (near + 2 * middle + far < 4 * inner) & (far < overhang * inner)
+                weight = entry(moments, slot, 0) if slot >= 0 else np.inf
+                middle = 0.25 * (near + far) + 0.5 * np.sqrt(near * far)  # a squared distance
+                is_mostly_inside = (middle < inner) & (far < overhang * inner)
                 is_whole = (slot >= 0) & (is_inside | (is_mostly_inside & (abs(weight) < credit)))
                 if is_whole:
                     credit += _CREDIT * weight * middle / inner if is_inside else -abs(weight)
@@ -250,7 +248,6 @@ def sum_moments(job: MomentJob, first: int, last: int) -> None:
         scratch(axes + 2, rows),
         scratch(size, rows),
         scratch(group, rows),
-        np.empty(rows, np.uint32),
     )
     walk = _Walk(
         np.empty(job.levels * leaves, np.uint32),

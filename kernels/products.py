@@ -1,14 +1,16 @@
 """The hot loop: dot products of a few weight rows with many rows, tiled in registers."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from llvmlite import ir
 from numba.core import cgutils, types
 
-from .compiling import inlined
-from .lanes import LANES, VECTOR, address, call_llvm, intrinsic, load_at, shuffle, store_at
+from .lanes import LANES, VECTOR, address, call_llvm, declare, intrinsic, load_at, shuffle, store_at
 
 GROUP = 4  # weight rows in a tile
+MOST_PICKED = 64 * LANES  # columns, when each bit of a word picks a vector
 _WIDEST = 6 if LANES == 8 else 3  # GROUP x this many sums fit in the vector registers
 
 
@@ -25,22 +27,55 @@ def _sum_each(builder: Any, vectors: list[Any]) -> Any:
     return merged if LANES == GROUP else fold(merged, merged, 1, LANES)
 
 
-def _emit_tile(context: Any, builder: Any, kinds: Any, args: Any, first: Any, width: int) -> None:
-    weights, rows, count, sums, column, picks = args
-    integer, is_picked = first.type, kinds[-1] != types.none
+def _next_pick(builder: Any, picks: Any) -> tuple[Any, Any]:
+    word, flag = picks.type, ir.IntType(1)
+    lowest = builder.call(declare(builder, "cttz.i64", word, word, flag), [picks, flag(1)])
+    return builder.mul(lowest, word(LANES)), builder.and_(picks, builder.sub(picks, word(1)))
+
+
+@intrinsic
+def next_pick(_: Any, picks: Any) -> Any:
+    """The first column of the vector that the lowest set bit picks, and the other bits."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return context.make_tuple(builder, signature.return_type, _next_pick(builder, *args))
+
+    return types.UniTuple(types.int64, 2)(types.int64), generate
+
+
+@contextmanager
+def _picked_columns(builder: Any, picks: Any) -> Iterator[Any]:
+    left = cgutils.alloca_once_value(builder, picks)
+    test, body, done = map(builder.append_basic_block, ("test", "body", "done"))
+    builder.branch(test)
+    builder.position_at_end(test)
+    builder.cbranch(cgutils.is_not_null(builder, builder.load(left)), body, done)
+    builder.position_at_end(body)
+    column, others = _next_pick(builder, builder.load(left))
+    builder.store(others, left)
+    yield column
+    builder.branch(test)
+    builder.position_at_end(done)
+
+
+@contextmanager
+def _leading_columns(builder: Any, count: Any) -> Iterator[Any]:
+    with cgutils.for_range_slice(builder, count.type(0), count, count.type(LANES)) as (column, _):
+        yield column
+
+
+def _emit_tile(context: Any, builder: Any, kind: Any, args: Any, width: int, loop: Any) -> None:
+    first, weights, rows, chosen, sums, column = args
+    integer = first.type
 
     def at(matrix: Any, row: Any, offset: Any) -> Any:
-        return address(context, builder, kinds[1], matrix, row, offset)
+        return address(context, builder, kind, matrix, row, offset)
 
     tile = [
         [cgutils.alloca_once_value(builder, VECTOR(None)) for _ in range(GROUP)]
         for _ in range(width)
     ]
-    step = integer(1 if is_picked else LANES)
-    with cgutils.for_range_slice(builder, integer(0), count, step) as (j, _):
-        if is_picked:
-            start = context.make_array(kinds[-1])(context, builder, picks).data
-            j = builder.zext(builder.load(builder.gep(start, [j])), integer)
+    with loop(builder, chosen) as j:
         # The shorter side is held and the longer streams past it, or 16 registers would not do.
         factors = [at(weights, integer(q), j) for q in range(GROUP)]
         values = [at(rows, builder.add(first, integer(k)), j) for k in range(width)]
@@ -60,12 +95,7 @@ def _emit_tile(context: Any, builder: Any, kinds: Any, args: Any, first: Any, wi
         store_at(builder, target, builder.fadd(before, added))
 
 
-@intrinsic
-def add_picked_products(
-    _: Any, weights: Any, rows: Any, count: Any, sums: Any, column: Any, picks: Any
-) -> Any:
-    """As `add_products`, over the vectors that start at the columns `picks[:count]`."""
-
+def _tiled(weights: Any, rows: Any, sums: Any, loop: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         size = builder.extract_value(context.make_array(rows)(context, builder, args[1]).shape, 0)
         integer = size.type
@@ -74,16 +104,22 @@ def add_picked_products(
             for width in range(1, _WIDEST + 1):
                 relation = ">=" if width == _WIDEST else "=="
                 with builder.if_then(builder.icmp_signed(relation, left, integer(width))):
-                    _emit_tile(context, builder, signature.args, args, first, width)
+                    _emit_tile(context, builder, rows, (first, *args), width, loop)
         return context.get_dummy_value()
 
-    return types.void(weights, rows, types.intp, sums, types.intp, picks), generate
+    return types.void(weights, rows, types.int64, sums, types.int64), generate
 
 
-@inlined
-def add_products(weights: Any, rows: Any, count: int, sums: Any, column: int) -> None:
+@intrinsic
+def add_products(_: Any, weights: Any, rows: Any, count: Any, sums: Any, column: Any) -> Any:
     """`sums[k, column + q] += weights[q, :count] @ rows[k, :count]`, for each q in a GROUP."""
-    add_picked_products(weights, rows, count, sums, column, None)
+    return _tiled(weights, rows, sums, _leading_columns)
+
+
+@intrinsic
+def add_picked_products(_: Any, weights: Any, rows: Any, picks: Any, sums: Any, column: Any) -> Any:
+    """As `add_products`, over the vectors of columns whose bits are set in `picks`."""
+    return _tiled(weights, rows, sums, _picked_columns)
 
 
 @intrinsic

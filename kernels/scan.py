@@ -25,7 +25,7 @@ from .lanes import (
     store,
 )
 from .polynomials import fill_monomials, sum_monomials
-from .products import GROUP, add_picked_products, store_group
+from .products import GROUP, add_picked_products, next_pick, store_group
 
 
 class Block(NamedTuple):
@@ -39,17 +39,19 @@ class Block(NamedTuple):
     offsets: np.ndarray  # row minus centre for each axis; its squared length; its weight
     monomials: np.ndarray
     weights: np.ndarray  # (GROUP, rows)
-    picks: np.ndarray  # the vectors of `weights` that are not all zero: see `_pick`
 
 
 LOW, HIGH, CENTRE = range(3)
 
 
 @routine
-def _ball_weights(block: Any, query: int, count: int) -> None:
-    """Squared radius minus squared distance, where that is positive."""
+def _ball_weights(block: Any, query: int, count: int) -> int:
+    """Squared radius minus squared distance, where that is positive.
+
+    Returns a bit for each vector of rows, set unless all its weights are zero.
+    """
     kernel, offsets, weights = block.kernel, block.offsets, block.weights
-    axes, picks = len(kernel) - 1, block.picks
+    axes, picks = len(kernel) - 1, 0
     c0, c1 = entry(kernel, axes, query), entry(kernel, axes, query + 1)
     c2, c3 = entry(kernel, axes, query + 2), entry(kernel, axes, query + 3)
     for j in range(0, count, 2 * LANES):
@@ -65,8 +67,9 @@ def _ball_weights(block: Any, query: int, count: int) -> None:
             v0, v1, v2, v3 = v0 + b0 * t, v1 + b1 * t, v2 + b2 * t, v3 + b3 * t
         u0, u1, u2, u3 = larger(u0, 0.0), larger(u1, 0.0), larger(u2, 0.0), larger(u3, 0.0)
         v0, v1, v2, v3 = larger(v0, 0.0), larger(v1, 0.0), larger(v2, 0.0), larger(v3, 0.0)
-        picks[np.uint64(j // LANES)] = store_group(weights, j, (u0, u1, u2, u3))
-        picks[np.uint64(k // LANES)] = store_group(weights, k, (v0, v1, v2, v3))
+        first = store_group(weights, j, (u0, u1, u2, u3))
+        picks |= (first + 2 * store_group(weights, k, (v0, v1, v2, v3))) << j // LANES
+    return picks
 
 
 @routine
@@ -80,26 +83,13 @@ def _cone_weights(block: Any, stretch: Any, radii: Any, start: int, query: int, 
                 gap = load(block.offsets, a, j) + entry(block.query_offsets, a, query + q)
                 squared += gap * gap * stretch[a]
             store(block.weights, q, j, larger(radius - root(squared), 0.0))
-            block.picks[np.uint64(j // LANES)] = 1
 
 
 @routine
-def _pick(picks: Any, count: int) -> int:
-    """Turn a flag for each vector into a list of the flagged ones' columns. Returns how many."""
-    # Apart from the weights' loop, where a store to an address not yet known stalls the rest.
-    picked = 0
-    for j in range(0, count, LANES):
-        flag = picks[np.uint64(j // LANES)]
-        picks[np.uint64(picked)] = j
-        picked += flag
-    return picked
-
-
-@routine
-def _raise_weights(weights: Any, power: int, picks: Any, picked: int) -> None:
-    for q in range(GROUP):
-        for i in range(picked):
-            j = picks[i]
+def _raise_weights(weights: Any, power: int, picks: int) -> None:
+    while picks:
+        j, picks = next_pick(picks)
+        for q in range(GROUP):
             base = load(weights, q, j)
             result = base if power else if_above(base, 0.0, 1.0, 0.0)
             for _ in range(power - 1):
@@ -108,11 +98,11 @@ def _raise_weights(weights: Any, power: int, picks: Any, picked: int) -> None:
 
 
 @routine
-def _apply_polynomials(block: Any, query: int, picked: int) -> None:
+def _apply_polynomials(block: Any, query: int, picks: int) -> None:
     """Multiply the weights by the row's weight and by each query's polynomial, squared."""
     polynomial, weights = block.polynomial, block.weights
-    for i in range(picked):
-        j = block.picks[i]
+    while picks:
+        j, picks = next_pick(picks)
         p0 = p1 = p2 = p3 = splat(0.0)
         for k in range(len(polynomial)):
             monomial = load(block.monomials, k, j)
@@ -162,16 +152,16 @@ def _add_gathered(job: Any, block: Any, start: int, queries: int, sign: float, c
     is_alone = queries == 1 and not has_polynomial
     if not is_alone:
         fill_monomials(block.monomials, offsets, job.tables.factors, count)
-    for query in range(0, queries, GROUP):
+    for query in range(0, queries if count else 0, GROUP):
+        picks = (2 << (count - 1) // LANES) - 1
         if job.cone:
             _cone_weights(block, job.stretch, job.windows.radii, start, query, count)
         else:
-            _ball_weights(block, query, count)
-        picked = _pick(block.picks, count)
+            picks &= _ball_weights(block, query, count)
         if job.power != 1:
-            _raise_weights(block.weights, job.power, block.picks, picked)
+            _raise_weights(block.weights, job.power, picks)
         if has_polynomial:
-            _apply_polynomials(block, query, picked)
+            _apply_polynomials(block, query, picks)
         if is_alone:
             for j in range(0, count, LANES):
                 store(block.weights, 0, j, load(block.weights, 0, j) * load(offsets, axes + 1, j))
@@ -179,9 +169,7 @@ def _add_gathered(job: Any, block: Any, start: int, queries: int, sign: float, c
                 block.monomials, offsets, block.weights, job.tables.factors, count, block.sums
             )
         else:
-            add_picked_products(
-                block.weights, block.monomials, picked, block.sums, query, block.picks
-            )
+            add_picked_products(block.weights, block.monomials, picks, block.sums, query)
 
 
 @routine

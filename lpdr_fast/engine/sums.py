@@ -8,6 +8,7 @@ import numpy as np
 
 from ..kernels.moments import MomentJob, WindowTree, sum_moments
 from ..kernels.node_moments import Summaries, SummaryJob, summarise_nodes
+from ..kernels.products import MOST_PICKED
 from ..kernels.tree import DEPTH, STOP, Tree
 from .basis import basis, count_terms
 from .trees import is_leaf, padded, partition, row_counts
@@ -135,7 +136,7 @@ class WeightedTree:
             # Monomials grow at most 16-fold past the rim. Counts of rows must stay whole numbers.
             overhang=16 ** (2 / stored_order) if request.power else 0.0,
             block_size=2 * BLOCK_SIZE,
-            run=min(max(4000 // (len(terms) + axes + 6) // 16 * 16, 128), 512),
+            run=min(max(4000 // (len(terms) + axes + 6) // 16 * 16, 128), MOST_PICKED),
             levels=min(int(windows.tree.nodes[:, DEPTH].max()), task_size) + 3,
             out=np.empty((len(terms), windows.radii.shape[1])),
             pairs=np.empty(len(roots), dtype=np.int64),

@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose
 
 import lpdr_fast as lp
 from lpdr_fast.kernels.lanes import LANES
-from lpdr_fast.kernels.products import GROUP, add_picked_products, add_products
+from lpdr_fast.kernels.products import GROUP, MOST_PICKED, add_picked_products, add_products
 
 
 @pytest.fixture(scope="module")
@@ -39,10 +39,11 @@ def test_it_adds_the_matrix_product(products, terms):
 
 def test_it_reads_only_the_picked_vectors():
     rng = np.random.default_rng(0)
-    weights, rows, sums = rng.random((GROUP, 80)), rng.random((7, 80)), np.zeros((7, GROUP))
-    picks = np.array([0, 3, 4, 9], dtype=np.uint32) * LANES
-    numba.njit(lambda w, r, s, p: add_picked_products(w, r, 3, s, 0, p))(weights, rows, sums, picks)
-    columns = (picks[:3, None] + np.arange(LANES)).ravel()
+    weights, rows = rng.random((GROUP, MOST_PICKED)), rng.random((7, MOST_PICKED))
+    sums, picked = np.zeros((7, GROUP)), np.array([0, 3, 4, 63])
+    add = numba.njit(lambda *arguments: add_picked_products(*arguments))
+    add(weights, rows, (1 << picked).sum(), sums, 0)
+    columns = (LANES * picked[:, None] + np.arange(LANES)).ravel()
     assert_allclose(sums, rows[:, columns] @ weights[:, columns].T, rtol=1e-13)
 
 
