@@ -54,8 +54,26 @@ PROBLEMS = {
     "peak2": Problem(2, False, lambda z: 1 + 13 * _bump(z, [0.3, 0.6], 0.025)),
     "ramp2": Problem(2, True, lambda z: 0.3 + 1.5 / (1 + np.exp(z[:, 1] - 3 * z[:, 0]))),
     "ball3": Problem(3, True, lambda z: 1 + 2 * _bump(z, [0.5, 0, 0], 0.87)),
+    "fine3": Problem(3, False, lambda z: 1 + 0.7 * np.sin(9 * z[:, 0]) * np.cos(z[:, 1:] @ [8, 7])),
     "cross8": Problem(8, True, lambda z: 1 + 0.8 * np.tanh(2 * z[:, 3]) * np.tanh(2 * z[:, 6])),
 }
+
+
+def _pairs(z: np.ndarray) -> np.ndarray:
+    """Three curves and three products, as in the wide tables' rule of that name."""
+    curves = 0.6 * np.sin(z[:, :3] * [0.9, 1.4, 1.9] + [0.5, 2, 4])
+    return np.exp(0.7 * (curves + 1.5 * np.tanh(z[:, :3]) * np.tanh(z[:, 3:6])).sum(1))
+
+
+def wide_pairs(rows: int, seed: int) -> tuple[np.ndarray, ...]:
+    """As `Problem.draw`, in 20 columns. A coin splits the rows, so the samples' sizes vary a little."""
+    rng = np.random.default_rng(seed)
+    z = rng.standard_normal((2 * rows + 5000, 20))
+    odds = _pairs(z)
+    chance = odds / (1 + odds)
+    heads, used = rng.random(len(z)) < chance, np.arange(len(z)) < 2 * rows
+    fresh = (~heads & ~used).nonzero()[0][:2000]
+    return z[heads & used], z[~heads & used], z[fresh], odds[fresh] * (1 / chance.mean() - 1)
 
 
 def hellinger_error(estimate: np.ndarray, truth: np.ndarray) -> float:

@@ -11,7 +11,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 
 import lpdr_fast as lp
 
-from ..benchmarks.cases import hellinger_error
+from ..benchmarks.cases import PROBLEMS, hellinger_error, wide_pairs
 from .locfit import run_locfit
 from .reference import draw
 from .timing import best_seconds
@@ -32,14 +32,20 @@ def boosting(x, y):
 
 
 def beside_boosting(name: str) -> None:
-    x, y, points, truth = draw(name, 10**6, 0)
-    estimates = weights(x, y).predict(points), np.exp(boosting(x, y).decision_function(points))
+    if name in PROBLEMS:
+        x, y, points, truth = PROBLEMS[name].draw(10**6, 0)
+    else:
+        x, y, points, truth = wide_pairs(10**6, 0) if name == "pairs20" else draw(name, 10**6, 0)
+    estimates = (
+        weights(x, y).predict(points),
+        np.exp(boosting(x, y).decision_function(points)) * len(y) / len(x),
+    )
     ours, theirs = (hellinger_error(estimate, truth) for estimate in estimates)
-    calls = [partial(call, x, y) for call in (weights, boosting, lp.fit, lp.kl_divergence)]
-    seconds = best_seconds(*calls, repeats=2)
+    calls = [partial(call, x, y) for call in (weights, boosting)]
+    seconds = best_seconds(*calls, repeats=1)
     print(
         f"{name}, 1e6: {seconds[0]:.2f} s, boosting {seconds[1]:.2f} s; error {ours:.4f}, "
-        f"boosting {theirs:.4f}; KL costs {seconds[3] / seconds[2]:.2f} fits",
+        f"boosting {theirs:.4f}",
         flush=True,
     )
 
@@ -77,8 +83,9 @@ def at_small_sizes() -> None:
 
 
 def main() -> None:
-    for name in _NAMES:
+    for name in *_NAMES, "ball3", "fine3", "pairs20":
         beside_boosting(name)
+    for name in _NAMES:
         beside_locfit(name)
     at_small_sizes()
 

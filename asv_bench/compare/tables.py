@@ -49,10 +49,21 @@ def measure(name: str, replicates: int, peers: dict) -> dict[str, float]:
     return found | dict(zip(names, others, strict=True))
 
 
+def divergence_coverage(name: str, replicates: int) -> float:
+    """The share of 95% intervals that hold the whole table's KL divergence."""
+    chance, held = TABLES[name].chance, []
+    truth = np.average(np.log(chance / (1 - chance) * (1 / chance.mean() - 1)), weights=chance)
+    for seed in range(replicates):
+        low, high = lp.kl_divergence(*TABLES[name].draw(seed)[:2]).confidence_interval()
+        held.append(low <= truth <= high)
+    return float(np.mean(held))
+
+
 def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=TABLES, default=list(TABLES))
     parser.add_argument("--replicates", type=int, default=2, help="for intervals; 0 skips them")
+    parser.add_argument("--divergences", type=int, default=0, help="replicates for KL's coverage")
     parser.add_argument("--lightgbm", action="store_true", help="time it, cross-validated, too")
     parser.add_argument("--peers", action="store_true", help="run all four peers again")
     options, peers = parser.parse_args(arguments), {}
@@ -63,6 +74,8 @@ def main(arguments: list[str] | None = None) -> None:
     rows = []
     for name in options.only:
         rows.append(measure(name, options.replicates, peers))
+        if options.divergences:
+            rows[-1]["KL coverage"] = divergence_coverage(name, options.divergences)
         if len(rows) == 1:
             reference.print_header("problem", *rows[0])
         reference.print_row(name, *rows[-1].values())

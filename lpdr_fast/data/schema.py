@@ -137,6 +137,11 @@ def aligned_tables(numerator: Table, denominator: Table) -> tuple[Table, Table]:
             f"{[name for name in numerator.names if name not in denominator.names]}, and only the "
             f"denominator has {[name for name in denominator.names if name not in numerator.names]}"
         )
+    if len(numerator.columns) != len(denominator.columns):
+        raise ValueError(
+            f"{denominator.label} has {len(denominator.columns)} columns, where the "
+            f"{numerator.label} has {len(numerator.columns)}"
+        )
     plain = Schema.of_numbers(numerator.names or denominator.names, len(numerator.columns))
     return numerator, plain.align(denominator)
 

@@ -12,6 +12,7 @@ from .kinds import BadValuesError
 from .schema import common_schema
 from .tables import Coded, Table, read_table
 
+_MANY_ROWS = 100_000
 _LEAST_DISPERSION = 0.02  # a sample against itself has no noise at all
 
 
@@ -60,17 +61,31 @@ def _as_labels(column: Any) -> Coded:
     return Coded(np.where(np.isnan(column), -1, codes), values.tolist(), declared=True)
 
 
+def _are_distinct(x: np.ndarray, y: np.ndarray) -> bool:
+    keys = np.sort(np.concatenate([row_keys(x), row_keys(y)]))
+    return np.count_nonzero(keys[1:] == keys[:-1]) < 0.05 * min(x.shape[1], y.shape[1])
+
+
+def _some_with_copies(columns: np.ndarray) -> np.ndarray:
+    """Those rows whose first cell ends in four given bits. Equal rows are taken together."""
+    return columns[:, columns[0].view(np.uint8)[::8] & 15 == 5]
+
+
 def find_units(x: np.ndarray, y: np.ndarray) -> list[np.ndarray] | None:
     """Units of equal rows, where there are more of those than chance explains."""
-    keys = np.concatenate([row_keys(x), row_keys(y)])
-    ordered, n = np.sort(keys), x.shape[1]
-    if np.count_nonzero(ordered[1:] == ordered[:-1]) <= 0.05 * min(n, y.shape[1]):
+    n, smaller = x.shape[1], min(x.shape[1], y.shape[1])
+    if smaller > _MANY_ROWS and _are_distinct(_some_with_copies(x), _some_with_copies(y)):
         return None
+    if _are_distinct(x, y):
+        return None
+    keys = np.concatenate([row_keys(x), row_keys(y)])
     distinct, groups = np.unique(keys, return_inverse=True)
     sides = [groups[:n], groups[n:]]
     a, b = (np.bincount(side, minlength=len(distinct)).astype(float) for side in sides)
-    if _are_repeated(a, b) or _are_repeated(b, a):
-        return sides
+    # Equal rows of a few whole numbers or levels need be no copies, whichever sample has them.
+    is_detailed = len(x) > 2 or bool(np.nan_to_num(x % 1).any())
+    if is_detailed and (most := max(_most_copies(a, b), _most_copies(b, a))):
+        return [side + len(distinct) * (occurrence(side) // most) for side in sides]
     # Ties across the samples are, by Cauchy and Schwarz, no likelier than ties within them.
     chance = np.sqrt((a * (a - 1)).sum() * (b * (b - 1)).sum())
     if (a * b).sum() - chance < max(0.8 * np.minimum(a, b).sum(), 4 * np.sqrt(chance + 1)):
@@ -78,10 +93,15 @@ def find_units(x: np.ndarray, y: np.ndarray) -> list[np.ndarray] | None:
     return [side + len(distinct) * occurrence(side) for side in sides]
 
 
-def _are_repeated(own: np.ndarray, other: np.ndarray) -> bool:
-    """Discrete data tie across the samples too. Ties within one alone are copies."""
+def _most_copies(own: np.ndarray, other: np.ndarray) -> int:
+    """Of a row that is repeated wholesale, or 0. A larger group is a heap of independent rows.
+
+    Discrete data tie across the samples too. Many ties within one alone come of a join.
+    """
     alone = own[(own > 0) & (other == 0)]
-    return len(alone) >= 10 and alone.sum() >= max(0.5 * own.sum(), 1.1 * len(alone))
+    if len(alone) < 10 or alone.sum() < 0.5 * own.sum() or np.mean(alone > 1) < 0.1:
+        return 0
+    return 0 if np.median(alone) > len(alone) else 2 * int(np.quantile(alone, 0.95))
 
 
 def occurrence(groups: np.ndarray) -> np.ndarray:

@@ -119,7 +119,8 @@ class Projection(Term):
     def sizes(self, coefficients: np.ndarray) -> np.ndarray:
         """How much each of the `sources` enters each direction."""
         owners = [self.sources.index(feature.source) for feature in self.features]
-        return np.array([np.bincount(owners, row) for row in self.loadings(coefficients)])
+        spreads = np.sqrt(self.covariance.diagonal())
+        return np.array([np.bincount(owners, row * spreads) for row in self.loadings(coefficients)])
 
     def parts(self, b: Builder, member: Member, names: Names) -> Iterator[tuple[Part, int]]:
         words, sizes = [], self.sizes(member.coefficients)

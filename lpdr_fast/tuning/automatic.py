@@ -46,9 +46,9 @@ class Tuner:
     def __init__(self, starter: Starter) -> None:
         self.starter, self.options, self.samples = starter, starter.options, starter.samples
         self.width, self.few = len(starter.schema), starter.growth.stages[0]
-        is_large = sum(sample.rows for sample in self.samples) > policy.MOST_EXACT_ROWS
-        self.blends = self.options.method == "blended" or (
-            self.options.method == "auto" and is_large
+        self.is_large = sum(sample.rows for sample in self.samples) > policy.MOST_EXACT_ROWS
+        self.blends = (
+            self.is_large if self.options.method == "auto" else self.options.method == "blended"
         )
 
     def tune(self, advance: Advance) -> Tuned:
@@ -109,7 +109,7 @@ class Tuner:
             on_top = plan.is_asked or not (self.starter.is_whole or plan.rivals) or tuner.misfits()
             if tried := range(not on_top, len(fits)):
                 i, local = tuner.best_fit(views, tried, list(map(cost_of, fits)))
-                blended = place_anchors(local, first_spacing(local)) if self.blends else None
+                blended = place_anchors(local, first_spacing(local)) if self.is_large else None
                 score = self._loss(blended or local, local.view, fine[i], fine[0], alone)
                 score += cost_of(fits[i]) - cost_of(alone) + policy.AXIS_PRICE * len(local.unit)
                 trials.append(Trial(score, fits[i], plan.axes, local, blended))
@@ -128,6 +128,8 @@ class Tuner:
 
     def _with_local(self, trial: Trial, alone: Fit, share: float) -> Tuned:
         starter, local, workers, gap = self.starter, trial.local, self.options.workers, None
+        if self.options.method == "exact":
+            local = replace(local, cells=None)
         start, rough = local.view.start, rougher_fit(local)
         assert start is not None
         rougher = Ratio(
@@ -136,8 +138,9 @@ class Tuner:
         if share < 1:
             start = averaged(start, starter.start(starter.finished(alone)), share)
         ratio = Ratio(self.samples, start, local, workers, share)
-        if trial.blended is not None:
-            blended, gap = blend(trial.blended, self.few.columns[: self.width, self.few.split :])
+        if self.blends:
+            first = trial.blended or place_anchors(local, first_spacing(local))
+            blended, gap = blend(first, self.few.columns[: self.width, self.few.split :])
             if gap > policy.WORST_BLEND_GAP and local.cells is not None:
                 gap = 0.0  # the fit is made on its cells at each point instead
             else:
@@ -152,7 +155,7 @@ class Tuner:
 def _share(trial: Trial, alone: Fit) -> float:
     """Of a trial in the model. Near a tie, its mean with the start alone is better than either."""
     if trial.fit is alone:
-        return float(trial.score < 0)
+        return float(trial.score < -policy.ON_TOP_PRICE)
     tie = policy.TIE + policy.TIE_PER_FREEDOM * alone.freedom / alone.dispersion
     share = float(expit(-trial.score / tie))
     return share if policy.LEAST_SHARE < share < 1 - policy.LEAST_SHARE else float(share > 0.5)

@@ -98,7 +98,7 @@ class LocalTuner:
             widening,
             options.workers,
             best.degree % 1 or 1.0,
-            None if options.method == "exact" else tree.cut(i, accepted, fewest).pooled(),
+            tree.cut(i, accepted, fewest).pooled(),
         )
 
 

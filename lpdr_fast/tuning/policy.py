@@ -79,6 +79,7 @@ SHARP_SHARE = 0.2  # of the rows: where more want a narrower window, all should 
 # The local fit against the start alone.
 PRICE_SHARE = 0.5  # of the terms' prices, which stands for the optimism of choosing them
 AXIS_PRICE = 1.0  # likewise for choosing a window
+ON_TOP_PRICE = 3.0  # a local fit on the start itself is tried often, and is mostly noise
 OVERRULING = 2.5  # standard errors, by which a subsample of rows must contradict the cells
 MEAN_WEIGHT_ERROR = 0.05  # by which the mean weight may miss 1 at a cost of half a nat
 TIE = 3.0  # the lead that gives a model odds of e to 1 in the mean of both

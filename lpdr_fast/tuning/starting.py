@@ -54,6 +54,8 @@ class Starter:
         """The `absorbed` columns are a local fit's axes."""
         name = fit.model.name if self.options.start == "auto" else self.options.start
         bounds = bounds_of(fit, self.is_whole)
+        if fit.model.name is None and self.given is None:
+            bounds = 0.0, 0.0  # with no term r0 is 1, whatever the last step left of the intercept
         return start_of(fit, absorbed, name, Names(self.schema), self.given, bounds)
 
     def doubting(self, fit: Fit, start: Start, absorbed: Sequence[Prepared] = ()) -> Start:

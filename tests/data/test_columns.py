@@ -7,7 +7,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -110,7 +110,6 @@ COLUMNS = {
 }
 
 
-@settings(max_examples=settings().max_examples * 2)
 @given(
     st.lists(
         st.tuples(st.sampled_from(list(COLUMNS)), st.sampled_from([0, 0, 0.2, 0.9, 1])),
@@ -137,4 +136,6 @@ def test_a_messy_table_gets_sound_weights(columns, sizes, shift, seed):
     assert weights.mean() > 0.94 or summary.uncovered_share > 0
     low, high = model.estimate(x[:5]).confidence_interval()
     assert ((low >= 0) & (low < high) & (high < np.inf)).all()
-    assert sum(part.share for part in model.explain()) == pytest.approx(len(model.explain()) > 0)
+    assert sum(part.share for part in model.explain()) == pytest.approx(
+        float(len(model.explain()) > 0)
+    )

@@ -57,7 +57,7 @@ def evidence(gram, score, variances):
 def test_the_chosen_blocks_are_solved_exactly_and_no_single_move_beats_them():
     rng, sizes, price = np.random.default_rng(0), [1, 20, 3, 37, 5], 2.0
     design = rng.normal(size=(400, sum(sizes))) + rng.normal(size=(400, 1))
-    truth = rng.normal(size=sum(sizes)) * np.repeat([1, 0.3, 0, 0.2, 0], sizes)
+    truth = rng.choice([-1, 1], sum(sizes)) * np.repeat([1, 0.3, 0, 0.2, 0], sizes)
     gram, score = design.T @ design, design.T @ (design @ truth + rng.normal(size=400))
     profiles = [rng.uniform(0.3, 1, (2, size)) for size in sizes]
     choice = choose_blocks(

@@ -140,3 +140,14 @@ def test_a_true_start_stays_true_in_the_tail():
         start=lambda z: np.exp(-(z[:, 0] ** 2) * 91 / 18) / 0.3,
     )
     assert model.predict([2.45, 3.0]).max() < 0.01
+
+
+@pytest.mark.parametrize("kind", ["a heap", "other shops"])
+def test_equal_rows_that_only_the_numerator_has_are_not_taken_for_copies(kind):
+    x, y = np.random.default_rng(0).normal(size=(2, 1200))
+    if kind == "a heap":
+        x[:130] = 99999
+    else:
+        x, y = ({"shop": [f"{side} {i % 40}" for i in range(1200)]} for side in ("new", "old"))
+    with pytest.warns(lp.OverlapWarning):
+        assert lp.kl_divergence(x, y).value > 0.3

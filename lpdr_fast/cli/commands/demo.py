@@ -41,7 +41,7 @@ def _show_curve(rng: np.random.Generator, args: Namespace) -> None:
 
 
 def _customers(rng: np.random.Generator, rows: int, is_new: bool) -> dict[str, np.ndarray]:
-    """New ones join later, more often leave their income blank, and more often take the top plan."""
+    """New ones join later, and more often leave their income blank or take the top plan."""
     days = rng.normal(60 * is_new, 200, rows).astype("timedelta64[D]")
     is_blank = rng.random(rows) < (0.25 if is_new else 0.1)
     shares = [0.4, 0.35, 0.25] if is_new else [0.55, 0.35, 0.1]

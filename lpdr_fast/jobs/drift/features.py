@@ -21,7 +21,6 @@ _MOST_SPIKES = 6
 _SPIKE_LEVEL = 0.001  # for each column
 _FORM_SHARE = 0.05  # the products of a rarer flag are too far from normal
 _LEVEL_FORMS = 3
-_HEAP_SHARE, _HEAP_ROWS = 0.02, 10  # more equal rows are a default value, and no copies of one row
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,15 +32,7 @@ class Pooled:
     @classmethod
     def of(cls, samples: Samples) -> "Pooled":
         """Where no clusters were given, a row and its copies are one."""
-        found = cls(with_units(samples))
-        if samples[0].pilot.units is not None or (units := found.units) is None:
-            return found
-        is_heap = np.zeros(units.max() + 1, dtype=bool)
-        for side in found.sides:
-            limit = max(_HEAP_SHARE * len(units[side]), _HEAP_ROWS)
-            is_heap |= np.bincount(units[side], minlength=len(is_heap)) > limit
-        units = np.where(is_heap[units], len(is_heap) + np.arange(len(units)), units)
-        return cls(found.labelled(samples, units))
+        return cls(with_units(samples))
 
     def labelled(self, samples: Samples, units: np.ndarray) -> Samples:
         """Samples that have these rows, with a unit for each."""
