@@ -66,7 +66,7 @@ def _pairs(z: np.ndarray) -> np.ndarray:
 
 
 def wide_pairs(rows: int, seed: int) -> tuple[np.ndarray, ...]:
-    """As `Problem.draw`, in 20 columns. A coin splits the rows, so the samples' sizes vary a little."""
+    """As `Problem.draw`, in 20 columns. A coin splits the rows, so the sizes vary a little."""
     rng = np.random.default_rng(seed)
     z = rng.standard_normal((2 * rows + 5000, 20))
     odds = _pairs(z)

@@ -136,7 +136,7 @@ class Summary(Balance):
 
     def _facts(self) -> dict[str, Any]:
         chosen = choices(self, self.labels)
-        if self.blend_gap is not None:
+        if self.blend_gap:
             chosen["method"] += f" ({self.blend_gap:.2f} standard errors from exact)"
         weights = "counts of independent rows" if self.counts else "sampling weights, if any"
         return {

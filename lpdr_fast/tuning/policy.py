@@ -1,4 +1,4 @@
-"""Every constant that tuning decides by, with its reason. Evidence and losses are in nats."""
+"""The prices and limits of the search, with their reasons. Evidence and losses are in nats."""
 
 # What a term pays beyond the log of the number of its kind. A shift is the commonest difference,
 # and a false curve costs more accuracy than a faint one that is missed.
