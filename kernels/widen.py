@@ -4,12 +4,27 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .compiling import int64, routine
-from .lanes import LANES, if_above, load, splat, store, total
+from .compiling import inlined, int64, routine
+from .lanes import (
+    LANES,
+    count_positive,
+    entry,
+    if_above,
+    lane_numbers,
+    larger,
+    largest,
+    load,
+    packed,
+    smallest,
+    splat,
+    store,
+    total,
+)
 from .launch import Kernel
 from .scratch import scratch
 
 POINTS_PER_TASK = 256
+_ROOM = 1.4  # over a guess at the squared radius, within which cells are gathered
 
 
 class WidenJob(NamedTuple):
@@ -23,20 +38,56 @@ class WidenJob(NamedTuple):
     radii: np.ndarray  # (1, points + padding)
 
 
+class _Work(NamedTuple):
+    """Cells are taken in runs of LANES, which are neighbours."""
+
+    variances: np.ndarray  # (1, cells), in squared bandwidths
+    boxes: np.ndarray  # (2 x axes, runs): low, then high. Spare ones lie at infinity
+    runs: np.ndarray  # (1, runs): those near the point
+    near: np.ndarray  # (2, cells): their cells' squared distances, and rows
+
+
+@inlined
+def _gather(job: Any, work: Any, point: int, reach: float) -> int:
+    """Fill `near` with all cells within a squared distance of `reach`. Returns their number."""
+    axes, found = len(job.per_bandwidth), 0
+    for j in range(0, work.boxes.shape[1], LANES):
+        room = splat(reach)
+        for a in range(axes):
+            value = entry(job.points, a, point)
+            gap = larger(load(work.boxes, a, j) - value, value - load(work.boxes, axes + a, j))
+            gap = larger(gap, 0.0) * job.per_bandwidth[a]
+            room -= gap * gap
+        store(work.runs, 0, found, packed(lane_numbers() + float(j), room))
+        found += count_positive(room)
+    for i in range(found):
+        j = int64(entry(work.runs, 0, i)) * LANES
+        distance = load(work.variances, 0, j)
+        for a in range(axes):
+            gap = (load(job.cells, a, j) - entry(job.points, a, point)) * job.per_bandwidth[a]
+            distance += gap * gap
+        store(work.near, 0, i * LANES, distance)
+        store(work.near, 1, i * LANES, load(job.cells, 2 * axes, j))
+    return found * LANES
+
+
 @routine
-def _squared_radius(cells: Any, distances: Any, mass: float, limit: float) -> float:
+def _squared_radius(job: Any, work: Any, point: int, limit: float) -> float:
     """Newton's method in 1/radius^2, of which the mass is convex and piecewise linear.
 
     Every step lands at or above the answer, and the last one is exact whatever the first `limit`.
     """
-    last_spare = -np.inf
+    last_spare, reach, count = -np.inf, 0.0, 0
     for _ in range(2000):
+        if limit > reach:
+            reach = _ROOM * limit
+            count = _gather(job, work, point, reach)
         rows = moment = splat(0.0)
-        for j in range(0, distances.shape[1], LANES):
-            distance = load(distances, 0, j)
-            inside = if_above(limit, distance, load(cells, len(cells) - 1, j), 0.0)
+        for j in range(0, count, LANES):
+            distance = load(work.near, 0, j)
+            inside = if_above(limit, distance, load(work.near, 1, j), 0.0)
             rows, moment = rows + inside, moment + inside * distance
-        spare = total(rows) - mass
+        spare = total(rows) - job.mass
         if spare == last_spare:
             break
         limit, last_spare = (total(moment) / spare, spare) if spare > 0 else (limit * 4, -np.inf)
@@ -47,19 +98,23 @@ def _squared_radius(cells: Any, distances: Any, mass: float, limit: float) -> fl
 
 @Kernel
 def widen_windows(job: WidenJob, first: int, last: int) -> None:
-    axes, width = len(job.per_bandwidth), job.cells.shape[1]
-    distances, variances = scratch(int64(1), width), scratch(int64(1), width)
+    axes, width, one = len(job.per_bandwidth), job.cells.shape[1], int64(1)
+    runs = (width // LANES**2 + 1) * LANES
+    work = _Work(
+        scratch(one, width),
+        scratch(2 * axes, runs),
+        scratch(one, runs + LANES),
+        scratch(int64(2), width),
+    )
     for a in range(axes):
         for j in range(0, width, LANES):
             variance = load(job.cells, axes + a, j) * job.per_bandwidth[a] ** 2
-            store(variances, 0, j, load(variances, 0, j) + variance)
+            store(work.variances, 0, j, load(work.variances, 0, j) + variance)
+            work.boxes[a, j // LANES] = smallest(load(job.cells, a, j))
+            work.boxes[axes + a, j // LANES] = largest(load(job.cells, a, j))
+        for run in range(width // LANES, runs):
+            work.boxes[a, run] = np.inf
     limit = 1.0  # neighbours come in turn, so each is a good first guess for the next
     for point in range(first * POINTS_PER_TASK, min(last * POINTS_PER_TASK, job.n_points)):
-        for j in range(0, width, LANES):
-            distance = load(variances, 0, j)
-            for a in range(axes):
-                gap = (load(job.cells, a, j) - job.points[a, point]) * job.per_bandwidth[a]
-                distance += gap * gap
-            store(distances, 0, j, distance)
-        limit = _squared_radius(job.cells, distances, job.mass, limit)
+        limit = _squared_radius(job, work, point, limit)
         job.radii[0, point] = np.sqrt(limit)

@@ -148,7 +148,8 @@ class Search:
     def wants_finer_cells(self, best: Window) -> bool:
         """Whether the fit nearly resolves single cells, and three times as many are affordable."""
         width, rows = (12 * self.blur / self.axes) ** 0.5, sum(s.rows for s in self.samples)
-        is_narrow = np.exp(np.log(best.bandwidth).mean()) < policy.CELLS_PER_RADIUS * width
+        widened = np.median(self._radii(best.bandwidth, best.mass)) * best.bandwidth
+        is_narrow = np.exp(np.log(widened).mean()) < policy.CELLS_PER_RADIUS * width
         is_coarse = self.blur > 1e-9 and (is_narrow or best.freedom > 0.2 * len(self.cells))
         return bool(
             is_coarse and 4 * len(self.cells) < rows and self.loss.last_work < 1e7 + 50 * rows
@@ -164,12 +165,14 @@ class Search:
                 (np.where(axis, policy.STEP, 1), 1.0, policy.LEAST_GAIN)
                 for axis in np.eye(self.axes)
             ]
-        for _ in range(policy.MOST_SWEEPS):
+        idle = 0  # moves since the last one that changed the window enough to try the others again
+        for stretch, growth, least_gain in moves * policy.MOST_SWEEPS:
             before = best
-            for stretch, growth, least_gain in moves:
-                for sign in 1, -1:
-                    best = self._walk(best, stretch**sign, growth**sign, least_gain)
-            if before.score - best.score < 2 * policy.LEAST_GAIN + 0.02 * best.freedom:
+            for sign in 1, -1:
+                best = self._walk(best, stretch**sign, growth**sign, least_gain)
+            is_slight = before.score - best.score < 2 * policy.LEAST_GAIN + 0.02 * best.freedom
+            idle = idle + 1 if is_slight else 1
+            if idle == len(moves):
                 break
         return best
 

@@ -55,7 +55,8 @@ def test_a_nearly_singular_window_does_not_blow_up():
 
 def test_a_row_at_the_very_rim_does_not_blow_up():
     x, y = np.linspace(-1, 1, 50), np.r_[1 - 1e-9, np.linspace(-3, -1, 25), np.linspace(1, 3, 24)]
-    estimate = lp.fit(x, y, degree=0, bandwidth=1.0).estimate([0.0])
+    with pytest.warns(lp.OverlapWarning):
+        estimate = lp.fit(x, y, degree=0, bandwidth=1.0).estimate([0.0])
     assert estimate.status[0] == "extrapolated"
     assert estimate.raw[0] > 1e9
     assert 0 <= estimate.value[0] < 1000
