@@ -1,6 +1,8 @@
 """Blends the polynomials of nearby anchors, with weights that vary continuously.
 
-Anchors come in clusters of LANES neighbours, one to a lane.
+Points come in the leaves of a tree. A leaf lists its anchors once, and its points then go through
+that list LANES at a time. An anchor that does not count adds an exact zero, so a point's result
+does not depend on its neighbours.
 """
 
 from typing import Any, NamedTuple
@@ -17,16 +19,17 @@ from .lanes import (
     larger,
     load,
     packed,
+    root,
     smaller,
     smallest,
     splat,
     store,
-    total,
 )
 from .launch import Kernel
 from .scratch import scratch
+from .tree import START, STOP, Tree
 
-POINTS_PER_TASK = 1024
+LEAVES_PER_TASK = 32
 
 # An anchor counts out to a squared distance of this many times the nearest one's, plus its own
 # cell's squared radius. So some anchor always counts, however far away the point is.
@@ -34,102 +37,89 @@ _OVERLAP = 1.25
 
 
 class BlendJob(NamedTuple):
-    """Distances are in bandwidths."""
+    """Distances are in bandwidths. A cluster is LANES anchors in turn."""
 
-    points: np.ndarray  # (axes, points)
+    points: Tree
+    leaves: np.ndarray
+    order: np.ndarray  # where each of the tree's points goes in the results
     per_bandwidth: np.ndarray
     per_unit: np.ndarray
     anchors: np.ndarray  # (axes + 2, anchors): place, the cell's squared radius, greatest offset
-    boxes: np.ndarray  # (2 x axes + 1, clusters + padding): low, high, greatest squared radius
-    groups: np.ndarray  # likewise, of LANES clusters each. Spare boxes lie at infinity
+    clusters: np.ndarray  # (2 x axes + 1, clusters + padding): low, high, greatest squared radius
     factors: np.ndarray
     below: np.ndarray  # (wanted, axes): each wanted term divided by each axis, or -1
-    coefficients: np.ndarray  # (clusters, (terms + 1) x LANES), the leverage last
-    covariances: np.ndarray  # (terms^2, anchors), or no rows
+    coefficients: np.ndarray  # (anchors, terms + 1), the leverage last
+    covariances: np.ndarray  # (anchors, terms^2), or no rows
     out: np.ndarray  # (wanted + 2, points): coefficients, leverage, distance to the nearest anchor
     nearest: np.ndarray
     out_covariance: np.ndarray  # (wanted^2, points), or no rows
 
 
 class _Work(NamedTuple):
-    clusters: (
-        np.ndarray
-    )  # each group's squared distance; the clusters, and the groups, that may count
+    lists: np.ndarray  # each cluster's squared gap to the leaf; clusters, and anchors, near it
+    distances: np.ndarray  # (1, anchors x LANES), squared, to the listed ones
+    places: np.ndarray  # (axes, LANES)
     offsets: np.ndarray
-    moved: np.ndarray  # (wanted x terms, LANES): takes an anchor's coefficients to the point's
+    moved: np.ndarray  # (wanted x terms, LANES): takes an anchor's coefficients to the points'
     half: np.ndarray
-    sums: np.ndarray  # of the coefficients, the leverage, then the covariance
+    sums: np.ndarray  # of the coefficients, the leverage, then the covariance; then two results
 
 
 @routine
-def _distances(anchors: Any, points: Any, per_bandwidth: Any, first: int, point: int) -> Any:
-    distance = splat(0.0)
+def _gaps(boxes: Any, per_bandwidth: Any, leaf: int, table: Any, high: int, first: int) -> Any:
+    """The least and the greatest squared distance from a leaf, of LANES boxes or points."""
+    near = far = splat(0.0)
     for a in range(len(per_bandwidth)):
-        gap = (load(anchors, a, first) - entry(points, a, point)) * per_bandwidth[a]
-        distance += gap * gap
-    return distance
-
-
-@routine
-def _box_distances(boxes: Any, points: Any, per_bandwidth: Any, first: int, point: int) -> Any:
-    axes, distance = len(per_bandwidth), splat(0.0)
-    for a in range(axes):
-        value = entry(points, a, point)
-        gap = larger(load(boxes, a, first) - value, value - load(boxes, axes + a, first))
-        gap = larger(gap, 0.0) * per_bandwidth[a]
-        distance += gap * gap
-    return distance
+        below = load(table, a, first) - entry(boxes, leaf, 2 * a + 1)
+        above = entry(boxes, leaf, 2 * a) - load(table, high + a, first)
+        least = larger(larger(below, above), 0.0) * per_bandwidth[a]
+        most = smaller(below, above) * per_bandwidth[a]
+        near, far = near + least * least, far + most * most
+    return near, far
 
 
 @inlined
-def _find_clusters(job: Any, work: Any, point: int) -> tuple[int, float]:
-    """List the clusters that may count. Returns how many, and the least squared distance."""
-    axes, gaps, numbers = len(job.per_unit), splat(np.inf), splat(0.0)
-    for j in range(0, job.groups.shape[1], LANES):
-        distance = _box_distances(job.groups, job.points, job.per_bandwidth, j, point)
-        store(work.clusters, 0, j, distance)
-        numbers = if_above(gaps, distance, lane_numbers() + float(j), numbers)
-        gaps = smaller(gaps, distance)
-    group = int64(smallest(if_above(gaps, smallest(gaps), np.inf, numbers))) * LANES
-    gaps = _box_distances(job.boxes, job.points, job.per_bandwidth, group, point)
-    closest = (
-        group + int64(smallest(if_above(gaps, smallest(gaps), np.inf, lane_numbers())))
-    ) * LANES
-    closest = min(closest, job.anchors.shape[1] - LANES)
-    least = smallest(_distances(job.anchors, job.points, job.per_bandwidth, closest, point))
-    near = found = 0
-    for j in range(0, job.groups.shape[1], LANES):
-        room = _OVERLAP * least + larger(load(job.groups, 2 * axes, j), 1e-300)
-        room -= load(work.clusters, 0, j)
-        store(work.clusters, 2, near, packed(lane_numbers() + float(j), room))
-        near += count_positive(room)
-    for i in range(near):
-        j = int64(entry(work.clusters, 2, i)) * LANES
-        room = _OVERLAP * least + larger(load(job.boxes, 2 * axes, j), 1e-300)
-        room -= _box_distances(job.boxes, job.points, job.per_bandwidth, j, point)
-        store(work.clusters, 1, found, packed(lane_numbers() + float(j), room))
+def _list_clusters(clusters: Any, lists: Any, reach: float) -> int:
+    found = 0
+    for j in range(0, clusters.shape[1], LANES):
+        room = reach + larger(load(clusters, len(clusters) - 1, j), 1e-300) - load(lists, 0, j)
+        store(lists, 1, found, packed(lane_numbers() + float(j), room))
         found += count_positive(room)
-    gaps, numbers = splat(np.inf), splat(0.0)
-    for i in range(found):
-        first = int64(entry(work.clusters, 1, i)) * LANES
-        distance = _distances(job.anchors, job.points, job.per_bandwidth, first, point)
-        numbers = if_above(gaps, distance, lane_numbers() + float(first), numbers)
-        gaps = smaller(gaps, distance)
-    least = smallest(gaps)
-    job.nearest[point] = smallest(if_above(gaps, least, np.inf, numbers))
-    return found, least
+    return found
+
+
+@inlined
+def _list_anchors(job: Any, lists: Any, leaf: int) -> int:
+    """Those that may count for a point of the leaf, or be its nearest. Returns how many."""
+    boxes, scales, axes, zero = job.points.boxes, job.per_bandwidth, len(job.per_unit), int64(0)
+    bound = splat(np.inf)  # on every point's least squared distance
+    for j in range(0, job.clusters.shape[1], LANES):
+        near, far = _gaps(boxes, scales, leaf, job.clusters, axes, j)
+        store(lists, 0, j, near)
+        bound = smaller(bound, far)
+    count, found = _list_clusters(job.clusters, lists, _OVERLAP * smallest(bound)), 0
+    for i in range(count):
+        first = int64(entry(lists, 1, i)) * LANES
+        bound = smaller(bound, _gaps(boxes, scales, leaf, job.anchors, zero, first)[1])
+    reach = _OVERLAP * smallest(bound)
+    for i in range(count):
+        first = int64(entry(lists, 1, i)) * LANES
+        room = reach + larger(load(job.anchors, axes, first), 1e-300)
+        room -= _gaps(boxes, scales, leaf, job.anchors, zero, first)[0]
+        store(lists, 2, found, packed(lane_numbers() + float(first), room))
+        found += count_positive(room)
+    return found
 
 
 @routine
-def _add_covariance(covariances: Any, work: Any, first: int, wanted: int, weight: Any) -> None:
+def _add_covariance(covariances: Any, work: Any, anchor: int, wanted: int, weight: Any) -> None:
     terms = len(work.half)
     for i in range(wanted):
         for k in range(terms):
             value = splat(0.0)
             for m in range(terms):
-                value += load(work.moved, i * terms + m, 0) * load(
-                    covariances, k * terms + m, first
-                )
+                covariance = entry(covariances, anchor, k * terms + m)
+                value += load(work.moved, i * terms + m, 0) * covariance
             store(work.half, k, 0, value * weight)
         for j in range(wanted):
             row = wanted + 1 + i * wanted + j
@@ -140,62 +130,86 @@ def _add_covariance(covariances: Any, work: Any, first: int, wanted: int, weight
 
 
 @inlined
-def _add_cluster(job: Any, work: Any, point: int, first: int, weight: Any) -> None:
+def _add_anchor(job: Any, work: Any, anchor: int, weight: Any) -> None:
     moved, axes, wanted, terms = work.moved, len(job.per_unit), len(job.below), len(work.half)
-    cluster = first // LANES
     for a in range(axes):
-        limit = load(job.anchors, axes + 1, first) * (1 / job.per_bandwidth[a])
-        gap = entry(job.points, a, point) - load(job.anchors, a, first)
-        store(work.offsets, a, 0, smaller(larger(gap, 0.0 - limit), limit) * job.per_unit[a])
+        limit = entry(job.anchors, axes + 1, anchor) * (1 / job.per_bandwidth[a])
+        gap = load(work.places, a, 0) - entry(job.anchors, a, anchor)
+        store(work.offsets, a, 0, smaller(larger(gap, -limit), limit) * job.per_unit[a])
     for j in range(wanted):
-        value = load(moved, j * terms, 0) * load(job.coefficients, cluster, 0)
+        value = load(moved, j * terms, 0) * entry(job.coefficients, anchor, 0)
         for k in range(1, terms):
             parent, axis = entry(job.factors, k, 0), entry(job.factors, k, 1)
             term = load(moved, j * terms + parent, 0) * load(work.offsets, axis, 0)
             if j and entry(job.below, j, axis) >= 0:
                 term += load(moved, entry(job.below, j, axis) * terms + parent, 0)
             store(moved, j * terms + k, 0, term)
-            value += term * load(job.coefficients, cluster, k * LANES)
+            value += term * entry(job.coefficients, anchor, k)
         store(work.sums, j, 0, load(work.sums, j, 0) + weight * value)
-    leverage = weight * load(job.coefficients, cluster, terms * LANES)
+    leverage = weight * entry(job.coefficients, anchor, terms)
     store(work.sums, wanted, 0, load(work.sums, wanted, 0) + leverage)
     if len(job.covariances):
-        _add_covariance(job.covariances, work, first, wanted, weight)
+        _add_covariance(job.covariances, work, anchor, wanted, weight)
+
+
+@inlined
+def _blend_places(job: Any, work: Any, count: int) -> None:
+    axes, sums = len(job.per_unit), len(work.sums) - 2
+    least, nearest, weights = splat(np.inf), splat(0.0), splat(0.0)
+    for i in range(count):
+        number, distance = entry(work.lists, 2, i), splat(0.0)
+        for a in range(axes):
+            gap = load(work.places, a, 0) - entry(job.anchors, a, int64(number))
+            gap *= job.per_bandwidth[a]
+            distance += gap * gap
+        store(work.distances, 0, i * LANES, distance)
+        least, nearest = smaller(distance, least), if_above(least, distance, number, nearest)
+    for j in range(sums):
+        store(work.sums, j, 0, splat(0.0))
+    for i in range(count):
+        anchor, distance = int64(entry(work.lists, 2, i)), load(work.distances, 0, i * LANES)
+        support = _OVERLAP * least + entry(job.anchors, axes, anchor)
+        if count_positive(support - distance):
+            share = if_above(support, distance, 1.0 - distance / support, 0.0)
+            weights += share * share
+            _add_anchor(job, work, anchor, share * share)
+    for j in range(sums):
+        store(work.sums, j, 0, load(work.sums, j, 0) / weights)
+    store(work.sums, sums, 0, root(least))
+    store(work.sums, sums + 1, 0, nearest)
 
 
 @routine
-def _blend_points(job: Any, work: Any, start: int, stop: int) -> None:
-    wanted = len(job.below)
+def _blend_leaf(job: Any, work: Any, leaf: int) -> None:
+    wanted, sums, columns = len(job.below), len(work.sums) - 2, job.points.columns
+    count, stop = _list_anchors(job, work.lists, leaf), int64(job.points.nodes[leaf, STOP])
     store(work.moved, 0, 0, splat(1.0))
-    for point in range(start, stop):
-        found, least = _find_clusters(job, work, point)
-        weights = splat(0.0)
-        for i in range(found):
-            first = int64(entry(work.clusters, 1, i)) * LANES
-            distance = _distances(job.anchors, job.points, job.per_bandwidth, first, point)
-            support = _OVERLAP * least + load(job.anchors, len(job.per_unit), first)
-            if count_positive(support - distance):
-                share = if_above(support, distance, 1.0 - distance / support, 0.0)
-                weights += share * share
-                _add_cluster(job, work, point, first, share * share)
-        for j in range(len(work.sums)):
-            value = total(load(work.sums, j, 0)) / total(weights)
-            store(work.sums, j, 0, splat(0.0))
-            if j <= wanted:
-                job.out[j, point] = value
-            else:
-                job.out_covariance[j - wanted - 1, point] = value
-        job.out[wanted + 1, point] = np.sqrt(least)
+    for first in range(int64(job.points.nodes[leaf, START]), stop, LANES):
+        for a in range(len(columns)):  # spare lanes repeat the first point
+            spare, size = entry(columns, a, first), float(stop - first)
+            store(work.places, a, 0, if_above(size, lane_numbers(), load(columns, a, first), spare))
+        _blend_places(job, work, count)
+        for lane in range(min(LANES, stop - first)):
+            point = job.order[first + lane]
+            for j in range(wanted + 1):
+                job.out[j, point] = entry(work.sums, j, lane)
+            for j in range(len(job.out_covariance)):
+                job.out_covariance[j, point] = entry(work.sums, wanted + 1 + j, lane)
+            job.out[wanted + 1, point] = entry(work.sums, sums, lane)
+            job.nearest[point] = entry(work.sums, sums + 1, lane)
 
 
 @Kernel
 def blend_anchors(job: BlendJob, first: int, last: int) -> None:
     terms, wanted, width = len(job.factors), len(job.below), int64(LANES)
     work = _Work(
-        scratch(int64(3), job.boxes.shape[1] + LANES),
+        scratch(int64(3), job.anchors.shape[1] + 2 * LANES),
+        scratch(int64(1), job.anchors.shape[1] * LANES),
+        scratch(len(job.per_unit), width),
         scratch(len(job.per_unit), width),
         scratch(wanted * terms, width),
         scratch(terms, width),
-        scratch(wanted + 1 + len(job.out_covariance), width),
+        scratch(wanted + 3 + len(job.out_covariance), width),
     )
-    _blend_points(job, work, first * POINTS_PER_TASK, min(last * POINTS_PER_TASK, len(job.nearest)))
+    for i in range(first * LEAVES_PER_TASK, min(last * LEAVES_PER_TASK, len(job.leaves))):
+        _blend_leaf(job, work, job.leaves[i])

@@ -8,11 +8,14 @@ import numpy as np
 from ..kernels import blend, solve
 from ..kernels.lanes import LANES
 from ..kernels.launch import task_count
-from .basis import count_terms
+from .basis import basis, count_terms
 from .local import Advance, LocalFit, LocalValues
 from .sums import workers_for
+from .trees import build_tree, is_leaf
 from .view import Points
 from .widening import window_radii
+
+_LEAF_SIZE = 48  # points that share one list of anchors
 
 
 def _in_clusters(table: np.ndarray) -> np.ndarray:
@@ -43,7 +46,7 @@ class BlendedFit:
         return self._at_anchors[errors]
 
     @cached_property
-    def _layout(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def _layout(self) -> tuple[np.ndarray, np.ndarray]:
         exact, count = self.exact, len(self.cell_radii)
         places = np.ascontiguousarray(self.anchors.places)
         radii = window_radii(places, count, exact.bandwidth, exact.widening, exact.workers)
@@ -54,16 +57,27 @@ class BlendedFit:
             np.vstack([places, supports, np.maximum(0.5 * radii[0], self.cell_radii)])
         )
         table[-2, count:] = -np.inf
-        boxes = _merged_boxes(np.vstack([table[:-2], table[:-1]]))
-        return table, boxes, _merged_boxes(boxes)
+        return table, _merged_boxes(np.vstack([table[:-2], table[:-1]]))
 
     @cached_property
     def _coefficients(self) -> np.ndarray:
-        """With the leverage, and each cluster's together."""
+        """A row for each anchor, with the leverage last."""
         anchors = self.at_anchors(False)
-        table = _in_clusters(np.vstack([anchors.coefficients, anchors.details[solve.LEVERAGE]]))
-        clusters = table.reshape(len(table), -1, LANES).swapaxes(0, 1)
-        return np.ascontiguousarray(clusters.reshape(len(clusters), -1))
+        return np.vstack([anchors.coefficients, anchors.details[solve.LEVERAGE]]).T.copy()
+
+    @cached_property
+    def _covariances(self) -> np.ndarray:
+        return self.at_anchors(True).covariance.reshape(len(self.exact.terms) ** 2, -1).T.copy()
+
+    @cached_property
+    def _variances(self) -> np.ndarray:
+        """The value's variance is a polynomial of twice the degree, laid out as `_coefficients`."""
+        products = self.exact.terms.gram.ravel()
+        order = products.argsort(kind="stable")
+        starts = np.unique(products[order], return_index=True)[1]
+        covariances = self.at_anchors(True).covariance.reshape(len(products), -1)
+        sums = np.add.reduceat(covariances[order], starts)
+        return np.vstack([sums, np.zeros(sums.shape[1])]).T.copy()
 
     def values(self, points: Points, advance: Advance | None = None) -> np.ndarray:
         out = self._blend(points, 1, False, advance).out
@@ -73,12 +87,27 @@ class BlendedFit:
         self, points: Points, order: int, errors: bool, advance: Advance | None = None
     ) -> LocalValues:
         wanted = count_terms(len(self.exact.bandwidth), min(order, self.exact.degree))
-        job = self._blend(points, wanted, errors, advance)
+        job = self._blend(points, wanted, errors and wanted > 1, advance)
         details = self.at_anchors(False).details.take(job.nearest, axis=1)
         details[solve.VALUE], details[solve.RAW] = job.out[0], job.out[0]
         details[solve.LEVERAGE], details[solve.MASS] = job.out[wanted], self._is_covered(job.out)
-        covariance = job.out_covariance.reshape(wanted * errors, wanted * errors, len(points))
+        covariance = self._variance(job) if errors and wanted == 1 else job.out_covariance
+        covariance = covariance.reshape(wanted * errors, wanted * errors, len(points))
         return LocalValues(job.out[:wanted], job.out[:wanted], covariance, details)
+
+    def _variance(self, values: blend.BlendJob) -> np.ndarray:
+        terms = basis(self.exact.terms.axes, 2 * self.exact.degree)
+        job = values._replace(
+            factors=terms.tables.factors,
+            coefficients=self._variances,
+            out=np.empty_like(values.out),
+        )
+        self._launch(job)
+        return np.maximum(job.out[0], 0)
+
+    def _launch(self, job: blend.BlendJob) -> None:
+        workers = workers_for(len(job.order) * (30 * len(job.factors) + 1000), self.exact.workers)
+        blend.blend_anchors(job, task_count(len(job.leaves), blend.LEAVES_PER_TASK), workers)
 
     def _is_covered(self, out: np.ndarray) -> np.ndarray:
         """Without widening, a point a whole bandwidth from every anchor has no data."""
@@ -89,26 +118,25 @@ class BlendedFit:
     ) -> blend.BlendJob:
         exact, count, anchors = self.exact, len(points), self.at_anchors(False)
         terms = exact.terms
-        covariances = np.empty((0, 0))
-        if errors:
-            covariances = _in_clusters(
-                self.at_anchors(True).covariance.reshape(len(terms) ** 2, -1)
-            )
+        # Points that are sparse beside the anchors would share few of them.
+        leaf_size = min(max(2 * count // len(self.cell_radii), LANES), _LEAF_SIZE)
+        tree, order = build_tree(points.places, 1 / exact.bandwidth, leaf_size, exact.workers)
         job = blend.BlendJob(
-            np.ascontiguousarray(points.places),
+            tree,
+            is_leaf(tree).nonzero()[0],
+            order,
             1 / exact.bandwidth,
             1 / exact.unit,
             *self._layout,
             terms.tables.factors,
             terms.below[:wanted],
             self._coefficients,
-            covariances,
+            self._covariances if errors else np.empty((0, 0)),
             out=np.empty((wanted + 2, count)),
             nearest=np.zeros(count, dtype=np.int64),
             out_covariance=np.empty((wanted**2 * errors, count)),
         )
-        workers = workers_for(count * (30 * len(terms) + 1000), exact.workers)
-        blend.blend_anchors(job, task_count(count, blend.POINTS_PER_TASK), workers)
+        self._launch(job)
         if exact.cells is not None:
             # An anchor's polynomial knows no limit on leverage, so a stray row could get any value.
             np.minimum(job.out[0], 2 * anchors.coefficients[0].max(), out=job.out[0])

@@ -62,7 +62,7 @@ class Turner:
     def __init__(self, columns: Sequence[Prepared], linear: list[Term]) -> None:
         self.columns, self.linear = columns, linear
         self._directions: Directions | None = None
-        self._imitated = 0.0  # the worth, for each row, of the terms that one last tried to replace
+        self._imitated = 0.0  # the worth of the terms that one last tried to replace
 
     def with_projection(self, fit: Fit) -> Fit:
         if len(self.columns) < 2:

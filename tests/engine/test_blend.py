@@ -45,6 +45,23 @@ def test_slopes_stay_near_the_exact_ones(case):
     assert rms((near.value - truth.value)[usable] / truth.standard_error[usable]) < 0.75
 
 
+@pytest.mark.parametrize(("axes", "degree"), [(1, 6), (2, 3), (3, 2)])
+def test_the_value_has_one_error_with_derivatives_or_without(axes, degree):
+    """Alone, its variance is blended as one polynomial, not as a matrix."""
+    x, y = wave(3000, axes=axes)
+    model = lp.fit(x, y, degree=degree, bandwidth=0.5, method="blended")
+    together = model.derivatives(y[:300], 1).standard_error[:, 0]
+    assert_allclose(model.estimate(y[:300]).standard_error, together, rtol=1e-6)
+
+
+def test_a_wild_point_leaves_its_neighbours_alone(case):
+    y, blended, _ = case
+    assert_array_equal(
+        blended.predict(np.vstack([y[:5], y[:1] + 1e149]))[:5], blended.predict(y[:5])
+    )
+    assert blended.predict(y[:0]).shape == (0,)
+
+
 def test_predictions_are_continuous(case):
     """Halving the steepest step again and again leaves a jump standing, and nothing else."""
     y, blended, _ = case
