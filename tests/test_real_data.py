@@ -41,6 +41,15 @@ def test_flights_get_sane_weights(flights, more):
     assert np.abs(summary.balance_after).max() < 0.1
 
 
+@pytest.mark.parametrize("more", [["origin", "year"], []], ids=str)
+def test_flights_balance_though_the_winds_nearly_tell_the_months_apart(flights, more):
+    """Air time given distance makes the ratio's tail so heavy that single rows move the means."""
+    names = ["dep_delay", "arr_delay", "air_time", "distance", "sched_dep_time", *more]
+    summary = lp.fit(*(table[names].dropna() for table in flights)).summary()
+    assert summary.mean_weight == pytest.approx(1, abs=0.1)
+    assert np.abs(summary.balance_after).max() < 0.1
+
+
 def test_gaps_are_refused_under_a_given_bandwidth(flights):
     with pytest.raises(ValueError, match=r"numerator column 'dep_delay' has [\d,]+ missing"):
         lp.fit(*(table[["dep_delay"]] for table in flights), bandwidth=10)

@@ -162,7 +162,8 @@ class Estimate:
             ratio = (self._fitted.rougher if robust else self._fitted.ratio).for_order(jets.order)
             multiplier = band_multiplier(ratio, self._columns, jets, values, level, rng)
         if robust and self._fitted.is_automatic:
-            return centred_interval(self._values, values, multiplier, is_ratio)
+            is_band = simultaneous and len(self.value) > 1
+            return centred_interval(self._values, values, multiplier, is_ratio, is_band)
         return score_interval(values, multiplier, is_ratio, skewed=robust)
 
     @property

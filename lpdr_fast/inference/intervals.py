@@ -12,6 +12,7 @@ from ..engine.ratio import Ratio, RatioValues
 # Calibrated on the benchmarks' problems: the least that keeps each one's coverage near 0.9 or more.
 _GAP_SHARE = 0.8
 _EXTRA_SHARE = 0.6
+_BAND_BIAS = 1.75  # on both: a band meets the worst of many biases, and not their average
 
 
 class Interval(NamedTuple):
@@ -46,7 +47,7 @@ def band_multiplier(
 
 
 def centred_interval(
-    own: RatioValues, rough: RatioValues, multiplier: float, is_ratio: bool
+    own: RatioValues, rough: RatioValues, multiplier: float, is_ratio: bool, is_band: bool
 ) -> Interval:
     """About the value, for an error that is its noise and its bias.
 
@@ -55,7 +56,8 @@ def centred_interval(
     """
     value, variance = own.value[0], np.maximum(own.covariance[0, 0], 0)
     extra = np.maximum(rough.covariance[0, 0] - variance, 0)
-    variance = variance + _GAP_SHARE * (value - rough.value[0]) ** 2 + _EXTRA_SHARE * extra
+    bias = _GAP_SHARE * (value - rough.value[0]) ** 2 + _EXTRA_SHARE * extra
+    variance = variance + (_BAND_BIAS if is_band else 1) * bias
     poisson = multiplier**2 * own.row_effect[0]
     if not is_ratio:
         half = np.where(variance > 0, multiplier * np.sqrt(variance), poisson)

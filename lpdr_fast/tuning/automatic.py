@@ -19,6 +19,7 @@ from ..starts.building import averaged
 from ..starts.solver import Fit
 from . import policy
 from .anchors import blend, first_spacing, on_same_anchors, place_anchors
+from .balancing import balancing_tilt, tilted
 from .comparing import cost_of, loss_on_cells, loss_on_rows
 from .local import LocalTuner, fine_edges, rougher_fit
 from .plans import Plan, leaves_detail, plans_for, plans_on
@@ -58,7 +59,18 @@ class Tuner:
         best = min(self._trials(alone, plans), key=lambda trial: trial.score, default=None)
         advance(2)
         if best is not None and (share := _share(best, alone)):
-            return self._with_local(best, alone, share)
+            return self._balanced(self._with_local(best, alone, share), alone)
+        return self._balanced(self._without_local(alone), alone)
+
+    def _balanced(self, tuned: Tuned, alone: Fit) -> Tuned:
+        """A start that the user chose keeps its form, and very large samples need no help."""
+        if self.options.start != "auto" or not self.starter.is_whole:
+            return tuned
+        if (tilt := balancing_tilt(tuned.ratio, alone, self.starter.columns)) is None:
+            return tuned
+        return tuned._replace(ratio=tilted(tuned.ratio, tilt), rougher=tilted(tuned.rougher, tilt))
+
+    def _without_local(self, alone: Fit) -> Tuned:
         alone, workers = self.starter.finished(alone), self.options.workers
         start = self.starter.start(alone)
         ratio, rougher = (

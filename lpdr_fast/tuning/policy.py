@@ -86,6 +86,16 @@ TIE = 3.0  # the lead that gives a model odds of e to 1 in the mean of both
 TIE_PER_FREEDOM = 0.1  # the noise in a lead grows with the models' size
 LEAST_SHARE = 0.15  # in that mean, below which a model is not worth its time
 
+# The last tilt. Differences of weighted means are in standard deviations.
+IMBALANCE = 0.1  # the customary limit, past which users reject a set of weights
+BALANCED = 0.05  # leaves room for the tails, which the tilt sees clipped
+BALANCED_LEVELS = 5  # the commonest of a column
+RARE_VARIANCE = 0.1
+BALANCING_COST = 0.1  # for each degree of freedom: a fifth of what the fit's own noise costs
+MOST_MISSING = (
+    0.15  # of the mean weight; beyond it the samples do not overlap, and nothing balances
+)
+
 # What the intervals allow for: a rougher local fit, and the terms that were nearly admitted.
 ROUGHER_WIDTH = 0.8
 ROUGHER_TERMS = 60
