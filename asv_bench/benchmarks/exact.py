@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import llvmlite.binding
 import numpy as np
@@ -61,8 +62,9 @@ class HotLoopWithAvx2:
 
     def track_predict(self, case):
         command = [sys.executable, "-c", _TIME_HOT_LOOP.format(module=__name__, case=case)]
-        environment = os.environ | AVX2_ALONE | {"PYTHONPATH": os.pathsep.join(sys.path)}
-        return float(subprocess.check_output(command, env=environment))
+        # asv imports this package from a folder that is not on the path.
+        folder = Path(__file__).parents[__name__.count(".")]
+        return float(subprocess.check_output(command, env=os.environ | AVX2_ALONE, cwd=folder))
 
 
 class SparseGrid:
