@@ -34,6 +34,7 @@ class WindowTree(NamedTuple):
     tree: Tree
     radii: np.ndarray  # (1, points + padding), in bandwidths
     roots: np.ndarray  # each task does one subtree
+    row_roots: np.ndarray  # for each task, the root of its group's rows, or -1 if it has none
 
 
 class MomentJob(NamedTuple):
@@ -260,6 +261,7 @@ def sum_moments(job: MomentJob, first: int, last: int) -> None:
         Mover(scratch(stored, width), scratch(axes, width), scratch(stored, width)),
         np.empty(size, np.uint32),
     )
-    walk.pending[0], walk.marks[0], walk.marks[1] = 0, 0, 1
     for task in range(first, last):
+        row_root = job.windows.row_roots[task]
+        walk.pending[0], walk.marks[0], walk.marks[1] = row_root, 0, row_root >= 0
         job.pairs[task] = _walk_subtree(job, block, walk, job.windows.roots[task])

@@ -27,7 +27,10 @@ START, STOP, AFTER, DEPTH = range(4)  # the columns of Tree.nodes
 
 
 class Tree(NamedTuple):
-    """Nodes are in preorder: a node's subtree is `node..AFTER-1`, and a leaf's AFTER is next."""
+    """Nodes are in preorder: a node's subtree is `node..AFTER-1`, and a leaf's AFTER is next.
+
+    Rows in several groups have a tree each. Those follow one another, each from a node of depth 0.
+    """
 
     columns: np.ndarray  # (axes, rows + padding), rows in tree order
     nodes: np.ndarray  # (nodes, 4)
@@ -46,7 +49,7 @@ class SplitJob(NamedTuple):
 
 class LinkJob(NamedTuple):
     tree: Tree  # nodes and boxes are filled in
-    cuts: np.ndarray
+    cuts: np.ndarray  # at each of the bounds: 1 between two groups
     bounds: np.ndarray  # of the leaves
 
 
@@ -128,7 +131,11 @@ def split_rows(job: SplitJob, first: int, last: int) -> None:
 def link_nodes(job: LinkJob, first: int, last: int) -> None:
     columns, nodes, boxes = job.tree
     # START and STOP count leaves on the way down, and become rows on the way up.
-    nodes[0, START], nodes[0, STOP], nodes[0, DEPTH] = 0, len(job.bounds) - 1, 0
+    root = begin = 0
+    for end in range(1, len(job.bounds)):
+        if job.cuts[end] == 1:
+            nodes[root, START], nodes[root, STOP], nodes[root, DEPTH] = begin, end, 0
+            root, begin = root + 2 * (end - begin) - 1, end
     for node in range(len(nodes)):
         start, stop, depth = nodes[node, START], nodes[node, STOP], nodes[node, DEPTH] + 1
         nodes[node, AFTER] = node + 2 * (stop - start) - 1

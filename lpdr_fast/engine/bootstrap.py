@@ -56,7 +56,7 @@ def influence_sums(
     draws = rows.multipliers.shape[1]
     job = influence.InfluenceJob(
         *rows,
-        windows.tree.columns,
+        windows.places,
         windows.radii,
         windows.count,
         per_unit,

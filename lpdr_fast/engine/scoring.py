@@ -7,10 +7,11 @@ import numpy as np
 
 from .basis import basis, count_terms
 from .cells import SIZE_TILTED, SIZE_TILTED_TWICE, SQUARE, TILTED, WEIGHT, Cells
+from .groups import Groups
 from .local import KERNELS
 from .solving import solve_windows
 from .sums import Moments, Windows
-from .trees import build_tree, padded
+from .trees import copies_of, padded
 
 _TINY = 1e-300
 
@@ -81,22 +82,17 @@ class HeldOutLoss(CellLoss):
         self.scored = cells if scored is None else scored
         super().__init__(self.scored, copies)
         self.last_work = 0.0  # multiply-adds for each window, in the latest call
-        self._stacks: dict[int, tuple] = {}
+        self._batches: dict[int, tuple] = {}
 
-    def _stacked(self, copies: int) -> tuple:
-        """Copies of the cells as query points, so that small jobs try many windows in one call."""
-        if copies not in self._stacks:
+    def _batch(self, size: int) -> tuple:
+        """The cells as query points, in a group for each of `size` windows."""
+        if size not in self._batches:
             tree, order = self.scored.tree
-            if copies > 1:
-                # An extra axis, on which the copies lie far apart, keeps each in its own subtree.
-                apart = np.repeat(np.arange(copies) * 1e100, len(self.scored))
-                places = np.vstack([np.tile(self.scored.places, copies), apart])
-                tree, order = build_tree(places, np.ones(len(places)), 24, 1)
-                tree = tree._replace(columns=tree.columns[:-1])
-            order = order.astype(np.intp)
-            row_weight = padded(self.scored.chance[order % len(self.scored)][None])
-            self._stacks[copies] = tree, order, order.argsort().reshape(copies, -1), row_weight
-        return self._stacks[copies]
+            groups = Groups(np.arange(size + 1) * len(order))
+            positions = groups.offsets[:-1, None] + order.argsort()
+            row_weight = padded(np.tile(self.scored.chance[order], size)[None])
+            self._batches[size] = copies_of(tree, size), groups, order, positions, row_weight
+        return self._batches[size]
 
     def of_windows(
         self, bandwidth: np.ndarray, unit: np.ndarray, radii: np.ndarray, degrees: tuple[float, ...]
@@ -105,10 +101,9 @@ class HeldOutLoss(CellLoss):
 
         `radii`, in bandwidths, has a row for each window and a column for each cell.
         """
-        tree, order, positions, row_weight = self._stacked(len(radii))
-        windows = Windows(
-            tree, padded(radii.ravel()[order][None], 1), bandwidth, unit, is_rough=True
-        )
+        tree, groups, order, positions, row_weight = self._batch(len(radii))
+        in_order = padded(radii[:, order].reshape(1, -1), 1)
+        windows = Windows(tree.columns, groups, tree, in_order, bandwidth, unit, is_rough=True)
         top, x, y = (
             math.ceil(degrees[-1]),
             self.cells.rows(True, TILTED),

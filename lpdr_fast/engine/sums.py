@@ -9,9 +9,10 @@ import numpy as np
 from ..kernels.moments import MomentJob, WindowTree, sum_moments
 from ..kernels.node_moments import Summaries, SummaryJob, summarise_nodes
 from ..kernels.products import MOST_PICKED
-from ..kernels.tree import DEPTH, STOP, Tree
+from ..kernels.tree import DEPTH, START, Tree
 from .basis import basis, count_terms
-from .trees import is_leaf, padded, partition, row_counts
+from .groups import Groups
+from .trees import is_leaf, padded, partition, row_counts, tree_roots
 
 BLOCK_SIZE = 56
 LEAF_SIZE = 48
@@ -24,9 +25,11 @@ _NO_POLYNOMIAL = np.empty((0, 0))
 
 @dataclass(frozen=True)
 class Windows:
-    """Query points in a tree, each the centre of an ellipsoid of `radii` bandwidths."""
+    """Query points, each the centre of an ellipsoid of `radii` bandwidths."""
 
-    tree: Tree
+    places: np.ndarray  # (axes, points + padding)
+    groups: Groups
+    tree: Tree | None  # of the places; None where the rows are scanned without one
     radii: np.ndarray  # (1, points + padding)
     bandwidth: np.ndarray
     unit: np.ndarray  # monomials are in (z - point) / unit
@@ -38,7 +41,7 @@ class Windows:
 
     @property
     def count(self) -> int:
-        return int(self.tree.nodes[0, STOP])
+        return int(self.groups.offsets[-1])
 
     @cached_property
     def scales(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -62,9 +65,17 @@ def workers_for(work: float, workers: int) -> int:
 class WeightedTree:
     """Rows in a tree, with weights in the tree's order, and the node moments made so far."""
 
-    def __init__(self, tree: Tree, weights: np.ndarray, *, summarise: bool = True) -> None:
-        self.tree, self.weights = tree, padded(weights[None])
-        self.count = len(weights)
+    def __init__(
+        self,
+        tree: Tree,
+        weights: np.ndarray,
+        groups: Groups | None = None,
+        *,
+        summarise: bool = True,
+    ) -> None:
+        self.tree, self.weights, self.roots = tree, padded(weights[None]), tree_roots(tree)
+        self.groups = Groups.whole(len(weights)) if groups is None else groups
+        self.count = int(self.groups.sizes.max())  # the most rows that one window can hold
         self.summarise = summarise and self.count >= _FEWEST_SUMMARISED_ROWS
         self.pairs_scanned = 0
         self._summaries: dict[tuple[int, bytes], Summaries] = {}
@@ -91,12 +102,22 @@ class WeightedTree:
             moments = np.empty((np.count_nonzero(stored), len(terms)))
             summaries = Summaries(slots, moments, terms.tables, terms.above)
             done = np.zeros(len(slots), dtype=bool)
-            workers = workers_for(20 * self.count * len(terms), workers)
-            for roots in partition(self.tree, 16384), np.zeros(1, dtype=np.int64):
+            workers = workers_for(20 * self.weights.size * len(terms), workers)
+            for roots in partition(self.tree, 16384), self.roots:
                 job = SummaryJob(self.tree, self.weights, per_unit, summaries, roots, done)
                 summarise_nodes(job, len(roots), workers)
             self._summaries[key] = summaries
         return self._summaries[key]
+
+    def _tasks(self, windows: Windows, most_points: int) -> WindowTree:
+        """A task is a subtree of one group's points, with the tree of that group's rows."""
+        assert windows.tree is not None
+        roots = partition(windows.tree, most_points)
+        if self.groups.keys is None:
+            return WindowTree(windows.tree, windows.radii, roots, np.zeros_like(roots))
+        groups = windows.groups.offsets.searchsorted(windows.tree.nodes[roots, START], "right") - 1
+        row_roots = np.append(self.roots, -1)[self.groups.read_by(windows.groups)[groups]]
+        return WindowTree(windows.tree, windows.radii, roots, row_roots)
 
     def moments(self, windows: Windows, request: Moments, workers: int) -> np.ndarray:
         """An array of shape (monomials, points + padding)."""
@@ -118,12 +139,12 @@ class WeightedTree:
         is_large = 5 * windows.count * work_per_point > _PARALLEL_WORK
         if is_large:
             task_size = min(task_size, max(windows.count // (6 if self.count < 5000 else 16), 1))
-        roots = partition(windows.tree, task_size)
+        tasks = self._tasks(windows, task_size)
         job = MomentJob(
             self.tree,
             self.weights,
             summaries,
-            WindowTree(windows.tree, windows.radii, roots),
+            tasks,
             per_bandwidth,
             per_unit,
             stretch,
@@ -137,11 +158,11 @@ class WeightedTree:
             overhang=16 ** (2 / stored_order) if request.power else 0.0,
             block_size=2 * BLOCK_SIZE,
             run=min(max(4000 // (len(terms) + axes + 6) // 16 * 16, 128), MOST_PICKED),
-            levels=min(int(windows.tree.nodes[:, DEPTH].max()), task_size) + 3,
+            levels=min(int(tasks.tree.nodes[:, DEPTH].max()), task_size) + 3,
             out=np.empty((len(terms), windows.radii.shape[1])),
-            pairs=np.empty(len(roots), dtype=np.int64),
+            pairs=np.empty(len(tasks.roots), dtype=np.int64),
         )
         job.out[:, windows.count :] = 0
-        sum_moments(job, len(roots), workers if is_large else 1)
+        sum_moments(job, len(tasks.roots), workers if is_large else 1)
         self.pairs_scanned += int(job.pairs.sum())
         return job.out

@@ -3,7 +3,17 @@
 import numpy as np
 
 from ..kernels.products import GROUP
-from ..kernels.tree import AFTER, START, STOP, LinkJob, SplitJob, Tree, link_nodes, split_rows
+from ..kernels.tree import (
+    AFTER,
+    DEPTH,
+    START,
+    STOP,
+    LinkJob,
+    SplitJob,
+    Tree,
+    link_nodes,
+    split_rows,
+)
 
 PADDING = 8  # vector loads may run this far past the last row
 _PARALLEL_ROWS = 60_000
@@ -28,13 +38,17 @@ def build_tree(
     leaf_size: int,
     workers: int,
     leaf_diameter: float = 0.0,
+    offsets: np.ndarray | None = None,
 ) -> tuple[Tree, np.ndarray]:
-    """The tree of an (axes, rows) matrix, and the original position of each of its rows."""
+    """The tree of an (axes, rows) matrix, and the original position of each of its rows.
+
+    With the `offsets` of groups, each group has a tree of its own.
+    """
     axes, count = columns.shape
     columns, order = padded(columns), np.arange(count, dtype=np.uint32)
     cuts = np.zeros(count + 1, dtype=np.uint16)
-    cuts[0] = cuts[count] = 1
-    bounds = np.array([0, count])
+    bounds = np.array([0, count]) if offsets is None else offsets
+    cuts[bounds], trees = 1, len(bounds) - 1
     # The first cuts make the tasks that later ones share out. The tree is the same either way.
     stages = [3 * count // 4, count // 32] if count > _PARALLEL_ROWS else []
     for size in [*stages, leaf_size] if count > leaf_size else []:
@@ -45,10 +59,25 @@ def build_tree(
         # Queries are scanned a GROUP at a time, and close ones have more rows to skip in common.
         job = SplitJob(columns, order, cuts.copy(), bounds, metric, GROUP + 2, leaf_diameter)
         split_rows(job, len(bounds) - 1, workers if stages else 1)
-    size = 2 * len(bounds) - 3
+    size = 2 * (len(bounds) - 1) - trees
     tree = Tree(columns, np.empty((size, 4), dtype=np.uint32), np.empty((size, 2 * axes)))
     link_nodes(LinkJob(tree, cuts[bounds], bounds))
     return tree, order
+
+
+def tree_roots(tree: Tree) -> np.ndarray:
+    """Of each group's tree."""
+    if tree.nodes[0, AFTER] == len(tree.nodes):
+        return np.zeros(1, dtype=np.int64)
+    return (tree.nodes[:, DEPTH] == 0).nonzero()[0]
+
+
+def copies_of(tree: Tree, copies: int) -> Tree:
+    """So many groups, each with the same rows and the same tree."""
+    rows, size = int(tree.nodes[0, STOP]), len(tree.nodes)
+    steps = np.arange(copies, dtype=np.uint32)[:, None, None] * np.uint32([rows, rows, size, 0])
+    columns = padded(np.tile(tree.columns[:, :rows], copies))
+    return Tree(columns, (tree.nodes + steps).reshape(-1, 4), np.tile(tree.boxes, (copies, 1)))
 
 
 def row_counts(tree: Tree) -> np.ndarray:
@@ -68,13 +97,13 @@ def topmost(tree: Tree, accepted: np.ndarray) -> np.ndarray:
 
 def partition(tree: Tree, most_rows: int) -> np.ndarray:
     """Roots of the largest subtrees with at most `most_rows` rows, or of leaves."""
-    if tree.nodes[0, STOP] <= most_rows:
-        return np.zeros(1, dtype=np.int64)
+    if tree.nodes[-1, STOP] <= most_rows:
+        return tree_roots(tree)
     return topmost(tree, (row_counts(tree) <= most_rows) | is_leaf(tree))
 
 
 def subtree(tree: Tree, root: int) -> Tree:
-    if root == 0:
+    if root == 0 and tree.nodes[0, AFTER] == len(tree.nodes):
         return tree
     start, stop, after, _ = origin = tree.nodes[root]
     origin = np.array([start, start, root, origin[-1]], dtype=np.uint32)

@@ -7,6 +7,7 @@ import numpy as np
 from ..kernels import widen
 from ..kernels.launch import task_count
 from ..kernels.tree import STOP, Tree
+from .groups import Groups
 from .sums import Windows, workers_for
 
 
@@ -21,8 +22,9 @@ class Widening:
 def make_windows(
     tree: Tree, bandwidth: np.ndarray, unit: np.ndarray, widening: Widening | None, workers: int
 ) -> Windows:
-    radii = window_radii(tree.columns, int(tree.nodes[0, STOP]), bandwidth, widening, workers)
-    return Windows(tree, radii, bandwidth, unit)
+    count = int(tree.nodes[0, STOP])
+    radii = window_radii(tree.columns, count, bandwidth, widening, workers)
+    return Windows(tree.columns, Groups.whole(count), tree, radii, bandwidth, unit)
 
 
 def window_radii(

@@ -49,7 +49,7 @@ CASES = {
     "start_alone": (table(300, 0.7), table(300), {}),
     "start_with_rows": (table(300, 0.7), table(300), ROWS | WHOLE | {"counts": True}),
     "messy": (messy(1500, 0.6), messy(1500, 0.0), {}),
-    "local": (table(1200, bump=0.4), table(1200), {}),
+    "pair": (table(1200, bump=0.4), table(1200), {}),
     "direction": (ridge(1500, 0.45), ridge(1500, 0), {}),
     "averaged": (table(1200, 0.3, bump=0.15, width=0.25), table(1200), {}),
     "no_start": (table(300, bump=0.5), table(300), {"start": None}),
