@@ -57,7 +57,7 @@ def compile_cached(function: Any, tag: str, signature: Any, **options: Any) -> A
     sources = source_digest(function.__module__)
     twin.__qualname__ = f"{function.__qualname__}_{digest((sources, tag, str(signature)))}"
     options["no_cfunc_wrapper"] = True
-    dispatcher: Any = numba.njit(**_OPTIONS, **options)(twin)
+    dispatcher: Any = numba.njit(**_OPTIONS | options)(twin)
     if sources is not None:
         dispatcher._cache = KernelCache(twin)  # as `enable_caching` does with Numba's class
     with event.install_listener("numba:compile", _Announcer()):

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .compiling import int64, routine
-from .lanes import LANES, entry, larger, largest, load, root, smaller, splat, store
+from .lanes import LANES, entry, if_above, larger, largest, load, root, smaller, splat, store
 from .launch import Kernel
 from .polynomials import fill_monomials
 from .products import GROUP, add_products
@@ -18,10 +18,11 @@ POINTS_PER_TASK = 32
 class InfluenceJob(NamedTuple):
     """A row's influence is its weight x K x two polynomials, both about the point."""
 
-    columns: np.ndarray  # (axes + 1, whole runs of rows): neighbours together, then the weights
+    columns: np.ndarray  # (axes + 2, whole runs of rows): neighbours together; weights; strata
     multipliers: np.ndarray  # (runs, draws, RUN)
     points: np.ndarray  # (axes, points + padding)
     radii: np.ndarray  # (1, points + padding)
+    strata: np.ndarray  # likewise
     n_points: int
     per_unit: np.ndarray
     stretch: np.ndarray
@@ -48,7 +49,8 @@ def _fill_influence(job: Any, work: Any, point: int, start: int) -> bool:
             squared += offset * offset * job.stretch[a]
         squared = squared * job.radii[0, point] ** -2.0
         base = larger(1.0 - (root(squared) if job.cone else squared), 0.0)
-        weight = load(job.columns, axes, start + j)
+        apart = load(job.columns, axes + 1, start + j) - entry(job.strata, 0, point)
+        weight = if_above(apart * apart, 0.0, 0.0, load(job.columns, axes, start + j))
         for _ in range(job.power):
             weight *= base
         store(tile, q, j, weight)

@@ -136,33 +136,37 @@ def count_positive(_: Any, a: Any) -> Any:
     return types.int64(a), generate
 
 
+def pack(builder: Any, values: Any, mask: Any, rest: Any = None) -> Any:
+    """The lanes of `values` that `mask` picks, moved to the front. The others may be `rest`."""
+    if LANES == 8:
+        return call_llvm(builder, "experimental.vector.compress", values, mask, rest or values)
+    # Only AVX-512 has the instruction, and LLVM's substitute aborts on doubles.
+    orders = [sorted(range(LANES), key=lambda i: ~bits >> i & 1) for bits in range(2**LANES)]
+    halves = ir.VectorType(ir.IntType(32), 2 * LANES)  # AVX2 permutes only 32-bit words
+    table = [halves([2 * i + half for i in order for half in (0, 1)]) for order in orders]
+    table = ir.ArrayType(halves, len(table))(table)
+    table = cgutils.global_constant(builder.module, "packing", table)
+    bits = builder.zext(builder.bitcast(mask, ir.IntType(LANES)), ir.IntType(32))
+    order = builder.load(builder.gep(table, [bits.type(0), bits]))
+    values = builder.select(mask, values, rest) if rest else values
+    if "+avx2" in _FEATURES:
+        permute = declare(builder, "x86.avx2.permd", halves, halves, halves)
+        words = builder.call(permute, [builder.bitcast(values, halves), order])
+        return builder.bitcast(words, VECTOR)
+    result = VECTOR(None)
+    for lane in range(LANES):
+        source = builder.lshr(builder.extract_element(order, bits.type(2 * lane)), bits.type(1))
+        value = builder.extract_element(values, source)
+        result = builder.insert_element(result, value, bits.type(lane))
+    return result
+
+
 @intrinsic
 def packed(_: Any, values: Any, where: Any) -> Any:
     """The lanes of `values` in which `where` is positive, moved to the front, and then zeros."""
 
     def emit(builder: Any, values: Any, where: Any) -> Any:
-        mask = builder.fcmp_ordered(">", where, VECTOR(None))
-        if LANES == 8:
-            return call_llvm(builder, "experimental.vector.compress", values, mask, VECTOR(None))
-        # Only AVX-512 has the instruction, and LLVM's substitute aborts on doubles.
-        orders = [sorted(range(LANES), key=lambda i: ~bits >> i & 1) for bits in range(2**LANES)]
-        halves = ir.VectorType(ir.IntType(32), 2 * LANES)  # AVX2 permutes only 32-bit words
-        table = [halves([2 * i + half for i in order for half in (0, 1)]) for order in orders]
-        table = ir.ArrayType(halves, len(table))(table)
-        table = cgutils.global_constant(builder.module, "packing", table)
-        bits = builder.zext(builder.bitcast(mask, ir.IntType(LANES)), ir.IntType(32))
-        order = builder.load(builder.gep(table, [bits.type(0), bits]))
-        values = builder.select(mask, values, VECTOR(None))
-        if "+avx2" in _FEATURES:
-            permute = declare(builder, "x86.avx2.permd", halves, halves, halves)
-            words = builder.call(permute, [builder.bitcast(values, halves), order])
-            return builder.bitcast(words, VECTOR)
-        result = VECTOR(None)
-        for lane in range(LANES):
-            source = builder.lshr(builder.extract_element(order, bits.type(2 * lane)), bits.type(1))
-            value = builder.extract_element(values, source)
-            result = builder.insert_element(result, value, bits.type(lane))
-        return result
+        return pack(builder, values, builder.fcmp_ordered(">", where, VECTOR(None)), VECTOR(None))
 
     return lanes(values, where), _lanewise(emit)
 

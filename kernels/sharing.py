@@ -56,12 +56,12 @@ def parallel_loop(step: int, frame: int, counter: int, last: int, workers: int) 
     return done
 
 
-def _call_native(context: Any, builder: Any, address: Any, signature: Any, args: Any) -> Any:
-    """Call a function that Numba has compiled, and give its status."""
+def call_native(context: Any, builder: Any, address: Any, signature: Any, args: Any) -> Any:
+    """Call a function that Numba has compiled, and give its status and its result."""
     result, kinds = signature.return_type, signature.args
     shape = context.call_conv.get_function_type(result, kinds)
     function = builder.inttoptr(address, shape.as_pointer())
-    return context.call_conv.call_function(builder, function, result, kinds, args)[0]
+    return context.call_conv.call_function(builder, function, result, kinds, args)
 
 
 def _define_step(context: Any, module: Any, layout: Any, job: Any) -> Any:
@@ -73,7 +73,7 @@ def _define_step(context: Any, module: Any, layout: Any, job: Any) -> Any:
     fields = [cgutils.gep_inbounds(builder, frame, 0, i) for i in range(len(layout))]
     args = builder.load(fields[_JOB]), *step.args[1:]
     signature = types.void(job, types.int64, types.int64)
-    status = _call_native(context, builder, builder.load(fields[_KERNEL]), signature, args)
+    status = call_native(context, builder, builder.load(fields[_KERNEL]), signature, args)[0]
     with builder.if_then(status.is_error, likely=False):
         earlier = builder.atomic_rmw("xchg", fields[_FAILURE], status.code, "monotonic")
         with builder.if_then(cgutils.is_null(builder, earlier)):
@@ -91,7 +91,7 @@ def _run_loop(_: Any, loop: Any, kernel: Any, job: Any, first: Any, last: Any, w
         step = _define_step(context, builder.module, frame.allocated_type, job)
         counter = cgutils.alloca_once_value(builder, first)
         addresses = [builder.ptrtoint(pointer, _WORD) for pointer in (step, frame, counter)]
-        status = _call_native(context, builder, loop, LOOP_SIGNATURE, [*addresses, last, workers])
+        status, _ = call_native(context, builder, loop, LOOP_SIGNATURE, [*addresses, last, workers])
         left = builder.load(frame)
         code, exception = (builder.extract_value(left, i) for i in (_FAILURE, _EXCEPTION))
         failed = cgutils.is_not_null(builder, code)

@@ -28,15 +28,18 @@ class SolveJob(NamedTuple):
     numerator: np.ndarray  # (terms, points)
     gram: np.ndarray  # gram[i, j]: the moment that is S[i, j]
     sizes: np.ndarray  # terms up to each degree
-    noise: np.ndarray  # (1, points): how far, squared, the moments may have been shifted
+    radii: np.ndarray  # (1, points)
+    reach: float  # how far the moments may have been shifted, in radii
     trim: np.ndarray  # taken from S's diagonal to test its least eigenvalue; may be empty
     row_weight: np.ndarray  # (1, points): the weight of one denominator row
+    degrees: np.ndarray  # those wanted, rising. Each has its own rows in the last four arrays
     taper: float  # degrees fade out over this range of leverage below 1; 0 drops them at 1
     top_share: float  # how much of the top degree's contribution is used
-    out: np.ndarray
-    ladder: np.ndarray  # the value at each degree, then the leverage at each; or no rows
-    coefficients: np.ndarray  # (2 x terms, points): safe, then raw; or no rows
-    bread: np.ndarray  # (wanted x terms, points): leading rows of S^-1; or no rows
+    wanted: int  # rows of S^-1
+    out: np.ndarray  # (degrees x OUTPUTS, points)
+    coefficients: np.ndarray  # (degrees x terms, points); no rows unless some are wanted
+    raw: np.ndarray  # the same, of the plain polynomial; no rows unless several are wanted
+    bread: np.ndarray  # (degrees x wanted x terms, points): leading rows of S^-1
 
 
 class _Work(NamedTuple):
@@ -44,17 +47,17 @@ class _Work(NamedTuple):
     inverse: np.ndarray  # of each pivot; 0 for a term that the window cannot identify
     unreachable: np.ndarray  # 1 where the point itself needs such a term
     parts: np.ndarray
-    keep: np.ndarray
+    keep: np.ndarray  # for each degree: how much of it is used, and whether it passes the trim
 
 
 @routine
 def _factor(job: Any, work: Any, point: int, trimming: bool) -> None:
     lower, terms = work.lower, len(job.numerator)
     mass, degree = load(job.denominator, 0, point), 0
-    noise = mass * 1e-13
+    noise, shift = mass * 1e-13, load(job.radii, 0, point) * job.reach
     for j in range(terms):
         if j == job.sizes[degree]:
-            degree, noise = degree + 1, noise * load(job.noise, 0, point)
+            degree, noise = degree + 1, noise * (shift * shift)
         floor = load(job.denominator, entry(job.gram, j, j), point) * 1e-11 + noise
         inverse = splat(0.0)
         for i in range(j, len(lower)):
@@ -93,13 +96,13 @@ def _split_by_degree(job: Any, work: Any) -> None:
 
 @routine
 def _mark_identified(job: Any, work: Any) -> None:
-    """Keep the degrees whose terms all have a pivot."""
+    """Pass the degrees whose terms all have a pivot."""
     whole, j = splat(1.0), 0
     for degree in range(len(job.sizes)):
         while j < job.sizes[degree]:
             whole = if_above(load(work.inverse, j, 0), 0.0, whole, 0.0)
             j += 1
-        store(work.keep, degree, 0, whole)
+        store(work.keep, degree, LANES, whole)
 
 
 @routine
@@ -116,14 +119,14 @@ def _limit_leverage(job: Any, work: Any, point: int) -> None:
         energy += load(work.parts, 3 * degree + ENERGY, 0)
         room = 1.000001 - weight * larger(energy / (top * top), spread)
         share = smaller(larger(room / job.taper, 0.0), 1.0)
-        store(work.keep, degree, 0, smaller(share, load(work.keep, degree, 0)))
+        store(work.keep, degree, 0, smaller(share, load(work.keep, degree, LANES)))
 
 
 @routine
 def _back_substitute(
-    job: Any, work: Any, row: int, out: Any, at: int, point: int, raw: bool
+    job: Any, work: Any, top: int, row: int, out: Any, at: int, point: int, raw: bool
 ) -> None:
-    terms, degree = len(job.numerator), len(job.sizes) - 1
+    terms, degree = job.sizes[top], top
     for j in range(terms - 1, -1, -1):
         while degree and j < job.sizes[degree - 1]:
             degree -= 1
@@ -136,85 +139,53 @@ def _back_substitute(
 
 
 @inlined
-def _solve_vector(job: Any, work: Any, point: int) -> None:
-    terms, top = len(job.numerator), len(job.sizes) - 1
-    trimming = len(job.trim) > 0
-    store(job.out, TRIMMED, point, splat(0.0))
-    if trimming:
-        _factor(job, work, point, trimming)
-        _mark_identified(job, work)
-        store(job.out, TRIMMED, point, 1.0 - load(work.keep, top, 0))
-    else:
-        for degree in range(top + 1):
-            store(work.keep, degree, 0, splat(1.0))
-    _factor(job, work, point, np.bool_(False))
-    _split_by_degree(job, work)
-    _limit_leverage(job, work, point)
+def _write_degree(job: Any, work: Any, index: int, point: int) -> None:
+    terms, top, at = len(job.numerator), job.degrees[index], index * OUTPUTS
     value = raw = leverage = kept = singular = splat(0.0)
     for degree in range(top + 1):
-        kept += load(work.keep, degree, 0)
-    store(work.keep, top, 0, load(work.keep, top, 0) * job.top_share)
-    for degree in range(top + 1):
-        gain, keep = load(work.parts, 3 * degree + GAIN, 0), load(work.keep, degree, 0)
+        keep = load(work.keep, degree, 0)
+        kept += keep
+        if degree == len(job.sizes) - 1:
+            keep *= job.top_share
+            store(work.keep, degree, 0, keep)
+        gain = load(work.parts, 3 * degree + GAIN, 0)
         value, raw = value + keep * gain, raw + gain
         leverage += keep * load(work.parts, 3 * degree + SPREAD, 0)
-        if len(job.ladder):
-            store(job.ladder, degree, point, value)
-            store(job.ladder, top + 1 + degree, point, leverage)
-    for j in range(terms):
+    for j in range(job.sizes[top]):
         singular = if_above(load(work.inverse, j, 0), 0.0, singular, 1.0)
-    store(job.out, VALUE, point, value)
-    store(job.out, RAW, point, raw)
-    store(job.out, LEVERAGE, point, leverage)
-    store(job.out, DEGREE, point, kept - 1.0)
-    store(job.out, SINGULAR, point, singular)
-    store(job.out, MASS, point, load(job.denominator, 0, point))
-    for i in range(len(job.coefficients) // terms):
-        _back_substitute(job, work, terms, job.coefficients, i * terms, point, i == 1)
-    for i in range(len(job.bread) // terms):
-        _back_substitute(job, work, terms + 1 + i, job.bread, i * terms, point, np.bool_(False))
+    store(job.out, at + VALUE, point, value)
+    store(job.out, at + RAW, point, raw)
+    store(job.out, at + LEVERAGE, point, leverage)
+    store(job.out, at + DEGREE, point, kept - 1.0)
+    store(job.out, at + SINGULAR, point, singular)
+    store(job.out, at + TRIMMED, point, 1.0 - load(work.keep, top, LANES))
+    store(job.out, at + MASS, point, load(job.denominator, 0, point))
+    for i in range(-1 - (len(job.raw) > 0), job.wanted) if job.wanted else range(0):
+        out, at = (job.raw if i == -2 else job.coefficients), index * terms
+        if i >= 0:
+            out, at = job.bread, (index * job.wanted + i) * terms
+        _back_substitute(job, work, top, terms + max(i + 1, 0), out, at, point, i == -2)
 
 
 @Kernel
 def solve_systems(job: SolveJob, first: int, last: int) -> None:
     terms, degrees, width = len(job.numerator), len(job.sizes), int64(LANES)
     work = _Work(
-        scratch(terms + 1 + max(1, len(job.bread) // terms), terms * width),
+        scratch(terms + 1 + max(1, job.wanted), terms * width),
         scratch(terms, width),
         scratch(terms, width),
         scratch(3 * degrees, width),
-        scratch(degrees, width),
+        scratch(degrees, 2 * width),
     )
+    for degree in range(degrees):
+        store(work.keep, degree, LANES, splat(1.0))
     stop = min(last * POINTS_PER_TASK, job.out.shape[1])
     for point in range(first * POINTS_PER_TASK, stop, LANES):
-        _solve_vector(job, work, point)
-
-
-class SandwichJob(NamedTuple):
-    bread: np.ndarray
-    meat: np.ndarray  # (moments, points)
-    gram: np.ndarray
-    out: np.ndarray  # (wanted^2, points): bread x meat x bread'
-
-
-@Kernel
-def sandwich(job: SandwichJob, first: int, last: int) -> None:
-    bread, meat, gram, out = job
-    terms = len(gram)
-    wanted = len(bread) // terms
-    half = scratch(terms, int64(LANES))
-    for point in range(first * POINTS_PER_TASK, min(last * POINTS_PER_TASK, out.shape[1]), LANES):
-        for a in range(wanted):
-            for i in range(terms):
-                value = splat(0.0)
-                for j in range(terms):
-                    value += load(meat, entry(gram, i, j), point) * load(
-                        bread, a * terms + j, point
-                    )
-                store(half, i, 0, value)
-            for b in range(a + 1):
-                value = splat(0.0)
-                for i in range(terms):
-                    value += load(half, i, 0) * load(bread, b * terms + i, point)
-                store(out, a * wanted + b, point, value)
-                store(out, b * wanted + a, point, value)
+        if len(job.trim):
+            _factor(job, work, point, np.bool_(True))
+            _mark_identified(job, work)
+        _factor(job, work, point, np.bool_(False))
+        _split_by_degree(job, work)
+        _limit_leverage(job, work, point)
+        for index in range(len(job.degrees)):
+            _write_degree(job, work, index, point)

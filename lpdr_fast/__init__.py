@@ -1,14 +1,18 @@
 """Local polynomial estimation of the density ratio r = f/g from two samples.
 
-Begin with `fit`, whose model gives the ratio, its intervals and weights. `compare`, `effect`,
-`risk_map`, `equality_test` and `kl_divergence` each do a whole task from two samples.
+Begin with `fit`, whose model gives the ratio, its intervals and weights. `fit_many` fits many
+pairs at once. `compare`, `effect`, `risk_map`, `equality_test` and `kl_divergence` each do a whole
+task from two samples.
 """
 
 from .api import f_divergence, fit, kl_divergence, load
+from .fits import Fits
 from .inference.balance import Balance
 from .inference.divergence import Divergence
+from .inference.divergences import Divergences
 from .inference.equality import EqualityTest, equality_test
 from .inference.estimate import Derivatives, Estimate
+from .inference.estimates import Estimates
 from .inference.explanation import Difference, Explanation
 from .inference.intervals import Interval
 from .inference.means import Mean
@@ -17,6 +21,7 @@ from .inference.summary import Summary
 from .jobs.drift import ColumnChange, Combination, DriftReport, compare
 from .jobs.effects import Effect, effect
 from .jobs.risk import RiskMap, risk_map
+from .many import fit_many
 from .model import DensityRatio
 
 __version__ = "0.2.0"
@@ -28,11 +33,14 @@ __all__ = [
     "Derivatives",
     "Difference",
     "Divergence",
+    "Divergences",
     "DriftReport",
     "Effect",
     "EqualityTest",
     "Estimate",
+    "Estimates",
     "Explanation",
+    "Fits",
     "Interval",
     "Mean",
     "OverlapWarning",
@@ -43,6 +51,7 @@ __all__ = [
     "equality_test",
     "f_divergence",
     "fit",
+    "fit_many",
     "kl_divergence",
     "load",
     "risk_map",

@@ -5,10 +5,9 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
-from .data.reading import read_samples
-from .engine.options import is_auto, read_options, thread_count
+from .engine.options import thread_count
 from .inference.divergence import Divergence, check_kind
-from .inference.fitted import fit_samples
+from .inference.fitted import fit_pair
 from .inference.overlap import Overlap, OverlapWarning
 from .model import DensityRatio
 from .storage.saving import read_model
@@ -110,27 +109,11 @@ def fit(
     >>> model.predict(plans).round(1)
     array([0.5, 2. , 1. ])
     """
-    schema, samples, rows = read_samples(
-        numerator,
-        denominator,
-        (numerator_weights, denominator_weights),
-        (numerator_clusters, denominator_clusters),
-        counts,
-        pools_levels=is_auto(bandwidth) and not callable(start),
-        allows_gaps=is_auto(bandwidth),
-    )
-    options = read_options(
-        schema,
-        degree=degree,
-        bandwidth=bandwidth,
-        kernel=kernel,
-        trim=trim,
-        start=start,
-        method=method,
-        workers=workers,
-        progress=progress,
-    )
-    fitted = fit_samples(schema, samples, options)
+    asked = {"degree": degree, "bandwidth": bandwidth, "kernel": kernel, "trim": trim}
+    asked |= {"start": start, "method": method, "workers": workers, "progress": progress}
+    weights = numerator_weights, denominator_weights
+    clusters = numerator_clusters, denominator_clusters
+    fitted, rows = fit_pair((numerator, denominator), weights, clusters, counts, asked)
     warn_of(fitted.overlap)
     return DensityRatio(fitted, rows)
 

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from .data.samples import Shard
-from .engine.basis import MAX_DEGREE, basis
-from .engine.options import check_terms, whole_number
+from .engine.basis import basis
+from .engine.options import check_terms
 from .engine.progress import progress_bar
 from .inference.calibration import calibrated
 from .inference.divergence import Divergence, divergence_of
@@ -19,6 +19,7 @@ from .inference.explanation import Explanation, explanation_of
 from .inference.fitted import Fitted
 from .inference.markup import html_facts
 from .inference.means import Mean, mean_of, read_outcome
+from .inference.orders import check_order, multi_index
 from .inference.summary import (
     Summary,
     WeightSums,
@@ -130,8 +131,7 @@ class DensityRatio:
         >>> model.estimate([0.25], derivative=(1,)).value.round(1)
         array([0.5])
         """
-        schema = self.fitted.schema
-        index = (0,) * len(schema.levels) if derivative is None else self._multi_index(derivative)
+        schema, index = self.fitted.schema, multi_index(self.fitted, derivative)
         table = schema.read(points)
         schema = schema.including(table)
         return estimate_at(self.fitted, schema.encode(table), index, schema)
@@ -163,7 +163,7 @@ class DensityRatio:
         """
         schema = self.fitted.schema
         numeric = [i for i, levels in enumerate(schema.levels) if levels is None]
-        self._check_order(order)
+        check_order(self.fitted, order)
         check_terms(len(numeric), order, "order")
         indices = np.zeros((len(basis(len(numeric), order)), len(schema.levels)), dtype=np.int64)
         indices[:, numeric] = basis(len(numeric), order).powers
@@ -370,6 +370,12 @@ class DensityRatio:
         # Only a row of weight zero can have an empty window.
         return np.nan_to_num(self._predict(self.denominator.columns), copy=False)
 
+    def _weights_from(self, ratios: np.ndarray | None, **options: Any) -> np.ndarray:
+        """As `weights`, where a batch may have found r at the denominator's rows already."""
+        if ratios is not None:
+            vars(self)["_weights"] = np.where(np.isnan(ratios), 0, ratios)
+        return self.weights(**options)
+
     def _weight_sums(self, cap: float | None) -> WeightSums:
         return weight_sums(
             self.denominator,
@@ -381,29 +387,3 @@ class DensityRatio:
     def _predict(self, columns: np.ndarray) -> np.ndarray:
         with progress_bar(self.fitted.options.progress, columns.shape[1], "predicting") as advance:
             return self.fitted.ratio.predict(columns, advance)
-
-    def _check_order(self, order: int) -> None:
-        whole_number("the order of a derivative", order, 0, MAX_DEGREE)
-        if (
-            order > self.degree
-            and self.fitted.options.degree is not None
-            and self.fitted.ratio.local is not None
-        ):
-            raise ValueError(
-                f"a derivative of order {order} needs at least that degree, not {self.degree}"
-            )
-        if (local := self.fitted.ratio.local) is not None:
-            check_terms(len(local.bandwidth), order, "order")
-
-    def _multi_index(self, derivative: Any) -> tuple[int, ...]:
-        levels = self.fitted.schema.levels
-        index = np.atleast_1d(derivative)
-        if index.shape != (len(levels),) or index.dtype.kind not in "iu" or (index < 0).any():
-            raise ValueError(
-                f"derivative must give a whole number, at least 0, for each of the {len(levels)} "
-                f"columns, got {derivative!r}"
-            )
-        if any(power and column is not None for power, column in zip(index, levels, strict=True)):
-            raise ValueError("r has no derivative along a categorical column")
-        self._check_order(int(index.sum()))
-        return tuple(index.tolist())

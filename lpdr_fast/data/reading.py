@@ -1,23 +1,42 @@
 """From what the user passes to two checked samples."""
 
+from collections.abc import Callable, Hashable
 from dataclasses import replace
+from functools import partial
 from itertools import compress
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from .prepare import least_level
 from .samples import Sample, Samples, Shard, sample_of, shard_of
 from .schema import Schema, common_schema
-from .tables import read_table
+from .tables import Table, read_table
 from .units import find_units, read_clusters
 from .weights import check_counts, check_rows, is_table_of_counts, read_weights, with_finite_squares
+
+T = TypeVar("T")
 
 
 class Reading(NamedTuple):
     schema: Schema
     samples: Samples
     denominator: Shard  # all its rows in order, those of weight zero too
+
+
+class SharedRows(NamedTuple):
+    """The samples that many fits share, by label, and what has been read of them so far."""
+
+    labels: set[str]
+    known: dict[Hashable, Any]
+
+
+def _once(shared: SharedRows | None, table: Table, key: Hashable, read: Callable[[], T]) -> T:
+    if shared is None or table.label not in shared.labels:
+        return read()
+    if (table.label, key) not in shared.known:
+        shared.known[table.label, key] = read()
+    return shared.known[table.label, key]
 
 
 def read_samples(
@@ -29,14 +48,18 @@ def read_samples(
     *,
     pools_levels: bool = True,
     allows_gaps: bool = True,
+    shared: SharedRows | None = None,
 ) -> Reading:
     """Check and encode both samples. `pools_levels` gives rare categories one code."""
     counts = check_counts(counts)
     tables = read_table(numerator, "numerator"), read_table(denominator, "denominator")
     least = fewest_rows([table.rows for table in tables], weights, counts) if pools_levels else 1
     schema = replace(common_schema(*tables, least), allows_gaps=allows_gaps)
-    columns = [schema.encode(table) for table in tables]
-    given = [read_weights(w, t.rows, t.label) for w, t in zip(weights, tables, strict=True)]
+    columns = [_once(shared, table, schema, partial(schema.encode, table)) for table in tables]
+    given = [
+        _once(shared, table, "weights", partial(read_weights, own, table.rows, table.label))
+        for own, table in zip(weights, tables, strict=True)
+    ]
     if counts is None:
         counts = is_table_of_counts(columns, given)
     if pools_levels and least == 1:
@@ -49,7 +72,8 @@ def read_samples(
             for w, t in zip(given, tables, strict=True)
         )
         if (pooled := with_common_levels(schema, sizes, total)) != schema:
-            schema, columns = pooled, [pooled.encode(table) for table in tables]
+            schema = pooled
+            columns = [_once(shared, t, schema, partial(schema.encode, t)) for t in tables]
     if not counts:
         given = list(map(with_finite_squares, given))
     units: list[Any] = read_clusters(clusters, tables) or []

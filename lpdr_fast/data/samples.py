@@ -17,8 +17,9 @@ class Shard:
     """Rows held in memory, and whatever has been built from them."""
 
     columns: np.ndarray  # (columns, rows)
-    weights: np.ndarray | None  # none is zero
+    weights: np.ndarray | None  # none is zero, except in a batch
     units: np.ndarray | None = None  # rows of one unit, in either sample, depend on each other
+    offsets: np.ndarray | None = None  # in a batch: where each fit's rows begin, then their number
     built: dict[Hashable, Any] = field(default_factory=dict, repr=False)
 
     def __len__(self) -> int:
@@ -33,9 +34,9 @@ class Shard:
 
     def cached(self, key: Hashable, build: Callable[[], T]) -> T:
         # Two threads may both build; they get equal results, so either may win.
-        if key not in self.built:
-            self.built[key] = build()
-        return self.built[key]
+        if (found := self.built.get(key)) is None:
+            found = self.built[key] = build()
+        return found
 
     def take(self, rows: np.ndarray | slice) -> "Shard":
         weights, units = (
@@ -109,16 +110,19 @@ def split_shard(
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """A sample in memory. A distributed one overrides `total` and keeps a subsample as `pilot`."""
+    """A sample in memory. A distributed one overrides `total` and keeps a subsample as `pilot`.
+
+    In a batch, `rows` and the three weights are arrays, with a value for each fit, if those differ.
+    """
 
     pilot: Shard
     is_numerator: bool
-    rows: int
+    rows: Any
     low: np.ndarray  # least value in each column; NaN where all are gaps
     high: np.ndarray
-    weight: float  # the sum of the row weights
-    square_weight: float  # of their squares; or of their sizes, where they are counts
-    row_weight: float  # what counts as one row
+    weight: Any  # the sum of the row weights
+    square_weight: Any  # of their squares; or of their sizes, where they are counts
+    row_weight: Any  # what counts as one row
     counts: bool = False  # the weights count independent rows
     copies: float = 1.0  # how many rows tell as much as an independent one
 
@@ -130,6 +134,13 @@ class Sample:
     def size(self) -> float:
         """The effective number of independent rows."""
         return self.weight**2 / (self.square_weight * self.copies)
+
+    @property
+    def has_equal_weights(self) -> bool:
+        is_equal = (self.weight == self.square_weight) & (
+            self.weight == self.rows * self.row_weight
+        )
+        return is_equal if isinstance(is_equal, bool) else bool(is_equal.all())
 
     @property
     def is_whole(self) -> bool:

@@ -12,7 +12,7 @@ from .tables import Coded, Column, Table, read_table
 
 MAX_COLUMNS = 1024
 MAX_ROWS = 2**31 - 1
-_MAX_MAGNITUDE = 1e150  # squares stay finite
+MAX_MAGNITUDE = 1e150  # squares stay finite
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,10 @@ class Schema:
 
     def __len__(self) -> int:
         return len(self.kinds)
+
+    @property
+    def has_categories(self) -> bool:
+        return CATEGORY in self.kinds
 
     @property
     def labels(self) -> list[str]:
@@ -70,7 +74,7 @@ class Schema:
                 row[:] = _codes(_as_coded(column), levels)
             elif table.rows:
                 row[:] = as_floats(column, self.kinds[i], table.title(i))
-                if not -_MAX_MAGNITUDE <= row.min() <= row.max() <= _MAX_MAGNITUDE:
+                if not -MAX_MAGNITUDE <= row.min() <= row.max() <= MAX_MAGNITUDE:
                     self._check_numbers(row, table.title(i))
         return encoded
 
@@ -79,7 +83,7 @@ class Schema:
         bad = {
             "missing (NaN)": np.isnan(values) & (not self.allows_gaps),
             "infinite": infinite,
-            f"too large (beyond {_MAX_MAGNITUDE:g})": (abs(values) > _MAX_MAGNITUDE) & ~infinite,
+            f"too large (beyond {MAX_MAGNITUDE:g})": (abs(values) > MAX_MAGNITUDE) & ~infinite,
         }
         counts = {kind: int(np.count_nonzero(marked)) for kind, marked in bad.items()}
         if any(counts.values()):

@@ -23,6 +23,11 @@ class Coded:
     def __getitem__(self, rows: Any) -> "Coded":
         return replace(self, codes=self.codes[rows])
 
+    def pruned(self) -> "Coded":
+        """Without the values that no row holds."""
+        held, codes = np.unique(np.append(self.codes, -1), return_inverse=True)
+        return replace(self, codes=codes[:-1] - 1, values=[self.values[i] for i in held[1:]])
+
     def counts(self) -> np.ndarray:
         """The rows that hold each value."""
         return np.bincount(self.codes + 1, minlength=len(self.values) + 1)[1:]
@@ -44,6 +49,13 @@ class Table(NamedTuple):
     @property
     def rows(self) -> int:
         return len(self.columns[0]) if len(self.columns) else 0
+
+    def values(self, i: int) -> np.ndarray:
+        """One column, in which a gap among objects is None."""
+        column = self.columns[i]
+        if isinstance(column, Coded):
+            return np.fromiter((*column.values, None), object)[column.codes]
+        return column
 
     def take(self, rows: Any) -> "Table":
         if isinstance(self.columns, np.ndarray):
@@ -76,10 +88,15 @@ def read_table(
     if array.ndim < 2:
         is_point = width is not None and width > 1 and array.size
         array = array.reshape(1, -1) if is_point else array.reshape(array.size, width or 1)
-    if type(array) is np.ndarray and array.dtype.kind in "fiub":
+    if is_plain_array(array):
         return Table(label, None, array.T)
     columns = [read_column(column, f"{label} column {i}") for i, column in enumerate(array.T)]
     return Table(label, None, columns)
+
+
+def is_plain_array(data: Any) -> bool:
+    """Whether it is an array of real numbers, with no mask."""
+    return type(data) is np.ndarray and data.dtype.kind in "fiub"
 
 
 def _read_frame(data: Any, label: str, wanted: Sequence[Hashable] | None) -> Table:

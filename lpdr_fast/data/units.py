@@ -42,7 +42,7 @@ def read_clusters(given: tuple[Any, Any], tables: tuple[Table, Table]) -> list[n
     for labels, found, table in zip(given, read, tables, strict=True):
         if labels is not None and (len(found.columns), found.rows) != (1, table.rows):
             raise ValueError(f"{found.label} must hold one label for each of {table.rows:,} rows")
-    read = [Table(found.label, None, [_as_labels(found.columns[0])]) for found in read]
+    read = [Table(found.label, None, [as_labels(found.columns[0])]) for found in read]
     schema, units, first = common_schema(read[0], read[1]), [], sum(table.rows for table in tables)
     for labels, found, table in zip(given, read, tables, strict=True):
         [codes] = schema.encode(found)
@@ -54,9 +54,11 @@ def read_clusters(given: tuple[Any, Any], tables: tuple[Table, Table]) -> list[n
     return units
 
 
-def _as_labels(column: Any) -> Coded:
+def as_labels(column: Any) -> Coded:
     if isinstance(column, Coded):
         return Coded(column.codes, column.values, declared=True)
+    if column.dtype.kind in "mM":  # finer units would be listed as whole numbers
+        column = column.astype(f"{column.dtype.kind}8[us]")
     values, codes = np.unique(column, return_inverse=True)
     return Coded(np.where(np.isnan(column), -1, codes), values.tolist(), declared=True)
 

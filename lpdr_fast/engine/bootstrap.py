@@ -1,7 +1,7 @@
 """The multiplier bootstrap: draws of a fit's noise, from each row's influence on it."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,9 +10,10 @@ from ..kernels import influence
 from ..kernels.binning import SIZE, SQUARE, SQUARE_TILTED, TILTED, TOTALS, WEIGHT
 from ..kernels.launch import task_count
 from .basis import Basis, count_terms
+from .groups import sort_by_group
 from .jets import Jets
 from .lattice import Lattice, bin_samples
-from .local import KERNELS, LocalFit
+from .local import KERNELS, LocalFit, Pass
 from .ratio import Ratio
 from .sums import Windows, workers_for
 from .trees import build_tree
@@ -30,12 +31,12 @@ class MultipliedRows(NamedTuple):
 
 
 def multiplied_rows(
-    places: np.ndarray, weights: np.ndarray, multipliers: np.ndarray
+    places: np.ndarray, weights: np.ndarray, multipliers: np.ndarray, strata: Any = 0
 ) -> MultipliedRows:
     """From rows in tree order, and multipliers of shape (draws, rows)."""
     padding = [(0, 0), (0, -len(weights) % influence.RUN)]
     runs = np.pad(multipliers, padding).reshape(len(multipliers), -1, influence.RUN)
-    columns = np.pad(np.vstack([places, weights]), padding)
+    columns = np.pad(np.vstack([places, weights, strata + np.zeros_like(weights)]), padding)
     return MultipliedRows(np.ascontiguousarray(columns), runs.swapaxes(0, 1).copy())
 
 
@@ -53,11 +54,14 @@ def influence_sums(
         second = np.zeros_like(first)
         second[0] = 1
     _, per_unit, stretch = windows.scales
-    draws = rows.multipliers.shape[1]
+    draws, strata = rows.multipliers.shape[1], np.zeros_like(windows.radii)
+    if windows.groups.keys is not None:
+        strata[0, : windows.count] = windows.groups.keys.repeat(windows.groups.sizes)
     job = influence.InfluenceJob(
         *rows,
         windows.places,
         windows.radii,
+        strata,
         windows.count,
         per_unit,
         stretch,
@@ -74,15 +78,21 @@ def influence_sums(
 
 def _gaussian_rows(fit: LocalFit, sample: Sample, rng: np.random.Generator) -> MultipliedRows:
     """Each cell's tilted weight, as it might have come out. Without cells, each row is one."""
-    cells, side = fit.cells, 1 - sample.is_numerator
+    cells, side, strata = fit.cells, 1 - sample.is_numerator, np.zeros(1, dtype=np.int64)
     if cells is None:
         x, y = (
             sample_of(s.pilot.thinned(_MOST_ROWS), s.is_numerator, s.counts)
             for s in (fit.numerator, fit.denominator)
         )
         [[cells]] = bin_samples((x, y), [Lattice([fit.view], [])], fit.workers)
-    own = cells.sums[side][:, cells.sums[side, SQUARE] > 0]
-    tree, order = build_tree(own[TOTALS : TOTALS + cells.axes] / own[SIZE], fit.view.metric, 16, 1)
+        if fit.view.has_strata:
+            strata = fit.view.strata(np.hstack([x.pilot.columns, y.pilot.columns]))
+    [noisy] = (cells.sums[side, SQUARE] > 0).nonzero()
+    strata = np.broadcast_to(strata, len(cells))[noisy]
+    by_stratum, groups = sort_by_group(strata)
+    own = cells.sums[side][:, noisy[by_stratum]]
+    places = own[TOTALS : TOTALS + cells.axes] / own[SIZE]
+    tree, order = build_tree(places, fit.view.metric, 16, 1, offsets=groups.offsets)
     own = own[:, order]
     total, spread = own[WEIGHT].sum(), np.sqrt(own[SQUARE])
     draws = rng.standard_normal((DRAWS, len(order)))
@@ -95,12 +105,13 @@ def _gaussian_rows(fit: LocalFit, sample: Sample, rng: np.random.Generator) -> M
         scale /= fit.view.odds
     if fit.view.start is None:
         scale *= 1 + fit.view.odds
-    return multiplied_rows(tree.columns[:, : len(order)], np.full(len(order), scale), multipliers)
+    places, weights = tree.columns[:, : len(order)], np.full(len(order), scale)
+    return multiplied_rows(places, weights, multipliers, strata[by_stratum])
 
 
 def _local_noise(
     ratio: Ratio, fit: LocalFit, columns: np.ndarray, jets: Jets, rng: np.random.Generator
-) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+) -> Iterator[tuple[np.ndarray | slice, np.ndarray, np.ndarray]]:
     """For some points at a time: their positions, the estimate's series, and draws of its noise."""
     x, y = (_gaussian_rows(fit, sample, rng) for sample in ratio.samples)
     terms, wanted, points = (
@@ -108,9 +119,10 @@ def _local_noise(
         count_terms(len(fit.bandwidth), jets.order),
         ratio.points(columns),
     )
-    for windows, positions in fit.chunks(points, wanted, _CHUNK):
-        solved, count = fit.solved(windows, points, positions, wanted), len(positions)
-        theta, first = solved.coefficients[: len(terms)], np.zeros_like(solved.numerator)
+    over = Pass([fit], points)
+    for nest, positions in over.windows(wanted, _CHUNK):
+        [[solved]], [windows] = over.solved(nest, positions, wanted), nest
+        theta, first, count = solved.coefficients, np.zeros_like(solved.sums), windows.count
         series, functionals = ratio.linearised(
             columns[:, positions], points.take(positions), jets, theta[:wanted, :count]
         )

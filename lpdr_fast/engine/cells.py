@@ -18,8 +18,7 @@ from ..kernels.binning import (
     WEIGHT,
 )
 from ..kernels.tree import DEPTH, START, STOP, Tree
-from .rows import Request
-from .sums import WeightedTree, Windows
+from .sums import Request, WeightedTree, Windows
 from .trees import build_tree, is_leaf, padded, topmost
 from .view import Points
 
@@ -43,14 +42,13 @@ class Cells:
     """Weights add up to each sample's effective rows; a tilt is the chance of the other sample."""
 
     sums: np.ndarray  # (2 samples, TOTALS + 2 x axes, cells), as in kernels.binning
-    metric: np.ndarray | None = None  # shapes their tree, where the axes are not standardised
     _trees: dict[Any, WeightedTree] = field(default_factory=dict, repr=False)
 
     def __len__(self) -> int:
         return self.sums.shape[2]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Cells, (self.sums, self.metric)
+        return Cells, (self.sums,)
 
     @property
     def axes(self) -> int:
@@ -101,15 +99,13 @@ class Cells:
 
     @cached_property
     def tree(self) -> tuple[Tree, np.ndarray]:
-        return build_tree(
-            self.places, np.ones(self.axes) if self.metric is None else self.metric, _LEAF_SIZE, 1
-        )
+        return build_tree(self.places, np.ones(self.axes), _LEAF_SIZE, 1)
 
     def rows(self, is_numerator: bool, column: int) -> WeightedTree:
         if (key := (is_numerator, column)) not in self._trees:
             tree, order = self.tree
             self._trees[key] = WeightedTree(
-                tree, self.sums[1 - is_numerator, column, order], summarise=self.metric is not None
+                tree, self.sums[1 - is_numerator, column, order], summarise=False
             )
         return self._trees[key]
 
@@ -117,7 +113,7 @@ class Cells:
         self, is_numerator: bool, windows: Windows, request: Request, workers: int
     ) -> np.ndarray:
         rows = self.rows(is_numerator, _BY_POWERS[request.weight_power, request.tilt_power])
-        return rows.moments(windows, request.moments, workers)
+        return request.summed(rows, windows, workers)
 
 
 class CellTree:

@@ -1,6 +1,6 @@
 """Groups of rows that are fitted apart: the pairs of a batch, or the combinations of levels."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,12 +17,6 @@ class Groups(NamedTuple):
     def whole(cls, count: int) -> "Groups":
         return cls(np.array([0, count]))
 
-    @classmethod
-    def of_sorted(cls, keys: np.ndarray) -> "Groups":
-        """From each row's key."""
-        starts = np.append(0, (keys[1:] != keys[:-1]).nonzero()[0] + 1)
-        return cls(np.append(starts, len(keys)), keys[starts])
-
     @property
     def count(self) -> int:
         return len(self.offsets) - 1
@@ -38,10 +32,27 @@ class Groups(NamedTuple):
         found = self.keys.searchsorted(points.keys)
         return np.where(self.keys.take(found, mode="clip") == points.keys, found, -1)
 
+    def spans_for(self, points: "Groups") -> np.ndarray:
+        """For each group of points, the first row that it reads and the stop: (2, groups)."""
+        if self.keys is None:
+            return self.offsets[:, None].repeat(points.count, axis=1)
+        found = self.read_by(points)
+        return self.offsets[np.array([found, found + 1]) * (found >= 0)]
 
-def sort_by_group(keys: np.ndarray) -> tuple[np.ndarray | None, Groups]:
-    """The order that brings each group's rows together, or None if they already are."""
-    if (keys[1:] >= keys[:-1]).all():
-        return None, Groups.of_sorted(keys)
-    order = keys.argsort(kind="stable")
-    return order, Groups.of_sorted(keys[order])
+    def between(self, start: int, stop: int) -> "Groups":
+        """Of the rows from `start` up to `stop`."""
+        first, last = self.offsets.searchsorted(start, "right") - 1, self.offsets.searchsorted(stop)
+        offsets = self.offsets[first : last + 1].clip(start, stop) - start
+        return Groups(offsets, None if self.keys is None else self.keys[first:last])
+
+    def pick(self, values: Any) -> Any:
+        """These groups' values, from one for each fit of a batch; or the one number that all share."""
+        return values[self.keys] if isinstance(values, np.ndarray) else values
+
+
+def sort_by_group(keys: np.ndarray) -> tuple[np.ndarray | slice, Groups]:
+    """The order that brings each group's rows together, and those groups."""
+    order = slice(None) if (keys[1:] >= keys[:-1]).all() else keys.argsort(kind="stable")
+    keys = keys[order]
+    starts = np.append(True, keys[1:] != keys[:-1])[: len(keys)].nonzero()[0]
+    return order, Groups(np.append(starts, len(keys)), keys[starts])

@@ -1,16 +1,51 @@
 """What a fit's leverage tells in closed form: its value without a row, and its variance."""
 
 import math
+from typing import Any
 
 import numpy as np
 
+from ..data.samples import Sample, Shard
 from ..kernels.solve import LEVERAGE, MASS, VALUE
 from .jets import jets_for
-from .local import KERNELS, LocalFit
+from .local import KERNELS, LocalFit, Pass
 from .ratio import Ratio
 from .view import Points
 
 _FLOOR = 0.05  # on r / r0, so that one numerator row in a noisy window cannot decide a logarithm
+
+
+def _leave_out(
+    details: np.ndarray, sample: Sample, weights: np.ndarray, tilts: Any, if_empty: float
+) -> tuple[np.ndarray, ...]:
+    """At a sample's rows: the local fit with each and without it, its leverage and its share."""
+    one = np.sign(weights) if sample.counts else weights
+    share, has_rows = np.minimum(one * (sample.copies / sample.weight), 0.5), details[MASS] > 0
+    leverage = np.where(has_rows, details[LEVERAGE], 0) * (share * tilts)
+    value, floor = np.where(has_rows, details[VALUE], if_empty), _FLOOR * sample.is_numerator
+    if sample.is_numerator:
+        without = (value - leverage) / (1 - share)
+    else:
+        without = value * (1 - share) / np.maximum(1 - leverage, 0.1)
+    return np.maximum(value, floor), np.maximum(without, floor), leverage, share
+
+
+def held_out_losses(fits: list[LocalFit], x: Shard, y: Shard) -> np.ndarray:
+    """Each fit's leave-one-out logistic loss, from some rows of each sample."""
+    fit, losses = fits[0], np.zeros(len(fits))
+    points = fit.view.points(np.hstack([x.columns, y.columns]), fit.workers)
+    details = np.stack([own.details for own in Pass(fits, points).evaluate(0, False)], axis=1)
+    for sample, rows, own in (
+        (fit.numerator, x, slice(len(x))),
+        (fit.denominator, y, slice(len(x), None)),
+    ):
+        start, weights = None if points.start is None else points.start[own], rows.row_weights
+        tilts = fit.view.tilts(start, sample.is_numerator)
+        odds = _leave_out(details[..., own], sample, weights, tilts, 1.0)[1]
+        odds *= fit.numerator.size / fit.denominator.size * (1 if start is None else start)
+        scale = sample.size / sample.weight * sample.rows / len(rows)
+        losses += np.log1p(1 / odds if sample.is_numerator else odds) @ weights * scale
+    return losses
 
 
 def held_out_ratios(
@@ -22,28 +57,18 @@ def held_out_ratios(
     """
     points, (x, y) = ratio.points(columns), ratio.samples
     local, sample = ratio.local_values(points, 0, errors=False), x if is_numerator else y
-    one = np.sign(weights) if sample.counts else weights
-    share = np.minimum(one * (sample.copies / sample.weight), 0.5)
+    tilts = 1.0 if ratio.local is None else ratio.local.view.tilts(points.start, is_numerator)
+    value, without, leverage, share = _leave_out(local.details, sample, weights, tilts, if_empty)
     start = 1.0 if points.start is None else points.start
-    odds = start * x.size / y.size
+    odds, without = start * x.size / y.size, without * start
     other_class = (1 if is_numerator else odds) / (1 + odds)
-    leverage = share * np.where(local.details[MASS] > 0, local.details[LEVERAGE], 0)
-    if ratio.local is not None:
-        leverage *= ratio.local.view.tilts(points.start, is_numerator)
-    value = np.where(local.details[MASS] > 0, local.coefficients[0], if_empty)
-    if is_numerator:
-        without = (value - leverage) / (1 - share)
-    else:
-        without = value * (1 - share) / np.maximum(1 - leverage, 0.1)
-    floor = _FLOOR if is_numerator else 0
-    without = np.maximum(without, floor) * start
     if ratio.start is not None:
         [slopes], _ = ratio.start.noise_series(columns, jets_for((0,) * len(columns)))
         spread = np.einsum("ip,ip->p", ratio.start.covariance @ slopes, slopes)
         pull = np.clip(spread * other_class * share * sample.size, -1, 1)
         without *= np.exp(-pull if is_numerator else pull)
         leverage += pull
-    return np.maximum(value, floor) * start, without, np.minimum(leverage, 1) * other_class
+    return value * start, without, np.minimum(leverage, 1) * other_class
 
 
 def least_variance(fit: LocalFit, points: Points, details: np.ndarray) -> np.ndarray:

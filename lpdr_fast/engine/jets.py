@@ -14,6 +14,7 @@ class Jets:
 
     def __init__(self, wanted: tuple[MultiIndex, ...]) -> None:
         terms = sorted({j for k in wanted for j in _divisors(k)}, key=lambda k: (sum(k), k))
+        self.indices = wanted
         self.position = {k: i for i, k in enumerate(terms)}
         self.powers = np.array(terms, dtype=np.int64)
         self.order = sum(terms[-1])

@@ -45,6 +45,11 @@ class Ratio:
         return self.fit.exact if isinstance(self.fit, BlendedFit) else self.fit
 
     @property
+    def exact(self) -> LocalFit:
+        assert isinstance(self.fit, LocalFit)
+        return self.fit
+
+    @property
     def reads_rows(self) -> bool:
         """Whether each prediction is a sum over the samples' rows."""
         return isinstance(self.fit, LocalFit) and self.fit.cells is None
@@ -71,7 +76,7 @@ class Ratio:
         start = None if self.start is None else self.start.ratio(columns, self.workers)
         if self.local is None:
             return Points(columns[:0], start)
-        return Points(self.local.view.axes.values(columns, self.workers), start)
+        return self.local.view.placed(columns, start, self.workers)
 
     def predict(self, columns: np.ndarray, advance: Advance | None = None) -> np.ndarray:
         count = columns.shape[1]
@@ -102,7 +107,7 @@ class Ratio:
         scores = self.start.unbounded(columns, self.workers)
         values = np.exp(scores.clip(*self.start.bounds))
         if self.fit is not None and self.local is not None:
-            points = Points(self.local.view.axes.values(columns, self.workers), values)
+            points = self.local.view.placed(columns, values, self.workers)
             local = np.fmax(self.fit.values(points), _LEAST_SHARED * (self.share < 1)) ** self.share
             scores, values = scores + np.log(np.maximum(local, _LEAST_SHARED)), values * local
         return scores, values
@@ -123,7 +128,16 @@ class Ratio:
         self, columns: np.ndarray, jets: Jets, errors: bool, advance: Advance | None = None
     ) -> RatioValues:
         points = self.points(columns)
-        local = self.local_values(points, jets.order, errors, advance)
+        return self.combined(
+            columns, points, jets, self.local_values(points, jets.order, errors, advance)
+        )
+
+    def combined(
+        self, columns: np.ndarray, points: Points, jets: Jets, local: LocalValues
+    ) -> RatioValues:
+        """r and its derivatives, from the start and the local fit's values."""
+        if self.start is None and len(jets) == 1 and self.share == 1:
+            return RatioValues(*local, self._row_effect(points, local)[None])
         registers = 0 if self.start is None else len(self.start.noise.steps)
         step = (
             _CHUNK_VALUES // (len(jets) * (len(local.coefficients) + registers + len(columns))) + 1
@@ -182,6 +196,15 @@ class Ratio:
         others = jets.derivatives(series) * np.sqrt(np.maximum(variance, 0))
         return jets.derivatives(jets.multiply(slopes, series[:, None])), others
 
+    def _row_effect(self, points: Points, local: LocalValues) -> np.ndarray:
+        """On the local fit's value."""
+        factor = 0.75 / self.samples[0].size
+        if isinstance(factor, np.ndarray):
+            factor = factor[points.groups]
+        if self.local is not None:
+            factor = factor * self.local.view.tilts(points.start, True)
+        return factor * local.details[LEVERAGE]
+
     def _combine(
         self, columns: np.ndarray, points: Points, jets: Jets, local: LocalValues
     ) -> RatioValues:
@@ -195,9 +218,7 @@ class Ratio:
                 slopes, others = self.start_noise(columns, jets, series)
                 covariance = covariance + others * others[:, None]
                 covariance += np.einsum("kip,lip->klp", self.start.covariance @ slopes, slopes)
-        effect = 0.75 / self.samples[0].size * local.details[LEVERAGE] * np.abs(weights).sum(1)
-        if self.local is not None:
-            effect *= self.local.view.tilts(points.start, True)
+        effect = self._row_effect(points, local) * np.abs(weights).sum(1)
         value = jets.derivatives(series)
         raw = (weights * local.raw).sum(1) if self.share == 1 else value.copy()
         return RatioValues(value, raw, covariance, local.details, effect)

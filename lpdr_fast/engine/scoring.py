@@ -5,10 +5,11 @@ from functools import cache
 
 import numpy as np
 
-from .basis import basis, count_terms
+from ..kernels.solve import LEVERAGE, VALUE
+from .basis import count_terms
 from .cells import SIZE_TILTED, SIZE_TILTED_TWICE, SQUARE, TILTED, WEIGHT, Cells
 from .groups import Groups
-from .local import KERNELS
+from .local import KERNELS, TAPER
 from .solving import solve_windows
 from .sums import Moments, Windows
 from .trees import copies_of, padded
@@ -67,30 +68,21 @@ def strays(residuals: np.ndarray, variances: np.ndarray, freedom: float, margin:
 
 
 class HeldOutLoss(CellLoss):
-    """Of local fits on `cells`, scored there or at a subsample of them."""
+    """Of local fits on `cells`."""
 
-    def __init__(
-        self,
-        cells: Cells,
-        copies: float,
-        kernel: str,
-        taper: float,
-        workers: int,
-        scored: Cells | None = None,
-    ) -> None:
-        self.cells, self.kernel, self.taper, self.workers = cells, kernel, taper, workers
-        self.scored = cells if scored is None else scored
-        super().__init__(self.scored, copies)
+    def __init__(self, cells: Cells, copies: float, kernel: str, workers: int) -> None:
+        super().__init__(cells, copies)
+        self.cells, self.kernel, self.workers = cells, kernel, workers
         self.last_work = 0.0  # multiply-adds for each window, in the latest call
         self._batches: dict[int, tuple] = {}
 
     def _batch(self, size: int) -> tuple:
         """The cells as query points, in a group for each of `size` windows."""
         if size not in self._batches:
-            tree, order = self.scored.tree
+            tree, order = self.cells.tree
             groups = Groups(np.arange(size + 1) * len(order))
             positions = groups.offsets[:-1, None] + order.argsort()
-            row_weight = padded(np.tile(self.scored.chance[order], size)[None])
+            row_weight = padded(np.tile(self.cells.chance[order], size)[None])
             self._batches[size] = copies_of(tree, size), groups, order, positions, row_weight
         return self._batches[size]
 
@@ -112,19 +104,18 @@ class HeldOutLoss(CellLoss):
         before = y.pairs_scanned
         solved = solve_windows(
             windows,
-            basis(len(unit), top),
+            list(range(top + 1)),
             x.moments(windows, Moments(top, *KERNELS[self.kernel]), self.workers),
             y.moments(windows, Moments(2 * top, *KERNELS[self.kernel]), self.workers),
             row_weight,
-            taper=self.taper,
+            taper=TAPER,
             workers=self.workers,
-            by_degree=True,
         )
         self.last_work = (
             (y.pairs_scanned - before) / len(radii) * (count_terms(len(unit), 2 * top) + 10)
         )
-        ladders = solved.ladder.take(positions, axis=1).swapaxes(0, 1)
-        mixed = _degree_mixes(degrees) @ ladders.reshape(len(radii), 2, top + 1, -1)
+        fits = np.array([[own.details[row] for own in solved] for row in (VALUE, LEVERAGE)])
+        mixed = _degree_mixes(degrees) @ fits.take(positions, axis=2).transpose(2, 0, 1, 3)
         at_x, at_y, freedom, cost = self.held_out(mixed[:, 0], mixed[:, 1])
         return self.of_factors(at_x, at_y) + cost, freedom, mixed
 

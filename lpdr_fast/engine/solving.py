@@ -1,18 +1,34 @@
 """Solves the local systems, and forms the covariance of their solutions."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from ..kernels import solve
+from ..kernels import covariance, solve
 from ..kernels.launch import task_count
-from .basis import Basis
+from .basis import Basis, basis
 from .sums import Windows, workers_for
 
 _NO_TRIM = np.empty(0)
+NO_SUMS = np.empty((0, 0))
+_NO_PRODUCTS = np.empty((0, 0), dtype=np.uint32)
+
+
+class Solution(NamedTuple):
+    """Of one degree. Points, and then padding, lie along the last axis."""
+
+    terms: Basis
+    details: np.ndarray  # rows as in kernels.solve
+    coefficients: np.ndarray  # no rows unless some were wanted; spare rows follow the terms
+    raw: np.ndarray  # no rows unless several were wanted
+    bread: np.ndarray  # the wanted rows of S^-1, one after another, each as long as `coefficients`
+    sums: np.ndarray  # V
+    design: np.ndarray  # the moments of S
 
 
 def solve_windows(
     windows: Windows,
-    terms: Basis,
+    degrees: list[int],
     numerator: np.ndarray,
     denominator: np.ndarray,
     row_weight: np.ndarray,
@@ -21,41 +37,80 @@ def solve_windows(
     workers: int,
     trim: float = 0.0,
     top_share: float = 1.0,
-    by_degree: bool = False,
     wanted: int = 0,
-) -> solve.SolveJob:
-    """The finished job. `wanted` > 0 adds the coefficients and that many rows of S^-1."""
-    size, width = len(terms), windows.radii.shape[1]
-    shifts = _NO_TRIM
+) -> list[Solution]:
+    """For each of the rising degrees, from one factor. `wanted` is the number of rows of S^-1."""
+    terms, width = basis(len(windows.unit), degrees[-1]), windows.radii.shape[1]
+    size, shifts = len(terms), _NO_TRIM
     if trim > 0:
         # The threshold is for the paper's S, whose monomials and kernel are in bandwidths.
         squares = np.prod((windows.bandwidth / windows.unit) ** (2 * terms.powers), axis=1)
         shifts = trim * np.prod(windows.bandwidth) * squares
+    heights = solve.OUTPUTS, size * (wanted > 0), size * (wanted > 1), size * wanted
+    outputs = [np.empty((len(degrees) * height, width)) for height in heights]
     job = solve.SolveJob(
         denominator,
         numerator,
         terms.gram,
         terms.tables.sizes,
-        (windows.reach(2 * terms.degree) * windows.radii) ** 2,
+        windows.radii,
+        windows.reach(2 * terms.degree),
         shifts,
         row_weight,
+        np.array(degrees),
         taper,
         top_share,
-        out=np.empty((solve.OUTPUTS, width)),
-        ladder=np.empty((2 * (terms.degree + 1) if by_degree else 0, width)),
-        coefficients=np.empty((2 * size if wanted else 0, width)),
-        bread=np.empty((wanted * size, width)),
+        wanted,
+        *outputs,
     )
     _launch(solve.solve_systems, job, width, (size + 3 * wanted) * size**2 + 1000, workers)
-    return job
+    return [
+        Solution(
+            basis(terms.axes, degree),
+            *[out[i * rows : (i + 1) * rows] for out, rows in zip(outputs, heights, strict=True)],
+            numerator,
+            denominator,
+        )
+        for i, degree in enumerate(degrees)
+    ]
 
 
-def sandwich(terms: Basis, bread: np.ndarray, meat: np.ndarray, workers: int) -> np.ndarray:
-    """bread x meat x bread', of shape (wanted, wanted, points + padding)."""
-    wanted, width = len(bread) // len(terms), meat.shape[1]
-    job = solve.SandwichJob(bread, meat, terms.gram, np.empty((wanted**2, width)))
-    _launch(solve.sandwich, job, width, 4 * wanted * len(terms) ** 2, workers)
-    return job.out.reshape(wanted, wanted, width)
+class Noise(NamedTuple):
+    """One sample's sums for the covariance, with weights that add up to one."""
+
+    squares: np.ndarray  # moments under weight^2 K^2
+    means: np.ndarray = NO_SUMS  # under weight^2 K; equal weights need none
+
+
+def covariance_of(
+    solution: Solution, x: Noise, y: Noise, shares: np.ndarray, is_one_pass: bool, workers: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Of shape (wanted, wanted, points + padding); and 1 where one pass lost too many digits.
+
+    After one pass, `y.squares` goes to four times the degree. Otherwise it goes to twice the
+    degree, and is under the square of the fitted polynomial too.
+    """
+    terms, (pitch, width) = solution.terms, solution.coefficients.shape
+    wanted = len(solution.bread) // pitch
+    products = basis(terms.axes, 2 * terms.degree).gram if is_one_pass else _NO_PRODUCTS
+    job = covariance.CovarianceJob(
+        terms.gram,
+        solution.bread,
+        pitch,
+        wanted,
+        solution.coefficients,
+        x.squares,
+        y.squares,
+        products,
+        solution.design,
+        x.means,
+        y.means,
+        shares,
+        np.empty((wanted**2 + 1, width)),
+    )
+    work = 4 * (wanted * len(terms) ** 2 + products.size) + 1000
+    _launch(covariance.sandwich, job, width, work, workers)
+    return job.out[:-1].reshape(wanted, wanted, width), job.out[-1]
 
 
 def _launch(kernel: solve.Kernel, job: tuple, points: int, work_each: float, workers: int) -> None:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -47,6 +47,16 @@ class Windows:
     def scales(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         return 1 / self.bandwidth, 1 / self.unit, (self.unit / self.bandwidth) ** 2
 
+    def by_point(self, values: Any) -> np.ndarray:
+        """A row like `radii`, from one number or from one for each fit of a batch."""
+        row = np.empty(self.radii.shape)
+        if isinstance(values, np.ndarray):
+            row[0, : self.count] = self.groups.pick(values).repeat(self.groups.sizes)
+            row[0, self.count :] = 1
+        else:
+            row.fill(values)
+        return row
+
 
 class Moments(NamedTuple):
     """Asks for the sums of weight x K^power x polynomial^2 x each monomial up to `order`."""
@@ -56,6 +66,20 @@ class Moments(NamedTuple):
     cone: int = 0  # as in MomentJob
     polynomial: np.ndarray = _NO_POLYNOMIAL  # of half the order, one for each point
     scan_only: bool = False
+
+
+class Request(NamedTuple):
+    """Moments in which each row counts as weight^weight_power x tilt^tilt_power."""
+
+    moments: Moments
+    weight_power: int = 1
+    tilt_power: int = 1
+    factor: Any = 1.0  # on the sums: one number, or one for each fit of a batch
+
+    def summed(self, rows: "WeightedTree", windows: Windows, workers: int) -> np.ndarray:
+        """Over a tree whose weights already have those powers."""
+        sums = rows.moments(windows, self.moments, workers)
+        return np.multiply(sums, windows.by_point(self.factor), out=sums)
 
 
 def workers_for(work: float, workers: int) -> int:

@@ -102,14 +102,5 @@ def partition(tree: Tree, most_rows: int) -> np.ndarray:
     return topmost(tree, (row_counts(tree) <= most_rows) | is_leaf(tree))
 
 
-def subtree(tree: Tree, root: int) -> Tree:
-    if root == 0 and tree.nodes[0, AFTER] == len(tree.nodes):
-        return tree
-    start, stop, after, _ = origin = tree.nodes[root]
-    origin = np.array([start, start, root, origin[-1]], dtype=np.uint32)
-    nodes = tree.nodes[root:after] - origin
-    return Tree(padded(tree.columns[:, start:stop]), nodes, tree.boxes[root:after])
-
-
 def row_starts(tree: Tree) -> np.ndarray:
     return tree.nodes[:, START].astype(np.intp)

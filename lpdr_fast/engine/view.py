@@ -1,6 +1,7 @@
 """How a local fit sees rows: their places along its axes, and its start's tilt."""
 
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,48 +11,55 @@ from .formula import Formula
 from .jets import Jets
 from .start import Start
 
-_MOST_STRATA = 10**6  # each power of ten costs the first axis a digit
+_MOST_STRATA = 10**15  # their keys are exact as floats
+
+
+class CommonPoints(NamedTuple):
+    """The points that all the fits of a batch share. A shared sample is summed at them once."""
+
+    points: "Points"
+    index: np.ndarray  # which of them each of the batch's points is
+    sums: dict[Any, Any]  # those made so far
 
 
 @dataclass(frozen=True, eq=False)
 class Points:
     places: np.ndarray  # (axes, points)
     start: np.ndarray | None  # r0 at each, where there is a start
+    groups: np.ndarray | None = None  # each one's stratum, or its fit in a batch
+    common: CommonPoints | None = None
 
     def __len__(self) -> int:
         return self.places.shape[1]
 
     def take(self, at: np.ndarray | slice) -> "Points":
-        return Points(self.places[:, at], None if self.start is None else self.start[at])
+        start, groups = (None if own is None else own[at] for own in (self.start, self.groups))
+        return Points(self.places[:, at], start, groups)
 
 
 @dataclass(frozen=True, eq=False)
 class OwnAxes:
-    """Some of the columns, as they are.
+    """Some of the columns, as they are. Each combination of levels is a stratum, fitted apart.
 
-    With `limits`, each combination of levels is moved to a stretch of the first axis that no other
-    one's windows reach, and a point past the limits in any column to a place with no rows.
+    A point past the `limits` in any column, an axis or not, is put in a place with no rows.
     """
 
     columns: np.ndarray
     limits: np.ndarray | None = None  # (2, all columns): low and high. A gap counts as -1
-    strata: np.ndarray | None = None  # for each column: how far it moves a row along the first axis
+    strides: np.ndarray | None = None  # for each column: what a level adds to a stratum's key
 
     def values(self, columns: np.ndarray, workers: int = 1) -> np.ndarray:
-        if self.limits is None or self.strata is None:
+        if self.limits is None:
             return columns if len(self.columns) == len(columns) else columns[self.columns]
         columns, (low, high) = np.nan_to_num(columns, nan=-1), self.limits[:, :, None]
-        places = columns[self.columns].clip(low[self.columns], high[self.columns])
-        places[0] += np.einsum("a,ar->r", self.strata, columns)
-        places[0, ((columns < low) | (columns > high)).any(0)] = (
-            low[self.columns[0], 0] - self.offset
-        )
+        places = columns[self.columns]
+        places[0, ((columns < low) | (columns > high)).any(0)] = low[self.columns[0], 0]
         return places
 
-    @property
-    def offset(self) -> float:
-        """So that a stratum of gaps, at -1, is not that empty place."""
-        return 0.0 if self.strata is None else float(self.strata.sum())
+    def strata(self, columns: np.ndarray) -> np.ndarray:
+        assert self.strides is not None
+        [levels] = self.strides.nonzero()
+        return self.strides[levels] @ np.nan_to_num(columns[levels], nan=-1).astype(np.int64)
 
     def series(self, columns: np.ndarray, jets: Jets) -> np.ndarray:
         return columns[:, self.columns]
@@ -61,25 +69,26 @@ def own_axes(schema: Schema, samples: Samples, bandwidth: np.ndarray) -> OwnAxes
     """Constant columns and those of infinite bandwidth play no part; categories get no terms."""
     x, y = samples
     low, high = np.fmin(x.low, y.low), np.fmax(x.high, y.high)
+    if not schema.has_categories and (low < high).all():
+        return OwnAxes((bandwidth < np.inf).nonzero()[0])
     is_category = np.array([levels is not None for levels in schema.levels])
-    if is_category.any():
-        low[is_category] = -1  # a gap's code
-        high[is_category] = [len(levels) - 1 for levels in schema.levels if levels is not None]
+    low[is_category] = -1  # a gap's code
+    high[is_category] = [len(levels) - 1 for levels in schema.levels if levels is not None]
     used = (low < high) & (bandwidth < np.inf)
-    if not used.any() or ((low < high).all() and not is_category.any()):
+    if not used.any():
         return OwnAxes(used.nonzero()[0])
     sizes = np.where(used & is_category, high - low + 1, 1)
-    if (combinations := np.maximum(sizes - 1, 1).prod()) > _MOST_STRATA:
+    if (combinations := sizes.prod()) > _MOST_STRATA:
         raise ValueError(
-            f"the categories have {combinations:,.0f} combinations; with a given bandwidth the "
-            f"limit is {_MOST_STRATA:,}"
+            f"the categories and their gaps have {combinations:.3g} combinations; with a given "
+            f"bandwidth the limit is {_MOST_STRATA:.0e}"
         )
     numeric = (used & ~is_category).nonzero()[0]
-    axes = numeric if len(numeric) else used.nonzero()[0][:1]
     # Past these limits, on a constant column too, a window is empty.
     limits = np.array([low - 1.001 * bandwidth, high + 1.001 * bandwidth])
-    strata = np.where(sizes > 1, sizes.cumprod() / sizes, 0) * np.ptp(limits[:, axes[0]])
-    return OwnAxes(axes, limits, strata)
+    strides = np.where(sizes > 1, sizes.cumprod() / sizes, 0).astype(np.int64)
+    axes = numeric if len(numeric) else used.nonzero()[0][:1]
+    return OwnAxes(axes, limits, strides if strides.any() else None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,9 +98,22 @@ class View:
     start: Start | None = None
     odds: float = 1.0  # numerator rows to denominator rows
 
+    @property
+    def has_strata(self) -> bool:
+        return isinstance(self.axes, OwnAxes) and self.axes.strides is not None
+
+    def strata(self, columns: np.ndarray) -> np.ndarray:
+        assert isinstance(self.axes, OwnAxes)
+        return self.axes.strata(columns)
+
     def points(self, columns: np.ndarray, workers: int) -> Points:
         ratio = None if self.start is None else self.start.ratio(columns, workers)
-        return Points(self.axes.values(columns, workers), ratio)
+        return self.placed(columns, ratio, workers)
+
+    def placed(self, columns: np.ndarray, ratio: np.ndarray | None, workers: int) -> Points:
+        """Where the start's `ratio` is known already."""
+        groups = self.strata(columns) if self.has_strata else None
+        return Points(self.axes.values(columns, workers), ratio, groups)
 
     def tilts(self, ratio: np.ndarray | None, is_numerator: bool) -> np.ndarray | float:
         """Row weights that make the samples' ratio r / r0: each row's chance of the other class."""

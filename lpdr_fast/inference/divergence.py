@@ -82,9 +82,7 @@ class Divergence:
         Interval
             `(low, high)`, where `high` is infinite for a lower bound.
         """
-        half = normal_multiplier(check_level(confidence_level)) * self.standard_error
-        low, high = np.clip([self.value - half, self.value + half], 0, _KINDS[self.kind].greatest)
-        return Interval(float(low), math.inf if self.is_lower_bound else float(high))
+        return Interval(*map(float, divergence_interval(self, confidence_level)))
 
     def _repr_html_(self) -> str:
         facts = {
@@ -94,6 +92,13 @@ class Divergence:
             "overlap": f"{1 - self.uncovered_share:.1%} of the numerator is covered",
         }
         return html_facts(facts)
+
+
+def divergence_interval(found: Any, confidence_level: float) -> Interval:
+    """Of one divergence, or of arrays of them."""
+    half = normal_multiplier(check_level(confidence_level)) * found.standard_error
+    low, high = np.clip([found.value - half, found.value + half], 0, _KINDS[found.kind].greatest)
+    return Interval(low, np.where(found.is_lower_bound, math.inf, high))
 
 
 class _Scorer(NamedTuple):

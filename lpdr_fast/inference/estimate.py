@@ -9,10 +9,10 @@ import numpy as np
 
 from ..data.samples import Sample
 from ..data.schema import Schema
-from ..engine.jets import Jets, MultiIndex, jets_for
+from ..engine.jets import MultiIndex, jets_for
 from ..engine.options import check_choice, check_level
-from ..engine.progress import progress_bar
 from ..engine.ratio import RatioValues
+from .evaluation import Evaluation
 from .fitted import Fitted
 from .intervals import (
     Interval,
@@ -22,25 +22,12 @@ from .intervals import (
     score_interval,
 )
 from .markup import html_table
-from .status import blank_unknown, point_status, stands_as_one
+from .status import point_status, stands_as_one
 
 _SHOWN = 10  # points, and columns, in a notebook
 
 
-def _evaluate(fitted: Fitted, columns: np.ndarray, jets: Jets, robust: bool = False) -> RatioValues:
-    ratio = (fitted.rougher if robust else fitted.ratio).for_order(jets.order)
-    with progress_bar(fitted.options.progress, columns.shape[1], "estimating") as advance:
-        values = ratio.evaluate(columns, jets, True, advance)
-    if fitted.is_automatic and not robust and len(values.value[0]):
-        # Tuning set some effects to exactly zero. How unsure that is shows in the rougher fit.
-        assumed = (values.covariance.diagonal() <= 0).T
-        if assumed.any():
-            both = assumed[:, None] & assumed
-            values.covariance[both] = _evaluate(fitted, columns, jets, True).covariance[both]
-    return blank_unknown(fitted, values, jets)
-
-
-def _frozen(array: np.ndarray) -> np.ndarray:
+def frozen(array: np.ndarray) -> np.ndarray:
     array.flags.writeable = False
     return array
 
@@ -65,10 +52,21 @@ class Estimate:
     value: np.ndarray
     standard_error: np.ndarray
     derivative: MultiIndex
-    _fitted: Fitted = field(repr=False)
-    _columns: np.ndarray = field(repr=False)
-    _values: RatioValues = field(repr=False)
+    _evaluation: Evaluation = field(repr=False)
+    _place: int = field(repr=False)  # among the evaluation's models
     _schema: Schema = field(repr=False)  # with the points' own categories
+
+    @property
+    def _fitted(self) -> Fitted:
+        return self._evaluation.models[self._place]
+
+    @property
+    def _columns(self) -> np.ndarray:
+        return self._evaluation.columns
+
+    @property
+    def _values(self) -> RatioValues:
+        return self._evaluation.values()[self._place]
 
     @cached_property
     def raw(self) -> np.ndarray:
@@ -77,7 +75,7 @@ class Estimate:
         It may be negative, and is 1 (0 for a derivative) where the window is singular or trimmed.
         """
         fallback = stands_as_one(self._fitted, self._values, self.n_denominator)
-        return _frozen(np.where(fallback, float(not any(self.derivative)), self._values.raw[0]))
+        return frozen(np.where(fallback, float(not any(self.derivative)), self._values.raw[0]))
 
     @cached_property
     def status(self) -> np.ndarray:
@@ -90,9 +88,7 @@ class Estimate:
         - "extrapolated": the point lies beyond the denominator, so `value` is a guess.
         - "no_data": the window holds no denominator rows, so `value` is NaN.
         """
-        return _frozen(
-            point_status(self._fitted, self._columns, self._values, sum(self.derivative))
-        )
+        return frozen(point_status(self._fitted, self._columns, self._values, sum(self.derivative)))
 
     @cached_property
     def n_numerator(self) -> np.ndarray:
@@ -107,8 +103,8 @@ class Estimate:
     def _rows_in_window(self, sample: Sample) -> np.ndarray:
         ratio = self._fitted.ratio
         if ratio.local is None:
-            return _frozen(np.full(len(self), sample.rows))
-        return _frozen(ratio.local.counts(ratio.points(self._columns), sample))
+            return frozen(np.full(len(self), sample.rows))
+        return frozen(ratio.local.counts(self._evaluation.points(ratio), sample))
 
     @property
     def row_effect(self) -> np.ndarray:
@@ -117,9 +113,11 @@ class Estimate:
 
     @cached_property
     def _robust(self) -> RatioValues:
-        values = _evaluate(self._fitted, self._columns, jets_for(self.derivative), True)
+        values = self._evaluation.values(robust=True)[self._place]
         # Where the narrower window has nothing to say, the fit's own interval stands in.
         empty = np.isnan(values.value[0]) | np.isnan(self.value)
+        if not empty.any():
+            return values
         return RatioValues(
             *(np.where(empty, *pair) for pair in zip(self._values, values, strict=True))
         )
@@ -312,24 +310,30 @@ class Derivatives:
         return html_table(header, rows) + _points_left(len(self.value))
 
 
+def estimates_of(evaluation: Evaluation, schema: Schema) -> list[Estimate]:
+    """One for each of the evaluation's models."""
+    found, [index] = [], evaluation.jets.indices
+    for place, values in enumerate(evaluation.values()):
+        value = values.value[0].copy() if any(index) else np.maximum(values.value[0], 0)
+        error = np.sqrt(np.maximum(values.covariance[0, 0], 0))
+        found.append(Estimate(frozen(value), frozen(error), index, evaluation, place, schema))
+    return found
+
+
 def estimate_at(
     fitted: Fitted, columns: np.ndarray, index: MultiIndex, schema: Schema | None = None
 ) -> Estimate:
-    values = _evaluate(fitted, columns, jets_for(index))
-    value = values.value[0].copy() if any(index) else np.maximum(values.value[0], 0)
-    error = np.sqrt(np.maximum(values.covariance[0, 0], 0))
-    return Estimate(
-        _frozen(value), _frozen(error), index, fitted, columns, values, schema or fitted.schema
-    )
+    evaluation = Evaluation([fitted], columns, jets_for(index))
+    return estimates_of(evaluation, schema or fitted.schema)[0]
 
 
 def joint_estimate(
     fitted: Fitted, columns: np.ndarray, indices: tuple[MultiIndex, ...]
 ) -> Derivatives:
     jets = jets_for(*indices)
-    values = _evaluate(fitted, columns, jets)
+    [values] = Evaluation([fitted], columns, jets).values()
     value = values.value.T.copy()
     value[:, 0] = np.maximum(value[:, 0], 0)
     status = point_status(fitted, columns, values, 0)
     covariance, labels = values.covariance.transpose(2, 0, 1), tuple(fitted.schema.labels)
-    return Derivatives(indices, _frozen(value), _frozen(covariance), _frozen(status), labels)
+    return Derivatives(indices, frozen(value), frozen(covariance), frozen(status), labels)

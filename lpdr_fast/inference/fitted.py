@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from ..data.samples import Samples
+from ..data.reading import SharedRows, read_samples
+from ..data.samples import Samples, Shard
 from ..data.schema import Schema
-from ..engine.options import Options
+from ..engine.options import Options, is_auto, read_options
 from ..engine.progress import progress_bar
 from ..engine.ratio import Ratio
 from ..tuning.fitting import STAGES, tune
@@ -58,3 +59,25 @@ def fit_samples(schema: Schema, samples: Samples, options: Options) -> Fitted:
             )
         advance(1)
     return Fitted(schema, options, *tuned, overlap, support)
+
+
+def fit_pair(
+    data: tuple[Any, Any],
+    weights: tuple[Any, Any],
+    clusters: tuple[Any, Any],
+    counts: Any,
+    asked: dict[str, Any],
+    shared: SharedRows | None = None,
+) -> tuple[Fitted, Shard]:
+    """From what the user passed to a fit, and all its denominator's rows."""
+    is_tuned = is_auto(asked["bandwidth"])
+    schema, samples, rows = read_samples(
+        *data,
+        weights,
+        clusters,
+        counts,
+        pools_levels=is_tuned and not callable(asked["start"]),
+        allows_gaps=is_tuned,
+        shared=shared,
+    )
+    return fit_samples(schema, samples, read_options(schema, **asked)), rows

@@ -143,8 +143,7 @@ def _local(
     axes: OwnAxes | Formula
     if record["axes"] is None:
         axes = own_axes()
-        is_finite = axes.strata is None or (np.abs(axes.strata) <= FARTHEST).all()
-        require(len(axes.columns) == count and is_finite and record["widening"] is None, "axes")
+        require(len(axes.columns) == count and record["widening"] is None, "axes")
     else:
         axes = _formula(record["axes"], columns, count)
         require((axes.bounds() <= reach).all(), "axes")

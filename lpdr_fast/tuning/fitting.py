@@ -11,6 +11,7 @@ from ..data.units import window_copies
 from ..engine.local import Advance
 from ..engine.options import Options, check_terms
 from ..engine.ratio import Ratio
+from ..engine.survey import spreads_of
 from ..engine.view import View, own_axes
 from ..starts.building import start_as_given
 from ..starts.features import Names
@@ -31,7 +32,7 @@ def tune(schema: Schema, samples: Samples, options: Options, advance: Advance = 
         return Tuner(Starter(schema, with_units(samples), options, given)).tune(advance)
     axes, (x, y), start = own_axes(schema, samples, options.bandwidth), samples, None
     check_terms(len(axes.columns), options.degree or 0)
-    if axes.strata is not None and axes.strata.any() and options.method == "blended":
+    if axes.strides is not None and options.method == "blended":
         raise ValueError('with categorical columns, method="blended" needs bandwidth="auto"')
     if given is not None:
         start = start_as_given(options.start, Names(schema), given)
@@ -40,14 +41,17 @@ def tune(schema: Schema, samples: Samples, options: Options, advance: Advance = 
         start = starter.start(starter.asked(), starter.columns)
     view = View(axes, 1 / options.bandwidth[axes.columns], start, x.size / y.size)
     if x.pilot.units is not None and y.pilot.units is not None:
-        places = axes.values(np.hstack([x.pilot.columns, y.pilot.columns])) * view.metric[:, None]
+        both = view.points(np.hstack([x.pilot.columns, y.pilot.columns]), options.workers)
+        places = both.places * view.metric[:, None]
+        if both.groups is not None:  # rows of different strata share no window
+            places = np.vstack([places, np.pi * both.groups])
         weights, units = (
             np.append(x.pilot.row_weights, y.pilot.row_weights),
             np.append(x.pilot.units, y.pilot.units),
         )
         copies = window_copies(places, weights, len(x.pilot), units)
         samples = replace(x, copies=copies), replace(y, copies=copies)
-    local = fit_given(samples, view, options)
+    local = fit_given(samples, view, options, spreads_of(y.pilot, 1)[:, 0])
     ratio, gap = Ratio(samples, start, local, options.workers), None
     rougher = replace(ratio, fit=(rough := rougher_fit(local)))
     if options.method == "blended" and len(axes.columns):

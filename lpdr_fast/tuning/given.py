@@ -4,30 +4,26 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..data.samples import Samples
+from ..data.samples import Samples, Shard
 from ..engine.basis import count_terms
-from ..engine.cells import Cells
-from ..engine.lattice import Lattice, bin_samples
+from ..engine.held_out import held_out_losses
 from ..engine.local import LocalFit
 from ..engine.options import Options
-from ..engine.scoring import HeldOutLoss
 from ..engine.view import OwnAxes, View
 from . import policy
 
 
-def fit_given(samples: Samples, view: View, options: Options) -> LocalFit:
+def fit_given(samples: Samples, view: View, options: Options, spreads: np.ndarray) -> LocalFit:
+    """`spreads` are those of the denominator's columns."""
     assert isinstance(view.axes, OwnAxes) and options.bandwidth is not None
-    axes, bandwidth = view.axes.columns, options.bandwidth[view.axes.columns]
-    # Monomials on a far larger scale than the data's would lose digits.
-    few = np.sort(samples[1].pilot.thinned(64).columns[axes], axis=1)
-    extent = few[:, -1 - few.shape[1] // 16] - few[:, few.shape[1] // 16]
-    unit = np.where((extent > 0) & (extent < 0.5 * bandwidth), extent, bandwidth)
+    bandwidth = options.bandwidth[view.axes.columns]
     fit = LocalFit(
         *samples,
         view,
         options.degree or 0,
         bandwidth,
-        unit,
+        # Monomials on a far larger scale than the data's would lose digits.
+        np.minimum(bandwidth, spreads[view.axes.columns]),
         options.kernel,
         options.trim,
         None,
@@ -36,19 +32,19 @@ def fit_given(samples: Samples, view: View, options: Options) -> LocalFit:
     return replace(fit, degree=_choose_degree(fit)) if options.degree is None else fit
 
 
+def _scored_rows(fit: LocalFit, rows: Shard) -> Shard:
+    """An even subsample that does not depend on the order of the rows."""
+    step = len(rows) // policy.SCORED_ROWS + 1
+    if step == 1:
+        return rows
+    keys = np.einsum("a,ar->r", fit.view.metric, fit.view.axes.values(rows.columns))
+    return rows.take(np.argsort(keys, kind="stable")[::step])
+
+
 def _choose_degree(fit: LocalFit) -> int:
     """By held-out loss on the rows themselves: the window may be finer than any lattice."""
     x, y = fit.numerator.of_pilot(), fit.denominator.of_pilot()
-    view = replace(fit.view, odds=x.size / y.size)
-    [[rows]] = bin_samples((x, y), [Lattice([view], [])], fit.workers)
-    rows = Cells(rows.sums, fit.view.metric)
-    order = np.argsort(np.einsum("a,ar->r", view.metric, rows.places), kind="stable")
-    scored = []
-    for sample, is_own in (x, order < x.rows), (y, order >= x.rows):
-        step = sample.rows // policy.SCORED_ROWS + 1
-        scored.append(step * rows.sums[:, :, order[is_own][::step]])
-    sample_cells = Cells(np.concatenate(scored, axis=2), fit.view.metric)
-    loss = HeldOutLoss(rows, x.copies, fit.kernel, 0.0, fit.workers, sample_cells)
-    top = max(g for g in range(5) if count_terms(len(fit.unit), g) <= policy.MOST_GIVEN_TERMS)
-    radii = np.ones((1, len(sample_cells)))
-    return int(loss.of_windows(fit.bandwidth, fit.unit, radii, tuple(range(top + 1)))[0].argmin())
+    degrees = [g for g in range(5) if count_terms(len(fit.unit), g) <= policy.MOST_GIVEN_TERMS]
+    fits = [replace(fit, numerator=x, denominator=y, degree=g, trim=0.0) for g in degrees]
+    losses = held_out_losses(fits, _scored_rows(fit, x.pilot), _scored_rows(fit, y.pilot))
+    return int(losses.argmin())

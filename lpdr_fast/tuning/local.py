@@ -10,7 +10,7 @@ from ..engine.basis import count_terms, is_feasible
 from ..engine.cells import Cells, CellTree
 from ..engine.formula import Formula
 from ..engine.lattice import edges_for
-from ..engine.local import TAPER, LocalFit
+from ..engine.local import LocalFit
 from ..engine.options import Options
 from ..engine.scoring import CellLoss, HeldOutLoss
 from ..engine.view import View
@@ -46,7 +46,7 @@ class LocalTuner:
 
     def _search(self, view: int, count: int) -> Search:
         options, cells = self.options, self.tree.about(view, count)
-        loss = HeldOutLoss(cells, self.samples[0].copies, options.kernel, TAPER, options.workers)
+        loss = HeldOutLoss(cells, self.samples[0].copies, options.kernel, options.workers)
         return Search(loss, self.samples, options.degree, options.round_windows)
 
     def best_fit(self, views: list[View], tried: range, costs: list[float]) -> tuple[int, LocalFit]:

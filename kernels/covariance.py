@@ -1,0 +1,125 @@
+"""The covariance of the local coefficients, one query point to a lane.
+
+It is the sum over rows of weight^2 (A - theta)(A - theta)'. A row's influence A is S^-1 K p in the
+numerator, and that times the fitted polynomial in the denominator.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .compiling import inlined, int64, routine
+from .lanes import LANES, entry, if_above, larger, load, root, splat, store
+from .launch import Kernel
+from .scratch import scratch
+from .solve import POINTS_PER_TASK
+
+_MOST_CANCELLED = 1e6  # leaves the variance about ten digits
+
+
+class CovarianceJob(NamedTuple):
+    """Points lie along the last axis of each array of floats."""
+
+    gram: np.ndarray  # gram[i, j]: the moment that is term i times term j
+    bread: np.ndarray  # leading rows of S^-1, each `pitch` after the one before
+    pitch: int
+    wanted: int
+    theta: np.ndarray
+    numerator_squares: np.ndarray  # moments under weight^2 K^2
+    denominator_squares: np.ndarray  # the same; and under the polynomial^2, unless `products`
+    products: np.ndarray  # as `gram`, for the moments themselves; or no rows
+    design: np.ndarray  # the moments of S
+    numerator_means: np.ndarray  # moments under weight^2 K; no rows where weights are equal
+    denominator_means: np.ndarray
+    shares: np.ndarray  # (2, points): each sample's sum of weight^2
+    out: np.ndarray  # (wanted^2 + 1, points); the last row is 1 where too many digits cancelled
+
+
+@routine
+def _times(moments: Any, table: Any, row: int, vector: Any, at: int, point: int, lane: int) -> Any:
+    """A row of the matrix that `table` makes of the moments, times a vector."""
+    value = splat(0.0)
+    for j in range(len(table)):
+        value += load(moments, entry(table, row, j), point) * load(vector, at + j, lane)
+    return value
+
+
+@inlined
+def _fill_meat(job: Any, meat: Any, square: Any, point: int) -> None:
+    """Moments of twice the order give those under any polynomial, so one pass is enough."""
+    terms = len(job.gram)
+    for k in range(len(job.products)):
+        store(square, k, 0, splat(0.0))
+    for i in range(terms if len(job.products) else 0):
+        for j in range(terms):
+            k, product = (
+                entry(job.gram, i, j),
+                load(job.theta, i, point) * load(job.theta, j, point),
+            )
+            store(square, k, 0, load(square, k, 0) + product)
+    for k in range(len(meat)):
+        own = load(job.denominator_squares, k, point)
+        if len(job.products):
+            own = _times(
+                job.denominator_squares, job.products, k, square, int64(0), point, int64(0)
+            )
+        store(meat, k, 0, load(job.numerator_squares, k, point) + own)
+
+
+@inlined
+def _centre(job: Any, a: int, point: int) -> Any:
+    """The sum of weight^2 (A - theta / 2), for one coefficient."""
+    theta, value = load(job.theta, a, point), splat(0.0)
+    for side in range(2):
+        is_even = len(job.denominator_means if side else job.numerator_means) == 0
+        value += load(job.shares, side, point) * theta * (is_even - 0.5)
+    for i in range(len(job.gram)):
+        bread = load(job.bread, a * job.pitch + i, point)
+        if len(job.numerator_means):
+            value += bread * load(job.numerator_means, i, point)
+        if len(job.denominator_means):
+            value += bread * _times(
+                job.denominator_means, job.gram, i, job.theta, int64(0), point, point
+            )
+    return value
+
+
+@inlined
+def _largest_part(job: Any, a: int, point: int) -> Any:
+    """About how large the terms are whose sum is the denominator's share of a variance."""
+    bread = theta = splat(0.0)
+    mass = load(job.design, 0, point)
+    for i in range(len(job.gram)):
+        size = load(job.design, entry(job.gram, i, i), point) / mass
+        size = root(larger(size, 0.0 - size))
+        b, t = load(job.bread, a * job.pitch + i, point), load(job.theta, i, point)
+        bread, theta = bread + size * larger(b, 0.0 - b), theta + size * larger(t, 0.0 - t)
+    return (bread * theta) * (bread * theta) * load(job.denominator_squares, 0, point)
+
+
+@Kernel
+def sandwich(job: CovarianceJob, first: int, last: int) -> None:
+    terms, wanted, width, zero = len(job.gram), job.wanted, int64(LANES), int64(0)
+    moments = int64(entry(job.gram, terms - 1, terms - 1)) + 1
+    meat, square = scratch(moments, width), scratch(moments, width)
+    half, centres = scratch(terms, width), scratch(wanted, width)
+    stop = min(last * POINTS_PER_TASK, job.out.shape[1])
+    for point in range(first * POINTS_PER_TASK, stop, LANES):
+        _fill_meat(job, meat, square, point)
+        cancelled = splat(0.0)
+        for a in range(wanted):
+            store(centres, a, 0, _centre(job, a, point))
+            for i in range(terms):
+                store(half, i, 0, _times(meat, job.gram, i, job.bread, a * job.pitch, zero, point))
+            for b in range(a + 1):
+                value = splat(0.0)
+                for i in range(terms):
+                    value += load(half, i, 0) * load(job.bread, b * job.pitch + i, point)
+                if a == b and len(job.products):
+                    part = _largest_part(job, a, point)
+                    cancelled = if_above(part, value * _MOST_CANCELLED, 1.0, cancelled)
+                value -= load(job.theta, a, point) * load(centres, b, 0)
+                value -= load(job.theta, b, point) * load(centres, a, 0)
+                store(job.out, a * wanted + b, point, value)
+                store(job.out, b * wanted + a, point, value)
+        store(job.out, wanted * wanted, point, cancelled)

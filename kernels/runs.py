@@ -1,0 +1,71 @@
+"""Copies a run of rows into the cache, one axis to a line, from either layout of a matrix."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from llvmlite import ir
+from numba.core import types
+
+from .compiling import routine
+from .lanes import LANES, address, entry, intrinsic, lanes, load, load_at, shuffle, store
+
+RUN = 1024  # rows at a time, so that they stay in the first-level cache
+RUN_WIDTH = RUN + 16  # vector stores run past the last row
+
+
+class Rows(NamedTuple):
+    """Row j lies at `values[0, j * row_step + a * axis_step]` along axis a."""
+
+    values: np.ndarray
+    axes: int
+    row_step: int
+    axis_step: int
+    weights: np.ndarray  # (1, rows), or empty
+    tilts: np.ndarray  # likewise
+
+
+def _spaced_load(step: int) -> Any:
+    """As `load`, of every `step`-th value. It reads `step` whole vectors."""
+
+    def typer(_: Any, matrix: Any, column: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            pointer = address(context, builder, matrix, args[0], args[1].type(0), args[1])
+            wide = load_at(builder, pointer, ir.VectorType(ir.DoubleType(), step * LANES))
+            return shuffle(builder, wide, wide, list(range(0, step * LANES, step)))
+
+        return lanes(matrix, types.intp), generate
+
+    return intrinsic(typer)
+
+
+_every_second, _every_third = _spaced_load(2), _spaced_load(3)
+
+
+@routine
+def _copy_line(values: Any, first: int, step: int, count: int, run: Any, line: int) -> None:
+    # The last rows go one by one, because a vector would read past the end of the caller's array.
+    whole = (count - 1) // LANES * LANES if step <= 3 else 0
+    for j in range(0, whole, LANES):
+        if step == 1:
+            store(run, line, j, load(values, 0, first + j))
+        elif step == 2:
+            store(run, line, j, _every_second(values, first + 2 * j))
+        else:
+            store(run, line, j, _every_third(values, first + 3 * j))
+    j = whole
+    while j < count:
+        run[np.uint64(line), np.uint64(j)] = entry(values, 0, first + j * step)
+        j += 1
+
+
+@routine
+def load_run(rows: Any, start: int, count: int, run: Any) -> None:
+    """Fill a line of `run` for each axis, then one for any weights and one for any tilts."""
+    for line in range(rows.axes + len(rows.weights) + len(rows.tilts)):
+        values, first, step = rows.values, start * rows.row_step, rows.row_step
+        if line < rows.axes:
+            first += line * rows.axis_step
+        else:
+            values = rows.weights if line < rows.axes + len(rows.weights) else rows.tilts
+            first, step = start, 1
+        _copy_line(values, first, step, count, run, line)

@@ -1,0 +1,106 @@
+"""One pass over each group's rows, for what a fit must know before it sums any window."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .compiling import inlined, int64
+from .lanes import (
+    LANES,
+    entry,
+    if_above,
+    lane_numbers,
+    larger,
+    largest,
+    load,
+    smaller,
+    smallest,
+    splat,
+    store,
+    total,
+)
+from .launch import Kernel
+from .runs import RUN, RUN_WIDTH, Rows, load_run
+from .scratch import scratch
+
+# Rows of SurveyJob.out. With row weights: the rows whose weight is not zero, and the sums of the
+# weights, of their sizes and of their squares. CHECKSUM is not finite unless every value is.
+CHECKSUM, ROWS, WEIGHT, SIZE, SQUARE = range(5)
+TOTALS = 5  # then the least value along each axis, and then the greatest
+
+
+class SurveyJob(NamedTuple):
+    rows: Rows
+    offsets: np.ndarray  # of the groups
+    per_task: int  # groups
+    out: np.ndarray  # (TOTALS + 2 x axes, groups); for the spreads, (axes, groups)
+
+
+@inlined
+def _add_line(job: Any, run: Any, count: int, axis: int, group: int) -> None:
+    axes, has_weights, out = job.rows.axes, len(job.rows.weights) > 0, job.out
+    low, high = splat(out[TOTALS + axis, group]), splat(out[TOTALS + axes + axis, group])
+    store(run, axis, count, splat(entry(run, axis, 0)))
+    # Each value counts by its place, so that the checksum also shows a change of order.
+    places, checksum = lane_numbers() + (1.0 + axis), splat(0.0)
+    for j in range(0, count, LANES):
+        value = load(run, axis, j)
+        checksum, places = checksum + value * places, places + float(LANES)
+        if has_weights:
+            weight = load(run, axes, j)
+            value = if_above(larger(weight, 0.0 - weight), 0.0, value, np.nan)
+        low, high = smaller(value, low), larger(value, high)
+    out[TOTALS + axis, group], out[TOTALS + axes + axis, group] = smallest(low), largest(high)
+    out[CHECKSUM, group] = 0.999 * out[CHECKSUM, group] + total(checksum)
+
+
+@inlined
+def _add_weights(job: Any, run: Any, count: int, group: int) -> None:
+    store(run, job.rows.axes, count, splat(0.0))
+    rows = weights = sizes = squares = checksum = splat(0.0)
+    for j in range(0, count, LANES):
+        weight = load(run, job.rows.axes, j)
+        size = larger(weight, 0.0 - weight)
+        rows += if_above(size, 0.0, 1.0, 0.0)
+        weights, sizes, squares = weights + weight, sizes + size, squares + weight * weight
+        checksum += weight * (lane_numbers() + (j + 0.5))
+    for row, sums in enumerate((checksum, rows, weights, sizes, squares)):
+        job.out[row, group] += total(sums)
+
+
+@Kernel
+def survey_rows(job: SurveyJob, first: int, last: int) -> None:
+    axes = job.rows.axes
+    run = scratch(axes + 1, int64(RUN_WIDTH))
+    for group in range(first * job.per_task, min(last * job.per_task, job.out.shape[1])):
+        for row in range(len(job.out)):
+            job.out[row, group] = (
+                0.0 if row < TOTALS else np.inf if row < TOTALS + axes else -np.inf
+            )
+        stop = job.offsets[group + 1]
+        for start in range(job.offsets[group], stop, RUN):
+            count = min(RUN, stop - start)
+            load_run(job.rows, start, count, run)
+            if len(job.rows.weights):
+                _add_weights(job, run, count, group)
+            for axis in range(axes):
+                _add_line(job, run, count, axis, group)
+
+
+@Kernel
+def measure_spreads(job: SurveyJob, first: int, last: int) -> None:
+    """From the third least to the third greatest of 32 rows, which a few outliers leave alone."""
+    rows = job.rows
+    for group in range(first * job.per_task, min(last * job.per_task, job.out.shape[1])):
+        start = job.offsets[group]
+        gap = (job.offsets[group + 1] - start) / 32
+        for axis in range(rows.axes):
+            a = b = c = np.inf
+            x = y = z = -np.inf
+            for j in range(32 if gap else 0):
+                # The jitter keeps a period in the rows' order from being hit in step.
+                row = start + int64((j + (j * 13 & 31) / 32) * gap)
+                value = entry(rows.values, 0, row * rows.row_step + axis * rows.axis_step)
+                a, b, c = min(a, value), min(b, max(a, value)), min(c, max(b, value))
+                x, y, z = max(x, value), max(y, min(x, value)), max(z, min(y, value))
+            job.out[axis, group] = z - c

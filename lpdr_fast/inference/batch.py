@@ -1,0 +1,229 @@
+"""Pairs of samples that are fitted together, a chunk at a time, under given bandwidths and degrees."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ..data.samples import Sample, Samples, Shard, sample_of, shard_of
+from ..data.schema import MAX_MAGNITUDE, Schema
+from ..data.stacks import Stack
+from ..data.weights import is_table_of_counts
+from ..engine.local import Advance
+from ..engine.options import Options, check_terms
+from ..engine.ratio import Ratio
+from ..engine.survey import Survey, spreads_of, survey_of
+from ..engine.view import OwnAxes, View
+from ..tuning.given import fit_given
+from ..tuning.local import rougher_fit
+from .fitted import Fitted, fit_samples
+from .overlap import Overlap
+
+_CHUNK_VALUES = 2**22  # of the samples, in a chunk: as many may be copied, or put in trees
+_CHUNK_ESTIMATES = 2**17
+_WEIGHT_RANGE = 1e-30, 1e30  # of a sample's total; beyond it `fit` rescales the weights first
+_FAR_BEYOND = 0.1  # of a numerator's range, past which its overlap is worth a look
+_NOT_MEASURED = Overlap(0.0, "")
+
+Sides = tuple[Stack | Shard, Stack | Shard]  # a shard is shared by all the fits
+
+
+class Alike(NamedTuple):
+    """Pairs that the same jobs can fit."""
+
+    fits: np.ndarray
+    counts: bool
+    spreads: np.ndarray  # of the denominators' columns
+
+
+def _chunks(sides: Sides, fits: np.ndarray, most: int) -> Iterator[np.ndarray]:
+    """Even runs of the fits, each with few enough values, and with at most `most` fits."""
+    load = np.full(len(fits), 1 / most)
+    for side in sides:
+        if isinstance(side, Stack):
+            rows = side.values.offsets[fits + 1] - side.values.offsets[fits]
+            np.maximum(load, rows * (side.values.width / _CHUNK_VALUES), out=load)
+    upto = load.cumsum()
+    if upto[-1] <= 1:
+        return iter([fits])
+    marks = np.arange(1, count := int(np.ceil(upto[-1]))) * (upto[-1] / count)
+    return (part for part in np.split(fits, upto.searchsorted(marks)) if len(part))
+
+
+def _shard(side: Stack | Shard, fits: np.ndarray) -> Shard:
+    return side.shard(fits) if isinstance(side, Stack) else side
+
+
+def _own_rows(shard: Shard, i: int) -> Shard:
+    """A copy of one fit's rows in a chunk; or the shared sample's, with nothing built on them."""
+    if shard.offsets is None:
+        return Shard(shard.columns, shard.weights)
+    rows = slice(*shard.offsets[i : i + 2])
+    weights = None if shard.weights is None else shard.weights[rows].copy()
+    return Shard(shard.columns[:, rows].copy(), weights)
+
+
+def _are_counts(x: Shard, y: Shard, totals: list[Survey]) -> np.ndarray:
+    """As `counts="auto"` decides, asked only of the pairs whose totals leave it open."""
+    rows = [len(own) if own.offsets is None else np.diff(own.offsets) for own in (x, y)]
+    found = (rows[0] == rows[1]) & (totals[0].size % 1 == 0) & (totals[1].size % 1 == 0)
+    if found.any():
+        sums = [
+            own.columns[0].sum()
+            if own.offsets is None
+            else np.add.reduceat(np.append(own.columns[0], 0), own.offsets[:-1])
+            for own in (x, y)
+        ]
+        found &= np.isclose(*sums)
+    for i in found.nonzero()[0]:
+        pair = _own_rows(x, i), _own_rows(y, i)
+        found[i] = is_table_of_counts([own.columns for own in pair], [own.weights for own in pair])
+    return found
+
+
+def _are_plain(x: Survey, y: Survey) -> np.ndarray:
+    """Pairs with nothing to refuse and no constant column. `fit` takes the others one by one."""
+    low, high = np.minimum(x.low, y.low), np.maximum(x.high, y.high)
+    found = ((low > -MAX_MAGNITUDE) & (low < high) & (high < MAX_MAGNITUDE)).all(0)
+    for own in x, y:
+        found &= (np.abs(own.checksum) < MAX_MAGNITUDE) & (own.rows >= 2)
+        found &= (own.weight > _WEIGHT_RANGE[0]) & (own.size < _WEIGHT_RANGE[1])
+    return found
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    schema: Schema
+    sides: Sides
+    grid: list[Options]  # for each bandwidth and degree
+    view: View
+    shared: list[Sample | None]  # for each side
+    totals: list[np.ndarray]  # for each side, a survey's checksum and sums: (5, fits)
+    alike: list[Alike]
+    kinds: np.ndarray  # each fit's place in `alike`, or -1 if it is not in the batch
+    suspect: int | None  # the fit whose numerator reaches farthest beyond its denominator
+
+    def chunks(self, points: int) -> Iterator[tuple[np.ndarray, list[Fitted]]]:
+        """Some fits at a time, for so many points each; and a model of them for each of the grid."""
+        most = max(_CHUNK_ESTIMATES // (max(points, 1) * len(self.grid)), 1)
+        for alike in self.alike:
+            for fits in _chunks(self.sides, alike.fits, most):
+                samples = self._sample(0, fits, alike.counts), self._sample(1, fits, alike.counts)
+                yield fits, [self._fitted(samples, own, alike.spreads) for own in self.grid]
+
+    def alone(self, fit: int, options: Options) -> tuple[Fitted, Shard]:
+        """One pair's model, as `fit` gives it, and all its denominator's rows."""
+        counts, samples = self.alike[self.kinds[fit]].counts, []
+        for side, shared in enumerate(self.shared):
+            rows = _own_rows(self._checked(side, np.array([fit])), 0)
+            if shared is None:
+                samples.append(sample_of(shard_of(rows.columns, rows.weights), not side, counts))
+            else:
+                samples.append(replace(_counting(shared, counts), pilot=_own_rows(shared.pilot, 0)))
+        return fit_samples(self.schema, (samples[0], samples[1]), options), rows
+
+    def _checked(self, side: int, fits: np.ndarray) -> Shard:
+        stack = self.sides[side]
+        shard = _shard(stack, fits)
+        if isinstance(stack, Stack) and stack.is_borrowed:
+            checksums = survey_of(shard, self.grid[0].workers).checksum
+            if not np.allclose(checksums, self.totals[side][0, fits], rtol=1e-12, atol=0):
+                raise ValueError(
+                    f"the {('numerator', 'denominator')[side]}s or their weights have changed since "
+                    "fit_many, which does not copy a large array. Fit them again, or pass it a copy"
+                )
+        return shard
+
+    def _sample(self, side: int, fits: np.ndarray, counts: bool) -> Sample:
+        if (shared := self.shared[side]) is not None:
+            return _counting(shared, counts)
+        shard, unknown = self._checked(side, fits), np.full(len(self.schema), np.inf)
+        _, rows, weight, size, square = self.totals[side].take(fits, axis=1)
+        if shard.weights is None:
+            rows = float(rows[0]) if rows.min() == rows.max() else rows
+            sums = rows, rows, 1.0
+        else:
+            sums = (weight, size, 1.0) if counts else (weight, square, size / rows)
+        return Sample(shard, not side, rows, -unknown, unknown, *sums, counts)
+
+    def _fitted(self, samples: Samples, options: Options, spreads: np.ndarray) -> Fitted:
+        assert options.bandwidth is not None
+        local = fit_given(samples, self.view, options, spreads)
+        ratios = (Ratio(samples, None, own, options.workers) for own in (local, rougher_fit(local)))
+        return Fitted(self.schema, options, *ratios, options.bandwidth, None, _NOT_MEASURED, None)
+
+
+def _counting(sample: Sample, counts: bool) -> Sample:
+    if sample.counts == counts:
+        return sample
+    return sample_of(sample.pilot, sample.is_numerator, counts)
+
+
+def can_batch(grid: list[Options]) -> bool:
+    """Whether the fits choose nothing, and all use the same columns."""
+    first = grid[0]
+    if first.bandwidth is None or first.start not in ("auto", None) or first.method == "blended":
+        return False
+    used = {np.isinf(own.bandwidth).tobytes() for own in grid if own.bandwidth is not None}
+    return len(used) == 1 and all(
+        own.degree is not None and own.bandwidth is not None for own in grid
+    )
+
+
+def survey_batch(
+    schema: Schema,
+    sides: Sides,
+    count: int,
+    grid: list[Options],
+    counts: bool | None,
+    advance: Advance,
+) -> Batch:
+    """Reads each sample once, and sorts the pairs into those that can be fitted together."""
+    bandwidths, workers = np.array([own.bandwidth for own in grid]), grid[0].workers
+    [axes] = (bandwidths[0] < np.inf).nonzero()
+    check_terms(len(axes), max(own.degree or 0 for own in grid))
+    shared = [
+        None
+        if isinstance(own, Stack)
+        else sample_of(shard_of(own.columns, own.weights), not side, bool(counts))
+        for side, own in enumerate(sides)
+    ]
+    once = [None if own is None else survey_of(own.pilot, workers) for own in shared]
+    totals, traits = (
+        [np.empty((5, count)), np.empty((5, count))],
+        np.empty((len(schema) + 1, count)),
+    )
+    is_plain, beyond = np.empty(count, dtype=bool), np.empty(count)
+    for fits in _chunks(sides, np.arange(count), _CHUNK_ESTIMATES):
+        x, y = shards = [_shard(side, fits) for side in sides]
+        found = [own or survey_of(shard, workers) for own, shard in zip(once, shards, strict=True)]
+        run = slice(fits[0], fits[-1] + 1)
+        totals[0][:, run], totals[1][:, run] = found[0][:5], found[1][:5]
+        is_plain[run] = _are_plain(*found)
+        is_open = counts is None and x.weights is not None and y.weights is not None
+        with np.errstate(all="ignore"):  # bad pairs are left out already
+            traits[0, run] = _are_counts(x, y, found) if is_open else bool(counts)
+            past = np.maximum(found[0].high - found[1].high, found[1].low - found[0].low)
+            beyond[run] = np.fmax.reduce(past / (found[0].high - found[0].low))
+        rows = y if shared[1] is None else shared[1].pilot
+        traits[1:, run] = np.minimum(spreads_of(rows, workers), bandwidths.max(0)[:, None])
+        advance(int(is_plain[run].sum()))
+    alike, kinds = _sorted_by_traits(traits, is_plain)
+    suspect = int(np.where(is_plain & (beyond > _FAR_BEYOND), beyond, 0).argmax())
+    is_suspect = is_plain[suspect] and beyond[suspect] > _FAR_BEYOND
+    view = View(OwnAxes(axes), 1 / bandwidths[0, axes])
+    return Batch(
+        schema, sides, grid, view, shared, totals, alike, kinds, suspect if is_suspect else None
+    )
+
+
+def _sorted_by_traits(traits: np.ndarray, is_left: np.ndarray) -> tuple[list[Alike], np.ndarray]:
+    """There is usually one kind, and seldom more than a few."""
+    alike, kinds = list[Alike](), np.full(len(is_left), -1)
+    while is_left.any():
+        own = traits[:, is_left.argmax()]
+        is_same = is_left & (traits == own[:, None]).all(0)
+        kinds[is_same], is_left = len(alike), is_left & ~is_same
+        alike.append(Alike(is_same.nonzero()[0], bool(own[0]), own[1:]))
+    return alike, kinds

@@ -1,0 +1,214 @@
+"""Many fits' estimates at points, with their uncertainty."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ..engine.jets import MultiIndex
+from ..engine.options import check_choice, check_level
+from ..engine.ratio import RatioValues
+from .estimate import Estimate, estimates_of, frozen
+from .intervals import Interval
+from .members import ManyPoints, Members, Piece
+
+_MOST_KEPT = 2**19  # estimates whose details are kept; beyond that they are worked out again
+_FAILED = np.array("failed", dtype="<U12")
+
+Solved = tuple[Piece, list[Estimate]]
+
+
+def _solved(pieces: Iterable[Piece], kept: Sequence[list[RatioValues]] = ()) -> Iterator[Solved]:
+    for i, piece in enumerate(pieces):
+        if i < len(kept):
+            piece.evaluation.known[False] = kept[i]
+        yield piece, estimates_of(piece.evaluation, piece.schema)
+
+
+def gathered(
+    members: Members,
+    count: int,
+    parts: Iterable[tuple[Piece, Iterable[Sequence[np.ndarray]]]],
+    blanks: Sequence[Any],
+) -> list[np.ndarray]:
+    """Arrays over all the fits, from each piece's models' own. A failed fit gets the `blanks`."""
+    shape = len(members.labels), len(members.grid), count
+    arrays = [np.empty(shape, np.asarray(blank).dtype) for blank in blanks]
+    for array, blank in zip(arrays, blanks, strict=True):
+        array[list(members.failures)] = blank
+    for (fits, first, *_), models in parts:
+        is_run = fits[-1] - fits[0] + 1 == len(fits)
+        rows = slice(fits[0], fits[-1] + 1) if is_run else fits
+        for place, fields in enumerate(models, first):
+            for array, own in zip(arrays, fields, strict=True):
+                array[rows, place] = own.reshape(len(fits), count)
+    return [array.reshape(*members.shape, count) for array in arrays]
+
+
+def long_frame(
+    members: Members, inner: dict[Any, np.ndarray], fields: dict[str, np.ndarray]
+) -> Any:
+    """A row for each value of the `fields`. The `inner` columns vary along their last axis."""
+    import pandas as pd
+
+    shape = next(iter(fields.values())).shape
+    names = "fit" if members.by is None else members.by, *members.axes
+    places = np.indices(shape).reshape(len(shape), -1)
+    keys = {
+        name: pd.Series(list(values)).array.take(at)
+        for name, values, at in zip(
+            names, [members.labels, *members.axes.values()], places, strict=False
+        )
+    }
+    parts = (
+        {name: np.broadcast_to(values, shape).ravel() for name, values in own.items()}
+        for own in (inner, fields)
+    )
+    return pd.concat(map(pd.DataFrame, (keys, *parts)), axis=1)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Estimates:
+    """r, or one of its partial derivatives, from many fits, as `Fits.estimate` gives it.
+
+    Each array is as in `Estimate`, and has the shape (fits, points), with an axis for any
+    `bandwidths` and then one for any `degrees` in between. All are read-only. `raw`, `status`, the
+    counts of rows and the intervals are computed when they are asked for.
+
+    Attributes
+    ----------
+    value : ndarray
+        NaN for a fit that failed, and where a window holds no denominator rows.
+    standard_error : ndarray
+        The noise in `value`, without its bias.
+    derivative : tuple of d ints
+        The multi-index; all zeros for r itself.
+    """
+
+    value: np.ndarray
+    standard_error: np.ndarray
+    derivative: MultiIndex
+    _members: Members = field(repr=False)
+    _points: ManyPoints = field(repr=False)
+    _kept: list[list[RatioValues]] = field(repr=False)  # of the first pieces
+
+    def _gather(
+        self, read: Callable[[Estimate], Sequence[np.ndarray]], *blanks: Any, apart: bool = False
+    ) -> list[np.ndarray]:
+        pieces = self._members.pieces(self._points, self.derivative, apart=apart)
+        parts = (
+            (piece, map(read, own)) for piece, own in _solved(pieces, () if apart else self._kept)
+        )
+        return gathered(self._members, self._points.count, parts, blanks)
+
+    @cached_property
+    def raw(self) -> np.ndarray:
+        """The plain local polynomial's value, as in `Estimate.raw`."""
+        return frozen(self._gather(lambda own: [own.raw], np.nan)[0])
+
+    @cached_property
+    def status(self) -> np.ndarray:
+        """What happened at each point, as in `Estimate.status`; or "failed" for the whole fit."""
+        return frozen(self._gather(lambda own: [own.status], _FAILED)[0])
+
+    @cached_property
+    def n_numerator(self) -> np.ndarray:
+        """Numerator rows in each window; 0 for a fit that failed."""
+        return frozen(self._gather(lambda own: [own.n_numerator], 0)[0])
+
+    @cached_property
+    def n_denominator(self) -> np.ndarray:
+        """Denominator rows in each window; 0 for a fit that failed."""
+        return frozen(self._gather(lambda own: [own.n_denominator], 0)[0])
+
+    def confidence_interval(
+        self,
+        confidence_level: float = 0.95,
+        *,
+        method: str = "robust",
+        simultaneous: bool = False,
+        rng: Any = 0,
+    ) -> Interval:
+        """For each fit, an interval at each point, or a band over them all.
+
+        Parameters
+        ----------
+        confidence_level : float, default 0.95
+            Between 0 and 1.
+        method : {"robust", "conventional"}, default "robust"
+            As for `Estimate.confidence_interval`.
+        simultaneous : bool, default False
+            Give each fit a band that holds at all its points at once. Bands are made one fit at a
+            time, and take some milliseconds each.
+        rng : int or numpy.random.Generator, default 0
+            Seeds each band's bootstrap.
+
+        Returns
+        -------
+        Interval
+            `(low, high)`, each with the shape of `value`.
+        """
+        check_level(confidence_level)
+        check_choice("method", method, ("robust", "conventional"))
+
+        def ends(own: Estimate) -> Interval:
+            return own.confidence_interval(
+                confidence_level, method=method, simultaneous=simultaneous, rng=rng
+            )
+
+        return Interval(*self._gather(ends, np.nan, np.nan, apart=simultaneous))
+
+    def to_frame(self, confidence_level: float = 0.95) -> Any:
+        """The estimates as a long table.
+
+        Parameters
+        ----------
+        confidence_level : float, default 0.95
+            Of the robust interval.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each estimate. First come the fit's label, under the name of `by` or else
+            "fit", and any `bandwidth` and `degree`. The columns of `Estimate.to_frame` follow.
+        """
+        low, high = self.confidence_interval(confidence_level)
+        fields = {
+            "value": self.value,
+            "standard_error": self.standard_error,
+            "low": low,
+            "high": high,
+        }
+        fields |= {n: getattr(self, n) for n in ("raw", "status", "n_numerator", "n_denominator")}
+        members, (table, count, is_shared) = self._members, self._points
+        shape = (count,) if is_shared else (len(self), *[1] * len(members.axes), count)
+        names = members.schema.names or members.schema.labels
+        points = {name: table.values(i).reshape(shape) for i, name in enumerate(names)}
+        return long_frame(members, points, fields)
+
+    def __len__(self) -> int:
+        return len(self.value)
+
+    def __repr__(self) -> str:
+        axes = ", ".join(["fits", *(f"{name}s" for name in self._members.axes), "points"])
+        derivative = f", derivative={self.derivative}" * any(self.derivative)
+        return f"Estimates(shape={self.value.shape}, axes=({axes}){derivative})"
+
+
+def estimate_many(members: Members, points: ManyPoints, derivative: Any) -> Estimates:
+    kept: list[list[RatioValues]] = []
+    indices: set[MultiIndex] = set()
+
+    def parts() -> Iterator[tuple[Piece, list[tuple[np.ndarray, np.ndarray]]]]:
+        count = 0
+        for piece, estimates in _solved(members.pieces(points, derivative)):
+            count += len(estimates) * len(estimates[0])
+            if count <= _MOST_KEPT:
+                kept.append(piece.evaluation.values())
+            indices.add(estimates[0].derivative)
+            yield piece, [(own.value, own.standard_error) for own in estimates]
+
+    value, error = gathered(members, points.count, parts(), (np.nan, np.nan))
+    return Estimates(frozen(value), frozen(error), indices.pop(), members, points, kept)
