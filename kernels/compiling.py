@@ -26,7 +26,10 @@ def routine(function: Callable[..., Any]) -> Any:
 
 
 def inlined(function: Callable[..., Any]) -> Any:
-    """A step with one caller. Numba optimises a routine again in every caller above it."""
+    """A step with one caller. Numba optimises a routine again in every caller above it.
+
+    Inline it into a routine: within a kernel itself, each use of an array would count references.
+    """
     return numba.njit(inline="always")(function)
 
 

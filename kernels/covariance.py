@@ -97,14 +97,10 @@ def _largest_part(job: Any, a: int, point: int) -> Any:
     return (bread * theta) * (bread * theta) * load(job.denominator_squares, 0, point)
 
 
-@Kernel
-def sandwich(job: CovarianceJob, first: int, last: int) -> None:
-    terms, wanted, width, zero = len(job.gram), job.wanted, int64(LANES), int64(0)
-    moments = int64(entry(job.gram, terms - 1, terms - 1)) + 1
-    meat, square = scratch(moments, width), scratch(moments, width)
-    half, centres = scratch(terms, width), scratch(wanted, width)
-    stop = min(last * POINTS_PER_TASK, job.out.shape[1])
-    for point in range(first * POINTS_PER_TASK, stop, LANES):
+@routine
+def _add_points(job: Any, work: Any, start: int, stop: int) -> None:
+    (meat, square, half, centres), terms, wanted, zero = work, len(job.gram), job.wanted, int64(0)
+    for point in range(start, stop, LANES):
         _fill_meat(job, meat, square, point)
         cancelled = splat(0.0)
         for a in range(wanted):
@@ -123,3 +119,16 @@ def sandwich(job: CovarianceJob, first: int, last: int) -> None:
                 store(job.out, a * wanted + b, point, value)
                 store(job.out, b * wanted + a, point, value)
         store(job.out, wanted * wanted, point, cancelled)
+
+
+@Kernel
+def sandwich(job: CovarianceJob, first: int, last: int) -> None:
+    terms, width = len(job.gram), int64(LANES)
+    moments = int64(entry(job.gram, terms - 1, terms - 1)) + 1
+    work = (
+        scratch(moments, width),
+        scratch(moments, width),
+        scratch(terms, width),
+        scratch(job.wanted, width),
+    )
+    _add_points(job, work, first * POINTS_PER_TASK, min(last * POINTS_PER_TASK, job.out.shape[1]))

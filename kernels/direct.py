@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .compiling import inlined, int64
+from .compiling import inlined, int64, routine
 from .lanes import LANES, entry, splat, store
 from .launch import Kernel
 from .runs import RUN, RUN_WIDTH, Rows, load_run
@@ -25,20 +25,20 @@ class DirectJob(NamedTuple):
     points: np.ndarray  # (axes, points + padding), by group
     offsets: np.ndarray  # of the groups, among the points
     per_task: int
-    first_groups: np.ndarray  # of each task
-    scales: np.ndarray  # (windows, 2 x axes), as `sum_window` takes them
+    sizes: np.ndarray  # (windows, 2 x axes): the bandwidth, and the unit of the monomials
     nested: np.ndarray  # (windows, 2): each window to do, and 1 if it lies inside the one before
     polynomial: np.ndarray  # (terms, points + padding); no rows where there is none
     code: int
-    targets: np.ndarray  # (moments, 2): each total's row of `out`, and its row of `factors`
-    factors: np.ndarray  # (requests, groups or 1): what the sums are multiplied by
+    targets: np.ndarray  # (moments, 2): each total's row of `out`, and its power of the row weights
+    weights: np.ndarray  # what row weights are divided by: one number, or one for each group
+    copies: float  # multiplies the sums under squared weights
     out: np.ndarray  # (windows x moments, points + padding)
 
 
 @inlined
 def _sum_block(job: Any, work: Any, group: int, first: int, points: int) -> None:
-    run, near, totals, origin = work
-    windows, moments, stride = len(job.scales), len(job.targets), job.points.shape[1]
+    run, near, totals, scales, origin = work
+    windows, moments, stride = len(job.sizes), len(job.targets), job.points.shape[1]
     near_at, stop = int64(near.ctypes.data), entry(job.spans, 1, group)
     for i in range(points * windows):
         for k in range(0, moments, LANES):
@@ -66,34 +66,51 @@ def _sum_block(job: Any, work: Any, group: int, first: int, points: int) -> None
                     source[2],
                     int64(job.polynomial.ctypes.data) + shift,
                     source[3],
-                    int64(job.scales.ctypes.data) + window * job.scales.strides[0],
+                    int64(scales.ctypes.data) + window * scales.strides[0],
                     int64(totals.ctypes.data) + (window * points + q) * totals.strides[0],
                 )
                 found = sum_window(job.code, arguments)
+    share = 1 / job.weights[min(group, len(job.weights) - 1)]
     for window in range(windows):
         for k in range(moments):
             row = np.uint64(window * moments + entry(job.targets, k, 0))
-            factor = entry(job.factors, entry(job.targets, k, 1), group % job.factors.shape[1])
+            power = entry(job.targets, k, 1)
+            factor = share * share * job.copies if power == 2 else share if power else 1.0
             q = 0
             while q < points:
                 job.out[row, np.uint64(first + q)] = entry(totals, window * points + q, k) * factor
                 q += 1
 
 
+@routine
+def _sum_points(job: Any, work: Any, point: int, stop: int) -> None:
+    group, beyond = int64(0), len(job.offsets) - 1
+    points = job.offsets[beyond]
+    for i in range(len(job.sizes)):
+        for a in range(2 * job.rows.axes):
+            work[3][i, a] = 1 / job.sizes[i, a]
+    while group + 1 < beyond:
+        middle = (group + beyond) // 2
+        group, beyond = (middle, beyond) if job.offsets[middle] <= point else (group, middle)
+    while point < min(stop, points):
+        group += job.offsets[group + 1] == point
+        end = min(min(stop, job.offsets[group + 1]), point + _BLOCK)
+        _sum_block(job, work, group, point, end - point)
+        point = end
+    for row in range(len(job.out) if stop >= points else 0):
+        for padding in range(points, job.out.shape[1]):
+            job.out[row, padding] = 0.0
+
+
 @Kernel
 def sum_directly(job: DirectJob, first: int, last: int) -> None:
-    lines, width = job.rows.axes + len(job.rows.weights) + len(job.rows.tilts), int64(RUN_WIDTH)
+    axes, windows, width = job.rows.axes, len(job.sizes), int64(RUN_WIDTH)
+    lines, block = axes + len(job.rows.weights) + len(job.rows.tilts), min(_BLOCK, job.out.shape[1])
     work = (
         scratch(lines, width),
-        scratch(lines + 1, width),
-        scratch(_BLOCK * len(job.scales), (len(job.targets) + 7) // 8 * 8),
-        scratch(int64(1), int64(1)),
+        scratch(lines + axes + 2, width),
+        scratch(block * windows, (len(job.targets) + 7) // 8 * 8),
+        scratch(windows, 2 * axes),
+        scratch(axes, axes),
     )
-    for task in range(first, last):
-        point, group = task * job.per_task, job.first_groups[task]
-        stop = min(point + job.per_task, job.offsets[len(job.offsets) - 1])
-        while point < stop:
-            group += job.offsets[group + 1] == point
-            end = min(min(stop, job.offsets[group + 1]), point + _BLOCK)
-            _sum_block(job, work, group, point, end - point)
-            point = end
+    _sum_points(job, work, first * job.per_task, last * job.per_task)

@@ -71,14 +71,11 @@ class Kernel:
         if self.serial is None:
             self._compile_serial(_writable(job))
         try:
-            self._run_all(job, tasks, workers)
+            self.serial(job, 0, 1) if tasks == 1 else self._run_all(job, tasks, workers)
         except TypeError:
             self._run_all(_writable(job), tasks, workers)
 
     def _run_all(self, job: Any, tasks: int, workers: int) -> None:
-        if tasks == 1:
-            self.serial(job, 0, 1)
-            return
         first, batch = 0, 4 * workers
         while first < tasks:
             last, began = min(first + batch, tasks), time.perf_counter()

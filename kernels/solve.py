@@ -167,6 +167,21 @@ def _write_degree(job: Any, work: Any, index: int, point: int) -> None:
         _back_substitute(job, work, top, terms + max(i + 1, 0), out, at, point, i == -2)
 
 
+@routine
+def _solve_points(job: Any, work: Any, start: int, stop: int) -> None:
+    for degree in range(len(job.sizes)):
+        store(work.keep, degree, LANES, splat(1.0))
+    for point in range(start, stop, LANES):
+        if len(job.trim):
+            _factor(job, work, point, np.bool_(True))
+            _mark_identified(job, work)
+        _factor(job, work, point, np.bool_(False))
+        _split_by_degree(job, work)
+        _limit_leverage(job, work, point)
+        for index in range(len(job.degrees)):
+            _write_degree(job, work, index, point)
+
+
 @Kernel
 def solve_systems(job: SolveJob, first: int, last: int) -> None:
     terms, degrees, width = len(job.numerator), len(job.sizes), int64(LANES)
@@ -177,15 +192,4 @@ def solve_systems(job: SolveJob, first: int, last: int) -> None:
         scratch(3 * degrees, width),
         scratch(degrees, 2 * width),
     )
-    for degree in range(degrees):
-        store(work.keep, degree, LANES, splat(1.0))
-    stop = min(last * POINTS_PER_TASK, job.out.shape[1])
-    for point in range(first * POINTS_PER_TASK, stop, LANES):
-        if len(job.trim):
-            _factor(job, work, point, np.bool_(True))
-            _mark_identified(job, work)
-        _factor(job, work, point, np.bool_(False))
-        _split_by_degree(job, work)
-        _limit_leverage(job, work, point)
-        for index in range(len(job.degrees)):
-            _write_degree(job, work, index, point)
+    _solve_points(job, work, first * POINTS_PER_TASK, min(last * POINTS_PER_TASK, job.out.shape[1]))

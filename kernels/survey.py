@@ -3,12 +3,14 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from llvmlite import ir
 
-from .compiling import inlined, int64
+from .compiling import inlined, int64, routine
 from .lanes import (
     LANES,
     entry,
     if_above,
+    intrinsic,
     lane_numbers,
     larger,
     largest,
@@ -26,14 +28,14 @@ from .scratch import scratch
 # Rows of SurveyJob.out. With row weights: the rows whose weight is not zero, and the sums of the
 # weights, of their sizes and of their squares. CHECKSUM is not finite unless every value is.
 CHECKSUM, ROWS, WEIGHT, SIZE, SQUARE = range(5)
-TOTALS = 5  # then the least value along each axis, and then the greatest
+TOTALS = 5  # then the least value along each axis, the greatest, and if there is room the spread
 
 
 class SurveyJob(NamedTuple):
     rows: Rows
     offsets: np.ndarray  # of the groups
     per_task: int  # groups
-    out: np.ndarray  # (TOTALS + 2 x axes, groups); for the spreads, (axes, groups)
+    out: np.ndarray  # a column for each group
 
 
 @inlined
@@ -68,10 +70,37 @@ def _add_weights(job: Any, run: Any, count: int, group: int) -> None:
         job.out[row, group] += total(sums)
 
 
-@Kernel
-def survey_rows(job: SurveyJob, first: int, last: int) -> None:
+@intrinsic
+def _power_of_two(_: Any, value: Any) -> Any:
+    """The greatest that is at most a positive value: its exponent, with no other bits."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        bits = builder.bitcast(args[0], ir.IntType(64))
+        return builder.bitcast(builder.and_(bits, bits.type(0x7FF << 52)), args[0].type)
+
+    return value(value), generate
+
+
+@routine
+def _spread(rows: Any, start: int, stop: int, axis: int) -> float:
+    """From the third least to the third greatest of 32 rows, which a few outliers leave alone.
+
+    It is rounded up to a power of two, and is infinite where those rows are equal.
+    """
+    a = b = c = np.inf
+    x = y = z = -np.inf
+    for j in range(32 if stop > start else 0):
+        # The jitter keeps a period in the rows' order from being hit in step.
+        row = start + ((32 * j + (j * 13 & 31)) * (stop - start) >> 10)
+        value = entry(rows.values, 0, row * rows.row_step + axis * rows.axis_step)
+        a, b, c = min(a, value), min(b, max(a, value)), min(c, max(b, value))
+        x, y, z = max(x, value), max(y, min(x, value)), max(z, min(y, value))
+    return 2 * _power_of_two(z - c) if z - c > 1e-150 else np.inf
+
+
+@routine
+def _survey_groups(job: Any, run: Any, first: int, last: int) -> None:
     axes = job.rows.axes
-    run = scratch(axes + 1, int64(RUN_WIDTH))
     for group in range(first * job.per_task, min(last * job.per_task, job.out.shape[1])):
         for row in range(len(job.out)):
             job.out[row, group] = (
@@ -85,22 +114,19 @@ def survey_rows(job: SurveyJob, first: int, last: int) -> None:
                 _add_weights(job, run, count, group)
             for axis in range(axes):
                 _add_line(job, run, count, axis, group)
+        for axis in range(len(job.out) - TOTALS - 2 * axes):
+            job.out[TOTALS + 2 * axes + axis, group] = _spread(
+                job.rows, job.offsets[group], stop, axis
+            )
+
+
+@Kernel
+def survey_rows(job: SurveyJob, first: int, last: int) -> None:
+    _survey_groups(job, scratch(job.rows.axes + 1, int64(RUN_WIDTH)), first, last)
 
 
 @Kernel
 def measure_spreads(job: SurveyJob, first: int, last: int) -> None:
-    """From the third least to the third greatest of 32 rows, which a few outliers leave alone."""
-    rows = job.rows
-    for group in range(first * job.per_task, min(last * job.per_task, job.out.shape[1])):
-        start = job.offsets[group]
-        gap = (job.offsets[group + 1] - start) / 32
-        for axis in range(rows.axes):
-            a = b = c = np.inf
-            x = y = z = -np.inf
-            for j in range(32 if gap else 0):
-                # The jitter keeps a period in the rows' order from being hit in step.
-                row = start + int64((j + (j * 13 & 31) / 32) * gap)
-                value = entry(rows.values, 0, row * rows.row_step + axis * rows.axis_step)
-                a, b, c = min(a, value), min(b, max(a, value)), min(c, max(b, value))
-                x, y, z = max(x, value), max(y, min(x, value)), max(z, min(y, value))
-            job.out[axis, group] = z - c
+    """Only the spreads, of one group."""
+    for axis in range(job.rows.axes):
+        job.out[axis, 0] = _spread(job.rows, job.offsets[0], job.offsets[1], axis)

@@ -7,6 +7,7 @@ a few short loops, which compile in a fraction of a second.
 
 import functools
 import itertools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from llvmlite import ir
@@ -20,7 +21,9 @@ from .runs import RUN_WIDTH
 from .sharing import call_native
 
 _RIM = 1 - 1e-14  # a row exactly on the rim stays outside, whichever way it rounds
+
 _TILE = 20 if LANES == 8 else 8  # sums that one loop keeps in registers, in whole GROUPs
+_STEP = 4  # powers of an axis go up by so many at a time, which saves most products
 _WORD = ir.IntType(64)
 
 
@@ -31,14 +34,14 @@ class Sums(NamedTuple):
     power: int
     weight_power: int
     tilt_power: int
-    has_polynomial: bool  # if so, also times the square of a polynomial of half the order
+    has_polynomial: bool = False  # if so, also times the square of a polynomial of half the order
 
 
 class Form(NamedTuple):
     """All that the code depends on."""
 
     axes: int
-    cone: bool  # K is 1 - |u|, and not 1 - |u|^2
+    cone: int  # 1 where K is 1 - |u|, 0 where it is 1 - |u|^2
     has_weights: bool
     are_counts: bool  # then the square of a weight is its size
     has_tilts: bool
@@ -81,6 +84,8 @@ class _Writer:
         )
         self.lines = form.axes + form.has_weights + form.has_tilts
         self.per_bandwidth = [self._number(self.scales, a) for a in range(form.axes)]
+        self.per_unit = [self._number(self.scales, form.axes + a) for a in range(form.axes)]
+        self.has_several_loops = len(moments_of(form)) > _TILE
 
     def _number(self, pointer: Any, index: int, stride: Any = None) -> Any:
         """In every lane."""
@@ -146,20 +151,33 @@ class _Writer:
             factors += [tilt] * request.tilt_power
         return factors
 
+    def _kept(self, line: int, j: Any, is_first: bool, make: Callable[[], Any]) -> Any:
+        """The first loop over the window leaves a vector in a spare line, for the other loops."""
+        spare = self._at(self.near, self.lines + line, j)
+        if not is_first:
+            return load_at(self.builder, spare)
+        value = make()
+        if self.has_several_loops:
+            store_at(self.builder, spare, value)
+        return value
+
     def _terms(self, j: Any, tile: list[Moment], is_first: bool) -> list[tuple[Any, Any]]:
         """For each moment, two vectors whose product is what the rows from `j` add to it."""
         builder, form = self.builder, self.form
         gaps = [load_at(builder, self._at(self.near, a, j)) for a in range(form.axes)]
-        room = self._room(gaps)
+        room = self._room(gaps)  # the compiler drops what a later loop does not use
         inside = builder.fcmp_ordered(">", room, VECTOR(None))
 
         def masked(vector: Any) -> Any:
             return builder.select(inside, vector, VECTOR(None))
 
+        def offset(axis: int) -> Any:
+            return masked(builder.fmul(gaps[axis], self.per_unit[axis]))
+
         offsets = [
-            masked(builder.fmul(gap, self._number(self.scales, form.axes + a)))
-            for a, gap in enumerate(gaps)
+            self._kept(a, j, is_first, functools.partial(offset, a)) for a in range(form.axes)
         ]
+        kernel = self._kept(form.axes, j, is_first, lambda: masked(self._kernel(gaps, room)))
 
         @functools.cache
         def monomial(factors: tuple[int, ...]) -> Any:
@@ -168,29 +186,26 @@ class _Writer:
             half = len(factors) // 2  # halves keep the chains of products short
             return builder.fmul(monomial(factors[:half]), monomial(factors[half:]))
 
-        def polynomial(degree: int) -> Any:
-            """The first loop leaves it in a spare line for the others."""
-            spare, value = self._at(self.near, self.lines, j), VECTOR(None)
-            if not is_first:
-                return load_at(builder, spare)
-            for k, factors in enumerate(_monomials(form.axes, degree)):
+        def polynomial() -> Any:
+            value = VECTOR(None)
+            for k, factors in enumerate(_monomials(form.axes, form.requests[0].order // 2)):
                 coefficient = self._number(self.polynomial, k, self.stride)
                 value = call_llvm(builder, "fmuladd", coefficient, monomial(factors), value)
-            store_at(builder, spare, value)
             return value
 
         @functools.cache
         def weighted(index: int, factors: tuple[int, ...]) -> Any:
             if factors:
-                return builder.fmul(weighted(index, factors[:-1]), offsets[factors[-1]])
+                step = _STEP if factors[-_STEP:] == factors[-1:] * _STEP else 1
+                return builder.fmul(weighted(index, factors[:-step]), monomial(factors[-step:]))
             request = form.requests[index]
-            parts = [masked(self._kernel(gaps, room))] * request.power or [masked(VECTOR(1.0))]
+            parts = [kernel] * request.power or [masked(VECTOR(1.0))]
             if request.has_polynomial:
-                parts += [polynomial(request.order // 2)] * 2
+                parts += [self._kept(form.axes + 1, j, is_first, polynomial)] * 2
             return self._product(*parts, *self._row_factors(request, j))
 
         def split(moment: Moment) -> tuple[Any, Any]:
-            cut = len(moment.factors) - moment.factors.count(form.axes - 1)
+            cut = len(moment.factors) - moment.factors.count(form.axes - 1) % _STEP
             return weighted(moment.request, moment.factors[:cut]), monomial(moment.factors[cut:])
 
         return list(map(split, tile))
@@ -256,7 +271,7 @@ def sum_window(_: Any, code: Any, arguments: Any) -> Any:
     The arguments are `run`, `count`, `near`, `point`, `polynomial`, `stride`, `scales` and
     `totals`, all addresses but the count and the stride. `run` holds `count` rows, as `load_run`
     leaves them, and then a vector of NaN in its first line. `near` is left in the same state with
-    the window's rows, less the point, and needs one line more. So it can be the `run` of a smaller
+    the window's rows, less the point, and needs `axes + 2` spare lines. So it can be the `run` of a smaller
     window about zero. The values of the point and of the polynomial lie `stride` apart. `scales`
     holds one over each bandwidth, and then one over each unit.
     """

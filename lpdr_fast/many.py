@@ -50,7 +50,7 @@ def fit_many(
     ----------
     numerators, denominators : array of shape (fits, rows, d), list of tables, or one table
         The samples in a list may differ in length. One table, such as an array of shape (rows, d),
-        is shared by all the fits, and is read once. An array of over 4 MB is not copied, so leave
+        is shared by all the fits, and is read once. An array of over 65,536 values is not copied, so leave
         it as it is while you use the fits; a change raises `ValueError`.
     by : column name, optional
         Both arguments are then tables, and there is a fit for each value of this column, and one

@@ -80,7 +80,7 @@ def _read_samples(data: Any, label: str) -> Any:
 def shapes_of(samples: Any) -> np.ndarray:
     """Each sample's rows and columns: (fits, 2)."""
     if isinstance(samples, np.ndarray):
-        return np.broadcast_to(samples.shape[1:], (len(samples), 2))
+        return np.array([samples.shape[1:]]).repeat(len(samples), axis=0)
     if isinstance(samples, Split):
         rows = np.diff(samples.offsets)
         return np.column_stack([rows, np.full(len(rows), len(samples.table.columns))])

@@ -1,10 +1,9 @@
 """From what the user passes to two checked samples."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from dataclasses import replace
-from functools import partial
 from itertools import compress
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,8 +13,6 @@ from .schema import Schema, common_schema
 from .tables import Table, read_table
 from .units import find_units, read_clusters
 from .weights import check_counts, check_rows, is_table_of_counts, read_weights, with_finite_squares
-
-T = TypeVar("T")
 
 
 class Reading(NamedTuple):
@@ -31,12 +28,15 @@ class SharedRows(NamedTuple):
     known: dict[Hashable, Any]
 
 
-def _once(shared: SharedRows | None, table: Table, key: Hashable, read: Callable[[], T]) -> T:
-    if shared is None or table.label not in shared.labels:
-        return read()
-    if (table.label, key) not in shared.known:
-        shared.known[table.label, key] = read()
-    return shared.known[table.label, key]
+def _encoded(
+    schema: Schema, table: Table, weights: Any, shared: SharedRows | None
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """A sample's columns and weights."""
+    known = shared.known if shared is not None and table.label in shared.labels else None
+    if known is not None and (table.label, schema) in known:
+        return known[table.label, schema]
+    found = schema.encode(table), read_weights(weights, table.rows, table.label)
+    return found if known is None else known.setdefault((table.label, schema), found)
 
 
 def read_samples(
@@ -54,12 +54,11 @@ def read_samples(
     counts = check_counts(counts)
     tables = read_table(numerator, "numerator"), read_table(denominator, "denominator")
     least = fewest_rows([table.rows for table in tables], weights, counts) if pools_levels else 1
-    schema = replace(common_schema(*tables, least), allows_gaps=allows_gaps)
-    columns = [_once(shared, table, schema, partial(schema.encode, table)) for table in tables]
-    given = [
-        _once(shared, table, "weights", partial(read_weights, own, table.rows, table.label))
-        for own, table in zip(weights, tables, strict=True)
-    ]
+    schema = common_schema(*tables, least, allows_gaps)
+    (x, x_weights), (y, y_weights) = map(
+        _encoded, (schema, schema), tables, weights, (shared, shared)
+    )
+    columns, given = [x, y], [x_weights, y_weights]
     if counts is None:
         counts = is_table_of_counts(columns, given)
     if pools_levels and least == 1:
@@ -73,7 +72,9 @@ def read_samples(
         )
         if (pooled := with_common_levels(schema, sizes, total)) != schema:
             schema = pooled
-            columns = [_once(shared, t, schema, partial(schema.encode, t)) for t in tables]
+            columns = [
+                _encoded(schema, *own, shared)[0] for own in zip(tables, weights, strict=True)
+            ]
     if not counts:
         given = list(map(with_finite_squares, given))
     units: list[Any] = read_clusters(clusters, tables) or []

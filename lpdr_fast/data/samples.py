@@ -71,21 +71,27 @@ class NoRows(Shard):
         return "NoRows()"
 
 
+def jitter(count: int) -> np.ndarray:
+    """How far along its own part of the rows each of `spread_rows` lies."""
+    return np.arange(count) * 0.6180339887 % 1
+
+
 @lru_cache(maxsize=16)
 def spread_rows(rows: int, wanted: int) -> np.ndarray:
     """Evenly spread positions, jittered so that no period in the rows' order is hit in step."""
-    steps = np.arange(wanted)
     edges = np.arange(wanted + 1) * rows // wanted
-    return edges[:-1] + (steps * 0.6180339887 % 1 * np.diff(edges)).astype(np.intp)
+    return edges[:-1] + (jitter(wanted) * np.diff(edges)).astype(np.intp)
+
+
+def _dense(array: np.ndarray) -> np.ndarray:
+    return array if type(array) is np.ndarray and array.flags.carray else np.array(array, order="C")
 
 
 def shard_of(
     columns: np.ndarray, weights: np.ndarray | None, units: np.ndarray | None = None
 ) -> Shard:
     """Rows of weight zero are left out. Kernels are compiled for writable C-ordered arrays."""
-    if weights is not None:
-        weights = np.require(weights, requirements=["C", "W", "E"])
-    shard = Shard(np.require(columns, requirements=["C", "W", "E"]), weights, units)
+    shard = Shard(_dense(columns), None if weights is None else _dense(weights), units)
     return shard if weights is None or weights.all() else shard.take(weights.nonzero()[0])
 
 

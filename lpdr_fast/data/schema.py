@@ -54,25 +54,31 @@ class Schema:
                     f"{table.label} lacks the columns {missing}; it has {list(table.names)}"
                 )
             return Table(table.label, self.names, [table.columns[places[n]] for n in self.names])
-        if len(table.columns) != len(self):
+        if len(table.columns) != len(self.kinds):
             raise ValueError(
                 f"{table.label} has {len(table.columns)} columns, where {len(self)} are expected"
             )
         return table
 
     def read(self, data: Any, label: str = "points") -> Table:
-        return self.align(read_table(data, label, len(self), self.names))
+        return self.align(read_table(data, label, len(self.kinds), self.names))
 
     def encode(self, table: Table) -> np.ndarray:
         """A new matrix of shape (columns, rows)."""
         table = self.align(table)
-        if table.rows > MAX_ROWS:
-            raise ValueError(f"{table.label} has {table.rows:,} rows; the limit is {MAX_ROWS:,}")
-        encoded = np.empty((len(self), table.rows))
+        if (rows := table.rows) > MAX_ROWS:
+            raise ValueError(f"{table.label} has {rows:,} rows; the limit is {MAX_ROWS:,}")
+        encoded = np.empty((len(self.kinds), rows))
+        if table.is_matrix and self.kinds.count(NUMBER) == len(encoded):
+            encoded[:] = table.columns
+            if not np.einsum("cr,cr", encoded, encoded) <= MAX_MAGNITUDE**2:
+                for i, row in enumerate(encoded):
+                    self._check_numbers(row, table.title(i))
+            return encoded
         for i, (row, column) in enumerate(zip(encoded, table.columns, strict=True)):
             if (levels := self.levels[i]) is not None:
                 row[:] = _codes(_as_coded(column), levels)
-            elif table.rows:
+            elif rows:
                 row[:] = as_floats(column, self.kinds[i], table.title(i))
                 if not -MAX_MAGNITUDE <= row.min() <= row.max() <= MAX_MAGNITUDE:
                     self._check_numbers(row, table.title(i))
@@ -94,6 +100,8 @@ class Schema:
 
     def including(self, table: Table) -> "Schema":
         """With the table's other categories after the levels, so that `decode` gives them back."""
+        if not self.has_categories:
+            return self
         levels = list(self.levels)
         for i, known in enumerate(levels):
             if known is not None:
@@ -146,20 +154,29 @@ def aligned_tables(numerator: Table, denominator: Table) -> tuple[Table, Table]:
             f"{denominator.label} has {len(denominator.columns)} columns, where the "
             f"{numerator.label} has {len(numerator.columns)}"
         )
+    if numerator.names == denominator.names:
+        return numerator, denominator
     plain = Schema.of_numbers(numerator.names or denominator.names, len(numerator.columns))
     return numerator, plain.align(denominator)
 
 
-def common_schema(numerator: Table, denominator: Table, least_rows: int = 1) -> Schema:
+def common_schema(
+    numerator: Table, denominator: Table, least_rows: int = 1, allows_gaps: bool = True
+) -> Schema:
     """A category needs `least_rows`, in both samples together, to be a level of its own."""
     tables = aligned_tables(numerator, denominator)
+    if numerator.is_matrix and denominator.is_matrix and least_rows == 1:
+        count = len(numerator.columns)
+        return Schema(
+            numerator.names or denominator.names, (NUMBER,) * count, (None,) * count, allows_gaps
+        )
     names, labels = tables[0].names or tables[1].names, [table.label for table in tables]
     # Where levels are pooled, an empty column is one of no levels, so later rows may hold anything.
     kinds, levels, if_empty = [], [], CATEGORY if least_rows > 1 else NUMBER
     for i, pair in enumerate(zip(tables[0].columns, tables[1].columns, strict=True)):
         kinds.append(common_kind(repr(names[i] if names else i), labels, pair, if_empty))
         levels.append(_levels(pair, least_rows) if kinds[-1] == CATEGORY else None)
-    return Schema(names, tuple(kinds), tuple(levels))
+    return Schema(names, tuple(kinds), tuple(levels), allows_gaps)
 
 
 def _levels(columns: tuple[Column, Column], least_rows: int) -> tuple[Any, ...]:

@@ -13,7 +13,7 @@ from .tables import Coded, Table, read_table
 from .weights import read_weights, with_finite_squares
 
 _MOST_COPIED = (
-    2**19
+    2**16
 )  # values; a larger array is read where it lies, so memory does not grow with it
 _ONE_NUMBER = Schema.of_numbers(None, 1)
 

@@ -47,7 +47,14 @@ class Table(NamedTuple):
         return f"{self.label} column {self.names[i] if self.names else i!r}"
 
     @property
+    def is_matrix(self) -> bool:
+        """Then it holds only numbers."""
+        return isinstance(self.columns, np.ndarray)
+
+    @property
     def rows(self) -> int:
+        if isinstance(self.columns, np.ndarray):
+            return self.columns.shape[1]
         return len(self.columns[0]) if len(self.columns) else 0
 
     def values(self, i: int) -> np.ndarray:
@@ -58,7 +65,7 @@ class Table(NamedTuple):
         return column
 
     def take(self, rows: Any) -> "Table":
-        if isinstance(self.columns, np.ndarray):
+        if self.is_matrix:
             return self._replace(columns=self.columns[:, rows])
         return self._replace(columns=[column[rows] for column in self.columns])
 
@@ -67,6 +74,8 @@ def read_table(
     data: Any, label: str, width: int | None = None, wanted: Sequence[Hashable] | None = None
 ) -> Table:
     """`width` lets a flat vector stand for one point. Columns not `wanted` are skipped."""
+    if is_plain_array(data) and 0 < data.ndim < 3:
+        return Table(label, None, _as_matrix(data, width).T)
     if isinstance(data, Table):
         return data._replace(label=label)
     if width and width > 1 and hasattr(data, "to_dict") and not hasattr(data, "columns"):
@@ -85,13 +94,18 @@ def read_table(
             f"{label} must be an array of shape (rows, columns), a list or a data frame, "
             f"got {type(data).__name__} with shape {array.shape}"
         )
-    if array.ndim < 2:
-        is_point = width is not None and width > 1 and array.size
-        array = array.reshape(1, -1) if is_point else array.reshape(array.size, width or 1)
+    array = _as_matrix(array, width)
     if is_plain_array(array):
         return Table(label, None, array.T)
     columns = [read_column(column, f"{label} column {i}") for i, column in enumerate(array.T)]
     return Table(label, None, columns)
+
+
+def _as_matrix(array: np.ndarray, width: int | None) -> np.ndarray:
+    if array.ndim == 2:
+        return array
+    is_point = width is not None and width > 1 and array.size
+    return array.reshape(1, -1) if is_point else array.reshape(array.size, width or 1)
 
 
 def is_plain_array(data: Any) -> bool:

@@ -47,7 +47,7 @@ def are_whole(weights: np.ndarray | None) -> bool:
 
 def is_table_of_counts(columns: list[np.ndarray], weights: list[np.ndarray | None]) -> bool:
     """Whether both samples have the same rows, in any order, weighted by whole numbers."""
-    if columns[0].shape != columns[1].shape or not all(map(are_whole, weights)):
+    if not all(map(are_whole, weights)) or columns[0].shape != columns[1].shape:
         return False
     return np.array_equal(np.sort(row_keys(columns[0])), np.sort(row_keys(columns[1])))
 

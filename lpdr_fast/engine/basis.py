@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 
 import numpy as np
 
@@ -12,6 +12,7 @@ MAX_TERMS = 256
 MAX_DEGREE = 10  # beyond it, monomials are too ill-conditioned for double precision
 
 
+@cache
 def count_terms(axes: int, degree: int) -> int:
     return math.comb(axes + degree, degree)
 

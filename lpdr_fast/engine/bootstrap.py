@@ -120,8 +120,8 @@ def _local_noise(
         ratio.points(columns),
     )
     over = Pass([fit], points)
-    for nest, positions in over.windows(wanted, _CHUNK):
-        [[solved]], [windows] = over.solved(nest, positions, wanted), nest
+    for nest in over.nests(wanted, _CHUNK):
+        [[solved]], [windows], positions = over.solved(nest, wanted), nest.windows, nest.positions
         theta, first, count = solved.coefficients, np.zeros_like(solved.sums), windows.count
         series, functionals = ratio.linearised(
             columns[:, positions], points.take(positions), jets, theta[:wanted, :count]

@@ -18,7 +18,8 @@ from ..kernels.binning import (
     WEIGHT,
 )
 from ..kernels.tree import DEPTH, START, STOP, Tree
-from .sums import Request, WeightedTree, Windows
+from .requests import Sums
+from .sums import WeightedTree
 from .trees import build_tree, is_leaf, padded, topmost
 from .view import Points
 
@@ -109,11 +110,8 @@ class Cells:
             )
         return self._trees[key]
 
-    def moments(
-        self, is_numerator: bool, windows: Windows, request: Request, workers: int
-    ) -> np.ndarray:
-        rows = self.rows(is_numerator, _BY_POWERS[request.weight_power, request.tilt_power])
-        return request.summed(rows, windows, workers)
+    def tree_for(self, is_numerator: bool, sums: Sums) -> WeightedTree:
+        return self.rows(is_numerator, _BY_POWERS[sums.weight_power, sums.tilt_power])
 
 
 class CellTree:

@@ -2,7 +2,7 @@
 
 from functools import lru_cache
 from itertools import accumulate, pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,14 +10,16 @@ from ..kernels.direct import DirectJob, sum_directly
 from ..kernels.lanes import LANES
 from ..kernels.launch import task_count
 from ..kernels.runs import Rows
-from ..kernels.window import Form, Sums, code_for, moments_of
+from ..kernels.window import Form, code_for, moments_of
 from .basis import count_terms
 from .groups import Groups
-from .sums import LEAF_SIZE, Request, Windows, workers_for
+from .requests import Answer, Nest, Request
+from .sums import LEAF_SIZE, workers_for
 
 MOST_MOMENTS = 170  # in S; with more, the code is slow to compile and a tree's blocks are faster
 _TASK_NANOSECONDS = 50_000
 _NO_FACTOR = np.empty((0, 0))
+_ONE_WINDOW = np.zeros((1, 2), dtype=np.int64)
 
 # What a tree costs: its calls, each row that is put in it, and each point's walk.
 _TREE_NANOSECONDS, _ROW_NANOSECONDS, _WALK_NANOSECONDS = 100_000, 40, 100
@@ -28,10 +30,11 @@ def kernel_rows(
 ) -> Rows:
     """Of a matrix of shape (axes, rows), which is not copied if either of its layouts is dense."""
     axes, count = places.shape
-    factors = (_NO_FACTOR if factor is None else factor[None] for factor in (weights, tilts))
-    if places.flags.f_contiguous:
-        return Rows(places.T.reshape(1, -1), axes, axes, 1, *factors)
-    return Rows(places.reshape(1, -1), axes, 1, count, *factors)
+    weights = _NO_FACTOR if weights is None else weights[None]
+    tilts = _NO_FACTOR if tilts is None else tilts[None]
+    if axes > 1 and places.flags.f_contiguous:
+        return Rows(places.T.reshape(1, -1), axes, axes, 1, weights, tilts)
+    return Rows(places if axes == 1 else places.reshape(1, -1), axes, 1, count, weights, tilts)
 
 
 def _point_nanoseconds(rows: float, axes: int, moments: int) -> float:
@@ -44,73 +47,64 @@ def is_quicker_than_a_tree(
     """Each point reads `group_rows`. The alternative is to put `tree_rows` in trees first."""
     moments = count_terms(axes, 2 * degree)
     each = _point_nanoseconds(group_rows, axes, moments)
+    if not axes or moments > MOST_MOMENTS:
+        return False
+    if points * each < _TREE_NANOSECONDS:
+        return True
     # A tree scans only the leaves at a window's rim, which are more of them the more axes it has.
-    walk = _WALK_NANOSECONDS + each * min(1.5 * (LEAF_SIZE / group_rows) ** (1 / max(axes, 1)), 1)
-    tree = _TREE_NANOSECONDS + _ROW_NANOSECONDS * tree_rows + points * walk
-    return axes > 0 and moments <= MOST_MOMENTS and points * each < tree
+    walk = _WALK_NANOSECONDS + each * min(1.5 * (LEAF_SIZE / group_rows) ** (1 / axes), 1)
+    return points * (each - walk) < _TREE_NANOSECONDS + _ROW_NANOSECONDS * tree_rows
 
 
 class _Layout(NamedTuple):
     code: int
     targets: np.ndarray  # as in DirectJob
-    parts: list[slice]  # each request's rows among the sums
+    parts: list[tuple[int, int]]  # where each of the sums begins and ends, among the moments
 
 
 @lru_cache(maxsize=256)
-def _layout(form: Form) -> _Layout:
-    targets = np.array([(moment.row, moment.request) for moment in moments_of(form)])
+def _layout(*fields: Any) -> _Layout:
+    form = Form(*fields)
+    targets = np.array([(m.row, form.requests[m.request].weight_power) for m in moments_of(form)])
     ends = accumulate((count_terms(form.axes, own.order) for own in form.requests), initial=0)
-    return _Layout(code_for(form), targets, [slice(*pair) for pair in pairwise(ends)])
+    return _Layout(code_for(form), targets, list(pairwise(ends)))
 
 
-def _widest_first(bandwidths: list[np.ndarray]) -> np.ndarray:
+def _widest_first(bandwidths: np.ndarray) -> np.ndarray:
     """As `DirectJob.nested`. A window inside the last one need read only that one's rows."""
-    if len(bandwidths) == 1:
-        return np.zeros((1, 2), dtype=np.int64)
     order = np.argsort(-np.log(bandwidths).sum(1), kind="stable")
-    is_inside = (np.diff(np.take(bandwidths, order, axis=0), axis=0) <= 0).all(1)
+    is_inside = (np.diff(bandwidths[order], axis=0) <= 0).all(1)
     return np.column_stack([order, np.append(False, is_inside)])
 
 
 def direct_moments(
-    rows: Rows,
-    groups: Groups,
-    counts: bool,
-    nest: list[Windows],
-    requests: list[Request],
-    workers: int,
-) -> list[list[np.ndarray]]:
-    """For each of the windows about the same points, the sums of each request."""
-    windows, first = nest[0], requests[0].moments
-    wanted = tuple(
-        Sums(own.order, own.power, weight_power, tilt_power, len(own.polynomial) > 0)
-        for own, weight_power, tilt_power, _ in requests
-    )
-    has_weights, has_tilts = len(rows.weights) > 0, len(rows.tilts) > 0
-    form = Form(rows.axes, bool(first.cone), has_weights, has_weights and counts, has_tilts, wanted)
-    code, targets, parts = _layout(form)
-    points, spans = windows.count, groups.spans_for(windows.groups)
-    each = len(nest) * _point_nanoseconds(
-        groups.offsets[-1] / groups.count, rows.axes, len(targets)
-    )
-    # Points of one group share a copy of its rows, so a task takes several even where they are slow.
-    per_task = max(int(_TASK_NANOSECONDS / each), min(points // (4 * workers), 32), 1)
-    out = np.empty((len(nest), len(targets), windows.places.shape[1]))
-    out[..., points:] = 0
+    rows: Rows, groups: Groups, counts: bool, nest: Nest, request: Request, workers: int
+) -> Answer:
+    has_weights, points, weight = rows.weights is not _NO_FACTOR, nest.groups, request.weight
+    flags = has_weights, has_weights and counts, rows.tilts is not _NO_FACTOR
+    code, targets, parts = _layout(rows.axes, request.cone, *flags, request.sums)
+    sizes = np.array([(own.bandwidth, own.unit) for own in nest.windows])
+    group_rows = rows.values.size / (rows.axes * groups.count)
+    each = len(sizes) * _point_nanoseconds(group_rows, rows.axes, len(targets))
+    # A group's points share a copy of its rows, so a task takes several even where they are slow.
+    per_task = max(int(_TASK_NANOSECONDS / each), min(nest.count // (4 * workers), 32), 1)
+    out = np.empty((len(sizes) * len(targets), nest.width))
     job = DirectJob(
         rows,
-        spans,
-        windows.places,
-        windows.groups.offsets,
+        groups.spans_for(points),
+        nest.windows[0].places,
+        points.offsets,
         per_task,
-        windows.groups.offsets.searchsorted(np.arange(0, points, per_task), "right") - 1,
-        1 / np.array([(own.bandwidth, own.unit) for own in nest]).reshape(len(nest), -1),
-        _widest_first([own.bandwidth for own in nest]),
-        first.polynomial,
+        sizes.reshape(len(sizes), -1),
+        _ONE_WINDOW if len(sizes) == 1 else _widest_first(sizes[:, 0]),
+        request.polynomial,
         code,
         targets,
-        np.array([windows.groups.pick(own.factor) for own in requests]).reshape(len(requests), -1),
-        out.reshape(-1, out.shape[2]),
+        weight[points.keys] if isinstance(weight, np.ndarray) else np.array([weight]),
+        request.copies,
+        out,
     )
-    sum_directly(job, task_count(points, per_task), workers_for(30 * each * points, workers))
-    return [[sums[part] for part in parts] for sums in out]
+    tasks = task_count(nest.count, per_task)
+    sum_directly(job, tasks, workers_for(30 * each * nest.count, workers))
+    firsts = range(0, len(out), len(targets))
+    return [[out[first + start : first + stop] for start, stop in parts] for first in firsts]

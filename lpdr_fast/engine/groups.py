@@ -1,6 +1,7 @@
 """Groups of rows that are fitted apart: the pairs of a batch, or the combinations of levels."""
 
-from typing import Any, NamedTuple
+from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,9 +14,10 @@ class Groups(NamedTuple):
     offsets: np.ndarray
     keys: np.ndarray | None = None  # rising; None where points of every group read the same rows
 
-    @classmethod
-    def whole(cls, count: int) -> "Groups":
-        return cls(np.array([0, count]))
+    @staticmethod
+    @lru_cache(maxsize=64)
+    def whole(count: int) -> "Groups":
+        return Groups(np.array([0, count]))
 
     @property
     def count(self) -> int:
@@ -35,7 +37,7 @@ class Groups(NamedTuple):
     def spans_for(self, points: "Groups") -> np.ndarray:
         """For each group of points, the first row that it reads and the stop: (2, groups)."""
         if self.keys is None:
-            return self.offsets[:, None].repeat(points.count, axis=1)
+            return self.offsets[:, None].repeat(len(points.offsets) - 1, axis=1)
         found = self.read_by(points)
         return self.offsets[np.array([found, found + 1]) * (found >= 0)]
 
@@ -44,10 +46,6 @@ class Groups(NamedTuple):
         first, last = self.offsets.searchsorted(start, "right") - 1, self.offsets.searchsorted(stop)
         offsets = self.offsets[first : last + 1].clip(start, stop) - start
         return Groups(offsets, None if self.keys is None else self.keys[first:last])
-
-    def pick(self, values: Any) -> Any:
-        """These groups' values, from one for each fit of a batch; or the one number that all share."""
-        return values[self.keys] if isinstance(values, np.ndarray) else values
 
 
 def sort_by_group(keys: np.ndarray) -> tuple[np.ndarray | slice, Groups]:

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple, TypeVar
+from functools import cache, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,11 +11,12 @@ from ..data.samples import Sample
 from ..kernels import solve
 from .basis import Basis, basis, count_terms
 from .cells import Cells
-from .chunks import Chunk, plain_chunks, tree_chunks
+from .chunks import plain_chunks, tree_chunks
 from .direct import MOST_MOMENTS
+from .requests import Answer, Nest, Request, Sums
 from .rows import reads_directly, shard_moments
 from .solving import Noise, Solution, covariance_of, solve_windows
-from .sums import BLOCK_SIZE, Moments, Request, WeightedTree, Windows
+from .sums import BLOCK_SIZE, Moments, WeightedTree, Windows
 from .view import Points, View
 from .widening import Widening, window_radii
 
@@ -27,11 +29,10 @@ KERNELS = {
 }
 TAPER = 0.75
 _CHUNK_VALUES = 4_000_000  # bounds the moments that are held at once
+_COMMON_VALUES = 16_000_000  # bounds those of a shared sample, which are kept for a whole batch
 _REREADING = 30  # moments that cost as much as finding a window's rows a second time
 
-T = TypeVar("T")
 Advance = Callable[[float], object]
-Sums = list[list[np.ndarray]]  # for each window about a point, those of each request
 
 
 class LocalValues(NamedTuple):
@@ -75,274 +76,224 @@ class LocalFit:
     def counts(self, points: Points, sample: Sample) -> np.ndarray:
         """The rows of `sample` in each point's window."""
         counts, over = np.empty(len(points), dtype=np.int64), Pass([self], points)
-        for nest, positions in over.windows(0):
-            [[sums]] = over.sums(sample, nest, positions, [Request(Moments(0, 0), 0, 0)])
-            counts[positions] = np.rint(sums[0, : nest[0].count])
+        for nest in over.nests(0):
+            [[sums]] = over.sums(sample, nest, (Sums(0, 0, 0, 0),))
+            counts[nest.positions] = np.rint(sums[0, : nest.count])
         return counts
+
+
+@cache
+def _sums_for(
+    order: int, power: int, square_order: int | None, has_means: bool
+) -> tuple[Sums, ...]:
+    """For V or S, and then for those fields of a `Noise` that are wanted."""
+    squares = [] if square_order is None else [Sums(square_order, 2 * power, 2, 2)]
+    return Sums(order, power, 1, 1), *squares, *[Sums(order, power, 2, 1)] * has_means
 
 
 class Pass:
     """One pass over the rows at some points, for fits that differ only in bandwidth and degree.
 
-    The windows about a point are a *nest*. Each is summed once, and one factor gives its degrees.
+    Each window is summed once, and one factor then gives all its degrees.
     """
 
     def __init__(self, fits: Sequence[LocalFit], points: Points) -> None:
-        self.fits, self.fit, self.points = fits, fits[0], points
-        self.degrees = sorted({fit.degree for fit in fits})
-        self.axes, self.top = len(self.fit.bandwidth), self.degrees[-1]
-        self._windows = {fit.bandwidth.tobytes(): fit for fit in fits}
-        self._samples = self.fit.denominator, self.fit.numerator  # by `is_numerator`
-        self._is_direct = list(map(self._reads_directly, self._samples))
-
-    def _reads_directly(self, sample: Sample) -> bool:
-        fit = self.fit
-        if fit.cells is not None or fit.widening is not None:
-            return False
-        return self._is_common(sample) or reads_directly(
-            sample, fit.view, len(self.points), self.top
+        fit = fits[0]
+        self.fits, self.fit, self.points, self.count = fits, fit, points, len(points)
+        self._by_window, self.degrees, self._places = [fit], [fit.degree], [(0, 0)]
+        if len(fits) > 1:
+            by_window = {own.bandwidth.tobytes(): own for own in fits}
+            self._by_window, keys = list(by_window.values()), list(by_window)
+            self.degrees = sorted({own.degree for own in fits})
+            self._places = [
+                (keys.index(f.bandwidth.tobytes()), self.degrees.index(f.degree)) for f in fits
+            ]
+        self.axes, self.top = len(fit.bandwidth), self.degrees[-1]
+        self._moments, (self._power, self._cone) = (
+            count_terms(self.axes, 2 * self.top),
+            KERNELS[fit.kernel],
         )
+        samples = fit.denominator, fit.numerator  # so that `is_numerator` is the index
+        self._is_common = self._is_direct = [False, False]
+        if (
+            points.common is not None
+            and len(points.common.points) * len(self._by_window) * self._moments <= _COMMON_VALUES
+        ):
+            self._is_common = [sample.pilot.offsets is None for sample in samples]
+        if fit.cells is None and fit.widening is None:
+            self._is_direct = [
+                is_common or reads_directly(sample, fit.view, self.count, self.top)
+                for sample, is_common in zip(samples, self._is_common, strict=True)
+            ]
 
-    def _is_common(self, sample: Sample) -> bool:
-        """Whether all the fits of a batch share this sample and their points, and so its sums."""
-        common, moments = self.points.common, count_terms(self.axes, 2 * self.top)
-        if common is None or sample.pilot.offsets is not None:
-            return False
-        return len(common.points) * len(self._windows) * moments <= 4 * _CHUNK_VALUES
-
-    def windows(
-        self, wanted: int, most: int = _CHUNK_VALUES
-    ) -> Iterator[tuple[list[Windows], np.ndarray | slice]]:
-        """The nests of a chunk of points at a time, with those points' positions."""
-        fit, points, chunks = self.fit, self.points, iter(list[Chunk]())
+    def nests(self, wanted: int, most: int = _CHUNK_VALUES) -> Iterator[Nest]:
+        """Of a chunk of the points at a time."""
+        fit, points = self.fit, self.points
         solved = (wanted + 3) * count_terms(self.axes, self.top) + 10
-        each = count_terms(self.axes, 2 * self.top) + 30 + solved * len(self.degrees)
-        most = max(min(most, _CHUNK_VALUES // (each * len(self._windows))), 1)
-        if all(self._is_direct):
+        each = (self._moments + 30 + solved * len(self.degrees)) * len(self._by_window)
+        most = max(min(most, _CHUNK_VALUES // each), 1)
+        if all(self._is_direct) or not self.count:
             chunks = plain_chunks(points, most)
-        elif len(points):
+        else:
             rows = len(fit.denominator.pilot if fit.cells is None else fit.cells)
-            leaf_size = BLOCK_SIZE if 4 * len(points) >= rows else 8
+            leaf_size = BLOCK_SIZE if 4 * self.count >= rows else 8
             chunks = tree_chunks(points, most, fit.view.metric, leaf_size, fit.workers)
         for places, groups, tree, positions in chunks:
-            count, nest = int(groups.offsets[-1]), []
-            for own in self._windows.values():
+            count, windows = int(groups.offsets[-1]), []
+            for own in self._by_window:
                 radii = window_radii(places, count, own.bandwidth, own.widening, own.workers)
-                nest.append(Windows(places, groups, tree, radii, own.bandwidth, own.unit))
-            yield nest, positions
+                windows.append(Windows(places, groups, tree, radii, own.bandwidth, own.unit))
+            yield Nest(windows, positions, groups, count, places.shape[1])
 
-    def sums(
-        self,
-        sample: Sample,
-        nest: list[Windows],
-        positions: np.ndarray | slice,
-        requests: list[Request],
-    ) -> Sums:
-        """Moments with the row weights scaled to sum to one."""
+    def sums(self, sample: Sample, nest: Nest, sums: tuple[Sums, ...], *polynomial: Any) -> Answer:
+        """With the row weights scaled to add up to one. Any `polynomial` ends the `Request`."""
         fit, side = self.fit, sample.is_numerator
-        if self._is_common(sample):
-            return self._common_sums(sample, nest, positions, requests)
-        weight, tilt = sample.weight, 1.0
-        if fit.cells is not None:
-            weight, tilt = sample.size, 1.0 if side else fit.view.odds
-        requests = [
-            Request(own, p, q, weight**-p * tilt**-q * (sample.copies if p == 2 else 1))
-            for own, p, q, _ in requests
-        ]
-        if fit.cells is None:
-            job = side, sample.counts, fit.view, nest, requests, self._is_direct[side], fit.workers
-            return sample.total(shard_moments, *job)
-        return [[fit.cells.moments(side, w, own, fit.workers) for own in requests] for w in nest]
-
-    def _common_sums(
-        self,
-        sample: Sample,
-        nest: list[Windows],
-        positions: np.ndarray | slice,
-        requests: list[Request],
-    ) -> Sums:
-        common = self.points.common
-        assert common is not None
-        sizes = np.array([(own.bandwidth, own.unit) for own in nest]).tobytes()
-        key = (
-            sample.is_numerator,
-            sample.counts,
-            sizes,
-            *[(*r.moments[:3], *r[1:3]) for r in requests],
+        if self._is_common[side]:
+            return self._common_sums(sample, nest, sums)
+        weight, cone = (
+            sample.weight if fit.cells is None else sample.size,
+            self._cone * (sums[0].power > 0),
         )
-        if key not in common.sums:
+        request = Request(sums, cone, weight, sample.copies, *polynomial)
+        if fit.cells is None:
+            job = side, sample.counts, fit.view, nest, request, self._is_direct[side], fit.workers
+            return sample.total(shard_moments, *job)
+        trees = partial(fit.cells.tree_for, side)
+        return request.from_trees(nest, trees, fit.workers, 1.0 if side else fit.view.odds)
+
+    def _common_sums(self, sample: Sample, nest: Nest, sums: tuple[Sums, ...]) -> Answer:
+        """Of a sample that all the fits of a batch share, at points that they share too."""
+        common, windows = self.points.common, len(nest.windows)
+        assert common is not None
+        sizes = np.array([(own.bandwidth, own.unit) for own in nest.windows]).tobytes()
+        if (key := (sample.is_numerator, sample.counts, sizes, sums)) not in common.sums:
             # Only this sample is read, so it alone decides whether the points need a tree.
-            alone = [replace(fit, numerator=sample, denominator=sample) for fit in self.fits]
-            over, count = Pass(alone, common.points), len(common.points)
-            heights = [count_terms(self.axes, own.moments.order) for own in requests]
-            found = [np.empty((len(nest), height, count)) for height in heights]
-            for own, at in over.windows(0):
-                for whole, *parts in zip(found, *over.sums(sample, own, at, requests), strict=True):
-                    whole[..., at] = np.array(parts)[..., : own[0].count]
-            common.sums[key] = found
-        index = np.zeros(nest[0].places.shape[1], dtype=np.intp)
-        index[: nest[0].count] = common.index[positions]
-        return [
-            [sums[i].take(index, axis=1) for sums in common.sums[key]] for i in range(len(nest))
-        ]
-
-    def solved(
-        self, nest: list[Windows], positions: np.ndarray | slice, wanted: int
-    ) -> list[list[Solution]]:
-        """For each window, the solution of each degree."""
-        x, y = (self.sums(s, nest, positions, [self._system(s)]) for s in self._samples[::-1])
-        return self._solve(nest, positions, x, y, wanted)
-
-    def _system(self, sample: Sample) -> Request:
-        """For V, or for S."""
-        return Request(Moments(self.top * (2 - sample.is_numerator), *KERNELS[self.fit.kernel]))
-
-    def _noise(self, sample: Sample, order: int) -> list[Request]:
-        """For the fields of a `Noise`."""
-        power, cone = KERNELS[self.fit.kernel]
-        squares = Request(Moments(order, 2 * power, cone), 2, 2)
-        if sample.has_equal_weights:
-            return [squares]
-        return [squares, Request(self._system(sample).moments, 2, 1)]
-
-    def _solve(
-        self, nest: list[Windows], positions: np.ndarray | slice, x: Sums, y: Sums, wanted: int
-    ) -> list[list[Solution]]:
-        fit, rows, start = self.fit, self.fit.denominator, self.points.start
-        row_weight = nest[0].by_point(rows.row_weight * rows.copies / rows.weight)
-        if start is not None:
-            row_weight[0, : nest[0].count] *= fit.view.tilts(start[positions], False)
-        return [
-            solve_windows(
-                windows,
-                self.degrees,
-                above[0],
-                below[0],
-                row_weight,
-                taper=0.0 if fit.widening is None else TAPER,
-                workers=fit.workers,
-                trim=fit.trim,
-                top_share=fit.top_share,
-                wanted=wanted,
+            over = Pass(
+                [replace(f, numerator=sample, denominator=sample) for f in self.fits], common.points
             )
-            for windows, above, below in zip(nest, x, y, strict=True)
-        ]
+            found = [
+                np.empty((windows, count_terms(self.axes, own.order), over.count)) for own in sums
+            ]
+            for part in over.nests(0):
+                for whole, *parts in zip(found, *over.sums(sample, part, sums), strict=True):
+                    whole[..., part.positions] = np.array(parts)[..., : part.count]
+            common.sums[key] = found
+        index = np.zeros(nest.width, dtype=np.intp)
+        index[: nest.count] = common.index[nest.positions]
+        return [[own[i].take(index, axis=1) for own in common.sums[key]] for i in range(windows)]
 
-    def _for_each_fit(self, found: list[list[T]]) -> list[T]:
-        by_window = dict(zip(self._windows, found, strict=True))
-        return [by_window[f.bandwidth.tobytes()][self.degrees.index(f.degree)] for f in self.fits]
+    def solved(self, nest: Nest, wanted: int) -> list[list[Solution]]:
+        """For each window, the solution of each degree."""
+        fit, top, power = self.fit, self.top, self._power
+        above = self.sums(fit.numerator, nest, _sums_for(top, power, None, False))
+        below = self.sums(fit.denominator, nest, _sums_for(2 * top, power, None, False))
+        return self._solve(nest, above, below, wanted)
+
+    def _solve(self, nest: Nest, above: Answer, below: Answer, wanted: int) -> list[list[Solution]]:
+        fit, rows, start = self.fit, self.fit.denominator, self.points.start
+        row_weight = nest.by_point(rows.row_weight * rows.copies / rows.weight)
+        if start is not None:
+            row_weight[0, : nest.count] *= fit.view.tilts(start[nest.positions], False)
+        return solve_windows(
+            [(own, x[0], y[0]) for own, x, y in zip(nest.windows, above, below, strict=True)],
+            self.degrees,
+            row_weight,
+            taper=0.0 if fit.widening is None else TAPER,
+            workers=fit.workers,
+            trim=fit.trim,
+            top_share=fit.top_share,
+            wanted=wanted,
+        )
 
     def values(self, advance: Advance | None = None) -> np.ndarray:
         """Of shape (fits, points), with NaN where a window holds no denominator rows."""
-        values = np.empty((len(self.fits), len(self.points)))
-        for nest, positions in self.windows(0):
-            solutions = self._for_each_fit(self.solved(nest, positions, 0))
-            for row, solution in zip(values, solutions, strict=True):
-                out = solution.details[:, : nest[0].count]
-                row[positions] = np.where(out[solve.MASS] > 0, out[solve.VALUE], np.nan)
+        values = np.empty((len(self.fits), self.count))
+        for nest in self.nests(0):
+            solved = self.solved(nest, 0)
+            for row, (window, degree) in zip(values, self._places, strict=True):
+                out = solved[window][degree].details[:, : nest.count]
+                row[nest.positions] = np.where(out[solve.MASS] > 0, out[solve.VALUE], np.nan)
             if advance:
-                advance(nest[0].count)
+                advance(nest.count)
         return values
 
     def _takes_one_pass(self) -> bool:
         """Whether the denominator's noise is best summed before the polynomials are known."""
-        moments = count_terms(self.axes, 4 * self.top)
-        if self._is_common(self.fit.denominator):
+        moments, second_passes = count_terms(self.axes, 4 * self.top), 0
+        if self._is_common[False]:
             return moments <= 3 * MOST_MOMENTS
-        second_passes = sum(
-            count_terms(self.axes, 2 * g) + count_terms(self.axes, g) + _REREADING
-            for g in self.degrees
-        )
+        for degree in self.degrees:
+            second_passes += (
+                count_terms(self.axes, 2 * degree) + count_terms(self.axes, degree) + _REREADING
+            )
         return self._is_direct[False] and moments <= second_passes
 
     def evaluate(
         self, order: int, errors: bool, advance: Advance | None = None, *, rereads: bool = False
     ) -> list[LocalValues]:
         """Each fit's coefficients up to `order`. `rereads` insists on a second pass for errors."""
-        is_one_pass, count = errors and not rereads and self._takes_one_pass(), len(self.points)
-        if errors and not is_one_pass and self._is_common(self.fit.denominator):
-            return Pass(self.fits, replace(self.points, common=None)).evaluate(
-                order, errors, advance, rereads=True
-            )
+        is_one_pass = errors and not rereads and self._takes_one_pass()
+        if errors and not is_one_pass and self._is_common[False]:
+            over = Pass(self.fits, replace(self.points, common=None))
+            return over.evaluate(order, errors, advance, rereads=True)
         wanted = count_terms(self.axes, min(order, self.degrees[0]))
         results: list[LocalValues] = []
-        for nest, positions in self.windows(wanted):
-            found = self._for_each_fit(self._chunk(nest, positions, wanted, errors, is_one_pass))
+        for nest in self.nests(wanted):
+            if errors:
+                found = self._with_errors(nest, wanted, is_one_pass)
+            else:
+                solved, none = (
+                    self.solved(nest, wanted * (wanted > 1)),
+                    np.empty((0, 0, nest.count)),
+                )
+                found = [_values(solved[w][g], wanted, none, nest.count) for w, g in self._places]
             if advance:
-                advance(nest[0].count)
-            if isinstance(positions, slice) and nest[0].count == count:
+                advance(nest.count)
+            if isinstance(nest.positions, slice) and nest.count == self.count:
                 return found
-            results = results or [_empty_values(wanted, errors, count) for _ in found]
+            results = results or [_empty_values(wanted, errors, self.count) for _ in found]
             for result, own in zip(results, found, strict=True):
                 for whole, part in zip(result, own, strict=True):
-                    whole[..., positions] = part
+                    whole[..., nest.positions] = part
         return results or [_empty_values(wanted, errors, 0) for _ in self.fits]
 
-    def _chunk(
-        self,
-        nest: list[Windows],
-        positions: np.ndarray | slice,
-        wanted: int,
-        errors: bool,
-        is_one_pass: bool,
-    ) -> list[list[LocalValues]]:
-        (y, x), count = self._samples, nest[0].count
-        if not errors:
-            solved, nothing = (
-                self.solved(nest, positions, wanted * (wanted > 1)),
-                np.empty((0, 0, count)),
+    def _with_errors(self, nest: Nest, wanted: int, is_one_pass: bool) -> list[LocalValues]:
+        x, y, top, power = self.fit.numerator, self.fit.denominator, self.top, self._power
+        squares = 4 * top if is_one_pass else None
+        above = self.sums(x, nest, _sums_for(top, power, 2 * top, not x.has_equal_weights))
+        below = self.sums(y, nest, _sums_for(2 * top, power, squares, not y.has_equal_weights))
+        solved, shares = (
+            self._solve(nest, above, below, wanted),
+            nest.by_point(1 / x.size, 1 / y.size),
+        )
+        found = []
+        for fit, (window, degree) in zip(self.fits, self._places, strict=True):
+            solution, x_sums, y_sums = solved[window][degree], above[window][1:], below[window][1:]
+            if not is_one_pass:
+                y_sums = [
+                    self._squares(replace(nest, windows=[nest.windows[window]]), solution),
+                    *y_sums,
+                ]
+            covariance, is_lost = covariance_of(
+                solution, Noise(*x_sums), Noise(*y_sums), shares, is_one_pass, fit.workers
             )
-            return [[_values(own, wanted, nothing, count) for own in row] for row in solved]
-        above = self.sums(x, nest, positions, [self._system(x), *self._noise(x, 2 * self.top)])
-        noise = self._noise(y, 4 * self.top)
-        below = self.sums(y, nest, positions, [self._system(y), *noise[not is_one_pass :]])
-        shares = np.concatenate([nest[0].by_point(1 / x.size), nest[0].by_point(1 / y.size)])
-        found: list[list[LocalValues]] = []
-        solved = self._solve(nest, positions, above, below, wanted)
-        for fit, windows, row, (_, *x_sums), (_, *y_sums) in zip(
-            self._windows.values(), nest, solved, above, below, strict=True
-        ):
-            found.append([])
-            for solution in row:
-                again = [] if is_one_pass else [self._squares_again(windows, positions, solution)]
-                covariance, is_lost = covariance_of(
-                    solution,
-                    Noise(*x_sums),
-                    Noise(*again, *y_sums),
-                    shares,
-                    is_one_pass,
-                    fit.workers,
-                )
-                if len(lost := is_lost[:count].nonzero()[0]):
-                    covariance[..., lost] = self._redone(fit, solution, positions, lost, wanted)
-                found[-1].append(_values(solution, wanted, covariance, count))
+            if len(lost := is_lost[: nest.count].nonzero()[0]):
+                again = Pass([fit], self.points.take(nest.positions).take(lost))
+                order = len(fit.terms.terms[wanted - 1])
+                covariance[..., lost] = again.evaluate(order, True, rereads=True)[0].covariance
+            found.append(_values(solution, wanted, covariance, nest.count))
         return found
 
-    def _squares_again(
-        self, windows: Windows, positions: np.ndarray | slice, solution: Solution
-    ) -> np.ndarray:
-        terms, rows = solution.terms, self.fit.denominator
-        request = self._noise(rows, 2 * terms.degree)[0]
-        squares = request.moments._replace(
-            polynomial=solution.coefficients[: len(terms)],
-            scan_only=terms.degree > 2
-            and not self._is_direct[False]
-            and _cancels(solution, windows.count),
+    def _squares(self, nest: Nest, solution: Solution) -> np.ndarray:
+        """The denominator's, from a second pass, under the square of each fitted polynomial."""
+        terms = solution.terms
+        scan_only = (
+            terms.degree > 2 and not self._is_direct[False] and _cancels(solution, nest.count)
         )
-        return self.sums(rows, [windows], positions, [request._replace(moments=squares)])[0][0]
-
-    def _redone(
-        self,
-        fit: LocalFit,
-        solution: Solution,
-        positions: np.ndarray | slice,
-        lost: np.ndarray,
-        wanted: int,
-    ) -> np.ndarray:
-        """The covariance at those of a chunk's points where one pass lost too many digits."""
-        terms, points = solution.terms, self.points.take(positions).take(lost)
-        over = Pass([replace(fit, degree=terms.degree)], points)
-        return over.evaluate(len(terms.terms[wanted - 1]), True, rereads=True)[0].covariance
+        sums = (Sums(2 * terms.degree, 2 * self._power, 2, 2, has_polynomial=True),)
+        return self.sums(
+            self.fit.denominator, nest, sums, solution.coefficients[: len(terms)], scan_only
+        )[0][0]
 
 
 def _empty_values(wanted: int, errors: bool, count: int) -> LocalValues:
@@ -364,17 +315,11 @@ def solve_design(
 ) -> Solution:
     """Solve for one set of rows alone: its leverages, and `wanted` rows of S^-1."""
     sums = rows.moments(windows, Moments(2 * terms.degree, *KERNELS[kernel]), workers)
-    ones, degrees = np.ones_like(windows.radii), [terms.degree]
-    return solve_windows(
-        windows,
-        degrees,
-        sums[: len(terms)],
-        sums,
-        ones,
-        taper=TAPER,
-        workers=workers,
-        wanted=wanted,
-    )[0]
+    systems, ones = [(windows, sums[: len(terms)], sums)], np.ones_like(windows.radii)
+    [[solution]] = solve_windows(
+        systems, [terms.degree], ones, taper=TAPER, workers=workers, wanted=wanted
+    )
+    return solution
 
 
 def _cancels(solution: Solution, count: int) -> bool:

@@ -13,6 +13,7 @@ from ..data.schema import Schema
 from .basis import MAX_DEGREE, MAX_TERMS, count_terms
 from .local import KERNELS
 
+_LEAST_BANDWIDTH = 1e-150
 _CATEGORY_BANDWIDTH = 0.5  # under the distance between levels, so a window holds one level
 
 
@@ -42,7 +43,7 @@ def read_options(
     workers: int = -1,
     progress: bool = False,
 ) -> Options:
-    if not (isinstance(trim, numbers.Real) and 0 <= trim < np.inf):
+    if not (isinstance(trim, (float, numbers.Real)) and 0 <= trim < np.inf):
         raise ValueError(f"trim must be a finite number, at least 0, got {trim!r}")
     if not callable(start):
         check_choice("start", start, ("auto", None, "linear", "quadratic"), ", or a callable")
@@ -63,7 +64,7 @@ def is_auto(value: Any) -> bool:
 
 
 def check_choice(name: str, value: Any, allowed: tuple[Any, ...], more: str = "") -> Any:
-    if not isinstance(value, str | None) or value not in allowed:
+    if not (value is None or isinstance(value, str)) or value not in allowed:
         raise ValueError(
             f"{name} must be one of {', '.join(map(repr, allowed))}{more}, got {value!r}"
         )
@@ -73,7 +74,7 @@ def check_choice(name: str, value: Any, allowed: tuple[Any, ...], more: str = ""
 def whole_number(name: str, value: Any, least: int, most: int) -> int:
     if (
         isinstance(value, bool)
-        or not isinstance(value, numbers.Integral)
+        or not isinstance(value, (int, numbers.Integral))
         or not least <= int(value) <= most
     ):
         raise ValueError(f"{name} must be a whole number from {least:,} to {most:,}, got {value!r}")
@@ -100,7 +101,13 @@ def thread_count(workers: int) -> int:
 
 
 def _read_bandwidth(bandwidth: Any, schema: Schema) -> np.ndarray:
-    columns = len(schema)
+    columns = len(schema.kinds)
+    if (
+        isinstance(bandwidth, float)
+        and _LEAST_BANDWIDTH <= bandwidth < np.inf
+        and not schema.has_categories
+    ):
+        return np.array([bandwidth] * columns)
     if isinstance(bandwidth, Mapping) or hasattr(bandwidth, "keys"):
         if set(bandwidth.keys()) != set(schema.names or range(columns)):
             raise ValueError(f"bandwidth names {list(bandwidth.keys())}, which are not the columns")
@@ -112,7 +119,7 @@ def _read_bandwidth(bandwidth: Any, schema: Schema) -> np.ndarray:
             f"got {bandwidth!r}"
         )
     values = np.full(columns, values, dtype=float)
-    if not (values >= 1e-150).all() or (values == np.inf).all():
+    if not (values >= _LEAST_BANDWIDTH).all() or (values == np.inf).all():
         raise ValueError(
             f"bandwidth must be positive, and finite for some column, got {bandwidth!r}"
         )

@@ -1,14 +1,17 @@
 """Sums moments at points over one shard, as a local fit sees its rows."""
 
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..data.samples import Sample, Shard
+from ..kernels.runs import Rows
 from ..kernels.tree import Tree
 from .direct import direct_moments, is_quicker_than_a_tree, kernel_rows
 from .groups import Groups, sort_by_group
-from .sums import LEAF_SIZE, Request, WeightedTree, Windows
+from .requests import Answer, Nest, Request, Sums
+from .sums import LEAF_SIZE, WeightedTree
 from .trees import build_tree
 from .view import View
 
@@ -62,10 +65,10 @@ def _tilts(shard: Shard, is_numerator: bool, view: View, workers: int) -> np.nda
 
 
 def _weighted_tree(
-    shard: Shard, is_numerator: bool, counts: bool, view: View, request: Request, workers: int
+    shard: Shard, is_numerator: bool, counts: bool, view: View, workers: int, sums: Sums
 ) -> WeightedTree:
-    weight_power = 0 if shard.weights is None else request.weight_power
-    tilt_power = 0 if view.start is None else request.tilt_power
+    weight_power = 0 if shard.weights is None else sums.weight_power
+    tilt_power = 0 if view.start is None else sums.tilt_power
 
     def build() -> WeightedTree:
         tree, order = _tree(shard, view, workers)
@@ -82,31 +85,32 @@ def _weighted_tree(
     return shard.cached((view, weight_power, tilt_power), build)
 
 
+def _dense_rows(shard: Shard, is_numerator: bool, view: View, workers: int) -> tuple[Rows, Groups]:
+    order, groups = _grouping(shard, view)
+    parts: list[Any] = [
+        view.axes.values(shard.columns, workers),
+        shard.weights,
+        _tilts(shard, is_numerator, view, workers),
+    ]
+    if not isinstance(order, slice):
+        parts = [None if own is None else own.take(order, axis=-1) for own in parts]
+    return kernel_rows(*parts), groups
+
+
 def shard_moments(
     shard: Shard,
     is_numerator: bool,
     counts: bool,
     view: View,
-    nest: list[Windows],
-    requests: list[Request],
+    nest: Nest,
+    request: Request,
     is_direct: bool,
     workers: int,
-) -> list[list[np.ndarray]]:
-    """For each of the windows about the same points, the sums of each request."""
-    if not is_direct:
-        trees = [
-            _weighted_tree(shard, is_numerator, counts, view, own, workers) for own in requests
-        ]
-        return [
-            [own.summed(tree, windows, workers) for tree, own in zip(trees, requests, strict=True)]
-            for windows in nest
-        ]
-    order, groups = _grouping(shard, view)
-
-    def arranged() -> tuple:
-        factors = shard.weights, _tilts(shard, is_numerator, view, workers)
-        places = view.axes.values(shard.columns, workers)[:, order]
-        return places, *(None if factor is None else factor[order] for factor in factors)
-
-    rows = kernel_rows(*shard.cached((view, "rows"), arranged))
-    return direct_moments(rows, groups, counts, nest, requests, workers)
+) -> Answer:
+    if is_direct:
+        rows = shard.cached(
+            (view, "rows"), partial(_dense_rows, shard, is_numerator, view, workers)
+        )
+        return direct_moments(*rows, counts, nest, request, workers)
+    trees = partial(_weighted_tree, shard, is_numerator, counts, view, workers)
+    return request.from_trees(nest, trees, workers)

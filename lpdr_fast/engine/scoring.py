@@ -102,11 +102,11 @@ class HeldOutLoss(CellLoss):
             self.cells.rows(False, TILTED),
         )
         before = y.pairs_scanned
-        solved = solve_windows(
-            windows,
+        above = x.moments(windows, Moments(top, *KERNELS[self.kernel]), self.workers)
+        below = y.moments(windows, Moments(2 * top, *KERNELS[self.kernel]), self.workers)
+        [solved] = solve_windows(
+            [(windows, above, below)],
             list(range(top + 1)),
-            x.moments(windows, Moments(top, *KERNELS[self.kernel]), self.workers),
-            y.moments(windows, Moments(2 * top, *KERNELS[self.kernel]), self.workers),
             row_weight,
             taper=TAPER,
             workers=self.workers,

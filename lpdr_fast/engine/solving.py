@@ -1,5 +1,6 @@
 """Solves the local systems, and forms the covariance of their solutions."""
 
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -26,11 +27,15 @@ class Solution(NamedTuple):
     design: np.ndarray  # the moments of S
 
 
+def _trim_shifts(windows: Windows, terms: Basis, trim: float) -> np.ndarray:
+    """The threshold is for the paper's S, whose monomials and kernel are in bandwidths."""
+    squares = np.prod((windows.bandwidth / windows.unit) ** (2 * terms.powers), axis=1)
+    return trim * np.prod(windows.bandwidth) * squares
+
+
 def solve_windows(
-    windows: Windows,
+    systems: list[tuple[Windows, np.ndarray, np.ndarray]],
     degrees: list[int],
-    numerator: np.ndarray,
-    denominator: np.ndarray,
     row_weight: np.ndarray,
     *,
     taper: float,
@@ -38,41 +43,52 @@ def solve_windows(
     trim: float = 0.0,
     top_share: float = 1.0,
     wanted: int = 0,
-) -> list[Solution]:
-    """For each of the rising degrees, from one factor. `wanted` is the number of rows of S^-1."""
-    terms, width = basis(len(windows.unit), degrees[-1]), windows.radii.shape[1]
-    size, shifts = len(terms), _NO_TRIM
-    if trim > 0:
-        # The threshold is for the paper's S, whose monomials and kernel are in bandwidths.
-        squares = np.prod((windows.bandwidth / windows.unit) ** (2 * terms.powers), axis=1)
-        shifts = trim * np.prod(windows.bandwidth) * squares
-    heights = solve.OUTPUTS, size * (wanted > 0), size * (wanted > 1), size * wanted
-    outputs = [np.empty((len(degrees) * height, width)) for height in heights]
-    job = solve.SolveJob(
-        denominator,
-        numerator,
-        terms.gram,
-        terms.tables.sizes,
-        windows.radii,
-        windows.reach(2 * terms.degree),
-        shifts,
-        row_weight,
-        np.array(degrees),
-        taper,
-        top_share,
-        wanted,
-        *outputs,
+) -> list[list[Solution]]:
+    """For each set of windows, with its V and S, the solution of each of the rising degrees.
+
+    One factor gives them all. `wanted` is the number of rows of S^-1.
+    """
+    terms, count, width = (
+        basis(len(systems[0][0].unit), degrees[-1]),
+        len(degrees),
+        row_weight.shape[1],
     )
-    _launch(solve.solve_systems, job, width, (size + 3 * wanted) * size**2 + 1000, workers)
-    return [
-        Solution(
-            basis(terms.axes, degree),
-            *[out[i * rows : (i + 1) * rows] for out, rows in zip(outputs, heights, strict=True)],
-            numerator,
+    size, found = len(terms), []
+    heights = solve.OUTPUTS, size * (wanted > 0), size * (wanted > 1), size * wanted
+    ends = list(accumulate([count * height for height in heights], initial=0))
+    # One large array gets huge pages. Many small ones would each cost more than their solving.
+    memory = np.empty((len(systems), ends[-1], width))
+    for i, (windows, numerator, denominator) in enumerate(systems):
+        outputs = [memory[i, start:stop] for start, stop in pairwise(ends)]
+        job = solve.SolveJob(
             denominator,
+            numerator,
+            terms.gram,
+            terms.tables.sizes,
+            windows.radii,
+            windows.reach(2 * terms.degree),
+            _trim_shifts(windows, terms, trim) if trim else _NO_TRIM,
+            row_weight,
+            np.array(degrees),
+            taper,
+            top_share,
+            wanted,
+            *outputs,
         )
-        for i, degree in enumerate(degrees)
-    ]
+        work = (size + 3 * wanted) * size**2 + 1000 * count
+        _launch(solve.solve_systems, job, width, work, workers)
+        by_degree = (
+            [outputs]
+            if count == 1
+            else zip(*[own.reshape(count, -1, width) for own in outputs], strict=True)
+        )
+        found.append(
+            [
+                Solution(basis(terms.axes, degree), *own, numerator, denominator)
+                for degree, own in zip(degrees, by_degree, strict=True)
+            ]
+        )
+    return found
 
 
 class Noise(NamedTuple):

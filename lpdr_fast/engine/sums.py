@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,10 +20,10 @@ _MOST_STORED_MOMENTS = 1400
 _FEWEST_SUMMARISED_ROWS = 1500
 _PARALLEL_WORK = 3e7  # multiply-adds, below which starting threads costs more than it saves
 _TASK_WORK = 2e9  # so that a task ends, and Ctrl-C is seen, within a fraction of a second
-_NO_POLYNOMIAL = np.empty((0, 0))
+NO_POLYNOMIAL = np.empty((0, 0))
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Windows:
     """Query points, each the centre of an ellipsoid of `radii` bandwidths."""
 
@@ -47,16 +47,6 @@ class Windows:
     def scales(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         return 1 / self.bandwidth, 1 / self.unit, (self.unit / self.bandwidth) ** 2
 
-    def by_point(self, values: Any) -> np.ndarray:
-        """A row like `radii`, from one number or from one for each fit of a batch."""
-        row = np.empty(self.radii.shape)
-        if isinstance(values, np.ndarray):
-            row[0, : self.count] = self.groups.pick(values).repeat(self.groups.sizes)
-            row[0, self.count :] = 1
-        else:
-            row.fill(values)
-        return row
-
 
 class Moments(NamedTuple):
     """Asks for the sums of weight x K^power x polynomial^2 x each monomial up to `order`."""
@@ -64,22 +54,8 @@ class Moments(NamedTuple):
     order: int
     power: int
     cone: int = 0  # as in MomentJob
-    polynomial: np.ndarray = _NO_POLYNOMIAL  # of half the order, one for each point
+    polynomial: np.ndarray = NO_POLYNOMIAL  # of half the order, one for each point
     scan_only: bool = False
-
-
-class Request(NamedTuple):
-    """Moments in which each row counts as weight^weight_power x tilt^tilt_power."""
-
-    moments: Moments
-    weight_power: int = 1
-    tilt_power: int = 1
-    factor: Any = 1.0  # on the sums: one number, or one for each fit of a batch
-
-    def summed(self, rows: "WeightedTree", windows: Windows, workers: int) -> np.ndarray:
-        """Over a tree whose weights already have those powers."""
-        sums = rows.moments(windows, self.moments, workers)
-        return np.multiply(sums, windows.by_point(self.factor), out=sums)
 
 
 def workers_for(work: float, workers: int) -> int:

@@ -4,50 +4,63 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..data.samples import Shard
-from ..kernels import survey
+from ..data.samples import Shard, jitter
+from ..kernels import overlap, survey
 from ..kernels.launch import task_count
+from ..kernels.survey import CHECKSUM, ROWS, SIZE, TOTALS, WEIGHT
 from .direct import kernel_rows
+from .groups import Groups
 from .sums import workers_for
 
+__all__ = ["CHECKSUM", "ROWS", "SIZE", "TOTALS", "WEIGHT"]
+
+PROBES = 32  # numerator rows whose windows are searched for a denominator row
+_JITTER = jitter(PROBES)
 _TASK_VALUES = 100_000
+_PAIRS_PER_TASK = 16
 
 
 class Survey(NamedTuple):
-    """The samples lie along the last axis. Rows of weight zero count only in `checksum`."""
+    """The samples lie along the last axis. Rows of weight zero count only in the checksum."""
 
-    checksum: np.ndarray  # not finite unless every value and weight is
-    rows: np.ndarray
-    weight: np.ndarray  # the sum of the row weights
-    size: np.ndarray  # of their sizes
-    square: np.ndarray  # of their squares
+    totals: np.ndarray  # rows as in kernels.survey
     low: np.ndarray  # (columns, samples)
     high: np.ndarray
+    spreads: np.ndarray  # as `spreads_of` gives them; no rows unless they were asked for
 
 
-def _run(kernel: survey.Kernel, shard: Shard, height: int, workers: int) -> np.ndarray:
-    offsets = np.array([0, len(shard)]) if shard.offsets is None else shard.offsets
-    samples, values = len(offsets) - 1, shard.columns.size
-    per_task, out = _TASK_VALUES * samples // max(values, 1) + 1, np.empty((height, samples))
+def survey_of(shard: Shard, workers: int, *, spreads: bool = False) -> Survey:
+    offsets = Groups.whole(len(shard)).offsets if shard.offsets is None else shard.offsets
+    axes, samples, values = len(shard.columns), len(offsets) - 1, shard.columns.size
+    out = np.empty((TOTALS + (2 + spreads) * axes, samples))
+    per_task = _TASK_VALUES * samples // max(values, 1) + 1
     job = survey.SurveyJob(kernel_rows(shard.columns, shard.weights), offsets, per_task, out)
-    kernel(job, task_count(samples, per_task), workers_for(30 * values, workers))
-    return out
-
-
-def survey_of(shard: Shard, workers: int) -> Survey:
-    axes = len(shard.columns)
-    out = _run(survey.survey_rows, shard, survey.TOTALS + 2 * axes, workers)
+    survey.survey_rows(job, task_count(samples, per_task), workers_for(30 * values, workers))
     if shard.weights is None:
-        out[survey.ROWS : survey.TOTALS] = (
-            len(shard) if shard.offsets is None else np.diff(shard.offsets)
-        )
-    return Survey(*out[: survey.TOTALS], *out[survey.TOTALS :].reshape(2, axes, -1))
+        out[ROWS:TOTALS] = offsets[1:] - offsets[:-1]
+    by_axis = out[TOTALS:]
+    return Survey(out[:TOTALS], by_axis[:axes], by_axis[axes : 2 * axes], by_axis[2 * axes :])
 
 
-def spreads_of(shard: Shard, workers: int) -> np.ndarray:
-    """The range of each sample's bulk, rounded up to a power of two: (columns, samples).
+def spreads_of(shard: Shard) -> np.ndarray:
+    """The range of the bulk of each column, rounded up to a power of two; or infinity for none.
 
-    It is infinite where the bulk is one value. The rounding lets like samples be fitted together.
+    The rounding lets like samples of a batch be fitted together.
     """
-    ranges = _run(survey.measure_spreads, shard, len(shard.columns), workers)
-    return np.ldexp(np.where(ranges > 0, 1.0, np.inf), np.frexp(ranges)[1])
+    out, offsets = np.empty((len(shard.columns), 1)), Groups.whole(len(shard)).offsets
+    survey.measure_spreads(survey.SurveyJob(kernel_rows(shard.columns), offsets, 1, out))
+    return out[:, 0]
+
+
+def stray_bounds(x: Shard, y: Shard, bandwidth: np.ndarray, workers: int) -> np.ndarray:
+    """For each pair, the rows of `kernels.overlap`. The probes are those of `thinned(PROBES)`."""
+    count = max(1 if own.offsets is None else len(own.offsets) - 1 for own in (x, y))
+    spans = np.empty((4, count), dtype=np.int64)
+    for i, own in (0, x), (2, y):
+        spans[i], spans[i + 1] = (
+            (0, len(own)) if own.offsets is None else (own.offsets[:-1], own.offsets[1:])
+        )
+    rows, out = (kernel_rows(x.columns), kernel_rows(y.columns)), np.empty((3, count))
+    job = overlap.StrayJob(*rows, spans, 1 / bandwidth, _JITTER, _PAIRS_PER_TASK, out)
+    overlap.bound_strays(job, task_count(count, _PAIRS_PER_TASK), workers_for(1e5 * count, workers))
+    return out

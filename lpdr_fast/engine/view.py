@@ -69,7 +69,7 @@ def own_axes(schema: Schema, samples: Samples, bandwidth: np.ndarray) -> OwnAxes
     """Constant columns and those of infinite bandwidth play no part; categories get no terms."""
     x, y = samples
     low, high = np.fmin(x.low, y.low), np.fmax(x.high, y.high)
-    if not schema.has_categories and (low < high).all():
+    if not schema.has_categories and np.count_nonzero(low < high) == len(low):
         return OwnAxes((bandwidth < np.inf).nonzero()[0])
     is_category = np.array([levels is not None for levels in schema.levels])
     low[is_category] = -1  # a gap's code

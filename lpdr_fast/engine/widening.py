@@ -31,7 +31,8 @@ def window_radii(
     points: np.ndarray, count: int, bandwidth: np.ndarray, widening: Widening | None, workers: int
 ) -> np.ndarray:
     """In bandwidths, of shape (1, columns of `points`). Only the first `count` are widened."""
-    radii = np.ones((1, points.shape[1]))
+    radii = np.empty((1, points.shape[1]))
+    radii.fill(1)
     if widening is not None and len(bandwidth):
         job = widen.WidenJob(widening.cells, 1 / bandwidth, widening.mass, points, count, radii)
         workers = workers_for(2 * count * widening.cells.size, workers)

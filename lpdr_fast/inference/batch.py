@@ -13,18 +13,17 @@ from ..data.weights import is_table_of_counts
 from ..engine.local import Advance
 from ..engine.options import Options, check_terms
 from ..engine.ratio import Ratio
-from ..engine.survey import Survey, spreads_of, survey_of
+from ..engine.survey import CHECKSUM, ROWS, SIZE, TOTALS, WEIGHT, Survey, survey_of
 from ..engine.view import OwnAxes, View
 from ..tuning.given import fit_given
 from ..tuning.local import rougher_fit
 from .fitted import Fitted, fit_samples
-from .overlap import Overlap
+from .overlap import COVERED
 
 _CHUNK_VALUES = 2**22  # of the samples, in a chunk: as many may be copied, or put in trees
 _CHUNK_ESTIMATES = 2**17
 _WEIGHT_RANGE = 1e-30, 1e30  # of a sample's total; beyond it `fit` rescales the weights first
 _FAR_BEYOND = 0.1  # of a numerator's range, past which its overlap is worth a look
-_NOT_MEASURED = Overlap(0.0, "")
 
 Sides = tuple[Stack | Shard, Stack | Shard]  # a shard is shared by all the fits
 
@@ -39,14 +38,14 @@ class Alike(NamedTuple):
 
 def _chunks(sides: Sides, fits: np.ndarray, most: int) -> Iterator[np.ndarray]:
     """Even runs of the fits, each with few enough values, and with at most `most` fits."""
-    load = np.full(len(fits), 1 / most)
-    for side in sides:
-        if isinstance(side, Stack):
-            rows = side.values.offsets[fits + 1] - side.values.offsets[fits]
-            np.maximum(load, rows * (side.values.width / _CHUNK_VALUES), out=load)
-    upto = load.cumsum()
-    if upto[-1] <= 1:
+    stacks = [side.values for side in sides if isinstance(side, Stack)]
+    if len(fits) <= most and all(own.offsets[-1] * own.width <= _CHUNK_VALUES for own in stacks):
         return iter([fits])
+    load = np.full(len(fits), 1 / most)
+    for own in stacks:
+        rows = own.offsets[fits + 1] - own.offsets[fits]
+        np.maximum(load, rows * (own.width / _CHUNK_VALUES), out=load)
+    upto = load.cumsum()
     marks = np.arange(1, count := int(np.ceil(upto[-1]))) * (upto[-1] / count)
     return (part for part in np.split(fits, upto.searchsorted(marks)) if len(part))
 
@@ -64,10 +63,14 @@ def _own_rows(shard: Shard, i: int) -> Shard:
     return Shard(shard.columns[:, rows].copy(), weights)
 
 
-def _are_counts(x: Shard, y: Shard, totals: list[Survey]) -> np.ndarray:
+def _are_counts(x: Shard, y: Shard, surveys: list[Survey]) -> np.ndarray:
     """As `counts="auto"` decides, asked only of the pairs whose totals leave it open."""
     rows = [len(own) if own.offsets is None else np.diff(own.offsets) for own in (x, y)]
-    found = (rows[0] == rows[1]) & (totals[0].size % 1 == 0) & (totals[1].size % 1 == 0)
+    found = (
+        (rows[0] == rows[1])
+        & (surveys[0].totals[SIZE] % 1 == 0)
+        & (surveys[1].totals[SIZE] % 1 == 0)
+    )
     if found.any():
         sums = [
             own.columns[0].sum()
@@ -85,11 +88,10 @@ def _are_counts(x: Shard, y: Shard, totals: list[Survey]) -> np.ndarray:
 def _are_plain(x: Survey, y: Survey) -> np.ndarray:
     """Pairs with nothing to refuse and no constant column. `fit` takes the others one by one."""
     low, high = np.minimum(x.low, y.low), np.maximum(x.high, y.high)
-    found = ((low > -MAX_MAGNITUDE) & (low < high) & (high < MAX_MAGNITUDE)).all(0)
-    for own in x, y:
-        found &= (np.abs(own.checksum) < MAX_MAGNITUDE) & (own.rows >= 2)
-        found &= (own.weight > _WEIGHT_RANGE[0]) & (own.size < _WEIGHT_RANGE[1])
-    return found
+    sizes, least = np.maximum(np.abs(x.totals), np.abs(y.totals)), np.minimum(x.totals, y.totals)
+    found = ((low < high) & (np.maximum(-low, high) < MAX_MAGNITUDE)).all(0)
+    found &= (sizes[CHECKSUM] < MAX_MAGNITUDE) & (least[ROWS] >= 2)
+    return found & (least[WEIGHT] > _WEIGHT_RANGE[0]) & (sizes[SIZE] < _WEIGHT_RANGE[1])
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,7 +101,7 @@ class Batch:
     grid: list[Options]  # for each bandwidth and degree
     view: View
     shared: list[Sample | None]  # for each side
-    totals: list[np.ndarray]  # for each side, a survey's checksum and sums: (5, fits)
+    totals: list[np.ndarray]  # for each side, those of its survey
     alike: list[Alike]
     kinds: np.ndarray  # each fit's place in `alike`, or -1 if it is not in the batch
     suspect: int | None  # the fit whose numerator reaches farthest beyond its denominator
@@ -127,8 +129,8 @@ class Batch:
         stack = self.sides[side]
         shard = _shard(stack, fits)
         if isinstance(stack, Stack) and stack.is_borrowed:
-            checksums = survey_of(shard, self.grid[0].workers).checksum
-            if not np.allclose(checksums, self.totals[side][0, fits], rtol=1e-12, atol=0):
+            checksums = survey_of(shard, self.grid[0].workers).totals[CHECKSUM]
+            if not np.allclose(checksums, self.totals[side][CHECKSUM, fits], rtol=1e-12, atol=0):
                 raise ValueError(
                     f"the {('numerator', 'denominator')[side]}s or their weights have changed since "
                     "fit_many, which does not copy a large array. Fit them again, or pass it a copy"
@@ -151,7 +153,7 @@ class Batch:
         assert options.bandwidth is not None
         local = fit_given(samples, self.view, options, spreads)
         ratios = (Ratio(samples, None, own, options.workers) for own in (local, rougher_fit(local)))
-        return Fitted(self.schema, options, *ratios, options.bandwidth, None, _NOT_MEASURED, None)
+        return Fitted(self.schema, options, *ratios, options.bandwidth, None, COVERED, None)
 
 
 def _counting(sample: Sample, counts: bool) -> Sample:
@@ -189,25 +191,27 @@ def survey_batch(
         else sample_of(shard_of(own.columns, own.weights), not side, bool(counts))
         for side, own in enumerate(sides)
     ]
-    once = [None if own is None else survey_of(own.pilot, workers) for own in shared]
+    once = [None if own is None else survey_of(own.pilot, workers, spreads=True) for own in shared]
     totals, traits = (
-        [np.empty((5, count)), np.empty((5, count))],
+        [np.empty((TOTALS, count)), np.empty((TOTALS, count))],
         np.empty((len(schema) + 1, count)),
     )
     is_plain, beyond = np.empty(count, dtype=bool), np.empty(count)
     for fits in _chunks(sides, np.arange(count), _CHUNK_ESTIMATES):
         x, y = shards = [_shard(side, fits) for side in sides]
-        found = [own or survey_of(shard, workers) for own, shard in zip(once, shards, strict=True)]
+        found = [
+            own or survey_of(shard, workers, spreads=shard is y)
+            for own, shard in zip(once, shards, strict=True)
+        ]
         run = slice(fits[0], fits[-1] + 1)
-        totals[0][:, run], totals[1][:, run] = found[0][:5], found[1][:5]
+        totals[0][:, run], totals[1][:, run] = found[0].totals, found[1].totals
         is_plain[run] = _are_plain(*found)
         is_open = counts is None and x.weights is not None and y.weights is not None
         with np.errstate(all="ignore"):  # bad pairs are left out already
             traits[0, run] = _are_counts(x, y, found) if is_open else bool(counts)
             past = np.maximum(found[0].high - found[1].high, found[1].low - found[0].low)
             beyond[run] = np.fmax.reduce(past / (found[0].high - found[0].low))
-        rows = y if shared[1] is None else shared[1].pilot
-        traits[1:, run] = np.minimum(spreads_of(rows, workers), bandwidths.max(0)[:, None])
+        traits[1:, run] = np.minimum(found[1].spreads, bandwidths.max(0)[:, None])
         advance(int(is_plain[run].sum()))
     alike, kinds = _sorted_by_traits(traits, is_plain)
     suspect = int(np.where(is_plain & (beyond > _FAR_BEYOND), beyond, 0).argmax())

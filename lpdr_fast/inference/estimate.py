@@ -28,7 +28,7 @@ _SHOWN = 10  # points, and columns, in a notebook
 
 
 def frozen(array: np.ndarray) -> np.ndarray:
-    array.flags.writeable = False
+    array.setflags(write=False)
     return array
 
 

@@ -52,7 +52,7 @@ def fit_samples(schema: Schema, samples: Samples, options: Options) -> Fitted:
     with progress_bar(options.progress, STAGES + 1, "fitting") as advance:
         tuned = tune(schema, samples, options, advance)
         support = Support.of(schema, samples[1]) if options.bandwidth is None else None
-        overlap, factor = measure_overlap(tuned.ratio, schema, options.bandwidth is None)
+        overlap, factor = measure_overlap(tuned.ratio, schema, options.bandwidth)
         if factor != 1:
             tuned = tuned._replace(
                 ratio=tuned.ratio.scaled(factor), rougher=tuned.rougher.scaled(factor)

@@ -4,14 +4,16 @@ Put both samples in some order: that of a column, or of the fitted ratio. A run 
 with no denominator row among them is uncovered if it is longer than its surroundings explain.
 """
 
-from typing import NamedTuple
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..data.samples import Sample, Shard
+from ..data.samples import Sample, Samples, Shard
 from ..data.schema import Schema
 from ..engine.local import LocalFit
 from ..engine.ratio import Ratio
+from ..engine.survey import PROBES, stray_bounds
 
 _MOST_ROWS = 4096  # of the numerator; four times as many of the denominator
 _NEIGHBOURS = 10  # denominator rows on each side, which show how long a run may be by chance
@@ -34,6 +36,9 @@ class Overlap(NamedTuple):
     @property
     def is_poor(self) -> bool:
         return bool(self.message)
+
+
+COVERED = Overlap(0.0, "")
 
 
 class _Rows(NamedTuple):
@@ -102,23 +107,69 @@ def _longest(level: np.ndarray | float, rate: np.ndarray | float) -> np.ndarray 
 
 
 def _in_empty_windows(ratio: Ratio, fit: LocalFit, x: Shard) -> float:
-    # A few denominator rows usually settle it, which matters to very small fits.
-    few = fit.view.axes.values(fit.denominator.pilot.thinned(64).columns)
-    gaps = (fit.view.axes.values(x.columns)[:, :, None] - few[:, None]) / fit.bandwidth[
-        :, None, None
-    ]
-    if np.mean((np.abs(gaps).clip(max=1) ** 2).sum(0).min(1) >= 1) <= _MANY_EMPTY:
+    # A few denominator rows usually settle it, which spares a large sample a pass.
+    some, few = (fit.view.points(own.columns, 1) for own in (x, fit.denominator.pilot.thinned(64)))
+    gaps = (some.places[:, :, None] - few.places[:, None]) / fit.bandwidth[:, None, None]
+    is_far = (np.abs(gaps).clip(max=1) ** 2).sum(0) >= 1
+    if some.groups is not None:
+        is_far |= some.groups[:, None] != few.groups
+    if is_far.all(1).mean() <= _MANY_EMPTY:
         return 0.0
-    return _Rows(x, None).share(fit.counts(ratio.points(x.columns), fit.denominator) == 0)
+    return _Rows(x, None).share(fit.counts(some, fit.denominator) == 0)
 
 
-def measure_overlap(ratio: Ratio, schema: Schema, is_automatic: bool) -> tuple[Overlap, float]:
+def _level(columns: int) -> float:
+    return _FALSE_ALARMS / (3 * columns + 1)
+
+
+def _stray_limits(n: Any, m: Any, columns: int) -> tuple[Any, ...]:
+    """Up to these, none of `stray_bounds` can be part of a finding."""
+    level = _level(columns)
+    return _longest(level, n / m), _longest(level / m, n / m), _MANY_EMPTY * np.minimum(n, PROBES)
+
+
+_stray_limits_of_one = lru_cache(maxsize=64)(_stray_limits)
+
+
+def surely_overlap(samples: Samples, bandwidth: np.ndarray, workers: int) -> Any:
+    """For each pair of numeric samples, whether a quick bound shows that there is nothing to find.
+
+    It is for a given bandwidth, and judges only rows that count once each.
+    """
+    x, y = samples
+    if x.pilot.weights is not None or y.pilot.weights is not None or x.copies != 1:
+        return False
+    shards = [
+        own.pilot.thinned(most) if own.pilot.offsets is None else own.pilot
+        for own, most in ((x, _MOST_ROWS), (y, 4 * _MOST_ROWS))
+    ]
+    n, m = (len(own) if own.offsets is None else np.diff(own.offsets) for own in shards)
+    found = stray_bounds(shards[0], shards[1], bandwidth, workers)
+    if isinstance(n, int) and isinstance(m, int):
+        limits = _stray_limits_of_one(n, m, len(bandwidth))
+        return all(map(float.__le__, found.ravel().tolist(), limits))
+    is_whole = (n <= _MOST_ROWS) & (m <= 4 * _MOST_ROWS)
+    limits = np.broadcast_arrays(*_stray_limits(n, m, len(bandwidth)))
+    return is_whole & (found <= limits).all(0)
+
+
+def measure_overlap(
+    ratio: Ratio, schema: Schema, bandwidth: np.ndarray | None
+) -> tuple[Overlap, float]:
     """And the factor that brings an automatic fit's mean weight near the share that is covered."""
+    is_automatic, is_small = bandwidth is None, ratio.samples[0].rows <= _MOST_ROWS
+    if (
+        bandwidth is not None
+        and is_small
+        and not schema.has_categories
+        and surely_overlap(ratio.samples, bandwidth, 1)
+    ):
+        return COVERED, 1.0
     sides = list(zip(ratio.samples, (_MOST_ROWS, 4 * _MOST_ROWS), strict=True))
     are_whole = all(sample.is_whole and sample.rows <= most for sample, most in sides)
     rows = _Rows.of(*sides[0], are_whole), _Rows.of(*sides[1], are_whole)
     x, y = rows[0].shard.columns, rows[1].shard.columns
-    level, found = _FALSE_ALARMS / (3 * len(schema) + 1), {}
+    level, found = _level(len(schema)), {}
     for i in range(len(schema)):
         if (marked := _in_long_runs(x[i], y[i], rows, level)) is not None:
             found[_place(schema, i, x[i, marked])] = marked
@@ -138,7 +189,7 @@ def measure_overlap(ratio: Ratio, schema: Schema, is_automatic: bool) -> tuple[O
     if 1 - mean - noise > share + _MISSING + 1.5 * ratio.samples[1].size ** -0.5:
         share, where = 1 - mean, where if share > 0.5 * (1 - mean) else "where it has too few rows"
     if not is_automatic and ratio.local is not None:
-        empty = _in_empty_windows(ratio, ratio.local, rows[0].shard.thinned(32))
+        empty = _in_empty_windows(ratio, ratio.local, rows[0].shard.thinned(PROBES))
         if empty > share + _MANY_EMPTY:
             share, where = empty, "a bandwidth or more from all its rows"
     percent = f"{100 * share:.{0 if share >= 0.1 else 1}f}%"

@@ -11,7 +11,7 @@ _WORDS = np.array(["ok", "reduced", "clipped", "trimmed", "extrapolated", "no_da
 
 def blank_unknown(fitted: Fitted, values: RatioValues, jets: Jets) -> RatioValues:
     """Put NaN where a window is empty, or a given one cannot carry the derivative."""
-    unknown = (values.details[MASS] <= 0)[None].repeat(len(values.value), axis=0)
+    unknown = values.details[MASS, None] <= 0
     if jets.order and not fitted.is_automatic:
         orders = jets.powers[jets.wanted].sum(1, keepdims=True)
         unidentified = (values.details[SINGULAR] > 0) & (values.covariance.diagonal().T == 0)
@@ -20,7 +20,8 @@ def blank_unknown(fitted: Fitted, values: RatioValues, jets: Jets) -> RatioValue
         x, y = fitted.samples
         constant = ~(np.fmin(x.low, y.low) < np.fmax(x.high, y.high))
         unknown = unknown | jets.powers[jets.wanted][:, constant].any(1, keepdims=True)
-    if unknown.any():
+    if np.count_nonzero(unknown):
+        unknown = np.broadcast_to(unknown, values.value.shape)
         values.value[unknown] = np.nan
         values.covariance[unknown | unknown[:, None]] = np.nan
     return values

@@ -51,9 +51,9 @@ def tune(schema: Schema, samples: Samples, options: Options, advance: Advance = 
         )
         copies = window_copies(places, weights, len(x.pilot), units)
         samples = replace(x, copies=copies), replace(y, copies=copies)
-    local = fit_given(samples, view, options, spreads_of(y.pilot, 1)[:, 0])
+    local = fit_given(samples, view, options, spreads_of(y.pilot))
     ratio, gap = Ratio(samples, start, local, options.workers), None
-    rougher = replace(ratio, fit=(rough := rougher_fit(local)))
+    rougher = Ratio(samples, start, rough := rougher_fit(local), options.workers)
     if options.method == "blended" and len(axes.columns):
         blended, gap = blend(place_anchors(local, first_spacing(local)), y.pilot.columns)
         ratio, rougher = (

@@ -2,11 +2,12 @@
 
 import math
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
 from ..data.samples import Samples
-from ..engine.basis import count_terms, is_feasible
+from ..engine.basis import MAX_TERMS, count_terms, is_feasible
 from ..engine.cells import Cells, CellTree
 from ..engine.formula import Formula
 from ..engine.lattice import edges_for
@@ -102,6 +103,7 @@ class LocalTuner:
         )
 
 
+@cache
 def richer_degree(axes: int, degree: int, most_terms: int) -> int:
     """Two degrees more where that is affordable, else one where that is possible."""
     if is_feasible(axes, degree + 2) and count_terms(axes, degree + 2) <= most_terms:
@@ -117,8 +119,12 @@ def rougher_fit(fit: LocalFit) -> LocalFit:
         policy.ROUGHER_WIDTH * fit.bandwidth,
     )
     if widening is None:
-        return replace(
-            fit, degree=richer_degree(axes, fit.degree, 256), bandwidth=bandwidth, trim=0.0
+        degree, samples = (
+            richer_degree(axes, fit.degree, MAX_TERMS),
+            (fit.numerator, fit.denominator),
+        )
+        return LocalFit(
+            *samples, fit.view, degree, bandwidth, fit.unit, fit.kernel, 0.0, None, fit.workers
         )
     degree = richer_degree(axes, fit.degree - (fit.top_share < 1), policy.ROUGHER_TERMS)
     mass = max(policy.ROUGHER_WIDTH**axes * widening.mass, 2 * count_terms(axes, degree))
