@@ -271,9 +271,9 @@ def sum_window(_: Any, code: Any, arguments: Any) -> Any:
     The arguments are `run`, `count`, `near`, `point`, `polynomial`, `stride`, `scales` and
     `totals`, all addresses but the count and the stride. `run` holds `count` rows, as `load_run`
     leaves them, and then a vector of NaN in its first line. `near` is left in the same state with
-    the window's rows, less the point, and needs `axes + 2` spare lines. So it can be the `run` of a smaller
-    window about zero. The values of the point and of the polynomial lie `stride` apart. `scales`
-    holds one over each bandwidth, and then one over each unit.
+    the window's rows, less the point, so it can be the `run` of a smaller window about zero. It
+    needs `axes + 2` spare lines. The values of the point and of the polynomial lie `stride` apart.
+    `scales` holds one over each bandwidth, and then one over each unit.
     """
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:

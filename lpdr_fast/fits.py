@@ -11,6 +11,7 @@ import numpy as np
 from .engine.progress import progress_bar
 from .inference.divergences import Divergences, divergences_of
 from .inference.estimates import Estimates, estimate_many, gathered
+from .inference.many_weights import fill_weights
 from .inference.members import Members, forget_trees
 from .inference.overlap import Overlap, OverlapWarning
 from .model import DensityRatio
@@ -62,7 +63,7 @@ class Fits:
         read = self._members.read_points(points)
         pieces = self._members.pieces(read, None)
         parts = ((piece, piece.evaluation.predictions()[:, None]) for piece in pieces)
-        return gathered(self._members, read.count, parts, [np.nan])[0]
+        return gathered(self._members, read.each, parts, [np.nan])[0]
 
     def estimate(self, points: Any, *, derivative: Any = None) -> Estimates:
         """Each fit's ratio, or one of its partial derivatives, with its uncertainty.
@@ -102,22 +103,29 @@ class Fits:
         OverlapWarning
             Once, if part of some numerators lies where their denominators have no rows.
         """
-        members, overlaps = self._members, {}
-        found = [np.full((len(members.grid), rows), np.nan) for rows in members.denominator_rows]
-        with progress_bar(members.progress, len(members.fitted()), "weights") as advance:
-            for fit, ratios in members.denominator_ratios():
-                for place, row in enumerate(found[fit]):
+        members, overlaps, batch = self._members, {}, self._members.batch
+        offsets = np.append(0, members.denominator_rows.cumsum())
+        found, is_done = (
+            np.full((len(members.grid), offsets[-1]), np.nan),
+            np.zeros(len(self), bool),
+        )
+        with progress_bar(members.progress, len(self), "weights", counted=True) as advance:
+            if batch is not None:
+                is_done = fill_weights(batch, offsets, found, advance) & (not options)
+            is_done[list(members.failures)] = True
+            for fit in (~is_done).nonzero()[0].tolist():
+                for place, row in enumerate(found[:, offsets[fit] : offsets[fit + 1]]):
                     model = DensityRatio(*members.model(fit, place))
-                    row[:] = model._weights_from(
-                        None if ratios is None else ratios[place], **options
-                    )
+                    row[:] = model._weights_from(None if fit in members.alone else row, **options)
                     forget_trees(model.fitted)
                     if model.fitted.overlap.is_poor:
                         overlaps[fit] = model.fitted.overlap
-                advance(1)
+                advance(fit in members.alone)
         warn_of_many(members, {}, overlaps)
-        found = [own.reshape(*members.shape[1:], own.shape[1]) for own in found]
-        return np.array(found) if len(set(members.denominator_rows)) == 1 else found
+        if np.ptp(members.denominator_rows) == 0:
+            by_fit = found.reshape(len(found), len(self), -1).swapaxes(0, 1)
+            return by_fit.reshape(*members.shape, by_fit.shape[2])
+        return np.split(found.reshape(*members.shape[1:], -1), offsets[1:-1], axis=-1)
 
     def divergence(self, kind: str = "kl", *, rng: Any = 0) -> Divergences:
         """An f-divergence for each pair, under the fits' options.

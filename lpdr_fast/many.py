@@ -11,7 +11,7 @@ from .data.reading import SharedRows
 from .data.stacks import numeric_schema, stack_of
 from .data.weights import check_counts
 from .engine.local import Advance
-from .engine.options import Options, is_auto, read_options
+from .engine.options import Options, listed_options, read_options
 from .engine.progress import progress_bar
 from .fits import Fits, warn_of_many
 from .inference.batch import Batch, can_batch, survey_batch
@@ -43,15 +43,15 @@ def fit_many(
     """Estimate the density ratio in each of many pairs of samples, as `fit` would.
 
     With a given bandwidth and degree, on numbers or dates, all the pairs are fitted together in
-    compiled code, in about a microsecond for each small one. Pairs that need tuning, a start, a
+    compiled code, in a microsecond or two for each small one. Pairs that need tuning, a start, a
     blend, clusters or categories are fitted one after another.
 
     Parameters
     ----------
     numerators, denominators : array of shape (fits, rows, d), list of tables, or one table
         The samples in a list may differ in length. One table, such as an array of shape (rows, d),
-        is shared by all the fits, and is read once. An array of over 65,536 values is not copied, so leave
-        it as it is while you use the fits; a change raises `ValueError`.
+        is shared by all the fits, and is read once. Arrays of over 65,536 values in all are not
+        copied, so leave them as they are while you use the fits; a change raises `ValueError`.
     by : column name, optional
         Both arguments are then tables, and there is a fit for each value of this column, and one
         for its gaps. A table that lacks the column is shared.
@@ -109,14 +109,14 @@ def fit_many(
         if by is None
         else split_pairs(data, weights, clusters, by)
     )
-    axes = _axis("bandwidth", bandwidth, bandwidths) | _axis("degree", degree, degrees)
+    axes = listed_options(bandwidth, degree, bandwidths, degrees)
     common = {"degree": degree, "bandwidth": bandwidth, "kernel": kernel, "trim": trim}
     common |= {"start": start, "method": method, "workers": workers}
     asked = [
         common | dict(zip(axes, own, strict=True)) for own in itertools.product(*axes.values())
     ]
     grid = [read_options(pairs.columns, **own) for own in asked]
-    with progress_bar(progress, len(pairs.labels), "fitting") as advance:
+    with progress_bar(progress, len(pairs.labels), "fitting", counted=True) as advance:
         batch = _batch(pairs, grid, are_counts, advance)
         rest = (
             range(len(pairs.labels)) if batch is None else (batch.kinds < 0).nonzero()[0].tolist()
@@ -144,19 +144,6 @@ def fit_many(
     overlaps = {fit: members.model(fit, 0)[0].overlap for fit in checked}
     warn_of_many(members, failures, {fit: own for fit, own in overlaps.items() if own.is_poor})
     return Fits(members)
-
-
-def _axis(name: str, one: Any, several: Any) -> dict[str, list[Any]]:
-    if several is None:
-        return {}
-    if not is_auto(one):
-        raise ValueError(f"give {name} or {name}s, not both")
-    if isinstance(several, np.ndarray):
-        several = several.tolist()
-    is_list = isinstance(several, Iterable) and not isinstance(several, str | dict)
-    if not (values := list(several) if is_list else []):
-        raise ValueError(f"{name}s must be a list of one {name} or more, got {several!r}")
-    return {name: values}
 
 
 def _batch(

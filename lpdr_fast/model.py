@@ -373,7 +373,7 @@ class DensityRatio:
     def _weights_from(self, ratios: np.ndarray | None, **options: Any) -> np.ndarray:
         """As `weights`, where a batch may have found r at the denominator's rows already."""
         if ratios is not None:
-            vars(self)["_weights"] = np.where(np.isnan(ratios), 0, ratios)
+            vars(self)["_weights"] = ratios
         return self.weights(**options)
 
     def _weight_sums(self, cap: float | None) -> WeightSums:

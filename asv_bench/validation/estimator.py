@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 import lpdr_fast as lp
+from lpdr_fast import study
 
 
 def degree_for(smoothness: float) -> int:
@@ -35,5 +36,10 @@ class Estimator:
     def fit(self, x: np.ndarray, y: np.ndarray) -> lp.DensityRatio:
         return lp.fit(x, y, **self.options(min(len(x), len(y)), x.shape[1]))
 
-    def __call__(self, x: np.ndarray, y: np.ndarray) -> Any:
-        return self.fit(x, y).predict
+    def for_study(self, d: int, **options: Any) -> study.LocalPolynomial:
+        """With no intervals, unless `options` ask for them."""
+        return study.LocalPolynomial(
+            degree=self.degree,
+            bandwidth=lambda n, m: self.bandwidth(min(n, m), d),
+            **{"interval": None, "workers": 1} | options,
+        )

@@ -1,8 +1,6 @@
 """Asymptotic normality, and the variance formula."""
 
-from collections.abc import Callable
 from functools import partial
-from types import SimpleNamespace
 
 import numpy as np
 from scipy import stats
@@ -29,19 +27,6 @@ CASES = {
 }
 
 
-def _studentised(
-    index: tuple[int, ...], x: np.ndarray, y: np.ndarray
-) -> Callable[[np.ndarray], SimpleNamespace]:
-    model = UNDERSMOOTHED.fit(x, y)
-
-    def answer(points: np.ndarray) -> SimpleNamespace:
-        # Without its own method the runner uses the paper's interval, not the robust one.
-        estimate = model.estimate(points, derivative=index)
-        return SimpleNamespace(value=estimate.value, standard_error=estimate.standard_error)
-
-    return answer
-
-
 def _wald(problem: study.Problem, x: np.ndarray, y: np.ndarray) -> float:
     joint = UNDERSMOOTHED.fit(x, y).derivatives([problem.point], 1)
     truth = [problem.derivative(index)([problem.point])[0] for index in joint.multi_indices]
@@ -64,7 +49,7 @@ def section(plan: Plan) -> Section:
         size = (n, n // imbalance)
         result = plan.run(
             f"normality, {name}",
-            partial(_studentised, index),
+            UNDERSMOOTHED.for_study(problem.d, derivative=index, interval="conventional"),
             problem,
             replicates=REPLICATES,
             sizes=[size],

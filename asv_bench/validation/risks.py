@@ -1,8 +1,6 @@
 """Pointwise and integrated risk of the paper's estimator, for any problem."""
 
-from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
@@ -18,13 +16,6 @@ POINTWISE_REPLICATES = 150
 INTEGRATED_REPLICATES = 24
 
 
-def _derivative(
-    estimator: Estimator, index: tuple[int, ...], x: np.ndarray, y: np.ndarray
-) -> Callable[[np.ndarray], np.ndarray]:
-    model = estimator.fit(x, y)
-    return lambda points: model.estimate(points, derivative=index).value
-
-
 def pointwise(
     plan: Plan,
     label: str,
@@ -37,7 +28,7 @@ def pointwise(
     points, index = np.array([problem.point]), (order, 0)[: problem.d]
     result = plan.run(
         label,
-        partial(_derivative, estimator, index) if order else estimator,
+        estimator.for_study(problem.d, derivative=index if order else None),
         problem,
         replicates=POINTWISE_REPLICATES,
         truth=problem.derivative(index),
@@ -56,7 +47,9 @@ def at_cusp(plan: Plan, place: str, b: float, d: int, **where: str) -> Exponent:
 def integrated(plan: Plan, place: str, b: float, d: int, design: str = "uniform") -> Exponent:
     problem, label = study.rough(b, d=d, design=design), f"{place}, b = {b}, d = {d}"
     estimator = Estimator.for_smoothness(b)
-    result = plan.run(label, estimator, problem, replicates=INTEGRATED_REPLICATES, nodes=NODES)
+    result = plan.run(
+        label, estimator.for_study(d), problem, replicates=INTEGRATED_REPLICATES, nodes=NODES
+    )
     return with_expected_risk(plan, Exponent(label, problem.rate(), result), estimator, problem)
 
 

@@ -31,7 +31,7 @@ def _measure(plan: Plan, b: float, d: int) -> dict[str, Exponent]:
     }
     losses = {name: partial(_squared_supremum, points) for name, points in regions.items()}
     estimator = Estimator.for_smoothness(b, log_factor=True)
-    result = plan.run(label, estimator, problem, replicates=REPLICATES, losses=losses)
+    result = plan.run(label, estimator.for_study(d), problem, replicates=REPLICATES, losses=losses)
     return {
         name: Exponent(f"{label}, {name}", problem.rate(), result, name, log_factor=True)
         for name in regions

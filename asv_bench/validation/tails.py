@@ -19,7 +19,12 @@ def section(plan: Plan) -> Section:
     points = {"interior": problem.point, "boundary": problem.design.boundary_point}
     estimator = Estimator.for_smoothness(B)
     result = plan.run(
-        "tails", estimator, problem, replicates=REPLICATES, sizes=sizes, points=points
+        "tails",
+        estimator.for_study(problem.d),
+        problem,
+        replicates=REPLICATES,
+        sizes=sizes,
+        points=points,
     )
     rows = [
         ["Chebyshev's bound", *(f"{100 / t**2:.2f}" for t in MULTIPLES)],

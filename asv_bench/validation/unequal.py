@@ -26,7 +26,12 @@ def section(plan: Plan) -> Section:
             sizes = [(k, fixed) if grows == "n" else (fixed, k) for k in growing]
             label = f"{grows} is the {which} and grows"
             result = plan.run(
-                label, estimator, problem, replicates=REPLICATES, sizes=sizes, nodes=NODES
+                label,
+                estimator.for_study(problem.d),
+                problem,
+                replicates=REPLICATES,
+                sizes=sizes,
+                nodes=NODES,
             )
             cell = Exponent(label, theory, result, against=grows)
             curves[f"{grows} grows"] = with_expected_risk(plan, cell, estimator, problem)

@@ -32,7 +32,7 @@ class Split(Sequence):
 
 
 class Side(NamedTuple):
-    """The numerators or the denominators. Unless `is_shared`, each field has an item for each fit."""
+    """The numerators or the denominators. Unless shared, each field has an item for each fit."""
 
     label: str
     is_shared: bool
@@ -58,7 +58,7 @@ def _are_several(data: Any, ndim: int) -> bool:
     """Whether `data` holds several things, each of at most `ndim` dimensions."""
     if isinstance(data, list | tuple) and not isinstance(data, Table):
         return not data or (hasattr(data[0], "__len__") and not isinstance(data[0], str | bytes))
-    shape = getattr(data, "shape", ())
+    shape: Any = getattr(data, "shape", ())
     return len(shape) > ndim and (ndim > 1 or (shape[1] != 1 and not hasattr(data, "columns")))
 
 
@@ -129,7 +129,8 @@ def _described(side: Side) -> str:
         return f"one sample of shape {side.samples.rows, len(side.samples.columns)}"
     if isinstance(side.samples, np.ndarray):
         return f"an array of shape {side.samples.shape}"
-    return f"{len(side.samples):,} samples, the first of shape {tuple(shapes_of(side.samples[:1])[0].tolist())}"
+    rows, columns = shapes_of(side.samples[:1])[0].tolist()
+    return f"{len(side.samples):,} samples, the first of shape {rows, columns}"
 
 
 def _wrong_shapes(sides: list[Side], fault: str) -> ValueError:
@@ -183,7 +184,7 @@ def split_pairs(
     if not isinstance(by, Hashable) or any(_are_several(own, 2) for own in data):
         raise ValueError(f"by must name one column of two tables, got {by!r}")
     tables = [read_table(*pair) for pair in zip(data, ("numerator", "denominator"), strict=True)]
-    places = [t.names.index(by) if by in (t.names or ()) else None for t in tables]
+    places = [t.names.index(by) if t.names and by in t.names else None for t in tables]
     if places == [None, None]:
         raise ValueError(
             f"neither table has the column {by!r}; the numerator has {list(tables[0].names or ())}"

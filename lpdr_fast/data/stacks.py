@@ -1,6 +1,6 @@
 """Many samples of numbers, from which any of them can be taken as one shard."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -99,11 +99,11 @@ def numeric_schema(pairs: Pairs) -> Schema | None:
             isinstance(column, Coded) for table in tables for column in table.columns
         ):
             return None
+    x, y = (read_table(side.of_fit(0)[0], side.label) for side in pairs.sides)
     try:
-        schema = common_schema(*(read_table(s.of_fit(0)[0], s.label) for s in pairs.sides))
+        return common_schema(x, y, allows_gaps=False)
     except TypeError:  # the first pair's kinds disagree, so it says nothing of the others
         return None
-    return replace(schema, allows_gaps=False)
 
 
 def stack_of(side: Side, schema: Schema, counts: bool | None) -> Stack | Shard:

@@ -9,7 +9,8 @@ from ..kernels import blend, solve
 from ..kernels.lanes import LANES
 from ..kernels.launch import task_count
 from .basis import basis, count_terms
-from .local import Advance, LocalFit, LocalValues
+from .local import Advance, LocalFit
+from .solving import LocalValues
 from .sums import workers_for
 from .trees import build_tree, is_leaf
 from .view import Points

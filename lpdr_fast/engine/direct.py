@@ -84,7 +84,7 @@ def direct_moments(
     flags = has_weights, has_weights and counts, rows.tilts is not _NO_FACTOR
     code, targets, parts = _layout(rows.axes, request.cone, *flags, request.sums)
     sizes = np.array([(own.bandwidth, own.unit) for own in nest.windows])
-    group_rows = rows.values.size / (rows.axes * groups.count)
+    group_rows = rows.values.size / (rows.axes * (len(groups.offsets) - 1))
     each = len(sizes) * _point_nanoseconds(group_rows, rows.axes, len(targets))
     # A group's points share a copy of its rows, so a task takes several even where they are slow.
     per_task = max(int(_TASK_NANOSECONDS / each), min(nest.count // (4 * workers), 32), 1)

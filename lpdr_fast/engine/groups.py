@@ -20,17 +20,13 @@ class Groups(NamedTuple):
         return Groups(np.array([0, count]))
 
     @property
-    def count(self) -> int:
-        return len(self.offsets) - 1
-
-    @property
     def sizes(self) -> np.ndarray:
         return self.offsets[1:] - self.offsets[:-1]
 
     def read_by(self, points: "Groups") -> np.ndarray:
         """For each group of points, the group of these rows that it reads, or -1 for none."""
         if self.keys is None or points.keys is None:
-            return _ONLY_KEY.repeat(points.count)
+            return _ONLY_KEY.repeat(len(points.offsets) - 1)
         found = self.keys.searchsorted(points.keys)
         return np.where(self.keys.take(found, mode="clip") == points.keys, found, -1)
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from .chunks import plain_chunks, tree_chunks
 from .direct import MOST_MOMENTS
 from .requests import Answer, Nest, Request, Sums
 from .rows import reads_directly, shard_moments
-from .solving import Noise, Solution, covariance_of, solve_windows
+from .solving import LocalValues, Noise, Solution, covariance_of, solve_windows
 from .sums import BLOCK_SIZE, Moments, WeightedTree, Windows
 from .view import Points, View
 from .widening import Widening, window_radii
@@ -33,15 +33,6 @@ _COMMON_VALUES = 16_000_000  # bounds those of a shared sample, which are kept f
 _REREADING = 30  # moments that cost as much as finding a window's rows a second time
 
 Advance = Callable[[float], object]
-
-
-class LocalValues(NamedTuple):
-    """The fit to r / r0. Points lie along the last axis; coefficients are per `unit`."""
-
-    coefficients: np.ndarray
-    raw: np.ndarray
-    covariance: np.ndarray  # no rows unless errors were asked for
-    details: np.ndarray  # rows as in kernels.solve
 
 
 @dataclass(frozen=True, eq=False)
@@ -179,7 +170,7 @@ class Pass:
                     whole[..., part.positions] = np.array(parts)[..., : part.count]
             common.sums[key] = found
         index = np.zeros(nest.width, dtype=np.intp)
-        index[: nest.count] = common.index[nest.positions]
+        index[: nest.count] = common.which[nest.positions]
         return [[own[i].take(index, axis=1) for own in common.sums[key]] for i in range(windows)]
 
     def solved(self, nest: Nest, wanted: int) -> list[list[Solution]]:
@@ -246,16 +237,16 @@ class Pass:
                     self.solved(nest, wanted * (wanted > 1)),
                     np.empty((0, 0, nest.count)),
                 )
-                found = [_values(solved[w][g], wanted, none, nest.count) for w, g in self._places]
+                found = [solved[w][g].values(wanted, none, nest.count) for w, g in self._places]
             if advance:
                 advance(nest.count)
             if isinstance(nest.positions, slice) and nest.count == self.count:
                 return found
-            results = results or [_empty_values(wanted, errors, self.count) for _ in found]
+            results = results or [LocalValues.empty(wanted, errors, self.count) for _ in found]
             for result, own in zip(results, found, strict=True):
                 for whole, part in zip(result, own, strict=True):
                     whole[..., nest.positions] = part
-        return results or [_empty_values(wanted, errors, 0) for _ in self.fits]
+        return results or [LocalValues.empty(wanted, errors, 0) for _ in self.fits]
 
     def _with_errors(self, nest: Nest, wanted: int, is_one_pass: bool) -> list[LocalValues]:
         x, y, top, power = self.fit.numerator, self.fit.denominator, self.top, self._power
@@ -281,33 +272,17 @@ class Pass:
                 again = Pass([fit], self.points.take(nest.positions).take(lost))
                 order = len(fit.terms.terms[wanted - 1])
                 covariance[..., lost] = again.evaluate(order, True, rereads=True)[0].covariance
-            found.append(_values(solution, wanted, covariance, nest.count))
+            found.append(solution.values(wanted, covariance, nest.count))
         return found
 
     def _squares(self, nest: Nest, solution: Solution) -> np.ndarray:
         """The denominator's, from a second pass, under the square of each fitted polynomial."""
         terms = solution.terms
-        scan_only = (
-            terms.degree > 2 and not self._is_direct[False] and _cancels(solution, nest.count)
-        )
+        scan_only = terms.degree > 2 and not self._is_direct[False] and solution.cancels(nest.count)
         sums = (Sums(2 * terms.degree, 2 * self._power, 2, 2, has_polynomial=True),)
         return self.sums(
             self.fit.denominator, nest, sums, solution.coefficients[: len(terms)], scan_only
         )[0][0]
-
-
-def _empty_values(wanted: int, errors: bool, count: int) -> LocalValues:
-    shapes = (wanted,), (wanted,), (wanted * errors, wanted * errors), (solve.OUTPUTS,)
-    return LocalValues(*(np.empty((*shape, count)) for shape in shapes))
-
-
-def _values(solution: Solution, wanted: int, covariance: np.ndarray, count: int) -> LocalValues:
-    details = solution.details[:, :count]
-    coefficients, raw = details[solve.VALUE, None], details[solve.RAW, None]
-    if wanted > 1:
-        coefficients = np.concatenate([coefficients, solution.coefficients[1:wanted, :count]])
-        raw = np.concatenate([raw, solution.raw[1:wanted, :count]])
-    return LocalValues(coefficients, raw, covariance[..., :count], details)
 
 
 def solve_design(
@@ -320,12 +295,3 @@ def solve_design(
         systems, [terms.degree], ones, taper=TAPER, workers=workers, wanted=wanted
     )
     return solution
-
-
-def _cancels(solution: Solution, count: int) -> bool:
-    """Whether node moments, of four times the degree, would lose the variance's digits."""
-    terms, mass = len(solution.terms), solution.design[0, :count]
-    theta, bread = (
-        np.abs(rows[:terms, :count]).sum(0) for rows in (solution.coefficients, solution.bread)
-    )
-    return bool((theta * bread * mass**2 > 3e6 * np.abs(solution.sums[0, :count])).any())

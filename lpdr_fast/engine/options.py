@@ -3,7 +3,7 @@
 import numbers
 import operator
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -57,6 +57,24 @@ def read_options(
         thread_count(workers),
         bool(progress),
     )
+
+
+def listed_options(
+    bandwidth: Any, degree: Any, bandwidths: Any, degrees: Any
+) -> dict[str, list[Any]]:
+    """The values of "bandwidth" and of "degree", for those that are given as several."""
+    listed = {}
+    for name, one, several in ("bandwidth", bandwidth, bandwidths), ("degree", degree, degrees):
+        if several is None:
+            continue
+        if not is_auto(one):
+            raise ValueError(f"give {name} or {name}s, not both")
+        values = several.tolist() if isinstance(several, np.ndarray) else several
+        is_list = isinstance(values, Iterable) and not isinstance(values, str | Mapping)
+        listed[name] = list(values) if is_list else []
+        if not listed[name]:
+            raise ValueError(f"{name}s must be a list of one {name} or more, got {several!r}")
+    return listed
 
 
 def is_auto(value: Any) -> bool:

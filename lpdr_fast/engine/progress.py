@@ -8,14 +8,17 @@ from .local import Advance
 _HIDDEN: AbstractContextManager[Advance] = nullcontext(float)
 
 
-def progress_bar(shown: bool, total: float, label: str) -> AbstractContextManager[Advance]:
-    """Gives a function that advances the bar."""
-    return _shown_bar(total, label) if shown else _HIDDEN
+def progress_bar(
+    shown: bool, total: float, label: str, *, counted: bool = False
+) -> AbstractContextManager[Advance]:
+    """Gives a function that advances the bar. A `counted` bar also shows how many fits."""
+    return _shown_bar(total, label, counted) if shown else _HIDDEN
 
 
 @contextmanager
-def _shown_bar(total: float, label: str) -> Iterator[Advance]:
+def _shown_bar(total: float, label: str, counted: bool) -> Iterator[Advance]:
     from tqdm.auto import tqdm
 
-    with tqdm(total=total, desc=label, bar_format="{l_bar}{bar}| {elapsed}<{remaining}") as bar:
+    form = None if counted else "{l_bar}{bar}| {elapsed}<{remaining}"
+    with tqdm(total=total, desc=label, unit="fit", bar_format=form) as bar:
         yield lambda amount: bar.update(min(amount, total - bar.n))

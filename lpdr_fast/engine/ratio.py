@@ -11,7 +11,8 @@ from ..kernels import solve
 from ..kernels.solve import DEGREE, LEVERAGE, MASS, SINGULAR, TRIMMED, VALUE
 from .blended import BlendedFit
 from .jets import Jets
-from .local import Advance, LocalFit, LocalValues
+from .local import Advance, LocalFit
+from .solving import LocalValues
 from .start import Start
 from .view import Points
 

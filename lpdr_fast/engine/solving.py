@@ -15,16 +15,47 @@ NO_SUMS = np.empty((0, 0))
 _NO_PRODUCTS = np.empty((0, 0), dtype=np.uint32)
 
 
+class LocalValues(NamedTuple):
+    """The fit to r / r0. Points lie along the last axis; coefficients are per `unit`."""
+
+    coefficients: np.ndarray
+    raw: np.ndarray
+    covariance: np.ndarray  # no rows unless errors were asked for
+    details: np.ndarray  # rows as in kernels.solve
+
+    @classmethod
+    def empty(cls, wanted: int, errors: bool, count: int) -> "LocalValues":
+        shapes = (wanted,), (wanted,), (wanted * errors, wanted * errors), (solve.OUTPUTS,)
+        return cls(*(np.empty((*shape, count)) for shape in shapes))
+
+
 class Solution(NamedTuple):
     """Of one degree. Points, and then padding, lie along the last axis."""
 
     terms: Basis
+    sums: np.ndarray  # V
+    design: np.ndarray  # the moments of S
     details: np.ndarray  # rows as in kernels.solve
     coefficients: np.ndarray  # no rows unless some were wanted; spare rows follow the terms
     raw: np.ndarray  # no rows unless several were wanted
     bread: np.ndarray  # the wanted rows of S^-1, one after another, each as long as `coefficients`
-    sums: np.ndarray  # V
-    design: np.ndarray  # the moments of S
+
+    def values(self, wanted: int, covariance: np.ndarray, count: int) -> LocalValues:
+        """The leading coefficients at the first `count` points."""
+        details = self.details[:, :count]
+        coefficients, raw = details[solve.VALUE, None], details[solve.RAW, None]
+        if wanted > 1:
+            coefficients = np.concatenate([coefficients, self.coefficients[1:wanted, :count]])
+            raw = np.concatenate([raw, self.raw[1:wanted, :count]])
+        return LocalValues(coefficients, raw, covariance[..., :count], details)
+
+    def cancels(self, count: int) -> bool:
+        """Whether node moments, of four times the degree, would lose the variance's digits."""
+        terms, mass = len(self.terms), self.design[0, :count]
+        theta, bread = (
+            np.abs(own[:terms, :count]).sum(0) for own in (self.coefficients, self.bread)
+        )
+        return bool((theta * bread * mass**2 > 3e6 * np.abs(self.sums[0, :count])).any())
 
 
 def _trim_shifts(windows: Windows, terms: Basis, trim: float) -> np.ndarray:
@@ -84,7 +115,7 @@ def solve_windows(
         )
         found.append(
             [
-                Solution(basis(terms.axes, degree), *own, numerator, denominator)
+                Solution(basis(terms.axes, degree), numerator, denominator, *own)
                 for degree, own in zip(degrees, by_degree, strict=True)
             ]
         )

@@ -75,7 +75,9 @@ def tree_roots(tree: Tree) -> np.ndarray:
 def copies_of(tree: Tree, copies: int) -> Tree:
     """So many groups, each with the same rows and the same tree."""
     rows, size = int(tree.nodes[0, STOP]), len(tree.nodes)
-    steps = np.arange(copies, dtype=np.uint32)[:, None, None] * np.uint32([rows, rows, size, 0])
+    steps = np.arange(copies, dtype=np.uint32)[:, None, None] * np.array(
+        [rows, rows, size, 0], np.uint32
+    )
     columns = padded(np.tile(tree.columns[:, :rows], copies))
     return Tree(columns, (tree.nodes + steps).reshape(-1, 4), np.tile(tree.boxes, (copies, 1)))
 

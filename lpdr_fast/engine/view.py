@@ -18,7 +18,7 @@ class CommonPoints(NamedTuple):
     """The points that all the fits of a batch share. A shared sample is summed at them once."""
 
     points: "Points"
-    index: np.ndarray  # which of them each of the batch's points is
+    which: np.ndarray  # of them each of the batch's points is
     sums: dict[Any, Any]  # those made so far
 
 

@@ -1,4 +1,4 @@
-"""Pairs of samples that are fitted together, a chunk at a time, under given bandwidths and degrees."""
+"""Pairs of samples that are fitted together, at given bandwidths and degrees."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -78,7 +78,7 @@ def _are_counts(x: Shard, y: Shard, surveys: list[Survey]) -> np.ndarray:
             else np.add.reduceat(np.append(own.columns[0], 0), own.offsets[:-1])
             for own in (x, y)
         ]
-        found &= np.isclose(*sums)
+        found &= np.isclose(sums[0], sums[1])
     for i in found.nonzero()[0]:
         pair = _own_rows(x, i), _own_rows(y, i)
         found[i] = is_table_of_counts([own.columns for own in pair], [own.weights for own in pair])
@@ -107,7 +107,7 @@ class Batch:
     suspect: int | None  # the fit whose numerator reaches farthest beyond its denominator
 
     def chunks(self, points: int) -> Iterator[tuple[np.ndarray, list[Fitted]]]:
-        """Some fits at a time, for so many points each; and a model of them for each of the grid."""
+        """Some fits at a time, for so many points each, with their model for each of the grid."""
         most = max(_CHUNK_ESTIMATES // (max(points, 1) * len(self.grid)), 1)
         for alike in self.alike:
             for fits in _chunks(self.sides, alike.fits, most):
@@ -132,8 +132,9 @@ class Batch:
             checksums = survey_of(shard, self.grid[0].workers).totals[CHECKSUM]
             if not np.allclose(checksums, self.totals[side][CHECKSUM, fits], rtol=1e-12, atol=0):
                 raise ValueError(
-                    f"the {('numerator', 'denominator')[side]}s or their weights have changed since "
-                    "fit_many, which does not copy a large array. Fit them again, or pass it a copy"
+                    f"the {('numerator', 'denominator')[side]}s or their weights have changed "
+                    "since fit_many, which does not copy large arrays. Fit them again, or pass it "
+                    "a copy"
                 )
         return shard
 
@@ -152,8 +153,10 @@ class Batch:
     def _fitted(self, samples: Samples, options: Options, spreads: np.ndarray) -> Fitted:
         assert options.bandwidth is not None
         local = fit_given(samples, self.view, options, spreads)
-        ratios = (Ratio(samples, None, own, options.workers) for own in (local, rougher_fit(local)))
-        return Fitted(self.schema, options, *ratios, options.bandwidth, None, COVERED, None)
+        ratio, rougher = (
+            Ratio(samples, None, own, options.workers) for own in (local, rougher_fit(local))
+        )
+        return Fitted(self.schema, options, ratio, rougher, options.bandwidth, None, COVERED, None)
 
 
 def _counting(sample: Sample, counts: bool) -> Sample:

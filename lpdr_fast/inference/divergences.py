@@ -87,7 +87,9 @@ def divergences_of(members: Members, kind: str, rng: Any) -> tuple[Divergences, 
     """And the overlap of each fit in which it is poor."""
     check_kind(kind)
     found, overlaps = np.full((len(_FIELDS), len(members.labels), len(members.grid)), np.nan), {}
-    with progress_bar(members.progress, len(members.fitted()), "divergences") as advance:
+    with progress_bar(
+        members.progress, len(members.fitted()), "divergences", counted=True
+    ) as advance:
         for fit in members.fitted():
             for place in range(len(members.grid)):
                 fitted, _ = members.model(fit, place)
@@ -97,7 +99,5 @@ def divergences_of(members: Members, kind: str, rng: Any) -> tuple[Divergences, 
                 if fitted.overlap.is_poor:
                     overlaps[fit] = fitted.overlap
             advance(1)
-    value, error, uncovered, is_bound = found.reshape(-1, *members.shape)
-    return Divergences(
-        kind, *map(frozen, (value, error, uncovered, is_bound == 1)), members
-    ), overlaps
+    value, error, uncovered, is_bound = frozen(found).reshape(-1, *members.shape)
+    return Divergences(kind, value, error, uncovered, frozen(is_bound == 1), members), overlaps

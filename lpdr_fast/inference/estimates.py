@@ -101,7 +101,7 @@ class Estimates:
         parts = (
             (piece, map(read, own)) for piece, own in _solved(pieces, () if apart else self._kept)
         )
-        return gathered(self._members, self._points.count, parts, blanks)
+        return gathered(self._members, self._points.each, parts, blanks)
 
     @cached_property
     def raw(self) -> np.ndarray:
@@ -210,5 +210,5 @@ def estimate_many(members: Members, points: ManyPoints, derivative: Any) -> Esti
             indices.add(estimates[0].derivative)
             yield piece, [(own.value, own.standard_error) for own in estimates]
 
-    value, error = gathered(members, points.count, parts(), (np.nan, np.nan))
+    value, error = gathered(members, points.each, parts(), (np.nan, np.nan))
     return Estimates(frozen(value), frozen(error), indices.pop(), members, points, kept)

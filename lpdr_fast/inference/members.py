@@ -23,11 +23,11 @@ Model = tuple[Fitted, Shard]  # with all the denominator's rows
 
 class ManyPoints(NamedTuple):
     table: Table  # the points that all fits share, or else each fit's in turn
-    count: int  # type: ignore[assignment]  # for each fit
+    each: int  # points for each fit
     is_shared: bool
 
     def of_fit(self, fit: int) -> Table:
-        own = slice(fit * self.count, (fit + 1) * self.count)
+        own = slice(fit * self.each, (fit + 1) * self.each)
         return self.table if self.is_shared else self.table.take(own)
 
 
@@ -87,7 +87,7 @@ class Members:
     ) -> Iterator[Piece]:
         """All the fits that did not fail. With `apart`, each piece is one model."""
         with progress_bar(
-            self.progress, len(self.labels) - len(self.failures), "estimating"
+            self.progress, len(self.labels) - len(self.failures), "estimating", counted=True
         ) as advance:
             if self.batch is not None and not apart:
                 for piece in _batch_pieces(self.batch, points, derivative):
@@ -110,37 +110,20 @@ class Members:
                     forget_trees(fitted)
                 advance(1)
 
-    def denominator_ratios(self) -> Iterator[tuple[int, np.ndarray | None]]:
-        """Each fit, with r at its denominator's rows for each of the grid, if a batch gives that."""
-        yield from ((fit, None) for fit in self.alone)
-        if (batch := self.batch) is None:
-            return
-        if isinstance(rows := batch.sides[1], Shard):
-            for fits, evaluation in _at_columns(batch, rows.columns, len(rows), True, None):
-                values = evaluation.predictions().reshape(len(self.grid), len(fits), -1)
-                yield from zip(fits.tolist(), values.swapaxes(0, 1), strict=True)
-            return
-        for fits, models in batch.chunks(int(rows.values.offsets[-1]) // len(self.labels)):
-            own, jets = models[0].samples[1].pilot, jets_for((0,) * len(self.schema))
-            assert own.offsets is not None
-            owners = np.arange(len(fits)).repeat(np.diff(own.offsets))
-            values = Evaluation(models, own.columns, jets, owners).predictions()
-            yield from zip(fits.tolist(), np.split(values, own.offsets[1:-1], axis=1), strict=True)
-
 
 def forget_trees(fitted: Fitted) -> None:
-    """A model keeps them for its next call, which among thousands of models would fill the memory."""
+    """A model keeps them for its next call, but thousands of models would fill the memory."""
     for sample in fitted.samples:
         sample.pilot.built.clear()
 
 
 def _batch_pieces(batch: Batch, points: ManyPoints, derivative: Any) -> Iterator[Piece]:
     columns = batch.schema.encode(points.table)
-    for fits, evaluation in _at_columns(batch, columns, points.count, points.is_shared, derivative):
+    for fits, evaluation in at_columns(batch, columns, points.each, points.is_shared, derivative):
         yield Piece(fits, 0, evaluation, batch.schema)
 
 
-def _at_columns(
+def at_columns(
     batch: Batch, columns: np.ndarray, count: int, is_shared: bool, derivative: Any
 ) -> Iterator[tuple[np.ndarray, Evaluation]]:
     """`columns` holds `count` points that all the fits share, or so many for each in turn."""

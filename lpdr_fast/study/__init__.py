@@ -20,6 +20,7 @@ from .losses import (
     squared_hellinger,
     supremum_error,
 )
+from .own import LocalPolynomial
 from .paired import PairedStudy
 from .plots import plot_qq, plot_rate, plot_tail
 from .problems import Problem
@@ -38,6 +39,7 @@ __all__ = [
     "Disc",
     "Failure",
     "Gaussian",
+    "LocalPolynomial",
     "PairedStudy",
     "Problem",
     "Rate",

@@ -38,11 +38,11 @@ class Checkpoint:
                 file.truncate(len(content) - len(torn))
         return finished
 
-    def append(self, task: Task, values: Array) -> None:
-        name, key = task
-        owner = {} if name is None else {"estimator": name}
+    def append(self, finished: dict[Task, Array]) -> None:
         with self.path.open("ab") as file:
-            file.write(_line(owner | {"key": key, "values": values.tolist()}))
+            for (name, key), values in finished.items():
+                owner = {} if name is None else {"estimator": name}
+                file.write(_line(owner | {"key": key, "values": values.tolist()}))
 
     def mismatch(self, cause: str) -> ValueError:
         return ValueError(

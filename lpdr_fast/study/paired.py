@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .display import as_html, as_text
+from .display import Rows, as_html, as_text
 from .records import Difference, mean_with_error
 from .results import Size, Study
 
@@ -25,10 +25,14 @@ class PairedStudy(Mapping[str, Study]):
     ----------
     studies : mapping of str to Study
         With the same problem, seed, sizes, replicates and targets.
+    settings : mapping of str to dict, optional
+        For each name, the options that set it apart. They become columns of the table.
     """
 
-    def __init__(self, studies: Mapping[str, Study]) -> None:
-        self._studies = dict(studies)
+    def __init__(
+        self, studies: Mapping[str, Study], settings: Mapping[str, dict[str, Any]] | None = None
+    ) -> None:
+        self._studies, self._settings = dict(studies), dict(settings or {})
         if len({(s.sizes, s.targets, s.values.shape) for s in self.values()}) != 1:
             raise ValueError("paired studies need the same sizes, replicates and targets")
 
@@ -101,9 +105,11 @@ class PairedStudy(Mapping[str, Study]):
         Returns
         -------
         list of dict
-            `estimator` and the fields of a `Summary`, for each target, size and estimator.
+            `estimator`, any settings, and the fields of a `Summary`, for each target, size and
+            estimator.
         """
-        tables = [[{"estimator": name} | row for row in s.table()] for name, s in self.items()]
+        keys = {name: {"estimator": name} | self._settings.get(name, {}) for name in self}
+        tables = [[keys[name] | row for row in study.table()] for name, study in self.items()]
         return [row for rows in zip(*tables, strict=True) for row in rows]
 
     def to_frame(self, *, replicates: bool = False) -> "pd.DataFrame":
@@ -124,12 +130,23 @@ class PairedStudy(Mapping[str, Study]):
         if not replicates:
             return pd.DataFrame(self.table())
         frames = {name: study.to_frame(replicates=True) for name, study in self.items()}
-        return pd.concat(frames, names=["estimator"]).reset_index(0).reset_index(drop=True)
+        frame = pd.concat(frames, names=["estimator"]).reset_index(0).reset_index(drop=True)
+        return (
+            frame.join(pd.DataFrame.from_dict(self._settings, "index"), on="estimator")
+            if self._settings
+            else frame
+        )
+
+    def _shown(self) -> tuple[Rows, Rows]:
+        """The table and the differences. A grid has no baseline, and its settings name its rows."""
+        if not self._settings:
+            return self.table(), self.differences()
+        return [dict(list(row.items())[1:]) for row in self.table()], []
 
     def __repr__(self) -> str:
-        rows = self.differences()
-        return as_text(self.table()) + (f"\n\n{_DIFFERENCES}:\n{as_text(rows)}" if rows else "")
+        table, rows = self._shown()
+        return as_text(table) + (f"\n\n{_DIFFERENCES}:\n{as_text(rows)}" if rows else "")
 
     def _repr_html_(self) -> str:
-        rows = self.differences()
-        return as_html(self.table()) + (as_html(rows, _DIFFERENCES) if rows else "")
+        table, rows = self._shown()
+        return as_html(table) + (as_html(rows, _DIFFERENCES) if rows else "")

@@ -40,6 +40,8 @@ class Summary(Record):
         The share of intervals that held the truth.
     risk_error, bias_error, coverage_error : float
         The Monte Carlo standard errors of those three.
+    width : float
+        The intervals' mean width.
     """
 
     target: str
@@ -55,6 +57,7 @@ class Summary(Record):
     standard_error: float
     coverage: float
     coverage_error: float
+    width: float
 
 
 @dataclass(frozen=True)

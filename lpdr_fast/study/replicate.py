@@ -1,9 +1,12 @@
-"""One replicate: draw the data, call the estimator, and score its answer."""
+"""Replicates: draw the data, call the estimator, and score its answer."""
 
 import inspect
+import itertools
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, Protocol
+from functools import cached_property
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -12,11 +15,24 @@ from .checkpoint import Key, Name, Task
 from .checks import Array, Function, as_values, evaluate
 from .designs import Design
 from .domains import Domain
+from .own import Family, answer
 from .rates import normal_quantile
 from .records import FIELDS
 
 Loss = Callable[[Function, Function], float]
-Outcome = tuple[Task, Array, str | None]  # the array has axes (targets, FIELDS); then any failure
+
+_BATCH_VALUES = 2**20  # of the samples and the estimates in one job
+_TUNED_BATCH = 16  # replicates, which are fitted one after another
+
+
+class Job(NamedTuple):
+    names: tuple[Name, ...]
+    size: tuple[int, int]
+    replicates: list[int]
+
+
+# The array has the axes (names, replicates, targets, FIELDS). Each failure's message follows.
+Outcome = tuple[Job, Array, dict[Task, str]]
 
 # For each named loss: its adaptive form, and its integrand for use on fixed nodes.
 NAMED_LOSSES = {
@@ -47,6 +63,11 @@ class Grid:
     weights: Array
     truth: Array
 
+    def loss(self, name: str, values: Array) -> Array:
+        """Of estimates whose last axis is that of the nodes."""
+        gaps = NAMED_LOSSES[name][1](values, self.truth)
+        return gaps.max(axis=-1) if name == "sup" else gaps @ self.weights
+
 
 # Compared by identity: joblib's Dask backend hashes the callable, and hangs if it cannot.
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -64,19 +85,65 @@ class Experiment:
     grid: Grid | None
     confidence_level: float
     seed: int
+    families: list[Family]
 
-    def __call__(self, task: Task) -> Outcome:
-        data, rng = self._draw(task[1])  # a problem that cannot be drawn ends the study
-        try:
-            return task, self._apply(task[0], data, rng), None
-        except Exception as error:
-            blank = np.full((len(self.targets), len(FIELDS)), np.nan)
-            return task, blank, f"{type(error).__name__}: {error}"
+    @cached_property
+    def batched(self) -> tuple[Name, ...]:
+        """The estimators that are run in batches. That needs every target at fixed points."""
+        is_fixed = all(
+            isinstance(loss, str) and self.grid is not None for loss in self.losses.values()
+        )
+        families = self.families if is_fixed and callable(self.truth) else []
+        return tuple(name for family in families for name in family.members)
+
+    def batch_size(self, size: tuple[int, int]) -> int:
+        """Replicates in a job, which should be small in memory and soon finished."""
+        nodes = len(self.grid.points) if self.losses and self.grid is not None else 0
+        each = sum(size) * self.domain.d + (len(self.points) + nodes) * len(self.batched)
+        most = _TUNED_BATCH if any(family.is_tuned for family in self.families) else _BATCH_VALUES
+        return max(min(_BATCH_VALUES // each, most), 1)
+
+    def __call__(self, job: Job) -> Outcome:
+        shape = len(job.names), len(job.replicates), len(self.targets), len(FIELDS)
+        scored, failed = np.full(shape, np.nan), {}
+        left = self._score_batch(job, scored) if job.names == self.batched else [(0, 0)]
+        for i, j in left:
+            task = job.names[i], (*job.size, job.replicates[j])
+            data = self._draw(task[1])  # a problem that cannot be drawn ends the study
+            try:
+                scored[i, j] = self._apply(task, data)
+            except Exception as error:
+                scored[i, j], failed[task] = np.nan, f"{type(error).__name__}: {error}"
+        return job, scored, failed
+
+    def _score_batch(self, job: Job, scored: Array) -> list[tuple[int, int]]:
+        """Fills `scored`, and lists what failed. That is tried alone, for its own exception."""
+        drawn = [self._draw((*job.size, number)) for number in job.replicates]
+        first, left, count = 0, list[tuple[int, int]](), len(self.points)
+        for family in self.families:
+            names, failed = (
+                range(first, first := first + len(family.members)),
+                list(range(len(drawn))),
+            )
+            own = scored[names.start : names.stop].swapaxes(0, 1)
+            with suppress(Exception):
+                fits = family.fit(*map(list, zip(*drawn, strict=True)))
+                if count:
+                    own[:, :, :count] = self._compare(
+                        answer(family.first, fits, self.points), own.shape[:2]
+                    )
+                if self.losses and self.grid is not None:
+                    on_grid = answer(family.first, fits, self.grid.points, errors=False)
+                    for i, loss in enumerate(self.losses.values(), count):
+                        own[:, :, i, 0] = self.grid.loss(str(loss), on_grid).reshape(own.shape[:2])
+                failed = list(map(fits.labels.index, fits.failures))
+            left += itertools.product(names, failed)
+        return left
 
     def attempt(self, task: Task) -> Array:
         """As a call, but a failure is raised."""
         try:
-            return self._apply(task[0], *self._draw(task[1]))
+            return self._apply(task, self._draw(task[1]))
         except Exception as error:
             error.add_note(f"in {self.place(task)}")
             raise
@@ -86,18 +153,21 @@ class Experiment:
         name, (n, m, replicate) = task
         return f"replicate {replicate} at n = {n}, m = {m}" + (f" of {name!r}" if name else "")
 
-    def _draw(self, key: Key) -> tuple[tuple[Any, ...], np.random.Generator]:
-        """Each estimator gets its own copy of the data, so none can alter another's."""
-        # The streams depend on the key alone, so not on workers, order, or the other sizes.
-        streams = np.random.SeedSequence(self.seed, spawn_key=key).spawn(2)
-        data_rng, own_rng = map(np.random.default_rng, streams)
-        return self.problem.sample(key[0], key[1], rng=data_rng), own_rng
+    def _stream(self, key: Key, number: int) -> np.random.Generator:
+        # It depends on the key alone, so not on workers, batches, order, or the other sizes.
+        return np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=(*key, number)))
 
-    def _apply(self, name: Name, data: tuple[Any, ...], rng: np.random.Generator) -> Array:
-        estimator = self.estimators[name]
+    def _draw(self, key: Key) -> tuple[Any, ...]:
+        """Each call draws anew, so that no estimator can alter another's data."""
+        return self.problem.sample(key[0], key[1], rng=self._stream(key, 0))
+
+    def _apply(self, task: Task, data: tuple[Any, ...]) -> Array:
+        estimator = self.estimators[task[0]]
         parameter = inspect.signature(estimator).parameters.get("rng")
         needs_rng = parameter is not None and parameter.default is parameter.empty
-        return self._score(estimator(*data, **({"rng": rng} if needs_rng else {})))
+        return self._score(
+            estimator(*data, **({"rng": self._stream(task[1], 1)} if needs_rng else {}))
+        )
 
     def _score(self, fitted: Any) -> Array:
         if not callable(self.truth):
@@ -113,17 +183,27 @@ class Experiment:
             return rows
         return np.vstack([self._compare(fitted(self.points.copy())), rows])
 
-    def _compare(self, answer: Any) -> Array:
-        count = len(self.exact)
-        value = as_values(answer, count, "the estimator")
-        error = as_values(getattr(answer, "standard_error", np.nan), count, "standard_error")
-        if hasattr(answer, "confidence_interval"):
-            ends = answer.confidence_interval(self.confidence_level)
-            low, high = (as_values(end, count, "confidence_interval") for end in ends)
+    def _compare(self, found: Any, batch: tuple[int, ...] = ()) -> Array:
+        """The FIELDS of each point, after any axes of a `batch`."""
+        shape = *batch, len(self.exact)
+
+        def read(values: Any, name: str) -> Array:
+            if batch and np.ndim(values := getattr(values, "value", values)):
+                return np.reshape(values, shape)
+            return as_values(values, len(self.exact), name)
+
+        value = read(found, "the estimator")
+        error = read(getattr(found, "standard_error", np.nan), "standard_error")
+        if hasattr(found, "confidence_interval"):
+            low, high = (
+                read(end, "confidence_interval")
+                for end in found.confidence_interval(self.confidence_level)
+            )
         else:
             half = normal_quantile(self.confidence_level) * error
             low, high = value - half, value + half
-        return np.column_stack([(value - self.exact) ** 2, value, self.exact, error, low, high])
+        fields = (value - self.exact) ** 2, value, self.exact, error, low, high
+        return np.stack(np.broadcast_arrays(*fields), axis=-1)
 
     def _losses(self, fitted: Function, truth: Function) -> list[float]:
         grid, on_grid = self.grid, None
@@ -132,7 +212,7 @@ class Experiment:
             if callable(loss):
                 scores.append(float(loss(fitted, truth)))
                 continue
-            adaptive, gap = NAMED_LOSSES[loss]
+            adaptive, _ = NAMED_LOSSES[loss]
             if grid is None:
                 # Monte Carlo error dwarfs anything that a tighter tolerance would buy.
                 scores.append(
@@ -141,6 +221,5 @@ class Experiment:
                 continue
             if on_grid is None:
                 on_grid = evaluate(fitted, grid.points.copy(), "the estimator")
-            gaps = gap(on_grid, grid.truth)
-            scores.append(float(gaps.max() if loss == "sup" else grid.weights @ gaps))
+            scores.append(float(grid.loss(loss, on_grid)))
         return scores

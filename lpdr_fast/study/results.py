@@ -57,7 +57,7 @@ class Study:
         return dict(zip(FIELDS, block.T, strict=True))
 
     def summary(self, target: str | None = None, *, size: Size | None = None) -> Summary:
-        """Risk, bias and coverage at one target and size.
+        """Risk, bias, coverage and width at one target and size.
 
         Parameters
         ----------
@@ -75,6 +75,7 @@ class Study:
         worked = ~np.isnan(draws["loss"])
         with np.errstate(invalid="ignore"):
             errors = (draws["estimate"] - draws["truth"])[worked]
+            widths = draws["high"] - draws["low"]
         bias, bias_error = mean_with_error(errors)
         coverage = coverage_error = np.nan
         if not np.isnan(draws["low"]).all():
@@ -92,6 +93,7 @@ class Study:
             mean_with_error(draws["standard_error"][worked] ** 2)[0] ** 0.5,
             coverage,
             coverage_error,
+            mean_with_error(widths[~np.isnan(widths)])[0],
         )
 
     def risks(

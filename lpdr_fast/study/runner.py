@@ -15,6 +15,7 @@ from .cubature import sobol
 from .domains import Domain, as_domain
 from .execution import execute
 from .losses import Region
+from .own import as_own, families_of, grid_family
 from .paired import PairedStudy
 from .rates import normal_quantile
 from .replicate import NAMED_LOSSES, Experiment, Grid, Loss, Source
@@ -28,13 +29,15 @@ def run(
     estimator: Mapping[str, Estimator], problem: Source | str, **options: Any
 ) -> PairedStudy: ...
 @overload
-def run(estimator: Estimator, problem: Source | str, **options: Any) -> Study: ...
+def run(estimator: Estimator, problem: Source | str, **options: Any) -> Any: ...
 def run(  # type: ignore[misc]
     estimator: Estimator | Mapping[str, Estimator],
     problem: Source | str,
     *,
     sizes: Iterable[Size],
     replicates: int = 100,
+    bandwidths: Iterable[Any] | None = None,
+    degrees: Iterable[int] | None = None,
     truth: Function | float | None = None,
     points: ArrayLike | Mapping[str, ArrayLike] | None = None,
     losses: Iterable[str] | Mapping[str, str | Loss] | None = None,
@@ -55,7 +58,9 @@ def run(  # type: ignore[misc]
         parameter `rng`. Returns a function of points or, if `truth` is a number, the answer
         itself. An answer is numbers, or an object with `value` and, for coverage,
         `confidence_interval(level)` or `standard_error`. A mapping names several estimators,
-        which all see the same samples.
+        which all see the same samples. This package's own is `lpdr_fast.fit`, or a
+        `LocalPolynomial` for other options. Its replicates are fitted in batches, unless a loss is
+        a function or is integrated adaptively.
     problem : Problem, Regression or str
         A string is a name in `PROBLEMS`. Any object with `design`, `truth` and
         `sample(n, m, rng=...)` will also do.
@@ -63,6 +68,10 @@ def run(  # type: ignore[misc]
         Each is n, or a pair (n, m) for unequal samples.
     replicates : int, default 100
         How many samples of each size.
+    bandwidths, degrees : sequence, optional
+        For this package's own estimator: study every combination, on the same samples and in one
+        pass over them. A bandwidth may be a function of n and m. The result has an estimator for
+        each, with a name such as "bandwidth=0.2, degree=1", and its table a column for each.
     truth : callable or float, optional
         Replaces the problem's own, with `problem.derivative((1,))` or `problem.kl`, say.
     points : array-like of shape (k, d), or mapping of str to point, optional
@@ -82,7 +91,7 @@ def run(  # type: ignore[misc]
     workers : int, default 1
         Any number but 1 goes to joblib as `n_jobs`, under the backend that is active.
     checkpoint : path, optional
-        A file that receives each replicate as it finishes. A later call computes only what is
+        A file that receives the replicates as they finish. A later call computes only what is
         missing, and may add sizes, replicates or named estimators. Failures are tried again.
     progress : bool, default False
         Show a tqdm bar on standard error.
@@ -90,7 +99,7 @@ def run(  # type: ignore[misc]
     Returns
     -------
     Study or PairedStudy
-        The second if `estimator` is a mapping.
+        The second if `estimator` is a mapping, or with `bandwidths` or `degrees`.
 
     Warns
     -----
@@ -109,6 +118,10 @@ def run(  # type: ignore[misc]
     True
     """
     estimators = _named_estimators(estimator)
+    families, settings = families_of(estimators), None
+    if bandwidths is not None or degrees is not None:
+        family, settings = grid_family(as_own(estimator), bandwidths, degrees)
+        estimators, families = dict(family.members), [family]
     problem = get_problem(problem) if isinstance(problem, str) else problem
     pairs = _size_pairs(sizes)
     replicates = whole_number(replicates, "replicates")
@@ -145,12 +158,13 @@ def run(  # type: ignore[misc]
         grid=grid,
         confidence_level=float(confidence_level),
         seed=whole_number(rng, "rng", least=0),
+        families=families,
     )
     store = None if checkpoint is None else Checkpoint(Path(checkpoint), _settings(experiment))
     studies = execute(experiment, pairs, replicates, workers, store, progress)
     if None in studies:
         return studies[None]
-    return PairedStudy({str(name): result for name, result in studies.items()})
+    return PairedStudy({str(name): result for name, result in studies.items()}, settings)
 
 
 def _named_estimators(given: Estimator | Mapping[str, Estimator]) -> dict[Name, Estimator]:
@@ -161,7 +175,7 @@ def _named_estimators(given: Estimator | Mapping[str, Estimator]) -> dict[Name, 
         if not callable(estimator):
             title = "estimator" if name is None else f"estimator {name!r}"
             raise TypeError(f"{title} must be callable, not {type(estimator).__name__}")
-    return named
+    return {name: as_own(estimator) for name, estimator in named.items()}
 
 
 def _settings(experiment: Experiment) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Text and categorical columns in frames."""
 
 import numpy as np
+import oracle
 import pandas as pd
 import polars as pl
 import pytest
@@ -167,3 +168,37 @@ def test_a_callable_start_sees_the_levels():
 
     x, y = frames()
     assert rms(lp.fit(x, y, start=start).weights() - truth(y)) < 0.08
+
+
+@pytest.mark.parametrize("strata", [3, 400])
+def test_strata_match_the_oracle_however_many_there_are(strata):
+    """Each stratum's share is in its weights. Values far from zero would show any lost digits."""
+    rng, rows = np.random.default_rng(5), 30_000
+    x, y = (
+        pd.DataFrame(
+            {
+                name: rng.integers(0, size, rows).astype(str)
+                for name, size in [("a", strata), ("b", 2)]
+            }
+        ).assign(size=1e6 + rng.random(rows))
+        for _ in range(2)
+    )
+    model = lp.fit(x, y, degree=1, bandwidth=0.4)
+    for points in y[:4], y:
+        found = model.estimate(points)
+        for i, (a, b, size) in enumerate(y[:4].itertuples(index=False)):
+            moved = [own["size"].where((own["a"] == a) & (own["b"] == b), 0) for own in (x, y)]
+            truth = oracle.estimate(*moved, [size], degree=1, bandwidth=0.4)
+            assert found.value[i] == pytest.approx(truth.value[0, 0], rel=1e-8)
+            assert found.standard_error[i] == pytest.approx(truth.standard_error[0, 0], rel=1e-6)
+            assert found.n_numerator[i] == truth.n_numerator[0]
+
+
+def test_a_band_takes_strata_as_independent():
+    """The same place in twelve strata needs nearly the multiplier of twelve independent points."""
+    rng, names = np.random.default_rng(6), [*"abcdefghijkl"]
+    x, y = ({"kind": rng.choice(names, 6000), "size": rng.random(6000)} for _ in range(2))
+    found = lp.fit(x, y, degree=1, bandwidth=0.3).estimate({"kind": names, "size": [0.5] * 12})
+    _, high = found.confidence_interval(method="conventional", simultaneous=True)
+    # That is 2.86, where one point needs 1.96. A quantile of 600 draws has an error of 0.06.
+    assert ((high - found.value) / found.standard_error > 2.65).all()

@@ -1,8 +1,12 @@
 """Samples that do not overlap are called out, and samples that do are not."""
 
+import warnings
+
 import numpy as np
 import pytest
 from cases import base
+from hypothesis import given
+from hypothesis import strategies as st
 
 import lpdr_fast as lp
 
@@ -77,3 +81,24 @@ def test_a_denominator_wider_than_the_numerator_does_not_warn():
     assert model.summary().uncovered_share < 0.01
     assert model.predict(np.linspace(0.05, 0.85, 17)).mean() == pytest.approx(4, abs=0.5)
     assert model.predict([3]) < 0.05
+
+
+@given(
+    seed=st.integers(0, 2**16),
+    rows=st.tuples(st.integers(2, 400), st.integers(2, 400)),
+    shift=st.sampled_from([0.0, 0.3, 1.0]),
+    hole=st.sampled_from([0.0, 0.2, 0.5]),
+    digits=st.sampled_from([0, 1, 9]),
+    bandwidth=st.sampled_from([0.02, 0.3, 2.0]),
+)
+def test_the_quick_bound_hides_no_finding(seed, rows, shift, hole, digits, bandwidth):
+    """Row weights of one change nothing, but keep a pair from being cleared by the bound."""
+    rng = np.random.default_rng(seed)
+    x, y = (rng.normal(size=(count, 1 + seed % 2)).round(digits) for count in rows)
+    x, y = x + shift, y + hole * np.sign(y)
+    with warnings.catch_warnings(action="ignore"):
+        quick, full = (
+            lp.fit(x, y, degree=0, bandwidth=bandwidth, numerator_weights=weights).fitted.overlap
+            for weights in (None, np.ones(len(x)))
+        )
+    assert quick == full

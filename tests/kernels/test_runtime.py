@@ -250,3 +250,24 @@ def test_memory_is_linear_when_half_the_rows_are_in_each_window():
     mean, growth = map(float, run_python(code).stdout.split())
     assert mean == pytest.approx(1, abs=0.01)
     assert growth < 200
+
+
+@posix_only
+def test_ctrl_c_stops_a_long_batch():
+    """Uninterrupted, the call would take many minutes."""
+    code = """
+        import os, signal, threading
+        import numpy as np, lpdr_fast as lp
+
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        x, y = np.random.default_rng(0).random((2, 3000, 3))
+        xs = np.broadcast_to(x, (5000, *x.shape))
+        fits = lp.fit_many(xs, xs[:, ::-1], degree=4, bandwidth=2.0, kernel="triangular")
+        fits[0].estimate(y)
+        threading.Timer(3, os.kill, [os.getpid(), signal.SIGINT]).start()
+        try:
+            fits.estimate(y)
+        except KeyboardInterrupt:
+            print("interrupted", np.isfinite(fits[1].predict(y[:8])).all())
+    """
+    assert run_python(code).stdout.split() == ["interrupted", "True"]

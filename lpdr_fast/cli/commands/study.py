@@ -6,8 +6,6 @@ from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from ...api import fit, kl_divergence
 from ...engine.options import thread_count
 from .. import arguments
@@ -47,10 +45,6 @@ def add_arguments(parser: ArgumentParser) -> None:
     arguments.add_fit(parser)
 
 
-def _ratio_estimator(numerator: np.ndarray, denominator: np.ndarray, **options: Any) -> Any:
-    return fit(numerator, denominator, **options).estimate
-
-
 def run(args: Namespace) -> None:
     # Imported here, since SciPy's statistics would slow the start of every other subcommand.
     from ... import study
@@ -65,7 +59,7 @@ def run(args: Namespace) -> None:
     targets: dict[str, Any] = {"truth": problem.kl} if args.kl else _targets(problem, args)
     # Replicates, not windows, are what is shared among the cores.
     options = arguments.given_fit_options(args) | {"workers": 1}
-    estimator: Callable[..., Any] = kl_divergence if args.kl else _ratio_estimator
+    estimator: Callable[..., Any] = kl_divergence if args.kl else fit
     check_outputs([], tables=[args.output], pictures=[args.plot], others=[args.checkpoint])
     with _backend(args):
         result = study.run(
