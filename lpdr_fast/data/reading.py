@@ -28,15 +28,15 @@ class SharedRows(NamedTuple):
     known: dict[Hashable, Any]
 
 
-def _encoded(
-    schema: Schema, table: Table, weights: Any, shared: SharedRows | None
-) -> tuple[np.ndarray, np.ndarray | None]:
-    """A sample's columns and weights."""
-    known = shared.known if shared is not None and table.label in shared.labels else None
-    if known is not None and (table.label, schema) in known:
-        return known[table.label, schema]
-    found = schema.encode(table), read_weights(weights, table.rows, table.label)
-    return found if known is None else known.setdefault((table.label, schema), found)
+def _once(
+    shared: SharedRows | None, label: str, read: Callable[..., T], key: Hashable, *rest: Any
+) -> T:
+    """`read(key, *rest)`, which for a shared sample is done once for each key."""
+    if shared is None or label not in shared.labels:
+        return read(key, *rest)
+    if (label, key) not in shared.known:
+        shared.known[label, key] = read(key, *rest)
+    return shared.known[label, key]
 
 
 def read_samples(
@@ -55,10 +55,11 @@ def read_samples(
     tables = read_table(numerator, "numerator"), read_table(denominator, "denominator")
     least = fewest_rows([table.rows for table in tables], weights, counts) if pools_levels else 1
     schema = common_schema(*tables, least, allows_gaps)
-    (x, x_weights), (y, y_weights) = map(
-        _encoded, (schema, schema), tables, weights, (shared, shared)
-    )
-    columns, given = [x, y], [x_weights, y_weights]
+    columns = [_once(shared, own.label, Schema.encode, schema, own) for own in tables]
+    given = [
+        None if own is None else _once(shared, t.label, partial(read_weights, own), t.rows, t.label)
+        for own, t in zip(weights, tables, strict=True)
+    ]
     if counts is None:
         counts = is_table_of_counts(columns, given)
     if pools_levels and least == 1:
