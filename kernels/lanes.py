@@ -250,3 +250,18 @@ def entry(_: Any, matrix: Any, row: Any, column: Any) -> Any:
         return builder.load(address(context, builder, matrix, *args))
 
     return matrix.dtype(matrix, types.intp, types.intp), generate
+
+
+@intrinsic
+def keep_rolled(_: Any) -> Any:
+    """Stop LLVM from unrolling the loop around this call, which emits no instruction.
+
+    A loop over a few axes would spend more time in entering its unrolled copies than in them.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        nothing = ir.InlineAsm(ir.FunctionType(ir.VoidType(), []), "", "", side_effect=True)
+        builder.call(nothing, [], attrs=("nounwind",))
+        return context.get_dummy_value()
+
+    return types.void(), generate

@@ -1,7 +1,8 @@
 """KD-tree construction.
 
 Ranges are cut at the mean of their widest axis. That needs no selection, keeps tied values
-together, isolates outliers at once, and does not depend on the order of the rows.
+together, isolates outliers at once, and does not depend on the order of the rows. In a tree of
+queries, a cut then moves past a few values, so that its nodes hold whole vectors.
 """
 
 from typing import Any, NamedTuple
@@ -11,7 +12,9 @@ import numpy as np
 from .compiling import inlined, int64, routine
 from .lanes import (
     LANES,
+    count_positive,
     if_above,
+    keep_rolled,
     lane_numbers,
     larger,
     largest,
@@ -45,6 +48,7 @@ class SplitJob(NamedTuple):
     metric: np.ndarray  # makes the axes' widths comparable
     leaf_size: int
     leaf_diameter: float  # a range narrower than this is a leaf, however many rows it has
+    multiple: int  # where it can, a cut leaves a multiple of this many rows before it
 
 
 class LinkJob(NamedTuple):
@@ -90,22 +94,50 @@ def _partition(job: Any, axis: int, cut: float, start: int, stop: int, strays: A
     return middle
 
 
+@routine
+def _nudged(job: Any, axis: int, cut: float, width: float, start: int, stop: int) -> float:
+    """A cut close by with a multiple of rows below it, or the same cut if it lies in a gap."""
+    below = 0
+    for j in range(start, stop, LANES):
+        keep_rolled()
+        room = cut - load(job.columns, axis, j)
+        below += count_positive(if_above(stop - j, lane_numbers(), room, 0.0))
+    wanted = max((below + job.multiple // 2) // job.multiple, 1) * job.multiple
+    wanted -= job.multiple if wanted >= stop - start else 0
+    # Step from value to value. Going down is going up among the negated values.
+    sign = 1.0 if wanted > below else -1.0
+    moved = cut * sign
+    for _ in range(abs(wanted - below) + (wanted > below)):
+        nearest = splat(np.inf)
+        for j in range(start, stop, LANES):
+            keep_rolled()
+            value = if_above(stop - j, lane_numbers(), load(job.columns, axis, j) * sign, np.inf)
+            nearest = smaller(nearest, if_above(value, moved, value, np.inf))
+        moved = smallest(nearest)
+    is_close = abs(moved * sign - cut) * (stop - start) < 2 * job.multiple * width
+    return moved * sign if is_close else cut
+
+
 @inlined
 def _split(job: Any, start: int, stop: int, strays: Any) -> int:
     """Where the range was cut, or `start` if it is a leaf."""
-    widest, axis, cut, diameter = 0.0, -1, 0.0, 0.0
+    widest, axis, cut, diameter, least, most = 0.0, int64(-1), 0.0, 0.0, 0.0, 0.0
     for a in range(len(job.columns)):
         low, high, mean = extent(job.columns, a, start, stop)
         diameter += ((high - low) * job.metric[a]) ** 2
         # The margins keep rounding from deciding ties, which are common in gridded data.
         if (high - low) * job.metric[a] > widest * (1 + 1e-6):
             widest, axis, cut = (high - low) * job.metric[a], a, mean + 1e-6 * (high - low)
+            least, most = low, high
             if not low < cut <= high:
                 cut = high
     if diameter < job.leaf_diameter**2:
         return start
     if axis < 0:
         return (start + stop) // 2
+    if job.multiple > 1:
+        nudged = _nudged(job, axis, cut, most - least, start, stop)
+        cut = nudged if nudged > least else cut
     return _partition(job, axis, cut, start, stop, strays)
 
 

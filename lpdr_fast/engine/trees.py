@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..kernels.products import GROUP
+from ..kernels.lanes import LANES
 from ..kernels.tree import (
     AFTER,
     DEPTH,
@@ -49,15 +49,20 @@ def build_tree(
     cuts = np.zeros(count + 1, dtype=np.uint16)
     bounds = np.array([0, count]) if offsets is None else offsets
     cuts[bounds], trees = 1, len(bounds) - 1
+    # Queries are scanned a vector at a time. Full vectors waste no lanes, and compact ones have
+    # more rows to skip in common.
+    for_blocks = axes > 1 and not leaf_diameter and min(count, leaf_size) > _LARGEST_UNSORTED_LEAF
+    multiple = PADDING if for_blocks else 1  # not LANES, so that every machine has the same nodes
     # The first cuts make the tasks that later ones share out. The tree is the same either way.
     stages = [3 * count // 4, count // 32] if count > _PARALLEL_ROWS else []
     for size in [*stages, leaf_size] if count > leaf_size else []:
-        job = SplitJob(columns, order, cuts, bounds, metric, max(size, leaf_size), leaf_diameter)
+        job = SplitJob(
+            columns, order, cuts, bounds, metric, max(size, leaf_size), leaf_diameter, multiple
+        )
         split_rows(job, len(bounds) - 1, workers)
         bounds = (cuts > 0).nonzero()[0]
-    if axes > 1 and not leaf_diameter and min(count, leaf_size) > _LARGEST_UNSORTED_LEAF:
-        # Queries are scanned a GROUP at a time, and close ones have more rows to skip in common.
-        job = SplitJob(columns, order, cuts.copy(), bounds, metric, GROUP + 2, leaf_diameter)
+    if for_blocks:
+        job = SplitJob(columns, order, cuts.copy(), bounds, metric, LANES, leaf_diameter, LANES)
         split_rows(job, len(bounds) - 1, workers if stages else 1)
     size = 2 * (len(bounds) - 1) - trees
     tree = Tree(columns, np.empty((size, 4), dtype=np.uint32), np.empty((size, 2 * axes)))
