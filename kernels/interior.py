@@ -6,7 +6,7 @@ There the kernel is a polynomial, so weighting by it is a sum of higher moments.
 from typing import Any
 
 from .compiling import routine
-from .lanes import entry, load, splat, store
+from .lanes import entry, keep_rolled, load, splat, store
 
 
 @routine
@@ -15,13 +15,15 @@ def add_interior(job: Any, block: Any, moments: Any, work: Any, shifted: Any, qu
     above, (factors, _, sizes) = job.summaries.above, job.summaries.tables
     axes, order = len(job.per_unit), len(sizes) - 1
     for k in range(len(moments)):
+        keep_rolled()
         store(work, k, 0, splat(moments[k]))
     # Each step reads only later moments, so it can overwrite as it goes.
     for _ in range(job.power):
         order -= 2
         for k in range(sizes[order]):
-            value = load(work, k, 0) * load(block.kernel, axes, query)
+            value = load(work, k, 0) * load(block.constants, 0, query)
             for a in range(axes):
+                keep_rolled()
                 once = entry(above, k, a)
                 value += load(work, once, 0) * load(block.kernel, a, query)
                 value -= load(work, entry(above, once, a), 0) * job.stretch[a]
@@ -33,8 +35,10 @@ def add_interior(job: Any, block: Any, moments: Any, work: Any, shifted: Any, qu
             shifted[0] = k
             value = load(work, k, 0) * load(block.polynomial, 0, query)
             for j in range(1, len(block.polynomial)):
+                keep_rolled()
                 shifted[j] = entry(above, shifted[entry(factors, j, 0)], entry(factors, j, 1))
                 value += load(work, shifted[j], 0) * load(block.polynomial, j, query)
             store(work, k, 0, value)
     for k in range(len(block.sums)):
+        keep_rolled()
         store(block.sums, k, query, load(block.sums, k, query) + load(work, k, 0))

@@ -38,7 +38,7 @@ class Mover(NamedTuple):
 
 @routine
 def flush(mover: Any, shifts: Any, filled: int) -> None:
-    shift_moments(mover.waiting, mover.offsets, shifts, 0)
+    shift_moments(mover.waiting, mover.offsets, shifts, int64(0))
     for k in range(len(mover.sums)):
         moved = if_above(filled, lane_numbers(), load(mover.waiting, k, 0), 0.0)
         store(mover.sums, k, 0, load(mover.sums, k, 0) + moved)

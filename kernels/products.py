@@ -2,16 +2,17 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import reduce
 from typing import Any
 
 from llvmlite import ir
 from numba.core import cgutils, types
 
-from .lanes import LANES, VECTOR, address, call_llvm, declare, intrinsic, load_at, shuffle, store_at
+from .lanes import LANES, VECTOR, address, call_llvm, intrinsic, load_at, shuffle, store_at
 
 GROUP = 4  # weight rows in a tile
-MOST_PICKED = 64 * LANES  # columns, when each bit of a word picks a vector
 _WIDEST = 6 if LANES == 8 else 3  # GROUP x this many sums fit in the vector registers
+_MOST_TERMS = 7  # two sets of sums, a weight and a monomial fill sixteen registers
 
 
 def _sum_each(builder: Any, vectors: list[Any]) -> Any:
@@ -27,45 +28,33 @@ def _sum_each(builder: Any, vectors: list[Any]) -> Any:
     return merged if LANES == GROUP else fold(merged, merged, 1, LANES)
 
 
-def _next_pick(builder: Any, picks: Any) -> tuple[Any, Any]:
-    word, flag = picks.type, ir.IntType(1)
-    lowest = builder.call(declare(builder, "cttz.i64", word, word, flag), [picks, flag(1)])
-    return builder.mul(lowest, word(LANES)), builder.and_(picks, builder.sub(picks, word(1)))
-
-
-@intrinsic
-def next_pick(_: Any, picks: Any) -> Any:
-    """The first column of the vector that the lowest set bit picks, and the other bits."""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return context.make_tuple(builder, signature.return_type, _next_pick(builder, *args))
-
-    return types.UniTuple(types.int64, 2)(types.int64), generate
+def repeated(builder: Any, value: Any, count: int) -> Any:
+    empty = ir.VectorType(value.type, count)(ir.Undefined)
+    one = builder.insert_element(empty, value, ir.IntType(32)(0))
+    return shuffle(builder, one, one, [0] * count)
 
 
 @contextmanager
-def _picked_columns(builder: Any, picks: Any) -> Iterator[Any]:
-    left = cgutils.alloca_once_value(builder, picks)
-    test, body, done = map(builder.append_basic_block, ("test", "body", "done"))
-    builder.branch(test)
-    builder.position_at_end(test)
-    builder.cbranch(cgutils.is_not_null(builder, builder.load(left)), body, done)
+def rolled_range(builder: Any, stop: Any, step: int = 1) -> Iterator[Any]:
+    """A loop from 0 that runs at least once. It is short, so unrolling it would only cost time."""
+    before, body, done = builder.block, *map(builder.append_basic_block, ("body", "done"))
+    builder.branch(body)
     builder.position_at_end(body)
-    column, others = _next_pick(builder, builder.load(left))
-    builder.store(others, left)
-    yield column
-    builder.branch(test)
+    index = builder.phi(stop.type)
+    index.add_incoming(stop.type(0), before)
+    yield index
+    following = builder.add(index, stop.type(step), flags=("nsw",))
+    index.add_incoming(following, builder.block)
+    branch = builder.cbranch(builder.icmp_signed("<", following, stop), body, done)
+    module = builder.module
+    loop = ir.MDValue(module, [], name=str(len(module.metadata)))  # LLVM wants it to name itself
+    loop.operands = loop, module.add_metadata(["llvm.loop.unroll.disable"])
+    branch.set_metadata("llvm.loop", loop)
     builder.position_at_end(done)
 
 
-@contextmanager
-def _leading_columns(builder: Any, count: Any) -> Iterator[Any]:
-    with cgutils.for_range_slice(builder, count.type(0), count, count.type(LANES)) as (column, _):
-        yield column
-
-
-def _emit_tile(context: Any, builder: Any, kind: Any, args: Any, width: int, loop: Any) -> None:
-    first, weights, rows, chosen, sums, column = args
+def _emit_tile(context: Any, builder: Any, kind: Any, args: Any, width: int) -> None:
+    first, weights, rows, count, sums, column = args
     integer = first.type
 
     def at(matrix: Any, row: Any, offset: Any) -> Any:
@@ -75,7 +64,7 @@ def _emit_tile(context: Any, builder: Any, kind: Any, args: Any, width: int, loo
         [cgutils.alloca_once_value(builder, VECTOR(None)) for _ in range(GROUP)]
         for _ in range(width)
     ]
-    with loop(builder, chosen) as j:
+    with cgutils.for_range_slice(builder, integer(0), count, integer(LANES)) as (j, _):
         # The shorter side is held and the longer streams past it, or 16 registers would not do.
         factors = [at(weights, integer(q), j) for q in range(GROUP)]
         values = [at(rows, builder.add(first, integer(k)), j) for k in range(width)]
@@ -95,45 +84,62 @@ def _emit_tile(context: Any, builder: Any, kind: Any, args: Any, width: int, loo
         store_at(builder, target, builder.fadd(before, added))
 
 
-def _tiled(weights: Any, rows: Any, sums: Any, loop: Any) -> Any:
+def _emit_picked_tile(context: Any, builder: Any, kind: Any, args: Any, width: int) -> None:
+    first, weights, rows, count, sums, column, picks = args
+    integer = first.type
+    picks = context.make_array(types.uint32[::1])(context, builder, picks).data
+
+    def at(matrix: Any, row: Any, offset: Any) -> Any:
+        return address(context, builder, kind, matrix, row, offset)
+
+    terms = [builder.add(first, integer(k)) for k in range(width)]
+    # Few sums would wait on their own additions, so odd and even picks have a set each.
+    sets = [[cgutils.alloca_once_value(builder, VECTOR(None)) for _ in terms] for _ in range(2)]
+    with rolled_range(builder, count, len(sets)) as index:
+        for i, slots in enumerate(sets):
+            pick = builder.add(index, integer(i))
+            j = builder.zext(builder.load(builder.gep(picks, [pick])), integer)
+            weight = load_at(builder, at(weights, integer(0), builder.mul(pick, integer(LANES))))
+            for k, slot in zip(terms, slots, strict=True):
+                value = repeated(builder, builder.load(at(rows, k, j)), LANES)
+                builder.store(
+                    call_llvm(builder, "fmuladd", weight, value, builder.load(slot)), slot
+                )
+    for k, *slots in zip(terms, *sets, strict=True):
+        target = at(sums, k, column)
+        added = reduce(builder.fadd, map(builder.load, slots))
+        store_at(builder, target, builder.fadd(load_at(builder, target), added))
+
+
+def _tiled(rows: Any, emit: Any, widest: int) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         size = builder.extract_value(context.make_array(rows)(context, builder, args[1]).shape, 0)
         integer = size.type
-        with cgutils.for_range_slice(builder, integer(0), size, integer(_WIDEST)) as (first, _):
+        with cgutils.for_range_slice(builder, integer(0), size, integer(widest)) as (first, _):
             left = builder.sub(size, first)
-            for width in range(1, _WIDEST + 1):
-                relation = ">=" if width == _WIDEST else "=="
+            for width in range(1, widest + 1):
+                relation = ">=" if width == widest else "=="
                 with builder.if_then(builder.icmp_signed(relation, left, integer(width))):
-                    _emit_tile(context, builder, rows, (first, *args), width, loop)
+                    emit(context, builder, rows, (first, *args), width)
         return context.get_dummy_value()
 
-    return types.void(weights, rows, types.int64, sums, types.int64), generate
+    return generate
 
 
 @intrinsic
 def add_products(_: Any, weights: Any, rows: Any, count: Any, sums: Any, column: Any) -> Any:
     """`sums[k, column + q] += weights[q, :count] @ rows[k, :count]`, for each q in a GROUP."""
-    return _tiled(weights, rows, sums, _leading_columns)
+    signature = types.void(weights, rows, types.int64, sums, types.int64)
+    return signature, _tiled(rows, _emit_tile, _WIDEST)
 
 
 @intrinsic
-def add_picked_products(_: Any, weights: Any, rows: Any, picks: Any, sums: Any, column: Any) -> Any:
-    """As `add_products`, over the vectors of columns whose bits are set in `picks`."""
-    return _tiled(weights, rows, sums, _picked_columns)
+def add_picked_products(
+    _: Any, weights: Any, rows: Any, count: Any, sums: Any, column: Any, picks: Any
+) -> Any:
+    """`sums[k, column + q] += weights[0, i * LANES + q] * rows[k, picks[i]]`, for each lane q.
 
-
-@intrinsic
-def store_group(_: Any, weights: Any, column: Any, vectors: Any) -> Any:
-    """Store a vector in each of the GROUP rows. Returns 1 if any lane of any is not zero."""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        matrix, at, group = args
-        words = ir.VectorType(at.type, LANES)
-        union = words(None)
-        for q, vector in enumerate(cgutils.unpack_tuple(builder, group)):
-            store_at(builder, address(context, builder, weights, matrix, at.type(q), at), vector)
-            union = builder.or_(union, builder.bitcast(vector, words))
-        bits = builder.bitcast(builder.icmp_unsigned("!=", union, words(None)), ir.IntType(LANES))
-        return builder.zext(builder.icmp_unsigned("!=", bits, bits.type(0)), at.type)
-
-    return types.intp(weights, types.intp, vectors), generate
+    The i run to `count`, which must be positive, rounded up to an even number.
+    """
+    signature = types.void(weights, rows, types.int64, sums, types.int64, types.uint32[::1])
+    return signature, _tiled(rows, _emit_picked_tile, _MOST_TERMS)

@@ -1,20 +1,24 @@
 """Sums over the rows near a block of query points.
 
-Monomials are taken about the block's centre, once for all its queries. The sums are then one
-matrix product of kernel weights and monomials, and are shifted to each query afterwards.
-The product skips each vector of rows that weighs nothing for a whole group of queries.
+Rows are gathered a cache-sized run at a time, and their monomials are taken about the block's
+centre, once for all its queries. Each vector of queries picks the rows that weigh something for it.
+Its sums are then a matrix product of kernel weights and those rows' monomials.
+
+A scan adds the rows inside each window. With `back`, it takes off instead what the kernel's
+polynomial gives outside, and the kernel is negated so that the same steps serve.
 """
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .compiling import inlined, int64, routine
+from .compiling import int64, routine
 from .lanes import (
     LANES,
     count_positive,
     entry,
     if_above,
+    keep_rolled,
     lane_numbers,
     larger,
     load,
@@ -24,172 +28,199 @@ from .lanes import (
     splat,
     store,
 )
+from .picks import MOST_SCREENED, SCREENED, combine_picked, pick_rows, store_singles
 from .polynomials import fill_monomials, sum_monomials
-from .products import GROUP, add_picked_products, next_pick, store_group
+from .products import add_picked_products
 
 
 class Block(NamedTuple):
     """Working memory. A matrix has one column for each query, or for each gathered row."""
 
-    frame: np.ndarray  # (3, axes): LOW, HIGH and CENTRE of the block
+    frame: np.ndarray  # (4, axes): LOW, HIGH and CENTRE of the block, and a factor TO_RADII
     query_offsets: np.ndarray  # centre minus query, in monomial units
-    kernel: np.ndarray  # the kernel's linear terms for each axis, then its constant
+    kernel: np.ndarray  # the kernel's factor for each axis, then for the squared length
+    constants: np.ndarray  # (1, queries): the kernel at the block's centre
     polynomial: np.ndarray  # each query's polynomial, about the block's centre
     sums: np.ndarray
+    vectors: np.ndarray  # (vectors, 2): the first row of each to scan, and the rows from there on
+    rooms: np.ndarray  # (vectors in a batch, LANES): positive for the rows to gather
     offsets: np.ndarray  # row minus centre for each axis; its squared length; its weight
     monomials: np.ndarray
-    weights: np.ndarray  # (GROUP, rows)
+    rough_kernel: np.ndarray  # for `pick_rows`, in the block's greatest radius
+    rough_offsets: np.ndarray  # likewise
+    picks: np.ndarray  # the gathered rows that matter to one vector of queries
+    weights: np.ndarray  # (1, rows x LANES): a vector for each pick
+    values: np.ndarray  # likewise, of the polynomials
 
 
-LOW, HIGH, CENTRE = range(3)
+LOW, HIGH, CENTRE, TO_RADII = range(4)
+BATCH = 128  # rows that are tested for gathering together
+LONGEST_RUN = MOST_SCREENED // 2  # a run may end half a batch late, and longer ones gain nothing
+SPARE_ROWS = BATCH // 2 + SCREENED + 8  # how far loops may run past the length of a run
+_RIM = 1 - 1e-14  # a row exactly on the rim stays outside, whichever way it rounds
+_ROUNDING = 1e-6  # bounds what each step of a sum in single precision adds to its relative error
 
 
 @routine
-def _ball_weights(block: Any, query: int, count: int) -> int:
-    """Squared radius minus squared distance, where that is positive.
-
-    Returns a bit for each vector of rows, set unless all its weights are zero.
-    """
-    kernel, offsets, weights = block.kernel, block.offsets, block.weights
-    axes, picks = len(kernel) - 1, 0
-    c0, c1 = entry(kernel, axes, query), entry(kernel, axes, query + 1)
-    c2, c3 = entry(kernel, axes, query + 2), entry(kernel, axes, query + 3)
-    for j in range(0, count, 2 * LANES):
-        k = j + LANES
-        s, t = load(offsets, axes, j), load(offsets, axes, k)
-        u0, u1, u2, u3 = c0 - s, c1 - s, c2 - s, c3 - s
-        v0, v1, v2, v3 = c0 - t, c1 - t, c2 - t, c3 - t
+def aim_kernel(job: Any, block: Any, start: int, queries: int, back: int, greatest: float) -> None:
+    """Write each query's kernel as a polynomial about the block's centre."""
+    axes, sign = len(job.per_unit), 1.0 - 2 * back
+    for q in range(0, queries, LANES):
+        radius = load(job.windows.radii, 0, start + q)
+        constant = radius * radius * _RIM
         for a in range(axes):
-            s, t = load(offsets, a, j), load(offsets, a, k)
-            b0, b1 = entry(kernel, a, query), entry(kernel, a, query + 1)
-            b2, b3 = entry(kernel, a, query + 2), entry(kernel, a, query + 3)
-            u0, u1, u2, u3 = u0 + b0 * s, u1 + b1 * s, u2 + b2 * s, u3 + b3 * s
-            v0, v1, v2, v3 = v0 + b0 * t, v1 + b1 * t, v2 + b2 * t, v3 + b3 * t
-        u0, u1, u2, u3 = larger(u0, 0.0), larger(u1, 0.0), larger(u2, 0.0), larger(u3, 0.0)
-        v0, v1, v2, v3 = larger(v0, 0.0), larger(v1, 0.0), larger(v2, 0.0), larger(v3, 0.0)
-        first = store_group(weights, j, (u0, u1, u2, u3))
-        picks |= (first + 2 * store_group(weights, k, (v0, v1, v2, v3))) << j // LANES
-    return picks
+            keep_rolled()
+            offset, stretch = load(block.query_offsets, a, q), job.stretch[a]
+            block.frame[TO_RADII, a] = scale = job.per_bandwidth[a] / job.per_unit[a] / greatest
+            store(block.kernel, a, q, offset * (-2 * sign * stretch))
+            store_singles(block.rough_kernel, a, q, offset * (-2 * sign * scale))
+            constant -= offset * offset * stretch
+        store(block.kernel, axes, q, splat(-sign))
+        store(block.constants, 0, q, constant * sign)
+        rough = constant * (sign / greatest / greatest)
+        rough += (1.0 + larger(rough, 0.0 - rough)) * ((axes + 4) * _ROUNDING)
+        rough = if_above(queries - q, lane_numbers(), rough, -np.inf)  # spare lanes pick nothing
+        store_singles(block.rough_kernel, axes, q, rough)
 
 
 @routine
-def _cone_weights(block: Any, stretch: Any, radii: Any, start: int, query: int, count: int) -> None:
-    """Radius minus distance. The root would magnify the rounding in `_ball_weights`."""
-    for q in range(GROUP):
-        radius = entry(radii, 0, start + query + q) * (1 - 1e-14)
-        for j in range(0, count, LANES):
-            squared = splat(0.0)
-            for a in range(len(stretch)):
-                gap = load(block.offsets, a, j) + entry(block.query_offsets, a, query + q)
-                squared += gap * gap * stretch[a]
-            store(block.weights, q, j, larger(radius - root(squared), 0.0))
+def gather_run(job: Any, block: Any, first: int, end: int, back: int, limit: float) -> Any:
+    """Gather rows from `block.vectors[first:end]`. Returns the next vector, and how many rows.
 
-
-@routine
-def _raise_weights(weights: Any, power: int, picks: int) -> None:
-    while picks:
-        j, picks = next_pick(picks)
-        for q in range(GROUP):
-            base = load(weights, q, j)
-            result = base if power else if_above(base, 0.0, 1.0, 0.0)
-            for _ in range(power - 1):
-                result *= base
-            store(weights, q, j, result)
-
-
-@routine
-def _apply_polynomials(block: Any, query: int, picks: int) -> None:
-    """Multiply the weights by the row's weight and by each query's polynomial, squared."""
-    polynomial, weights = block.polynomial, block.weights
-    while picks:
-        j, picks = next_pick(picks)
-        p0 = p1 = p2 = p3 = splat(0.0)
-        for k in range(len(polynomial)):
-            monomial = load(block.monomials, k, j)
-            p0 += entry(polynomial, k, query) * monomial
-            p1 += entry(polynomial, k, query + 1) * monomial
-            p2 += entry(polynomial, k, query + 2) * monomial
-            p3 += entry(polynomial, k, query + 3) * monomial
-        weight = load(block.offsets, len(block.offsets) - 1, j)
-        store(weights, 0, j, load(weights, 0, j) * weight * (p0 * p0))
-        store(weights, 1, j, load(weights, 1, j) * weight * (p1 * p1))
-        store(weights, 2, j, load(weights, 2, j) * weight * (p2 * p2))
-        store(weights, 3, j, load(weights, 3, j) * weight * (p3 * p3))
-
-
-@inlined
-def _gather(job: Any, block: Any, row: int, stop: int, ahead: int, side: Any, count: int) -> int:
-    """Append those of the next LANES rows that matter to some window. Returns how many."""
+    Rows beyond the squared distance `limit` from the whole block are left out; with `back`, those
+    within it. Each step has a loop of its own: short steps overlap, where a long chain would wait.
+    """
     columns, axes, frame = job.tree.columns, len(job.per_unit), block.frame
-    sign, limit, factor, low, high = side
-    distance = splat(0.0)
-    for a in range(axes):
-        value = load(columns, a, row)
-        prefetch(columns, a, ahead)
-        gap = larger(entry(frame, low, a) - value, value - entry(frame, high, a))
-        gap = larger(gap, 0.0) * job.per_bandwidth[a]
-        distance += gap * gap
-    room = if_above(stop - row, lane_numbers(), (limit - distance) * sign, 0.0)
-    for a in range(axes):
-        offset = (load(columns, a, row) - entry(frame, CENTRE, a)) * job.per_unit[a]
-        store(block.offsets, a, count, packed(offset, room))
-    prefetch(job.weights, 0, ahead)
-    store(block.offsets, axes + 1, count, packed(load(job.weights, 0, row) * factor, room))
-    return count_positive(room)
+    listed, rooms, sign, count = block.vectors, block.rooms, 1.0 - 2 * back, int64(0)
+    factor = 1.0 if job.power & 1 else sign
+    while first < end and count <= job.run - BATCH // 2:
+        size = min(BATCH // LANES, end - first)
+        ahead = min(first + size, end - size)
+        for i in range(size):
+            keep_rolled()
+            prefetch(job.weights, 0, entry(listed, ahead + i, 0))
+            left = entry(listed, first + i, 1)
+            store(rooms, i, 0, if_above(left, lane_numbers(), limit * sign, -np.inf))
+        for a in range(axes):
+            low, high = entry(frame, LOW + back, a), entry(frame, HIGH - back, a)
+            scale = job.per_bandwidth[a]
+            for i in range(size):
+                keep_rolled()
+                prefetch(columns, a, entry(listed, ahead + i, 0))
+                value = load(columns, a, entry(listed, first + i, 0))
+                gap = larger(larger(low - value, value - high), 0.0) * scale
+                store(rooms, i, 0, load(rooms, i, 0) - gap * (gap * sign))
+        for a in range(axes):
+            middle, scale, filled = entry(frame, CENTRE, a), job.per_unit[a], count
+            for i in range(size):
+                keep_rolled()
+                offset = (load(columns, a, entry(listed, first + i, 0)) - middle) * scale
+                room = load(rooms, i, 0)
+                store(block.offsets, a, filled, packed(offset, room))
+                filled += count_positive(room)
+        for i in range(size):
+            keep_rolled()
+            room, weight = load(rooms, i, 0), load(job.weights, 0, entry(listed, first + i, 0))
+            store(block.offsets, axes + 1, count, packed(weight * factor, room))
+            count += count_positive(room)
+        first += size
+    return first, count
 
 
-@inlined
-def _add_gathered(job: Any, block: Any, start: int, queries: int, sign: float, count: int) -> None:
-    offsets, axes, has_polynomial = block.offsets, len(job.per_unit), len(block.polynomial) > 0
-    store(offsets, axes + 1, count, splat(0.0))
+@routine
+def _raise_weights(weights: Any, power: int, count: int) -> None:
+    for j in range(0, count, LANES):
+        base = load(weights, 0, j)
+        result = base if power else if_above(base, 0.0, 1.0, 0.0)
+        for _ in range(power - 1):
+            keep_rolled()
+            result *= base
+        store(weights, 0, j, result)
+
+
+@routine
+def add_for_one(job: Any, block: Any, start: int, count: int) -> None:
+    """A lone query is its block's centre, and has no one to share monomials with."""
+    offsets, weights, axes = block.offsets, block.weights, len(job.per_unit)
+    radius, terms = entry(job.windows.radii, 0, start), len(block.polynomial)
     for j in range(0, count, LANES):
         squared = splat(0.0)
         for a in range(axes):
+            keep_rolled()
             squared += load(offsets, a, j) * load(offsets, a, j) * job.stretch[a]
-        store(offsets, axes, j, squared * sign)
-        store(block.monomials, 0, j, splat(1.0) if has_polynomial else load(offsets, axes + 1, j))
-    # A lone query has no one to share the monomials with, so they are summed as they are made.
-    is_alone = queries == 1 and not has_polynomial
-    if not is_alone:
-        fill_monomials(block.monomials, offsets, job.tables.factors, count)
-    for query in range(0, queries if count else 0, GROUP):
-        picks = (2 << (count - 1) // LANES) - 1
-        if job.cone:
-            _cone_weights(block, job.stretch, job.windows.radii, start, query, count)
-        else:
-            picks &= _ball_weights(block, query, count)
-        if job.power != 1:
-            _raise_weights(block.weights, job.power, picks)
-        if has_polynomial:
-            _apply_polynomials(block, query, picks)
-        if is_alone:
-            for j in range(0, count, LANES):
-                store(block.weights, 0, j, load(block.weights, 0, j) * load(offsets, axes + 1, j))
-            sum_monomials(
-                block.monomials, offsets, block.weights, job.tables.factors, count, block.sums
-            )
-        else:
-            add_picked_products(block.weights, block.monomials, picks, block.sums, query)
+        room = radius * _RIM - root(squared) if job.cone else radius * radius * _RIM - squared
+        store(weights, 0, j, larger(room, 0.0))
+        store(block.monomials, 0, j, splat(1.0))
+    if job.power != 1:
+        _raise_weights(weights, job.power, count)
+    fill_monomials(block.monomials[:terms], offsets, job.tables.factors, count)
+    for j in range(0, count, LANES):
+        value = splat(0.0 if terms else 1.0)
+        for k in range(terms):
+            keep_rolled()
+            value += entry(block.polynomial, k, 0) * load(block.monomials, k, j)
+        store(weights, 0, j, load(weights, 0, j) * load(offsets, axes + 1, j) * (value * value))
+    sum_monomials(block.monomials, offsets, weights, job.tables.factors, count, block.sums)
 
 
 @routine
-def scan_ranges(
-    job: Any, block: Any, ranges: Any, start: int, queries: int, back: int, limit: float
-) -> int:
-    """Add the rows of `ranges` to `block.sums`, a cache-sized run at a time. Returns how many.
+def expand_rows(job: Any, block: Any, back: int, greatest: float, count: int) -> None:
+    """Work out what all the block's queries need of the gathered rows."""
+    offsets, rough, axes = block.offsets, block.rough_offsets, len(job.per_unit)
+    to_radii = (1.0 - 2 * back) / greatest / greatest
+    for j in range(0, count, LANES):
+        squared = splat(0.0)
+        for a in range(axes):
+            keep_rolled()
+            offset = load(offsets, a, j)
+            squared += offset * offset * job.stretch[a]
+            store_singles(rough, a, j, offset * entry(block.frame, TO_RADII, a))
+        store(offsets, axes, j, squared)
+        store_singles(rough, axes, j, squared * to_radii)
+        seed = splat(1.0) if len(block.polynomial) else load(offsets, axes + 1, j)
+        store(block.monomials, 0, j, seed)
+    for j in range(0, SCREENED, LANES):
+        store_singles(rough, axes, count + j, splat(np.inf))  # no query picks what lies beyond
+    fill_monomials(block.monomials, offsets, job.tables.factors, count)
 
-    Rows beyond the squared distance `limit` from the whole block are left out. With `back`, what
-    the kernel's polynomial gives outside the windows is taken off instead, and rows within `limit`
-    of the whole block are left out. The caller must then have negated `block.kernel`.
-    """
-    count, scanned, sign = int64(0), 0, 1.0 - 2 * back
-    side = sign, limit, 1.0 if job.power & 1 else sign, LOW + back, HIGH - back
-    for i in range(0, len(ranges), 2):
-        first, stop = int64(ranges[i]), int64(ranges[i + 1])
-        lead = int64(ranges[min(i + 2, len(ranges) - 2)]) - first
-        for row in range(first, stop, LANES):
-            count += _gather(job, block, row, stop, row + lead, side, count)
-            if count > job.run - LANES or (i + 2 == len(ranges) and row + LANES >= stop):
-                _add_gathered(job, block, start, queries, sign, count)
-                count, scanned = 0, scanned + count
-    return scanned
+
+@routine
+def _combine(
+    factors: Any, query: int, rows: Any, picks: Any, count: int, limits: Any, out: Any
+) -> None:
+    """One copy of the intrinsic's many loops, for both of its uses."""
+    combine_picked(factors, query, rows, picks, count, limits, out)
+
+
+@routine
+def add_for_many(job: Any, block: Any, start: int, queries: int, count: int) -> None:
+    offsets, picks, weights, axes = block.offsets, block.picks, block.weights, len(job.per_unit)
+    for query in range(0, queries, LANES):
+        picked = pick_rows(block.rough_kernel, query, block.rough_offsets, count, picks)
+        if picked == 0:
+            continue
+        if job.cone:
+            # The root would magnify the rounding in the kernel's polynomial.
+            radius = load(job.windows.radii, 0, start + query) * _RIM
+            for i in range(picked):
+                squared = splat(0.0)
+                for a in range(axes):
+                    keep_rolled()
+                    gap = entry(offsets, a, picks[i]) + load(block.query_offsets, a, query)
+                    squared += gap * gap * job.stretch[a]
+                store(weights, 0, i * LANES, larger(radius - root(squared), 0.0))
+        else:
+            limits = load(block.constants, 0, query), splat(0.0)
+            _combine(block.kernel, query, offsets, picks, picked, limits, weights)
+        if job.power != 1:
+            _raise_weights(weights, job.power, picked * LANES)
+        if len(block.polynomial):
+            limits = splat(0.0), splat(-np.inf)
+            _combine(block.polynomial, query, block.monomials, picks, picked, limits, block.values)
+            for i in range(picked):
+                keep_rolled()
+                weight = load(weights, 0, i * LANES) * entry(offsets, axes + 1, picks[i])
+                value = load(block.values, 0, i * LANES)
+                store(weights, 0, i * LANES, weight * (value * value))
+        store(weights, 0, picked * LANES, splat(0.0))
+        add_picked_products(weights, block.monomials, picked, block.sums, query, picks)

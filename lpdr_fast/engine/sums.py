@@ -8,7 +8,7 @@ import numpy as np
 
 from ..kernels.moments import MomentJob, WindowTree, sum_moments
 from ..kernels.node_moments import Summaries, SummaryJob, summarise_nodes
-from ..kernels.products import MOST_PICKED
+from ..kernels.scan import LONGEST_RUN
 from ..kernels.tree import DEPTH, START, Tree
 from .basis import basis, count_terms
 from .groups import Groups
@@ -97,7 +97,7 @@ class WeightedTree:
         if key not in self._summaries:
             terms = basis(len(per_unit), order)
             # Smaller nodes are quicker to scan than to shift. This also bounds the memory.
-            stored = row_counts(self.tree) >= len(terms) // 3
+            stored = row_counts(self.tree) >= len(terms) // 6
             slots = np.where(stored, np.cumsum(stored, dtype=np.int32) - 1, np.int32(-1))
             moments = np.empty((np.count_nonzero(stored), len(terms)))
             summaries = Summaries(slots, moments, terms.tables, terms.above)
@@ -130,9 +130,11 @@ class WeightedTree:
             and count_terms(axes, stored_order) <= _MOST_STORED_MOMENTS
         ):
             summaries = self._node_moments(stored_order, per_unit, workers)
-            grain = float(np.linalg.norm(self._leaf_widths * per_bandwidth)) + 1e-3
+            grain = 2 * float(np.linalg.norm(self._leaf_widths * per_bandwidth)) + 1e-3
+            leaf_grain = 1.4 * grain
         else:
             summaries, grain = self._no_summaries, 1.0 if windows.is_rough else 0.7
+            leaf_grain = 2 * grain
         work_per_point = self.count * (len(terms) + axes + 4)
         task_size = int(min(max(_TASK_WORK / work_per_point, 4 * BLOCK_SIZE), 512))
         # Shifts and gathers cost a small problem several times what its products do.
@@ -140,6 +142,8 @@ class WeightedTree:
         if is_large:
             task_size = min(task_size, max(windows.count // (6 if self.count < 5000 else 16), 1))
         tasks = self._tasks(windows, task_size)
+        # A run should stay near the first-level cache, and its memory is cleared at every call.
+        run = min(8000 // (len(terms) + axes + 6), self.count + 128, LONGEST_RUN)
         job = MomentJob(
             self.tree,
             self.weights,
@@ -154,10 +158,11 @@ class WeightedTree:
             request.polynomial,
             reach=windows.reach(request.order),
             grain=grain,
+            leaf_grain=leaf_grain,
             # Monomials grow at most 16-fold past the rim. Counts of rows must stay whole numbers.
             overhang=16 ** (2 / stored_order) if request.power else 0.0,
             block_size=2 * BLOCK_SIZE,
-            run=min(max(4000 // (len(terms) + axes + 6) // 16 * 16, 128), MOST_PICKED),
+            run=max(run // 16 * 16, 128),
             levels=min(int(tasks.tree.nodes[:, DEPTH].max()), task_size) + 3,
             out=np.empty((len(terms), windows.radii.shape[1])),
             pairs=np.empty(len(tasks.roots), dtype=np.int64),
