@@ -115,11 +115,12 @@ def pick_rows(_: Any, kernel: Any, query: Any, rows: Any, count: Any, picks: Any
             columns = [builder.add(j, word(i)) for i in range(0, SCREENED, width)]
             constants = [coefficient(axes, q) for q in range(LANES)]
             tile = [[cgutils.alloca_once_value(builder, c) for _ in columns] for c in constants]
-            last = builder.sub(axes, word(1))
-            add_axis(last, columns, tile)  # outside the loop, it spares copying the constants
-            has_more = cgutils.is_not_null(builder, last)
-            with builder.if_then(has_more, likely=True), rolled_range(builder, last) as a:
-                add_axis(a, columns, tile)
+            with builder.if_then(cgutils.is_not_null(builder, axes), likely=True):
+                last = builder.sub(axes, word(1))
+                add_axis(last, columns, tile)  # outside the loop, it spares copying the constants
+                has_more = cgutils.is_not_null(builder, last)
+                with builder.if_then(has_more, likely=True), rolled_range(builder, last) as a:
+                    add_axis(a, columns, tile)
             for i, bar in enumerate(values(axes, columns)):
                 best = [builder.load(slots[i]) for slots in tile]
                 while len(best) > 1:
