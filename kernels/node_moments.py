@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .compiling import int64, routine
-from .lanes import LANES, entry, if_above, lane_numbers, load, splat, store, total
+from .lanes import LANES, entry, if_above, keep_rolled, lane_numbers, load, splat, store, total
 from .launch import Kernel
 from .polynomials import Tables, fill_monomials, shift_moments
 from .scratch import scratch
@@ -40,6 +40,7 @@ class Mover(NamedTuple):
 def flush(mover: Any, shifts: Any, filled: int) -> None:
     shift_moments(mover.waiting, mover.offsets, shifts, int64(0))
     for k in range(len(mover.sums)):
+        keep_rolled()
         moved = if_above(filled, lane_numbers(), load(mover.waiting, k, 0), 0.0)
         store(mover.sums, k, 0, load(mover.sums, k, 0) + moved)
 
@@ -47,12 +48,14 @@ def flush(mover: Any, shifts: Any, filled: int) -> None:
 @routine
 def enqueue(mover: Any, moments: Any, slot: int, lane: int) -> None:
     for k in range(len(mover.waiting)):
+        keep_rolled()
         mover.waiting[k, np.uint64(lane)] = entry(moments, slot, k)
 
 
 @routine
 def collect(mover: Any, moments: Any, slot: int) -> None:
     for k in range(len(mover.sums)):
+        keep_rolled()
         moments[slot, k] = total(load(mover.sums, k, 0))
         store(mover.sums, k, 0, splat(0.0))
 
@@ -66,12 +69,14 @@ def centre(boxes: Any, node: int, axis: int) -> float:
 def _add_rows(job: Any, mover: Any, node: int, start: int, stop: int) -> None:
     for j in range(start, stop, LANES):
         for a in range(len(job.per_unit)):
+            keep_rolled()
             gap = load(job.tree.columns, a, j) - centre(job.tree.boxes, node, a)
             offset = if_above(stop - j, lane_numbers(), gap * job.per_unit[a], 0.0)
             store(mover.offsets, a, 0, offset)
         store(mover.waiting, 0, 0, if_above(stop - j, lane_numbers(), load(job.weights, 0, j), 0.0))
         fill_monomials(mover.waiting, mover.offsets, job.summaries.tables.factors, int64(LANES))
         for k in range(len(mover.sums)):
+            keep_rolled()
             store(mover.sums, k, 0, load(mover.sums, k, 0) + load(mover.waiting, k, 0))
 
 
@@ -86,6 +91,7 @@ def _summarise(job: Any, mover: Any, node: int) -> None:
             if slots[child] >= 0:
                 enqueue(mover, moments, int64(slots[child]), filled)
                 for a in range(len(job.per_unit)):
+                    keep_rolled()
                     gap = centre(boxes, child, a) - centre(boxes, node, a)
                     mover.offsets[a, filled] = gap * job.per_unit[a]
                 filled += 1

@@ -63,6 +63,7 @@ def extent(columns: Any, axis: int, start: int, stop: int) -> tuple[float, float
     origin = columns[axis, start]
     low, high, offsets = splat(origin), splat(origin), splat(0.0)
     for j in range(start, stop, LANES):
+        keep_rolled()
         value = if_above(stop - j, lane_numbers(), load(columns, axis, j), origin)
         low, high, offsets = smaller(low, value), larger(high, value), offsets + (value - origin)
     return smallest(low), largest(high), origin + total(offsets) / (stop - start)
@@ -94,7 +95,7 @@ def _partition(job: Any, axis: int, cut: float, start: int, stop: int, strays: A
     return middle
 
 
-@routine
+@inlined
 def _nudged(job: Any, axis: int, cut: float, width: float, start: int, stop: int) -> float:
     """A cut close by with a multiple of rows below it, or the same cut if it lies in a gap."""
     below = 0
@@ -118,9 +119,9 @@ def _nudged(job: Any, axis: int, cut: float, width: float, start: int, stop: int
     return moved * sign if is_close else cut
 
 
-@inlined
-def _split(job: Any, start: int, stop: int, strays: Any) -> int:
-    """Where the range was cut, or `start` if it is a leaf."""
+@routine
+def _choose_cut(job: Any, start: int, stop: int) -> tuple[int, float, float]:
+    """The axis to cut, or -1 if all rows are alike; the value; the range's squared diameter."""
     widest, axis, cut, diameter, least, most = 0.0, int64(-1), 0.0, 0.0, 0.0, 0.0
     for a in range(len(job.columns)):
         low, high, mean = extent(job.columns, a, start, stop)
@@ -131,14 +132,10 @@ def _split(job: Any, start: int, stop: int, strays: Any) -> int:
             least, most = low, high
             if not low < cut <= high:
                 cut = high
-    if diameter < job.leaf_diameter**2:
-        return start
-    if axis < 0:
-        return (start + stop) // 2
-    if job.multiple > 1:
+    if (job.multiple > 1) & (axis >= 0):
         nudged = _nudged(job, axis, cut, most - least, start, stop)
         cut = nudged if nudged > least else cut
-    return _partition(job, axis, cut, start, stop, strays)
+    return axis, cut, diameter
 
 
 @Kernel
@@ -149,7 +146,13 @@ def split_rows(job: SplitJob, first: int, last: int) -> None:
         strays = np.empty(end - start + 1, np.uint32)
         stop = end
         while start < end:
-            middle = _split(job, start, stop, strays) if stop - start > job.leaf_size else start
+            middle = start
+            if stop - start > job.leaf_size:
+                axis, cut, diameter = _choose_cut(job, start, stop)
+                if not diameter < job.leaf_diameter**2:
+                    middle = (start + stop) // 2
+                    if axis >= 0:
+                        middle = _partition(job, axis, cut, start, stop, strays)
             if middle > start:
                 cuts[middle] = max(cuts[start], cuts[stop]) + 1
                 stop = middle

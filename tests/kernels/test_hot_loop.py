@@ -11,6 +11,8 @@ from cases import run_python, wave
 from numpy.testing import assert_allclose, assert_array_equal
 
 import lpdr_fast as lp
+from lpdr_fast.engine.sums import BLOCK_SIZE
+from lpdr_fast.engine.trees import build_tree, is_leaf, row_counts
 from lpdr_fast.kernels.lanes import LANES, load
 from lpdr_fast.kernels.picks import SCREENED, combine_picked, pick_rows
 from lpdr_fast.kernels.products import GROUP, add_picked_products, add_products
@@ -79,12 +81,12 @@ def test_it_combines_the_picked_rows(terms):
     assert_allclose(out[:11], expected, atol=1e-13)
 
 
-@pytest.mark.parametrize("axes", [1, 2, 5])
+@pytest.mark.parametrize("axes", [0, 1, 2, 5])
 def test_it_picks_the_rows_in_some_window(axes):
     rng = np.random.default_rng(axes)
     count = 5 * SCREENED
     kernel, rows = (np.float32(rng.integers(-4, 5, (axes + 1, size))) for size in (LANES, count))
-    kernel[-1] -= 6
+    kernel[-1] -= 6 if axes else 1
     picks = np.empty(count + 8, dtype=np.uint32)
     picked = pick(kernel.view(float), rows.view(float), count, picks)
     expected = (rows[:-1].T @ kernel[:-1] + kernel[-1] > rows[-1, :, None]).any(1).nonzero()[0]
@@ -104,6 +106,11 @@ def test_single_precision_loses_no_row_just_inside_the_rim(axes, bandwidth):
     model = lp.fit(x * bandwidth, y * bandwidth, degree=0, bandwidth=bandwidth)
     expected = (np.linalg.norm(x - points[:, None], axis=2) < 1).sum(1)
     assert_array_equal(model.estimate(points * bandwidth).n_numerator, expected)
+
+
+def test_leaves_of_queries_hold_whole_vectors():
+    tree, _ = build_tree(np.random.default_rng(0).random((3, 20_000)), np.ones(3), BLOCK_SIZE, 1)
+    assert (row_counts(tree)[is_leaf(tree)] % LANES == 0).mean() > 0.95
 
 
 @pytest.mark.parametrize("loop", ["products", "picked_products"])
