@@ -12,7 +12,7 @@ from .compiling import inlined, int64, routine
 from .lanes import LANES, entry, if_above, larger, load, root, splat, store
 from .launch import Kernel
 from .scratch import scratch
-from .solve import POINTS_PER_TASK
+from .solve import POINTS_PER_TASK, fetch_ahead
 
 _MOST_CANCELLED = 1e6  # leaves the variance about ten digits
 
@@ -101,6 +101,12 @@ def _largest_part(job: Any, a: int, point: int) -> Any:
 def _add_points(job: Any, work: Any, start: int, stop: int) -> None:
     (meat, square, half, centres), terms, wanted, zero = work, len(job.gram), job.wanted, int64(0)
     for point in range(start, stop, LANES):
+        fetch_ahead(job.numerator_squares, len(meat), point)
+        fetch_ahead(
+            job.denominator_squares, 2 * len(meat) if len(job.products) else len(meat), point
+        )
+        for rows in job.theta, job.bread, job.design:
+            fetch_ahead(rows, min(len(rows), len(meat)), point)
         _fill_meat(job, meat, square, point)
         cancelled = splat(0.0)
         for a in range(wanted):

@@ -38,20 +38,22 @@ def _spaced_load(step: int) -> Any:
     return intrinsic(typer)
 
 
-_every_second, _every_third = _spaced_load(2), _spaced_load(3)
+_every_second, _every_third, _every_fourth = map(_spaced_load, (2, 3, 4))
 
 
 @routine
 def _copy_line(values: Any, first: int, step: int, count: int, run: Any, line: int) -> None:
     # The last rows go one by one, because a vector would read past the end of the caller's array.
-    whole = (count - 1) // LANES * LANES if step <= 3 else 0
+    whole = (count - 1) // LANES * LANES if step <= 4 else 0
     for j in range(0, whole, LANES):
         if step == 1:
             store(run, line, j, load(values, 0, first + j))
         elif step == 2:
             store(run, line, j, _every_second(values, first + 2 * j))
-        else:
+        elif step == 3:
             store(run, line, j, _every_third(values, first + 3 * j))
+        else:
+            store(run, line, j, _every_fourth(values, first + 4 * j))
     j = whole
     while j < count:
         run[np.uint64(line), np.uint64(j)] = entry(values, 0, first + j * step)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .compiling import inlined, int64, routine
-from .lanes import LANES, entry, if_above, larger, load, root, smaller, splat, store
+from .lanes import LANES, entry, if_above, larger, load, prefetch, root, smaller, splat, store
 from .launch import Kernel
 from .scratch import scratch
 
@@ -48,6 +48,13 @@ class _Work(NamedTuple):
     unreachable: np.ndarray  # 1 where the point itself needs such a term
     parts: np.ndarray
     keep: np.ndarray  # for each degree: how much of it is used, and whether it passes the trim
+
+
+@routine
+def fetch_ahead(matrix: Any, rows: int, point: int) -> None:
+    """A vector of points lies in more rows than the processor can follow by itself."""
+    for row in range(rows):
+        prefetch(matrix, row, point + 4 * LANES)
 
 
 @routine
@@ -172,6 +179,8 @@ def _solve_points(job: Any, work: Any, start: int, stop: int) -> None:
     for degree in range(len(job.sizes)):
         store(work.keep, degree, LANES, splat(1.0))
     for point in range(start, stop, LANES):
+        for rows in job.numerator, job.denominator, job.out, job.coefficients, job.bread:
+            fetch_ahead(rows, len(rows), point)
         if len(job.trim):
             _factor(job, work, point, np.bool_(True))
             _mark_identified(job, work)

@@ -25,8 +25,8 @@ from .launch import Kernel
 from .runs import RUN, RUN_WIDTH, Rows, load_run
 from .scratch import scratch
 
-# Rows of SurveyJob.out. With row weights: the rows whose weight is not zero, and the sums of the
-# weights, of their sizes and of their squares. CHECKSUM is not finite unless every value is.
+# Rows of SurveyJob.out. CHECKSUM is not finite unless every value is. Then come the rows whose
+# weight is not zero, and the sums of the weights, of their sizes and of their squares.
 CHECKSUM, ROWS, WEIGHT, SIZE, SQUARE = range(5)
 TOTALS = 5  # then the least value along each axis, the greatest, and if there is room the spread
 
@@ -102,11 +102,12 @@ def _spread(rows: Any, start: int, stop: int, axis: int) -> float:
 def _survey_groups(job: Any, run: Any, first: int, last: int) -> None:
     axes = job.rows.axes
     for group in range(first * job.per_task, min(last * job.per_task, job.out.shape[1])):
-        for row in range(len(job.out)):
-            job.out[row, group] = (
-                0.0 if row < TOTALS else np.inf if row < TOTALS + axes else -np.inf
-            )
         stop = job.offsets[group + 1]
+        unweighted = 0 if len(job.rows.weights) else stop - job.offsets[group]
+        for row in range(TOTALS):
+            job.out[row, group] = 0 if row == CHECKSUM else unweighted
+        for axis in range(axes):
+            job.out[TOTALS + axis, group], job.out[TOTALS + axes + axis, group] = np.inf, -np.inf
         for start in range(job.offsets[group], stop, RUN):
             count = min(RUN, stop - start)
             load_run(job.rows, start, count, run)

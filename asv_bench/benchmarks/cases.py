@@ -78,3 +78,24 @@ def wide_pairs(rows: int, seed: int) -> tuple[np.ndarray, ...]:
 
 def hellinger_error(estimate: np.ndarray, truth: np.ndarray) -> float:
     return float(np.sqrt(np.mean((np.sqrt(np.maximum(estimate, 0)) - np.sqrt(truth)) ** 2)))
+
+
+# Rows in each sample, axes, degree, bandwidth and points.
+BATCH_CASES = [
+    (100, 1, 1, 0.3, 3),
+    (500, 1, 1, 0.2, 3),
+    (500, 1, 2, 0.2, 50),
+    (500, 2, 1, 0.35, 10),
+    (2000, 2, 2, 0.35, 100),
+    (2000, 3, 1, 0.5, 20),
+    (250, 1, 0, 0.1, 1),
+    (5000, 1, 3, 0.05, 7),
+    (800, 4, 1, 0.8, 5),
+    (1000, 2, 3, 0.6, 12),
+]
+
+
+def replicates(fits: int, rows: int, axes: int, points: int) -> tuple[np.ndarray, ...]:
+    """Numerators and denominators on the unit cube, of shape (fits, rows, axes), and points."""
+    rng, shape = np.random.default_rng(0), (fits, rows, axes)
+    return rng.random(shape) ** 0.8, rng.random(shape), rng.uniform(0.05, 0.95, (points, axes))

@@ -3,10 +3,6 @@
 python -m asv_bench.compare.direct [--avx2]
 """
 
-import argparse
-import os
-import subprocess
-import sys
 from functools import partial
 
 import numba
@@ -19,8 +15,7 @@ from lpdr_fast.engine.sums import WeightedTree
 from lpdr_fast.kernels.lanes import LANES
 
 from ..benchmarks.cases import EXACT_CASES, uniform
-from ..benchmarks.exact import AVX2_ALONE, has_avx2
-from .timing import best_seconds
+from .timing import best_seconds, rerun_if_avx2
 
 _DIRECT_POINTS = 100
 
@@ -95,14 +90,7 @@ def compare(case) -> str:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--avx2", action="store_true", help="compile both sides for AVX2 alone")
-    if parser.parse_args().avx2:
-        if not has_avx2():
-            parser.error("this processor has no AVX2")
-        # Numba reads its target once, on import.
-        command = [sys.executable, "-m", __spec__.name]
-        sys.exit(subprocess.run(command, env=os.environ | AVX2_ALONE, check=False).returncode)
+    rerun_if_avx2(__doc__, __spec__.name)
     print(f"Vectors of {LANES} doubles\n")
     print("| d, degree, rows, h | µs a point | times direct | two threads | with errors ", end="")
     print("| rows scanned | rows at rim |\n" + "|---" * 7 + "|")

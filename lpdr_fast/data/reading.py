@@ -1,18 +1,21 @@
 """From what the user passes to two checked samples."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import replace
+from functools import partial
 from itertools import compress
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from .prepare import least_level
 from .samples import Sample, Samples, Shard, sample_of, shard_of
 from .schema import Schema, common_schema
-from .tables import Table, read_table
+from .tables import read_table
 from .units import find_units, read_clusters
 from .weights import check_counts, check_rows, is_table_of_counts, read_weights, with_finite_squares
+
+T = TypeVar("T")
 
 
 class Reading(NamedTuple):
@@ -73,9 +76,7 @@ def read_samples(
         )
         if (pooled := with_common_levels(schema, sizes, total)) != schema:
             schema = pooled
-            columns = [
-                _encoded(schema, *own, shared)[0] for own in zip(tables, weights, strict=True)
-            ]
+            columns = [_once(shared, own.label, Schema.encode, schema, own) for own in tables]
     if not counts:
         given = list(map(with_finite_squares, given))
     units: list[Any] = read_clusters(clusters, tables) or []

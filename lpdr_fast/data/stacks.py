@@ -30,6 +30,12 @@ class Matrices:
     def width(self) -> int:
         return (self.parts[0] if isinstance(self.parts, list) else self.parts).shape[-1]
 
+    @property
+    def is_dense(self) -> bool:
+        """Whether a run of them can be read where it lies."""
+        parts = self.parts
+        return not isinstance(parts, list) and parts.dtype == float and parts.flags.carray
+
     def joined(self, fits: np.ndarray) -> np.ndarray:
         """Some of them, by rising index, one after another. A dense run of floats is not copied."""
         first, stop, parts = int(fits[0]), int(fits[-1]) + 1, self.parts
@@ -43,7 +49,7 @@ class Matrices:
             if not is_run:
                 is_taken = np.isin(np.arange(first, stop), fits)
                 rows = rows[is_taken.repeat(np.diff(self.offsets[first : stop + 1]))]
-        return np.require(rows, float, ["C", "W"])
+        return rows if self.is_dense else rows.astype(float, order="C")
 
 
 def _numbers(table: Table, schema: Schema) -> np.ndarray:
@@ -85,8 +91,10 @@ class Stack:
         return self.values.is_borrowed or (self.weights is not None and self.weights.is_borrowed)
 
     def shard(self, fits: np.ndarray) -> Shard:
-        offsets, own = self.values.offsets, np.zeros(len(fits) + 1, dtype=np.int64)
-        (offsets[fits + 1] - offsets[fits]).cumsum(out=own[1:])
+        offsets, first, stop = self.values.offsets, fits[0], fits[-1] + 1
+        own = offsets[first : stop + 1] - offsets[first]
+        if stop - first > len(fits):
+            own = np.append(0, (offsets[fits + 1] - offsets[fits]).cumsum())
         weights = None if self.weights is None else self.weights.joined(fits)[:, 0]
         return Shard(self.values.joined(fits).T, weights, offsets=own)
 

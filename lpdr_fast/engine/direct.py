@@ -38,7 +38,7 @@ def kernel_rows(
 
 
 def _point_nanoseconds(rows: float, axes: int, moments: int) -> float:
-    return 20 + rows * (0.4 + 0.25 * axes + 0.05 * moments) / LANES
+    return 40 + rows * (0.4 + 0.25 * axes + 0.05 * moments) / LANES
 
 
 def is_quicker_than_a_tree(

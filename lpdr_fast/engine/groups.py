@@ -12,7 +12,8 @@ class Groups(NamedTuple):
     """Group i is the rows from `offsets[i]` up to `offsets[i + 1]`. None is empty."""
 
     offsets: np.ndarray
-    keys: np.ndarray | None = None  # rising; None where points of every group read the same rows
+    keys: np.ndarray | None = None  # rising
+    are_numbered: bool = False  # then each group's key is its position, and needs no array
 
     @staticmethod
     @lru_cache(maxsize=64)
@@ -20,11 +21,18 @@ class Groups(NamedTuple):
         return Groups(np.array([0, count]))
 
     @property
+    def are_shared(self) -> bool:
+        """Whether there is one group, which points of every group read."""
+        return self.keys is None and not self.are_numbered
+
+    @property
     def sizes(self) -> np.ndarray:
         return self.offsets[1:] - self.offsets[:-1]
 
     def read_by(self, points: "Groups") -> np.ndarray:
         """For each group of points, the group of these rows that it reads, or -1 for none."""
+        if self.are_numbered and points.keys is not None:
+            return points.keys
         if self.keys is None or points.keys is None:
             return _ONLY_KEY.repeat(len(points.offsets) - 1)
         found = self.keys.searchsorted(points.keys)
@@ -32,10 +40,11 @@ class Groups(NamedTuple):
 
     def spans_for(self, points: "Groups") -> np.ndarray:
         """For each group of points, the first row that it reads and the stop: (2, groups)."""
-        if self.keys is None:
+        if self.are_shared:
             return self.offsets[:, None].repeat(len(points.offsets) - 1, axis=1)
         found = self.read_by(points)
-        return self.offsets[np.array([found, found + 1]) * (found >= 0)]
+        spans = np.array([self.offsets.take(found), self.offsets[1:].take(found)])
+        return spans if self.are_numbered else spans * (found >= 0)
 
     def between(self, start: int, stop: int) -> "Groups":
         """Of the rows from `start` up to `stop`."""

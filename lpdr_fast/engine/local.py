@@ -120,8 +120,8 @@ class Pass:
     def nests(self, wanted: int, most: int = _CHUNK_VALUES) -> Iterator[Nest]:
         """Of a chunk of the points at a time."""
         fit, points = self.fit, self.points
-        solved = (wanted + 3) * count_terms(self.axes, self.top) + 10
-        each = (self._moments + 30 + solved * len(self.degrees)) * len(self._by_window)
+        solved = (wanted + 3) * count_terms(self.axes, self.top) + 4
+        each = (self._moments + 36 + solved * len(self.degrees)) * len(self._by_window)
         most = max(min(most, _CHUNK_VALUES // each), 1)
         if all(self._is_direct) or not self.count:
             chunks = plain_chunks(points, most)

@@ -26,7 +26,7 @@ class _Grouping(NamedTuple):
 def _grouping(shard: Shard, view: View) -> _Grouping:
     """The groups are the pairs of a batch, or else the combinations of levels, or else one."""
     if shard.offsets is not None:
-        return _Grouping(slice(None), Groups(shard.offsets, np.arange(len(shard.offsets) - 1)))
+        return _Grouping(slice(None), Groups(shard.offsets, are_numbered=True))
     if not view.has_strata:
         return _Grouping(slice(None), Groups.whole(len(shard)))
     return shard.cached(

@@ -113,7 +113,7 @@ class WeightedTree:
         """A task is a subtree of one group's points, with the tree of that group's rows."""
         assert windows.tree is not None
         roots = partition(windows.tree, most_points)
-        if self.groups.keys is None:
+        if self.groups.are_shared:
             return WindowTree(windows.tree, windows.radii, roots, np.zeros_like(roots))
         groups = windows.groups.offsets.searchsorted(windows.tree.nodes[roots, START], "right") - 1
         row_roots = np.append(self.roots, -1)[self.groups.read_by(windows.groups)[groups]]

@@ -35,9 +35,7 @@ def survey_of(shard: Shard, workers: int, *, spreads: bool = False) -> Survey:
     out = np.empty((TOTALS + (2 + spreads) * axes, samples))
     per_task = _TASK_VALUES * samples // max(values, 1) + 1
     job = survey.SurveyJob(kernel_rows(shard.columns, shard.weights), offsets, per_task, out)
-    survey.survey_rows(job, task_count(samples, per_task), workers_for(30 * values, workers))
-    if shard.weights is None:
-        out[ROWS:TOTALS] = offsets[1:] - offsets[:-1]
+    survey.survey_rows(job, task_count(samples, per_task), workers_for(40 * values, workers))
     by_axis = out[TOTALS:]
     return Survey(out[:TOTALS], by_axis[:axes], by_axis[axes : 2 * axes], by_axis[2 * axes :])
 

@@ -20,10 +20,14 @@ from ..tuning.local import rougher_fit
 from .fitted import Fitted, fit_samples
 from .overlap import COVERED
 
-_CHUNK_VALUES = 2**22  # of the samples, in a chunk: as many may be copied, or put in trees
-_CHUNK_ESTIMATES = 2**17
-_WEIGHT_RANGE = 1e-30, 1e30  # of a sample's total; beyond it `fit` rescales the weights first
-_FAR_BEYOND = 0.1  # of a numerator's range, past which its overlap is worth a look
+_CHUNK_ESTIMATES = 2**16  # their sums then stay in the cache
+_CHUNK_VALUES = 2**20  # of the samples, in a chunk: as many may be copied, or put in trees
+_FREE_VALUES = 2**23  # where they are read in place, at too few points for a tree
+_FEW_POINTS = 64
+# Of a survey's totals. Beyond these `fit` refuses a sample, or rescales its weights first.
+_LEAST_TOTALS = np.array([[-MAX_MAGNITUDE], [1], [1e-30], [0], [0]])
+_GREATEST_TOTALS = np.array([[MAX_MAGNITUDE], [np.inf], [1e30], [1e30], [np.inf]])
+_FAR_BEYOND = 0.2  # of a numerator's range, past which its overlap is worth a look
 
 Sides = tuple[Stack | Shard, Stack | Shard]  # a shard is shared by all the fits
 
@@ -36,15 +40,19 @@ class Alike(NamedTuple):
     spreads: np.ndarray  # of the denominators' columns
 
 
-def _chunks(sides: Sides, fits: np.ndarray, most: int) -> Iterator[np.ndarray]:
-    """Even runs of the fits, each with few enough values, and with at most `most` fits."""
+def _chunks(sides: Sides, fits: np.ndarray, points: int, grid: int) -> Iterator[np.ndarray]:
+    """Even runs of the fits, each with few enough values, and few enough estimates."""
     stacks = [side.values for side in sides if isinstance(side, Stack)]
+    most = max(_CHUNK_ESTIMATES // (max(points, 1) * grid), 1)
     if len(fits) <= most and all(own.offsets[-1] * own.width <= _CHUNK_VALUES for own in stacks):
         return iter([fits])
+    is_run = fits[-1] - fits[0] + 1 == len(fits)
+    is_free = is_run and points <= _FEW_POINTS and all(own.is_dense for own in stacks)
+    values = _FREE_VALUES if is_free else _CHUNK_VALUES
     load = np.full(len(fits), 1 / most)
     for own in stacks:
         rows = own.offsets[fits + 1] - own.offsets[fits]
-        np.maximum(load, rows * (own.width / _CHUNK_VALUES), out=load)
+        np.maximum(load, rows * (own.width / values), out=load)
     upto = load.cumsum()
     marks = np.arange(1, count := int(np.ceil(upto[-1]))) * (upto[-1] / count)
     return (part for part in np.split(fits, upto.searchsorted(marks)) if len(part))
@@ -88,10 +96,10 @@ def _are_counts(x: Shard, y: Shard, surveys: list[Survey]) -> np.ndarray:
 def _are_plain(x: Survey, y: Survey) -> np.ndarray:
     """Pairs with nothing to refuse and no constant column. `fit` takes the others one by one."""
     low, high = np.minimum(x.low, y.low), np.maximum(x.high, y.high)
-    sizes, least = np.maximum(np.abs(x.totals), np.abs(y.totals)), np.minimum(x.totals, y.totals)
     found = ((low < high) & (np.maximum(-low, high) < MAX_MAGNITUDE)).all(0)
-    found &= (sizes[CHECKSUM] < MAX_MAGNITUDE) & (least[ROWS] >= 2)
-    return found & (least[WEIGHT] > _WEIGHT_RANGE[0]) & (sizes[SIZE] < _WEIGHT_RANGE[1])
+    for own in x.totals, y.totals:
+        found &= ((own > _LEAST_TOTALS) & (own < _GREATEST_TOTALS)).all(0)
+    return found
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,9 +116,8 @@ class Batch:
 
     def chunks(self, points: int) -> Iterator[tuple[np.ndarray, list[Fitted]]]:
         """Some fits at a time, for so many points each, with their model for each of the grid."""
-        most = max(_CHUNK_ESTIMATES // (max(points, 1) * len(self.grid)), 1)
         for alike in self.alike:
-            for fits in _chunks(self.sides, alike.fits, most):
+            for fits in _chunks(self.sides, alike.fits, points, len(self.grid)):
                 samples = self._sample(0, fits, alike.counts), self._sample(1, fits, alike.counts)
                 yield fits, [self._fitted(samples, own, alike.spreads) for own in self.grid]
 
@@ -130,7 +137,9 @@ class Batch:
         shard = _shard(stack, fits)
         if isinstance(stack, Stack) and stack.is_borrowed:
             checksums = survey_of(shard, self.grid[0].workers).totals[CHECKSUM]
-            if not np.allclose(checksums, self.totals[side][CHECKSUM, fits], rtol=1e-12, atol=0):
+            before = self.totals[side][CHECKSUM].take(fits)
+            # Only another processor, after a pickle, rounds them differently.
+            if (checksums != before).any() and not np.allclose(checksums, before, 1e-12, 0):
                 raise ValueError(
                     f"the {('numerator', 'denominator')[side]}s or their weights have changed "
                     "since fit_many, which does not copy large arrays. Fit them again, or pass it "
@@ -142,11 +151,12 @@ class Batch:
         if (shared := self.shared[side]) is not None:
             return _counting(shared, counts)
         shard, unknown = self._checked(side, fits), np.full(len(self.schema), np.inf)
-        _, rows, weight, size, square = self.totals[side].take(fits, axis=1)
+        rows = self.totals[side][ROWS].take(fits)
         if shard.weights is None:
-            rows = float(rows[0]) if rows.min() == rows.max() else rows
+            rows = rows if np.count_nonzero(rows != rows[0]) else float(rows[0])
             sums = rows, rows, 1.0
         else:
+            weight, size, square = self.totals[side][WEIGHT:].take(fits, axis=1)
             sums = (weight, size, 1.0) if counts else (weight, square, size / rows)
         return Sample(shard, not side, rows, -unknown, unknown, *sums, counts)
 
@@ -200,7 +210,7 @@ def survey_batch(
         np.empty((len(schema) + 1, count)),
     )
     is_plain, beyond = np.empty(count, dtype=bool), np.empty(count)
-    for fits in _chunks(sides, np.arange(count), _CHUNK_ESTIMATES):
+    for fits in _chunks(sides, np.arange(count), 1, 1):
         x, y = shards = [_shard(side, fits) for side in sides]
         found = [
             own or survey_of(shard, workers, spreads=shard is y)

@@ -14,7 +14,7 @@ from .estimate import Estimate, estimates_of, frozen
 from .intervals import Interval
 from .members import ManyPoints, Members, Piece
 
-_MOST_KEPT = 2**19  # estimates whose details are kept; beyond that they are worked out again
+_MOST_KEPT = 2**17  # estimates whose details are kept; beyond that they are worked out again
 _FAILED = np.array("failed", dtype="<U12")
 
 Solved = tuple[Piece, list[Estimate]]
@@ -37,7 +37,8 @@ def gathered(
     shape = len(members.labels), len(members.grid), count
     arrays = [np.empty(shape, np.asarray(blank).dtype) for blank in blanks]
     for array, blank in zip(arrays, blanks, strict=True):
-        array[list(members.failures)] = blank
+        if members.failures:
+            array[list(members.failures)] = blank
     for (fits, first, *_), models in parts:
         is_run = fits[-1] - fits[0] + 1 == len(fits)
         rows = slice(fits[0], fits[-1] + 1) if is_run else fits

@@ -185,6 +185,7 @@ def test_results_do_not_depend_on_chunks_or_threads(monkeypatch):
     for found, own in zip(results(3), expected, strict=True):
         assert_array_equal(found, own)
     monkeypatch.setattr(batch, "_CHUNK_VALUES", 9000)
+    monkeypatch.setattr(batch, "_FREE_VALUES", 9000)
     monkeypatch.setattr(estimates, "_MOST_KEPT", 5000)
     for found, own in zip(results(1), expected, strict=True):
         assert_array_equal(found, own)
