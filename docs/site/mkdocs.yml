@@ -47,6 +47,7 @@ nav:
       - risk-maps.md
       - divergences.md
       - equality.md
+      - many.md
       - studies.md
       - dask.md
       - saving.md
