@@ -1,8 +1,10 @@
 """The one place that decides how kernels are compiled."""
 
+import gc
 import logging
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numba
@@ -49,6 +51,18 @@ class _Announcer(event.Listener):
         pass
 
 
+@contextmanager
+def _uncollected() -> Iterator[None]:
+    """Numba makes millions of small objects, and the collector would keep scanning them all."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 def compile_cached(function: Any, tag: str, signature: Any, **options: Any) -> Any:
     """Compile one signature under a name of its own, so that cache entries never collide."""
     if vars(config)["DISABLE_JIT"]:
@@ -63,7 +77,7 @@ def compile_cached(function: Any, tag: str, signature: Any, **options: Any) -> A
     dispatcher: Any = numba.njit(**_OPTIONS | options)(twin)
     if sources is not None:
         dispatcher._cache = KernelCache(twin)  # as `enable_caching` does with Numba's class
-    with event.install_listener("numba:compile", _Announcer()):
+    with event.install_listener("numba:compile", _Announcer()), _uncollected():
         dispatcher.compile(signature)
     dispatcher.disable_compile()
     return dispatcher

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .compiling import inlined, int64, routine
-from .lanes import LANES, entry, if_above, larger, load, root, splat, store
+from .lanes import LANES, entry, if_above, keep_rolled, larger, load, root, splat, store
 from .launch import Kernel
 from .scratch import scratch
 from .solve import POINTS_PER_TASK, fetch_ahead
@@ -40,6 +40,7 @@ def _times(moments: Any, table: Any, row: int, vector: Any, at: int, point: int,
     """A row of the matrix that `table` makes of the moments, times a vector."""
     value = splat(0.0)
     for j in range(len(table)):
+        keep_rolled()
         value += load(moments, entry(table, row, j), point) * load(vector, at + j, lane)
     return value
 
@@ -49,15 +50,18 @@ def _fill_meat(job: Any, meat: Any, square: Any, point: int) -> None:
     """Moments of twice the order give those under any polynomial, so one pass is enough."""
     terms = len(job.gram)
     for k in range(len(job.products)):
+        keep_rolled()
         store(square, k, 0, splat(0.0))
     for i in range(terms if len(job.products) else 0):
         for j in range(terms):
+            keep_rolled()
             k, product = (
                 entry(job.gram, i, j),
                 load(job.theta, i, point) * load(job.theta, j, point),
             )
             store(square, k, 0, load(square, k, 0) + product)
     for k in range(len(meat)):
+        keep_rolled()
         own = load(job.denominator_squares, k, point)
         if len(job.products):
             own = _times(
@@ -71,9 +75,11 @@ def _centre(job: Any, a: int, point: int) -> Any:
     """The sum of weight^2 (A - theta / 2), for one coefficient."""
     theta, value = load(job.theta, a, point), splat(0.0)
     for side in range(2):
+        keep_rolled()
         is_even = len(job.denominator_means if side else job.numerator_means) == 0
         value += load(job.shares, side, point) * theta * (is_even - 0.5)
     for i in range(len(job.gram)):
+        keep_rolled()
         bread = load(job.bread, a * job.pitch + i, point)
         if len(job.numerator_means):
             value += bread * load(job.numerator_means, i, point)
@@ -90,6 +96,7 @@ def _largest_part(job: Any, a: int, point: int) -> Any:
     bread = theta = splat(0.0)
     mass = load(job.design, 0, point)
     for i in range(len(job.gram)):
+        keep_rolled()
         size = load(job.design, entry(job.gram, i, i), point) / mass
         size = root(larger(size, 0.0 - size))
         b, t = load(job.bread, a * job.pitch + i, point), load(job.theta, i, point)
@@ -101,6 +108,7 @@ def _largest_part(job: Any, a: int, point: int) -> Any:
 def _add_points(job: Any, work: Any, start: int, stop: int) -> None:
     (meat, square, half, centres), terms, wanted, zero = work, len(job.gram), job.wanted, int64(0)
     for point in range(start, stop, LANES):
+        keep_rolled()
         fetch_ahead(job.numerator_squares, len(meat), point)
         fetch_ahead(
             job.denominator_squares, 2 * len(meat) if len(job.products) else len(meat), point
@@ -110,12 +118,16 @@ def _add_points(job: Any, work: Any, start: int, stop: int) -> None:
         _fill_meat(job, meat, square, point)
         cancelled = splat(0.0)
         for a in range(wanted):
+            keep_rolled()
             store(centres, a, 0, _centre(job, a, point))
             for i in range(terms):
+                keep_rolled()
                 store(half, i, 0, _times(meat, job.gram, i, job.bread, a * job.pitch, zero, point))
             for b in range(a + 1):
+                keep_rolled()
                 value = splat(0.0)
                 for i in range(terms):
+                    keep_rolled()
                     value += load(half, i, 0) * load(job.bread, b * job.pitch + i, point)
                 if a == b and len(job.products):
                     part = _largest_part(job, a, point)

@@ -9,7 +9,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .compiling import inlined, int64, routine
-from .lanes import LANES, entry, if_above, larger, load, prefetch, root, smaller, splat, store
+from .lanes import (
+    LANES,
+    entry,
+    if_above,
+    keep_rolled,
+    larger,
+    load,
+    prefetch,
+    root,
+    smaller,
+    splat,
+    store,
+)
 from .launch import Kernel
 from .scratch import scratch
 
@@ -54,6 +66,7 @@ class _Work(NamedTuple):
 def fetch_ahead(matrix: Any, rows: int, point: int) -> None:
     """A vector of points lies in more rows than the processor can follow by itself."""
     for row in range(rows):
+        keep_rolled()
         prefetch(matrix, row, point + 4 * LANES)
 
 
@@ -63,11 +76,13 @@ def _factor(job: Any, work: Any, point: int, trimming: bool) -> None:
     mass, degree = load(job.denominator, 0, point), 0
     noise, shift = mass * 1e-13, load(job.radii, 0, point) * job.reach
     for j in range(terms):
+        keep_rolled()
         if j == job.sizes[degree]:
             degree, noise = degree + 1, noise * (shift * shift)
         floor = load(job.denominator, entry(job.gram, j, j), point) * 1e-11 + noise
         inverse = splat(0.0)
         for i in range(j, len(lower)):
+            keep_rolled()
             if i < terms:
                 rest = load(job.denominator, entry(job.gram, i, j), point)
             elif i == terms:
@@ -75,6 +90,7 @@ def _factor(job: Any, work: Any, point: int, trimming: bool) -> None:
             else:
                 rest = splat(i - terms - 1 == j)
             for k in range(0, j * LANES, LANES):
+                keep_rolled()
                 rest -= load(lower, i, k) * load(lower, j, k)
             if i == j:
                 rest -= job.trim[j] if trimming else 0.0
@@ -90,6 +106,7 @@ def _factor(job: Any, work: Any, point: int, trimming: bool) -> None:
 def _split_by_degree(job: Any, work: Any) -> None:
     terms, j = len(job.numerator), 0
     for degree in range(len(job.sizes)):
+        keep_rolled()
         gain = spread = energy = splat(0.0)
         while j < job.sizes[degree]:
             t, a = load(work.lower, terms, j * LANES), load(work.lower, terms + 1, j * LANES)
@@ -106,6 +123,7 @@ def _mark_identified(job: Any, work: Any) -> None:
     """Pass the degrees whose terms all have a pivot."""
     whole, j = splat(1.0), 0
     for degree in range(len(job.sizes)):
+        keep_rolled()
         while j < job.sizes[degree]:
             whole = if_above(load(work.inverse, j, 0), 0.0, whole, 0.0)
             j += 1
@@ -122,6 +140,7 @@ def _limit_leverage(job: Any, work: Any, point: int) -> None:
     spread, energy = load(work.parts, SPREAD, 0), load(work.parts, ENERGY, 0)
     store(work.keep, 0, 0, smaller(4.0 / (weight * spread), 1.0))
     for degree in range(1, len(job.sizes)):
+        keep_rolled()
         spread += load(work.parts, 3 * degree + SPREAD, 0)
         energy += load(work.parts, 3 * degree + ENERGY, 0)
         room = 1.000001 - weight * larger(energy / (top * top), spread)
@@ -135,12 +154,14 @@ def _back_substitute(
 ) -> None:
     terms, degree = job.sizes[top], top
     for j in range(terms - 1, -1, -1):
+        keep_rolled()
         while degree and j < job.sizes[degree - 1]:
             degree -= 1
         rest = load(work.lower, row, j * LANES)
         if not raw:
             rest *= load(work.keep, degree, 0)
         for i in range(j + 1, terms):
+            keep_rolled()
             rest -= load(work.lower, i, j * LANES) * load(out, at + i, point)
         store(out, at + j, point, rest * load(work.inverse, j, 0))
 
@@ -150,6 +171,7 @@ def _write_degree(job: Any, work: Any, index: int, point: int) -> None:
     terms, top, at = len(job.numerator), job.degrees[index], index * OUTPUTS
     value = raw = leverage = kept = singular = splat(0.0)
     for degree in range(top + 1):
+        keep_rolled()
         keep = load(work.keep, degree, 0)
         kept += keep
         if degree == len(job.sizes) - 1:
@@ -159,6 +181,7 @@ def _write_degree(job: Any, work: Any, index: int, point: int) -> None:
         value, raw = value + keep * gain, raw + gain
         leverage += keep * load(work.parts, 3 * degree + SPREAD, 0)
     for j in range(job.sizes[top]):
+        keep_rolled()
         singular = if_above(load(work.inverse, j, 0), 0.0, singular, 1.0)
     store(job.out, at + VALUE, point, value)
     store(job.out, at + RAW, point, raw)
@@ -168,6 +191,7 @@ def _write_degree(job: Any, work: Any, index: int, point: int) -> None:
     store(job.out, at + TRIMMED, point, 1.0 - load(work.keep, top, LANES))
     store(job.out, at + MASS, point, load(job.denominator, 0, point))
     for i in range(-1 - (len(job.raw) > 0), job.wanted) if job.wanted else range(0):
+        keep_rolled()
         out, at = (job.raw if i == -2 else job.coefficients), index * terms
         if i >= 0:
             out, at = job.bread, (index * job.wanted + i) * terms
@@ -177,6 +201,7 @@ def _write_degree(job: Any, work: Any, index: int, point: int) -> None:
 @routine
 def _solve_points(job: Any, work: Any, start: int, stop: int) -> None:
     for degree in range(len(job.sizes)):
+        keep_rolled()
         store(work.keep, degree, LANES, splat(1.0))
     for point in range(start, stop, LANES):
         for rows in job.numerator, job.denominator, job.out, job.coefficients, job.bread:
@@ -188,6 +213,7 @@ def _solve_points(job: Any, work: Any, start: int, stop: int) -> None:
         _split_by_degree(job, work)
         _limit_leverage(job, work, point)
         for index in range(len(job.degrees)):
+            keep_rolled()
             _write_degree(job, work, index, point)
 
 
