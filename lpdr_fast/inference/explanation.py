@@ -17,7 +17,8 @@ class Difference(NamedTuple):
     Attributes
     ----------
     kind : str
-        "column", "pair", "rule", "direction", "plane" or "local fit".
+        "column", "pair", "interaction" (of three or four columns), "rule", "direction", "plane" or
+        "local fit".
     description : str
         In the columns' own names and units. A direction's loadings are per standard deviation.
     columns : tuple

@@ -59,7 +59,7 @@ def _covariance_beyond(fit: Fit, absorbed: Sequence[Prepared]) -> np.ndarray:
 def _noise(model: TermModel) -> Formula:
     b = Builder()
     variances = [v for m in model.members for v in m.term.variance(b, m.coefficients)]
-    variances += [levels.variance(b) for levels in model.used_rare]
+    variances += [own.variance(b) for own in model.sparse]
     return b.formula([*model.write_design(b), b.sum(variances, np.ones(len(variances)))])
 
 
@@ -70,6 +70,7 @@ def _parts(model: TermModel, names: Names) -> tuple[Formula, tuple[Part, ...]]:
         found.append(
             (Part("column", levels.column.columns, names.of(levels.column)), levels.write(b))
         )
+    found += [(grid.part(names), grid.write(b)) for grid in model.grids]
     if model.given_column >= 0:
         part = Part("column", (model.given_column,), names.labels[-1])
         found.append((part, b.column(model.given_column)))

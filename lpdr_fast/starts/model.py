@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from ..engine.formula import Builder, Formula
+from .grid import Grid
 from .rare import RareLevels
 from .term import Member
 
@@ -17,6 +18,7 @@ class TermModel:
     intercept: float = 0.0
     rare: tuple[RareLevels, ...] = ()
     given_column: int = -1  # the one that holds the log of a user's start, which is an offset
+    grids: tuple[Grid, ...] = ()
 
     @property
     def coefficients(self) -> np.ndarray:
@@ -27,9 +29,14 @@ class TermModel:
         return [levels for levels in self.rare if levels.freedom]
 
     @property
+    def sparse(self) -> list[RareLevels | Grid]:
+        """The parts that are fitted in turn with the terms."""
+        return [*self.used_rare, *self.grids]
+
+    @property
     def name(self) -> str | None:
         kinds = {member.term.kind for member in self.members} | {"rare" for _ in self.used_rare}
-        if kinds - {"linear", "quadratic"}:
+        if self.grids or kinds - {"linear", "quadratic"}:
             return "terms"
         return max(kinds, default=None)
 
@@ -39,7 +46,7 @@ class TermModel:
     @cached_property
     def logarithm(self) -> Formula:
         b = Builder()
-        registers = [m.write(b) for m in self.members] + [r.write(b) for r in self.used_rare]
+        registers = [own.write(b) for own in (*self.members, *self.sparse)]
         registers += [b.column(self.given_column)] if self.given_column >= 0 else []
         return b.formula([b.sum([b.one, *registers], [self.intercept] + [1.0] * len(registers))])
 

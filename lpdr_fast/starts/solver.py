@@ -113,7 +113,7 @@ def step(
     evidence = (
         -(state.loss + 0.5 * precision @ after**2) / rows.dispersion - choice.log_determinant / 2
     )
-    evidence += sum(levels.evidence for levels in moved.rare) - prices
+    evidence += sum(own.evidence for own in moved.sparse) - prices
     is_whole = len(after) == len(moved.coefficients)
     return Fit(
         rows,
@@ -121,7 +121,7 @@ def step(
         state,
         float(evidence),
         bend / (2 * factors.min()) if is_whole else np.inf,
-        float(used @ factors) + sum(levels.freedom for levels in moved.rare),
+        float(used @ factors) + sum(own.freedom for own in moved.sparse),
         choice.covariance * np.sqrt(np.outer(factors, factors)),
     )
 

@@ -71,7 +71,10 @@ class Tuner:
         return tuned._replace(ratio=tilted(tuned.ratio, tilt), rougher=tilted(tuned.rougher, tilt))
 
     def _without_local(self, alone: Fit) -> Tuned:
-        alone, workers = self.starter.finished(alone), self.options.workers
+        alone, workers = (
+            self.starter.standing_alone(alone),
+            self.options.workers,
+        )
         start = self.starter.start(alone)
         ratio, rougher = (
             Ratio(self.samples, s, None, workers)
@@ -84,8 +87,8 @@ class Tuner:
         starter, growth = self.starter, self.starter.growth
         own = [column for column in starter.columns if max(column.columns) < self.width]
         if self.options.start in (None, "linear", "quadratic"):
-            return starter.asked(), plans_on(growth, own, self.options)
-        rich, plans = plans_for(growth.grow(), growth, own, self.options)
+            return starter.asked(), plans_on(starter, own, self.options)
+        rich, plans = plans_for(starter.grown(), growth, own, self.options)
         if starter.is_whole:
             return rich, [plan for plan in plans if plan.rivals or leaves_detail(rich, plan.axes)]
         # Where a rival may replace it, one pass is enough to tell.
@@ -148,7 +151,7 @@ class Tuner:
             self.samples, starter.doubting(trial.fit, start, trial.axes.columns), rough, workers
         )
         if share < 1:
-            start = averaged(start, starter.start(starter.finished(alone)), share)
+            start = averaged(start, starter.start(starter.standing_alone(alone)), share)
         ratio = Ratio(self.samples, start, local, workers, share)
         if self.blends:
             first = trial.blended or place_anchors(local, first_spacing(local))

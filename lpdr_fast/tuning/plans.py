@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from ..starts.projection import Projection
 from ..starts.solver import Fit
 from . import policy
 from .growth import Growth
+from .starting import Starter
 
 
 class Plan(NamedTuple):
@@ -33,12 +35,12 @@ def _plan(
     return [] if axes is None else [Plan(axes, rivals, is_asked)]
 
 
-def plans_on(growth: Growth, own: list[Prepared], options: Options) -> list[Plan]:
+def plans_on(starter: Starter, own: list[Prepared], options: Options) -> list[Plan]:
     """For a start that the user named. A free search shows which columns it falls short in."""
-    is_narrow = len(own) <= policy.NARROW
+    growth, is_narrow = starter.growth, len(own) <= policy.NARROW
     found = _plan(own, growth, options, [], True) if is_narrow else []
     if len(own) > 1 and not options.round_windows:
-        used = used_columns(growth.grow(), options.start is None)
+        used = used_columns(starter.grown(), options.start is None)
         found += (
             _plan(used, growth, options, [], True) if len(used) < len(own) or not is_narrow else []
         )
@@ -68,8 +70,12 @@ def _simplified(
     bent = [column for column in bent_columns(rich) if column in own]
     has_rows = min(rich.rows.split, len(rich.rows) - rich.rows.split) >= policy.FEWEST_FOR_DETAIL
     # In a wide table, the choice between two smoothers of one column is lost among the rest.
+    others = tuple(
+        grid for grid in rich.model.grids if not (grid.is_smooth and set(grid.sources) <= set(bent))
+    )
+    bare = rich._replace(model=replace(rich.model, grids=others))
     rivals = (
-        growth.without(rich, bent) if has_rows and len(bent) > (len(own) > policy.NARROW) else []
+        growth.without(bare, bent) if has_rows and len(bent) > (len(own) > policy.NARROW) else []
     )
     if rivals and rivals[-1].evidence > rich.evidence - policy.LEAST_GAIN:
         return rivals[-1], bent, rivals[:-1]
@@ -105,14 +111,14 @@ def is_continuous(column: Prepared) -> bool:
 def bent_columns(fit: Fit) -> list[Prepared]:
     """The continuous columns in which the start bends most, with those that they interact with."""
     groups: list[tuple[set[Prepared], float]] = []
-    for member in fit.members:
-        sources = set(member.term.sources)
-        if (
-            not isinstance(member.term, Linear)
-            and len(sources) <= policy.MOST_AXES
-            and all(map(is_continuous, sources))
-        ):
-            worth = member.term.price + min(member.worth, fit.state.loss)
+    bends = [
+        (set(member.term.sources), member.term.price + min(member.worth, fit.state.loss))
+        for member in fit.members
+        if not isinstance(member.term, Linear)
+    ]
+    bends += [(set(own.sources), own.gain) for own in fit.model.grids if own.is_smooth]
+    for sources, worth in bends:
+        if len(sources) <= policy.MOST_AXES and all(map(is_continuous, sources)):
             linked = [group for group in groups if group[0] & sources]
             groups = [group for group in groups if not group[0] & sources]
             groups.append(
@@ -136,5 +142,7 @@ def used_columns(fit: Fit, with_linear: bool) -> list[Prepared]:
             sizes = np.square(term.sizes(member.coefficients)).sum(0)
         worth = term.price + min(member.worth, fit.state.loss)
         worths.update(dict(zip(term.sources, worth * sizes / (sizes.sum() + 1e-300), strict=True)))
+    for grid in fit.model.grids:
+        worths.update(dict.fromkeys(grid.sources, grid.gain / len(grid.sources)))
     least = max(policy.LEAST_GAIN, 0.02 * max(worths.values(), default=0))
     return [column for column, worth in worths.most_common() if worth > least]

@@ -39,6 +39,18 @@ MOST_NARROW_ROWS = 16_384
 SUBSAMPLE_ERROR = 0.002  # the share of a step's promise that a subsample's Gram matrix leaves
 MOST_PASSES = 3  # over all rows
 
+# The search of the residuals, over grids of cells.
+GRID_PRICE = 1.0  # as for the terms
+MOST_CROSSED = 4  # columns in a grid: with more, no sample fills its cells
+BEAM = 4  # grids that are extended by another column
+MOST_GRIDS = 12
+GRID_STEPS = 3  # of Newton's method, before a grid is judged
+MOST_NODES = 131_072  # times the corners that a row touches, so that a model stays small
+FEW_NODES = 64  # beyond the number of rows; more would be mostly empty
+SEARCHED_VALUES = 1_000_000  # rows times columns, past which a subsample is searched
+FEWEST_SEARCHED = 8192  # rows
+SWEPT_VALUES = 30_000_000  # rows times sets of columns, up to which every set is tried
+
 # Bounds on log r0.
 PAST_LAST_ROW = 1.5  # above its greatest value at a denominator row
 GREATEST_LOG = 30.0

@@ -1,6 +1,7 @@
 """Takes a start from the prepared columns to the form that the engine runs."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 from ..data.prepare import PREPARED_ROWS, Prepared, prepare
 from ..data.samples import Samples, Shard
@@ -15,7 +16,8 @@ from ..starts.solver import Fit, begin, settle, step
 from . import policy
 from .bounds import bounds_of
 from .growth import Growth
-from .rivals import least_gain
+from .residuals import GridSearch, corrected, on_all_rows, staircases, with_grid_instead
+from .rivals import least_gain, settled
 from .stages import stages_of
 
 
@@ -34,6 +36,28 @@ class Starter:
 
     def asked(self) -> Fit:
         return self.finished(self.growth.asked(self.options.start))
+
+    @cached_property
+    def _search(self) -> GridSearch:
+        return GridSearch(self.columns, self.growth.stages[-1], self.samples[0].counts)
+
+    def grown(self) -> Fit:
+        """The terms, and grids for what those leave."""
+        fit = self.growth.grow()
+        fit = corrected(fit, self._search) if self.columns else fit
+        # A local fit may yet replace a smooth grid, so that waits for its pass.
+        if self.is_whole or not (grids := [own for own in fit.model.grids if not own.is_smooth]):
+            return fit
+        return settled(step(begin(fit.rows, on_all_rows(fit, grids, self.samples, self.given))))
+
+    def standing_alone(self, fit: Fit) -> Fit:
+        """Finished, and with its smooth grids fitted to all rows too."""
+        fit = self.finished(fit)
+        if self.is_whole or not (grids := [own for own in fit.model.grids if own.is_smooth]):
+            return fit
+        model = on_all_rows(fit, grids, self.samples, self.given)
+        log_ratio = model.logarithm.values(fit.rows.columns, fit.rows.workers)[0]
+        return fit._replace(model=model, state=fit.state._replace(log_ratio=log_ratio))
 
     def finished(self, fit: Fit, passes: int = policy.MOST_PASSES) -> Fit:
         """With Newton steps over all rows, where the search saw only some."""
@@ -62,4 +86,6 @@ class Starter:
         """The fit's `start`, or a richer one for the intervals."""
         if not self.options.needs_intervals or len(absorbed) == len(self.columns):
             return start
+        for sources in staircases(fit):
+            fit = with_grid_instead(begin(self._search.rows, fit.model), self._search, sources)
         return self.start(self.growth.doubting(fit, absorbed), absorbed)

@@ -1,0 +1,90 @@
+"""Scales: the ways in which a grid may divide one column."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ..data.prepare import Levels, Numbers, Prepared
+from ..engine.formula import Builder
+from .features import raw
+
+_PARTS = 2 ** np.arange(1, 8)  # into which a number's rows are divided, in equal shares
+
+
+@dataclass(frozen=True, eq=False)
+class Scale:
+    """Node 0 is for gaps.
+
+    A smooth scale has a node at the middle of each of its equal parts, and is straight between
+    them. Any other has a node for each level, or for each value of a column whose values recur.
+    """
+
+    column: Prepared
+    cells: np.ndarray  # each bin's part, or its node
+    shares: np.ndarray | None = None  # of the rows, up to each edge; None unless it is smooth
+
+    @property
+    def is_smooth(self) -> bool:
+        return self.shares is not None
+
+    @cached_property
+    def size(self) -> int:
+        return int(self.cells.max()) + 1
+
+    @cached_property
+    def knots(self) -> np.ndarray:
+        """Where the nodes lie. A heap may merge some."""
+        assert isinstance(self.column, Numbers) and self.shares is not None
+        middles = (np.arange(self.size - 1) + 0.5) / (self.size - 1)
+        edges = self.column.edges.clip(self.column.low, self.column.high)
+        knots = np.unique(np.interp(middles, self.shares, edges))
+        return knots if len(knots) > 1 else np.array([self.column.low, self.column.high])
+
+    def write(self, b: Builder) -> tuple[int, int | None]:
+        """The registers of a row's node and, on a smooth scale, of its way on to the next one."""
+        return b.once(_write, self)
+
+
+def _steps(b: Builder, column: Numbers, edges: np.ndarray) -> int:
+    """One more than the number of edges below a value, or 0 for a gap."""
+    pieces = np.zeros((max(len(edges), 1), 5))
+    pieces[: len(edges), 0], pieces[:, 1], pieces[: len(edges), 2] = edges, 1e15 / column.spread, 1
+    # The table makes it a whole number, with no slope.
+    return b.lookup(b.cubics(raw(b, column), pieces, 1), np.arange(len(edges) + 2.0))
+
+
+def _write(b: Builder, scale: Scale) -> tuple[int, int | None]:
+    column = scale.column
+    if isinstance(column, Levels):
+        return b.lookup(raw(b, column), column.code_bins, column.bin_count - 1), None
+    if not scale.is_smooth:
+        return _steps(b, column, column.edges), None
+    # The outer lines go on for one more interval, so that a hard edge has a slope.
+    knots = scale.knots
+    widths = np.diff(knots)
+    pieces = np.zeros((len(knots) + 1, 5))
+    pieces[:, 0], pieces[:, 2] = np.append(knots[0] - widths[0], knots), 1
+    pieces[:, 1] = 1 / np.concatenate([widths[:1], widths, widths[-1:]])
+    node = _steps(b, column, knots[1:-1])
+    return node, b.sum([b.cubics(raw(b, column), pieces, 0), node], [1, -1])
+
+
+def scales_of(
+    column: Prepared, bins: np.ndarray, rows: np.ndarray, weights: np.ndarray
+) -> list[Scale]:
+    """From the coarsest up. `bins` are those of the encoded `rows`."""
+    exact = [Scale(column, np.arange(column.bin_count))]
+    if isinstance(column, Levels):
+        return exact
+    sizes = np.bincount(bins, weights, column.bin_count)[1:]
+    upto = sizes.cumsum() / (sizes.sum() + 1e-300)
+    middles = upto - sizes / (2 * sizes.sum() + 1e-300)
+    smooth = [
+        Scale(
+            column, np.append(0, np.minimum(middles * parts, parts - 1).astype(int) + 1), upto[:-1]
+        )
+        for parts in _PARTS[2 * _PARTS <= len(sizes)]
+    ]
+    recurs = len(np.unique(column.values(rows))) <= column.bin_count
+    return [own for own in smooth if own.size > 2] + exact * recurs

@@ -1,0 +1,255 @@
+"""Looks for the columns in which a start's residuals differ from noise, and corrects it there.
+
+The residuals are summed into the cells of grids over one to four columns, at several widths, and by
+level or by value. A grid whose marginal likelihood pays its price joins the start.
+"""
+
+import itertools
+import math
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ..data.prepare import Prepared
+from ..data.samples import Samples, Shard, spread_rows, total_of_both
+from ..engine.formula import Formula
+from ..engine.grids import PRIOR_VARIANCES, grid_evidence
+from ..engine.start import GivenRatio, with_given
+from ..starts.grid import FEWEST_ROWS, Grid, Layout, NodeSums, node_sums
+from ..starts.likelihood import Pooled, row_losses
+from ..starts.model import TermModel
+from ..starts.scales import Scale, scales_of
+from ..starts.solver import Fit, begin, begin_with, step
+from . import policy
+from .rivals import best, settled
+
+_CHUNK = 131_072
+
+Found = tuple[float, tuple[int, ...], float]  # evidence less the price; scales; the best prior
+
+
+class GridSearch:
+    def __init__(self, columns: Sequence[Prepared], rows: Pooled, counts: bool) -> None:
+        self.rows, self.counts = rows, counts
+        most = max(policy.SEARCHED_VALUES // len(columns), policy.FEWEST_SEARCHED)
+        self.searched: Any = slice(None) if len(rows) <= most else spread_rows(len(rows), most)
+        seen, weights = rows.columns[:, self.searched], np.abs(rows.weights[self.searched])
+        self.bins = np.array([column.bins(seen) for column in columns], dtype=np.uint16)
+        by_column = [
+            scales_of(c, own, seen, weights) for c, own in zip(columns, self.bins, strict=True)
+        ]
+        self.scales = [scale for own in by_column for scale in own]
+        self.owners = np.repeat(np.arange(len(columns)), list(map(len, by_column)))
+        self.sizes = np.array([scale.size for scale in self.scales], dtype=np.int64)
+        self.cells = np.zeros((len(self.scales), max(c.bin_count for c in columns)), np.uint16)
+        for cells, scale in zip(self.cells, self.scales, strict=True):
+            cells[: len(scale.cells)] = scale.cells
+        self.corners = np.array([1 + scale.is_smooth for scale in self.scales])
+        # Each column's scale of about four parts, which sees a wave in either phase.
+        self.coarse = [self.scales.index(own[min(1, len(own) - 1)]) for own in by_column if own]
+        self.row_counts = np.abs(rows.weights) if counts else np.ones(len(rows))
+        self._designs: dict[Layout, Any] = {}
+
+    def _price(self, depth: int) -> float:
+        """The log of the number of grids that were as easy to name."""
+        return math.log(math.comb(len(self.scales), depth)) + policy.GRID_PRICE
+
+    def _scored(self, residuals: np.ndarray, grids: np.ndarray) -> list[Found]:
+        """The few best of some grids, which all cross as many scales."""
+        nodes = self.sizes[grids].prod(1)
+        fits = (nodes <= len(residuals) + policy.FEW_NODES) & (
+            nodes * self.corners[grids].prod(1) <= policy.MOST_NODES
+        )
+        if not len(grids := grids[fits]):
+            return []
+        scales = self.owners, self.cells, self.sizes
+        evidence = grid_evidence(
+            self.bins, residuals, scales, grids, FEWEST_ROWS, self.rows.workers
+        )
+        best, price, found = evidence.max(1), self._price(grids.shape[1]), {}
+        for i in np.argsort(-best.round(6), kind="stable")[: 3 * policy.BEAM]:
+            key = tuple(sorted(grids[i].tolist()))
+            found[key] = float(best[i]) - price, key, float(PRIOR_VARIANCES[evidence[i].argmax()])
+        return list(found.values())[: policy.BEAM]
+
+    def _beam(self, residuals: np.ndarray, among: np.ndarray, is_swept: bool) -> list[list[Found]]:
+        """The best grids of each depth, from adding one of the scales `among` at a time."""
+        found: list[list[Found]] = []
+        for depth in range(1, min(policy.MOST_CROSSED, len(set(self.owners[among]))) + 1):
+            grids = [
+                [*stem, scale]
+                for stem in ([key for _, key, _ in found[-1]] if found else [()])
+                for scale in among[~np.isin(self.owners[among], self.owners[list(stem)])].tolist()
+            ]
+            # A beam misses patterns whose margins are flat, so every coarse grid is tried too.
+            if (
+                is_swept
+                and depth > 1
+                and math.comb(len(self.coarse), depth) * len(residuals) <= policy.SWEPT_VALUES
+            ):
+                grids += map(list, itertools.combinations(self.coarse, depth))
+            found.append(
+                self._scored(residuals, np.array(grids, dtype=np.int64).reshape(-1, depth))
+            )
+        return found
+
+    def _best(
+        self,
+        residuals: np.ndarray,
+        sources: frozenset[Prepared] | None,
+        known: set[tuple[Scale, ...]],
+    ) -> Found | None:
+        def best_of(found: Iterable[Found]) -> Found | None:
+            return max(
+                (own for own in found if tuple(self.scales[i] for i in own[1]) not in known),
+                default=None,
+            )
+
+        [among] = np.nonzero([sources is None or scale.column in sources for scale in self.scales])
+        beams = self._beam(residuals, among, sources is None)
+        best = best_of(itertools.chain(*(beams if sources is None else beams[-1:])))
+        # Each of its widths was chosen before the later columns were known.
+        for column in (
+            self.owners[list(best[1])]
+            if best and len(best[1]) > 1 and best[0] > -policy.SCREEN_MARGIN
+            else ()
+        ):
+            assert best is not None
+            stem = [scale for scale in best[1] if self.owners[scale] != column]
+            grids = [[*stem, scale] for scale in (self.owners == column).nonzero()[0].tolist()]
+            best = best_of([best, *self._scored(residuals, np.array(grids))])
+        return best if best and best[0] > 0 else None
+
+    def _dispersion(self, fit: Fit) -> float:
+        """Of a cell's gradient, if a cluster's rows all share the cell."""
+        if (units := self.rows.units) is None:
+            return 1.0
+        gradient = fit.state.weights[1]
+        together = np.bincount(np.unique(units, return_inverse=True)[1], gradient)
+        return max(float(together @ together / (gradient @ gradient + 1e-300)), 1.0)
+
+    def proposal(self, fit: Fit, among: frozenset[Prepared] | None) -> Grid | None:
+        """The grid that promises most, with no effects yet."""
+        (curvature, gradient), dispersion = fit.state.weights, self._dispersion(fit)
+        sizes = np.abs(self.rows.weights)
+        noise = dispersion * curvature * (1 if self.counts else sizes)
+        residuals = np.column_stack([gradient, curvature, noise, self.row_counts])[self.searched]
+        known = {grid.layout.scales for grid in fit.model.grids}
+        if (found := self._best(np.ascontiguousarray(residuals), among, known)) is None:
+            return None
+        _, key, prior = found
+        layout = Layout(tuple(self.scales[i] for i in key))
+        dispersion = max(dispersion, fit.dispersion)
+        return Grid(
+            layout,
+            self._price(len(key)),
+            prior / dispersion,
+            dispersion,
+            *np.zeros((2, layout.size)),
+        )
+
+    def refitted(self, fit: Fit, place: int) -> Fit:
+        """After a Newton step in one of its grids."""
+        grids = list(fit.model.grids)
+        if (layout := grids[place].layout) not in self._designs:
+            self._designs[layout] = layout.design(self.rows.columns)
+        sums = node_sums(self._designs[layout], *fit.state.weights, self.row_counts)
+        grids[place] = grids[place].refitted(sums)
+        return _with_grids(fit, grids)
+
+
+def _with_grids(fit: Fit, grids: Sequence[Grid]) -> Fit:
+    return begin(fit.rows, replace(fit.model, grids=tuple(grids)))
+
+
+def _with_best_grid(
+    fit: Fit, search: GridSearch, among: frozenset[Prepared] | None = None
+) -> Fit | None:
+    """If one is found, over any columns or over exactly those `among`."""
+    if (grid := search.proposal(fit, among)) is None:
+        return None
+    trial = _with_grids(fit, [*fit.model.grids, grid])
+    for _ in range(policy.GRID_STEPS):
+        trial = search.refitted(trial, -1)
+    # The search took the loss to be quadratic, so the real one must confirm it.
+    *others, grid = trial.model.grids
+    gain = (fit.state.loss - trial.state.loss) / grid.dispersion + grid.evidence + grid.price
+    if not gain > 0:
+        return None
+    trial = trial._replace(model=replace(trial.model, grids=(*others, replace(grid, gain=gain))))
+    for place in range(len(others)):
+        trial = search.refitted(trial, place)
+    return settled(step(trial))
+
+
+def staircases(fit: Fit) -> list[frozenset[Prepared]]:
+    """The sets of columns that several rules share. Such steps may imitate a slope."""
+    counts = Counter(frozenset(term.sources) for term in fit.terms if term.kind == "rule")
+    return [sources for sources, rules in counts.items() if rules > 1 and len(sources) > 1]
+
+
+def with_grid_instead(fit: Fit, search: GridSearch, sources: frozenset[Prepared]) -> Fit:
+    """In place of the rules and pairs among those columns, which leave it too little to find."""
+    kept = [
+        m
+        for m in fit.members
+        if not (m.term.kind in ("rule", "pair") and sources.issuperset(m.term.sources))
+    ]
+    return _with_best_grid(step(begin_with(fit, kept)), search, sources) or settled(fit)
+
+
+def corrected(fit: Fit, search: GridSearch) -> Fit:
+    """The start, with a grid wherever its residuals call for one."""
+    for sources in staircases(fit):
+        fit = best(fit, with_grid_instead(fit, search, sources))
+    while len(fit.model.grids) < policy.MOST_GRIDS and (found := _with_best_grid(fit, search)):
+        fit = found
+    return fit
+
+
+def _shard_sums(
+    shard: Shard,
+    is_numerator: bool,
+    logarithm: Formula,
+    layouts: list[Layout],
+    given: GivenRatio | None,
+    samples: tuple[float, float, list[float], bool],
+    workers: int,
+) -> list[Any]:
+    (offset, size, scales, counts), sign, total = samples, 1.0 if is_numerator else -1.0, []
+    for first in range(0, len(shard), _CHUNK):
+        part = shard.take(slice(first, first + _CHUNK))
+        columns, weights = (
+            with_given(part.columns, given),
+            part.row_weights * scales[not is_numerator],
+        )
+        margins = sign * (logarithm.values(columns, workers)[0] + offset)
+        _, slope, curvature = row_losses(margins, weights, size)
+        rows = np.abs(weights) if counts else np.ones(len(part))
+        found = [
+            s
+            for own in layouts
+            for s in node_sums(own.design(columns), curvature, sign * slope, rows)
+        ]
+        total = [a + b for a, b in zip(total, found, strict=True)] if total else found
+    return total
+
+
+def on_all_rows(
+    fit: Fit, grids: list[Grid], samples: Samples, given: GivenRatio | None
+) -> TermModel:
+    """With some of its grids after a Newton step over all rows. That takes one pass."""
+    x, y = samples
+    scales = [sample.size / sample.weight for sample in samples]
+    totals = math.log(x.size / y.size), x.size + y.size, scales, x.counts
+    job = fit.model.logarithm, [grid.layout for grid in grids], given, totals, fit.rows.workers
+    sums = [a + b for a, b in zip(*total_of_both(samples, _shard_sums, *job), strict=True)]
+    refitted = {}
+    for i, grid in enumerate(grids):
+        # Grids that share a column would each correct the same residuals, so they share the step.
+        sharing = sum(not set(grid.sources).isdisjoint(other.sources) for other in grids)
+        refitted[grid] = grid.refitted(NodeSums(*sums[3 * i : 3 * i + 3]), 1 / sharing)
+    return replace(fit.model, grids=tuple(refitted.get(own, own) for own in fit.model.grids))
