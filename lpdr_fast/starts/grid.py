@@ -6,6 +6,7 @@ fitted in turn with the terms, which see it as an offset.
 
 import itertools
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -106,6 +107,10 @@ class Grid:
     @property
     def is_smooth(self) -> bool:
         return all(scale.is_smooth for scale in self.layout.scales)
+
+    def lies_along(self, axes: Sequence[Prepared]) -> bool:
+        """Whether a local fit along those columns does its work, and does it better."""
+        return self.is_smooth and set(self.sources) <= set(axes)
 
     @property
     def evidence(self) -> float:

@@ -122,6 +122,7 @@ class Tuner:
             tuner, fits = LocalTuner(fine, self.samples, self.options), [alone, *plan.rivals]
             # Rows that the search never saw may hold a faint trend, which no test of cells finds.
             on_top = plan.is_asked or not (self.starter.is_whole or plan.rivals) or tuner.misfits()
+            on_top &= not any(grid.lies_along(plan.axes.columns) for grid in alone.model.grids)
             if tried := range(not on_top, len(fits)):
                 i, local = tuner.best_fit(views, tried, list(map(cost_of, fits)))
                 blended = place_anchors(local, first_spacing(local)) if self.is_large else None
