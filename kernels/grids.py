@@ -40,7 +40,7 @@ class GridJob(NamedTuple):
     sizes: np.ndarray  # each scale's cells
     grids: np.ndarray  # (grids, scales in each); neighbours often differ only in the last
     most_cells: int
-    fewest_rows: float  # a cell with fewer has no effect
+    fewest_rows: int  # a cell with fewer has no effect
     variances: np.ndarray  # (1, PRIORS): those that a cell's effect may have beforehand
     out: np.ndarray  # (grids, PRIORS): the log marginal likelihood, over that of no effects
 

@@ -15,7 +15,7 @@ def grid_evidence(
     residuals: np.ndarray,
     scales: tuple[np.ndarray, np.ndarray, np.ndarray],
     grids: np.ndarray,
-    fewest_rows: float,
+    fewest_rows: int,
     workers: int,
 ) -> np.ndarray:
     """The `out` of a GridJob, whose `owners`, `cells` and `sizes` are the `scales`."""

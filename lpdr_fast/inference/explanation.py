@@ -9,6 +9,7 @@ from ..engine.start import with_given
 from .fitted import Fitted
 
 _ROWS = 4096  # of each sample
+_LEAST_SHARE = 0.005  # of the largest part; a smaller one is not listed
 
 
 class Difference(NamedTuple):
@@ -44,7 +45,8 @@ class Explanation:
     Attributes
     ----------
     parts : tuple of Difference
-        Empty where no difference between the samples was found.
+        Those under a two-hundredth of the largest are left out. Empty where no difference
+        between the samples was found.
     """
 
     parts: tuple[Difference, ...]
@@ -89,7 +91,12 @@ class Explanation:
 
     def _rows(self) -> list[list[str]]:
         return [
-            [f"{p.share:.0%}", f"{p.low:.2g} to {p.high:.3g}", p.kind, p.description]
+            [
+                f"{p.share:.0%}" if p.share >= 0.01 else "<1%",
+                f"{p.low:.2g} to {p.high:.3g}",
+                p.kind,
+                p.description,
+            ]
             for p in self.parts
         ]
 
@@ -97,7 +104,7 @@ class Explanation:
         if not self.parts:
             return "No difference between the samples was found: r = 1."
         rows = [["share", "factor on r", "kind", "what differs"], *self._rows()[:15]]
-        lines = ["{:>5}  {:<14}  {:<9}  {}".format(*row) for row in rows]
+        lines = ["{:>5}  {:<14}  {:<11}  {}".format(*row) for row in rows]
         return "\n".join(lines + [f"and {len(self) - 15} smaller parts"] * (len(self) > 15))
 
     def _repr_html_(self) -> str:
@@ -133,7 +140,8 @@ def explanation_of(fitted: Fitted) -> Explanation:
     values = values - np.einsum("pr,r->p", values, weights)[:, None]
     variances = np.einsum("pr,pr,r->p", values, values, weights)
     names, found = fitted.schema.names or fitted.schema.labels, []
-    for i in np.argsort(-variances, kind="stable")[: np.count_nonzero(variances > 1e-12)]:
+    variances[variances <= max(_LEAST_SHARE * variances.max(initial=0), 1e-12)] = 0
+    for i in np.argsort(-variances, kind="stable")[: np.count_nonzero(variances)]:
         kind, description, columns = parts[i]
         ends = np.exp(
             np.quantile(values[i], [0.025, 0.975], weights=weights, method="inverted_cdf")

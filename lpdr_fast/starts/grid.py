@@ -19,10 +19,9 @@ from ..data.prepare import Prepared
 from ..engine.formula import Builder, Formula
 from ..engine.start import Part
 from .features import Names
-from .scales import Scale
+from .scales import FEWEST_ROWS, Scale
 from .term import columns_of
 
-FEWEST_ROWS = 4  # at a node that has an effect, so that no effect gives a single row away
 _LONGEST_STEP = 2.0  # in log r: beyond it, the loss is far from quadratic
 
 

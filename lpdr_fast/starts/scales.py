@@ -9,6 +9,7 @@ from ..data.prepare import Levels, Numbers, Prepared
 from ..engine.formula import Builder
 from .features import raw
 
+FEWEST_ROWS = 4  # at a node that has an effect, so that no effect gives a single row away
 _PARTS = 2 ** np.arange(1, 8)  # into which a number's rows are divided, in equal shares
 
 
@@ -17,12 +18,13 @@ class Scale:
     """Node 0 is for gaps.
 
     A smooth scale has a node at the middle of each of its equal parts, and is straight between
-    them. Any other has a node for each level, or for each value of a column whose values recur.
+    them. Any other has a node for each level, or for each value that recurs.
     """
 
     column: Prepared
     cells: np.ndarray  # each bin's part, or its node
     shares: np.ndarray | None = None  # of the rows, up to each edge; None unless it is smooth
+    cuts: np.ndarray | None = None  # between the values that recur
 
     @property
     def is_smooth(self) -> bool:
@@ -30,7 +32,7 @@ class Scale:
 
     @cached_property
     def size(self) -> int:
-        return int(self.cells.max()) + 1
+        return int(self.cells.max()) + 1 if self.cuts is None else len(self.cuts) + 2
 
     @cached_property
     def knots(self) -> np.ndarray:
@@ -58,8 +60,8 @@ def _write(b: Builder, scale: Scale) -> tuple[int, int | None]:
     column = scale.column
     if isinstance(column, Levels):
         return b.lookup(raw(b, column), column.code_bins, column.bin_count - 1), None
-    if not scale.is_smooth:
-        return _steps(b, column, column.edges), None
+    if scale.cuts is not None:
+        return _steps(b, column, scale.cuts), None
     # The outer lines go on for one more interval, so that a hard edge has a slope.
     knots = scale.knots
     widths = np.diff(knots)
@@ -70,13 +72,23 @@ def _write(b: Builder, scale: Scale) -> tuple[int, int | None]:
     return node, b.sum([b.cubics(raw(b, column), pieces, 0), node], [1, -1])
 
 
+def _by_value(column: Numbers, values: np.ndarray, counts: np.ndarray) -> list[Scale]:
+    """A rare value joins its nearest neighbour, since a saved model shows the cuts."""
+    distinct, places = np.unique(values, return_inverse=True)
+    common = distinct[(np.bincount(places, counts) >= FEWEST_ROWS) & ~np.isnan(distinct)]
+    if len(distinct) > column.bin_count or len(common) + column.has_gaps < 2:
+        return []
+    cuts, inner = (common[:-1] + common[1:]) / 2, np.append(column.edges, np.inf)
+    inner[column.edges.searchsorted(common)] = common
+    return [Scale(column, np.append(0, cuts.searchsorted(inner) + 1), cuts=cuts)]
+
+
 def scales_of(
-    column: Prepared, bins: np.ndarray, rows: np.ndarray, weights: np.ndarray
+    column: Prepared, bins: np.ndarray, rows: np.ndarray, weights: np.ndarray, counts: np.ndarray
 ) -> list[Scale]:
-    """From the coarsest up. `bins` are those of the encoded `rows`."""
-    exact = [Scale(column, np.arange(column.bin_count))]
+    """From the coarsest up. `bins` are those of the encoded `rows`, which stand for `counts`."""
     if isinstance(column, Levels):
-        return exact
+        return [Scale(column, np.arange(column.bin_count))]
     sizes = np.bincount(bins, weights, column.bin_count)[1:]
     upto = sizes.cumsum() / (sizes.sum() + 1e-300)
     middles = upto - sizes / (2 * sizes.sum() + 1e-300)
@@ -84,7 +96,6 @@ def scales_of(
         Scale(
             column, np.append(0, np.minimum(middles * parts, parts - 1).astype(int) + 1), upto[:-1]
         )
-        for parts in _PARTS[2 * _PARTS <= len(sizes)]
+        for parts in _PARTS[len(sizes) >= 2 * _PARTS]
     ]
-    recurs = len(np.unique(column.values(rows))) <= column.bin_count
-    return [own for own in smooth if own.size > 2] + exact * recurs
+    return [own for own in smooth if own.size > 2] + _by_value(column, column.values(rows), counts)

@@ -71,10 +71,7 @@ class Tuner:
         return tuned._replace(ratio=tilted(tuned.ratio, tilt), rougher=tilted(tuned.rougher, tilt))
 
     def _without_local(self, alone: Fit) -> Tuned:
-        alone, workers = (
-            self.starter.standing_alone(alone),
-            self.options.workers,
-        )
+        alone, workers = self.starter.standing_alone(alone), self.options.workers
         start = self.starter.start(alone)
         ratio, rougher = (
             Ratio(self.samples, s, None, workers)

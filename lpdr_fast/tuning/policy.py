@@ -49,7 +49,8 @@ MOST_NODES = 131_072  # times the corners that a row touches, so that a model st
 FEW_NODES = 64  # beyond the number of rows; more would be mostly empty
 SEARCHED_VALUES = 1_000_000  # rows times columns, past which a subsample is searched
 FEWEST_SEARCHED = 8192  # rows
-SWEPT_VALUES = 30_000_000  # rows times sets of columns, up to which every set is tried
+SWEPT_VALUES = 30_000_000  # rows times sets of columns, where every set is tried
+SWEPT_PER_CELL = 16  # rows: with fewer, not even a strong pattern would stand out
 
 # Bounds on log r0.
 PAST_LAST_ROW = 1.5  # above its greatest value at a denominator row

@@ -18,10 +18,10 @@ from ..data.samples import Samples, Shard, spread_rows, total_of_both
 from ..engine.formula import Formula
 from ..engine.grids import PRIOR_VARIANCES, grid_evidence
 from ..engine.start import GivenRatio, with_given
-from ..starts.grid import FEWEST_ROWS, Grid, Layout, NodeSums, node_sums
+from ..starts.grid import Grid, Layout, NodeSums, node_sums
 from ..starts.likelihood import Pooled, row_losses
 from ..starts.model import TermModel
-from ..starts.scales import Scale, scales_of
+from ..starts.scales import FEWEST_ROWS, Scale, scales_of
 from ..starts.solver import Fit, begin, begin_with, step
 from . import policy
 from .rivals import best, settled
@@ -37,9 +37,11 @@ class GridSearch:
         most = max(policy.SEARCHED_VALUES // len(columns), policy.FEWEST_SEARCHED)
         self.searched: Any = slice(None) if len(rows) <= most else spread_rows(len(rows), most)
         seen, weights = rows.columns[:, self.searched], np.abs(rows.weights[self.searched])
+        self.row_counts = np.abs(rows.weights) if counts else np.ones(len(rows))
         self.bins = np.array([column.bins(seen) for column in columns], dtype=np.uint16)
         by_column = [
-            scales_of(c, own, seen, weights) for c, own in zip(columns, self.bins, strict=True)
+            scales_of(column, own, seen, weights, self.row_counts[self.searched])
+            for column, own in zip(columns, self.bins, strict=True)
         ]
         self.scales = [scale for own in by_column for scale in own]
         self.owners = np.repeat(np.arange(len(columns)), list(map(len, by_column)))
@@ -50,15 +52,18 @@ class GridSearch:
         self.corners = np.array([1 + scale.is_smooth for scale in self.scales])
         # Each column's scale of about four parts, which sees a wave in either phase.
         self.coarse = [self.scales.index(own[min(1, len(own) - 1)]) for own in by_column if own]
-        self.row_counts = np.abs(rows.weights) if counts else np.ones(len(rows))
         self._designs: dict[Layout, Any] = {}
 
     def _price(self, depth: int) -> float:
         """The log of the number of grids that were as easy to name."""
         return math.log(math.comb(len(self.scales), depth)) + policy.GRID_PRICE
 
-    def _scored(self, residuals: np.ndarray, grids: np.ndarray) -> list[Found]:
+    def _scored(self, residuals: np.ndarray, grids: np.ndarray, most_rows: int = 0) -> list[Found]:
         """The few best of some grids, which all cross as many scales."""
+        bins = self.bins
+        if 0 < most_rows < len(residuals):
+            rows = spread_rows(len(residuals), most_rows)
+            bins, residuals = bins.take(rows, 1), residuals[rows]
         nodes = self.sizes[grids].prod(1)
         fits = (nodes <= len(residuals) + policy.FEW_NODES) & (
             nodes * self.corners[grids].prod(1) <= policy.MOST_NODES
@@ -66,14 +71,23 @@ class GridSearch:
         if not len(grids := grids[fits]):
             return []
         scales = self.owners, self.cells, self.sizes
-        evidence = grid_evidence(
-            self.bins, residuals, scales, grids, FEWEST_ROWS, self.rows.workers
-        )
+        evidence = grid_evidence(bins, residuals, scales, grids, FEWEST_ROWS, self.rows.workers)
         best, price, found = evidence.max(1), self._price(grids.shape[1]), {}
         for i in np.argsort(-best.round(6), kind="stable")[: 3 * policy.BEAM]:
             key = tuple(sorted(grids[i].tolist()))
             found[key] = float(best[i]) - price, key, float(PRIOR_VARIANCES[evidence[i].argmax()])
         return list(found.values())[: policy.BEAM]
+
+    def _swept(self, residuals: np.ndarray, depth: int) -> list[tuple[int, ...]]:
+        """The best of all coarse grids, on as many rows as can be afforded.
+
+        A beam alone would miss a pattern whose margins are flat.
+        """
+        sets = math.comb(len(self.coarse), depth)
+        if not sets or (rows := policy.SWEPT_VALUES // sets) < policy.SWEPT_PER_CELL * 4**depth:
+            return []
+        grids = np.array(list(itertools.combinations(self.coarse, depth)))
+        return [key for _, key, _ in self._scored(residuals, grids, rows)]
 
     def _beam(self, residuals: np.ndarray, among: np.ndarray, is_swept: bool) -> list[list[Found]]:
         """The best grids of each depth, from adding one of the scales `among` at a time."""
@@ -84,13 +98,8 @@ class GridSearch:
                 for stem in ([key for _, key, _ in found[-1]] if found else [()])
                 for scale in among[~np.isin(self.owners[among], self.owners[list(stem)])].tolist()
             ]
-            # A beam misses patterns whose margins are flat, so every coarse grid is tried too.
-            if (
-                is_swept
-                and depth > 1
-                and math.comb(len(self.coarse), depth) * len(residuals) <= policy.SWEPT_VALUES
-            ):
-                grids += map(list, itertools.combinations(self.coarse, depth))
+            if is_swept and depth > 1:
+                grids += map(list, self._swept(residuals, depth))
             found.append(
                 self._scored(residuals, np.array(grids, dtype=np.int64).reshape(-1, depth))
             )

@@ -215,6 +215,17 @@ def test_a_tuned_fit_takes_few_passes():
     assert 3 <= sum(reads) / 8000 <= 8
 
 
+def test_grids_use_the_rows_beyond_the_pilot():
+    rng = np.random.default_rng(0)
+    cells = pd.MultiIndex.from_product([list("abcdefghijkl")] * 2, names=["u", "v"]).to_frame(False)
+    truth = (drawn := rng.lognormal(0, 0.4, 144)) / drawn.mean()
+    x, y = (cells.iloc[rng.choice(144, 100_000, p=p)] for p in (truth / 144, None))
+    lazy = (dd.from_pandas(own.reset_index(drop=True), 3) for own in (x, y))
+    errors = np.log(lpd.fit(*lazy, pilot_rows=8000).predict(cells) / truth)
+    # The log of a cell's two counts varies by 0.055 in all rows, and by 0.19 in the pilots.
+    assert np.sqrt(np.mean(errors**2)) < 0.08
+
+
 def test_a_source_that_changes_is_refused():
     lengths = iter([200, 199])
     part = dask.delayed(lambda: np.linspace(0, 1, next(lengths)))()
