@@ -17,6 +17,8 @@ _MOST_TWINS = 100  # values; among more, no smooth term can tell twins apart
 _FARTHEST = (
     4.6  # spreads from the centre: no row may have more leverage than a normal one in 250,000
 )
+_BEYOND_EDGE = 0.3  # of the rows; the score is then about as steep at a hard edge as beside it
+_FALLING = 0.3, 0.6  # an end's density over its shoulder's: a tail has less, and a hard edge more
 _CLOSE = 0.98  # a correlation at which the difference of two columns is a column of its own
 
 
@@ -40,6 +42,7 @@ class Numbers:
     spread: float
     knots: np.ndarray  # (2, knots): some values, and their standardised normal scores
     likeness: float  # the correlation of the clipped values with their scores
+    has_edge: bool  # at one end or both, the rows stop without thinning out
     heaps: tuple[tuple[float, float], ...]  # each a span around one value
     codes: tuple[tuple[float, float], ...]  # heaps that are far off the scale, as 99999 is
     twins: np.ndarray | None  # (2, values): each as the two samples round it, where they differ
@@ -197,14 +200,10 @@ def describe_numbers(
         if has_ties
         else ((), (), slice(None))
     )
-    low, high, centre, spread, knots, likeness = _scale(
-        middles[kept], rows[kept], (values[first[kept][0]], values[last[kept][-1]])
-    )
+    scale = _scale(middles[kept], rows[kept], (values[first[kept][0]], values[last[kept][-1]]))
     is_blurred = len(values) <= _MOST_TWINS and (tops != values).any()
     twins = np.array([values, tops]) if is_blurred else None
-    return Numbers(
-        *source, edges, has_gaps, low, high, centre, spread, knots, likeness, heaps, codes, twins
-    )
+    return Numbers(*source, edges, has_gaps, *scale, heaps, codes, twins)
 
 
 def _find_heaps(
@@ -250,8 +249,8 @@ def _standardised(values: np.ndarray, shares: np.ndarray) -> tuple[float, float,
 
 def _scale(
     values: np.ndarray, rows: np.ndarray, ends: tuple[float, float]
-) -> tuple[float, float, float, float, np.ndarray, float]:
-    """From the bins: the limits, centre, spread, knots and likeness."""
+) -> tuple[float, float, float, float, np.ndarray, float, bool]:
+    """From the bins: the limits, centre, spread, knots, likeness, and whether an end is hard."""
     upto = rows.cumsum()
     total, shares = upto[-1], rows / upto[-1]
     tail = min(max(0.01 * total, 4), 0.1 * total) + 1e-6
@@ -263,7 +262,8 @@ def _scale(
     high = min(inner[1] + 0.6 * span, ends[1] + 0.25 * span)
     centre, spread, plain = _standardised(values.clip(low, high), shares)
     low, high = max(low, centre - _FARTHEST * spread), min(high, centre + _FARTHEST * spread)
-    scores = _standardised(ndtri((upto - rows / 2) / total), shares)[2]
+    below, above = _rows_beyond(values, rows), _rows_beyond(-values[::-1], rows[::-1])
+    scores = _standardised(ndtri((below + upto - rows / 2) / (below + total + above)), shares)[2]
     sizes = (plain**2 @ shares) * (scores**2 @ shares)
     likeness = float(plain * scores @ shares / sizes**0.5) if sizes else 1.0
     # Few knots keep the map smooth, since each quantile has its noise.
@@ -271,7 +271,23 @@ def _scale(
     wanted = scores[0] + (scores[-1] - scores[0]) * (np.arange(count + 1) - 1e-6) / count
     at = scores.searchsorted(wanted)
     at = np.unique(np.concatenate([at, at[1:][np.diff(at) == 0] - 1]).clip(0, len(values) - 1))
-    return low, high, centre, spread, np.array([values[at], scores[at]]), likeness
+    knots = np.array([values[at], scores[at]])
+    if len(at) > 1:  # the map goes on for a piece, since the support does not end at the last row
+        knots = np.pad(knots, ((0, 0), (1, 1)), "reflect", reflect_type="odd")
+    return low, high, centre, spread, knots, likeness, below + above > 0
+
+
+def _rows_beyond(values: np.ndarray, rows: np.ndarray) -> float:
+    """The rows that a tail would hold below the least value, where the density does not fall off.
+
+    Ranks count them too. Otherwise the score would make a tail of the last few real rows, and its
+    slope at a hard edge would have no bound. A heap at the end is its own tail, and needs none.
+    """
+    total, ranks = rows.sum(), rows.cumsum() - (rows + rows[0]) / 2
+    counts = np.array([min(total**0.5 / 2, 0.1 * total), 0.2 * total])
+    end, shoulder = np.interp(counts, ranks, values - values[0]) / counts
+    hardness = np.interp(shoulder / end, _FALLING, (0, 1)) if end > 0 else 0.0
+    return float(hardness * _BEYOND_EDGE * max(total - rows[0] / _HEAP_SHARE, 0))
 
 
 def _close_pairs(numbers: list[Numbers], rows: np.ndarray) -> list[tuple[int, int, float]]:

@@ -4,7 +4,7 @@ import numpy as np
 
 from ..data.prepare import Prepared
 from ..engine.formula import Builder
-from .features import Feature, flags, wave_count, waves
+from .features import VALUE, Feature, flags, wave_count, waves
 from .term import Term, wave_profiles
 
 WAVES = 14
@@ -32,3 +32,19 @@ class Curve(Term):
             return marks
         line = self.along.write(b)
         return [*waves(b, line, self.count)[1:], line, *marks]
+
+
+class Ends(Term):
+    """A bend at each end of a column's range, where a curve's waves have levelled off."""
+
+    kind = "column"
+    price = 0.0
+    profiles = np.ones((1, 2))
+
+    def __init__(self, column: Prepared) -> None:
+        self.sources = (column,)
+
+    def basis(self, b: Builder, coefficients: np.ndarray) -> list[int]:
+        line = Feature(self.sources[0], VALUE).write(b)
+        square = b.product(line, line, 1, b.one, -1)
+        return [square, b.product(square, waves(b, line, 1)[1])]

@@ -8,14 +8,15 @@ from . import policy
 
 def bounds_of(fit: Fit, is_whole: bool) -> tuple[float, float]:
     rows, values = fit.rows, fit.state.log_ratio
-    low, high = values.min(), values.max()
     # Past the last denominator row, any large ratio fits the rows equally well.
-    high = min(high, max(values[rows.split :].max(), policy.PAST_LAST_ROW) + policy.PAST_LAST_ROW)
-    margin = 0.0 if is_whole else 0.25 * (high - low)  # a subsample misses the extremes
-    high = min(high + margin, _ceiling(fit, 1), policy.GREATEST_LOG)
-    return float(min(max(low - margin, -_ceiling(fit, -1), -policy.GREATEST_LOG), high)), float(
-        high
-    )
+    known = max(values[rows.split :].max(), policy.PAST_LAST_ROW) + policy.PAST_LAST_ROW
+    low, high = values.min(), min(values.max(), known)
+    # The support reaches past the rows, most of all at its corners, and r has a slope there too.
+    margin = policy.BOUND_MARGIN * (high - low)
+    known += 0.0 if is_whole else margin  # a subsample misses the last row
+    high = min(high + margin, known, _ceiling(fit, 1), policy.GREATEST_LOG)
+    low = max(low - margin, -_ceiling(fit, -1), -policy.GREATEST_LOG)
+    return float(min(low, high)), float(high)
 
 
 def _ceiling(fit: Fit, sign: int) -> float:

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from ..data.prepare import Levels, Prepared
+from ..data.prepare import Levels, Numbers, Prepared
 from ..engine.evidence import scale_of
-from ..starts.curve import COMMON_LEVELS
+from ..starts.curve import COMMON_LEVELS, Curve, Ends
 from ..starts.cutting import Cutter
 from ..starts.likelihood import Pooled
 from ..starts.linear import linear_terms
@@ -143,12 +143,19 @@ class Growth:
             ]
 
         terms = doubted([(term, 0) for term in self.linear], len(self.linear))
-        terms += doubted(self.screens.ranked_curves(fit), policy.DOUBTED_CURVES)
+        terms += (curves := doubted(self.screens.ranked_curves(fit), policy.DOUBTED_CURVES))
         terms += doubted(self.screens.ranked_pairs(fit, 3)[0], policy.DOUBTED_PAIRS)
         noise = policy.DOUBTED_SIZE * fit.dispersion / fit.state.weights[0].sum()
         members = [
             term.proposed().forced(scale_of(noise / term.profiles[0].sum() ** 0.5))
             for term in terms
+        ]
+        # Waves level off towards the ends, so they cannot doubt the slope at a hard edge.
+        bent = [term.sources[0] for term in [*curves, *fit.terms] if isinstance(term, Curve)]
+        members += [
+            Ends(column).proposed().forced(scale_of(noise * policy.DOUBTED_ENDS))
+            for column in dict.fromkeys(bent)
+            if isinstance(column, Numbers) and column.has_edge and column not in absorbed
         ]
         fit = fit._replace(
             model=fit.model.with_members([member.forced() for member in fit.members])

@@ -40,6 +40,7 @@ SUBSAMPLE_ERROR = 0.002  # the share of a step's promise that a subsample's Gram
 MOST_PASSES = 3  # over all rows
 
 # Bounds on log r0.
+BOUND_MARGIN = 0.25  # of its range over the rows: enough for the corners of a cube of ten columns
 PAST_LAST_ROW = 1.5  # above its greatest value at a denominator row
 GREATEST_LOG = 30.0
 TAIL_SHARE = 0.04  # of the rows that a cap may hold: among the bulk, it would put a kink in r
@@ -102,6 +103,7 @@ ROUGHER_TERMS = 60
 DOUBTED_CURVES = 6
 DOUBTED_PAIRS = 2
 DOUBTED_SIZE = 3.0  # their least prior variance, in that of one coefficient's noise
+DOUBTED_ENDS = 3.0  # times that, for the bends at hard edges, where the start's bias is greatest
 
 # The blend.
 MOST_EXACT_ROWS = 20_000  # in both samples together, for method="auto"
