@@ -114,16 +114,20 @@ def occurrence(groups: np.ndarray) -> np.ndarray:
 
 
 def noise_sums(
-    effects: np.ndarray, weights: np.ndarray, units: np.ndarray | None
+    effects: np.ndarray,
+    weights: np.ndarray,
+    units: np.ndarray | None,
+    masses: np.ndarray | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The variance of each weighted sum of `effects`, and what it would be for so many rows.
 
-    `effects` has shape (sums, rows). The rows of a unit must be next to each other.
+    `effects` has shape (sums, rows). The rows of a unit must be next to each other. Each row
+    counts as its `masses`, or else as the size of its weight.
     """
     weighted = effects * weights
     if units is not None:
         weighted = np.add.reduceat(weighted, np.flatnonzero(np.diff(units, prepend=-1)), axis=1)
-    plain = np.einsum("kr,kr,r->k", effects, effects, np.abs(weights))
+    plain = np.einsum("kr,kr,r->k", effects, effects, np.abs(weights) if masses is None else masses)
     return np.einsum("ku,ku->k", weighted, weighted), plain
 
 

@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import expit
 
 from ..data.prepare import Levels
 from ..data.samples import Samples, Shard, total_of_both
@@ -20,7 +21,8 @@ from .rare import level_sums
 
 _CHUNK = 131_072
 _NOISE_VALUES = 4_000_000
-_WORST_NEGATIVE = -5.0  # a row of negative weight would gain without end from being misjudged
+_CANCELLING = 100  # rows among which negative weights can be trusted to cancel
+_TRUSTED_RATIO = 4.0  # up to which they are trusted in a sample of any size
 
 
 class State(NamedTuple):
@@ -33,17 +35,21 @@ class State(NamedTuple):
 
 
 def row_losses(
-    margins: np.ndarray, weights: Any, rows: float
+    margins: np.ndarray, weights: Any, rows: float, at_one: Any = 0.0
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """For log-odds of each row's own sample: its loss, its slope, and its curvature by size.
 
     A row that is less likely than so many `rows` explain is a typing error, and pulls no further.
+    A row of negative weight gains from being misjudged, without end unless positive rows near it
+    lose more. So it stops pulling at a ratio that leaves its sample few rows. `at_one` is each
+    row's margin at r = 1.
     """
-    held = None
-    if margins.min(initial=0) < _WORST_NEGATIVE:
-        worst = np.where(
-            weights < 0, _WORST_NEGATIVE, np.log(np.minimum(np.abs(weights), 1) / (rows + 150))
-        )
+    held, is_signed = None, np.min(weights, initial=0) < 0
+    if is_signed or margins.min(initial=0) < -math.log(rows + 150):
+        worst = np.log(np.minimum(np.abs(weights), 1) / (rows + 150))
+        if is_signed:
+            trusted = _TRUSTED_RATIO + rows * expit(at_one) / _CANCELLING
+            worst = np.where(weights < 0, at_one - np.log(trusted), worst)
         held, margins = margins < worst, np.maximum(margins, worst)
     small = np.exp(-np.abs(margins))
     share = 1 / (1 + small)
@@ -74,8 +80,9 @@ class Pooled:
     ) -> "Pooled":
         weights = [x.row_weights, y.row_weights]
         is_plain = counts or (x.weights is None and y.weights is None)
-        if not is_plain:
-            weights = [part * (part.sum() / np.square(part).sum()) for part in weights]
+        # A count's noise is its size, and a sampling weight's is its square.
+        noise = np.abs if counts else np.square
+        weights = [part * (part.sum() / noise(part).sum()) for part in weights]
         units = None if x.units is None or y.units is None else np.append(x.units, y.units)
         offset = math.log(weights[0].sum() / weights[1].sum())
         columns = with_given(np.hstack([x.columns, y.columns]), given)
@@ -105,6 +112,11 @@ class Pooled:
         return np.repeat([1.0, -1.0], [self.split, len(self) - self.split])
 
     @cached_property
+    def _at_one(self) -> np.ndarray:
+        x, y = np.split(self.weights, [self.split])
+        return self.signs * math.log(x.sum() / y.sum())
+
+    @cached_property
     def _net_shares(self) -> Any:
         """Signed weights give a curvature that may be negative. Their sizes, so scaled, do not."""
         if self.weights.min() > 0:
@@ -112,14 +124,19 @@ class Pooled:
         shares = [part.sum() / np.abs(part).sum() for part in np.split(self.weights, [self.split])]
         return np.where(self.signs > 0, *shares)
 
+    @cached_property
+    def masses(self) -> np.ndarray:
+        """The independent rows that each stands for in the curvature, the measure of all noise."""
+        return np.abs(self.weights) * self._net_shares
+
     def losses(self, log_ratio: np.ndarray, rows: Any = slice(None)) -> np.ndarray:
         margins = self.signs[rows] * (log_ratio + np.broadcast_to(self.offset, len(self))[rows])
-        return row_losses(margins, self.weights[rows], self.size)[0]
+        return row_losses(margins, self.weights[rows], self.size, self._at_one[rows])[0]
 
     def at(self, model: TermModel) -> State:
         log_ratio = model.logarithm.values(self.columns, self.workers)[0]
         loss, slope, curvature = row_losses(
-            self.signs * (log_ratio + self.offset), self.weights, self.size
+            self.signs * (log_ratio + self.offset), self.weights, self.size, self._at_one
         )
         return State(
             float(loss.sum()),
@@ -158,13 +175,13 @@ class Pooled:
             means[0] *= first > 0
             values -= means[:, None]
             values *= residuals
-            found.append(noise_sums(values, weights, units))
+            found.append(noise_sums(values, weights, units, self.masses[order]))
         return np.hstack(found)
 
     def level_noise(self, column: Levels, state: State) -> np.ndarray:
         """Likewise for the pulls on a column's levels, in all."""
         pull, codes = state.weights[1], np.fmin(self.columns[column.column], column.code_count)
-        plain = np.square(pull) @ (1 / np.abs(self.weights))
+        plain = np.square(pull / self.weights) @ self.masses
         if self.units is not None:
             keys = self.units * (column.code_count + 1) + codes.astype(np.int64)
             pull = np.bincount(np.unique(keys, return_inverse=True)[1], pull)
@@ -275,7 +292,9 @@ def _shard_sums(
         part = shard.take(slice(first, first + _CHUNK))
         columns, weights = with_given(part.columns, given), part.weights
         margins = sign * (logarithm.values(columns, workers)[0] + offset)
-        loss, slope, curvature = row_losses(margins, 1.0 if weights is None else weights, size)
+        loss, slope, curvature = row_losses(
+            margins, 1.0 if weights is None else weights, size, sign * offset
+        )
         both = np.array([curvature, sign * slope])
         pulled = design.sums(columns, both, False, workers).pulled
         found.append(
