@@ -63,12 +63,18 @@ def held_out_ratios(
     odds, without = start * x.size / y.size, without * start
     other_class = (1 if is_numerator else odds) / (1 + odds)
     if ratio.start is not None:
-        [slopes], _ = ratio.start.noise_series(columns, jets_for((0,) * len(columns)))
-        spread = np.einsum("ip,ip->p", ratio.start.covariance @ slopes, slopes)
+        [slopes], spread = ratio.start.noise_series(columns, jets_for((0,) * len(columns)))
+        spread = spread + np.einsum("ip,ip->p", ratio.start.covariance @ slopes, slopes)
         pull = np.clip(spread * other_class * share * sample.size, -1, 1)
         without *= np.exp(-pull if is_numerator else pull)
         leverage += pull
     return value * start, without, np.minimum(leverage, 1) * other_class
+
+
+def held_out_shifts(ratio: Ratio, shard: Shard, is_numerator: bool) -> np.ndarray:
+    """By how much log r changes at each of a sample's rows when it is fitted without that row."""
+    within, without, _ = held_out_ratios(ratio, shard.columns, shard.row_weights, is_numerator, 1.0)
+    return np.log(np.maximum(without, 1e-300) / np.maximum(within, 1e-300))
 
 
 def least_variance(fit: LocalFit, points: Points, details: np.ndarray) -> np.ndarray:

@@ -11,6 +11,7 @@ import numpy as np
 
 from ..data.samples import Sample, Samples, Shard
 from ..data.schema import Schema
+from ..engine.held_out import held_out_shifts
 from ..engine.local import LocalFit
 from ..engine.ratio import Ratio
 from ..engine.survey import PROBES, stray_bounds
@@ -173,15 +174,11 @@ def measure_overlap(
     for i in range(len(schema)):
         if (marked := _in_long_runs(x[i], y[i], rows, level)) is not None:
             found[_place(schema, i, x[i, marked])] = marked
-    mean, noise = 1.0, 0.0
+    means = _MeanWeight(1.0, 1.0, 0.0)
     if is_automatic and ratio.start is not None and (ratio.start.parts or ratio.fit is not None):
-        scores, weights = ratio.scores_and_values(y)
-        mean, noise = _mean_weight(weights, rows[1].shard, ratio.samples[1])
-        if len(schema) > 1:
-            marked = _in_long_runs(
-                ratio.scores_and_values(x)[0], scores, rows, level, top_only=True
-            )
-            found |= {} if marked is None else {_JOINTLY: marked}
+        means, marked = _along_the_fit(ratio, rows, level)
+        found |= {} if marked is None else {_JOINTLY: marked}
+    fitted, mean, noise = means
     share = rows[0].share(np.logical_or.reduce(list(found.values()))) if found else 0.0
     places = [place for place, marked in found.items() if rows[0].share(marked) > 0.5 * share]
     where = next(iter(places), _JOINTLY * bool(found))
@@ -194,8 +191,44 @@ def measure_overlap(
             share, where = empty, "a bandwidth or more from all its rows"
     percent = f"{100 * share:.{0 if share >= 0.1 else 1}f}%"
     message = f"{percent} of the numerator is not covered by the denominator, lying {where}"
-    wanted = min(max(mean, 0 if where else 1 - _SLACK - noise), 1 + _SLACK + noise)
-    return Overlap(share, where and message), wanted / mean if mean > 0 else 1.0
+    # New rows weigh more than fitted ones. A factor must bring both of their means nearer to 1.
+    factor = 1.0
+    if fitted > 1 + _SLACK + noise:
+        factor = (1 + _SLACK + noise) / fitted
+    elif 0 < mean < 1 - _SLACK - noise and not where:
+        factor = (1 - _SLACK - noise) / mean
+    return Overlap(share, where and message), factor
+
+
+class _MeanWeight(NamedTuple):
+    fitted: float
+    held_out: float  # it is no less, and is found only where the fitted mean falls short
+    noise: float
+
+
+def _along_the_fit(
+    ratio: Ratio, rows: tuple[_Rows, _Rows], level: float
+) -> tuple[_MeanWeight, np.ndarray | None]:
+    """The mean weight, and the numerator's rows whose r is beyond all the denominator's.
+
+    A fit pulls its own rows apart, which looks like a lack of overlap. So whatever the fitted
+    values show is judged again with each row left out.
+    """
+    (x, y), sample = (own.shard for own in rows), ratio.samples[1]
+    scores, weights = ratio.scores_and_values(y.columns)
+    fitted, noise = _mean_weight(weights, y, sample)
+    marked = None
+    if len(x.columns) > 1:
+        x_scores = ratio.scores_and_values(x.columns)[0]
+        marked = _in_long_runs(x_scores, scores, rows, level, top_only=True)
+    if marked is None and fitted >= 1 - _SLACK - noise:
+        return _MeanWeight(fitted, fitted, noise), None
+    shifts = held_out_shifts(ratio, y, False)
+    if marked is not None:
+        x_scores += held_out_shifts(ratio, x, True)
+        marked = _in_long_runs(x_scores, scores + shifts, rows, level, top_only=True)
+    held_out = _mean_weight(weights * np.exp(shifts), y, sample)[0]
+    return _MeanWeight(fitted, max(held_out, fitted), noise), marked
 
 
 def _mean_weight(weights: np.ndarray, shard: Shard, sample: Sample) -> tuple[float, float]:
