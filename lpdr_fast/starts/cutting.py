@@ -3,11 +3,13 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 from scipy.special import betaln, expit
 
 from ..data.prepare import Levels, Prepared
+from ..data.units import row_keys
 from ..engine.cuts import best_cuts
 from .likelihood import Pooled
 from .rule import Cut, Rule, numeric_cut
@@ -17,6 +19,7 @@ from .term import Member
 _PLACES = 200  # about so many cuts of one column are really different
 _SHRINKAGE = 5.0  # curvature added to each level, so that rare ones do not lead the order
 _RAMP = np.array([0.1, 0.9])  # the quantiles of a cut's posterior between which it is soft
+_FEW_CELLS = 500  # added to a table's own: rules can fit each cell of a smaller one at little cost
 
 Cuts = dict[int, Cut]  # by their column's place
 
@@ -31,6 +34,21 @@ class Cutter:
         self.sizes = np.array([column.bin_count for column in columns])
         self.prices = math.log(len(columns)) + np.log(np.clip(self.sizes - 2, 1, _PLACES))
         self.is_categorical = np.array([isinstance(column, Levels) for column in columns])
+
+    @cached_property
+    def _cells(self) -> np.ndarray:
+        """Equal rows, of either sample, have the same number."""
+        return np.unique(row_keys(self.rows.columns), return_inverse=True)[1]
+
+    def _scatter(self, fit: Fit) -> float:
+        """The dispersion of the rows, or that between the cells if it is greater.
+
+        Where each cell of a table has an effect of its own, large counts would make any set of
+        cells a rule. As in a quasi-likelihood, a rule must stand out from Pearson's dispersion.
+        """
+        curvature, pull = (np.bincount(self._cells, own) for own in fit.state.weights)
+        misfit = (pull**2 / (curvature + fit.dispersion)).sum()
+        return max(fit.dispersion, float(misfit) / (len(pull) + _FEW_CELLS))
 
     def _best(
         self, weights: np.ndarray, cuts: Cuts, wanted: np.ndarray, count: int
@@ -84,7 +102,7 @@ class Cutter:
 
     def ranked_rules(self, fit: Fit, count: int, depth: int, least: float) -> list[Rule]:
         """Grown from each side of the best single cuts, if they promise more than `least`."""
-        weights = fit.state.weights / fit.dispersion
+        weights = fit.state.weights / self._scatter(fit)
         found = self._best(weights, {}, np.arange(len(self.columns)), count)
         for first, _ in list(found):
             for cuts in first, {i: cut.flipped() for i, cut in first.items()}:
@@ -95,13 +113,15 @@ class Cutter:
         return [Rule(list(cuts.values())) for cuts in distinct.values()]
 
     def variants(self, fit: Fit, depth: int) -> list[Rule]:
-        """Of the rules that are in: with a cut fewer, a cut more, or another for the last."""
-        found, known = [], set()
+        """Of the rules that stand out: with a cut fewer, a cut more, or another for the last."""
+        found, known, scatter = [], set(), self._scatter(fit)
         for member in fit.members:
             if isinstance(rule := member.term, Rule):
                 cuts = {self.places[cut.column]: cut for cut in rule.cuts}
                 known.add(_key(cuts))
-                weights = fit.state.weights / fit.dispersion
+                if (member.worth + rule.price) * fit.dispersion < rule.price * scatter:
+                    continue
+                weights = fit.state.weights / scatter
                 inside = np.prod([cut.inside.take(self.bins[i]) for i, cut in cuts.items()], axis=0)
                 weights[1] += (
                     weights[0]
