@@ -60,6 +60,10 @@ class LocalTuner:
             lead = CellLoss(base, self.samples[0].copies).of_factors(between, between)
             found.append((best.score + lead + costs[i], i, search, best))
         _, i, search, best = min(found, key=lambda item: item[:2])
+        if i == 0 and best.score > -policy.ON_TOP_PRICE:
+            # That window adds nothing, while a rival that its cells hold back may yet win.
+            held_back = [item for item in found[1:] if item[2].wants_finer_cells(item[3])]
+            _, i, search, best = min(held_back or found, key=lambda item: item[:2])
         for _ in range(policy.MOST_REFINEMENTS):
             if not search.wants_finer_cells(best) or len(search.cells) == self.tree.leaves:
                 break
