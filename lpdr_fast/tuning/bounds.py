@@ -8,8 +8,11 @@ from . import policy
 
 def bounds_of(fit: Fit, is_whole: bool) -> tuple[float, float]:
     rows, values = fit.rows, fit.state.log_ratio
-    # Past the last denominator row, any large ratio fits the rows equally well.
-    known = max(values[rows.split :].max(), policy.PAST_LAST_ROW) + policy.PAST_LAST_ROW
+    # r has a mean of 1, so a denominator row that would outweigh its whole sample is misjudged.
+    below, weights = values[rows.split :], rows.weights[rows.split :]
+    is_sound = below <= np.log(weights.sum() / np.abs(weights))
+    # Past the last sound one, any large ratio fits the rows equally well.
+    known = below[is_sound].max(initial=policy.PAST_LAST_ROW) + policy.PAST_LAST_ROW
     low, high = values.min(), min(values.max(), known)
     # The support reaches past the rows, most of all at its corners, and r has a slope there too.
     margin = policy.BOUND_MARGIN * (high - low)
