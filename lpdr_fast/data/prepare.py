@@ -203,7 +203,8 @@ def describe_numbers(
     scale = _scale(middles[kept], rows[kept], (values[first[kept][0]], values[last[kept][-1]]))
     is_blurred = len(values) <= _MOST_TWINS and (tops != values).any()
     twins = np.array([values, tops]) if is_blurred else None
-    return Numbers(*source, edges, has_gaps, *scale, heaps, codes, twins)
+    column, partner, slope = source
+    return Numbers(column, partner, slope, edges, has_gaps, *scale, heaps, codes, twins)
 
 
 def _find_heaps(
