@@ -53,6 +53,7 @@ SWEPT_VALUES = 30_000_000  # rows times sets of columns, where every set is trie
 SWEPT_PER_CELL = 16  # rows: with fewer, not even a strong pattern would stand out
 
 # Bounds on log r0.
+BOUND_MARGIN = 0.25  # of its range over the rows: enough for the corners of a cube of ten columns
 PAST_LAST_ROW = 1.5  # above its greatest value at a denominator row
 GREATEST_LOG = 30.0
 TAIL_SHARE = 0.04  # of the rows that a cap may hold: among the bulk, it would put a kink in r
@@ -115,6 +116,7 @@ ROUGHER_TERMS = 60
 DOUBTED_CURVES = 6
 DOUBTED_PAIRS = 2
 DOUBTED_SIZE = 3.0  # their least prior variance, in that of one coefficient's noise
+DOUBTED_ENDS = 3.0  # times that, for the bends at hard edges, where the start's bias is greatest
 
 # The blend.
 MOST_EXACT_ROWS = 20_000  # in both samples together, for method="auto"
