@@ -51,7 +51,9 @@ def _add_row(_: Any, sums: Any, cell: Any, residuals: Any, row: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         four, zero = ir.VectorType(ir.DoubleType(), 4), args[1].type(0)
-        target, source = (address(context, builder, sums, *args[i : i + 2], zero) for i in (0, 2))
+        target, source = (
+            address(context, builder, sums, args[i], args[i + 1], zero) for i in (0, 2)
+        )
         added = builder.fadd(load_at(builder, target, four), load_at(builder, source, four))
         store_at(builder, target, added)
         return context.get_dummy_value()

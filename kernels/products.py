@@ -15,7 +15,7 @@ _WIDEST = 6 if LANES == 8 else 3  # GROUP x this many sums fit in the vector reg
 _MOST_TERMS = 7  # two sets of sums, a weight and a monomial fill sixteen registers
 
 
-def _sum_each(builder: Any, vectors: list[Any]) -> Any:
+def sum_each(builder: Any, vectors: list[Any]) -> Any:
     """One short vector that holds the sum of each of the GROUP vectors."""
 
     def fold(left: Any, right: Any, run: int, size: int) -> Any:
@@ -80,7 +80,7 @@ def _emit_tile(context: Any, builder: Any, kind: Any, args: Any, width: int) -> 
     for k, slots in enumerate(tile):
         target = at(sums, builder.add(first, integer(k)), column)
         before = load_at(builder, target, ir.VectorType(ir.DoubleType(), GROUP))
-        added = _sum_each(builder, [builder.load(slot) for slot in slots])
+        added = sum_each(builder, [builder.load(slot) for slot in slots])
         store_at(builder, target, builder.fadd(before, added))
 
 

@@ -16,7 +16,7 @@ from numba.extending import models, register_model
 
 from .compiling import compile_cached, native_address
 from .lanes import LANES, VECTOR, call_llvm, intrinsic, load_at, pack, shuffle, store_at
-from .products import GROUP, _sum_each
+from .products import GROUP, sum_each
 from .runs import RUN_WIDTH
 from .sharing import call_native
 
@@ -219,7 +219,7 @@ class _Writer:
         vectors = [*map(builder.load, sums), *[VECTOR(None)] * (-len(sums) % GROUP)]
         for k in range(0, len(vectors), GROUP):
             target = builder.gep(self.totals, [_WORD(first + k)])
-            added = _sum_each(builder, vectors[k : k + GROUP])
+            added = sum_each(builder, vectors[k : k + GROUP])
             store_at(builder, target, builder.fadd(load_at(builder, target, added.type), added))
 
 

@@ -145,7 +145,8 @@ class DensityRatio:
             With the samples' columns.
         order : int
             The highest total order, over the columns that are not categories. A given `degree`
-            must be at least this.
+            must be at least this. A tuned degree is raised as needed, and the first term may then
+            differ a little from `predict`.
 
         Returns
         -------

@@ -145,7 +145,8 @@ def read_outcome(outcome: Any, label: str, rows: int, weights: np.ndarray | None
 class Groups:
     """The rows of both samples of a fit, the numerator's first."""
 
-    def __init__(self, fitted: Fitted) -> None:
+    def __init__(self, fitted: Fitted, reverse: Fitted | None = None) -> None:
+        self.reverse = reverse  # a fit of 1 / r, which makes the two samples' roles the same
         self.fitted, (x, y) = fitted, (sample.pilot for sample in fitted.samples)
         self.counts, self.sides = fitted.samples[0].counts, (slice(len(x)), slice(len(x), None))
         self.columns = np.hstack([x.columns, y.columns])
@@ -160,8 +161,12 @@ class Groups:
 
     @cached_property
     def _log_ratio(self) -> np.ndarray:
-        """An empty window has only numerator rows, so r is large there."""
-        return np.log(np.fmin(self.fitted.ratio.predict(self.columns), _EXTREME).clip(1 / _EXTREME))
+        def logarithm(fitted: Fitted) -> np.ndarray:
+            """An empty window has only numerator rows, so r is large there."""
+            return np.log(np.fmin(fitted.ratio.predict(self.columns), _EXTREME).clip(1 / _EXTREME))
+
+        forward = logarithm(self.fitted)
+        return forward if self.reverse is None else (forward - logarithm(self.reverse)) / 2
 
     def shares(self, factors: np.ndarray, rows: slice = slice(None)) -> np.ndarray:
         """The row weights times `factors`, scaled to a sum of one."""

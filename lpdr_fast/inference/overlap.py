@@ -191,12 +191,12 @@ def measure_overlap(
             share, where = empty, "a bandwidth or more from all its rows"
     percent = f"{100 * share:.{0 if share >= 0.1 else 1}f}%"
     message = f"{percent} of the numerator is not covered by the denominator, lying {where}"
-    # New rows weigh more than fitted ones. A factor must bring both of their means nearer to 1.
-    factor = 1.0
-    if fitted > 1 + _SLACK + noise:
-        factor = (1 + _SLACK + noise) / fitted
-    elif 0 < mean < 1 - _SLACK - noise and not where:
-        factor = (1 - _SLACK - noise) / mean
+    least, most, factor = 1 - _SLACK - noise, 1 + _SLACK + noise, 1.0
+    if fitted > most:
+        factor = most / fitted
+    elif 0 < fitted < least and not where:
+        # New rows weigh more than fitted ones, and their mean must not be lifted too high.
+        factor = max(min(least / fitted, most / mean), 1)
     return Overlap(share, where and message), factor
 
 

@@ -117,10 +117,11 @@ def effect(
     check_choice("estimand", estimand, tuple(ESTIMANDS))
     tables, outcomes, given, options = _read(treated, controls, outcome, options)
     fitted = _fit(tables, **options)
-    samples, groups = fitted.samples, Groups(fitted)
+    reverse = _reversed(fitted) if estimand == "ate" else None
+    samples, groups = fitted.samples, Groups(fitted, reverse)
     columns = [fitted.schema.encode(table) for table in tables]
     share = _treated_share(samples, given)
-    weights, uncovered = _weights(fitted, columns, estimand, share)
+    weights, uncovered = _weights(fitted, reverse, columns, estimand, share)
     own = [w if u is None else w[u != 0] for w, u in zip(weights, given, strict=True)]
     target = groups.is_first * 1.0
     if estimand != "att":
@@ -210,8 +211,16 @@ def _treated_share(samples: Samples, given: list[np.ndarray | None]) -> float:
     return totals[0] / sum(totals)
 
 
+def _reversed(fitted: Fitted) -> Fitted:
+    """The inverse of a small r is noisy, so the treated get a fit of their own."""
+    x, y = (replace(s, is_numerator=not s.is_numerator) for s in fitted.samples)
+    start = fitted.options.start
+    options = replace(fitted.options, start="auto" if callable(start) else start)
+    return fit_samples(fitted.schema, (y, x), options)
+
+
 def _weights(
-    fitted: Fitted, columns: list[np.ndarray], estimand: str, share: float
+    fitted: Fitted, reverse: Fitted | None, columns: list[np.ndarray], estimand: str, share: float
 ) -> tuple[list[np.ndarray], float]:
     """For each group's rows; and the share of the population that has no counterpart."""
     ratios = np.nan_to_num(fitted.ratio.predict(columns[1]))
@@ -219,13 +228,8 @@ def _weights(
         odds, own = share / (1 - share), np.nan_to_num(fitted.ratio.predict(columns[0]), nan=1e300)
         return [1 / (1 + odds * own), odds * ratios / (1 + odds * ratios)], 0.0
     _warn_of(fitted, *_GROUPS)
-    if estimand == "att":
+    if reverse is None:
         return [np.ones(columns[0].shape[1]), ratios], fitted.overlap.uncovered
-    # The inverse of a small r is noisy, so the treated get a fit of their own.
-    x, y = (replace(s, is_numerator=not s.is_numerator) for s in fitted.samples)
-    start = fitted.options.start
-    options = replace(fitted.options, start="auto" if callable(start) else start)
-    reverse = fit_samples(fitted.schema, (y, x), options)
     _warn_of(reverse, *_GROUPS[::-1])
     inverse = np.nan_to_num(reverse.ratio.predict(columns[0]))
     uncovered = share * fitted.overlap.uncovered + (1 - share) * reverse.overlap.uncovered

@@ -246,6 +246,10 @@ class Whole(Pooled):
     def sums(self, design: Formula, state: State) -> tuple[np.ndarray, np.ndarray]:
         """No pull is known for a proposal, so it is taken to have none."""
         gram = super().sums(design, state)[0]
+        # Rows that were not pooled can pull where the pooled ones show no curvature, and that step
+        # would have no bound. So every direction gets the curvature of a few such rows.
+        unseen = 1 - len(self) / sum(sample.rows for sample in self.samples)
+        gram += np.diag((gram.diagonal() > 0) * (unseen * np.abs(self.weights).mean()))
         return gram, np.pad(state.sums[0], (0, len(gram) - len(state.sums[0])))
 
     def level_sums(self, place: int, column: Levels, state: State) -> np.ndarray:

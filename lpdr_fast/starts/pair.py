@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ..data.prepare import Prepared
+from ..data.prepare import Levels, Prepared
 from ..engine.formula import Builder
 from .features import Feature, flags, wave_count, waves
 from .term import Term, bilinear, wave_profiles
@@ -53,6 +53,10 @@ class Pair(Term):
     def __init__(self, first: Side, second: Side, price: float) -> None:
         self.sides, self.sources, self.price = (first, second), (first.column, second.column), price
         self.profiles = (first.profiles[:, :, None] * second.profiles[:, None]).reshape(3, -1)
+
+    @property
+    def omits_levels(self) -> bool:
+        return any(isinstance(own, Levels) and len(own.order) > _LEVELS for own in self.sources)
 
     def basis(self, b: Builder, coefficients: np.ndarray) -> list[int]:
         first, second = (side.write(b) for side in self.sides)

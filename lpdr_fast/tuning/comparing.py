@@ -16,7 +16,7 @@ from .bounds import bounds_of
 
 def cost_of(fit: Fit) -> float:
     """What a start's loss gains by chance: by its coefficients, and the choice of its terms."""
-    prices = sum(term.price for term in fit.terms)
+    prices = sum(term.price for term in fit.terms) + sum(grid.price for grid in fit.model.grids)
     return fit.freedom / fit.dispersion + policy.PRICE_SHARE * prices
 
 

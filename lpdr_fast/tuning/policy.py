@@ -45,6 +45,7 @@ MOST_CROSSED = 4  # columns in a grid: with more, no sample fills its cells
 BEAM = 4  # grids that are extended by another column
 MOST_GRIDS = 12
 GRID_STEPS = 3  # of Newton's method, before a grid is judged
+OVERLAP_FOR_DETAIL = 0.1  # of the mean weight; a greater loss would bring a warning
 MOST_NODES = 131_072  # times the corners that a row touches, so that a model stays small
 FEW_NODES = 64  # beyond the number of rows; more would be mostly empty
 SEARCHED_VALUES = 1_000_000  # rows times columns, past which a subsample is searched

@@ -13,27 +13,25 @@ from typing import Any
 
 import numpy as np
 
-from ..data.prepare import Prepared
-from ..data.samples import Samples, Shard, spread_rows, total_of_both
-from ..engine.formula import Formula
+from ..data.prepare import Numbers, Prepared
+from ..data.samples import spread_rows
+from ..engine.formula import Builder
 from ..engine.grids import PRIOR_VARIANCES, grid_evidence
-from ..engine.start import GivenRatio, with_given
-from ..starts.grid import Grid, Layout, NodeSums, node_sums
-from ..starts.likelihood import Pooled, row_losses
-from ..starts.model import TermModel
+from ..starts.grid import Grid, Layout, node_sums
+from ..starts.pair import Pair
 from ..starts.scales import FEWEST_ROWS, Scale, scales_of
 from ..starts.solver import Fit, begin, begin_with, step
 from . import policy
-from .rivals import best, settled
-
-_CHUNK = 131_072
+from .comparing import cost_of
+from .rivals import settled
 
 Found = tuple[float, tuple[int, ...], float]  # evidence less the price; scales; the best prior
 
 
 class GridSearch:
-    def __init__(self, columns: Sequence[Prepared], rows: Pooled, counts: bool) -> None:
-        self.rows, self.counts = rows, counts
+    def __init__(self, columns: Sequence[Prepared], fit: Fit, counts: bool) -> None:
+        rows = fit.rows
+        self.rows, self.counts, self.terms_alone = rows, counts, fit
         most = max(policy.SEARCHED_VALUES // len(columns), policy.FEWEST_SEARCHED)
         self.searched: Any = slice(None) if len(rows) <= most else spread_rows(len(rows), most)
         seen, weights = rows.columns[:, self.searched], np.abs(rows.weights[self.searched])
@@ -165,13 +163,35 @@ class GridSearch:
         grids = list(fit.model.grids)
         if (layout := grids[place].layout) not in self._designs:
             self._designs[layout] = layout.design(self.rows.columns)
-        sums = node_sums(self._designs[layout], *fit.state.weights, self.row_counts)
+        curvature, gradient = fit.state.weights
+        sums = node_sums(self._designs[layout], curvature, gradient, self.row_counts)
         grids[place] = grids[place].refitted(sums)
         return _with_grids(fit, grids)
 
 
 def _with_grids(fit: Fit, grids: Sequence[Grid]) -> Fit:
     return begin(fit.rows, replace(fit.model, grids=tuple(grids)))
+
+
+def _mean_weight(fit: Fit) -> float:
+    """Over the denominator's rows, each as if the grids had been fitted without it."""
+    b, below = Builder(), slice(fit.rows.split, None)
+    variances = [grid.variance(b) for grid in fit.model.grids]
+    formula = b.formula([b.sum(variances, np.ones(len(variances)))])
+    pulls = formula.values(fit.rows.columns)[0] * fit.state.weights[1] / fit.rows.weights
+    logs = (fit.state.log_ratio - pulls.clip(-1, 1))[below].clip(max=policy.GREATEST_LOG)
+    return float(np.average(np.exp(logs), weights=fit.rows.weights[below]))
+
+
+def _costs_overlap(fit: Fit, before: Fit) -> bool:
+    """Whether grids tell the samples apart by detail in their numbers, as two timetables would.
+
+    Nearby numbers can stand in for each other, so the weights are better without that detail.
+    """
+    has_numbers = any(isinstance(column, Numbers) for column in fit.model.grids[-1].sources)
+    return (
+        has_numbers and _mean_weight(fit) < min(_mean_weight(before), 1) - policy.OVERLAP_FOR_DETAIL
+    )
 
 
 def _with_best_grid(
@@ -186,7 +206,7 @@ def _with_best_grid(
     # The search took the loss to be quadratic, so the real one must confirm it.
     *others, grid = trial.model.grids
     gain = (fit.state.loss - trial.state.loss) / grid.dispersion + grid.evidence + grid.price
-    if not gain > 0:
+    if not gain > 0 or _costs_overlap(trial, search.terms_alone):
         return None
     trial = trial._replace(model=replace(trial.model, grids=(*others, replace(grid, gain=gain))))
     for place in range(len(others)):
@@ -194,10 +214,12 @@ def _with_best_grid(
     return settled(step(trial))
 
 
-def staircases(fit: Fit) -> list[frozenset[Prepared]]:
-    """The sets of columns that several rules share. Such steps may imitate a slope."""
+def imitated(fit: Fit) -> list[frozenset[Prepared]]:
+    """The sets of columns in which several rules, or a pair, may be saying a part of a grid."""
     counts = Counter(frozenset(term.sources) for term in fit.terms if term.kind == "rule")
-    return [sources for sources, rules in counts.items() if rules > 1 and len(sources) > 1]
+    found = [sources for sources, rules in counts.items() if rules > 1 and len(sources) > 1]
+    found += [frozenset(t.sources) for t in fit.terms if isinstance(t, Pair) and t.omits_levels]
+    return list(dict.fromkeys(found))
 
 
 def with_grid_instead(fit: Fit, search: GridSearch, sources: frozenset[Prepared]) -> Fit:
@@ -212,53 +234,9 @@ def with_grid_instead(fit: Fit, search: GridSearch, sources: frozenset[Prepared]
 
 def corrected(fit: Fit, search: GridSearch) -> Fit:
     """The start, with a grid wherever its residuals call for one."""
-    for sources in staircases(fit):
-        fit = best(fit, with_grid_instead(fit, search, sources))
+    for sources in imitated(fit):
+        rivals = fit, with_grid_instead(fit, search, sources)
+        fit = min(rivals, key=lambda own: own.state.loss / own.dispersion + cost_of(own))
     while len(fit.model.grids) < policy.MOST_GRIDS and (found := _with_best_grid(fit, search)):
         fit = found
     return fit
-
-
-def _shard_sums(
-    shard: Shard,
-    is_numerator: bool,
-    logarithm: Formula,
-    layouts: list[Layout],
-    given: GivenRatio | None,
-    samples: tuple[float, float, list[float], bool],
-    workers: int,
-) -> list[Any]:
-    (offset, size, scales, counts), sign, total = samples, 1.0 if is_numerator else -1.0, []
-    for first in range(0, len(shard), _CHUNK):
-        part = shard.take(slice(first, first + _CHUNK))
-        columns, weights = (
-            with_given(part.columns, given),
-            part.row_weights * scales[not is_numerator],
-        )
-        margins = sign * (logarithm.values(columns, workers)[0] + offset)
-        _, slope, curvature = row_losses(margins, weights, size)
-        rows = np.abs(weights) if counts else np.ones(len(part))
-        found = [
-            s
-            for own in layouts
-            for s in node_sums(own.design(columns), curvature, sign * slope, rows)
-        ]
-        total = [a + b for a, b in zip(total, found, strict=True)] if total else found
-    return total
-
-
-def on_all_rows(
-    fit: Fit, grids: list[Grid], samples: Samples, given: GivenRatio | None
-) -> TermModel:
-    """With some of its grids after a Newton step over all rows. That takes one pass."""
-    x, y = samples
-    scales = [sample.size / sample.weight for sample in samples]
-    totals = math.log(x.size / y.size), x.size + y.size, scales, x.counts
-    job = fit.model.logarithm, [grid.layout for grid in grids], given, totals, fit.rows.workers
-    sums = [a + b for a, b in zip(*total_of_both(samples, _shard_sums, *job), strict=True)]
-    refitted = {}
-    for i, grid in enumerate(grids):
-        # Grids that share a column would each correct the same residuals, so they share the step.
-        sharing = sum(not set(grid.sources).isdisjoint(other.sources) for other in grids)
-        refitted[grid] = grid.refitted(NodeSums(*sums[3 * i : 3 * i + 3]), 1 / sharing)
-    return replace(fit.model, grids=tuple(refitted.get(own, own) for own in fit.model.grids))

@@ -10,13 +10,14 @@ from ..engine.options import Options
 from ..engine.start import GivenRatio, Start, with_given
 from ..starts.building import start_of
 from ..starts.features import Names
+from ..starts.grid_pass import on_all_rows
 from ..starts.likelihood import Whole
 from ..starts.model import TermModel
 from ..starts.solver import Fit, begin, settle, step
 from . import policy
 from .bounds import bounds_of
 from .growth import Growth
-from .residuals import GridSearch, corrected, on_all_rows, staircases, with_grid_instead
+from .residuals import GridSearch, corrected, imitated, with_grid_instead
 from .rivals import least_gain, settled
 from .stages import stages_of
 
@@ -38,13 +39,16 @@ class Starter:
         return self.finished(self.growth.asked(self.options.start))
 
     @cached_property
+    def _terms(self) -> Fit:
+        return self.growth.grow()
+
+    @cached_property
     def _search(self) -> GridSearch:
-        return GridSearch(self.columns, self.growth.stages[-1], self.samples[0].counts)
+        return GridSearch(self.columns, self._terms, self.samples[0].counts)
 
     def grown(self) -> Fit:
         """The terms, and grids for what those leave."""
-        fit = self.growth.grow()
-        fit = corrected(fit, self._search) if self.columns else fit
+        fit = corrected(self._terms, self._search) if self.columns else self._terms
         # A local fit may yet replace a smooth grid, so that waits for its pass.
         if self.is_whole or not (grids := [own for own in fit.model.grids if not own.is_smooth]):
             return fit
@@ -86,6 +90,6 @@ class Starter:
         """The fit's `start`, or a richer one for the intervals."""
         if not self.options.needs_intervals or len(absorbed) == len(self.columns):
             return start
-        for sources in staircases(fit):
+        for sources in imitated(fit):
             fit = with_grid_instead(begin(self._search.rows, fit.model), self._search, sources)
         return self.start(self.growth.doubting(fit, absorbed), absorbed)

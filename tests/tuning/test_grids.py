@@ -98,7 +98,7 @@ def test_a_saved_grid_does_not_give_a_lone_value_away(tmp_path):
     x, y = (cells[rng.choice(144, 30_000, p=p)] for p in (truth / truth.sum(), None))
     x[0, 0] = lone
     model = lp.fit(x, y)
-    assert model.explain()[0].kind == "pair"
+    assert "pair" in [part.kind for part in model.explain()]
     model.save(tmp_path / "model.lpdr")
     with np.load(tmp_path / "model.lpdr") as archive:
         numbers = np.concatenate([a.ravel() for a in archive.values() if a.dtype == float])

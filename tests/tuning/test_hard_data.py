@@ -227,3 +227,14 @@ def test_counts_with_many_zeros():
     rng = np.random.default_rng(0)
     x, y = (np.where(rng.random(5000) < p, 0, rng.poisson(3, 5000)) for p in (0.3, 0.6))
     assert lp.fit(x, y).predict([0, 3]) == pytest.approx([0.54, 1.75], abs=0.2)
+
+
+@pytest.mark.parametrize(("side", "strays"), [(0, 1), (0, 12), (1, 1), (1, 40)])
+def test_a_few_stray_values_among_whole_numbers_make_no_spike(side, strays):
+    """The search's subsample misses some of those rows, and the last step sees them all."""
+    rng, sides = np.random.default_rng(strays), []
+    for ratio in 1 + 0.5 * np.sin(np.arange(12)), np.ones(12):
+        sides.append(rng.choice(12, 30_000, p=ratio / ratio.sum()).astype(float))
+    sides[side][:strays] = rng.uniform(0, 11, strays)
+    between = lp.fit(*sides).predict(np.linspace(0, 11, 221))
+    assert 0.3 < between.min() < between.max() < 2.5

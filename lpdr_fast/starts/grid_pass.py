@@ -1,0 +1,63 @@
+"""Fits grids to all rows, where the search saw only some."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ..data.samples import Samples, Shard, total_of_both
+from ..engine.formula import Formula
+from ..engine.start import GivenRatio, with_given
+from .grid import Grid, Layout, NodeSums, node_sums
+from .likelihood import row_losses
+from .model import TermModel
+from .solver import Fit
+
+_CHUNK = 131_072
+
+
+def _shard_sums(
+    shard: Shard,
+    is_numerator: bool,
+    logarithm: Formula,
+    layouts: list[Layout],
+    given: GivenRatio | None,
+    samples: tuple[float, float, list[float], bool],
+    workers: int,
+) -> list[Any]:
+    (offset, size, scales, counts), sign = samples, 1.0 if is_numerator else -1.0
+    total: list[Any] = []
+    for first in range(0, len(shard), _CHUNK):
+        part = shard.take(slice(first, first + _CHUNK))
+        columns, weights = (
+            with_given(part.columns, given),
+            part.row_weights * scales[not is_numerator],
+        )
+        margins = sign * (logarithm.values(columns, workers)[0] + offset)
+        _, slope, curvature = row_losses(margins, weights, size, sign * offset)
+        rows = np.abs(weights) if counts else np.ones(len(part))
+        found = [
+            s
+            for own in layouts
+            for s in node_sums(own.design(columns), curvature, sign * slope, rows)
+        ]
+        total = [a + b for a, b in zip(total, found, strict=True)] if total else found
+    return total
+
+
+def on_all_rows(
+    fit: Fit, grids: list[Grid], samples: Samples, given: GivenRatio | None
+) -> TermModel:
+    """With some of its grids after a Newton step over all rows. That takes one pass."""
+    x, y = samples
+    scales = [sample.size / sample.weight for sample in samples]
+    totals = math.log(x.size / y.size), x.size + y.size, scales, x.counts
+    job = fit.model.logarithm, [grid.layout for grid in grids], given, totals, fit.rows.workers
+    sums = [a + b for a, b in zip(*total_of_both(samples, _shard_sums, *job), strict=True)]
+    refitted = {}
+    for i, grid in enumerate(grids):
+        # Grids that share a column would each correct the same residuals, so they share the step.
+        sharing = sum(not set(grid.sources).isdisjoint(other.sources) for other in grids)
+        refitted[grid] = grid.refitted(NodeSums(*sums[3 * i : 3 * i + 3]), 1 / sharing)
+    return replace(fit.model, grids=tuple(refitted.get(own, own) for own in fit.model.grids))
