@@ -47,6 +47,14 @@ class GridSearch:
         self.cells = np.zeros((len(self.scales), max(c.bin_count for c in columns)), np.uint16)
         for cells, scale in zip(self.cells, self.scales, strict=True):
             cells[: len(scale.cells)] = scale.cells
+        # A scale also has nodes for gaps and rare levels, which may hold no row.
+        used = [np.bincount(own).nonzero()[0] for own in self.bins]
+        self.filled = np.array(
+            [
+                len(set(s.cells[used[i]].tolist()))
+                for s, i in zip(self.scales, self.owners, strict=True)
+            ]
+        )
         self.corners = np.array([1 + scale.is_smooth for scale in self.scales])
         # Each column's scale of about four parts, which sees a wave in either phase.
         self.coarse = [self.scales.index(own[min(1, len(own) - 1)]) for own in by_column if own]
@@ -62,10 +70,8 @@ class GridSearch:
         if 0 < most_rows < len(residuals):
             rows = spread_rows(len(residuals), most_rows)
             bins, residuals = bins.take(rows, 1), residuals[rows]
-        nodes = self.sizes[grids].prod(1)
-        fits = (nodes <= len(residuals) + policy.FEW_NODES) & (
-            nodes * self.corners[grids].prod(1) <= policy.MOST_NODES
-        )
+        fits = self.filled[grids].prod(1) <= len(residuals) + policy.FEW_NODES
+        fits &= (self.sizes * self.corners)[grids].prod(1) <= policy.MOST_NODES
         if not len(grids := grids[fits]):
             return []
         scales = self.owners, self.cells, self.sizes
@@ -179,7 +185,9 @@ def _mean_weight(fit: Fit) -> float:
     variances = [grid.variance(b) for grid in fit.model.grids]
     formula = b.formula([b.sum(variances, np.ones(len(variances)))])
     pulls = formula.values(fit.rows.columns)[0] * fit.state.weights[1] / fit.rows.weights
-    logs = (fit.state.log_ratio - pulls.clip(-1, 1))[below].clip(max=policy.GREATEST_LOG)
+    # As in a divergence, r is capped so that no single row decides the mean.
+    cap = math.log(2 * math.sqrt(len(fit.rows) - fit.rows.split))
+    logs = (fit.state.log_ratio - pulls.clip(-1, 1))[below].clip(max=cap)
     return float(np.average(np.exp(logs), weights=fit.rows.weights[below]))
 
 

@@ -72,6 +72,15 @@ def test_each_combination_of_two_columns_has_its_own_ratio(labels):
     assert rms(np.log(found.value / truth)) < 0.125
 
 
+def test_each_cell_of_a_census_has_its_own_ratio():
+    rng, levels = np.random.default_rng(0), (range(60), list("mf"), list("abcdefgh"))
+    cells = pd.MultiIndex.from_product(levels, names=["age", "sex", "region"]).to_frame(index=False)
+    truth = (drawn := rng.lognormal(0, 0.2, len(cells))) / drawn.mean()
+    above, below = rng.poisson(5000 * truth), rng.poisson(5000, len(cells))
+    model = lp.fit(cells, cells, numerator_weights=above, denominator_weights=below)
+    assert rms(np.log(model.predict(cells) / truth)) < 1.25 * (2 / 5000) ** 0.5
+
+
 def test_one_more_row_changes_little():
     rng, at = np.random.default_rng(0), np.linspace(0.1, 2.5, 25)
     steps = []
