@@ -182,6 +182,9 @@ class DensityRatio:
     ) -> np.ndarray:
         """Weights that make the denominator resemble the numerator: r at its rows.
 
+        A fit lowers r at its own denominator rows. If that alone leaves their mean under 0.95, as
+        it may with few rows to each column, they are scaled up to it.
+
         Parameters
         ----------
         normalize : bool, default False
@@ -369,7 +372,8 @@ class DensityRatio:
     @cached_property
     def _weights(self) -> np.ndarray:
         # Only a row of weight zero can have an empty window.
-        return np.nan_to_num(self._predict(self.denominator.columns), copy=False)
+        weights = np.nan_to_num(self._predict(self.denominator.columns), copy=False)
+        return np.multiply(weights, self.fitted.overlap.weight_scale, out=weights)
 
     def _weights_from(self, ratios: np.ndarray | None, **options: Any) -> np.ndarray:
         """As `weights`, where a batch may have found r at the denominator's rows already."""

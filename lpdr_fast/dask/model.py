@@ -72,7 +72,7 @@ class DaskDensityRatio(DensityRatio):
         """
         if calibrate or cap_quantile is not None:
             self._rows_for("calibrate" if calibrate else "cap_quantile")
-        job, mean = (portable(self.fitted.ratio), self.denominator, self._weighing(cap)), None
+        job, mean = (self._weighing_ratio(), self.denominator, self._weighing(cap)), None
         if normalize:
             mean = (
                 lazy_weight_sums(*job, marks_of(self.fitted.samples)).weight
@@ -139,10 +139,12 @@ class DaskDensityRatio(DensityRatio):
         )
 
     def _weight_sums(self, cap: float | None) -> WeightSums:
-        ratio = portable(self.fitted.ratio)
-        return lazy_weight_sums(
-            ratio, self.denominator, self._weighing(cap), marks_of(self.fitted.samples)
-        ).compute()
+        job = self._weighing_ratio(), self.denominator, self._weighing(cap)
+        return lazy_weight_sums(*job, marks_of(self.fitted.samples)).compute()
+
+    def _weighing_ratio(self) -> Any:
+        ratio, scale = self.fitted.ratio, self.fitted.overlap.weight_scale
+        return portable(ratio if scale == 1 else ratio.scaled(scale))
 
     def _weighing(self, cap: float | None) -> Reading:
         capped(1.0, cap)  # a bad cap is refused now, not in a task

@@ -33,6 +33,7 @@ class OverlapWarning(UserWarning):
 class Overlap(NamedTuple):
     uncovered: float  # the share of the numerator, beyond what chance explains
     message: str  # empty where there is nothing to warn of
+    weight_scale: float = 1.0  # on r at the denominator's own rows, where a fit has lowered it
 
     @property
     def is_poor(self) -> bool:
@@ -197,6 +198,7 @@ def measure_overlap(
     elif 0 < fitted < least and not where:
         # New rows weigh more than fitted ones, and their mean must not be lifted too high.
         factor = max(min(least / fitted, most / mean), 1)
+        return Overlap(share, "", max(least / (fitted * factor), 1)), factor
     return Overlap(share, where and message), factor
 
 

@@ -93,6 +93,7 @@ def restore(record: Record, workers: int) -> Saved:
         Overlap(
             number(record["overlap"], "uncovered", 0, 1 + 1e-9),
             of_type(record["overlap"], "message", str),
+            number({"weight_scale": 1.0} | record["overlap"], "weight_scale", 1),
         ),
         None if record["support"] is None else _support(record["support"], schema),
     )
@@ -186,6 +187,8 @@ def _support(record: Record, schema: Schema) -> Support:
 
 def _reports(record: Record, schema: Schema) -> Reports:
     """They are only shown, so it is enough that they can be."""
+    for flag in "counts", "calibrated":
+        of_type(record["summary"], flag, bool)
     summary = Summary(**{name: as_tuples(value) for name, value in record["summary"].items()})
     parts = (
         Difference(**own | {"columns": as_tuples(own["columns"])}) for own in record["explanation"]

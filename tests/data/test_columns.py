@@ -12,7 +12,6 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import lpdr_fast as lp
-from lpdr_fast.engine.held_out import held_out_shifts
 
 pytestmark = pytest.mark.filterwarnings("ignore::lpdr_fast.OverlapWarning", "error::RuntimeWarning")
 
@@ -134,10 +133,7 @@ def test_a_messy_table_gets_sound_weights(columns, sizes, shift, seed):
     weights, summary = model.weights(), model.summary()
     assert (np.isfinite(weights) & (weights >= 0)).all()
     assert weights.mean() < 1.06
-    # A fit lowers r at its own denominator rows, so the mean that must reach 1 is the held-out one.
-    ratio = model.fitted.ratio
-    held_out = weights * np.exp(held_out_shifts(ratio, ratio.samples[1].pilot, False))
-    assert max(weights.mean(), held_out.mean()) > 0.94 or summary.uncovered_share > 0
+    assert weights.mean() > 0.94 or summary.uncovered_share > 0
     low, high = model.estimate(x[:5]).confidence_interval()
     assert ((low >= 0) & (low < high) & (high < np.inf)).all()
     assert sum(part.share for part in model.explain()) == pytest.approx(

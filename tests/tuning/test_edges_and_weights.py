@@ -113,7 +113,7 @@ def test_signed_weights_cost_only_their_noise(counts):
     assert max(errors) < 0.28  # the error of r = 1 is 0.3
 
 
-def test_overfitting_is_neither_missing_overlap_nor_scaled_up():
+def test_overfitting_is_neither_missing_overlap_nor_scaled_up(tmp_path):
     """New rows' mean weight varies by 0.08 between fits, so by 0.04 over four."""
     means = []
     for seed in range(4):
@@ -121,6 +121,9 @@ def test_overfitting_is_neither_missing_overlap_nor_scaled_up():
         model = lp.fit(x + 0.14, y)
         assert model.summary().uncovered_share == 0
         means.append(model.predict(new).mean())
+        model.save(tmp_path / "model.lpdr", rows=True)
+        for own in model, lp.load(tmp_path / "model.lpdr"):
+            assert own.weights().mean() == pytest.approx(1, abs=0.0501)
     assert np.mean(means) == pytest.approx(1, abs=0.12)
 
 
