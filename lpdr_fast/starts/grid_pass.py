@@ -8,13 +8,11 @@ import numpy as np
 
 from ..data.samples import Samples, Shard, total_of_both
 from ..engine.formula import Formula
-from ..engine.start import GivenRatio, with_given
+from ..engine.start import GivenRatio
 from .grid import Grid, Layout, NodeSums, node_sums
-from .likelihood import row_losses
+from .likelihood import chunk_losses
 from .model import TermModel
 from .solver import Fit
-
-_CHUNK = 131_072
 
 
 def _shard_sums(
@@ -26,21 +24,14 @@ def _shard_sums(
     samples: tuple[float, float, list[float], bool],
     workers: int,
 ) -> list[Any]:
-    (offset, size, scales, counts), sign = samples, 1.0 if is_numerator else -1.0
+    offset, size, scales, counts = samples
     total: list[Any] = []
-    for first in range(0, len(shard), _CHUNK):
-        part = shard.take(slice(first, first + _CHUNK))
-        columns, weights = (
-            with_given(part.columns, given),
-            part.row_weights * scales[not is_numerator],
-        )
-        margins = sign * (logarithm.values(columns, workers)[0] + offset)
-        _, slope, curvature = row_losses(margins, weights, size, sign * offset)
-        rows = np.abs(weights) if counts else np.ones(len(part))
+    for columns, weights, loss, (curvature, pull) in chunk_losses(
+        shard, is_numerator, logarithm, given, offset, size, workers, scales[not is_numerator]
+    ):
+        rows = np.full(len(loss), np.abs(weights) if counts else 1.0)
         found = [
-            s
-            for own in layouts
-            for s in node_sums(own.design(columns), curvature, sign * slope, rows)
+            s for own in layouts for s in node_sums(own.design(columns), curvature, pull, rows)
         ]
         total = [a + b for a, b in zip(total, found, strict=True)] if total else found
     return total

@@ -4,6 +4,7 @@ The search holds a subsample of both, pooled. The last steps sum over all rows, 
 """
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -280,6 +281,27 @@ class Whole(Pooled):
         return self._for_all_rows(self.pooled.level_noise(column, self._unscaled(state)))
 
 
+def chunk_losses(
+    shard: Shard,
+    is_numerator: bool,
+    logarithm: Formula,
+    given: GivenRatio | None,
+    offset: float,
+    size: float,
+    workers: int,
+    scale: float = 1.0,
+) -> Iterator[tuple[np.ndarray, Any, np.ndarray, np.ndarray]]:
+    """For some rows at a time: their columns, scaled weights, losses, and curvatures and pulls."""
+    sign = 1.0 if is_numerator else -1.0
+    for first in range(0, len(shard), _CHUNK):
+        part = shard.take(slice(first, first + _CHUNK))
+        columns = with_given(part.columns, given)
+        weights = scale if part.weights is None else scale * part.weights
+        margins = sign * (logarithm.values(columns, workers)[0] + offset)
+        loss, slope, curvature = row_losses(margins, weights, size, sign * offset)
+        yield columns, weights, loss, np.array([curvature, sign * slope])
+
+
 def _shard_sums(
     shard: Shard,
     is_numerator: bool,
@@ -291,15 +313,10 @@ def _shard_sums(
     size: float,
     workers: int,
 ) -> tuple[np.ndarray, ...]:
-    sign, found = 1.0 if is_numerator else -1.0, []
-    for first in range(0, len(shard), _CHUNK):
-        part = shard.take(slice(first, first + _CHUNK))
-        columns, weights = with_given(part.columns, given), part.weights
-        margins = sign * (logarithm.values(columns, workers)[0] + offset)
-        loss, slope, curvature = row_losses(
-            margins, 1.0 if weights is None else weights, size, sign * offset
-        )
-        both = np.array([curvature, sign * slope])
+    found = []
+    for columns, _, loss, both in chunk_losses(
+        shard, is_numerator, logarithm, given, offset, size, workers
+    ):
         pulled = design.sums(columns, both, False, workers).pulled
         found.append(
             [loss.sum(keepdims=True), pulled, *(level_sums(c, columns, both) for c in levels)]

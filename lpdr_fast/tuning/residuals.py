@@ -9,6 +9,7 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -31,7 +32,7 @@ Found = tuple[float, tuple[int, ...], float]  # evidence less the price; scales;
 class GridSearch:
     def __init__(self, columns: Sequence[Prepared], fit: Fit, counts: bool) -> None:
         rows = fit.rows
-        self.rows, self.counts, self.terms_alone = rows, counts, fit
+        self.rows, self.counts, self._terms_alone = rows, counts, fit
         most = max(policy.SEARCHED_VALUES // len(columns), policy.FEWEST_SEARCHED)
         self.searched: Any = slice(None) if len(rows) <= most else spread_rows(len(rows), most)
         seen, weights = rows.columns[:, self.searched], np.abs(rows.weights[self.searched])
@@ -59,6 +60,10 @@ class GridSearch:
         # Each column's scale of about four parts, which sees a wave in either phase.
         self.coarse = [self.scales.index(own[min(1, len(own) - 1)]) for own in by_column if own]
         self._designs: dict[Layout, Any] = {}
+
+    @cached_property
+    def least_mean_weight(self) -> float:
+        return min(_mean_weight(self._terms_alone), 1) - policy.OVERLAP_FOR_DETAIL
 
     def _price(self, depth: int) -> float:
         """The log of the number of grids that were as easy to name."""
@@ -191,15 +196,13 @@ def _mean_weight(fit: Fit) -> float:
     return float(np.average(np.exp(logs), weights=fit.rows.weights[below]))
 
 
-def _costs_overlap(fit: Fit, before: Fit) -> bool:
+def _costs_overlap(fit: Fit, search: GridSearch) -> bool:
     """Whether grids tell the samples apart by detail in their numbers, as two timetables would.
 
     Nearby numbers can stand in for each other, so the weights are better without that detail.
     """
     has_numbers = any(isinstance(column, Numbers) for column in fit.model.grids[-1].sources)
-    return (
-        has_numbers and _mean_weight(fit) < min(_mean_weight(before), 1) - policy.OVERLAP_FOR_DETAIL
-    )
+    return has_numbers and _mean_weight(fit) < search.least_mean_weight
 
 
 def _with_best_grid(
@@ -214,7 +217,7 @@ def _with_best_grid(
     # The search took the loss to be quadratic, so the real one must confirm it.
     *others, grid = trial.model.grids
     gain = (fit.state.loss - trial.state.loss) / grid.dispersion + grid.evidence + grid.price
-    if not gain > 0 or _costs_overlap(trial, search.terms_alone):
+    if not gain > 0 or _costs_overlap(trial, search):
         return None
     trial = trial._replace(model=replace(trial.model, grids=(*others, replace(grid, gain=gain))))
     for place in range(len(others)):
