@@ -25,16 +25,16 @@ class BinJob(NamedTuple):
     edges: np.ndarray  # (axes, a multiple of LANES^2), each row ending in infinity; or no rows
     guides: np.ndarray  # the last edge of each vector of edges
     strides: np.ndarray  # of the axes, among the cells
+    cells: np.ndarray  # of each row, where there are no edges; otherwise empty
     rows_per_task: int
     sums: np.ndarray  # (tasks, cells, sums): as above, then PER_TILT for each further start
 
 
 @routine
 def _add_rows(job: Any, sums: Any, start: int, count: int, cells: Any) -> None:
-    """With no edges, each row is a cell."""
     axes = len(job.places)
     for j in range(count):
-        index = 0 if len(job.edges) else start + j
+        index = 0 if len(job.edges) else job.cells[start + j]
         for a in range(len(job.edges)):
             value, coarse = entry(job.places, a, start + j), 0
             for k in range(0, job.guides.shape[1], LANES):

@@ -26,6 +26,7 @@ class DirectJob(NamedTuple):
     offsets: np.ndarray  # of the groups, among the points
     per_task: int
     sizes: np.ndarray  # (windows, 2 x axes): the bandwidth, and the unit of the monomials
+    radii: np.ndarray  # (1, points + padding): in bandwidths, for one window; or no rows
     nested: np.ndarray  # (windows, 2): each window to do, and 1 if it lies inside the one before
     polynomial: np.ndarray  # (terms, points + padding); no rows where there is none
     code: int
@@ -49,6 +50,8 @@ def _sum_block(job: Any, work: Any, group: int, first: int, points: int) -> None
         store(run, 0, count, splat(np.nan))
         for q in range(points):
             found, shift = 0, 8 * (first + q)
+            for a in range(job.rows.axes if len(job.radii) else 0):
+                scales[0, a] = 1 / (entry(job.sizes, 0, a) * entry(job.radii, 0, first + q))
             for i in range(windows):
                 window = entry(job.nested, i, 0)
                 source = (

@@ -24,12 +24,14 @@ PRICE, DISPERSION, WORTH, LOG_DETERMINANT = range(4)  # columns of EvidenceJob.f
 
 
 class EvidenceJob(NamedTuple):
+    """Each task is one regression. The first four arrays have a leading axis for the tasks."""
+
     matrix: np.ndarray  # (coefficients + 1, padded)
     blocks: np.ndarray  # (blocks, 7); a block may take SCALEs from LOWEST to HIGHEST
     figures: np.ndarray  # (blocks, 4); only the sum of LOG_DETERMINANT has a meaning
+    precision: np.ndarray  # of each coefficient, filled in
     profiles: np.ndarray  # (SHAPES, coefficients): relative prior variances
     variances: np.ndarray  # the scales to choose from
-    precision: np.ndarray  # of each coefficient, filled in
     least_change: float  # in evidence, for a block to move to another scale
     rounds: int
 
@@ -202,13 +204,15 @@ def _choose(job: Any, work: Any) -> None:
 @Kernel
 def weigh_blocks(job: EvidenceJob, first: int, last: int) -> None:
     widest = int64(1)
-    for t in range(len(job.blocks)):
-        widest = max(widest, job.blocks[t, SIZE] + 1)
+    for t in range(job.blocks.shape[1]):
+        widest = max(widest, job.blocks[first, t, SIZE] + 1)
     width = widest + STRIDE + -widest % STRIDE
     work = (
-        scratch(int64(2 * _PANEL), max(job.matrix.shape[1], width)),
+        scratch(int64(2 * _PANEL), max(job.matrix.shape[2], width)),
         scratch(widest, width),
         scratch(widest, width),
         scratch(int64(4), width),
     )
-    _choose(job, work)
+    for i in range(first, last):
+        own = job.matrix[i], job.blocks[i], job.figures[i], job.precision[i]
+        _choose(EvidenceJob(*own, job.profiles, job.variances, job.least_change, job.rounds), work)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .compiling import inlined, int64, routine
+from .elementary import arcsinh
 from .lanes import LANES, entry, if_above, larger, load, root, smaller, splat, store
 from .launch import Kernel
 from .products import GROUP, add_products
@@ -24,6 +25,7 @@ CUBICS = 4  # p, plus c pieces at table[b]; or q where r[a] is NaN. See `_cubics
 WITHIN = 5  # 1 where p <= r[a] <= q
 LOOKUP = 6  # table[b + r[a]] for a code under c; p for any other code, and q for NaN
 PER_ROOT = 7  # 1 / sqrt(r[a]^2 + p)
+ARCSINH = 8  # of r[a]
 PIECE = 5  # numbers in a piece of CUBICS
 
 
@@ -81,6 +83,9 @@ def _run_steps(job: Any, r: Any, start: int, count: int) -> None:
         elif kind == PER_ROOT:
             for j in range(0, count, LANES):
                 store(r, k, j, 1.0 / root(load(r, a, j) * load(r, a, j) + p))
+        elif kind == ARCSINH:
+            for j in range(0, count, LANES):
+                store(r, k, j, arcsinh(load(r, a, j)))
         else:
             for j in range(0, count, 4 * LANES):
                 w = x = y = z = splat(1.0 if kind == ONE else 0.0)

@@ -122,6 +122,39 @@ def root(_: Any, a: Any) -> Any:
     return lanes(a), _lanewise(lambda builder, vector: call_llvm(builder, "sqrt", vector))
 
 
+_WORDS = ir.VectorType(ir.IntType(64), LANES)
+_MANTISSA = 52  # bits
+
+
+@intrinsic
+def binary_exponent(_: Any, a: Any) -> Any:
+    """The whole part of the logarithm to base 2, for positive numbers."""
+
+    def emit(builder: Any, vector: Any) -> Any:
+        biased = builder.lshr(builder.bitcast(vector, _WORDS), _WORDS(_MANTISSA))
+        short = builder.trunc(biased, ir.VectorType(ir.IntType(32), LANES))
+        return builder.fsub(builder.sitofp(short, VECTOR), VECTOR(1023.0))
+
+    return lanes(a), _lanewise(emit)
+
+
+@intrinsic
+def power_of_two(_: Any, a: Any) -> Any:
+    """For whole numbers from -1022 to 1023."""
+
+    def emit(builder: Any, vector: Any) -> Any:
+        # Adding 2^52 leaves a whole number in the lowest bits.
+        biased = builder.bitcast(builder.fadd(vector, VECTOR(2.0**_MANTISSA + 1023)), _WORDS)
+        return builder.bitcast(builder.shl(biased, _WORDS(_MANTISSA)), VECTOR)
+
+    return lanes(a), _lanewise(emit)
+
+
+@intrinsic
+def rounded(_: Any, a: Any) -> Any:
+    return lanes(a), _lanewise(lambda builder, vector: call_llvm(builder, "rint", vector))
+
+
 @intrinsic
 def lane_numbers(_: Any) -> Any:
     return lanes(), lambda *_: VECTOR([float(lane) for lane in range(LANES)])

@@ -46,7 +46,7 @@ class SolveJob(NamedTuple):
     row_weight: np.ndarray  # (1, points): the weight of one denominator row
     degrees: np.ndarray  # those wanted, rising. Each has its own rows in the last four arrays
     taper: float  # degrees fade out over this range of leverage below 1; 0 drops them at 1
-    top_share: float  # how much of the top degree's contribution is used
+    shares: np.ndarray  # (each degree, points): how much of its contribution is used; or no rows
     wanted: int  # rows of S^-1
     out: np.ndarray  # (degrees x OUTPUTS, points)
     coefficients: np.ndarray  # (degrees x terms, points); no rows unless some are wanted
@@ -59,7 +59,7 @@ class _Work(NamedTuple):
     inverse: np.ndarray  # of each pivot; 0 for a term that the window cannot identify
     unreachable: np.ndarray  # 1 where the point itself needs such a term
     parts: np.ndarray
-    keep: np.ndarray  # for each degree: how much of it is used, and whether it passes the trim
+    keep: np.ndarray  # by degree: what leverage allows; whether it passes the trim; what is used
 
 
 @routine
@@ -159,7 +159,7 @@ def _back_substitute(
             degree -= 1
         rest = load(work.lower, row, j * LANES)
         if not raw:
-            rest *= load(work.keep, degree, 0)
+            rest *= load(work.keep, degree, 2 * LANES)
         for i in range(j + 1, terms):
             keep_rolled()
             rest -= load(work.lower, i, j * LANES) * load(out, at + i, point)
@@ -174,9 +174,9 @@ def _write_degree(job: Any, work: Any, index: int, point: int) -> None:
         keep_rolled()
         keep = load(work.keep, degree, 0)
         kept += keep
-        if degree == len(job.sizes) - 1:
-            keep *= job.top_share
-            store(work.keep, degree, 0, keep)
+        if len(job.shares):
+            keep *= load(job.shares, degree, point)
+        store(work.keep, degree, 2 * LANES, keep)
         gain = load(work.parts, 3 * degree + GAIN, 0)
         value, raw = value + keep * gain, raw + gain
         leverage += keep * load(work.parts, 3 * degree + SPREAD, 0)
@@ -225,6 +225,6 @@ def solve_systems(job: SolveJob, first: int, last: int) -> None:
         scratch(terms, width),
         scratch(terms, width),
         scratch(3 * degrees, width),
-        scratch(degrees, 2 * width),
+        scratch(degrees, 3 * width),
     )
     _solve_points(job, work, first * POINTS_PER_TASK, min(last * POINTS_PER_TASK, job.out.shape[1]))

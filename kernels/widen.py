@@ -30,10 +30,11 @@ _ROOM = 1.4  # over a guess at the squared radius, within which cells are gather
 class WidenJob(NamedTuple):
     """Rows come as cells. Adding a cell's variance to its distance never overstates its mass."""
 
-    cells: np.ndarray  # (2 x axes + 1, cells + padding): means, variances, then rows
+    cells: np.ndarray  # (2 x axes + 1, groups x padded cells): means, variances, then rows
     per_bandwidth: np.ndarray
-    mass: float  # less than the rows in all
+    masses: np.ndarray  # for each group, less than its rows in all
     points: np.ndarray  # (axes, points + padding)
+    groups: np.ndarray  # of each point; empty where there is only one
     n_points: int
     radii: np.ndarray  # (1, points + padding)
 
@@ -48,8 +49,11 @@ class _Work(NamedTuple):
 
 
 @inlined
-def _gather(job: Any, work: Any, point: int, reach: float) -> int:
-    """Fill `near` with all cells within a squared distance of `reach`. Returns their number."""
+def _gather(job: Any, work: Any, first: int, point: int, reach: float) -> int:
+    """Fill `near` with all cells within a squared distance of `reach`. Returns their number.
+
+    The cells of the point's group begin at `first`.
+    """
     axes, found = len(job.per_bandwidth), 0
     for j in range(0, work.boxes.shape[1], LANES):
         room = splat(reach)
@@ -64,15 +68,16 @@ def _gather(job: Any, work: Any, point: int, reach: float) -> int:
         j = int64(entry(work.runs, 0, i)) * LANES
         distance = load(work.variances, 0, j)
         for a in range(axes):
-            gap = (load(job.cells, a, j) - entry(job.points, a, point)) * job.per_bandwidth[a]
+            gap = load(job.cells, a, first + j) - entry(job.points, a, point)
+            gap *= job.per_bandwidth[a]
             distance += gap * gap
         store(work.near, 0, i * LANES, distance)
-        store(work.near, 1, i * LANES, load(job.cells, 2 * axes, j))
+        store(work.near, 1, i * LANES, load(job.cells, 2 * axes, first + j))
     return found * LANES
 
 
 @routine
-def _squared_radius(job: Any, work: Any, point: int, limit: float) -> float:
+def _squared_radius(job: Any, work: Any, group: int, point: int, limit: float) -> float:
     """Newton's method in 1/radius^2, of which the mass is convex and piecewise linear.
 
     Every step lands at or above the answer, and the last one is exact whatever the first `limit`.
@@ -81,13 +86,13 @@ def _squared_radius(job: Any, work: Any, point: int, limit: float) -> float:
     for _ in range(2000):
         if limit > reach:
             reach = _ROOM * limit
-            count = _gather(job, work, point, reach)
+            count = _gather(job, work, group * work.variances.shape[1], point, reach)
         rows = moment = splat(0.0)
         for j in range(0, count, LANES):
             distance = load(work.near, 0, j)
             inside = if_above(limit, distance, load(work.near, 1, j), 0.0)
             rows, moment = rows + inside, moment + inside * distance
-        spare = total(rows) - job.mass
+        spare = total(rows) - job.masses[group]
         if spare == last_spare:
             break
         limit, last_spare = (total(moment) / spare, spare) if spare > 0 else (limit * 4, -np.inf)
@@ -96,9 +101,24 @@ def _squared_radius(job: Any, work: Any, point: int, limit: float) -> float:
     return limit
 
 
+@routine
+def _describe_runs(job: Any, work: Any, group: int) -> None:
+    axes, width = len(job.per_bandwidth), work.variances.shape[1]
+    for a in range(axes):
+        for j in range(0, width, LANES):
+            variance = load(job.cells, axes + a, group * width + j) * job.per_bandwidth[a] ** 2
+            store(
+                work.variances, 0, j, variance + (load(work.variances, 0, j) if a else splat(0.0))
+            )
+            work.boxes[a, j // LANES] = smallest(load(job.cells, a, group * width + j))
+            work.boxes[axes + a, j // LANES] = largest(load(job.cells, a, group * width + j))
+        for run in range(width // LANES, work.boxes.shape[1]):
+            work.boxes[a, run] = np.inf
+
+
 @Kernel
 def widen_windows(job: WidenJob, first: int, last: int) -> None:
-    axes, width, one = len(job.per_bandwidth), job.cells.shape[1], int64(1)
+    axes, width, one = len(job.per_bandwidth), job.cells.shape[1] // len(job.masses), int64(1)
     runs = (width // LANES**2 + 1) * LANES
     work = _Work(
         scratch(one, width),
@@ -106,15 +126,11 @@ def widen_windows(job: WidenJob, first: int, last: int) -> None:
         scratch(one, runs + LANES),
         scratch(int64(2), width),
     )
-    for a in range(axes):
-        for j in range(0, width, LANES):
-            variance = load(job.cells, axes + a, j) * job.per_bandwidth[a] ** 2
-            store(work.variances, 0, j, load(work.variances, 0, j) + variance)
-            work.boxes[a, j // LANES] = smallest(load(job.cells, a, j))
-            work.boxes[axes + a, j // LANES] = largest(load(job.cells, a, j))
-        for run in range(width // LANES, runs):
-            work.boxes[a, run] = np.inf
-    limit = 1.0  # neighbours come in turn, so each is a good first guess for the next
+    limit, described = 1.0, -1  # neighbours come in turn, so each is a first guess for the next
     for point in range(first * POINTS_PER_TASK, min(last * POINTS_PER_TASK, job.n_points)):
-        limit = _squared_radius(job, work, point, limit)
+        group = job.groups[point] if len(job.groups) else int64(0)
+        if group != described:
+            _describe_runs(job, work, group)
+            limit, described = 1.0, group
+        limit = _squared_radius(job, work, group, point, limit)
         job.radii[0, point] = np.sqrt(limit)

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Hashable, Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,8 @@ from .fits import Fits, warn_of_many
 from .inference.batch import Batch, can_batch, survey_batch
 from .inference.fitted import fit_pair
 from .inference.members import Members, Model, forget_trees
+from .inference.tuned_batch import tuned_batch
+from .tuning.narrow import is_narrow
 
 
 def fit_many(
@@ -153,8 +156,14 @@ def _batch(
         return None
     if (schema := numeric_schema(pairs)) is None:
         return None
+    if (is_tuned := grid[0].bandwidth is None) and not is_narrow(schema, len(schema), grid[0]):
+        return None
+    schema = replace(schema, allows_gaps=is_tuned)
     x, y = (stack_of(side, schema, counts) for side in pairs.sides)
-    return survey_batch(schema, (x, y), len(pairs.labels), grid, counts, advance)
+    batch = survey_batch(
+        schema, (x, y), len(pairs.labels), grid, counts, float if is_tuned else advance
+    )
+    return tuned_batch(batch, advance) if is_tuned else batch
 
 
 def _one_by_one(

@@ -13,6 +13,7 @@ from ..data.schema import Schema
 from ..data.weights import check_counts, check_rows, taming_exponent
 from ..engine.options import is_auto, read_options, whole_number
 from ..inference.divergence import Divergence, check_kind
+from ..inference.support import Support
 from ..inference.fitted import Fitted, fit_samples
 from .blocks import Blocks, held
 from .census import Census, Fault, take_census
@@ -107,7 +108,7 @@ def fit(
 
 def _with_support(fitted: Fitted, census: Census) -> Fitted:
     """The pilot may have missed a level or a gap of the denominator."""
-    if (support := fitted.support) is None:
+    if not isinstance(support := fitted.support, Support):
         return fitted
     has_levels = support.has_levels | {i: sizes > 0 for i, sizes in census.level_sizes.items()}
     return replace(

@@ -13,7 +13,9 @@ PREPARED_ROWS = 131_072  # of each sample
 _MOST_BINS = 1000
 _HEAP_SHARE = 0.05  # a value that holds more, in a column of many values, may mean something else
 _MANY_VALUES = 12
-_MOST_TWINS = 100  # values; among more, no smooth term can tell twins apart
+_MOST_TWINS = 100  # among more, no smooth term can tell twins apart
+_RECURRING_SHARE = 0.25  # of each sample, on values that recur, before any needs a stand-in
+_NEAR = 0.05  # of a column's bulk: one value may stand in for another that is so near
 _FARTHEST = (
     4.6  # spreads from the centre: no row may have more leverage than a normal one in 250,000
 )
@@ -45,7 +47,7 @@ class Numbers:
     has_edge: bool  # at one end or both, the rows stop without thinning out
     heaps: tuple[tuple[float, float], ...]  # each a span around one value
     codes: tuple[tuple[float, float], ...]  # heaps that are far off the scale, as 99999 is
-    twins: np.ndarray | None  # (2, values): each as the two samples round it, where they differ
+    twins: np.ndarray | None  # (2, values): the ends of each span that is taken as one value
 
     @property
     def columns(self) -> tuple[int, ...]:
@@ -161,6 +163,36 @@ def _real_gaps(values: np.ndarray, rows: np.ndarray, pooled: np.ndarray, split: 
     return real
 
 
+def _stand_in_gaps(
+    values: np.ndarray, rows: np.ndarray, denominator: np.ndarray, mass: np.ndarray | None
+) -> np.ndarray:
+    """True from each recurring value that the denominator lacks to a near one that recurs there.
+
+    Two airports' routes have different lengths, so the exact ratio is 0 or infinite at each. Only
+    if a near value stands in for a missing one can weights make one sample resemble the other.
+    """
+    found, recurs = np.zeros(len(values), dtype=np.int64), rows >= least_level(rows.sum())
+    known = ~np.isnan(denominator)
+    counts = np.bincount(
+        values.searchsorted(denominator[known]), None if mass is None else mass[known], len(values)
+    )
+    [lacking], [present] = (recurs & (counts == 0)).nonzero(), (recurs & (counts > 0)).nonzero()
+    shares = (
+        rows[lacking].sum() / (rows.sum() - counts.sum() + 1),
+        counts[present].sum() / (counts.sum() + 1),
+    )
+    if len(present) > _MANY_VALUES and min(shares) > _RECURRING_SHARE:
+        nearest = present[
+            ((values[present][1:] + values[present][:-1]) / 2).searchsorted(values[lacking])
+        ]
+        spread = np.ptp(values[rows.cumsum().searchsorted(rows.sum() * np.array([0.1, 0.9]))])
+        ends = np.sort([lacking, nearest], axis=0)[
+            :, np.abs(values[lacking] - values[nearest]) < _NEAR * spread
+        ]
+        found = np.bincount(ends[0], None, len(values)) - np.bincount(ends[1], None, len(values))
+    return found.cumsum()[:-1] > 0
+
+
 @lru_cache(maxsize=64)
 def _bin_shares(bins: int) -> np.ndarray:
     """Even shares, and ever smaller ones in each tail, where a small sample may lie apart."""
@@ -179,7 +211,10 @@ def describe_numbers(
     total, has_ties = upto[-1], len(values) < upto[-1]
     tops = values  # the greater twin of each value
     if has_ties and len(values) > 1:
-        real = _real_gaps(values, np.diff(upto, prepend=0), pooled, split)
+        rows = np.diff(upto, prepend=0)
+        real = _real_gaps(values, rows, pooled, split) & ~_stand_in_gaps(
+            values, rows, pooled[split:], None if mass is None else mass[split:]
+        )
         values, tops, upto = (
             values[np.append(True, real)],
             values[(ends := np.append(real, True))],
@@ -201,7 +236,7 @@ def describe_numbers(
         else ((), (), slice(None))
     )
     scale = _scale(middles[kept], rows[kept], (values[first[kept][0]], values[last[kept][-1]]))
-    is_blurred = len(values) <= _MOST_TWINS and (tops != values).any()
+    is_blurred = 0 < np.count_nonzero(tops != values) <= _MOST_TWINS
     twins = np.array([values, tops]) if is_blurred else None
     column, partner, slope = source
     return Numbers(column, partner, slope, edges, has_gaps, *scale, heaps, codes, twins)

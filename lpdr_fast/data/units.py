@@ -12,6 +12,7 @@ from .kinds import BadValuesError
 from .schema import common_schema
 from .tables import Coded, Table, read_table
 
+FEW_TIES = 0.05  # of the smaller sample: so many equal rows change no error by much
 _MANY_ROWS = 100_000
 _LEAST_DISPERSION = 0.02  # a sample against itself has no noise at all
 
@@ -65,7 +66,7 @@ def as_labels(column: Any) -> Coded:
 
 def _are_distinct(x: np.ndarray, y: np.ndarray) -> bool:
     keys = np.sort(np.concatenate([row_keys(x), row_keys(y)]))
-    return np.count_nonzero(keys[1:] == keys[:-1]) < 0.05 * min(x.shape[1], y.shape[1])
+    return np.count_nonzero(keys[1:] == keys[:-1]) < FEW_TIES * min(x.shape[1], y.shape[1])
 
 
 def _some_with_copies(columns: np.ndarray) -> np.ndarray:

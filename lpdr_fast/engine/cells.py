@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ..data.pooled import runs_of
 from ..kernels.binning import (
     COUNT,
     SIZE,
@@ -17,10 +18,12 @@ from ..kernels.binning import (
     TOTALS,
     WEIGHT,
 )
-from ..kernels.tree import DEPTH, START, STOP, Tree
-from .requests import Sums
+from ..kernels.tree import Tree
+from .direct import direct_moments, kernel_rows
+from .groups import Groups
+from .requests import Answer, Nest, Request, Sums
 from .sums import WeightedTree
-from .trees import build_tree, is_leaf, padded, topmost
+from .trees import PADDING, build_tree
 from .view import Points
 
 __all__ = [
@@ -43,13 +46,16 @@ class Cells:
     """Weights add up to each sample's effective rows; a tilt is the chance of the other sample."""
 
     sums: np.ndarray  # (2 samples, TOTALS + 2 x axes, cells), as in kernels.binning
+    offsets: np.ndarray | None = (
+        None  # in a batch: where each pair's cells begin, then their number
+    )
     _trees: dict[Any, WeightedTree] = field(default_factory=dict, repr=False)
 
     def __len__(self) -> int:
         return self.sums.shape[2]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Cells, (self.sums,)
+        return Cells, (self.sums, self.offsets)
 
     @property
     def axes(self) -> int:
@@ -67,10 +73,29 @@ class Cells:
     def places(self) -> np.ndarray:
         return self._pooled[TOTALS : TOTALS + self.axes] / self._pooled[SIZE]
 
+    @cached_property
+    def side_by_side(self) -> "Cells":
+        """With an axis for the pairs, before that of the cells. Copies of no weight pad each."""
+        offsets = np.array([0, len(self)]) if self.offsets is None else self.offsets
+        most = int(np.diff(offsets).max())
+        places, last = offsets[:-1, None] + np.arange(most + -most % PADDING), offsets[1:, None] - 1
+        return Cells(self.sums[..., np.minimum(places, last)] * np.where(places > last, 1e-40, 1))
+
     @property
-    def blur(self) -> float:
-        """The mean squared distance of a row from its cell's place."""
-        return float(np.average(self._moments(self._pooled)[1].sum(0), weights=self._pooled[SIZE]))
+    def sides(self) -> np.ndarray:
+        """For cells side by side: the width of a cube as large as each pair's typical cell."""
+        variances, sizes = self._moments(self._pooled)[1].mean(0), self._pooled[SIZE]
+        return np.average((12 * variances) ** 0.25, -1, sizes) ** 2
+
+    def take(self, pairs: np.ndarray) -> "Cells":
+        assert self.offsets is not None
+        places, offsets = runs_of(self.offsets[pairs], self.offsets[pairs + 1])
+        return Cells(self.sums.take(places, axis=2), offsets)
+
+    def merged(self, starts: np.ndarray) -> "Cells":
+        """The sum of each run of cells. Each pair's first cell is among the `starts`."""
+        offsets = None if self.offsets is None else starts.searchsorted(self.offsets)
+        return Cells(np.add.reduceat(self.sums, starts, axis=2), offsets)
 
     @cached_property
     def chance(self) -> np.ndarray:
@@ -87,79 +112,41 @@ class Cells:
         """With both samples at each cell's one place, so that a lone row cannot be read from it."""
         sums = self.sums.copy()
         sums[:, TOTALS:] = self._pooled[TOTALS:] / self._pooled[SIZE] * sums[:, SIZE, None]
-        return Cells(sums)
+        return Cells(sums, self.offsets)
 
     def points(self, odds: float) -> Points:
         return Points(self.places, self.odds / odds)
 
-    @cached_property
+    @property
     def denominator(self) -> np.ndarray:
-        """As `Widening` takes it."""
-        y = self.sums[1][:, self.sums[1, WEIGHT] > 0]
-        return padded(np.vstack([*self._moments(y), y[WEIGHT]]))
+        """The cells' means and variances, and then their denominator rows."""
+        return np.concatenate([*self._moments(self._pooled), self.sums[1, WEIGHT, None].clip(0)])
 
     @cached_property
     def tree(self) -> tuple[Tree, np.ndarray]:
-        return build_tree(self.places, np.ones(self.axes), _LEAF_SIZE, 1)
+        return build_tree(self.places, np.ones(self.axes), _LEAF_SIZE, 1, offsets=self.offsets)
 
     def rows(self, is_numerator: bool, column: int) -> WeightedTree:
         if (key := (is_numerator, column)) not in self._trees:
             tree, order = self.tree
-            self._trees[key] = WeightedTree(
-                tree, self.sums[1 - is_numerator, column, order], summarise=False
-            )
+            groups = None if self.offsets is None else Groups(self.offsets, are_numbered=True)
+            weights = self.sums[1 - is_numerator, column, order]
+            self._trees[key] = WeightedTree(tree, weights, groups, summarise=False)
         return self._trees[key]
 
     def tree_for(self, is_numerator: bool, sums: Sums) -> WeightedTree:
         return self.rows(is_numerator, _BY_POWERS[sums.weight_power, sums.tilt_power])
 
-
-class CellTree:
-    """Fine cells in a tree, from which coarser ones are cut without reading a row again."""
-
-    def __init__(self, views: list[Cells], leaf_size: int, counts: bool = False) -> None:
-        """`views` holds the same cells under different starts."""
-        self.tree, order = build_tree(views[0].places, np.ones(views[0].axes), leaf_size, 1, 1e-9)
-        self.views = [cells.sums.take(order, axis=2) for cells in views]
-        self.sums, self.counts = self.views[0], counts
-        self.widths = self.tree.boxes[:, 1::2] - self.tree.boxes[:, ::2]
-        self.is_leaf = is_leaf(self.tree)
-
-    @cached_property
-    def _bulk(self) -> np.ndarray:
-        """Rows times volume. Cells of equal bulk resolve both peaks and tails."""
-        upto = np.append(0, (self.sums[0, SIZE] + self.sums[1, SIZE]).cumsum())
-        rows = upto[self.tree.nodes[:, STOP]] - upto[self.tree.nodes[:, START]]
-        volume = np.einsum("na,na->n", self.widths, self.widths) ** (self.widths.shape[1] / 2)
-        return np.where(self.is_leaf, 0, rows * volume)
-
-    @property
-    def leaves(self) -> int:
-        return (len(self.is_leaf) + 1) // 2
-
-    @property
-    def centres(self) -> np.ndarray:
-        return ((self.tree.boxes[:, 1::2] + self.tree.boxes[:, ::2]) / 2).T.copy()
-
-    def about(self, view: int, count: int, fewest_rows: int = 0) -> Cells:
-        limit = np.partition(self._bulk, -count)[-count] if count < self.leaves else 0.0
-        return self.cut(view, self._bulk <= limit * (1 + 1e-6), fewest_rows)
-
-    def cut(self, view: int, accepted: np.ndarray, fewest_rows: int) -> Cells:
-        """The largest accepted nodes. One with too few rows joins its nearer neighbour."""
-        nodes = topmost(self.tree, accepted | self.is_leaf)
-        starts = self.tree.nodes[nodes, START].astype(np.intp)
-        if fewest_rows:
-            rows = np.maximum(self.sums[:, COUNT], self.counts * self.sums[:, SIZE]).sum(0)
-            upto = np.append(0, rows.cumsum())
-            # The depth of the cut before each node: the least among the nodes that start there.
-            depths = np.minimum.reduceat(self.tree.nodes[:, DEPTH], np.append(0, nodes[:-1] + 1))
-            while len(starts) > 1:
-                small = np.diff(upto[starts], append=upto[-1]) < fewest_rows
-                if not small.any():
-                    break
-                joins_later = np.append(depths[1:], 0) > depths
-                joins_later[0] = True
-                dropped = (small & ~joins_later) | np.append(False, (small & joins_later)[:-1])
-                starts, depths = starts[~dropped], depths[~dropped]
-        return Cells(np.add.reduceat(self.views[view], starts, axis=2))
+    def direct_moments(
+        self, is_numerator: bool, nest: Nest, request: Request, tilt: Any, workers: int
+    ) -> Answer:
+        """As `Request.from_trees`, for one window about the points of a batch, with no tree."""
+        assert self.offsets is not None
+        groups, [windows], found = Groups(self.offsets, are_numbered=True), nest.windows, []
+        for own in request.sums:
+            column = _BY_POWERS[own.weight_power, own.tilt_power]
+            rows = kernel_rows(self.places, self.sums[1 - is_numerator, column])
+            plain = request._replace(sums=(own._replace(weight_power=1, tilt_power=0),), weight=1.0)
+            [[sums]] = direct_moments(rows, groups, False, nest, plain, workers, windows.radii)
+            found.append(np.multiply(sums, request.factor(nest, own, tilt), out=sums))
+        return [found]

@@ -78,8 +78,15 @@ def _widest_first(bandwidths: np.ndarray) -> np.ndarray:
 
 
 def direct_moments(
-    rows: Rows, groups: Groups, counts: bool, nest: Nest, request: Request, workers: int
+    rows: Rows,
+    groups: Groups,
+    counts: bool,
+    nest: Nest,
+    request: Request,
+    workers: int,
+    radii: np.ndarray = _NO_FACTOR,
 ) -> Answer:
+    """A nest of one window may have `radii`, as in DirectJob."""
     has_weights, points, weight = rows.weights is not _NO_FACTOR, nest.groups, request.weight
     flags = has_weights, has_weights and counts, rows.tilts is not _NO_FACTOR
     code, targets, parts = _layout(rows.axes, request.cone, *flags, request.sums)
@@ -96,6 +103,7 @@ def direct_moments(
         points.offsets,
         per_task,
         sizes.reshape(len(sizes), -1),
+        radii,
         _ONE_WINDOW if len(sizes) == 1 else _widest_first(sizes[:, 0]),
         request.polynomial,
         code,

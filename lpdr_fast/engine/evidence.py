@@ -6,11 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from ..kernels import evidence as kernel
-from ..kernels.evidence import DISPERSION, LOG_DETERMINANT, PRICE, SCALE, SHAPE, SHAPES, WORTH
+from ..kernels.evidence import DISPERSION, LOG_DETERMINANT, PRICE, SCALE, SHAPE, SHAPES, SIZE, WORTH
+from .sums import workers_for
 
 # The prior variances that a block may have. A grid, so that rounding decides nothing.
 VARIANCES = 2.0 ** (np.arange(72) / 2 - 22)
 LEFT_OUT = -1
+LEAST_CHANGE = 0.03  # in evidence: less is not worth the sweep
+ROUNDS = 3  # of visits to every block
 
 
 def scale_of(variance: float) -> int:
@@ -27,6 +30,9 @@ class Block(NamedTuple):
     highest: int = len(VARIANCES) - 1
 
 
+INTERCEPT = Block(np.ones((1, 1)), len(VARIANCES) - 1, 0, -np.inf, 1.0, len(VARIANCES) - 1)
+
+
 class Choice(NamedTuple):
     """Arrays over coefficients hold the left-out blocks' too."""
 
@@ -41,38 +47,62 @@ class Choice(NamedTuple):
     evidence: float  # by the quadratic loss, less the prices, and up to a constant
 
 
-def choose_blocks(
-    gram: np.ndarray, score: np.ndarray, blocks: Sequence[Block], rounds: int, least_change: float
-) -> Choice:
-    """For the loss b' gram b / 2 - score' b. With no `rounds`, the blocks stay as they are."""
-    size, first = len(score), 0
-    matrix = np.zeros((size + 1, size + 1 + -(size + 1) % kernel.STRIDE))
-    matrix[:size, :size], matrix[size, :size], matrix[:size, size] = gram, score, score
-    profiles, table, figures = np.ones((SHAPES, size)), [], np.zeros((len(blocks), 4))
+def block_table(blocks: Sequence[Block]) -> np.ndarray:
+    """As `EvidenceJob.blocks`, for one regression."""
+    table, first = [], 0
     for block in blocks:
         shapes, count = block.profiles.shape
-        profiles[:shapes, first : first + count] = block.profiles
         table.append((first, count, block.scale, block.shape, block.lowest, block.highest, shapes))
         first += count
-    figures[:, PRICE], figures[:, DISPERSION] = zip(
-        *((b.price, b.dispersion) for b in blocks), strict=True
-    )
+    return np.array(table)
+
+
+def weigh(
+    grams: np.ndarray,
+    scores: np.ndarray,
+    blocks: Sequence[Block],
+    tables: np.ndarray,
+    rounds: int,
+    workers: int = 1,
+) -> kernel.EvidenceJob:
+    """The finished job, for regressions that have the same blocks. Their `tables` are updated."""
+    count, size = scores.shape
+    matrix = np.zeros((count, size + 1, size + 1 + -(size + 1) % kernel.STRIDE))
+    matrix[:, :size, :size], matrix[:, size, :size], matrix[:, :size, size] = grams, scores, scores
+    profiles, figures, first = np.ones((SHAPES, size)), np.zeros((count, len(blocks), 4)), 0
+    for block in blocks:
+        shapes, own = block.profiles.shape
+        profiles[:shapes, first : (first := first + own)] = block.profiles
+    figures[..., [PRICE, DISPERSION]] = [(b.price, b.dispersion) for b in blocks]
+    precision = np.zeros((count, size))
     job = kernel.EvidenceJob(
-        matrix, np.array(table), figures, profiles, VARIANCES, np.zeros(size), least_change, rounds
+        matrix, tables, figures, precision, profiles, VARIANCES, LEAST_CHANGE, rounds
     )
-    kernel.weigh_blocks(job)
-    kept = np.repeat(job.blocks[:, SCALE] >= 0, job.blocks[:, kernel.SIZE])
+    kernel.weigh_blocks(job, count, workers_for(count * (1e5 + 10 * size**3), workers))
+    return job
+
+
+def choose_blocks(
+    gram: np.ndarray, score: np.ndarray, blocks: Sequence[Block], rounds: int
+) -> Choice:
+    """For the loss b' gram b / 2 - score' b. With no `rounds`, the blocks stay as they are."""
+    size, job = (
+        len(score),
+        weigh(gram[None], score[None], blocks, block_table(blocks)[None], rounds),
+    )
+    matrix, table, figures, precision = (own[0] for own in job[:4])
+    kept = np.repeat(table[:, SCALE] >= 0, table[:, SIZE])
     at = kept.nonzero()[0]
     coefficients, log_determinant = matrix[size, :size] * kept, figures[:, LOG_DETERMINANT].sum()
-    prices = figures[job.blocks[:, SCALE] >= 0, PRICE].clip(0).sum()
+    prices = figures[table[:, SCALE] >= 0, PRICE].clip(0).sum()
     gain = coefficients @ score / np.median(figures[:, DISPERSION])
     return Choice(
-        job.blocks[:, SCALE].tolist(),
-        job.blocks[:, SHAPE].tolist(),
+        table[:, SCALE].tolist(),
+        table[:, SHAPE].tolist(),
         figures[:, WORTH].tolist(),
         kept,
         coefficients,
-        job.precision * kept,
+        precision * kept,
         -matrix[at][:, at],
         float(log_determinant),
         float((gain - log_determinant) / 2 - prices),

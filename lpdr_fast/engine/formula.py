@@ -4,9 +4,21 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import eval_legendre
 
 from ..kernels import formula as kernel
-from ..kernels.formula import COLUMN, CUBICS, LOOKUP, ONE, PER_ROOT, PIECE, PRODUCT, SUM, WITHIN
+from ..kernels.formula import (
+    ARCSINH,
+    COLUMN,
+    CUBICS,
+    LOOKUP,
+    ONE,
+    PER_ROOT,
+    PIECE,
+    PRODUCT,
+    SUM,
+    WITHIN,
+)
 from ..kernels.launch import task_count
 from ..kernels.products import GROUP
 from .jets import Jets
@@ -85,16 +97,20 @@ class Formula(NamedTuple):
                 orders = np.arange(1, jets.order + 1)[:, None]
                 slopes = values[k] * np.cumprod((0.5 - orders) / orders * values[k] ** 2, axis=0)
                 r[k] = jets.compose(slopes, jets.multiply(r[a], r[a]))
+            elif kind == ARCSINH:
+                orders, per_root = np.arange(jets.order)[:, None], 1 / np.cosh(values[k])
+                slopes = eval_legendre(orders, -np.tanh(values[k])) * per_root ** (orders + 1)
+                r[k] = jets.compose(slopes / (orders + 1), r[a])
             r[k, 0] = values[k]
         return r[self.outputs].swapaxes(0, 1)
 
     def check(self, columns: int) -> None:
         """Raise ValueError unless the kernel can safely run it on so many columns."""
         kind, a, b, c = self.steps.T
-        is_known = len(kind) > 0 and kind.max() <= PER_ROOT
+        is_known = len(kind) > 0 and kind.max() <= ARCSINH
         if not (is_known and 0 <= self.steps.min() <= self.steps.max() < 2**31):
             raise ValueError("a formula has no steps, or a step that is out of range")
-        place, span = np.arange(len(kind)), np.choose(kind, [0, 0, 0, 2, PIECE, 0, 1, 0]) * c
+        place, span = np.arange(len(kind)), np.choose(kind, [0, 0, 0, 2, PIECE, 0, 1, 0, 0]) * c
         reads = np.where(kind == PRODUCT, self.steps[:, 1:].max(1), a)
         sound = (
             self.numbers.shape == (len(kind), 2)
@@ -137,6 +153,8 @@ class Formula(NamedTuple):
                 bound[k] = sizes[b : b + c].max(initial=max(abs(p), abs(q)))
             elif kind == PER_ROOT:
                 bound[k] = p**-0.5 if p > 0 and np.isfinite(bound[a]) else np.nan
+            elif kind == ARCSINH:
+                bound[k] = np.arcsinh(bound[a])
         return bound[self.outputs]
 
 
@@ -156,15 +174,20 @@ class Builder:
 
     one = 0
 
-    def __init__(self) -> None:
+    def __init__(self, places: Sequence[int] = ()) -> None:
+        """`places` tells where the first columns lie in a point, if some were set aside."""
+        self._places = dict(enumerate(places))
         self._steps: list[Any] = [ONE, 0, 0, 0, 0.0, 0.0]
         self._table: list[float] = []
         self._known: dict[Hashable, Any] = {}
 
     def once(self, write: Callable[..., Any], *args: Hashable) -> Any:
         """`write(builder, *args)`, unless that has been written already."""
-        if (key := (write, args)) not in self._known:
-            self._known[key] = write(self, *args)
+        return self.once_as((write, args), lambda: write(self, *args))
+
+    def once_as(self, key: Hashable, write: Callable[[], Any]) -> Any:
+        if key not in self._known:
+            self._known[key] = write()
         return self._known[key]
 
     def _step(self, kind: int, a: int, b: int = 0, c: int = 0, p: float = 0, q: float = 0) -> int:
@@ -176,7 +199,7 @@ class Builder:
         return len(self._table) - len(numbers)
 
     def column(self, i: int) -> int:
-        return self.once(Builder._step, COLUMN, i)
+        return self.once(Builder._step, COLUMN, self._places.get(i, i))
 
     def product(self, a: int, b: int, times: float = 1, plus: int = 0, scaled: float = 0) -> int:
         """`times` a b, and `scaled` times the register `plus`."""
@@ -206,6 +229,32 @@ class Builder:
     def per_root(self, a: int, added: float) -> int:
         """1 / sqrt(a^2 + added)."""
         return self._step(PER_ROOT, a, 0, 0, added)
+
+    def arcsinh(self, a: int) -> int:
+        return self.once(Builder._step, ARCSINH, a)
+
+    def number(self, values: np.ndarray, pair_column: int) -> int:
+        """One for each pair of a batch. With several, `pair_column` tells a point's pair."""
+        if len(values) == 1:
+            return self.product(self.one, self.one, float(values[0]))
+        return self.lookup(self.column(pair_column), values)
+
+    def combination(self, registers: Sequence[int], factors: np.ndarray, pair_column: int) -> int:
+        """As `sum`, with a row of factors for each pair, as in `number`."""
+        if len(factors) == 1:
+            return self.sum(registers, factors[0])
+        total = self.one
+        for i, (register, own) in enumerate(zip(registers, factors.T, strict=True)):
+            total = self.product(register, self.number(own, pair_column), 1, total, i > 0)
+        return total
+
+    def rescaled(self, a: int, origins: np.ndarray, scales: np.ndarray, pair_column: int) -> int:
+        """(a - origin) / scale, with a `number` for each of those."""
+        if len(origins) == 1:
+            moved = self.product(a, self.one, 1, self.one, -origins[0])
+            return self.product(moved, self.one, 1 / scales[0])
+        moved = self.product(a, self.one, 1, self.number(origins, pair_column), -1)
+        return self.product(moved, self.number(1 / scales, pair_column))
 
     def include(self, other: Formula) -> list[int]:
         """Append another formula's steps, and give the registers of its outputs."""

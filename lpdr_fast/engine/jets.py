@@ -51,7 +51,7 @@ class Jets:
         result[0] = 1
         return result * np.exp(series[0])
 
-    def power(self, series: np.ndarray, exponent: float) -> np.ndarray:
+    def power(self, series: np.ndarray, exponent: np.ndarray | float) -> np.ndarray:
         """Of a series whose constant term is positive."""
         orders = np.arange(1, self.order + 1).reshape(-1, *[1] * (series.ndim - 1))
         result = self.compose(

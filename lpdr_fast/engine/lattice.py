@@ -69,6 +69,7 @@ def _lattice_sums(shard: Shard, is_numerator: bool, lattice: Lattice, workers: i
             edges,
             edges[:, LANES - 1 :: LANES].copy(),
             strides,
+            np.arange(0 if cuts else len(part)),
             task_count(len(part), tasks),
             sums,
         )
@@ -82,12 +83,16 @@ def _shard_sums(
     return tuple(_lattice_sums(shard, is_numerator, lattice, workers) for lattice in lattices)
 
 
-def _by_view(sums: np.ndarray, views: int, sample: Sample) -> np.ndarray:
-    """From (cells, sums) to (views, sums, cells), with weights in effective rows."""
+def _by_view(sums: np.ndarray, views: int) -> np.ndarray:
+    """From (cells, sums) to (views, sums, cells)."""
     size = sums.shape[1] - PER_TILT * (views - 1)
     found = np.empty((views, size, len(sums)))
     found[:] = np.ascontiguousarray(sums[:, :size].T)
     found[1:, TILTED:TOTALS] = sums[:, size:].T.reshape(views - 1, PER_TILT, len(sums))
+    return found
+
+
+def _in_effective_rows(found: np.ndarray, sample: Sample) -> np.ndarray:
     if sample.counts:
         found[:, [SQUARE_TILTED, SQUARE]] = found[:, [SIZE_TILTED, SIZE_TILTED_TWICE]]
     if (scale := sample.size / sample.weight) != 1:
@@ -106,7 +111,23 @@ def bin_samples(samples: Samples, lattices: list[Lattice], workers: int) -> list
         else:
             x, y = np.vstack([x, 0 * y]), np.vstack([0 * x, y])
         sides = (
-            _by_view(side, len(views), sample) for side, sample in zip((x, y), samples, strict=True)
+            _in_effective_rows(_by_view(side, len(views)), sample)
+            for side, sample in zip((x, y), samples, strict=True)
         )
         found.append([Cells(np.array(pair)) for pair in zip(*sides, strict=True)])
     return found
+
+
+def bin_known(
+    places: np.ndarray, weights: np.ndarray, chances: np.ndarray, slots: np.ndarray, count: int
+) -> np.ndarray:
+    """The sums of `Cells` for each start, where it is known which of `count` cells has each row.
+
+    A row's slot is its cell, plus `count` for a denominator row. Weights are in effective rows.
+    """
+    none = np.empty((0, 0))
+    sums = np.zeros((1, 2 * count, TOTALS + 2 * len(places) + PER_TILT * (len(chances) - 1)))
+    binning.bin_rows(
+        binning.BinJob(places, weights, chances, none, none, slots[:0], slots, len(weights), sums)
+    )
+    return _by_view(sums[0], len(chances)).reshape(len(chances), -1, 2, count).swapaxes(1, 2)

@@ -12,10 +12,10 @@ from ..kernels import solve
 from .basis import Basis, basis, count_terms
 from .cells import Cells
 from .chunks import plain_chunks, tree_chunks
-from .direct import MOST_MOMENTS
+from .direct import MOST_MOMENTS, is_quicker_than_a_tree
 from .requests import Answer, Nest, Request, Sums
 from .rows import reads_directly, shard_moments
-from .solving import LocalValues, Noise, Solution, covariance_of, solve_windows
+from .solving import NO_SUMS, LocalValues, Noise, Solution, covariance_of, solve_windows
 from .sums import BLOCK_SIZE, Moments, WeightedTree, Windows
 from .view import Points, View
 from .widening import Widening, window_radii
@@ -47,7 +47,9 @@ class LocalFit:
     trim: float
     widening: Widening | None
     workers: int
-    top_share: float = 1.0  # below 1, the fit lies between this degree's and the one before
+    # For a mean of several degrees' fits: the weight of those of each degree or more. In a batch,
+    # each pair has a row.
+    degree_shares: np.ndarray | None = None
     cells: Cells | None = None  # where given, they stand in for the rows
 
     @property
@@ -116,6 +118,12 @@ class Pass:
                 is_common or reads_directly(sample, fit.view, self.count, self.top)
                 for sample, is_common in zip(samples, self._is_common, strict=True)
             ]
+        elif fit.cells is not None and fit.cells.offsets is not None:
+            each = len(fit.cells) / (len(fit.cells.offsets) - 1)
+            is_direct = is_quicker_than_a_tree(
+                self.count, each, len(fit.cells), self.axes, self.top
+            )
+            self._is_direct = [is_direct, is_direct]
 
     def nests(self, wanted: int, most: int = _CHUNK_VALUES) -> Iterator[Nest]:
         """Of a chunk of the points at a time."""
@@ -132,7 +140,9 @@ class Pass:
         for places, groups, tree, positions in chunks:
             count, windows = int(groups.offsets[-1]), []
             for own in self._by_window:
-                radii = window_radii(places, count, own.bandwidth, own.widening, own.workers)
+                radii = window_radii(
+                    places, count, own.bandwidth, own.widening, own.workers, groups
+                )
                 windows.append(Windows(places, groups, tree, radii, own.bandwidth, own.unit))
             yield Nest(windows, positions, groups, count, places.shape[1])
 
@@ -149,8 +159,10 @@ class Pass:
         if fit.cells is None:
             job = side, sample.counts, fit.view, nest, request, self._is_direct[side], fit.workers
             return sample.total(shard_moments, *job)
-        trees = partial(fit.cells.tree_for, side)
-        return request.from_trees(nest, trees, fit.workers, 1.0 if side else fit.view.odds)
+        tilt = 1.0 if side else fit.view.odds
+        if self._is_direct[side]:
+            return fit.cells.direct_moments(side, nest, request, tilt, fit.workers)
+        return request.from_trees(nest, partial(fit.cells.tree_for, side), fit.workers, tilt)
 
     def _common_sums(self, sample: Sample, nest: Nest, sums: tuple[Sums, ...]) -> Answer:
         """Of a sample that all the fits of a batch share, at points that they share too."""
@@ -184,7 +196,9 @@ class Pass:
         fit, rows, start = self.fit, self.fit.denominator, self.points.start
         row_weight = nest.by_point(rows.row_weight * rows.copies / rows.weight)
         if start is not None:
-            row_weight[0, : nest.count] *= fit.view.tilts(start[nest.positions], False)
+            row_weight[0, : nest.count] *= fit.view.tilts(start, False, self.points.groups)[
+                nest.positions
+            ]
         return solve_windows(
             [(own, x[0], y[0]) for own, x, y in zip(nest.windows, above, below, strict=True)],
             self.degrees,
@@ -192,7 +206,7 @@ class Pass:
             taper=0.0 if fit.widening is None else TAPER,
             workers=fit.workers,
             trim=fit.trim,
-            top_share=fit.top_share,
+            shares=NO_SUMS if fit.degree_shares is None else nest.by_point(*fit.degree_shares.T),
             wanted=wanted,
         )
 
@@ -217,7 +231,7 @@ class Pass:
             second_passes += (
                 count_terms(self.axes, 2 * degree) + count_terms(self.axes, degree) + _REREADING
             )
-        return self._is_direct[False] and moments <= second_passes
+        return self._is_direct[False] and self.fit.cells is None and moments <= second_passes
 
     def evaluate(
         self, order: int, errors: bool, advance: Advance | None = None, *, rereads: bool = False

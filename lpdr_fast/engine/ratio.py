@@ -2,19 +2,20 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..data.samples import Samples
 from ..kernels import solve
 from ..kernels.solve import DEGREE, LEVERAGE, MASS, SINGULAR, TRIMMED, VALUE
+from .basis import is_feasible
 from .blended import BlendedFit
 from .jets import Jets
 from .local import Advance, LocalFit
 from .solving import LocalValues
 from .start import Start
-from .view import Points
+from .view import Points, at_groups
 
 __all__ = ["DEGREE", "LEVERAGE", "MASS", "SINGULAR", "TRIMMED", "VALUE"]  # rows of `details`
 
@@ -39,7 +40,9 @@ class Ratio:
     start: Start | None
     fit: LocalFit | BlendedFit | None  # None for the start alone
     workers: int
-    share: float = 1.0  # the power to which the local fit is raised, in a mean with another model
+    # The power to which the local fit is raised, in a mean with a start alone. In a batch, each
+    # pair has its own.
+    share: Any = 1.0
 
     @property
     def local(self) -> LocalFit | None:
@@ -61,10 +64,20 @@ class Ratio:
 
     def for_order(self, order: int) -> "Ratio":
         """This fit, or its twin of a degree that can carry derivatives of `order`."""
-        if self.local is None or order < self.local.degree + (self.local.top_share == 1):
+        if (local := self.local) is None:
             return self
+        shares = local.degree_shares
+        if order <= local.degree and (shares is None or (shares[..., order] == 1).all()):
+            return self
+        if not is_feasible(len(local.bandwidth), order):
+            return replace(
+                self, fit=None
+            )  # only a rougher fit is asked this, when r has no local fit
         if order not in self._by_degree:
-            twin = replace(self.local, degree=order, top_share=1.0)
+            twin = replace(local, degree=order, degree_shares=None)
+            if shares is not None and order < local.degree:
+                shares = np.where(np.arange(local.degree + 1) > order, shares, 1.0)
+                twin = replace(local, degree_shares=shares)
             if isinstance(self.fit, BlendedFit):
                 self._by_degree[order] = replace(
                     self, fit=BlendedFit(twin, self.fit.anchors, self.fit.cell_radii)
@@ -81,22 +94,20 @@ class Ratio:
 
     def predict(self, columns: np.ndarray, advance: Advance | None = None) -> np.ndarray:
         count = columns.shape[1]
-        values, step = np.ones(count), max(count, 1) if self.reads_rows else _CHUNK
+        values, step = np.empty(count), max(count, 1) if self.reads_rows else _CHUNK
         for first in range(0, count, step):
-            points, part = (
-                self.points(columns[:, first : first + step]),
-                values[first : first + step],
-            )
-            if self.fit is not None:
-                np.maximum(
-                    self.fit.values(points, advance), _LEAST_SHARED * (self.share < 1), out=part
-                )
-                part **= self.share
-            elif advance:
-                advance(len(points))
-            if points.start is not None:
-                part *= points.start
+            part = slice(first, first + step)
+            values[part] = self.at(self.points(columns[:, part]), advance)
         return values
+
+    def at(self, points: Points, advance: Advance | None = None) -> Any:
+        factor, share = 1.0, at_groups(self.share, points.groups)
+        if self.fit is not None:
+            factor = np.maximum(self.fit.values(points, advance), _LEAST_SHARED * (share < 1))
+            factor **= share
+        elif advance:
+            advance(len(points))
+        return factor if points.start is None else factor * points.start
 
     def scaled(self, factor: float) -> "Ratio":
         assert self.start is not None
@@ -172,14 +183,14 @@ class Ratio:
             for k, (parent, axis) in enumerate(self.local.terms.tables.factors[1 : len(theta)], 1):
                 monomials[:, k] = jets.multiply(monomials[:, parent], offsets[:, axis])
         series = (monomials * theta).sum(1)
-        if self.share < 1:
-            series[1:, series[0] < _LEAST_SHARED] = 0
-            series[0] = np.maximum(series[0], _LEAST_SHARED)
+        if np.any((share := at_groups(self.share, points.groups)) < 1):
+            is_low = (series[0] < _LEAST_SHARED) & (share < 1)
+            series[1:, is_low], series[0, is_low] = 0, _LEAST_SHARED
             # Not `share` but its root: the two models' variances are averaged, as `averaged` says.
-            monomials = jets.multiply(
-                monomials, self.share**0.5 * jets.power(series, self.share - 1)[:, None]
-            )
-            series = jets.power(series, self.share)
+            positive = np.where(share < 1, series, 1.0)
+            slope = share**0.5 * jets.power(positive, share - 1)
+            monomials = jets.multiply(monomials, slope[:, None])
+            series = np.where(share < 1, jets.power(positive, share), series)
         if self.start is None or points.start is None:
             return series, monomials
         start = points.start[None] if len(jets) == 1 else self.start.series(columns, jets)
@@ -199,11 +210,9 @@ class Ratio:
 
     def _row_effect(self, points: Points, local: LocalValues) -> np.ndarray:
         """On the local fit's value."""
-        factor = 0.75 / self.samples[0].size
-        if isinstance(factor, np.ndarray):
-            factor = factor[points.groups]
+        factor = 0.75 / at_groups(self.samples[0].size, points.groups)
         if self.local is not None:
-            factor = factor * self.local.view.tilts(points.start, True)
+            factor = factor * self.local.view.tilts(points.start, True, points.groups)
         return factor * local.details[LEVERAGE]
 
     def _combine(
@@ -218,8 +227,11 @@ class Ratio:
             if self.start is not None:
                 slopes, others = self.start_noise(columns, jets, series)
                 covariance = covariance + others * others[:, None]
-                covariance += np.einsum("kip,lip->klp", self.start.covariance @ slopes, slopes)
+                covariance += np.einsum(
+                    "kip,lip->klp", self.start.covariance_times(slopes, columns), slopes
+                )
         effect = self._row_effect(points, local) * np.abs(weights).sum(1)
         value = jets.derivatives(series)
-        raw = (weights * local.raw).sum(1) if self.share == 1 else value.copy()
+        is_plain = at_groups(self.share, points.groups) == 1
+        raw = np.where(is_plain, (weights * local.raw).sum(1), value)
         return RatioValues(value, raw, covariance, local.details, effect)

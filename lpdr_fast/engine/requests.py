@@ -45,6 +45,11 @@ class Request(NamedTuple):
     polynomial: np.ndarray = NO_POLYNOMIAL  # for a request of one sum that has one
     scan_only: bool = False
 
+    def factor(self, nest: Nest, sums: Sums, tilt: Any) -> np.ndarray:
+        """For each point, on sums whose weights and tilts have not been divided."""
+        factor = self.weight**-sums.weight_power * np.float_power(tilt, -sums.tilt_power)
+        return nest.by_point(factor * (self.copies if sums.weight_power == 2 else 1))
+
     def from_trees(
         self, nest: Nest, tree_for: Callable[[Sums], WeightedTree], workers: int, tilt: float = 1.0
     ) -> Answer:
@@ -52,8 +57,7 @@ class Request(NamedTuple):
         answer: Answer = [[] for _ in nest.windows]
         for own in self.sums:
             moments = Moments(own.order, own.power, self.cone, self.polynomial, self.scan_only)
-            factor = self.weight**-own.weight_power * tilt**-own.tilt_power
-            factor = nest.by_point(factor * (self.copies if own.weight_power == 2 else 1))
+            factor = self.factor(nest, own, tilt)
             for found, windows in zip(answer, nest.windows, strict=True):
                 sums = tree_for(own).moments(windows, moments, workers)
                 found.append(np.multiply(sums, factor, out=sums))

@@ -1,127 +1,182 @@
 """The score of a local fit on cells: leave-one-out logistic loss, in closed form."""
 
-import math
-from functools import cache
+from collections.abc import Sequence
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from ..kernels.solve import LEVERAGE, VALUE
 from .basis import count_terms
 from .cells import SIZE_TILTED, SIZE_TILTED_TWICE, SQUARE, TILTED, WEIGHT, Cells
+from .direct import direct_moments, kernel_rows
 from .groups import Groups
 from .local import KERNELS, TAPER
+from .requests import Nest, Request, Sums
 from .solving import solve_windows
-from .sums import Moments, Windows
-from .trees import copies_of, padded
+from .sums import Windows
+from .trees import padded
+from .widening import Widening, window_radii
 
 _TINY = 1e-300
+_CHUNK_MOMENTS = 200_000  # so that they are still in the cache when they are solved
 
 
-class CellLoss:
-    """The loss of multiplying the start by something, beyond the loss of the start alone.
+class CellLoss(NamedTuple):
+    """The loss of multiplying the start by some factor, beyond the loss of the start alone.
 
     A cell's rows are treated as sharing one chance of the other sample, chosen so that the slope
-    and curvature of their loss are exact.
+    and curvature of their loss are exact. The two samples lie along each array's first axis, and
+    the cells along its last.
     """
 
-    def __init__(self, cells: Cells, copies: float) -> None:
-        self.tilted, self.sizes = cells.sums[:, TILTED], cells.sums[:, SIZE_TILTED] + _TINY
-        self.chance = cells.sums[:, SIZE_TILTED_TWICE] / self.sizes + _TINY
-        self.rows = self.tilted / self.chance
-        # A lower ratio would let one numerator row decide the score.
-        self.floor = min(0.05, cells.sums[0, WEIGHT].sum() ** -0.5)
-        self.left_out = copies * cells.sums[:, SQUARE] / self.sizes
-        # Rows of negative weight cancel others' loss, but not what leaving them out costs.
-        cancelled = self.sizes - self.tilted
-        self.cancelled = cancelled if cancelled.max() > 1e-9 else None
+    tilted: np.ndarray
+    sizes: np.ndarray  # the same sums, without the signs of the row weights
+    chance: np.ndarray
+    left_out: np.ndarray  # the tilted weight that goes when one row is left out
+    floor: np.ndarray  # on a factor: a lower one would let one numerator row decide the score
+
+    @classmethod
+    def of(cls, cells: Cells, copies: float) -> "CellLoss":
+        sums, sizes = cells.sums, cells.sums[:, SIZE_TILTED] + _TINY
+        floor = np.minimum(0.05, sums[:, WEIGHT].sum(-1, keepdims=True) ** -0.5)
+        chance = sums[:, SIZE_TILTED_TWICE] / sizes + _TINY
+        return cls(sums[:, TILTED], sizes, chance, copies * sums[:, SQUARE] / sizes, floor)
 
     def of_factors(self, at_x: np.ndarray, at_y: np.ndarray) -> np.ndarray:
-        loss = np.log1p(self.chance[0] * (1 / at_x - 1)) @ self.rows[0]
-        return loss + np.log1p(self.chance[1] * (at_y - 1)) @ self.rows[1]
+        rows = self.tilted / self.chance
+        loss = np.vecdot(np.log1p(self.chance[0] * (1 / at_x - 1)), rows[0])
+        return loss + np.vecdot(np.log1p(self.chance[1] * (at_y - 1)), rows[1])
 
     def held_out(self, value: np.ndarray, leverage: np.ndarray) -> tuple[np.ndarray, ...]:
-        """A fit without a numerator row, and without another; its freedom; a further cost."""
-        x_pull, y_pull = (np.minimum(leverage * left_out, 1e6) for left_out in self.left_out)
-        at_x, at_y = (
-            np.maximum(value - x_pull, self.floor),
-            np.maximum(value / np.maximum(1 - y_pull, 0.1), 1e-9),
-        )
-        cost = (
-            np.zeros(())
-            if self.cancelled is None
-            else x_pull @ self.cancelled[0] + y_pull @ self.cancelled[1]
-        )
-        return at_x, at_y, x_pull @ self.sizes[0] + y_pull @ self.sizes[1], cost
+        """A fit without a numerator row, and without another; its freedom; and a further cost.
 
-    def misfits(self, value: np.ndarray | float, freedom: float, margin: float) -> bool:
-        """Whether the cells stray from a fit by more than noise explains."""
-        value, (x, y) = np.maximum(value, self.floor), self.tilted
-        variance = self.sizes[0] * self.left_out[0] + value**2 * self.sizes[1] * self.left_out[1]
-        return strays(x - value * y, variance, freedom, margin)
-
-
-def strays(residuals: np.ndarray, variances: np.ndarray, freedom: float, margin: float) -> bool:
-    """Whether cells' residuals exceed their noise by `margin` deviations, in all or in one."""
-    squares, count = residuals**2 / (variances + _TINY), np.count_nonzero(variances > _TINY**0.5)
-    is_sharp = squares.max() > 2 * math.log(count + 1) + margin**2 / 2
-    return bool(is_sharp or squares.sum() - count + freedom > margin * math.sqrt(2 * count))
-
-
-class HeldOutLoss(CellLoss):
-    """Of local fits on `cells`."""
-
-    def __init__(self, cells: Cells, copies: float, kernel: str, workers: int) -> None:
-        super().__init__(cells, copies)
-        self.cells, self.kernel, self.workers = cells, kernel, workers
-        self.last_work = 0.0  # multiply-adds for each window, in the latest call
-        self._batches: dict[int, tuple] = {}
-
-    def _batch(self, size: int) -> tuple:
-        """The cells as query points, in a group for each of `size` windows."""
-        if size not in self._batches:
-            tree, order = self.cells.tree
-            groups = Groups(np.arange(size + 1) * len(order))
-            positions = groups.offsets[:-1, None] + order.argsort()
-            row_weight = padded(np.tile(self.cells.chance[order], size)[None])
-            self._batches[size] = copies_of(tree, size), groups, order, positions, row_weight
-        return self._batches[size]
-
-    def of_windows(
-        self, bandwidth: np.ndarray, unit: np.ndarray, radii: np.ndarray, degrees: tuple[float, ...]
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Loss and freedom, of shape (windows, degrees), and each cell's value and leverage.
-
-        `radii`, in bandwidths, has a row for each window and a column for each cell.
+        Rows of negative weight cancel others' loss, but not what leaving them out costs.
         """
-        tree, groups, order, positions, row_weight = self._batch(len(radii))
-        in_order = padded(radii[:, order].reshape(1, -1), 1)
-        windows = Windows(tree.columns, groups, tree, in_order, bandwidth, unit, is_rough=True)
-        top, x, y = (
-            math.ceil(degrees[-1]),
-            self.cells.rows(True, TILTED),
-            self.cells.rows(False, TILTED),
+        pulls = [np.minimum(leverage * left_out, 1e6) for left_out in self.left_out]
+        at_x = np.maximum(value - pulls[0], self.floor[0])
+        at_y = np.maximum(value / np.maximum(1 - pulls[1], 0.1), 1e-9)
+        freedom, cost = (
+            np.vecdot(pulls[0], own[0]) + np.vecdot(pulls[1], own[1])
+            for own in (self.sizes, self.sizes - self.tilted)
         )
-        before = y.pairs_scanned
-        above = x.moments(windows, Moments(top, *KERNELS[self.kernel]), self.workers)
-        below = y.moments(windows, Moments(2 * top, *KERNELS[self.kernel]), self.workers)
+        return at_x, at_y, freedom, cost
+
+    def misfit(self, value: np.ndarray, freedom: np.ndarray) -> np.ndarray:
+        """By how many standard deviations the cells stray from a fit, in all or in the worst."""
+        value, (x, y), rows = (
+            np.maximum(value, self.floor[0]),
+            self.tilted,
+            self.sizes / self.chance * (self.sizes > 2 * _TINY),
+        )
+        noise = self.sizes * self.left_out
+        # A cell that happens to have no row of one sample understates its noise, so the noise that
+        # the fit expects there is a floor.
+        chance = (rows[0] - self.sizes[0] + self.sizes[1]) / rows.sum(0)
+        row_weight = noise.sum(0) / ((self.sizes * self.chance).sum(0) + _TINY)
+        expected = value * row_weight * (self.sizes[0] * chance + self.sizes[1] * (1 - chance))
+        variances = np.maximum(noise[0] + value**2 * noise[1], expected)
+        squares, count = (x - value * y) ** 2 / (variances + _TINY), (variances > 1e-20).sum(-1)
+        worst = np.sqrt(2 * np.maximum(squares.max(-1) - 2 * np.log(count + 1), 0))
+        return np.maximum(worst, (squares.sum(-1) - count + freedom) / np.sqrt(2 * count + 1))
+
+
+class Scores(NamedTuple):
+    """Of shape (starts, windows, degrees)."""
+
+    loss: np.ndarray
+    freedom: np.ndarray
+    fitted: np.ndarray  # with the value and the leverage first, and the cells last
+
+
+class WindowScorer:
+    """Scores windows on the cells of some pairs of samples, as each of several starts sees them."""
+
+    def __init__(self, views: Sequence[Cells], copies: float, kernel: str, workers: int) -> None:
+        self.kernel, self.workers = kernel, workers
+        self.cells = Cells(np.stack([cells.side_by_side.sums for cells in views], axis=2))
+        self.loss = CellLoss.of(self.cells, copies)
+        self.denominator = views[0].side_by_side.denominator
+        self.axes, (_, self.pairs, self.width) = self.cells.axes, self.cells.chance.shape
+
+    def loss_of(self, starts: np.ndarray, pairs: np.ndarray) -> CellLoss:
+        return CellLoss(*(own[:, starts, pairs] for own in self.loss))
+
+    @cached_property
+    def leads(self) -> np.ndarray:
+        """Each start's loss beyond that of the first, as if all were level within each cell.
+
+        It is measured from the second start, which should be the one that is most nearly so.
+        """
+        base = min(len(self.cells.odds) - 1, 1)
+        between = self.cells.odds / self.cells.odds[base]
+        losses = CellLoss(*(own[:, base] for own in self.loss)).of_factors(between, between)
+        return losses - losses[0]
+
+    def scores(
+        self,
+        pairs: np.ndarray,
+        starts: np.ndarray,
+        bandwidths: np.ndarray,
+        masses: np.ndarray,
+        degrees: Sequence[int],
+        *,
+        keeps_fits: bool = False,
+    ) -> Scores:
+        """Each window has a pair, a row of `bandwidths`, a mass, and a column of `starts`."""
+        shape = *starts.shape, len(degrees)
+        found = Scores(
+            np.empty(shape), np.empty(shape), np.empty((2, *shape, self.width * keeps_fits))
+        )
+        step = _CHUNK_MOMENTS // (self.width * (count_terms(self.axes, 2 * degrees[-1]) + 40)) + 1
+        for first in range(0, len(pairs), step):
+            part = slice(first, first + step)
+            nest = self._nest(pairs[part], bandwidths[part], masses[part])
+            for i, own in enumerate(starts[:, part]):
+                fitted, loss = (
+                    self._fitted(nest, own, pairs[part], degrees),
+                    self.loss_of(own, pairs[part]),
+                )
+                at_x, at_y, freedom, cost = loss.held_out(*fitted)
+                found.loss[i, part] = (loss.of_factors(at_x, at_y) + cost).T
+                found.freedom[i, part] = freedom.T
+                if keeps_fits:
+                    found.fitted[:, i, part] = fitted.swapaxes(1, 2)
+        return found
+
+    def _nest(self, pairs: np.ndarray, bandwidths: np.ndarray, masses: np.ndarray) -> Nest:
+        """Each window's cells are a group of points, measured in its bandwidths."""
+        scales, count, ones = (
+            1 / bandwidths.T[..., None],
+            len(pairs) * self.width,
+            np.ones(self.axes),
+        )
+        places = padded((self.cells.places[:, 0, pairs] * scales).reshape(self.axes, count))
+        groups = Groups(np.arange(len(pairs) + 1) * self.width, np.arange(len(pairs)))
+        widening = Widening.of(self.denominator[:, pairs], masses, scales)
+        radii = window_radii(places, count, ones, widening, self.workers, groups)
+        windows = Windows(places, groups, None, radii, ones, ones)
+        return Nest([windows], slice(None), groups, count, places.shape[1])
+
+    def _fitted(
+        self, nest: Nest, starts: np.ndarray, pairs: np.ndarray, degrees: Sequence[int]
+    ) -> np.ndarray:
+        """The value and the leverage, each of shape (degrees, windows, cells)."""
+        [windows], (power, cone), top = nest.windows, KERNELS[self.kernel], degrees[-1]
+        x, y = self.loss.tilted[:, starts, pairs].reshape(2, -1)
+        # One reading of the cells gives both samples' sums: the numerator's are the tilted ones.
+        y = np.where(y == 0, 1e-100, y)
+        rows = kernel_rows(windows.places[:, : nest.count].copy(), y, x / y)
+        request = Request((Sums(top, power, 1, 1), Sums(2 * top, power, 1, 0)), cone, 1.0, 1.0)
+        groups = Groups(nest.groups.offsets, are_numbered=True)
+        [sums] = direct_moments(rows, groups, False, nest, request, self.workers, windows.radii)
+        row_weight = padded(self.cells.chance[starts, pairs].reshape(1, -1))
         [solved] = solve_windows(
-            [(windows, above, below)],
-            list(range(top + 1)),
+            [(windows, sums[0], sums[1])],
+            list(degrees),
             row_weight,
             taper=TAPER,
             workers=self.workers,
         )
-        self.last_work = (
-            (y.pairs_scanned - before) / len(radii) * (count_terms(len(unit), 2 * top) + 10)
-        )
-        fits = np.array([[own.details[row] for own in solved] for row in (VALUE, LEVERAGE)])
-        mixed = _degree_mixes(degrees) @ fits.take(positions, axis=2).transpose(2, 0, 1, 3)
-        at_x, at_y, freedom, cost = self.held_out(mixed[:, 0], mixed[:, 1])
-        return self.of_factors(at_x, at_y) + cost, freedom, mixed
-
-
-@cache
-def _degree_mixes(degrees: tuple[float, ...]) -> np.ndarray:
-    """A degree of 1.5 is the mean of the fits of degrees 1 and 2."""
-    whole = np.arange(math.ceil(degrees[-1]) + 1)
-    return np.maximum(1 - np.abs(np.array(degrees, dtype=float)[:, None] - whole), 0)
+        fitted = [[own.details[row, : nest.count] for own in solved] for row in (VALUE, LEVERAGE)]
+        return np.reshape(fitted, (2, len(degrees), len(pairs), self.width))

@@ -72,12 +72,12 @@ def solve_windows(
     taper: float,
     workers: int,
     trim: float = 0.0,
-    top_share: float = 1.0,
+    shares: np.ndarray = NO_SUMS,
     wanted: int = 0,
 ) -> list[list[Solution]]:
     """For each set of windows, with its V and S, the solution of each of the rising degrees.
 
-    One factor gives them all. `wanted` is the number of rows of S^-1.
+    One factor gives them all. `wanted` is the number of rows of S^-1. `shares` are as in SolveJob.
     """
     terms, count, width = (
         basis(len(systems[0][0].unit), degrees[-1]),
@@ -102,7 +102,7 @@ def solve_windows(
             row_weight,
             np.array(degrees),
             taper,
-            top_share,
+            shares,
             wanted,
             *outputs,
         )

@@ -79,12 +79,19 @@ class Start:
             self, logarithm=logarithm, bounds=(self.bounds[0] + shift, self.bounds[1] + shift)
         )
 
+    def bounds_at(self, columns: np.ndarray) -> Any:
+        return self.bounds
+
+    def covariance_times(self, slopes: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """For slopes of shape (derivatives, coefficients, points)."""
+        return self.covariance @ slopes
+
     def unbounded(self, columns: np.ndarray, workers: int) -> np.ndarray:
         return self.logarithm.values(with_given(columns, self.given), workers)[0]
 
     def ratio(self, columns: np.ndarray, workers: int) -> np.ndarray:
         values = self.unbounded(columns, workers)
-        return np.exp(values.clip(*self.bounds, out=values), out=values)
+        return np.exp(values.clip(*self.bounds_at(columns), out=values), out=values)
 
     def _inputs(self, columns: np.ndarray, jets: Jets) -> np.ndarray:
         series = jets.of_columns(columns)
@@ -95,7 +102,7 @@ class Start:
     def series(self, columns: np.ndarray, jets: Jets) -> np.ndarray:
         """The Taylor series of r0: (series terms, points)."""
         logarithm = self.logarithm.series(self._inputs(columns, jets), jets)[:, 0]
-        held = logarithm[0].clip(*self.bounds)
+        held = logarithm[0].clip(*self.bounds_at(columns))
         logarithm[1:, held != logarithm[0]] = 0
         logarithm[0] = held
         return jets.exponential(logarithm)
@@ -104,3 +111,21 @@ class Start:
         """The series of log r0's slope in each coefficient, and its independent variance."""
         series = self.noise.series(self._inputs(columns, jets), jets)
         return series[:, :-1], series[0, -1]
+
+
+class ManyStarts(Start):
+    """Those of a batch. A point's last column is its pair, by which the formulas look up numbers.
+
+    The covariance has the pairs along its first axis, and each bound is an array.
+    """
+
+    def bounds_at(self, columns: np.ndarray) -> Any:
+        return np.take(self.bounds, columns[-1].astype(np.intp), axis=1)
+
+    def covariance_times(self, slopes: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        pairs, counts = np.unique(columns[-1].astype(np.intp), return_counts=True)
+        # Each pair's points come in a run, and go side by side for one product of matrices.
+        is_point = np.arange(counts.max()) < counts[:, None]
+        table = np.zeros((len(slopes), *is_point.shape, slopes.shape[1]))
+        table[:, is_point] = slopes.swapaxes(1, 2)
+        return (table @ self.covariance[pairs])[:, is_point].swapaxes(1, 2)

@@ -33,11 +33,10 @@ class Windows:
     radii: np.ndarray  # (1, points + padding)
     bandwidth: np.ndarray
     unit: np.ndarray  # monomials are in (z - point) / unit
-    is_rough: bool = False  # only for scoring, where a few digits may be traded for speed
 
     def reach(self, order: int) -> float:
         """How far moments may be shifted, in units, for a loss of about two digits."""
-        return min(0.5, 24 / max(order, 1) ** 2) * (2 if self.is_rough else 1)
+        return min(0.5, 24 / max(order, 1) ** 2)
 
     @property
     def count(self) -> int:
@@ -133,7 +132,7 @@ class WeightedTree:
             grain = 2 * float(np.linalg.norm(self._leaf_widths * per_bandwidth)) + 1e-3
             leaf_grain = 1.4 * grain
         else:
-            summaries, grain = self._no_summaries, 1.0 if windows.is_rough else 0.7
+            summaries, grain = self._no_summaries, 0.7
             leaf_grain = 2 * grain
         work_per_point = self.count * (len(terms) + axes + 4)
         task_size = int(min(max(_TASK_WORK / work_per_point, 4 * BLOCK_SIZE), 512))

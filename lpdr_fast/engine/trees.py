@@ -77,15 +77,6 @@ def tree_roots(tree: Tree) -> np.ndarray:
     return (tree.nodes[:, DEPTH] == 0).nonzero()[0]
 
 
-def copies_of(tree: Tree, copies: int) -> Tree:
-    """So many groups, each with the same rows and the same tree."""
-    rows, size = int(tree.nodes[0, STOP]), len(tree.nodes)
-    step = np.array([rows, rows, size, 0], dtype=np.uint32)
-    steps = np.arange(copies, dtype=np.uint32)[:, None, None] * step
-    columns = padded(np.tile(tree.columns[:, :rows], copies))
-    return Tree(columns, (tree.nodes + steps).reshape(-1, 4), np.tile(tree.boxes, (copies, 1)))
-
-
 def row_counts(tree: Tree) -> np.ndarray:
     return tree.nodes[:, STOP] - tree.nodes[:, START]
 

@@ -91,12 +91,17 @@ def own_axes(schema: Schema, samples: Samples, bandwidth: np.ndarray) -> OwnAxes
     return OwnAxes(axes, limits, strides if strides.any() else None)
 
 
+def at_groups(value: Any, groups: np.ndarray | None) -> Any:
+    """One number as it is; or, of a number for each pair in a batch, each point's own."""
+    return value[groups] if isinstance(value, np.ndarray) else value
+
+
 @dataclass(frozen=True, eq=False)
 class View:
     axes: OwnAxes | Formula
     metric: np.ndarray  # shapes the trees' nodes like the windows
     start: Start | None = None
-    odds: float = 1.0  # numerator rows to denominator rows
+    odds: Any = 1.0  # numerator rows to denominator rows; in a batch, for each pair
 
     @property
     def has_strata(self) -> bool:
@@ -115,8 +120,10 @@ class View:
         groups = self.strata(columns) if self.has_strata else None
         return Points(self.axes.values(columns, workers), ratio, groups)
 
-    def tilts(self, ratio: np.ndarray | None, is_numerator: bool) -> np.ndarray | float:
+    def tilts(
+        self, ratio: np.ndarray | None, is_numerator: bool, groups: np.ndarray | None = None
+    ) -> Any:
         """Row weights that make the samples' ratio r / r0: each row's chance of the other class."""
         if ratio is None:
             return 1.0
-        return (1.0 if is_numerator else ratio) / (1 + self.odds * ratio)
+        return (1.0 if is_numerator else ratio) / (1 + at_groups(self.odds, groups) * ratio)

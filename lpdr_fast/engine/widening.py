@@ -1,6 +1,7 @@
 """Widens windows where denominator rows are thin."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -10,13 +11,23 @@ from ..kernels.tree import STOP, Tree
 from .groups import Groups
 from .sums import Windows, workers_for
 
+_ONE_GROUP = np.empty(0, dtype=np.int64)
+
 
 @dataclass(frozen=True)
 class Widening:
     """Each window grows until its kernel mass of denominator rows is at least `mass`."""
 
     cells: np.ndarray  # as in WidenJob
-    mass: float
+    mass: Any  # one number, or one for each group
+
+    @classmethod
+    def of(cls, denominator: np.ndarray, mass: Any, scales: Any = 1.0) -> "Widening":
+        """From `Cells.denominator`, of cells side by side. `scales` multiplies their places."""
+        axes, cells = len(denominator) // 2, denominator.copy()
+        cells[:axes] *= scales
+        cells[axes:-1] *= scales**2
+        return cls(cells.reshape(len(cells), -1), mass)
 
 
 def make_windows(
@@ -28,13 +39,21 @@ def make_windows(
 
 
 def window_radii(
-    points: np.ndarray, count: int, bandwidth: np.ndarray, widening: Widening | None, workers: int
+    points: np.ndarray,
+    count: int,
+    bandwidth: np.ndarray,
+    widening: Widening | None,
+    workers: int,
+    groups: Groups | None = None,
 ) -> np.ndarray:
     """In bandwidths, of shape (1, columns of `points`). Only the first `count` are widened."""
     radii = np.empty((1, points.shape[1]))
     radii.fill(1)
     if widening is not None and len(bandwidth):
-        job = widen.WidenJob(widening.cells, 1 / bandwidth, widening.mass, points, count, radii)
-        workers = workers_for(2 * count * widening.cells.size, workers)
+        masses, keys = np.atleast_1d(widening.mass), _ONE_GROUP
+        if groups is not None and groups.keys is not None:
+            keys = groups.keys.repeat(groups.sizes)
+        job = widen.WidenJob(widening.cells, 1 / bandwidth, masses, points, keys, count, radii)
+        workers = workers_for(2 * count * widening.cells.size / len(masses), workers)
         widen.widen_windows(job, task_count(count, widen.POINTS_PER_TASK), workers)
     return radii

@@ -1,7 +1,8 @@
-"""Pairs of samples that are fitted together, at given bandwidths and degrees."""
+"""Pairs of samples that are checked together, and fitted together at given bandwidths."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -10,13 +11,14 @@ from ..data.samples import Sample, Samples, Shard, sample_of, shard_of
 from ..data.schema import MAX_MAGNITUDE, Schema
 from ..data.stacks import Stack
 from ..data.weights import is_table_of_counts
+from ..engine.jets import MultiIndex, jets_for
 from ..engine.local import Advance
 from ..engine.options import Options, check_terms
 from ..engine.ratio import Ratio
 from ..engine.survey import CHECKSUM, ROWS, SIZE, TOTALS, WEIGHT, Survey, survey_of
-from ..engine.view import OwnAxes, View
-from ..tuning.given import fit_given
-from ..tuning.local import rougher_fit
+from ..engine.view import CommonPoints, OwnAxes, View
+from ..tuning.given import fit_given, rougher_fit
+from .evaluation import Evaluation
 from .fitted import Fitted, fit_samples
 from .overlap import COVERED
 
@@ -40,15 +42,17 @@ class Alike(NamedTuple):
     spreads: np.ndarray  # of the denominators' columns
 
 
-def _chunks(sides: Sides, fits: np.ndarray, points: int, grid: int) -> Iterator[np.ndarray]:
+def chunks_of(
+    sides: Sides, fits: np.ndarray, points: int, grid: int, values: int = _CHUNK_VALUES
+) -> Iterator[np.ndarray]:
     """Even runs of the fits, each with few enough values, and few enough estimates."""
     stacks = [side.values for side in sides if isinstance(side, Stack)]
     most = max(_CHUNK_ESTIMATES // (max(points, 1) * grid), 1)
-    if len(fits) <= most and all(own.offsets[-1] * own.width <= _CHUNK_VALUES for own in stacks):
+    if len(fits) <= most and all(own.offsets[-1] * own.width <= values for own in stacks):
         return iter([fits])
     is_run = fits[-1] - fits[0] + 1 == len(fits)
     is_free = is_run and points <= _FEW_POINTS and all(own.is_dense for own in stacks)
-    values = _FREE_VALUES if is_free else _CHUNK_VALUES
+    values = _FREE_VALUES if is_free and values == _CHUNK_VALUES else values
     load = np.full(len(fits), 1 / most)
     for own in stacks:
         rows = own.offsets[fits + 1] - own.offsets[fits]
@@ -107,32 +111,46 @@ class Batch:
     schema: Schema
     sides: Sides
     grid: list[Options]  # for each bandwidth and degree
-    view: View
     shared: list[Sample | None]  # for each side
     totals: list[np.ndarray]  # for each side, those of its survey
     alike: list[Alike]
     kinds: np.ndarray  # each fit's place in `alike`, or -1 if it is not in the batch
     suspect: int | None  # the fit whose numerator reaches farthest beyond its denominator
 
+    @cached_property
+    def _view(self) -> View:
+        [axes] = ((bandwidth := widths_of(self.grid)[0]) < np.inf).nonzero()
+        return View(OwnAxes(axes), 1 / bandwidth[axes])
+
+    def evaluation(
+        self,
+        models: list[Fitted],
+        columns: np.ndarray,
+        index: MultiIndex,
+        owners: np.ndarray,
+        common: CommonPoints | None = None,
+    ) -> Evaluation:
+        return Evaluation(models, columns, jets_for(index), owners, common)
+
     def chunks(self, points: int) -> Iterator[tuple[np.ndarray, list[Fitted]]]:
         """Some fits at a time, for so many points each, with their model for each of the grid."""
         for alike in self.alike:
-            for fits in _chunks(self.sides, alike.fits, points, len(self.grid)):
-                samples = self._sample(0, fits, alike.counts), self._sample(1, fits, alike.counts)
+            for fits in chunks_of(self.sides, alike.fits, points, len(self.grid)):
+                samples = self.sample(0, fits, alike.counts), self.sample(1, fits, alike.counts)
                 yield fits, [self._fitted(samples, own, alike.spreads) for own in self.grid]
 
     def alone(self, fit: int, options: Options) -> tuple[Fitted, Shard]:
         """One pair's model, as `fit` gives it, and all its denominator's rows."""
         counts, samples = self.alike[self.kinds[fit]].counts, []
         for side, shared in enumerate(self.shared):
-            rows = _own_rows(self._checked(side, np.array([fit])), 0)
+            rows = _own_rows(self.shard(side, np.array([fit])), 0)
             if shared is None:
                 samples.append(sample_of(shard_of(rows.columns, rows.weights), not side, counts))
             else:
                 samples.append(replace(_counting(shared, counts), pilot=_own_rows(shared.pilot, 0)))
         return fit_samples(self.schema, (samples[0], samples[1]), options), rows
 
-    def _checked(self, side: int, fits: np.ndarray) -> Shard:
+    def shard(self, side: int, fits: np.ndarray) -> Shard:
         stack = self.sides[side]
         shard = _shard(stack, fits)
         if isinstance(stack, Stack) and stack.is_borrowed:
@@ -147,22 +165,28 @@ class Batch:
                 )
         return shard
 
-    def _sample(self, side: int, fits: np.ndarray, counts: bool) -> Sample:
+    def sample(
+        self, side: int, fits: np.ndarray, counts: bool, rows: Shard | None = None
+    ) -> Sample:
+        """Of some fits. Other `rows` may stand for theirs, which are then not read."""
         if (shared := self.shared[side]) is not None:
             return _counting(shared, counts)
-        shard, unknown = self._checked(side, fits), np.full(len(self.schema), np.inf)
-        rows = self.totals[side][ROWS].take(fits)
-        if shard.weights is None:
-            rows = rows if np.count_nonzero(rows != rows[0]) else float(rows[0])
-            sums = rows, rows, 1.0
+        shard, unknown = (
+            self.shard(side, fits) if rows is None else rows,
+            np.full(len(self.schema), np.inf),
+        )
+        sizes = self.totals[side][ROWS].take(fits)
+        if self.sides[side].weights is None:
+            sizes = sizes if np.count_nonzero(sizes != sizes[0]) else float(sizes[0])
+            sums = sizes, sizes, 1.0
         else:
             weight, size, square = self.totals[side][WEIGHT:].take(fits, axis=1)
-            sums = (weight, size, 1.0) if counts else (weight, square, size / rows)
-        return Sample(shard, not side, rows, -unknown, unknown, *sums, counts)
+            sums = (weight, size, 1.0) if counts else (weight, square, size / sizes)
+        return Sample(shard, not side, sizes, -unknown, unknown, *sums, counts)
 
     def _fitted(self, samples: Samples, options: Options, spreads: np.ndarray) -> Fitted:
         assert options.bandwidth is not None
-        local = fit_given(samples, self.view, options, spreads)
+        local = fit_given(samples, self._view, options, spreads)
         ratio, rougher = (
             Ratio(samples, None, own, options.workers) for own in (local, rougher_fit(local))
         )
@@ -175,10 +199,17 @@ def _counting(sample: Sample, counts: bool) -> Sample:
     return sample_of(sample.pilot, sample.is_numerator, counts)
 
 
+def widths_of(grid: list[Options]) -> np.ndarray:
+    """A row of bandwidths for each of the grid. An automatic fit's windows hold rows anywhere."""
+    return np.array([[np.inf] if own.bandwidth is None else own.bandwidth for own in grid])
+
+
 def can_batch(grid: list[Options]) -> bool:
-    """Whether the fits choose nothing, and all use the same columns."""
+    """Whether the fits choose nothing and all use the same columns; or there is one automatic fit."""
     first = grid[0]
-    if first.bandwidth is None or first.start not in ("auto", None) or first.method == "blended":
+    if first.bandwidth is None:
+        return len(grid) == 1 and first.method == "auto"
+    if first.start not in ("auto", None) or first.method == "blended":
         return False
     used = {np.isinf(own.bandwidth).tobytes() for own in grid if own.bandwidth is not None}
     return len(used) == 1 and all(
@@ -195,7 +226,7 @@ def survey_batch(
     advance: Advance,
 ) -> Batch:
     """Reads each sample once, and sorts the pairs into those that can be fitted together."""
-    bandwidths, workers = np.array([own.bandwidth for own in grid]), grid[0].workers
+    bandwidths, workers = widths_of(grid), grid[0].workers
     [axes] = (bandwidths[0] < np.inf).nonzero()
     check_terms(len(axes), max(own.degree or 0 for own in grid))
     shared = [
@@ -210,7 +241,7 @@ def survey_batch(
         np.empty((len(schema) + 1, count)),
     )
     is_plain, beyond = np.empty(count, dtype=bool), np.empty(count)
-    for fits in _chunks(sides, np.arange(count), 1, 1):
+    for fits in chunks_of(sides, np.arange(count), 1, 1):
         x, y = shards = [_shard(side, fits) for side in sides]
         found = [
             own or survey_of(shard, workers, spreads=shard is y)
@@ -224,15 +255,15 @@ def survey_batch(
             traits[0, run] = _are_counts(x, y, found) if is_open else bool(counts)
             past = np.maximum(found[0].high - found[1].high, found[1].low - found[0].low)
             beyond[run] = np.fmax.reduce(past / (found[0].high - found[0].low))
-        traits[1:, run] = np.minimum(found[1].spreads, bandwidths.max(0)[:, None])
+        # Only given windows have monomials on the scale of the spreads.
+        traits[1:, run] = np.minimum(
+            found[1].spreads, bandwidths.max(0)[:, None] if len(axes) else 0
+        )
         advance(int(is_plain[run].sum()))
     alike, kinds = _sorted_by_traits(traits, is_plain)
     suspect = int(np.where(is_plain & (beyond > _FAR_BEYOND), beyond, 0).argmax())
     is_suspect = is_plain[suspect] and beyond[suspect] > _FAR_BEYOND
-    view = View(OwnAxes(axes), 1 / bandwidths[0, axes])
-    return Batch(
-        schema, sides, grid, view, shared, totals, alike, kinds, suspect if is_suspect else None
-    )
+    return Batch(schema, sides, grid, shared, totals, alike, kinds, suspect if is_suspect else None)
 
 
 def _sorted_by_traits(traits: np.ndarray, is_left: np.ndarray) -> tuple[list[Alike], np.ndarray]:

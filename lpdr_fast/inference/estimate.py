@@ -12,6 +12,7 @@ from ..data.schema import Schema
 from ..engine.jets import MultiIndex, jets_for
 from ..engine.options import check_choice, check_level
 from ..engine.ratio import RatioValues
+from ..engine.view import at_groups
 from .evaluation import Evaluation
 from .fitted import Fitted
 from .intervals import (
@@ -103,7 +104,9 @@ class Estimate:
     def _rows_in_window(self, sample: Sample) -> np.ndarray:
         ratio = self._fitted.ratio
         if ratio.local is None:
-            return frozen(np.full(len(self), sample.rows))
+            return frozen(
+                np.full(len(self), at_groups(sample.rows, self._evaluation.fits), np.int64)
+            )
         return frozen(ratio.local.counts(self._evaluation.points(ratio), sample))
 
     @property
@@ -160,8 +163,9 @@ class Estimate:
             ratio = (self._fitted.rougher if robust else self._fitted.ratio).for_order(jets.order)
             multiplier = band_multiplier(ratio, self._columns, jets, values, level, rng)
         if robust and self._fitted.is_automatic:
-            is_band = simultaneous and len(self.value) > 1
-            return centred_interval(self._values, values, multiplier, is_ratio, is_band)
+            shares = self._fitted.bias_shares
+            shares = shares.for_band() if simultaneous and len(self.value) > 1 else shares
+            return centred_interval(self._values, values, multiplier, is_ratio, shares)
         return score_interval(values, multiplier, is_ratio, skewed=robust)
 
     @property
@@ -312,7 +316,7 @@ class Derivatives:
 
 def estimates_of(evaluation: Evaluation, schema: Schema) -> list[Estimate]:
     """One for each of the evaluation's models."""
-    found, [index] = [], evaluation.jets.indices
+    found, index = [], evaluation.jets.indices[0][: len(schema)]
     for place, values in enumerate(evaluation.values()):
         value = values.value[0].copy() if any(index) else np.maximum(values.value[0], 0)
         error = np.sqrt(np.maximum(values.covariance[0, 0], 0))

@@ -35,6 +35,8 @@ class Evaluation:
         ratios = [model.ratio for model in self.models]
         if self.fits is None:
             return ratios[0].predict(self.columns)[None]
+        if self.models[0].is_automatic:
+            return ratios[0].at(self.points(ratios[0]))[None]
         values = Pass([own.exact for own in ratios], self.points(ratios[0])).values()
         return np.maximum(values, 0, out=values)
 

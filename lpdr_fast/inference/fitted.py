@@ -1,6 +1,6 @@
 """Everything that fitting decided."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -12,8 +12,9 @@ from ..engine.options import Options, is_auto, read_options
 from ..engine.progress import progress_bar
 from ..engine.ratio import Ratio
 from ..tuning.fitting import STAGES, tune
+from .intervals import BiasShares
 from .overlap import Overlap, measure_overlap
-from .support import Support
+from .support import ManySupports, Support
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +26,8 @@ class Fitted:
     bandwidth: np.ndarray  # for each column
     blend_gap: float | None  # None for a fit that is not blended
     overlap: Overlap
-    support: Support | None  # of the denominator; None under a given bandwidth
+    support: Support | ManySupports | None  # of the denominator; None under a given bandwidth
+    bias_shares: BiasShares = field(default_factory=BiasShares)
 
     @property
     def samples(self) -> Samples:
@@ -53,12 +55,13 @@ def fit_samples(schema: Schema, samples: Samples, options: Options) -> Fitted:
         tuned = tune(schema, samples, options, advance)
         support = Support.of(schema, samples[1]) if options.bandwidth is None else None
         overlap, factor = measure_overlap(tuned.ratio, schema, options.bandwidth)
-        if factor != 1:
-            tuned = tuned._replace(
-                ratio=tuned.ratio.scaled(factor), rougher=tuned.rougher.scaled(factor)
-            )
+        ratio, rougher, bandwidth, blend_gap, is_final = tuned
+        if is_final:
+            overlap = overlap._replace(weight_scale=overlap.weight_scale * factor)
+        elif factor != 1:
+            ratio, rougher = ratio.scaled(factor), rougher.scaled(factor)
         advance(1)
-    return Fitted(schema, options, *tuned, overlap, support)
+    return Fitted(schema, options, ratio, rougher, bandwidth, blend_gap, overlap, support)
 
 
 def fit_pair(

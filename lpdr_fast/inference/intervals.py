@@ -9,10 +9,19 @@ from ..engine.bootstrap import DRAWS, greatest_deviations
 from ..engine.jets import Jets
 from ..engine.ratio import Ratio, RatioValues
 
-# Calibrated on the benchmarks' problems: the least that keeps each one's coverage near 0.9 or more.
-_GAP_SHARE = 0.8
-_EXTRA_SHARE = 0.6
-_BAND_BIAS = 1.75  # on both: a band meets the worst of many biases, and not their average
+
+class BiasShares(NamedTuple):
+    """How much of the rougher fit's evidence an automatic interval counts as bias.
+
+    A new fit counts all of it. A model from an older file keeps the shares that it was made with.
+    """
+
+    gap: float = 1.0
+    extra_variance: float = 1.0
+    band: float = 1.0  # a further factor on both, for a band
+
+    def for_band(self) -> "BiasShares":
+        return BiasShares(self.gap * self.band, self.extra_variance * self.band)
 
 
 class Interval(NamedTuple):
@@ -47,17 +56,15 @@ def band_multiplier(
 
 
 def centred_interval(
-    own: RatioValues, rough: RatioValues, multiplier: float, is_ratio: bool, is_band: bool
+    own: RatioValues, rough: RatioValues, multiplier: float, is_ratio: bool, shares: BiasShares
 ) -> Interval:
     """About the value, for an error that is its noise and its bias.
 
-    The rougher fit has little bias, so its gap to the value shows ours. That gap is noisy, so it
-    is averaged with its own standard deviation, which is about what tuning lets a bias be.
+    The rougher fit has little bias, so its gap to the value shows ours, up to its own noise.
     """
     value, variance = own.value[0], np.maximum(own.covariance[0, 0], 0)
     extra = np.maximum(rough.covariance[0, 0] - variance, 0)
-    bias = _GAP_SHARE * (value - rough.value[0]) ** 2 + _EXTRA_SHARE * extra
-    variance = variance + (_BAND_BIAS if is_band else 1) * bias
+    variance = variance + shares.extra_variance * extra + shares.gap * (value - rough.value[0]) ** 2
     poisson = multiplier**2 * own.row_effect[0]
     if not is_ratio:
         half = np.where(variance > 0, multiplier * np.sqrt(variance), poisson)

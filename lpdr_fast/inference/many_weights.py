@@ -4,38 +4,51 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..data.samples import Shard
-from ..engine.jets import jets_for
+from ..data.pooled import runs_of
+from ..data.samples import Samples, Shard
 from ..engine.local import Advance
-from .batch import Batch
+from .batch import Batch, widths_of
 from .evaluation import Evaluation
+from .fitted import Fitted
 from .members import at_columns
-from .overlap import surely_overlap
+from .overlap import SLACK, surely_overlap
 
 
-def _evaluations(batch: Batch) -> Iterator[tuple[np.ndarray, Evaluation]]:
+def _evaluations(batch: Batch) -> Iterator[tuple[np.ndarray, Samples, Evaluation]]:
     if isinstance(rows := batch.sides[1], Shard):
-        yield from at_columns(batch, rows.columns, len(rows), True, None)
+        for fits, evaluation in at_columns(batch, rows.columns, len(rows), True, None):
+            yield fits, _samples(batch, fits, evaluation.models[0]), evaluation
         return
-    jets = jets_for((0,) * len(batch.schema))
     for fits, models in batch.chunks(int(rows.values.offsets[-1]) // len(batch.kinds)):
-        own = models[0].samples[1].pilot
+        own = (samples := _samples(batch, fits, models[0]))[1].pilot
         assert own.offsets is not None
         owners = np.arange(len(fits)).repeat(np.diff(own.offsets))
-        yield fits, Evaluation(models, own.columns, jets, owners)
+        yield fits, samples, batch.evaluation(models, own.columns, (0,) * len(own.columns), owners)
+
+
+def _samples(batch: Batch, fits: np.ndarray, model: Fitted) -> Samples:
+    """With their rows, which an automatic fit does not keep."""
+    if model.is_automatic:
+        return batch.sample(0, fits, False), batch.sample(1, fits, False)
+    return model.samples
 
 
 def fill_weights(
     batch: Batch, offsets: np.ndarray, out: np.ndarray, advance: Advance
 ) -> np.ndarray:
-    """Fill `out`, of shape (grid, rows of all the fits), and mark the fits that surely overlap."""
+    """Fill `out`, of shape (grid, rows of all the fits), and mark the fits that need nothing more.
+
+    Those surely overlap; and if they are automatic, their mean weight needs no rescaling.
+    """
     is_sure = np.zeros(len(batch.kinds), dtype=bool)
-    narrowest = np.min([np.asarray(own.bandwidth) for own in batch.grid], axis=0)
-    for fits, evaluation in _evaluations(batch):
-        values, model = evaluation.predictions(), evaluation.models[0]
-        sizes = offsets[fits + 1] - offsets[fits]
-        places = np.arange(sizes.sum()) + (offsets[fits + 1] - sizes.cumsum()).repeat(sizes)
-        out[:, places] = np.fmax(values, 0)  # only a row of weight zero can have an empty window
-        is_sure[fits] = surely_overlap(model.samples, narrowest, model.options.workers)
+    narrowest = np.broadcast_to(widths_of(batch.grid).min(0), len(batch.schema))
+    for fits, samples, evaluation in _evaluations(batch):
+        places, ends = runs_of(offsets[fits], offsets[fits + 1])
+        # Only a row of weight zero can have an empty window.
+        out[:, places] = values = np.fmax(evaluation.predictions(), 0)
+        is_sure[fits] = surely_overlap(samples, narrowest, batch.grid[0].workers)
+        if evaluation.models[0].is_automatic:
+            means = np.add.reduceat(values[0], ends[:-1]) / np.diff(ends)
+            is_sure[fits] &= np.abs(means - 1) < SLACK
         advance(len(fits))
     return is_sure

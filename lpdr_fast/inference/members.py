@@ -133,10 +133,10 @@ def at_columns(
         common, owners = None, np.arange(len(fits)).repeat(count)
         if is_shared:
             own = np.tile(columns, len(fits))
-            if any(batch.shared):
+            if any(batch.shared) and not models[0].is_automatic:
                 distinct = models[0].ratio.points(columns)
                 common = CommonPoints(distinct, np.tile(np.arange(count), len(fits)), sums)
         else:
             by_fit = columns.reshape(len(columns), len(batch.kinds), count)
             own = by_fit.take(fits, axis=1).reshape(len(columns), -1)
-        yield fits, Evaluation(models, own, jets_for(index), owners, common)
+        yield fits, batch.evaluation(models, own, index, owners, common)

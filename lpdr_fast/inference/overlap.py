@@ -21,7 +21,7 @@ _NEIGHBOURS = 10  # denominator rows on each side, which show how long a run may
 _FALSE_ALARMS = 0.001  # over all the orders of one fit
 _ROUNDING = 0.0102  # of the gap between two tied values: nearer than this is the same value
 _MISSING = 0.1  # of the mean weight, beyond its noise: shrinkage alone loses less
-_SLACK = 0.05  # even the true r has a mean that misses 1 in a sample
+SLACK = 0.05  # even the true r has a mean that misses 1 in a sample
 _JOINTLY = "where it has no rows"
 _MANY_EMPTY = 0.15  # thin tails leave some given windows empty
 
@@ -192,7 +192,7 @@ def measure_overlap(
             share, where = empty, "a bandwidth or more from all its rows"
     percent = f"{100 * share:.{0 if share >= 0.1 else 1}f}%"
     message = f"{percent} of the numerator is not covered by the denominator, lying {where}"
-    least, most, factor = 1 - _SLACK - noise, 1 + _SLACK + noise, 1.0
+    least, most, factor = 1 - SLACK - noise, 1 + SLACK + noise, 1.0
     if fitted > most:
         factor = most / fitted
     elif 0 < fitted < least and not where:
@@ -223,7 +223,7 @@ def _along_the_fit(
     if len(x.columns) > 1:
         x_scores = ratio.scores_and_values(x.columns)[0]
         marked = _in_long_runs(x_scores, scores, rows, level, top_only=True)
-    if marked is None and fitted >= 1 - _SLACK - noise:
+    if marked is None and fitted >= 1 - SLACK - noise:
         return _MeanWeight(fitted, fitted, noise), None
     shifts = held_out_shifts(ratio, y, False)
     if marked is not None:

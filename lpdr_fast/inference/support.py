@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..data.pooled import PooledPairs
 from ..data.samples import Sample
 from ..data.schema import Schema
 
@@ -20,37 +21,55 @@ class Support(NamedTuple):
 
     @classmethod
     def of(cls, schema: Schema, sample: Sample) -> "Support":
-        """At a hard edge, the space before the first row is still inside."""
         rows = np.sort(sample.pilot.thinned(_MOST_ROWS).columns, axis=1)
-        last = np.maximum((rows == rows).sum(1) - 1, 0)
-        inner, each, spacing = (
-            np.minimum(_TAIL_ROWS, last),
-            np.arange(len(rows)),
-            (sample.high - sample.low) / (last + 1),
-        )
-        tails = rows[each, inner] - sample.low, sample.high - rows[each, last - inner]
-        below, above = (np.where(tail <= 3 * inner * spacing, 8 * spacing, 0) for tail in tails)
         has_levels = {
             i: np.isin(np.arange(len(levels) + 1), sample.pilot.columns[i])
             for i, levels in enumerate(schema.levels)
             if levels is not None
         }
         has_gaps = np.isnan(sample.pilot.columns).any(1)
-        centre = rows[each, last // 2]
-        ends = sample.low - below, sample.high + above
-        # The last row of a thin tail is as good as outside.
-        are_lone = (rows[:, :1] != rows[:, 1:2]).any(1), rows[each, last] != rows[each, last - 1]
-        low, high = (
-            _blurred(end, centre, is_lone & (margin == 0))
-            for end, is_lone, margin in zip(ends, are_lone, (below, above), strict=True)
-        )
-        return cls(low, high, has_gaps, has_levels)
+        return cls(*_limits(rows, sample.low, sample.high), has_gaps, has_levels)
 
     def is_beyond(self, columns: np.ndarray) -> np.ndarray:
         inside = (columns >= self.low[:, None]) & (columns <= self.high[:, None])
         for i, seen in self.has_levels.items():
             inside[i] = seen[np.fmin(columns[i], len(seen) - 1).astype(np.intp)]
         return ~np.logical_and.reduce(np.where(np.isnan(columns), self.has_gaps[:, None], inside))
+
+
+class ManySupports(NamedTuple):
+    """Those of a batch, with the shape (columns, pairs). A point's last column is its pair."""
+
+    low: np.ndarray
+    high: np.ndarray
+
+    @classmethod
+    def of(cls, pairs: PooledPairs) -> "ManySupports":
+        table = pairs.in_order(denominators=True)
+        rows = table.reshape(-1, table.shape[2])
+        limits = _limits(rows, rows[:, 0], np.fmax.reduce(rows, axis=1))
+        return cls(*(own.reshape(table.shape[:2]) for own in limits))
+
+    def is_beyond(self, columns: np.ndarray) -> np.ndarray:
+        values, pairs = columns[:-1], columns[-1].astype(np.intp)
+        return ~np.logical_and.reduce(
+            (values >= self.low[:, pairs]) & (values <= self.high[:, pairs])
+        )
+
+
+def _limits(rows: np.ndarray, low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Of each line of sorted values. At a hard edge, the space before the first is inside."""
+    last, each = np.maximum((rows == rows).sum(1) - 1, 0), np.arange(len(rows))
+    inner, spacing = np.minimum(_TAIL_ROWS, last), (high - low) / (last + 1)
+    tails = rows[each, inner] - low, high - rows[each, last - inner]
+    below, above = (np.where(tail <= 3 * inner * spacing, 8 * spacing, 0) for tail in tails)
+    centre = rows[each, last // 2]
+    # The last row of a thin tail is as good as outside.
+    are_lone = (rows[:, :1] != rows[:, 1:2]).any(1), rows[each, last] != rows[each, last - 1]
+    return (
+        _blurred(low - below, centre, are_lone[0] & (below == 0)),
+        _blurred(high + above, centre, are_lone[1] & (above == 0)),
+    )
 
 
 def _blurred(ends: np.ndarray, centre: np.ndarray, inward: np.ndarray) -> np.ndarray:

@@ -51,9 +51,15 @@ def _raw_numbers(b: Builder, column: Numbers) -> int:
         given = b.product(b.column(column.partner), b.one, -column.slope, given, 1)
     if column.twins is None:
         return given
-    # Take away the rise from each value to its twin.
-    lower, upper = column.twins[:, column.twins[0] < column.twins[1]]
-    pieces = np.column_stack([lower, 1 / (upper - lower), upper - lower, 0 * lower, 0 * lower])
+    # Take away the rise from each value to its twin, and give it back before the next value.
+    is_span, (lower, upper) = column.twins[0] < column.twins[1], column.twins
+    knots = np.column_stack([lower, upper, np.append(lower[1:], 2 * upper[-1] - lower[-1])])[
+        is_span
+    ]
+    rises = np.outer(knots[:, 1] - knots[:, 0], [1, -1]).ravel()
+    pieces = np.column_stack(
+        [knots[:, :2].ravel(), 1 / np.diff(knots).ravel(), rises, 0 * rises, 0 * rises]
+    )
     return b.product(b.cubics(given, pieces, 0), b.one, -1, given, 1)
 
 

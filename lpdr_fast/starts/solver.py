@@ -8,15 +8,20 @@ from typing import NamedTuple
 import numpy as np
 
 from ..data.units import dispersion
-from ..engine.evidence import LEFT_OUT, VARIANCES, Block, Choice, choose_blocks, scale_of
+from ..engine.evidence import (
+    INTERCEPT,
+    LEAST_CHANGE,
+    LEFT_OUT,
+    ROUNDS,
+    Block,
+    Choice,
+    choose_blocks,
+    scale_of,
+)
 from .likelihood import Pooled, State
 from .model import TermModel
 from .term import Member, Term
 
-_TOP = len(VARIANCES) - 1
-_INTERCEPT = Block(np.ones((1, 1)), _TOP, 0, -np.inf, 1.0, _TOP, _TOP)
-_ROUNDS = 3  # of visits to every term, within a step
-_LEAST_CHANGE = 0.03  # in evidence: less is not worth the sweep
 _HALVINGS = 12
 _RULE_SCALE = scale_of(0.5)
 
@@ -75,7 +80,7 @@ def step(
     rows, model = fit.rows, fit.model
     wide = model.with_members([*model.members, *proposals]) if proposals else model
     before, (gram, pull) = wide.coefficients, rows.sums(wide.design, fit.state)
-    blocks = [_INTERCEPT, *(block for member in wide.members for block in member.blocks)]
+    blocks = [INTERCEPT, *(block for member in wide.members for block in member.blocks)]
     sizes = [block.profiles.shape[1] for block in blocks]
     if not rows.is_plain:
         noise = np.split(rows.noise(wide.design, fit.state), np.cumsum(sizes)[:-1], axis=1)
@@ -141,10 +146,8 @@ def _choose(
                 for b, single in zip(blocks, singles, strict=True)
             ]
         )
-    choices = (
-        choose_blocks(gram, score, order, _ROUNDS * chooses, _LEAST_CHANGE) for order in orders
-    )
-    return reduce(lambda a, b: b if b.evidence > a.evidence + _LEAST_CHANGE else a, choices)
+    choices = (choose_blocks(gram, score, order, ROUNDS * chooses) for order in orders)
+    return reduce(lambda a, b: b if b.evidence > a.evidence + LEAST_CHANGE else a, choices)
 
 
 def _moved(

@@ -16,7 +16,7 @@ import numpy as np
 from ..files import replacing
 
 FORMAT = "lpdr_fast model"
-VERSION = 2
+VERSION = 3
 
 Record = dict[str, Any]
 

@@ -13,9 +13,10 @@ from ..engine.options import Options, read_options
 from ..engine.view import OwnAxes, own_axes
 from ..inference.explanation import Difference, Explanation
 from ..inference.fitted import Fitted
+from ..inference.intervals import BiasShares
 from ..inference.overlap import Overlap
 from ..inference.summary import Summary
-from ..inference.support import Support
+from ..inference.support import ManySupports, Support
 from .archive import Record
 from .checks import FARTHEST, SMALLEST, array, as_tuples, number, of_type, require, shaped, whole
 from .ratios import describe_ratios, restore_ratio
@@ -46,6 +47,7 @@ def needs_rows(fitted: Fitted) -> bool:
 
 def describe(saved: Saved) -> Record:
     fitted, (x, y), support = saved.fitted, saved.fitted.samples, saved.fitted.support
+    assert not isinstance(support, ManySupports)
     record = {
         "schema": vars(fitted.schema),
         "options": vars(fitted.options) | {"workers": None, "progress": None},
@@ -54,6 +56,7 @@ def describe(saved: Saved) -> Record:
         "fits": describe_ratios([fitted.ratio, fitted.rougher]),
         "bandwidth": fitted.bandwidth,
         "blend_gap": fitted.blend_gap,
+        "bias_shares": np.array(fitted.bias_shares),
         "overlap": fitted.overlap._asdict(),
         "support": support and support._asdict() | {"has_levels": [*support.has_levels.values()]},
         "reports": saved.reports
@@ -93,9 +96,10 @@ def restore(record: Record, workers: int) -> Saved:
         Overlap(
             number(record["overlap"], "uncovered", 0, 1 + 1e-9),
             of_type(record["overlap"], "message", str),
-            number({"weight_scale": 1.0} | record["overlap"], "weight_scale", 1),
+            number(record["overlap"], "weight_scale", SMALLEST),
         ),
         None if record["support"] is None else _support(record["support"], schema),
+        BiasShares(*array(record, "bias_shares", (3,), 0).tolist()),
     )
     require(has_rows or not needs_rows(fitted), "reports")
     return Saved(fitted, shards[1], None if has_rows else _reports(record["reports"], schema))

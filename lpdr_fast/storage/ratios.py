@@ -65,7 +65,7 @@ def _describe_local(local: LocalFit, sums: dict[Cells, np.ndarray], start: Recor
         "start": start,
         "odds": view.odds,
         "degree": local.degree,
-        "top_share": local.top_share,
+        "degree_shares": local.degree_shares,
         "bandwidth": local.bandwidth,
         "unit": local.unit,
         "kernel": local.kernel,
@@ -163,7 +163,9 @@ def _local(
         number(record, "trim"),
         None if record["widening"] is None else _widening(record["widening"], reach),
         workers,
-        number(record, "top_share", 0 if degree else 1, 1),
+        None
+        if record["degree_shares"] is None
+        else array(record, "degree_shares", (degree + 1,), 0, 1),
         None if record["cells"] is None else _cells(record, reach),
     )
 

@@ -5,9 +5,9 @@ import os
 import numpy as np
 
 from ..inference.fitted import Fitted
+from . import version1, version2
 from .archive import NewerFormatError, read_record, write_record
 from .models import Saved, describe, needs_rows, restore
-from .version1 import migrated
 
 
 def check_savable(fitted: Fitted, rows: bool) -> None:
@@ -36,9 +36,11 @@ def read_model(path: str | os.PathLike[str], workers: int) -> Saved:
     with open(path, "rb") as file, np.errstate(all="ignore"):
         try:
             record = read_record(file)
-            return restore(
-                describe(migrated(record)) if record["version"] == 1 else record, workers
-            )
+            if record["version"] == 1:
+                record = describe(version1.migrated(record))
+            elif record["version"] == 2:
+                record = version2.migrated(record)
+            return restore(record, workers)
         except NewerFormatError as error:
             raise ValueError(f"{path} {error}") from None
         except MemoryError:

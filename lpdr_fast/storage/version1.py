@@ -27,6 +27,7 @@ from ..inference.support import Support
 from .archive import Record
 from .checks import array, as_tuples, require, shaped
 from .models import Saved
+from .version2 import INTERVAL_SHARES, degree_shares
 
 _PART_KINDS = "column", "pair"
 
@@ -95,6 +96,7 @@ def migrated(record: Record) -> Saved:
         record["blend_gap"],
         Overlap(uncovered, message),
         Support.of(schema, y) if is_tuned else None,
+        INTERVAL_SHARES,
     )
     return Saved(fitted, shards[1], None)
 
@@ -130,7 +132,7 @@ def _ratio(record: Record, axes: _Axes, samples: Samples, options: Options) -> R
         record["trim"],
         record["widening"] and Widening(*record["widening"]),
         1,
-        record["top_share"],
+        degree_shares(record),
     )
     if record["anchors"] is None:
         return Ratio(samples, start, local, 1)

@@ -4,7 +4,6 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit
 
 from ..data.samples import Samples
 from ..data.units import window_copies
@@ -18,11 +17,12 @@ from ..starts.axes import Axes
 from ..starts.building import averaged
 from ..starts.solver import Fit
 from . import policy
-from .anchors import blend, first_spacing, on_same_anchors, place_anchors
+from .anchors import blended, place_anchors
 from .balancing import balancing_tilt, tilted
 from .comparing import cost_of, loss_on_cells, loss_on_rows
-from .local import LocalTuner, fine_edges, rougher_fit
-from .plans import Plan, leaves_detail, plans_for, plans_on
+from .ladder import local_share
+from .local import LocalTuner, fine_edges
+from .plans import Plan, plans_for, plans_on
 from .starting import Starter
 
 STAGES = 4  # as counted for the progress bar
@@ -33,13 +33,16 @@ class Tuned(NamedTuple):
     rougher: Ratio  # of less bias and more noise, for the intervals
     bandwidth: np.ndarray  # for each column, in its unit
     blend_gap: float | None
+    is_final: bool = False  # a batch gives the same ratio, so it is not rescaled afterwards
 
 
 class Trial(NamedTuple):
     score: float  # held-out loss, beyond that of the start alone
+    share: float  # of the model
     fit: Fit  # of its start
     axes: Axes
     local: LocalFit
+    rougher: LocalFit
     blended: BlendedFit | None
 
 
@@ -56,11 +59,11 @@ class Tuner:
         alone, plans = self._plans()
         advance(STAGES - 2)
         self.samples = self._with_copies(alone, plans)
-        best = min(self._trials(alone, plans), key=lambda trial: trial.score, default=None)
+        best = min(
+            self._trials(alone, plans), key=lambda trial: (-trial.share, trial.score), default=None
+        )
         advance(2)
-        if best is not None and (share := _share(best, alone)):
-            return self._balanced(self._with_local(best, alone, share), alone)
-        return self._balanced(self._without_local(alone), alone)
+        return self._balanced(self._model(best, alone), alone)
 
     def _balanced(self, tuned: Tuned, alone: Fit) -> Tuned:
         """A start that the user chose keeps its form, and very large samples need no help."""
@@ -70,15 +73,6 @@ class Tuner:
             return tuned
         return tuned._replace(ratio=tilted(tuned.ratio, tilt), rougher=tilted(tuned.rougher, tilt))
 
-    def _without_local(self, alone: Fit) -> Tuned:
-        alone, workers = self.starter.standing_alone(alone), self.options.workers
-        start = self.starter.start(alone)
-        ratio, rougher = (
-            Ratio(self.samples, s, None, workers)
-            for s in (start, self.starter.doubting(alone, start))
-        )
-        return Tuned(ratio, rougher, np.full(self.width, np.inf), 0.0 if self.blends else None)
-
     def _plans(self) -> tuple[Fit, list[Plan]]:
         """The start that would stand alone, and the local fits to try."""
         starter, growth = self.starter, self.starter.growth
@@ -87,7 +81,7 @@ class Tuner:
             return starter.asked(), plans_on(starter, own, self.options)
         rich, plans = plans_for(starter.grown(), growth, own, self.options)
         if starter.is_whole:
-            return rich, [plan for plan in plans if plan.rivals or leaves_detail(rich, plan.axes)]
+            return rich, plans
         # Where a rival may replace it, one pass is enough to tell.
         return starter.finished(
             rich, 1 if any(p.rivals for p in plans) else policy.MOST_PASSES
@@ -107,7 +101,9 @@ class Tuner:
 
     def _lattice(self, alone: Fit, plan: Plan) -> Lattice:
         along, odds = plan.axes.formula, self.samples[0].size / self.samples[1].size
-        starts = [self.starter.start(fit, plan.axes.columns) for fit in (alone, *plan.rivals)]
+        # A wide window on the start itself absorbs little of its noise, so that start keeps it all.
+        starts = [self.starter.start(alone)]
+        starts += [self.starter.start(fit, plan.axes.columns) for fit in plan.rivals]
         views = [View(along, np.ones(len(along.outputs)), start, odds) for start in starts]
         return Lattice(views, fine_edges(along, self.samples, self.few.columns))
 
@@ -116,16 +112,24 @@ class Tuner:
         lattices, trials = [self._lattice(alone, plan) for plan in plans], []
         binned = bin_samples(self.samples, lattices, self.options.workers) if plans else []
         for plan, (views, _), fine in zip(plans, lattices, binned, strict=True):
-            tuner, fits = LocalTuner(fine, self.samples, self.options), [alone, *plan.rivals]
-            # Rows that the search never saw may hold a faint trend, which no test of cells finds.
-            on_top = plan.is_asked or not (self.starter.is_whole or plan.rivals) or tuner.misfits()
-            on_top &= not any(grid.lies_along(plan.axes.columns) for grid in alone.model.grids)
-            if tried := range(not on_top, len(fits)):
-                i, local = tuner.best_fit(views, tried, list(map(cost_of, fits)))
-                blended = place_anchors(local, first_spacing(local)) if self.is_large else None
-                score = self._loss(blended or local, local.view, fine[i], fine[0], alone)
-                score += cost_of(fits[i]) - cost_of(alone) + policy.AXIS_PRICE * len(local.unit)
-                trials.append(Trial(score, fits[i], plan.axes, local, blended))
+            fits, freedom = [alone, *plan.rivals], alone.freedom / alone.dispersion
+            costs = np.array([cost_of(fit) - cost_of(alone) for fit in fits])
+            prices = np.append(policy.ON_TOP_PRICE + freedom, costs[1:])
+            i, local, rough = LocalTuner(fine, self.samples, self.options).fits(views, prices)
+            blend = place_anchors(local) if self.is_large else None
+            score = self._loss(blend or local, local.view, fine[i], fine[0], alone)
+            score += costs[i]
+            trials.append(
+                Trial(
+                    score,
+                    float(local_share(score, freedom * (i > 0))),
+                    fits[i],
+                    plan.axes,
+                    local,
+                    rough,
+                    blend,
+                )
+            )
         return trials
 
     def _loss(
@@ -139,36 +143,40 @@ class Tuner:
         on_cells = loss_on_cells(details, own, base, self.samples[0].copies)
         return max(on_cells, loss - policy.OVERRULING * error)
 
-    def _with_local(self, trial: Trial, alone: Fit, share: float) -> Tuned:
-        starter, local, workers, gap = self.starter, trial.local, self.options.workers, None
-        if self.options.method == "exact":
-            local = replace(local, cells=None)
-        start, rough = local.view.start, rougher_fit(local)
-        assert start is not None
-        rougher = Ratio(
-            self.samples, starter.doubting(trial.fit, start, trial.axes.columns), rough, workers
+    def _model(self, trial: Trial | None, alone: Fit) -> Tuned:
+        """The mean of a trial and the start alone. The intervals rest on the trial in any case."""
+        starter, workers, bandwidth = (
+            self.starter,
+            self.options.workers,
+            np.full(self.width, np.inf),
         )
-        if share < 1:
-            start = averaged(start, starter.start(starter.standing_alone(alone)), share)
-        ratio = Ratio(self.samples, start, local, workers, share)
-        if self.blends:
-            first = trial.blended or place_anchors(local, first_spacing(local))
-            blended, gap = blend(first, self.few.columns[: self.width, self.few.split :])
-            if gap > policy.WORST_BLEND_GAP and local.cells is not None:
-                gap = 0.0  # the fit is made on its cells at each point instead
-            else:
-                ratio = replace(ratio, fit=blended)
-                rougher = replace(rougher, fit=on_same_anchors(rough, blended))
-        bandwidth = np.full(self.width, np.inf)
-        for column, steps in trial.axes.reach.items():
-            bandwidth[column] = (steps * local.bandwidth).min()
+        share = 0.0 if trial is None else trial.share
+        standing = starter.standing_alone(alone) if share < 1 else alone
+        ratio = Ratio(self.samples, starter.start(standing), None, workers)
+        assert ratio.start is not None
+        if trial is None:
+            rougher = replace(ratio, start=starter.doubting(standing, ratio.start))
+        else:
+            start = trial.local.view.start
+            assert start is not None
+            doubting = starter.doubting(
+                trial.fit, start, trial.axes.columns, trial.fit is not alone
+            )
+            rougher = Ratio(self.samples, doubting, trial.rougher, workers)
+            if share:
+                start = start if share == 1 else averaged(start, ratio.start, share)
+                ratio = Ratio(self.samples, start, trial.local, workers, share)
+                for column, steps in trial.axes.reach.items():
+                    bandwidth[column] = (steps * trial.local.bandwidth).min()
+        if self.options.method == "exact":
+            return Tuned(on_rows(ratio), on_rows(rougher), bandwidth, None)
+        if not self.blends:
+            return Tuned(ratio, rougher, bandwidth, None)
+        columns = self.few.columns[: self.width, self.few.split :]
+        ratio, rougher, gap = blended(ratio, rougher, columns, trial and trial.blended)
         return Tuned(ratio, rougher, bandwidth, gap)
 
 
-def _share(trial: Trial, alone: Fit) -> float:
-    """Of a trial in the model. Near a tie, its mean with the start alone is better than either."""
-    if trial.fit is alone:
-        return float(trial.score < -policy.ON_TOP_PRICE)
-    tie = policy.TIE + policy.TIE_PER_FREEDOM * alone.freedom / alone.dispersion
-    share = float(expit(-trial.score / tie))
-    return share if policy.LEAST_SHARE < share < 1 - policy.LEAST_SHARE else float(share > 0.5)
+def on_rows(ratio: Ratio) -> Ratio:
+    """With its local fit made on the rows themselves, in place of its cells."""
+    return replace(ratio, fit=ratio.local and replace(ratio.local, cells=None))

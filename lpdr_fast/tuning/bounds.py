@@ -1,24 +1,31 @@
 """Bounds on log r0, which would otherwise run away at a typing error or past the last row."""
 
+from typing import Any
+
 import numpy as np
 
 from ..starts.solver import Fit
 from . import policy
 
 
+def bounds_between(least: Any, greatest: Any, last: Any, is_whole: bool = True) -> tuple[Any, Any]:
+    """From log r0's range over the rows, and its greatest value at a denominator row."""
+    # Past that last row, any large ratio fits the rows equally well.
+    known = np.maximum(last, policy.PAST_LAST_ROW) + policy.PAST_LAST_ROW
+    # The support reaches past the rows, most of all at its corners, and r has a slope there too.
+    margin = policy.BOUND_MARGIN * (np.minimum(greatest, known) - least)
+    known += 0.0 if is_whole else margin  # a subsample misses the last row
+    return least - margin, np.minimum(greatest + margin, known)
+
+
 def bounds_of(fit: Fit, is_whole: bool) -> tuple[float, float]:
     rows, values = fit.rows, fit.state.log_ratio
     # r has a mean of 1, so a denominator row that would outweigh its whole sample is misjudged.
     below, weights = values[rows.split :], rows.weights[rows.split :]
-    is_sound = below <= np.log(weights.sum() / np.abs(weights))
-    # Past the last sound one, any large ratio fits the rows equally well.
-    known = below[is_sound].max(initial=policy.PAST_LAST_ROW) + policy.PAST_LAST_ROW
-    low, high = values.min(), min(values.max(), known)
-    # The support reaches past the rows, most of all at its corners, and r has a slope there too.
-    margin = policy.BOUND_MARGIN * (high - low)
-    known += 0.0 if is_whole else margin  # a subsample misses the last row
-    high = min(high + margin, known, _ceiling(fit, 1), policy.GREATEST_LOG)
-    low = max(low - margin, -_ceiling(fit, -1), -policy.GREATEST_LOG)
+    last = below[below <= np.log(weights.sum() / np.abs(weights))].max(initial=0)
+    low, high = bounds_between(values.min(), values.max(), last, is_whole)
+    high = min(high, _ceiling(fit, 1), policy.GREATEST_LOG)
+    low = max(low, -_ceiling(fit, -1), -policy.GREATEST_LOG)
     return float(min(low, high)), float(high)
 
 

@@ -33,9 +33,9 @@ def _value_and_leverage(
 def loss_on_cells(details: np.ndarray, own: Cells, base: Cells, copies: float) -> float:
     """From a fit's `details` at its `own` cells. `base` has them under the other start."""
     fitted = _value_and_leverage(details, own.sums[0, WEIGHT].sum())
-    at_x, at_y, _, cost = CellLoss(own, copies).held_out(*fitted)
+    at_x, at_y, _, cost = CellLoss.of(own, copies).held_out(*fitted)
     between = own.odds / base.odds
-    return float(CellLoss(base, copies).of_factors(at_x * between, at_y * between) + cost)
+    return float(CellLoss.of(base, copies).of_factors(at_x * between, at_y * between) + cost)
 
 
 def loss_on_rows(

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..data.pooled import PooledPairs
 from ..data.reading import with_units
 from ..data.samples import Samples
 from ..data.schema import Schema
@@ -16,10 +17,12 @@ from ..engine.view import View, own_axes
 from ..starts.building import start_as_given
 from ..starts.features import Names
 from ..starts.given import given_ratio
-from .anchors import blend, first_spacing, on_same_anchors, place_anchors
-from .automatic import STAGES, Tuned, Tuner
-from .given import fit_given
-from .local import rougher_fit
+from . import policy
+from .anchors import blended
+from .automatic import STAGES, Tuned, Tuner, on_rows
+from .given import fit_given, rougher_fit
+from .narrow import fit_narrow, is_narrow
+from .narrow_models import bandwidth_of, ratios_of
 from .starting import Starter
 
 __all__ = ["STAGES", "Tuned", "tune"]
@@ -29,7 +32,11 @@ def tune(schema: Schema, samples: Samples, options: Options, advance: Advance = 
     """Rows are reached only through the samples' pilots and totals."""
     given = given_ratio(options.start, schema, samples) if callable(options.start) else None
     if options.bandwidth is None:
-        return Tuner(Starter(schema, with_units(samples), options, given)).tune(advance)
+        samples = with_units(samples)
+        if (tuned := _narrow(schema, samples, options)) is not None:
+            advance(STAGES)
+            return tuned
+        return Tuner(Starter(schema, samples, options, given)).tune(advance)
     axes, (x, y), start = own_axes(schema, samples, options.bandwidth), samples, None
     check_terms(len(axes.columns), options.degree or 0)
     if axes.strides is not None and options.method == "blended":
@@ -53,12 +60,32 @@ def tune(schema: Schema, samples: Samples, options: Options, advance: Advance = 
         samples = replace(x, copies=copies), replace(y, copies=copies)
     local = fit_given(samples, view, options, spreads_of(y.pilot))
     ratio, gap = Ratio(samples, start, local, options.workers), None
-    rougher = Ratio(samples, start, rough := rougher_fit(local), options.workers)
+    rougher = Ratio(samples, start, rougher_fit(local), options.workers)
     if options.method == "blended" and len(axes.columns):
-        blended, gap = blend(place_anchors(local, first_spacing(local)), y.pilot.columns)
-        ratio, rougher = (
-            replace(ratio, fit=blended),
-            replace(rougher, fit=on_same_anchors(rough, blended)),
-        )
+        ratio, rougher, gap = blended(ratio, rougher, y.pilot.columns)
     advance(STAGES)
     return Tuned(ratio, rougher, options.bandwidth, gap)
+
+
+def _narrow(schema: Schema, samples: Samples, options: Options) -> Tuned | None:
+    """As a batch of one, if a batch takes such samples and explains these."""
+    x, y = samples
+    [places] = (np.fmin(x.low, y.low) < np.fmax(x.high, y.high)).nonzero()
+    if not is_narrow(schema, len(places), options) or x.rows + y.rows > policy.MOST_EXACT_ROWS:
+        return None
+    if x.counts or x.pilot.units is not None or not (x.is_whole and y.is_whole):
+        return None
+    rows = PooledPairs.of(x.pilot, y.pilot, 1)
+    if np.isnan(rows.columns).any():
+        return None
+    if (
+        fits := next(fit_narrow(rows._replace(columns=rows.columns[places]), options), None)
+    ) is None:
+        return None
+    fits = fits._replace(places=tuple(places.tolist()))
+    (ratio, rougher), gap = ratios_of(fits, samples, schema.labels, options), None
+    if options.method == "blended":
+        ratio, rougher, gap = blended(ratio, rougher, y.pilot.columns)
+    elif options.method == "exact":
+        ratio, rougher = on_rows(ratio), on_rows(rougher)
+    return Tuned(ratio, rougher, bandwidth_of(fits, len(schema)), gap, is_final=True)

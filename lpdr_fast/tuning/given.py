@@ -1,11 +1,12 @@
 """The fit at a given bandwidth, where at most the degree is left to choose."""
 
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
 from ..data.samples import Samples, Shard
-from ..engine.basis import count_terms
+from ..engine.basis import count_terms, is_feasible
 from ..engine.held_out import held_out_losses
 from ..engine.local import LocalFit
 from ..engine.options import Options
@@ -30,6 +31,23 @@ def fit_given(samples: Samples, view: View, options: Options, spreads: np.ndarra
         options.workers,
     )
     return replace(fit, degree=_choose_degree(fit)) if options.degree is None else fit
+
+
+def rougher_fit(fit: LocalFit) -> LocalFit:
+    """Richer and narrower, so that its bias is small beside its noise."""
+    degree, bandwidth = (
+        _richer_degree(len(fit.unit), fit.degree),
+        policy.ROUGHER_WIDTH * fit.bandwidth,
+    )
+    samples = fit.numerator, fit.denominator
+    return LocalFit(
+        *samples, fit.view, degree, bandwidth, fit.unit, fit.kernel, 0.0, None, fit.workers
+    )
+
+
+@cache
+def _richer_degree(axes: int, degree: int) -> int:
+    return degree + is_feasible(axes, degree + 1) + is_feasible(axes, degree + 2)
 
 
 def _scored_rows(fit: LocalFit, rows: Shard) -> Shard:

@@ -10,7 +10,6 @@ import numpy as np
 from ..data.prepare import Numbers, Prepared
 from ..engine.basis import is_feasible
 from ..engine.options import Options
-from ..engine.scoring import strays
 from ..starts.axes import Axes, along_columns, along_directions
 from ..starts.linear import Linear
 from ..starts.projection import Projection
@@ -23,44 +22,25 @@ from .starting import Starter
 class Plan(NamedTuple):
     axes: Axes
     rivals: list[Fit]  # simpler starts, which leave the shape along the axes to the local fit
-    is_asked: bool  # else a local fit on the start itself is tried only where cells stray from it
 
 
 def _plan(
-    columns: Sequence[Prepared], growth: Growth, options: Options, rivals: list[Fit], is_asked: bool
+    columns: Sequence[Prepared], growth: Growth, options: Options, rivals: list[Fit]
 ) -> list[Plan]:
     columns = sorted(columns, key=lambda column: not is_continuous(column))
     most = max(k for k in range(policy.MOST_AXES + 1) if is_feasible(k, options.degree or 0))
     axes = along_columns(columns, growth.screens.few, most, options.round_windows)
-    return [] if axes is None else [Plan(axes, rivals, is_asked)]
+    return [] if axes is None else [Plan(axes, rivals)]
 
 
 def plans_on(starter: Starter, own: list[Prepared], options: Options) -> list[Plan]:
     """For a start that the user named. A free search shows which columns it falls short in."""
     growth, is_narrow = starter.growth, len(own) <= policy.NARROW
-    found = _plan(own, growth, options, [], True) if is_narrow else []
+    found = _plan(own, growth, options, []) if is_narrow else []
     if len(own) > 1 and not options.round_windows:
         used = used_columns(starter.grown(), options.start is None)
-        found += (
-            _plan(used, growth, options, [], True) if len(used) < len(own) or not is_narrow else []
-        )
+        found += _plan(used, growth, options, []) if len(used) < len(own) or not is_narrow else []
     return found
-
-
-def leaves_detail(fit: Fit, axes: Axes) -> bool:
-    """A quick look at a start's residuals on even grids, which spares most small fits any cells."""
-    places, pull = axes.formula.values(fit.rows.columns), fit.state.weights[1]
-    shares = (places - places.min(1, keepdims=True)) / (
-        1.000001 * np.ptp(places, axis=1, keepdims=True)
-    )
-    for cells in len(pull) / 50, len(pull) / 8:
-        bins = max(int(cells ** (1 / len(places))), 2)
-        keys = bins ** np.arange(len(places)) @ (shares * bins).astype(np.intp)
-        if strays(
-            np.bincount(keys, pull), np.bincount(keys, pull**2) * fit.dispersion, 0, policy.MISFIT
-        ):
-            return True
-    return False
 
 
 def _simplified(
@@ -83,16 +63,16 @@ def plans_for(
 ) -> tuple[Fit, list[Plan]]:
     """For the start that was grown, which may yet give way. `own` omits a user's start."""
     rich, bent, rivals = _simplified(rich, growth, own)
-    found = _plan(bent, growth, options, rivals, False) if bent else []
+    found = _plan(bent, growth, options, rivals) if bent else []
     turning = [
         m
         for m in rich.members
         if isinstance(m.term, Projection) and set(m.term.sources) <= set(own)
     ]
     if len(bent) < len(own) <= policy.NARROW:
-        found += _plan(own, growth, options, [], False)
+        found += _plan(own, growth, options, [])
     elif turning and len(bent) < len(own):
-        found.append(Plan(along_directions(turning[0]), [], False))
+        found.append(Plan(along_directions(turning[0]), []))
     return rich, found
 
 

@@ -63,11 +63,9 @@ CAP_PRICE = 3.0
 # Where a local fit is tried.
 MOST_AXES = 5  # beyond, no sample fills the windows
 FEWEST_VALUES = 14  # a curve has as many waves, so it fits a column of fewer values exactly
-FEWEST_FOR_DETAIL = 1000  # rows; with fewer, the finer choices cannot be told apart
 MISFIT = 3.5  # standard deviations by which cells must stray from a fit
 
 # Cells, by the number of axes. Rows are summed once into fine ones, and tuning merges those.
-MOST_UNBINNED = 20_000  # rows that are their own fine cells
 FINE_CELLS = {1: 4000, 2: 30_000, 3: 110_000, 4: 110_000, 5: 110_000}  # a few megabytes each
 MOST_LEAVES = 70_000
 TUNING_CELLS = {1: 256, 2: 400, 3: 700, 4: 1000, 5: 1100}  # a trial costs their square
@@ -77,28 +75,39 @@ CELL_SIDE = 1.2  # of a window's radius, over rows^0.25: the blur then stays far
 WIDEST_CELL = 0.06
 FEWEST_IN_CELL = 4  # rows, so that no cell gives one away
 
-# The search for a window, along standardised axes.
-TOP_DEGREE = {1: (6, 7), 2: (4, 6), 3: (3, 4), 4: (2, 3), 5: (2, 2)}  # at first, and at most
-WIDEST = 4.5  # nearly everything is in such a window
+# The ladder. Windows are measured along standardised axes.
+TOP_DEGREE = 6
+MOST_TERMS = 35
+WIDEST = 8.0  # the rows in such a window weigh nearly alike
 NARROWEST = 0.004
 WIDEST_UNIT = 2.5  # monomials on a larger scale than the data's would lose digits
-STEP = 1.5  # between widths: the loss is flat over less
-USUAL_MASS = 0.9  # times rows^-0.3: the share of the denominator to which windows are widened
+STEP = 1.45  # between widths: the loss is flat over less
+STRETCH = 1.6  # of one axis
+MOST_STRETCHES = 3
+CORNER_WIDTH = 5.5  # a window of radius h, in a corner of a cube, holds (h / this)^axes of its rows
 LEAST_MASS = 15  # rows
-SURCHARGE = 0.25  # for a degree of freedom, over the one unit that held-out loss charges
-CLEARLY_WORSE = 6.0
-MOST_MOVES = 12  # in one direction
-MOST_SWEEPS = 4  # over all directions
-SHARP_SHARE = 0.2  # of the rows: where more want a narrower window, all should have it
+TEMPERATURE = 2.0  # held-out loss is noisy, so weights that follow it less closely have less error
+DEGREE_PRICE = 1.0
+NARROWING_PRICE = 1.35  # for each factor of e
+STRETCH_PRICE = 1.0
+FAINT = 0.1  # the weight below which a member of a mean is dropped
+LOCAL_PRICE = 1.0
+MOST_CUTS = 5
+CUT_PRICE = 8.0
+RIDGE_SHARE = 0.85
+RIDGE_FREEDOM = 5
+CLOSE_COLUMNS = 0.02
+IDLE_USE = 2.0
 
 # The local fit against the start alone.
-PRICE_SHARE = 0.5  # of the terms' prices, which stands for the optimism of choosing them
+PRICE_SHARE = 1.0  # of the terms' prices, which stands for the optimism of choosing them
 AXIS_PRICE = 1.0  # likewise for choosing a window
-ON_TOP_PRICE = 3.0  # a local fit on the start itself is tried often, and is mostly noise
+SHRINKING = 8.0
+ON_TOP_PRICE = 2.0  # a local fit on the start itself is tried often, and is mostly noise
 OVERRULING = 2.5  # standard errors, by which a subsample of rows must contradict the cells
 MEAN_WEIGHT_ERROR = 0.05  # by which the mean weight may miss 1 at a cost of half a nat
-TIE = 3.0  # the lead that gives a model odds of e to 1 in the mean of both
-TIE_PER_FREEDOM = 0.1  # the noise in a lead grows with the models' size
+TIE = 0.5  # the lead that gives a model odds of e to 1 in the mean of both
+TIE_PER_FREEDOM = 1.0  # the noise in a lead grows with the models' size
 LEAST_SHARE = 0.15  # in that mean, below which a model is not worth its time
 
 # The last tilt. Differences of weighted means are in standard deviations.
@@ -113,7 +122,6 @@ MOST_MISSING = (
 
 # What the intervals allow for: a rougher local fit, and the terms that were nearly admitted.
 ROUGHER_WIDTH = 0.8
-ROUGHER_TERMS = 60
 DOUBTED_CURVES = 6
 DOUBTED_PAIRS = 2
 DOUBTED_SIZE = 3.0  # their least prior variance, in that of one coefficient's noise

@@ -86,10 +86,15 @@ class Starter:
             bounds = 0.0, 0.0  # with no term r0 is 1, whatever the last step left of the intercept
         return start_of(fit, absorbed, name, Names(self.schema), self.given, bounds)
 
-    def doubting(self, fit: Fit, start: Start, absorbed: Sequence[Prepared] = ()) -> Start:
-        """The fit's `start`, or a richer one for the intervals."""
+    def doubting(
+        self, fit: Fit, start: Start, absorbed: Sequence[Prepared] = (), is_rival: bool = False
+    ) -> Start:
+        """The fit's `start`, or a richer one for the intervals.
+
+        A local fit tells what is left out in the `absorbed` columns. It has a rival's noise there too.
+        """
         if not self.options.needs_intervals or len(absorbed) == len(self.columns):
             return start
         for sources in imitated(fit):
             fit = with_grid_instead(begin(self._search.rows, fit.model), self._search, sources)
-        return self.start(self.growth.doubting(fit, absorbed), absorbed)
+        return self.start(self.growth.doubting(fit, absorbed), absorbed if is_rival else ())

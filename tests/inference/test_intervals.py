@@ -67,8 +67,8 @@ def test_default_intervals_and_bands_cover(name):
         estimate = lp.fit(*draw(seed)).estimate(points)
         pointwise.append(covers(estimate.confidence_interval(), ratio(points)).mean())
         whole.append(covers(estimate.confidence_interval(simultaneous=True), ratio(points)).all())
-    # At f = g the value is mostly exactly right, and an interval about it cannot miss.
-    assert_mean_within(pointwise, 0.92, 1 if name == "equal" else 0.98)
+    # Where the start is right, the value has less noise than the local fit behind its interval.
+    assert_mean_within(pointwise, 0.92, 0.98 if name in ("wave", "saddle") else 1)
     assert np.mean(whole) >= 0.92 - 3 * np.sqrt(0.92 * 0.08 / 40)
 
 
@@ -129,10 +129,14 @@ def test_the_default_band_is_neither_too_narrow_nor_too_wide():
     assert_mean_within(held, 0.5, 0.5)
 
 
-def test_the_tuned_band_is_as_wide_as_the_start_s_dependence_needs():
-    """A line has two coefficients, so Scheffe's bound is near; far points are not independent."""
+def test_the_tuned_band_is_as_wide_as_its_points_dependence_needs():
+    """About a line, the rougher fit is mostly a parabola, or else a cubic.
+
+    Scheffe's bounds for their two and three free coefficients are 2.45 and 2.80, where 200
+    independent points would need 3.66.
+    """
     estimate = lp.fit(*base(3000, axes=1)).estimate(np.linspace(-2, 2, 200))
-    assert_allclose(band_multiplier(estimate), (1.96 + 2.45) / 2, atol=0.35)
+    assert_allclose(band_multiplier(estimate), (2.45 + 2.8) / 2, atol=0.25)
 
 
 def test_the_value_is_well_inside_its_interval():

@@ -1,5 +1,7 @@
 """Each kind of term is found where it is the truth, and `explain` names it."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -70,7 +72,9 @@ def test_equal_samples_have_nothing_to_explain():
 def test_derivatives_through_ranks_and_directions_are_those_of_the_prediction(name):
     x, y = (t.assign(b=np.exp(t.b), d=np.exp(t.d)) for t in split(TRUTHS[name][0], 1900)[:2])
     model, points, step = lp.fit(x, y), y[:40], 1e-7
-    assert not np.isfinite(model.bandwidth).any()
+    # A local polynomial's slope is not that of its values, so the start is taken alone.
+    alone = replace(model.fitted.ratio, fit=None, share=1.0)
+    model = replace(model, fitted=replace(model.fitted, ratio=alone))
     for column, index in ("b", (0, 1, 0, 0, 0, 0)), ("d", (0, 0, 0, 1, 0, 0)):
         moved = (
             model.predict(points.assign(**{column: points[column] + k * step})) for k in (1, -1)

@@ -105,9 +105,9 @@ def test_joint_and_single_derivatives_agree():
 def test_the_joint_estimate_starts_with_the_prediction(options):
     x, y = base()
     model = lp.fit(x, y, **options)
-    # A mean of two degrees is reported as the higher, whose derivatives come from it alone.
-    is_mean = (local := model.fitted.ratio.local) is not None and local.top_share < 1
-    joint = model.derivatives(y[:20], model.degree - is_mean)
+    # A mean of degrees is reported as the highest. A derivative uses those that can carry it.
+    shares = getattr(model.fitted.ratio.local, "degree_shares", None)
+    joint = model.derivatives(y[:20], model.degree if shares is None else (shares == 1).sum() - 1)
     assert_allclose(joint.value[:, 0], model.predict(y[:20]), rtol=1e-9)
 
 

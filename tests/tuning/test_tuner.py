@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from lpdr_fast.data.reading import read_samples
 from lpdr_fast.engine.cells import COUNT, WEIGHT
 from lpdr_fast.engine.options import read_options
-from lpdr_fast.engine.scoring import HeldOutLoss
+from lpdr_fast.engine.scoring import WindowScorer
 from lpdr_fast.starts.solver import step
 from lpdr_fast.tuning import growth, policy
 from lpdr_fast.tuning.automatic import Tuner
@@ -51,8 +51,10 @@ def test_the_search_ends_even_if_every_round_seems_to_gain(monkeypatch):
 
 
 def test_a_column_of_few_values_needs_few_windows(monkeypatch):
-    calls, score = [], HeldOutLoss.of_windows
-    monkeypatch.setattr(HeldOutLoss, "of_windows", lambda *a: calls.append(1) or score(*a))
+    calls, score = [], WindowScorer.scores
+    monkeypatch.setattr(
+        WindowScorer, "scores", lambda *a, **k: calls.extend(a[1]) or score(*a, **k)
+    )
     rng = np.random.default_rng(0)
     x, y = (rng.poisson(3, 30_000) * (rng.random(30_000) < p) for p in (0.7, 0.4))
     Tuner(starter(x, y, start=None)).tune(float)

@@ -103,7 +103,7 @@ def _weighed(
             Block(c.profiles, lowest + 4 if is_in else LEFT_OUT, 0, c.price, 1.0, lowest)
             for c, is_in in zip(candidates, inside, strict=True)
         ]
-        choice, causes, first = choose_blocks(gram, score, blocks, _ROUNDS, 0.05), [], 0
+        choice, causes, first = choose_blocks(gram, score, blocks, _ROUNDS), [], 0
         for c, scale, worth in zip(candidates, choice.scales, choice.worths, strict=True):
             own = slice(first, first := first + c.loadings.shape[1])
             moves, size = np.empty(0), 2 * float(np.logaddexp(0, worth + c.price))

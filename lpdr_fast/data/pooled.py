@@ -1,0 +1,92 @@
+"""The rows of many pairs of samples in one matrix: each numerator, and then its denominator."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .samples import Shard
+from .units import FEW_TIES, find_units
+
+
+class PooledPairs(NamedTuple):
+    columns: np.ndarray  # (columns, rows)
+    weights: np.ndarray  # they add up to each sample's effective rows
+    offsets: np.ndarray  # where each sample begins, then the number of rows
+
+    @classmethod
+    def of(cls, x: Shard, y: Shard, count: int) -> "PooledPairs":
+        """A shard with no offsets is in every pair. Rows of weight zero are left out."""
+        ends = [
+            np.repeat([[0], [len(own)]], count, 1)
+            if own.offsets is None
+            else np.array([own.offsets[:-1], own.offsets[1:]])
+            for own in (x, y)
+        ]
+        rows, offsets = runs_of(*np.stack([ends[0], ends[1] + len(x)], axis=2).reshape(2, -1))
+        weights = np.ones(len(rows))
+        if x.weights is not None or y.weights is not None:
+            weights = np.append(x.row_weights, y.row_weights)[rows]
+            totals = np.add.reduceat([weights, weights**2], offsets[:-1], axis=1)
+            weights *= (totals[0] / totals[1]).repeat(np.diff(offsets))
+            [kept] = weights.nonzero()
+            rows, weights, offsets = rows[kept], weights[kept], kept.searchsorted(offsets)
+        return cls(np.hstack([x.columns, y.columns]).take(rows, axis=1), weights, offsets)
+
+    @property
+    def pair_count(self) -> int:
+        return len(self.offsets) // 2
+
+    @property
+    def rows(self) -> np.ndarray:
+        """In each pair."""
+        return np.diff(self.offsets[::2])
+
+    @property
+    def spans(self) -> np.ndarray:
+        """For each pair: its first row, its denominator's first, and its stop."""
+        return np.column_stack([self.offsets[:-1].reshape(-1, 2), self.offsets[2::2]])
+
+    @property
+    def is_denominator(self) -> np.ndarray:
+        return (np.arange(len(self.offsets) - 1) % 2 == 1).repeat(np.diff(self.offsets))
+
+    def totals(self, values: np.ndarray) -> np.ndarray:
+        """Weighted sums of values at the rows, with two last axes: the sample, and the pair."""
+        sums = np.add.reduceat(values * self.weights, self.offsets[:-1], axis=-1)
+        return sums.reshape(*sums.shape[:-1], -1, 2).swapaxes(-1, -2)
+
+    def take(self, pairs: np.ndarray) -> "PooledPairs":
+        if len(pairs) == self.pair_count:
+            return self
+        samples = (2 * pairs[:, None] + [0, 1]).ravel()
+        rows, offsets = runs_of(self.offsets[samples], self.offsets[samples + 1])
+        return PooledPairs(self.columns.take(rows, axis=1), self.weights[rows], offsets)
+
+    def in_order(self, *, denominators: bool = False) -> np.ndarray:
+        """Each pair's values, sorted, and then NaN: (columns, pairs, the most rows)."""
+        first = self.spans[:, int(denominators)]
+        rows, width = self.offsets[2::2] - first, len(self.columns)
+        if not np.ptp(rows) and not np.ptp(self.rows):
+            return np.sort(self.columns.reshape(width, len(rows), -1)[..., first[0] :])
+        table = np.full((width, len(rows), rows.max()), np.nan)
+        table[:, np.arange(rows.max()) < rows[:, None]] = self.columns[
+            :, runs_of(first, first + rows)[0]
+        ]
+        return np.sort(table)
+
+    def have_units(self, in_order: np.ndarray, among: np.ndarray) -> np.ndarray:
+        """Whether rows are copies, as `find_units` judges. Only pairs with many ties are asked."""
+        ties = np.count_nonzero(in_order[..., 1:] == in_order[..., :-1], axis=2).min(0)
+        found = among & (ties >= FEW_TIES * np.diff(self.spans).min(1))
+        for pair in found.nonzero()[0]:
+            first, split, stop = self.spans[pair]
+            found[pair] = (
+                find_units(self.columns[:, first:split], self.columns[:, split:stop]) is not None
+            )
+        return found
+
+
+def runs_of(starts: np.ndarray, stops: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The positions from each start up to its stop, one run after another; and their offsets."""
+    offsets = np.append(0, (stops - starts).cumsum())
+    return np.arange(offsets[-1]) + (starts - offsets[:-1]).repeat(stops - starts), offsets

@@ -1,0 +1,72 @@
+"""Divides rows, or fine cells, into coarser cells along the nodes of a KD-tree."""
+
+from functools import cached_property
+
+import numpy as np
+
+from ..kernels.tree import DEPTH, START, STOP
+from .trees import build_tree, is_leaf, topmost, tree_roots
+
+
+class Division:
+    """A cell is a run of the items in `order`. With `offsets`, each group is divided by itself."""
+
+    def __init__(
+        self,
+        places: np.ndarray,
+        sizes: np.ndarray,
+        rows: np.ndarray,
+        leaf_size: int,
+        offsets: np.ndarray | None = None,
+    ) -> None:
+        """Each item has a place, the size of its weight, and a number of rows."""
+        self.tree, self.order = build_tree(
+            places, np.ones(len(places)), leaf_size, 1, 1e-9, offsets
+        )
+        self._sizes, self._rows = (np.append(0, own[self.order].cumsum()) for own in (sizes, rows))
+        self.widths = self.tree.boxes[:, 1::2] - self.tree.boxes[:, ::2]
+        self.is_leaf = is_leaf(self.tree)
+
+    @property
+    def leaves(self) -> int:
+        return int(np.count_nonzero(self.is_leaf))
+
+    @property
+    def centres(self) -> np.ndarray:
+        return ((self.tree.boxes[:, 1::2] + self.tree.boxes[:, ::2]) / 2).T.copy()
+
+    @cached_property
+    def _bulk(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Rows times volume, for each node; its group; and each group's, from the greatest down.
+
+        Cells of equal bulk resolve both peaks and tails.
+        """
+        nodes, roots = self.tree.nodes, tree_roots(self.tree)
+        volume = np.einsum("na,na->n", self.widths, self.widths) ** (self.widths.shape[1] / 2)
+        sizes = self._sizes[nodes[:, STOP]] - self._sizes[nodes[:, START]]
+        bulk, counts = np.where(self.is_leaf, 0, sizes * volume), np.diff(roots, append=len(nodes))
+        groups, table = np.arange(len(roots)).repeat(counts), np.zeros((len(roots), counts.max()))
+        table[groups, np.arange(len(nodes)) - roots[groups]] = bulk
+        return bulk, groups, np.sort(table)[:, ::-1]
+
+    def about(self, count: int, fewest_rows: int = 0) -> np.ndarray:
+        """Where each of about `count` cells in each group starts."""
+        bulk, groups, ranked = self._bulk
+        limits = ranked[:, min(count, ranked.shape[1]) - 1] * (1 + 1e-6)
+        return self.starts(bulk <= limits[groups], fewest_rows)
+
+    def starts(self, accepted: np.ndarray, fewest_rows: int) -> np.ndarray:
+        """Of the largest accepted nodes. One with too few rows joins its nearer neighbour."""
+        nodes = topmost(self.tree, accepted | self.is_leaf)
+        starts, rows = self.tree.nodes[nodes, START].astype(np.intp), self._rows
+        # The depth of the cut before each node: the least among the nodes that start there.
+        depths = np.minimum.reduceat(self.tree.nodes[:, DEPTH], np.append(0, nodes[:-1] + 1))
+        while (
+            len(starts) > 1
+            and (small := np.diff(rows[starts], append=rows[-1]) < fewest_rows).any()
+        ):
+            joins_later = np.append(depths[1:], 0) > depths
+            joins_later[0] = True
+            dropped = (small & ~joins_later) | np.append(False, (small & joins_later)[:-1])
+            starts, depths = starts[~dropped], depths[~dropped]
+        return starts

@@ -1,0 +1,114 @@
+"""Smooth, standardised forms of continuous columns, found for many pairs of samples at once.
+
+Each is arcsinh((x - origin) / scale), clipped and standardised. That family (Johnson's) holds the
+identity, the logarithm and their mirror images, and tames heavy tails on both sides.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtr
+
+from ..engine.formula import Builder
+
+VALUE, SCORE, AXIS = range(3)  # the identity; the most nearly normal form; one between those
+
+_SCORES = np.linspace(-2.5, 2.5, 21)
+_SHARES = np.concatenate([[0, 0.01, 0.99, 1], ndtr(_SCORES), (np.arange(64) + 0.5) / 64])
+_NORMAL_WEIGHTS = np.exp(-(_SCORES**2) / 2) / np.exp(-(_SCORES**2) / 2).sum()
+_GAPS = 2.0 ** np.arange(2, -10, -1)  # from a logarithm's pole to the rows, beside their half range
+_WIDTHS = 2.0 ** np.arange(1, -3, -1)  # of the straight part between two heavy tails
+_NEARLY_AS_NORMAL = np.array([np.inf, 0.01, 0.12])  # the correlation that each form may give up
+_FARTHEST = 4.6  # deviations: no row may have more leverage than a normal one in 250,000
+
+
+class Forms(NamedTuple):
+    """Each array has the shape (pairs, 3 forms, columns)."""
+
+    origin: np.ndarray
+    scale: np.ndarray
+    is_bent: np.ndarray  # false where the arcsinh is left out
+    low: np.ndarray  # the limits, centre and spread, after the arcsinh
+    high: np.ndarray
+    centre: np.ndarray
+    spread: np.ndarray
+    unit: np.ndarray  # how much of the column makes one deviation of the form, at its centre
+
+    def write(self, b: Builder, form: int, column: int, stretch: np.ndarray | float = 1.0) -> int:
+        """Times `stretch`. With several pairs, a point's last column must hold its pair."""
+        own, last = Forms(*(array[:, form, column] for array in self)), self.origin.shape[2]
+        value = b.rescaled(b.column(column), own.origin, own.scale, last)
+        if own.is_bent.any():
+            bend = b.product(value, b.one, -1, b.arcsinh(value), 1)
+            value = (
+                b.arcsinh(value)
+                if own.is_bent.all()
+                else b.product(bend, b.number(own.is_bent, last), 1, value, 1)
+            )
+        width = own.high - own.low
+        share = b.ramp(b.rescaled(value, own.low, width, last), (0, 1), (0, 1), at_gap=0.5)
+        return b.rescaled(
+            share, (own.centre - own.low) / width, own.spread / (width * stretch), last
+        )
+
+
+def quantiles_of(in_order: np.ndarray, rows: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """From `PooledPairs.in_order`, with the shape (pairs, columns, shares).
+
+    Each lies between two rows, so that a saved model gives away no value.
+    """
+    at = np.rint(shares * (rows[:, None] - 2)).astype(np.intp)[None]
+    low, high = (np.take_along_axis(in_order, at + step, axis=2) for step in (0, 1))
+    return (low + 0.4 * (high - low)).swapaxes(0, 1)
+
+
+def _bent(
+    values: np.ndarray, origin: np.ndarray, scale: np.ndarray, is_bent: np.ndarray
+) -> np.ndarray:
+    ratios = (values[..., None, :] - origin[..., None]) / scale[..., None]
+    return np.where(is_bent[..., None], np.arcsinh(ratios), ratios)
+
+
+def _correlations(values: np.ndarray, other: np.ndarray) -> np.ndarray:
+    a, b = (own - np.vecdot(own, _NORMAL_WEIGHTS)[..., None] for own in (values, other))
+    products = [np.vecdot(p * _NORMAL_WEIGHTS, q) for p, q in ((a, b), (a, a), (b, b))]
+    return products[0] / np.sqrt(products[1] * products[2])
+
+
+def _members(marks: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each form's origin, scale and `is_bent`: the mildest that is nearly the most normal."""
+    low, lower, middle, upper, high = np.moveaxis(marks[..., [0, 7, 10, 13, 20], None], -2, 0)
+    is_right = high - middle > middle - low
+    end = np.where(is_right, low, high)
+    gaps, middles = (end - middle) * _GAPS, middle.repeat(1 + len(_WIDTHS), -1)
+    origins = np.concatenate([middles, end + gaps], axis=-1)
+    scales = np.concatenate([(upper - lower) * np.append(1, _WIDTHS), np.abs(gaps) / 4], axis=-1)
+    tried = _bent(marks, origins, scales, np.arange(origins.shape[-1]) > 0)
+    normality, mildness = _correlations(tried, _SCORES), _correlations(tried, tried[..., :1, :])
+    least = normality.max(-1, keepdims=True) - _NEARLY_AS_NORMAL
+    # A column that needs a bend at all gets the best one for its score.
+    least[..., SCORE] = np.where(normality[..., 0] < least[..., SCORE], normality.max(-1), 0)
+    best = np.where(normality[..., None, :] >= least[..., None], mildness[..., None, :], -1).argmax(
+        -1
+    )
+    return np.take_along_axis(origins, best, -1), np.take_along_axis(scales, best, -1), best > 0
+
+
+def forms_of(in_order: np.ndarray, rows: np.ndarray) -> Forms:
+    quantiles = quantiles_of(in_order, rows, _SHARES)
+    origin, scale, is_bent = _members(quantiles[..., 4 : 4 + len(_SCORES)])
+    values = _bent(np.delete(quantiles, np.s_[4 : 4 + len(_SCORES)], -1), origin, scale, is_bent)
+    least, first, last, greatest = np.moveaxis(values[..., :4], -1, 0)
+    # The limits tame typing errors, and leave room for the support to go on past the last row.
+    span = last - first
+    low = np.maximum(first - 0.6 * span, least - 0.25 * span)
+    high = np.minimum(last + 0.6 * span, greatest + 0.25 * span)
+    centre, spread = values[..., 4:].mean(-1), values[..., 4:].std(-1)
+    low, high = (
+        np.maximum(low, centre - _FARTHEST * spread),
+        np.minimum(high, centre + _FARTHEST * spread),
+    )
+    unit = spread * scale * np.cosh(centre * is_bent)
+    return Forms(
+        *(own.swapaxes(1, 2) for own in (origin, scale, is_bent, low, high, centre, spread, unit))
+    )

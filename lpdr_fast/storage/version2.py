@@ -1,0 +1,28 @@
+"""Turns a record of format version 2 into one of today's."""
+
+import numpy as np
+
+from ..engine.basis import MAX_DEGREE
+from ..inference.intervals import BiasShares
+from .archive import Record
+from .checks import number, whole
+
+# The rougher fits of versions 1 and 2 were made for these.
+INTERVAL_SHARES = BiasShares(gap=0.8, extra_variance=0.6, band=1.75)
+
+
+def degree_shares(local: Record) -> np.ndarray | None:
+    """Only the top degree could have a share below 1."""
+    degree = whole(local, "degree", 0, MAX_DEGREE)
+    share = number(local, "top_share", 0 if degree else 1, 1)
+    return None if share == 1 else np.append(np.ones(degree), share)
+
+
+def migrated(record: Record) -> Record:
+    fits = [
+        fit
+        | {"local": fit["local"] and fit["local"] | {"degree_shares": degree_shares(fit["local"])}}
+        for fit in record["fits"]
+    ]
+    overlap = record["overlap"] | {"weight_scale": 1.0}
+    return record | {"fits": fits, "overlap": overlap, "bias_shares": np.array(INTERVAL_SHARES)}

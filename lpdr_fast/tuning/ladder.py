@@ -1,0 +1,247 @@
+"""The ladder: a fixed set of local fits, its rungs, which are averaged by their held-out loss.
+
+A rung is a start, a window and a degree. Its weight is exp(-cost), where the cost is its loss
+over a temperature, plus a prior that favours wide windows and low degrees. The mean of the windows
+is itself a window, and the degrees' fits are averaged there. The work is the same for any samples,
+so many pairs climb at once: they lie along the first axis of the results.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import expit
+
+from ..engine.basis import count_terms, is_feasible
+from ..engine.options import Options
+from ..engine.scoring import WindowScorer
+from . import policy
+
+_REFUSED = 1e9
+
+
+class Window(NamedTuple):
+    bandwidth: np.ndarray  # (pairs, axes), along standardised axes
+    mass: np.ndarray  # the denominator rows to which it is widened
+    degree_shares: np.ndarray  # (pairs, degrees), as in LocalFit
+
+
+class Choice(NamedTuple):
+    start: np.ndarray  # the one whose rungs weigh most
+    window: Window
+    rougher: Window  # the mean with no prior, one degree up
+    value: np.ndarray  # (pairs, cells): the fit at `window`
+    loss: np.ndarray  # its held-out loss, with its start's cost
+    freedom: np.ndarray
+    is_resolved: np.ndarray  # false where finer cells would change the fit
+
+
+def weights_of(
+    costs: np.ndarray, axis: int | tuple[int, ...] = -1
+) -> tuple[np.ndarray, np.ndarray]:
+    """Weights that add up to one along `axis`; and minus the log of their total before that."""
+    least = costs.min(axis, keepdims=True)
+    weights = np.exp(least - costs)
+    totals = weights.sum(axis, keepdims=True)
+    return weights / totals, (least - np.log(totals)).squeeze(axis)
+
+
+def without_faint(weights: np.ndarray) -> np.ndarray:
+    """A faint member is not worth its time. Taking as much from each drops it without a jump."""
+    kept = np.maximum(weights - np.minimum(policy.FAINT, weights.max(-1, keepdims=True) / 2), 0)
+    return kept / kept.sum(-1, keepdims=True)
+
+
+def cell_count(rows: float, axes: int) -> int:
+    """About twice as many as a smooth ratio needs along each axis. Like sizes get the same."""
+    count = min((1 + 2 / axes) * rows ** (axes / (axes + 2)), policy.TUNING_CELLS[axes])
+    return round(2 ** (round(2 * math.log2(max(count, 16))) / 2))
+
+
+def degrees_for(axes: int, cells: int, options: Options) -> range:
+    if options.degree is not None:
+        return range(options.degree, options.degree + 1)
+    most = min(1.4 * cells**0.5, policy.MOST_TERMS)
+    return range(
+        1, 1 + max(g for g in range(policy.TOP_DEGREE + 1) if g < 3 or count_terms(axes, g) <= most)
+    )
+
+
+@dataclass
+class Ladder:
+    """A window is held as the logs of its bandwidths."""
+
+    scorer: WindowScorer
+    cells: int  # that each pair was meant to have
+    denominator_rows: np.ndarray  # effective ones, in each pair
+    start_costs: np.ndarray  # (starts, pairs), in nats: what each gains by chance
+    lowest_degrees: np.ndarray  # (starts, pairs)
+    options: Options
+    # Where the denominator's rows are counted many times over, a window may shrink this much.
+    shrinking: float = 1.0
+    first_width: float = math.inf  # of the run, if coarser cells have ruled out wider ones
+
+    def __post_init__(self) -> None:
+        self.axes, self.pairs = self.scorer.axes, np.arange(self.scorer.pairs)
+        self.degrees = degrees_for(self.axes, self.cells, self.options)
+        self.widest = policy.WIDEST * self.axes**0.25
+        self._offsets = self.scorer.leads[: len(self.start_costs)] + self.start_costs
+        sides = self.scorer.cells.sides[0]
+        self.narrowest = np.clip(policy.CELLS_PER_RADIUS * sides, policy.NARROWEST, self.widest / 5)
+        self._is_blurred = sides > 1e-5
+
+    def _sizes(self, pairs: np.ndarray, windows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The mass is what such a window would hold in a corner of a uniform sample."""
+        bandwidths, rows = np.exp(windows), self.denominator_rows[pairs, None]
+        share = np.minimum(bandwidths / policy.CORNER_WIDTH, 1).prod(-1)
+        share *= min(self.shrinking, 2) ** self.axes
+        return bandwidths / self.shrinking, np.minimum(
+            np.maximum(share * rows, policy.LEAST_MASS), 0.4 * rows
+        )
+
+    def _prior(self, windows: np.ndarray) -> np.ndarray:
+        """For each degree of each window."""
+        narrowing = np.log(self.widest) - np.minimum(windows, np.log(self.widest))
+        by_window = policy.NARROWING_PRICE * narrowing.mean(-1, keepdims=True)
+        return by_window + policy.DEGREE_PRICE * np.array(self.degrees)
+
+    def costs(
+        self, pairs: np.ndarray, starts: np.ndarray, windows: np.ndarray, keeps_fits: bool = False
+    ) -> tuple[np.ndarray, ...]:
+        """Before the prior, of shape (starts, pairs, windows, degrees); then the other scores.
+
+        `starts` has a column for each of the `pairs`, and `windows` a row.
+        """
+        (bandwidths, masses), count = self._sizes(pairs, windows), windows.shape[1]
+        loss, freedom, fitted = self.scorer.scores(
+            pairs.repeat(count),
+            starts.repeat(count, axis=1),
+            bandwidths.reshape(-1, self.axes),
+            masses.ravel(),
+            self.degrees,
+            keeps_fits=keeps_fits,
+        )
+        shape, own = (*starts.shape, count, len(self.degrees)), (starts, pairs, None, None)
+        loss, freedom = loss.reshape(shape) + self._offsets[own], freedom.reshape(shape)
+        is_low = np.array(self.degrees) < np.minimum(self.lowest_degrees[own], self.degrees[-1])
+        # A fit that follows single cells would, on the rows, be far rougher than it scores.
+        is_rough = (freedom > 0.5 * self.cells) & self._is_blurred[pairs, None, None]
+        costs = np.fmin(loss / policy.TEMPERATURE, _REFUSED) + _REFUSED * (2.0 * is_low + is_rough)
+        return costs, freedom, fitted.reshape(2, *shape, fitted.shape[-1])
+
+    def _round_windows(self) -> np.ndarray:
+        """One that holds nearly every row, then a geometric run down to what the cells resolve."""
+        first, even = (
+            min(0.4 * self.widest, self.first_width),
+            policy.CELLS_PER_RADIUS * 12**0.5 / self.cells ** (1 / self.axes),
+        )
+        count = max(math.ceil(math.log(first / even, policy.STEP)), 2) + 1
+        run = np.linspace(math.log(first), np.log(self.narrowest), count, axis=1)
+        widths = np.column_stack([np.full(len(run), math.log(self.widest)), run])
+        return widths[..., None].repeat(self.axes, -1)
+
+    def _stretched(self, start: np.ndarray, windows: np.ndarray) -> np.ndarray:
+        """Each axis has a short ladder of its own through the window."""
+        if self.axes == 1 or self.options.round_windows:
+            return windows
+        lines = math.log(policy.STRETCH) * np.eye(self.axes)
+        moves, pairs, windows = np.vstack([0 * lines[0], lines, -lines]), self.pairs, windows.copy()
+        for _ in range(policy.MOST_STRETCHES):
+            tried = windows[pairs, None] + moves
+            costs = weights_of(
+                self.costs(pairs, start[None, pairs], tried)[0][0] + self._prior(tried)
+            )[1]
+            up, down = np.split(costs[:, 1:] - costs[:, :1] + policy.STRETCH_PRICE, 2, axis=1)
+            steps = weights_of(np.stack([down, 0 * up, up], axis=-1))[0] @ np.array([-1, 0, 1])
+            windows[pairs] += steps @ lines
+            # Where the last rung of a line took most of the weight, the line goes on.
+            if not len(pairs := pairs[np.abs(steps).max(1) > 0.6]):
+                break
+        return windows
+
+    @cached_property
+    def _round_means(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """For each start and pair: the cost of its round rungs, their mean, and that with no prior."""
+        rungs, starts = self._round_windows(), np.indices(self.start_costs.shape)[0]
+        costs = self.costs(self.pairs, starts, rungs)[0]
+        (weights, cost), plain = (
+            weights_of(costs + self._prior(rungs), (2, 3)),
+            weights_of(costs, (2, 3))[0],
+        )
+        return (
+            cost,
+            np.einsum("spkg,pka->spa", weights, rungs),
+            np.einsum("spkg,pka->spa", plain, rungs),
+        )
+
+    def _are_narrow(self, windows: np.ndarray) -> np.ndarray:
+        return (windows.mean(-1) < np.log(self.narrowest * policy.STEP**0.5)) & self._is_blurred
+
+    @property
+    def is_held_back(self) -> np.ndarray:
+        """Whether the cells are too coarse for the best start, or for any rival of the first."""
+        are_narrow, best = self._are_narrow(self._round_means[1]), self._round_means[0].argmin(0)
+        return np.where(best == 0, are_narrow.any(0), are_narrow[best, self.pairs])
+
+    def climb(self, start: np.ndarray | None = None) -> Choice:
+        """On the given `start`, or else on the one whose rungs weigh most."""
+        start = self._round_means[0].argmin(0) if start is None else start
+        _, smooth, rough = (own[start, self.pairs] for own in self._round_means)
+        window = self._stretched(start, smooth)
+        windows = np.stack([window, window + rough - smooth], axis=1)
+        return self._chosen(start, windows)
+
+    def _chosen(self, start: np.ndarray, windows: np.ndarray) -> Choice:
+        """Averages the degrees at the mean window, and at the rougher one."""
+        [costs], [freedom], fitted = self.costs(self.pairs, start[None], windows, True)
+        weights = without_faint(weights_of(costs[:, 0] + self._prior(windows[:, 0]))[0])
+        value = np.einsum("pg,pgc->pc", weights, fitted[0, 0, :, 0])
+        used = np.vecdot(weights, freedom[:, 0])
+        bandwidths, masses = self._sizes(self.pairs, windows)
+        # An even degree and the next have the same bias, so a lone degree is raised by two.
+        rises = range(1 + (len(self.degrees) == 1), -1, -1)
+        rise = next(k for k in rises if is_feasible(self.axes, self.degrees[-1] + k))
+        rougher = self._shares(without_faint(weights_of(costs[:, 1])[0]), rise)
+        strays = self.scorer.loss_of(start, self.pairs).misfit(value, used) > policy.MISFIT
+        return Choice(
+            start,
+            Window(bandwidths[:, 0], masses[:, 0], self._shares(weights, 0)),
+            Window(bandwidths[:, 1], masses[:, 1], rougher),
+            value,
+            np.vecdot(weights, costs[:, 0]) * policy.TEMPERATURE,
+            used,
+            ~(
+                self._are_narrow(windows[:, 0])
+                | ((strays | (used > 0.25 * self.cells)) & self._is_blurred)
+            ),
+        )
+
+    def _shares(self, weights: np.ndarray, rise: int) -> np.ndarray:
+        """For each degree from 0, the weight of the fits that have it, once all are raised."""
+        above = np.pad(weights, ((0, 0), (self.degrees[0] + rise, 0)))[:, ::-1].cumsum(1)[:, ::-1]
+        return above / above[:, :1]
+
+    def sharpness(self, choice: Choice) -> np.ndarray:
+        """In standard errors, how far each cell's fit moves when its window is doubled."""
+        windows = np.log(choice.window.bandwidth[:, None] * [[1], [2]])
+        weights = -np.diff(choice.window.degree_shares, append=0)[:, self.degrees[0] :]
+        fitted = self.costs(self.pairs, choice.start[None], windows, True)[2][:, 0]
+        (value, wide), (leverage, _) = np.einsum("pg,kpwgc->kwpc", weights, fitted)
+        chance, level = (
+            self.scorer.cells.chance[choice.start, self.pairs],
+            np.maximum(value, wide).clip(0.1),
+        )
+        variance = 0.5 * leverage * level * (1 - chance + chance * level)
+        return np.abs(value - wide) / np.sqrt(variance.clip(1e-300))
+
+
+def local_share(lead: Any, freedom: Any) -> Any:
+    """Of a local fit, in its mean with a start alone. `lead` is its held-out loss beyond theirs.
+
+    Two different smoothers have a mean that is better than either, unless one is far ahead.
+    """
+    lead = lead + np.where(freedom > 0, policy.LOCAL_PRICE, policy.ON_TOP_PRICE)
+    share = expit(-lead / (policy.TIE + policy.TIE_PER_FREEDOM * freedom))
+    return without_faint(np.stack([share, 1 - share], axis=-1))[..., 0]
