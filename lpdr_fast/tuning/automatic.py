@@ -114,7 +114,7 @@ class Tuner:
         for plan, (views, _), fine in zip(plans, lattices, binned, strict=True):
             fits, freedom = [alone, *plan.rivals], alone.freedom / alone.dispersion
             costs = np.array([cost_of(fit) - cost_of(alone) for fit in fits])
-            prices = np.append(policy.ON_TOP_PRICE + freedom, costs[1:])
+            prices = np.append(2 * policy.LOCAL_PRICE + freedom, costs[1:])
             i, local, rough = LocalTuner(fine, self.samples, self.options).fits(views, prices)
             blend = place_anchors(local) if self.is_large else None
             score = self._loss(blend or local, local.view, fine[i], fine[0], alone)

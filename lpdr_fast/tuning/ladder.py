@@ -64,9 +64,7 @@ def degrees_for(axes: int, cells: int, options: Options) -> range:
     if options.degree is not None:
         return range(options.degree, options.degree + 1)
     most = min(1.4 * cells**0.5, policy.MOST_TERMS)
-    return range(
-        1, 1 + max(g for g in range(policy.TOP_DEGREE + 1) if g < 3 or count_terms(axes, g) <= most)
-    )
+    return range(max(sum(count_terms(axes, g) <= most for g in range(policy.TOP_DEGREE + 1)), 3))
 
 
 @dataclass
@@ -81,6 +79,7 @@ class Ladder:
     options: Options
     # Where the denominator's rows are counted many times over, a window may shrink this much.
     shrinking: float = 1.0
+    starts: np.ndarray | None = None  # those that are tried, if not all
     first_width: float = math.inf  # of the run, if coarser cells have ruled out wider ones
 
     def __post_init__(self) -> None:
@@ -144,10 +143,12 @@ class Ladder:
 
     def _stretched(self, start: np.ndarray, windows: np.ndarray) -> np.ndarray:
         """Each axis has a short ladder of its own through the window."""
-        if self.axes == 1 or self.options.round_windows:
+        # Where rows weigh nearly alike, a window's shape does not matter.
+        [pairs] = (windows[:, 0] < math.log(self.widest / policy.STEP)).nonzero()
+        if self.axes == 1 or self.options.round_windows or not len(pairs):
             return windows
         lines = math.log(policy.STRETCH) * np.eye(self.axes)
-        moves, pairs, windows = np.vstack([0 * lines[0], lines, -lines]), self.pairs, windows.copy()
+        moves, windows = np.vstack([0 * lines[0], lines, -lines]), windows.copy()
         for _ in range(policy.MOST_STRETCHES):
             tried = windows[pairs, None] + moves
             costs = weights_of(
@@ -165,7 +166,9 @@ class Ladder:
     def _round_means(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """For each start and pair: the cost of its round rungs, their mean, and that with no prior."""
         rungs, starts = self._round_windows(), np.indices(self.start_costs.shape)[0]
-        costs = self.costs(self.pairs, starts, rungs)[0]
+        tried = starts[:, 0] if self.starts is None else self.starts
+        costs = np.full((len(starts), *rungs.shape[:2], len(self.degrees)), 9 * _REFUSED)
+        costs[tried] = self.costs(self.pairs, starts[tried], rungs)[0]
         (weights, cost), plain = (
             weights_of(costs + self._prior(rungs), (2, 3)),
             weights_of(costs, (2, 3))[0],
@@ -179,15 +182,18 @@ class Ladder:
     def _are_narrow(self, windows: np.ndarray) -> np.ndarray:
         return (windows.mean(-1) < np.log(self.narrowest * policy.STEP**0.5)) & self._is_blurred
 
-    @property
-    def is_held_back(self) -> np.ndarray:
-        """Whether the cells are too coarse for the best start, or for any rival of the first."""
-        are_narrow, best = self._are_narrow(self._round_means[1]), self._round_means[0].argmin(0)
-        return np.where(best == 0, are_narrow.any(0), are_narrow[best, self.pairs])
+    def held_back(self) -> np.ndarray:
+        """For one pair: the best start, and those that might beat it on finer cells; or none.
 
-    def climb(self, start: np.ndarray | None = None) -> Choice:
-        """On the given `start`, or else on the one whose rungs weigh most."""
-        start = self._round_means[0].argmin(0) if start is None else start
+        Those are the rivals of the first start, where it is best but the cells limit their windows.
+        """
+        costs, windows, _ = self._round_means
+        is_best = np.arange(len(costs)) == costs[:, 0].argmin()
+        is_narrow = self._are_narrow(windows)[:, 0] & (is_best | is_best[0]) & (costs[:, 0] < _REFUSED)
+        return ((is_best | is_narrow) & is_narrow.any()).nonzero()[0]
+
+    def climb(self) -> Choice:
+        start = self._round_means[0].argmin(0)
         _, smooth, rough = (own[start, self.pairs] for own in self._round_means)
         window = self._stretched(start, smooth)
         windows = np.stack([window, window + rough - smooth], axis=1)
@@ -204,6 +210,7 @@ class Ladder:
         rises = range(1 + (len(self.degrees) == 1), -1, -1)
         rise = next(k for k in rises if is_feasible(self.axes, self.degrees[-1] + k))
         rougher = self._shares(without_faint(weights_of(costs[:, 1])[0]), rise)
+        rougher[:, :3] = 1  # a line has the bias of a constant, away from the edges
         strays = self.scorer.loss_of(start, self.pairs).misfit(value, used) > policy.MISFIT
         return Choice(
             start,
@@ -223,25 +230,28 @@ class Ladder:
         above = np.pad(weights, ((0, 0), (self.degrees[0] + rise, 0)))[:, ::-1].cumsum(1)[:, ::-1]
         return above / above[:, :1]
 
-    def sharpness(self, choice: Choice) -> np.ndarray:
-        """In standard errors, how far each cell's fit moves when its window is doubled."""
-        windows = np.log(choice.window.bandwidth[:, None] * [[1], [2]])
-        weights = -np.diff(choice.window.degree_shares, append=0)[:, self.degrees[0] :]
-        fitted = self.costs(self.pairs, choice.start[None], windows, True)[2][:, 0]
-        (value, wide), (leverage, _) = np.einsum("pg,kpwgc->kwpc", weights, fitted)
-        chance, level = (
-            self.scorer.cells.chance[choice.start, self.pairs],
-            np.maximum(value, wide).clip(0.1),
-        )
+    def sharpness(self, start: int) -> tuple[np.ndarray, np.ndarray]:
+        """In standard errors, how far each cell's fit moves when a start's mean window is doubled.
+
+        And that window's radius.
+        """
+        window, starts = self._round_means[1][start], np.full((1, len(self.pairs)), start)
+        windows = window[:, None] + np.log([[1], [2]])
+        [costs], _, fitted = self.costs(self.pairs, starts, windows, True)
+        weights = weights_of(costs[:, 0] + self._prior(window))[0]
+        (value, wide), (leverage, _) = np.einsum("pg,kpwgc->kwpc", weights, fitted[:, 0])
+        chance, level = self.scorer.cells.chance[start], np.maximum(value, wide).clip(0.1)
         variance = 0.5 * leverage * level * (1 - chance + chance * level)
-        return np.abs(value - wide) / np.sqrt(variance.clip(1e-300))
+        return np.abs(value - wide) / np.sqrt(variance.clip(1e-300)), np.exp(window[:, 0])
 
 
 def local_share(lead: Any, freedom: Any) -> Any:
-    """Of a local fit, in its mean with a start alone. `lead` is its held-out loss beyond theirs.
+    """The weight of a local fit in its mean with a start alone, from its loss beyond the start's.
 
-    Two different smoothers have a mean that is better than either, unless one is far ahead.
+    Two different smoothers have a mean that is better than either, unless one is far ahead. What
+    counts as far grows with the start's `freedom`. Give that as 0 for a local fit on the same
+    start, which is no second opinion and so must win.
     """
-    lead = lead + np.where(freedom > 0, policy.LOCAL_PRICE, policy.ON_TOP_PRICE)
-    share = expit(-lead / (policy.TIE + policy.TIE_PER_FREEDOM * freedom))
+    price = policy.LOCAL_PRICE * np.where(freedom > 0, 1, 2)
+    share = expit(-(lead + price) / (policy.TIE + freedom))
     return without_faint(np.stack([share, 1 - share], axis=-1))[..., 0]

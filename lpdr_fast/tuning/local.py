@@ -1,6 +1,5 @@
 """Climbs the ladder on one pair's cells, along one set of axes, and builds the local fits."""
 
-import math
 from copy import copy
 from dataclasses import replace
 from typing import NamedTuple
@@ -98,29 +97,25 @@ class LocalTuner:
             if ladder.cells >= min(self.division.leaves, self.rows / 8):
                 break
             first = policy.STEP**2 * ladder.narrowest[0]
-            if not ladder.is_held_back[0]:
+            starts: np.ndarray | None
+            if not len(starts := ladder.held_back()):
                 if (choice := ladder.climb()).is_resolved[0]:
                     return ladder, choice
-                first = max(first, policy.STEP * choice.window.bandwidth.min())
-            ladder = replace(self._ladder(3 * ladder.cells, costs), first_width=first)
+                starts, first = None, max(first, policy.STEP * choice.window.bandwidth.min())
+            ladder = replace(self._ladder(3 * ladder.cells, costs), starts=starts, first_width=first)
         return ladder, ladder.climb()
 
     def _sharpened(self, ladder: Ladder, choice: Choice) -> tuple[Ladder, Choice]:
         """With windows that shrink where r changes fast, if that scores clearly better."""
         # Those places show best under the start that has least of the shape itself.
-        barest = np.minimum([len(self.fine) - 1], 1)
-        excess = (
-            ladder.sharpness(choice if choice.start == barest else ladder.climb(barest))
-            / policy.MISFIT
-        )
-        if excess.max() < 1.5:
+        barest = min(len(self.fine) - 1, 1) if ladder.starts is None else ladder.starts[ladder.starts > 0][:1].sum()
+        sharpness, [radius] = ladder.sharpness(barest)
+        if sharpness.max() < 1.5 * policy.MISFIT:
             return ladder, choice
-        sharp = replace(
-            ladder, scorer=copy(ladder.scorer), shrinking=policy.SHRINKING, first_width=math.inf
-        )
-        emphasis = (excess**4).clip(1, policy.SHRINKING ** (ladder.axes + 1))
-        table = ladder.scorer.denominator
-        sharp.scorer.denominator = np.concatenate([table[:-1], table[-1:] * emphasis])
+        emphasis = ((sharpness / policy.MISFIT) ** 4).clip(1, policy.SHRINKING ** (ladder.axes + 1))
+        scorer, table = copy(ladder.scorer), ladder.scorer.denominator
+        scorer.denominator = np.concatenate([table[:-1], table[-1:] * emphasis])
+        sharp = replace(ladder, scorer=scorer, shrinking=policy.SHRINKING, starts=np.array([barest]), first_width=policy.SHRINKING * radius)
         found = sharp.climb()
         # The places were picked on the same rows that score them.
         is_better = found.loss + policy.CUT_PRICE + 0.1 * found.freedom < choice.loss

@@ -195,7 +195,7 @@ class _Trial:
         """Each axis, with the pairs whose start hardly uses it. A pair comes at most once."""
         if len(self.columns) > 1:
             uses = np.array([self.regressions.use_of(self.rich, i) for i in self.columns])
-            is_idle = (uses.min(0) < policy.IDLE_USE) & (cost < -policy.ON_TOP_PRICE)
+            is_idle = (uses.min(0) < policy.IDLE_USE) & (cost < -2 * policy.LOCAL_PRICE)
             for axis in np.unique(uses.argmin(0)[is_idle]).tolist():
                 yield axis, (is_idle & (uses.argmin(0) == axis)).nonzero()[0]
 
