@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .compiling import inlined, int64, routine
+from .compiling import int64, routine
 from .lanes import entry
 from .launch import Kernel
 from .scratch import scratch
@@ -27,12 +27,6 @@ def _loss(x: float, y: float) -> float:
     return x * math.log1p(y / x) + y * math.log1p(x / y) if x > 1e-9 and y > 1e-9 else 0.0
 
 
-@inlined
-def _bin(job: Any, axis: int, row: int) -> int:
-    place = (entry(job.places, axis, row) + _REACH) * (BINS / (2 * _REACH))
-    return int64(min(max(place, 0.0), BINS - 1.0))
-
-
 @routine
 def _find_cut(counts: Any, best: Any, leaf: int, axes: int) -> None:
     """Pearson's statistic picks the place, and the loss gives its gain."""
@@ -51,36 +45,41 @@ def _find_cut(counts: Any, best: Any, leaf: int, axes: int) -> None:
 
 
 @routine
-def _grow(job: Any, task: int, counts: Any, best: Any, leaves: Any) -> None:
-    """The rows past a cut go to a new leaf. At first, all go to leaf 0."""
-    start, split, stop = (
-        entry(job.spans, task, 0),
-        entry(job.spans, task, 1),
-        entry(job.spans, task, 2),
-    )
-    axes, parent, axis, edge = len(job.places), int64(0), int64(0), int64(-1)
+def _grow(job: Any, task: int, counts: Any, best: Any, slots: Any) -> None:
+    """The rows past a cut go to a new leaf. The last line of `slots` holds each row's leaf."""
+    start, split, stop = job.spans[task, 0], job.spans[task, 1], job.spans[task, 2]
+    axes, rows, weights = len(job.places), np.uint64(stop - start), job.weights[start:]
+    for a in range(axes):
+        line = job.places[a, start:]
+        for j in range(rows):
+            place = min(max((line[j] + _REACH) * (BINS / (2 * _REACH)), 0.0), BINS - 1.0)
+            slots[a, j] = 2 * (a * BINS + int64(place)) + (int64(j) >= split - start)
+    leaves, moved, parent, cut = slots[axes], slots[axes + 1], int64(0), int64(-1)
+    leaves[:] = 0
     for leaf in range(job.gains.shape[1]):
-        for k in range(counts.shape[1]):
-            counts[leaf, k] = 0.0
-        for j in range(start, stop):
-            if not leaf or (leaves[np.uint64(j - start)] == parent) & (_bin(job, axis, j) > edge):
-                leaves[np.uint64(j - start)] = leaf
-                for a in range(axes):
-                    slot = np.uint64(2 * (a * BINS + _bin(job, a, j)) + (j >= split))
-                    counts[leaf, slot] += job.weights[np.uint64(j)]
-        for k in range(counts.shape[1] if leaf else 0):
-            counts[parent, k] -= counts[leaf, k]
+        found, line = np.uint64(0), slots[max(cut, 0) // BINS]
+        for j in range(rows):
+            moved[found] = j
+            found += np.uint64((leaves[j] == parent) & (line[j] > 2 * cut + 1))
+        own = counts[leaf]
+        own[:] = 0.0
+        for j in moved[:found]:
+            leaves[j] = leaf
+            for a in range(axes):
+                own[slots[a, j]] += weights[j]
+        for k in range(len(own) if leaf else 0):
+            counts[parent, k] -= own[k]
         _find_cut(counts, best, parent, axes)
         _find_cut(counts, best, leaf, axes)
         for other in range(leaf + 1):
             parent = other if best[other, 0] > best[parent, 0] else parent
-        job.gains[task, leaf] = best[parent, 0]
-        axis, edge = divmod(int64(best[parent, 1]), BINS)
+        job.gains[task, leaf], cut = best[parent, 0], int64(best[parent, 1])
 
 
 @Kernel
 def cut_in_steps(job: StepJob, first: int, last: int) -> None:
-    cuts = job.gains.shape[1]
-    counts, best = scratch(cuts, 2 * BINS * len(job.places)), scratch(cuts, int64(2))
+    cuts, axes = job.gains.shape[1], len(job.places)
+    counts, best = scratch(cuts, 2 * BINS * axes), scratch(cuts, int64(2))
     for task in range(first, last):
-        _grow(job, task, counts, best, np.empty(job.spans[task, 2] - job.spans[task, 0], np.int64))
+        rows = job.spans[task, 2] - job.spans[task, 0]
+        _grow(job, task, counts, best, np.empty((axes + 2, rows), np.uint32))

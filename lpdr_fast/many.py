@@ -19,7 +19,7 @@ from .inference.batch import Batch, can_batch, survey_batch
 from .inference.fitted import fit_pair
 from .inference.members import Members, Model, forget_trees
 from .inference.tuned_batch import tuned_batch
-from .tuning.narrow import is_narrow
+from .tuning.narrow.fitting import is_narrow
 
 
 def fit_many(

@@ -13,8 +13,8 @@ from ..data.schema import Schema
 from ..data.weights import check_counts, check_rows, taming_exponent
 from ..engine.options import is_auto, read_options, whole_number
 from ..inference.divergence import Divergence, check_kind
-from ..inference.support import Support
 from ..inference.fitted import Fitted, fit_samples
+from ..inference.support import Support
 from .blocks import Blocks, held
 from .census import Census, Fault, take_census
 from .levels import find_schema, with_empty_columns

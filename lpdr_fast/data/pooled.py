@@ -1,6 +1,8 @@
 """The rows of many pairs of samples in one matrix: each numerator, and then its denominator."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -8,7 +10,8 @@ from .samples import Shard
 from .units import FEW_TIES, find_units
 
 
-class PooledPairs(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class PooledPairs:
     columns: np.ndarray  # (columns, rows)
     weights: np.ndarray  # they add up to each sample's effective rows
     offsets: np.ndarray  # where each sample begins, then the number of rows
@@ -36,19 +39,24 @@ class PooledPairs(NamedTuple):
     def pair_count(self) -> int:
         return len(self.offsets) // 2
 
-    @property
+    @cached_property
     def rows(self) -> np.ndarray:
         """In each pair."""
         return np.diff(self.offsets[::2])
 
-    @property
+    @cached_property
     def spans(self) -> np.ndarray:
         """For each pair: its first row, its denominator's first, and its stop."""
         return np.column_stack([self.offsets[:-1].reshape(-1, 2), self.offsets[2::2]])
 
-    @property
-    def is_denominator(self) -> np.ndarray:
-        return (np.arange(len(self.offsets) - 1) % 2 == 1).repeat(np.diff(self.offsets))
+    @cached_property
+    def sizes(self) -> np.ndarray:
+        """The effective rows, of shape (2 samples, pairs)."""
+        return np.add.reduceat(self.weights, self.offsets[:-1]).reshape(-1, 2).T
+
+    def by_row(self, values: Any) -> np.ndarray:
+        """From a value for each of the two samples, in all the pairs or in each."""
+        return np.broadcast_to(values, (self.pair_count, 2)).repeat(np.diff(self.offsets))
 
     def totals(self, values: np.ndarray) -> np.ndarray:
         """Weighted sums of values at the rows, with two last axes: the sample, and the pair."""

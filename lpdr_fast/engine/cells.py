@@ -61,6 +61,11 @@ class Cells:
     def axes(self) -> int:
         return (self.sums.shape[1] - TOTALS) // 2
 
+    @property
+    def counts(self) -> np.ndarray:
+        """Of each pair's cells."""
+        return np.diff([0, len(self)] if self.offsets is None else self.offsets)
+
     def _moments(self, sums: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         means, squares = np.split(sums[TOTALS:] / sums[SIZE], 2)
         return means, np.maximum(squares - means**2, 0)
@@ -76,10 +81,10 @@ class Cells:
     @cached_property
     def side_by_side(self) -> "Cells":
         """With an axis for the pairs, before that of the cells. Copies of no weight pad each."""
-        offsets = np.array([0, len(self)]) if self.offsets is None else self.offsets
-        most = int(np.diff(offsets).max())
+        offsets, most = np.append(0, self.counts.cumsum()), int(self.counts.max())
         places, last = offsets[:-1, None] + np.arange(most + -most % PADDING), offsets[1:, None] - 1
-        return Cells(self.sums[..., np.minimum(places, last)] * np.where(places > last, 1e-40, 1))
+        sums = self.sums.take(np.minimum(places, last), axis=2)
+        return Cells(np.multiply(sums, np.where(places > last, 1e-40, 1), out=sums))
 
     @property
     def sides(self) -> np.ndarray:

@@ -15,15 +15,18 @@ class Division:
         self,
         places: np.ndarray,
         sizes: np.ndarray,
-        rows: np.ndarray,
+        rows: np.ndarray | None,
         leaf_size: int,
         offsets: np.ndarray | None = None,
     ) -> None:
-        """Each item has a place, the size of its weight, and a number of rows."""
+        """Each item has a place, the size of its weight, and a number of rows, or else one."""
         self.tree, self.order = build_tree(
             places, np.ones(len(places)), leaf_size, 1, 1e-9, offsets
         )
-        self._sizes, self._rows = (np.append(0, own[self.order].cumsum()) for own in (sizes, rows))
+        self._sizes = np.append(0, sizes.take(self.order).cumsum())
+        self._rows = (
+            np.arange(len(sizes) + 1) if rows is None else np.append(0, rows[self.order].cumsum())
+        )
         self.widths = self.tree.boxes[:, 1::2] - self.tree.boxes[:, ::2]
         self.is_leaf = is_leaf(self.tree)
 

@@ -24,6 +24,7 @@ class Regression(NamedTuple):
     tables: np.ndarray  # as `block_table` gives them
     loss: np.ndarray  # infinite where the steps did not settle
     freedom: np.ndarray
+    price: np.ndarray  # of the blocks that were admitted
 
     @property
     def has_blocks(self) -> np.ndarray:
@@ -60,7 +61,12 @@ class Design(NamedTuple):
         (count, size), active = first.shape, np.arange(len(first))
         zeros = np.zeros((count, size, size))
         found = Regression(
-            first.copy(), zeros, tables.copy(), np.full(count, np.inf), np.zeros(count)
+            first.copy(),
+            zeros,
+            tables.copy(),
+            np.full(count, np.inf),
+            np.zeros(count),
+            np.zeros(count),
         )
         is_used = np.ones((count, size), dtype=bool)
         for number in range(_MOST_STEPS):
@@ -91,4 +97,4 @@ class Design(NamedTuple):
             if not len(active):
                 break
             is_used = kept[~is_done] | (found.coefficients[active] != 0)
-        return found
+        return found._replace(price=found.has_blocks @ np.array([max(b.price, 0) for b in blocks]))

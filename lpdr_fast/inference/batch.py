@@ -42,17 +42,15 @@ class Alike(NamedTuple):
     spreads: np.ndarray  # of the denominators' columns
 
 
-def chunks_of(
-    sides: Sides, fits: np.ndarray, points: int, grid: int, values: int = _CHUNK_VALUES
-) -> Iterator[np.ndarray]:
+def _chunks(sides: Sides, fits: np.ndarray, points: int, grid: int) -> Iterator[np.ndarray]:
     """Even runs of the fits, each with few enough values, and few enough estimates."""
     stacks = [side.values for side in sides if isinstance(side, Stack)]
     most = max(_CHUNK_ESTIMATES // (max(points, 1) * grid), 1)
-    if len(fits) <= most and all(own.offsets[-1] * own.width <= values for own in stacks):
+    if len(fits) <= most and all(own.offsets[-1] * own.width <= _CHUNK_VALUES for own in stacks):
         return iter([fits])
     is_run = fits[-1] - fits[0] + 1 == len(fits)
     is_free = is_run and points <= _FEW_POINTS and all(own.is_dense for own in stacks)
-    values = _FREE_VALUES if is_free and values == _CHUNK_VALUES else values
+    values = _FREE_VALUES if is_free else _CHUNK_VALUES
     load = np.full(len(fits), 1 / most)
     for own in stacks:
         rows = own.offsets[fits + 1] - own.offsets[fits]
@@ -135,7 +133,7 @@ class Batch:
     def chunks(self, points: int) -> Iterator[tuple[np.ndarray, list[Fitted]]]:
         """Some fits at a time, for so many points each, with their model for each of the grid."""
         for alike in self.alike:
-            for fits in chunks_of(self.sides, alike.fits, points, len(self.grid)):
+            for fits in _chunks(self.sides, alike.fits, points, len(self.grid)):
                 samples = self.sample(0, fits, alike.counts), self.sample(1, fits, alike.counts)
                 yield fits, [self._fitted(samples, own, alike.spreads) for own in self.grid]
 
@@ -205,7 +203,7 @@ def widths_of(grid: list[Options]) -> np.ndarray:
 
 
 def can_batch(grid: list[Options]) -> bool:
-    """Whether the fits choose nothing and all use the same columns; or there is one automatic fit."""
+    """Whether the fits choose nothing and use the same columns, or are one automatic fit."""
     first = grid[0]
     if first.bandwidth is None:
         return len(grid) == 1 and first.method == "auto"
@@ -241,7 +239,7 @@ def survey_batch(
         np.empty((len(schema) + 1, count)),
     )
     is_plain, beyond = np.empty(count, dtype=bool), np.empty(count)
-    for fits in chunks_of(sides, np.arange(count), 1, 1):
+    for fits in _chunks(sides, np.arange(count), 1, 1):
         x, y = shards = [_shard(side, fits) for side in sides]
         found = [
             own or survey_of(shard, workers, spreads=shard is y)

@@ -38,7 +38,7 @@ class Support(NamedTuple):
 
 
 class ManySupports(NamedTuple):
-    """Those of a batch, with the shape (columns, pairs). A point's last column is its pair."""
+    """Those of a batch, with the shape (pairs, columns). A point's last column is its pair."""
 
     low: np.ndarray
     high: np.ndarray
@@ -48,12 +48,12 @@ class ManySupports(NamedTuple):
         table = pairs.in_order(denominators=True)
         rows = table.reshape(-1, table.shape[2])
         limits = _limits(rows, rows[:, 0], np.fmax.reduce(rows, axis=1))
-        return cls(*(own.reshape(table.shape[:2]) for own in limits))
+        return cls(*(own.reshape(table.shape[:2]).T for own in limits))
 
     def is_beyond(self, columns: np.ndarray) -> np.ndarray:
         values, pairs = columns[:-1], columns[-1].astype(np.intp)
         return ~np.logical_and.reduce(
-            (values >= self.low[:, pairs]) & (values <= self.high[:, pairs])
+            (values >= self.low[pairs].T) & (values <= self.high[pairs].T)
         )
 
 

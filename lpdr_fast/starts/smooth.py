@@ -26,7 +26,6 @@ _NAMES = None, "linear", "quadratic", "terms"
 _LINEAR, _QUADRATIC, _CURVE, _PAIR = range(4)
 _CURVE_WAVES, _PAIR_WAVES = 10, 5
 _LINES = 2 + _CURVE_WAVES  # for each column: its value, its score, and the waves of its score
-_PROBES = 256
 _UNUSED = 1e-14  # the relative prior variance of the form that a shape passes over
 
 Feature = tuple[tuple[int, int], ...]  # the product of these, each a column and one of its lines
@@ -95,7 +94,7 @@ def _write(b: Builder, forms: Forms, feature: Feature) -> int:
 
 
 class Regressions:
-    """Of the sample on the rows of some pairs. Coefficients are those of log r, for all features."""
+    """Of each row's sample, in some pairs. Coefficients are those of log r, for all features."""
 
     def __init__(self, rows: PooledPairs, forms: Forms, workers: int) -> None:
         self.rows, self.forms, self.workers, self.width = rows, forms, workers, len(rows.columns)
@@ -107,7 +106,7 @@ class Regressions:
         values = self._lines.values(padded(np.vstack([rows.columns, owners])), workers)
         self.values = values[: -self.width : _LINES, : len(owners)]
         self.axes = values[-self.width :, : len(owners)]
-        self.sizes = rows.totals(np.ones(1))
+        self.sizes = rows.sizes
         self.log_odds = np.log(self.sizes[0] / self.sizes[1])
         self._design = Design(values, padded(rows.weights[None]), _factors(self.width), rows.spans)
 
@@ -115,21 +114,42 @@ class Regressions:
         """At each row, from a row of coefficients for each pair."""
         return self._design.log_odds(coefficients, self.workers)
 
-    def slope_products(self, coefficients: np.ndarray) -> np.ndarray:
-        """The scatter matrix of log r's gradient, per deviation, over some of each pair's rows."""
-        rows, width, count = self.rows, self.width, self.rows.pair_count
-        places = rows.spans[:, :1] + (np.arange(_PROBES) + 0.5) * rows.rows[:, None] // _PROBES
-        moves = 0.1 * self.forms.unit[:, VALUE].T[..., None] * np.eye(width, width + 1)[:, None]
-        points = rows.columns[:, places.astype(np.intp), None] + moves[:, :, None]
-        owners = np.arange(count).repeat(each := _PROBES * (width + 1))
-        values = self._lines.values(padded(np.vstack([points.reshape(width, -1), owners])))
-        design = self._design._replace(
-            values=values, spans=each * (np.arange(count)[:, None] + [0, 1, 1])
+    def take(self, pairs: np.ndarray) -> "Regressions":
+        forms = Forms._make(own[pairs] for own in self.forms)
+        return Regressions(self.rows.take(pairs), forms, self.workers)
+
+    def slope_scatter(self, coefficients: np.ndarray, cells: np.ndarray) -> np.ndarray:
+        """The scatter matrix of log r's gradient, per deviation, over the centres of some cells.
+
+        `cells` holds each row's. They are numbered pair by pair.
+        """
+        rows, width, sizes = self.rows, self.width, np.bincount(cells, self.rows.weights)
+        centres = np.array([np.bincount(cells, own * rows.weights) for own in rows.columns]) / sizes
+        starts = np.append(np.minimum.reduceat(cells, rows.offsets[:-1:2]), len(sizes))
+        owners = np.arange(rows.pair_count).repeat(np.diff(starts))
+        # Each centre is followed by a short step from it along each column.
+        moves = (
+            0.1 * self.forms.unit[owners, VALUE].T[..., None] * np.eye(width, width + 1, 1)[:, None]
         )
-        logs = design.log_odds(coefficients, self.workers).reshape(count, _PROBES, width + 1)
-        slopes = logs[..., :-1] - logs[..., -1:]
-        slopes -= slopes.mean(1, keepdims=True)
-        return np.einsum("pra,prb->pab", slopes, slopes)
+        points = np.vstack(
+            [(centres[..., None] + moves).reshape(width, -1), owners.repeat(width + 1)]
+        )
+        spans = (width + 1) * np.column_stack([starts[:-1], starts[1:], starts[1:]])
+        design = self._design._replace(values=self._lines.values(padded(points)), spans=spans)
+        logs = design.log_odds(coefficients, self.workers).reshape(-1, width + 1)
+        # The constant is the first of these, so that their sums give the slopes' means too.
+        slopes = np.column_stack([np.ones(len(logs)), logs[:, 1:] - logs[:, :1]])
+        sums = np.add.reduceat(np.einsum("c,ca,cb->cab", sizes, slopes, slopes), starts[:-1])
+        return sums[:, 1:, 1:] - sums[:, 1:, :1] * sums[:, :1, 1:] / sums[:, :1, :1]
+
+    @staticmethod
+    def has_curves(found: Regression) -> np.ndarray:
+        """Or surfaces: any term beyond the polynomials."""
+        return np.logical_or.reduce(found.has_blocks[:, 1 + _CURVE :], axis=1)
+
+    @staticmethod
+    def has_surfaces(found: Regression, columns: tuple[int, ...]) -> np.ndarray:
+        return np.logical_or.reduce(found.has_blocks[:, 1 + _CURVE + len(columns) :], axis=1)
 
     def least_variances(self) -> np.ndarray:
         """Of any direction through the standardised columns, for each pair."""
@@ -164,13 +184,12 @@ class Regressions:
 
     def with_curves(
         self, polynomial: Regression, columns: tuple[int, ...], prices: Prices
-    ) -> tuple[Regression, np.ndarray]:
-        """With all the terms that the evidence admits; and the sum of their prices."""
+    ) -> Regression:
+        """With all the terms that the evidence admits."""
         places, blocks = _layout(self.width, columns, len(_terms(columns)), prices, False)
         tables = np.tile(block_table(blocks), (self.rows.pair_count, 1, 1))
         tables[:, : polynomial.tables.shape[1]] = polynomial.tables
-        found = self._fitted(polynomial.coefficients, places, blocks, tables)
-        return found, found.has_blocks[:, 1:] @ np.array([block.price for block in blocks[1:]])
+        return self._fitted(polynomial.coefficients, places, blocks, tables)
 
     def _fitted(
         self, first: np.ndarray, places: np.ndarray, blocks: list[Block], tables: np.ndarray
@@ -199,6 +218,7 @@ class Regressions:
             found.tables,
             found.loss - null_loss,
             (found.freedom - 1) * has_terms,
+            found.price,
         )
 
 

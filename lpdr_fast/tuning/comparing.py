@@ -10,14 +10,13 @@ from ..engine.ratio import LEVERAGE, MASS, VALUE
 from ..engine.scoring import CellLoss
 from ..engine.view import View
 from ..starts.solver import Fit
-from . import policy
 from .bounds import bounds_of
 
 
 def cost_of(fit: Fit) -> float:
     """What a start's loss gains by chance: by its coefficients, and the choice of its terms."""
     prices = sum(term.price for term in fit.terms) + sum(grid.price for grid in fit.model.grids)
-    return fit.freedom / fit.dispersion + policy.PRICE_SHARE * prices
+    return fit.freedom / fit.dispersion + prices
 
 
 def _value_and_leverage(
@@ -56,14 +55,4 @@ def loss_on_rows(
     own_log = alone.state.log_ratio.clip(*bounds_of(alone, True))
     log_ratio = np.log(np.maximum(held_out, 1e-9) * start)
     excess = (rows.losses(log_ratio) - rows.losses(own_log)) / x.copies
-    imbalance = _imbalance(log_ratio, alone) - _imbalance(own_log, alone)
-    return float(excess.sum() + imbalance), float(np.square(excess).sum() ** 0.5)
-
-
-def _imbalance(log_ratio: np.ndarray, fit: Fit) -> float:
-    """Logistic loss hardly feels an error in a very large ratio, but the mean weight does."""
-    weights = fit.rows.weights[fit.rows.split :]
-    terms = (
-        np.exp(log_ratio[fit.rows.split :].clip(max=policy.GREATEST_LOG)) * weights / weights.sum()
-    )
-    return float((terms.sum() - 1) ** 2 / (2 * policy.MEAN_WEIGHT_ERROR**2 + 2 / len(terms)))
+    return float(excess.sum()), float(np.square(excess).sum() ** 0.5)

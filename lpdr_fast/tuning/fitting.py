@@ -21,8 +21,8 @@ from . import policy
 from .anchors import blended
 from .automatic import STAGES, Tuned, Tuner, on_rows
 from .given import fit_given, rougher_fit
-from .narrow import fit_narrow, is_narrow
-from .narrow_models import bandwidth_of, ratios_of
+from .narrow.fitting import fit_narrow, is_narrow
+from .narrow.models import bandwidth_of, ratios_of
 from .starting import Starter
 
 __all__ = ["STAGES", "Tuned", "tune"]
@@ -79,7 +79,7 @@ def _narrow(schema: Schema, samples: Samples, options: Options) -> Tuned | None:
     if np.isnan(rows.columns).any():
         return None
     if (
-        fits := next(fit_narrow(rows._replace(columns=rows.columns[places]), options), None)
+        fits := next(fit_narrow(replace(rows, columns=rows.columns[places]), options), None)
     ) is None:
         return None
     fits = fits._replace(places=tuple(places.tolist()))

@@ -189,7 +189,9 @@ class Ladder:
         """
         costs, windows, _ = self._round_means
         is_best = np.arange(len(costs)) == costs[:, 0].argmin()
-        is_narrow = self._are_narrow(windows)[:, 0] & (is_best | is_best[0]) & (costs[:, 0] < _REFUSED)
+        is_narrow = (
+            self._are_narrow(windows)[:, 0] & (is_best | is_best[0]) & (costs[:, 0] < _REFUSED)
+        )
         return ((is_best | is_narrow) & is_narrow.any()).nonzero()[0]
 
     def climb(self) -> Choice:

@@ -102,20 +102,32 @@ class LocalTuner:
                 if (choice := ladder.climb()).is_resolved[0]:
                     return ladder, choice
                 starts, first = None, max(first, policy.STEP * choice.window.bandwidth.min())
-            ladder = replace(self._ladder(3 * ladder.cells, costs), starts=starts, first_width=first)
+            ladder = replace(
+                self._ladder(3 * ladder.cells, costs), starts=starts, first_width=first
+            )
         return ladder, ladder.climb()
 
     def _sharpened(self, ladder: Ladder, choice: Choice) -> tuple[Ladder, Choice]:
         """With windows that shrink where r changes fast, if that scores clearly better."""
         # Those places show best under the start that has least of the shape itself.
-        barest = min(len(self.fine) - 1, 1) if ladder.starts is None else ladder.starts[ladder.starts > 0][:1].sum()
+        barest = (
+            min(len(self.fine) - 1, 1)
+            if ladder.starts is None
+            else ladder.starts[ladder.starts > 0][:1].sum()
+        )
         sharpness, [radius] = ladder.sharpness(barest)
         if sharpness.max() < 1.5 * policy.MISFIT:
             return ladder, choice
         emphasis = ((sharpness / policy.MISFIT) ** 4).clip(1, policy.SHRINKING ** (ladder.axes + 1))
         scorer, table = copy(ladder.scorer), ladder.scorer.denominator
         scorer.denominator = np.concatenate([table[:-1], table[-1:] * emphasis])
-        sharp = replace(ladder, scorer=scorer, shrinking=policy.SHRINKING, starts=np.array([barest]), first_width=policy.SHRINKING * radius)
+        sharp = replace(
+            ladder,
+            scorer=scorer,
+            shrinking=policy.SHRINKING,
+            starts=np.array([barest]),
+            first_width=policy.SHRINKING * radius,
+        )
         found = sharp.climb()
         # The places were picked on the same rows that score them.
         is_better = found.loss + policy.CUT_PRICE + 0.1 * found.freedom < choice.loss

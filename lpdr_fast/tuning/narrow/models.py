@@ -5,20 +5,20 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..data.samples import Samples
-from ..engine.cells import TOTALS, Cells
-from ..engine.formula import Builder, Formula
-from ..engine.local import LocalFit
-from ..engine.options import Options
-from ..engine.ratio import Ratio
-from ..engine.start import Start
-from ..engine.view import View
-from ..engine.widening import Widening
-from ..starts.forms import AXIS
-from .ladder import Window
-from .local import local_fit
-from .narrow import NarrowFits
+from ...data.samples import Samples
+from ...engine.cells import TOTALS, Cells
+from ...engine.formula import Builder, Formula
+from ...engine.local import LocalFit
+from ...engine.options import Options
+from ...engine.ratio import Ratio
+from ...engine.start import Start
+from ...engine.view import View
+from ...engine.widening import Widening
+from ...starts.forms import AXIS
+from ..ladder import Window
+from ..local import local_fit
 from .stacking import taken
+from .trial import NarrowFits
 
 
 def _axes(fits: NarrowFits, stretches: np.ndarray) -> Formula:
@@ -37,9 +37,8 @@ def _local_fit(
             samples, view, cells, fits.coarse.side_by_side.denominator, window, options
         )
     # The pairs of a batch share a bandwidth, so each one's axes are measured in its own.
-    stretches, sums, offsets = 1 / window.bandwidth, fits.cells.sums.copy(), fits.cells.offsets
-    assert offsets is not None
-    sums[:, TOTALS : TOTALS + len(ones)] *= stretches.T.repeat(np.diff(offsets), axis=1)
+    stretches, sums = 1 / window.bandwidth, fits.cells.sums.copy()
+    sums[:, TOTALS : TOTALS + len(ones)] *= stretches.T.repeat(fits.cells.counts, axis=1)
     shares = window.degree_shares[:, window.degree_shares.any(0)]
     return LocalFit(
         *samples,
@@ -52,7 +51,7 @@ def _local_fit(
         Widening.of(fits.coarse.side_by_side.denominator, window.mass, stretches.T[..., None]),
         options.workers,
         shares,
-        Cells(sums, offsets),
+        Cells(sums, fits.cells.offsets),
     )
 
 
