@@ -96,8 +96,14 @@ class Divergence:
 
 def divergence_interval(found: Any, confidence_level: float) -> Interval:
     """Of one divergence, or of arrays of them."""
-    half = normal_multiplier(check_level(confidence_level)) * found.standard_error
-    low, high = np.clip([found.value - half, found.value + half], 0, _KINDS[found.kind].greatest)
+    value, half = (
+        found.value,
+        normal_multiplier(check_level(confidence_level)) * found.standard_error,
+    )
+    # The variance grows in step with the divergence, so the upper end is Wilson's, as for a count.
+    lift = half**2 / (2 * np.maximum(value, half) + 1e-300)
+    ends = value - half, value + lift + np.hypot(half, lift)
+    low, high = np.clip(ends, 0, _KINDS[found.kind].greatest)
     return Interval(low, np.where(found.is_lower_bound, math.inf, high))
 
 

@@ -22,6 +22,7 @@ class Difference(NamedTuple):
         "local fit".
     description : str
         In the columns' own names and units. A direction's loadings are per standard deviation.
+        A local fit gives its degree, and any weight that it has in a mean with the start alone.
     columns : tuple
         The names of the columns that it depends on.
     share : float
@@ -128,7 +129,8 @@ def part_values(
         own = tuple(np.isfinite(fitted.bandwidth).nonzero()[0].tolist())
         named = ", ".join(labels[i] for i in own[:5]) + ", ..." * (len(own) > 5)
         local = np.nan_to_num(ratio.fit.values(ratio.points(columns)), nan=1.0)
-        parts.append(("local fit", named, own))
+        weight = f", with a weight of {ratio.share:.0%}" * (ratio.share < 1)
+        parts.append(("local fit", f"{named}: degree {fitted.degree}{weight}", own))
         values = np.vstack([values, ratio.share * np.log(np.maximum(local, 0.02))])
     return parts, values
 

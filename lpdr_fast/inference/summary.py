@@ -96,6 +96,10 @@ class Summary(Balance):
         Rows whose weight is not zero.
     degree, bandwidth, start, method
         As the model's.
+    local_share : float
+        The local fit's weight in the model, from 0 to 1. The start alone has the rest.
+    interval_degree : int or None
+        Of the local fit on which robust intervals rest; None if they rest on the start alone.
     labels : tuple of str
         The names of the model's columns, which `bandwidth` follows.
     counts : bool
@@ -121,6 +125,8 @@ class Summary(Balance):
     labels: tuple[str, ...]
     start: Any
     method: str
+    local_share: float
+    interval_degree: int | None
     counts: bool
     blend_gap: float | None
     uncovered_share: float
@@ -134,6 +140,15 @@ class Summary(Balance):
         cap = "" if self.cap is None else f", capped at {self.cap:.4g}"
         return "after" + ", calibrated" * self.calibrated + cap
 
+    def _local_fit(self) -> str:
+        words = {0.0: "none", 1.0: "used in full"}.get(
+            self.local_share, f"{self.local_share:.0%} of a mean with the start alone"
+        )
+        if self.interval_degree is None:
+            return words
+        rougher = "a rougher one" if self.local_share else "one"
+        return f"{words}; intervals rest on {rougher} of degree {self.interval_degree}"
+
     def _facts(self) -> dict[str, Any]:
         chosen = choices(self, self.labels)
         if self.blend_gap:
@@ -143,6 +158,7 @@ class Summary(Balance):
             "rows": f"{self.n_numerator:,} numerator, {self.n_denominator:,} denominator",
             "row weights": weights,
             **chosen,
+            "local fit": self._local_fit(),
             "overlap": f"{1 - self.uncovered_share:.1%} of the numerator is covered",
             "mean weight": f"{self.mean_weight:.3f}" + " (calibrated)" * self.calibrated,
             "largest weight": f"{self.largest_weight:.4g}"
@@ -172,6 +188,8 @@ def summarise(
         labels=tuple(schema.labels),
         start=fitted.start,
         method=fitted.method,
+        local_share=0.0 if fitted.ratio.local is None else fitted.ratio.share,
+        interval_degree=None if fitted.rougher.local is None else fitted.rougher.local.degree,
         counts=x.counts,
         blend_gap=fitted.blend_gap,
         uncovered_share=fitted.overlap.uncovered,

@@ -81,7 +81,7 @@ def tuned_batch(batch: Batch, advance: Advance) -> TunedBatch:
 def _chunks(batch: Batch) -> Iterator[np.ndarray]:
     """Each holds pairs of about one size."""
     for kind in batch.alike:
-        rows = sum(totals[ROWS, kind.fits] for totals in batch.totals)
+        rows = np.add(*(totals[ROWS, kind.fits] for totals in batch.totals))
         sizes = np.where((rows > MOST_EXACT_ROWS) | kind.counts, 0, size_classes(rows))
         for size in np.unique(sizes[sizes > 0]):
             pairs = kind.fits[sizes == size]

@@ -11,14 +11,18 @@ from scipy.special import ndtr
 
 from ..engine.formula import Builder
 
-VALUE, SCORE, AXIS = range(3)  # the identity; the most nearly normal form; one between those
+VALUE, SCORE, AXIS = range(3)  # the identity; a nearly normal form; and one of those two
 
 _SCORES = np.linspace(-2.5, 2.5, 21)
 _SHARES = np.concatenate([[0, 0.01, 0.99, 1], ndtr(_SCORES), (np.arange(64) + 0.5) / 64])
 _NORMAL_WEIGHTS = np.exp(-(_SCORES**2) / 2) / np.exp(-(_SCORES**2) / 2).sum()
-_GAPS = 2.0 ** np.arange(2, -10, -1)  # from a logarithm's pole to the rows, beside their half range
+_GAPS = 2.0 ** np.arange(
+    2, -10, -0.5
+)  # from a logarithm's pole to the rows, beside their half range
 _WIDTHS = 2.0 ** np.arange(1, -3, -1)  # of the straight part between two heavy tails
-_NEARLY_AS_NORMAL = np.array([np.inf, 0.01, 0.12])  # the correlation that each form may give up
+# For each form, the gain in correlation with normal scores that is worth a bend. A bend steepens
+# one end, where a local fit then has noisy slopes, so an axis takes one only for a strong skew.
+_WORTH_BENDING = np.array([np.inf, 0.01, 0.12])
 _FARTHEST = 4.6  # deviations: no row may have more leverage than a normal one in 250,000
 
 
@@ -76,7 +80,7 @@ def _correlations(values: np.ndarray, other: np.ndarray) -> np.ndarray:
 
 
 def _members(marks: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each form's origin, scale and `is_bent`: the mildest that is nearly the most normal."""
+    """Each form's origin, scale and `is_bent`: the identity, or else the most normal member."""
     low, lower, middle, upper, high = np.moveaxis(marks[..., [0, 7, 10, 13, 20], None], -2, 0)
     is_right = high - middle > middle - low
     end = np.where(is_right, low, high)
@@ -84,13 +88,9 @@ def _members(marks: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     origins = np.concatenate([middles, end + gaps], axis=-1)
     scales = np.concatenate([(upper - lower) * np.append(1, _WIDTHS), np.abs(gaps) / 4], axis=-1)
     tried = _bent(marks, origins, scales, np.arange(origins.shape[-1]) > 0)
-    normality, mildness = _correlations(tried, _SCORES), _correlations(tried, tried[..., :1, :])
-    least = normality.max(-1, keepdims=True) - _NEARLY_AS_NORMAL
-    # A column that needs a bend at all gets the best one for its score.
-    least[..., SCORE] = np.where(normality[..., 0] < least[..., SCORE], normality.max(-1), 0)
-    best = np.where(normality[..., None, :] >= least[..., None], mildness[..., None, :], -1).argmax(
-        -1
-    )
+    normality = _correlations(tried, _SCORES)
+    gain = normality.max(-1, keepdims=True) - normality[..., :1]
+    best = np.where(gain > _WORTH_BENDING, normality.argmax(-1)[..., None], 0)
     return np.take_along_axis(origins, best, -1), np.take_along_axis(scales, best, -1), best > 0
 
 

@@ -25,4 +25,11 @@ def migrated(record: Record) -> Record:
         for fit in record["fits"]
     ]
     overlap = record["overlap"] | {"weight_scale": 1.0}
+    if (reports := record["reports"]) is not None:
+        local, rougher = (fit["local"] for fit in fits)
+        added = {
+            "local_share": fits[0]["share"] if local else 0.0,
+            "interval_degree": rougher and rougher["degree"],
+        }
+        record = record | {"reports": reports | {"summary": reports["summary"] | added}}
     return record | {"fits": fits, "overlap": overlap, "bias_shares": np.array(INTERVAL_SHARES)}

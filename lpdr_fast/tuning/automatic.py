@@ -1,4 +1,4 @@
-"""The automatic fit: grows the start, tries local fits on it, and picks among them."""
+"""The automatic fit: grows the start, climbs a ladder of local fits, and averages the two."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -114,22 +114,13 @@ class Tuner:
         for plan, (views, _), fine in zip(plans, lattices, binned, strict=True):
             fits, freedom = [alone, *plan.rivals], alone.freedom / alone.dispersion
             costs = np.array([cost_of(fit) - cost_of(alone) for fit in fits])
+            # A rival that is only a little behind the start is worth more, as a second opinion.
             prices = np.append(2 * policy.LOCAL_PRICE + freedom, costs[1:])
             i, local, rough = LocalTuner(fine, self.samples, self.options).fits(views, prices)
             blend = place_anchors(local) if self.is_large else None
-            score = self._loss(blend or local, local.view, fine[i], fine[0], alone)
-            score += costs[i]
-            trials.append(
-                Trial(
-                    score,
-                    float(local_share(score, freedom * (i > 0))),
-                    fits[i],
-                    plan.axes,
-                    local,
-                    rough,
-                    blend,
-                )
-            )
+            score = self._loss(blend or local, local.view, fine[i], fine[0], alone) + costs[i]
+            share = float(local_share(score, freedom * (i > 0)))
+            trials.append(Trial(score, share, fits[i], plan.axes, local, rough, blend))
         return trials
 
     def _loss(

@@ -62,7 +62,7 @@ def _scored_rows(fit: LocalFit, rows: Shard) -> Shard:
 def _choose_degree(fit: LocalFit) -> int:
     """By held-out loss on the rows themselves: the window may be finer than any lattice."""
     x, y = fit.numerator.of_pilot(), fit.denominator.of_pilot()
-    degrees = [g for g in range(5) if count_terms(len(fit.unit), g) <= policy.MOST_GIVEN_TERMS]
+    degrees = [g for g in range(5) if count_terms(len(fit.unit), g) <= policy.MOST_TERMS]
     fits = [replace(fit, numerator=x, denominator=y, degree=g, trim=0.0) for g in degrees]
     losses = held_out_losses(fits, _scored_rows(fit, x.pilot), _scored_rows(fit, y.pilot))
     return int(losses.argmin())

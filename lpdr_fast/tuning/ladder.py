@@ -55,7 +55,7 @@ def without_faint(weights: np.ndarray) -> np.ndarray:
 
 
 def cell_count(rows: float, axes: int) -> int:
-    """About twice as many as a smooth ratio needs along each axis. Like sizes get the same."""
+    """For a ladder, in steps of root two. Their blur shrinks faster than the noise does."""
     count = min((1 + 2 / axes) * rows ** (axes / (axes + 2)), policy.TUNING_CELLS[axes])
     return round(2 ** (round(2 * math.log2(max(count, 16))) / 2))
 
@@ -96,9 +96,8 @@ class Ladder:
         bandwidths, rows = np.exp(windows), self.denominator_rows[pairs, None]
         share = np.minimum(bandwidths / policy.CORNER_WIDTH, 1).prod(-1)
         share *= min(self.shrinking, 2) ** self.axes
-        return bandwidths / self.shrinking, np.minimum(
-            np.maximum(share * rows, policy.LEAST_MASS), 0.4 * rows
-        )
+        masses = np.minimum(np.maximum(share * rows, policy.LEAST_MASS), 0.4 * rows)
+        return bandwidths / self.shrinking, masses
 
     def _prior(self, windows: np.ndarray) -> np.ndarray:
         """For each degree of each window."""
@@ -147,14 +146,14 @@ class Ladder:
         [pairs] = (windows[:, 0] < math.log(self.widest / policy.STEP)).nonzero()
         if self.axes == 1 or self.options.round_windows or not len(pairs):
             return windows
-        lines = math.log(policy.STRETCH) * np.eye(self.axes)
+        lines = math.log(policy.STEP) * np.eye(self.axes)
         moves, windows = np.vstack([0 * lines[0], lines, -lines]), windows.copy()
         for _ in range(policy.MOST_STRETCHES):
             tried = windows[pairs, None] + moves
             costs = weights_of(
                 self.costs(pairs, start[None, pairs], tried)[0][0] + self._prior(tried)
             )[1]
-            up, down = np.split(costs[:, 1:] - costs[:, :1] + policy.STRETCH_PRICE, 2, axis=1)
+            up, down = np.split(costs[:, 1:] - costs[:, :1] + policy.DEGREE_PRICE, 2, axis=1)
             steps = weights_of(np.stack([down, 0 * up, up], axis=-1))[0] @ np.array([-1, 0, 1])
             windows[pairs] += steps @ lines
             # Where the last rung of a line took most of the weight, the line goes on.
@@ -164,7 +163,7 @@ class Ladder:
 
     @cached_property
     def _round_means(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """For each start and pair: the cost of its round rungs, their mean, and that with no prior."""
+        """For each start and pair: its round rungs' cost, their mean, and that with no prior."""
         rungs, starts = self._round_windows(), np.indices(self.start_costs.shape)[0]
         tried = starts[:, 0] if self.starts is None else self.starts
         costs = np.full((len(starts), *rungs.shape[:2], len(self.degrees)), 9 * _REFUSED)

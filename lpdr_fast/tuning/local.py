@@ -110,11 +110,10 @@ class LocalTuner:
     def _sharpened(self, ladder: Ladder, choice: Choice) -> tuple[Ladder, Choice]:
         """With windows that shrink where r changes fast, if that scores clearly better."""
         # Those places show best under the start that has least of the shape itself.
-        barest = (
-            min(len(self.fine) - 1, 1)
-            if ladder.starts is None
-            else ladder.starts[ladder.starts > 0][:1].sum()
+        rivals = (
+            range(1, len(self.fine)) if ladder.starts is None else ladder.starts[ladder.starts > 0]
         )
+        barest = min(rivals, default=0)
         sharpness, [radius] = ladder.sharpness(barest)
         if sharpness.max() < 1.5 * policy.MISFIT:
             return ladder, choice

@@ -61,6 +61,7 @@ TAIL_SHARE = 0.04  # of the rows that a cap may hold: among the bulk, it would p
 CAP_PRICE = 3.0
 
 # Where a local fit is tried.
+MOST_TERMS = 35  # of a polynomial whose degree is chosen
 MOST_AXES = 5  # beyond, no sample fills the windows
 FEWEST_VALUES = 14  # a curve has as many waves, so it fits a column of fewer values exactly
 MISFIT = 3.5  # standard deviations by which cells must stray from a fit
@@ -77,38 +78,33 @@ FEWEST_IN_CELL = 4  # rows, so that no cell gives one away
 
 # The ladder. Windows are measured along standardised axes.
 TOP_DEGREE = 6
-MOST_TERMS = 35
 WIDEST = 8.0  # the rows in such a window weigh nearly alike
 NARROWEST = 0.004
 WIDEST_UNIT = 2.5  # monomials on a larger scale than the data's would lose digits
-STEP = 1.45  # between widths: the loss is flat over less
-STRETCH = 1.6  # of one axis
-MOST_STRETCHES = 3
+STEP = 1.45  # between widths, and between stretches of one axis: the loss is flat over less
+MOST_STRETCHES = 4
+SHRINKING = 8.0  # of a window, at most, where r changes fast
 CORNER_WIDTH = 5.5  # a window of radius h, in a corner of a cube, holds (h / this)^axes of its rows
 LEAST_MASS = 15  # rows
+
+# The rungs' weights. Results change little over half to twice each of these.
 TEMPERATURE = 2.0  # held-out loss is noisy, so weights that follow it less closely have less error
-DEGREE_PRICE = 1.0
+DEGREE_PRICE = 1.0  # for each degree, and for each stretch
 NARROWING_PRICE = 1.35  # for each factor of e
-STRETCH_PRICE = 1.0
 FAINT = 0.1  # the weight below which a member of a mean is dropped
-LOCAL_PRICE = 1.0
-MOST_CUTS = 5
-CUT_PRICE = 8.0
-RIDGE_SHARE = 0.85
-RIDGE_FREEDOM = 6
-CLOSE_COLUMNS = 0.02
-IDLE_USE = 2.0
 
 # The local fit against the start alone.
-PRICE_SHARE = 1.0  # of the terms' prices, which stands for the optimism of choosing them
-AXIS_PRICE = 1.0  # likewise for choosing a window
-SHRINKING = 8.0
-ON_TOP_PRICE = 2.0  # a local fit on the start itself is tried often, and is mostly noise
+LOCAL_PRICE = 1.0  # for the optimism of choosing its window, or its columns
+TIE = 0.5  # added to the start's freedom, it is the lead that gives odds of e to 1 in their mean
 OVERRULING = 2.5  # standard errors, by which a subsample of rows must contradict the cells
-MEAN_WEIGHT_ERROR = 0.05  # by which the mean weight may miss 1 at a cost of half a nat
-TIE = 0.5  # the lead that gives a model odds of e to 1 in the mean of both
-TIE_PER_FREEDOM = 1.0  # the noise in a lead grows with the models' size
-LEAST_SHARE = 0.15  # in that mean, below which a model is not worth its time
+
+# What sends a pair from a narrow fit to the search.
+MOST_CUTS = 5
+CUT_PRICE = 8.0  # chance gives a cut so much about once in a hundred samples
+RIDGE_SHARE = 0.85  # of the scatter of log r's gradient, along one direction
+RIDGE_FREEDOM = 6  # for each column; a smaller model has little to gain from a direction
+CLOSE_COLUMNS = 0.02  # the variance of a direction through them, as at a correlation of 0.98
+IDLE_USE = 2.0  # standard errors; a column with no larger coefficient is tried without
 
 # The last tilt. Differences of weighted means are in standard deviations.
 IMBALANCE = 0.1  # the customary limit, past which users reject a set of weights
@@ -120,8 +116,7 @@ MOST_MISSING = (
     0.15  # of the mean weight; beyond it the samples do not overlap, and nothing balances
 )
 
-# What the intervals allow for: a rougher local fit, and the terms that were nearly admitted.
-ROUGHER_WIDTH = 0.8
+# The terms that were nearly admitted, which the intervals allow for.
 DOUBTED_CURVES = 6
 DOUBTED_PAIRS = 2
 DOUBTED_SIZE = 3.0  # their least prior variance, in that of one coefficient's noise
@@ -136,6 +131,6 @@ BLEND_GAP = 0.2, 0.245  # standard errors; from degree 3 on, the check understat
 STALLED = 0.8  # of the gap, left by a round that is not worth its anchors
 WORST_BLEND_GAP = 1.0  # beyond it the blend is given up
 
-# The degree under a given bandwidth.
-SCORED_ROWS = 10_000  # of each sample
-MOST_GIVEN_TERMS = 35
+# Under a given bandwidth.
+ROUGHER_WIDTH = 0.8  # of the window behind the intervals
+SCORED_ROWS = 10_000  # of each sample, on which a degree is chosen

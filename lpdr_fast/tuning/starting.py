@@ -91,7 +91,7 @@ class Starter:
     ) -> Start:
         """The fit's `start`, or a richer one for the intervals.
 
-        A local fit tells what is left out in the `absorbed` columns. It has a rival's noise there too.
+        A local fit tells what is left out in the `absorbed` columns, and a rival's noise there.
         """
         if not self.options.needs_intervals or len(absorbed) == len(self.columns):
             return start

@@ -20,7 +20,9 @@ from ..ladder import Ladder, Window, cell_count, local_share
 from .cells import binned
 from .checks import has_detail, has_ridge, has_steps, is_unbalanced
 
-_PRICES = policy.LINEAR_PRICE, policy.QUADRATIC_PRICE, policy.CURVE_PRICE, policy.PAIR_PRICE
+# No screen stands before a surface here, so it must show a clear gain instead.
+_SURFACE_PRICE = policy.PAIR_PRICE + policy.LEAST_GAIN
+_PRICES = policy.LINEAR_PRICE, policy.QUADRATIC_PRICE, policy.CURVE_PRICE, _SURFACE_PRICE
 _LEAST_FACTOR = 0.02  # of a local fit, under a logarithm
 
 
