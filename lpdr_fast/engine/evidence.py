@@ -57,6 +57,11 @@ def block_table(blocks: Sequence[Block]) -> np.ndarray:
     return np.array(table)
 
 
+def barred(tables: np.ndarray) -> np.ndarray:
+    """The same blocks with no scale to take, so that they stay out."""
+    return np.where(np.arange(tables.shape[-1]) == kernel.HIGHEST, LEFT_OUT, tables)
+
+
 def weigh(
     grams: np.ndarray,
     scores: np.ndarray,

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..kernels.evidence import SCALE, SIZE
+from ..kernels.evidence import HIGHEST, SCALE, SIZE
 from ..kernels.logistic import LogisticJob, logistic_sums
 from .evidence import ROUNDS, Block, weigh
 from .sums import workers_for
@@ -68,7 +68,7 @@ class Design(NamedTuple):
             np.zeros(count),
             np.zeros(count),
         )
-        is_used = np.ones((count, size), dtype=bool)
+        is_used = (tables[..., HIGHEST] >= 0).repeat(tables[0, :, SIZE], axis=1)
         for number in range(_MOST_STEPS):
             before, sums = found.coefficients[active], np.zeros((len(active), size + 1, size + 1))
             self._replace(spans=self.spans[active])._run(

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..data.pooled import PooledPairs
-from ..engine.evidence import INTERCEPT, LEFT_OUT, Block, block_table
+from ..engine.evidence import INTERCEPT, LEFT_OUT, Block, barred, block_table
 from ..engine.formula import Builder
 from ..engine.logistic import Design, Regression
 from ..engine.start import ManyStarts, Part, Start
@@ -26,7 +26,7 @@ _NAMES = None, "linear", "quadratic", "terms"
 _LINEAR, _QUADRATIC, _CURVE, _PAIR = range(4)
 _CURVE_WAVES, _PAIR_WAVES = 10, 5
 _LINES = 2 + _CURVE_WAVES  # for each column: its value, its score, and the waves of its score
-_UNUSED = 1e-14  # the relative prior variance of the form that a shape passes over
+_POLYNOMIALS = [(kind, form) for kind in (_LINEAR, _QUADRATIC) for form in (VALUE, SCORE)]
 
 Feature = tuple[tuple[int, int], ...]  # the product of these, each a column and one of its lines
 Prices = tuple[float, float, float, float]  # of each kind of term
@@ -41,10 +41,10 @@ class _Term(NamedTuple):
 @cache
 def _terms(columns: tuple[int, ...]) -> list[_Term]:
     found = []
-    for kind in _LINEAR, _QUADRATIC:
-        products = list(itertools.combinations_with_replacement(columns, kind + 1))
-        features = [tuple((i, form) for i in own) for form in (VALUE, SCORE) for own in products]
-        found.append(_Term(kind, features, np.eye(2).repeat(len(products), 1).clip(_UNUSED)))
+    for kind, form in _POLYNOMIALS:
+        products = itertools.combinations_with_replacement(columns, kind + 1)
+        features = [tuple((i, form) for i in own) for own in products]
+        found.append(_Term(kind, features, np.ones((1, len(features)))))
     for i in columns:
         features = [((i, 2 + k),) for k in range(_CURVE_WAVES)]
         found.append(_Term(_CURVE, features, wave_profiles(_CURVE_WAVES)))
@@ -79,8 +79,10 @@ def _layout(
     places = [0, *(_features(width)[own] for term in terms for own in term.features)]
     blocks = [INTERCEPT]
     for term in terms:
-        price = prices[term.kind] + math.log(sum(own.kind == term.kind for own in terms))
-        blocks.append(Block(term.profiles, LEFT_OUT, 0, -np.inf if is_forced else price, 1.0))
+        rivals = sum(own.kind == term.kind for own in terms) if term.kind >= _CURVE else 1
+        stays = is_forced and term.features[0][0][1] == VALUE
+        price = -np.inf if stays else prices[term.kind] + math.log(rivals)
+        blocks.append(Block(term.profiles, LEFT_OUT, 0, price, 1.0))
     return np.array(places), blocks
 
 
@@ -145,11 +147,13 @@ class Regressions:
     @staticmethod
     def has_curves(found: Regression) -> np.ndarray:
         """Or surfaces: any term beyond the polynomials."""
-        return np.logical_or.reduce(found.has_blocks[:, 1 + _CURVE :], axis=1)
+        return np.logical_or.reduce(found.has_blocks[:, 1 + len(_POLYNOMIALS) :], axis=1)
 
     @staticmethod
     def has_surfaces(found: Regression, columns: tuple[int, ...]) -> np.ndarray:
-        return np.logical_or.reduce(found.has_blocks[:, 1 + _CURVE + len(columns) :], axis=1)
+        return np.logical_or.reduce(
+            found.has_blocks[:, 1 + len(_POLYNOMIALS) + len(columns) :], axis=1
+        )
 
     def least_variances(self) -> np.ndarray:
         """Of any direction through the standardised columns, for each pair."""
@@ -174,13 +178,15 @@ class Regressions:
         self, columns: tuple[int, ...], start: Any, prices: Prices
     ) -> tuple[Regression, np.ndarray]:
         """The one that `start` names, or else the one that the evidence picks; and its degree."""
-        count = 2 if start == "auto" else _NAMES.index(start)
+        count = 2 * (2 if start == "auto" else _NAMES.index(start))
         places, blocks = _layout(self.width, columns, count, prices, start != "auto")
         first = np.zeros((self.rows.pair_count, len(self._design.factors)))
-        found = self._fitted(
-            first, places, blocks, np.tile(block_table(blocks), (len(first), 1, 1))
-        )
-        return found, (found.has_blocks * np.arange(len(blocks))).max(1)
+        tables = np.tile(block_table(blocks), (len(first), 1, 1))
+        # Where no column is bent, the scores are the values again.
+        is_straight = ~self.forms.is_bent[:, SCORE, columns].any(1)
+        tables[is_straight, 2::2] = barred(tables[is_straight, 2::2])
+        found = self._fitted(first, places, blocks, tables)
+        return found, (found.has_blocks * ((np.arange(len(blocks)) + 1) // 2)).max(1)
 
     def with_curves(
         self, polynomial: Regression, columns: tuple[int, ...], prices: Prices
@@ -197,20 +203,17 @@ class Regressions:
         design, own = self._design._replace(factors=self._design.factors[places]), first[:, places]
         own[:, 0] += self.log_odds
         found = design.fitted(own, blocks, tables, self.workers)
-        is_used = found.covariance.diagonal(0, 1, 2) > 1e4 * _UNUSED
         # With no term r is exactly 1. The samples' sizes are fixed, so the intercept is surer than
         # in a regression (Prentice and Pyke), and it is not counted as a degree of freedom.
-        is_used[:, 0] = has_terms = found.has_blocks[:, 1:].any(1)
+        has_terms = np.logical_or.reduce(found.has_blocks[:, 1:], axis=1)
         found.coefficients[:, 0] -= self.log_odds
         found.covariance[:, 0, 0] -= (1 / self.sizes).sum(0)
         coefficients, covariance = (
             np.zeros_like(first),
             np.zeros((len(first), *[places[-1] + 1] * 2)),
         )
-        coefficients[:, places] = found.coefficients * is_used
-        covariance[:, places[:, None], places] = (
-            found.covariance * is_used[:, None] * is_used[..., None]
-        )
+        coefficients[:, places] = found.coefficients * has_terms[:, None]
+        covariance[:, places[:, None], places] = found.covariance * has_terms[:, None, None]
         null_loss = -(self.sizes * np.log(self.sizes / self.sizes.sum(0))).sum(0)
         return Regression(
             coefficients,

@@ -93,3 +93,10 @@ def test_a_sample_against_itself_has_no_divergence():
 def test_an_unknown_kind_is_refused_with_the_known_ones():
     with pytest.raises(ValueError, match="hellinger"):
         lp.f_divergence(*base(50), "total_variation")
+
+
+def test_the_upper_end_allows_for_a_variance_that_grows_with_the_divergence():
+    """It lies 1.96 of its own standard errors from the value."""
+    low, high = lp.Divergence("kl", 0.05, 0.01).confidence_interval()
+    assert low == pytest.approx(0.05 - 0.0196, abs=1e-6)
+    assert (high - 0.05) / (0.01 * (high / 0.05) ** 0.5) == pytest.approx(1.96, abs=1e-4)

@@ -37,3 +37,9 @@ def test_a_file_answers_as_it_did(case, tmp_path):
     assert (low < high).all()
     model.save(tmp_path / "again", rows="weights" in then)
     assert_array_equal(lp.load(tmp_path / "again").predict(points), model.predict(points))
+
+
+@pytest.mark.parametrize(("case", "has_local_fit"), [("start_alone", False), ("no_start", True)])
+def test_an_old_summary_says_what_its_local_fit_did(case, has_local_fit):
+    summary = lp.load(FOLDER / f"{case}.lpdr").summary()
+    assert (summary.local_share, summary.interval_degree is not None) == (has_local_fit,) * 2
