@@ -124,7 +124,7 @@ class DensityRatio:
         --------
         >>> import numpy as np, lpdr_fast as lp
         >>> rng = np.random.default_rng(0)
-        >>> model = lp.fit(rng.normal(0.5, 1, 5000), rng.normal(0, 1, 5000))
+        >>> model = lp.fit(rng.normal(0.5, 1, 20_000), rng.normal(0, 1, 20_000))
         >>> low, high = model.estimate([-1, 0.25, 1]).confidence_interval()
         >>> (low > 1).tolist(), (high < 1).tolist()
         ([False, False, True], [True, False, False])
@@ -157,7 +157,7 @@ class DensityRatio:
         --------
         >>> import numpy as np, lpdr_fast as lp
         >>> rng = np.random.default_rng(0)
-        >>> model = lp.fit(rng.normal(0.5, 1, 5000), rng.normal(0, 1, 5000))
+        >>> model = lp.fit(rng.normal(0.5, 1, 20_000), rng.normal(0, 1, 20_000))
         >>> found = model.derivatives([0.25], order=1)
         >>> found.multi_indices, found.value.round(1).tolist()
         (((0,), (1,)), [[1.0, 0.5]])

@@ -5,7 +5,7 @@ import numpy as np
 import lpdr_fast as lp
 from lpdr_fast import study
 
-from .cases import BATCH_CASES, replicates
+from .cases import AUTOMATIC_CASES, BATCH_CASES, replicates, wavy_replicates
 
 
 def _skip_without_batches():
@@ -26,6 +26,19 @@ class Batch:
 
     def time_estimate(self, case):
         lp.fit_many(*self.samples, **self.options).estimate(self.points)
+
+
+class AutomaticBatch:
+    params = (AUTOMATIC_CASES,)
+    param_names = ("case",)
+
+    def setup(self, case):
+        _skip_without_batches()
+        *self.samples, self.points = wavy_replicates(40, *case)
+        self.time_fits_and_intervals(case)
+
+    def time_fits_and_intervals(self, case):
+        lp.fit_many(*self.samples, workers=1).estimate(self.points).confidence_interval()
 
 
 class Uses:

@@ -99,3 +99,16 @@ def replicates(fits: int, rows: int, axes: int, points: int) -> tuple[np.ndarray
     """Numerators and denominators on the unit cube, of shape (fits, rows, axes), and points."""
     rng, shape = np.random.default_rng(0), (fits, rows, axes)
     return rng.random(shape) ** 0.8, rng.random(shape), rng.uniform(0.05, 0.95, (points, axes))
+
+
+# Rows in each sample, and axes.
+AUTOMATIC_CASES = [(500, 1), (2000, 1), (500, 2), (2000, 2), (2000, 3)]
+
+
+def wavy_replicates(fits: int, rows: int, axes: int) -> tuple[np.ndarray, ...]:
+    """As `replicates`, at 50 points, where r is 1 plus 0.7 times a half wave in each column."""
+    rng = np.random.default_rng(0)
+    z, chances = rng.random((fits, 3 * rows, axes)), 1.7 * rng.random((fits, 3 * rows))
+    is_dropped = chances > 1 + 0.7 * np.sin(4 * z + 0.5).prod(2)
+    kept = np.argsort(is_dropped, kind="stable")[:, :rows, None]
+    return np.take_along_axis(z, kept, 1), rng.random((fits, rows, axes)), rng.random((50, axes))

@@ -16,7 +16,7 @@ from lpdr_fast import study
 from lpdr_fast.engine.basis import basis
 from lpdr_fast.kernels.lanes import LANES
 
-from ..benchmarks.cases import BATCH_CASES, replicates
+from ..benchmarks.cases import AUTOMATIC_CASES, BATCH_CASES, replicates, wavy_replicates
 from .timing import best_seconds, rerun_if_avx2
 
 _cpu_seconds = partial(best_seconds, repeats=5, clock=time.process_time)
@@ -118,6 +118,24 @@ def shapes() -> None:
     _row("geometric mean", "", "", *np.exp(np.log(ratios).mean(0)).round(1), "")
 
 
+def automatic() -> None:
+    _row("rows, d", "`fit` in a loop, ms", "`fit_many`, ms", "on two threads")
+    print("|---" * 4 + "|")
+    for rows, axes in AUTOMATIC_CASES:
+        xs, ys, points = wavy_replicates(400, rows, axes)
+
+        def loop(xs=xs, ys=ys, points=points):
+            for x, y in zip(xs[:40], ys[:40], strict=True):
+                lp.fit(x, y, workers=1).estimate(points).confidence_interval()
+
+        def batch(workers, xs=xs, ys=ys, points=points):
+            lp.fit_many(xs, ys, workers=workers).estimate(points).confidence_interval()
+
+        seconds = best_seconds(loop, partial(batch, 1), partial(batch, 2))
+        times = 1e3 * np.array(seconds) / [40, len(xs), len(xs)]
+        _row(f"{rows:,}, {axes}", *(f"{own:.2f}" for own in times))
+
+
 def threads() -> None:
     for rows, axes, degree, bandwidth, count in BATCH_CASES[1:4]:
         call = partial(
@@ -182,7 +200,7 @@ def main() -> None:
     rerun_if_avx2(__doc__, __spec__.name)
     warnings.simplefilter("ignore", lp.OverlapWarning)
     print(f"Vectors of {LANES} doubles\n")
-    for part in shapes, threads, grids, references, studies, memory:
+    for part in shapes, automatic, threads, grids, references, studies, memory:
         part()
         print()
 

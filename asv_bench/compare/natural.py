@@ -68,9 +68,7 @@ def main() -> None:
             f"| {split[1]} | `{split[2]}` | {ratios[-1][0]:.2f} | {ours[1]:.2f} | {theirs[1]:.2f} |"
         )
     gains, times = np.transpose(ratios)
-    print(
-        f"\nMean gain {gains.mean():.3f}; time {np.exp(np.log(times).mean()):.2f}, in geometric mean"
-    )
+    print(f"\nMean gain {gains.mean():.3f}; geometric mean time {np.exp(np.log(times).mean()):.2f}")
 
 
 if __name__ == "__main__":

@@ -20,7 +20,8 @@ ROWS = 2000
 # The samples' sizes are fixed, so the intercept's variance is taken out of the intervals.
 _SCRIPT = """
 suppressMessages(library(mgcv))
-read <- function(name) as.data.frame(matrix(readBin(name, "double", 1e8), ncol = %(axes)d, byrow = TRUE))
+read <- function(name)
+  as.data.frame(matrix(readBin(name, "double", 1e8), ncol = %(axes)d, byrow = TRUE))
 rows <- read("rows"); at <- read("places"); size <- 2 * %(rows)d; out <- c()
 for (first in seq(0, nrow(rows) - 1, size)) {
   pair <- cbind(rows[first + 1:size, , drop = FALSE], label = rep(1:0, each = %(rows)d))

@@ -178,9 +178,6 @@ class Ladder:
             np.einsum("spkg,pka->spa", plain, rungs),
         )
 
-    def _are_narrow(self, windows: np.ndarray) -> np.ndarray:
-        return (windows.mean(-1) < np.log(self.narrowest * policy.STEP**0.5)) & self._is_blurred
-
     def held_back(self) -> np.ndarray:
         """For one pair: the best start, and those that might beat it on finer cells; or none.
 
@@ -189,7 +186,10 @@ class Ladder:
         costs, windows, _ = self._round_means
         is_best = np.arange(len(costs)) == costs[:, 0].argmin()
         is_narrow = (
-            self._are_narrow(windows)[:, 0] & (is_best | is_best[0]) & (costs[:, 0] < _REFUSED)
+            (windows[:, 0].mean(1) < math.log(self.narrowest[0] * policy.STEP**0.5))
+            & self._is_blurred[0]
+            & (is_best | is_best[0])
+            & (costs[:, 0] < _REFUSED)
         )
         return ((is_best | is_narrow) & is_narrow.any()).nonzero()[0]
 
@@ -220,10 +220,7 @@ class Ladder:
             value,
             np.vecdot(weights, costs[:, 0]) * policy.TEMPERATURE,
             used,
-            ~(
-                self._are_narrow(windows[:, 0])
-                | ((strays | (used > 0.25 * self.cells)) & self._is_blurred)
-            ),
+            ~((strays | (used > 0.25 * self.cells)) & self._is_blurred),
         )
 
     def _shares(self, weights: np.ndarray, rise: int) -> np.ndarray:

@@ -49,10 +49,8 @@ def _simplified(
     """The start, the columns where it bends, and its rivals there; or a rival that is as good."""
     bent = [column for column in bent_columns(rich) if column in own]
     others = tuple(grid for grid in rich.model.grids if not grid.lies_along(bent))
-    # In a wide table, the choice between two smoothers of one column is lost among the rest.
-    has_rivals = len(bent) > (len(own) > policy.NARROW) or others != rich.model.grids
     bare = rich._replace(model=replace(rich.model, grids=others))
-    rivals = growth.without(bare, bent) if has_rivals else []
+    rivals = growth.without(bare, bent) if bent else []
     if rivals and rivals[-1].evidence > rich.evidence - policy.LEAST_GAIN:
         return rivals[-1], bent, rivals[:-1]
     return rich, bent, rivals

@@ -57,7 +57,12 @@ def test_pairs_of_any_kind_and_size(axes):
 
 @pytest.mark.parametrize(
     "options",
-    [{"start": None}, {"start": "linear"}, {"start": "quadratic", "degree": 2}, {"kernel": "biweight"}],
+    [
+        {"start": None},
+        {"start": "linear"},
+        {"start": "quadratic", "degree": 2},
+        {"kernel": "biweight"},
+    ],
     ids=str,
 )
 @pytest.mark.filterwarnings("ignore::lpdr_fast.OverlapWarning")
@@ -108,7 +113,7 @@ def test_groups_of_a_table_and_one_that_fails():
 
 
 def test_threads_and_pickling_change_no_bit():
-    xs, ys = np.random.default_rng(0).random((2, 500, 300))
+    xs, ys = np.random.default_rng(0).random((2, 500, 300, 1))
     one, two = (lp.fit_many(xs**0.7, ys, workers=workers) for workers in (1, 2))
     expected = one.estimate([0.0, 0.4]).confidence_interval()
     for fits in two, pickle.loads(pickle.dumps(one)):

@@ -136,7 +136,7 @@ class Trial:
         is_real = np.arange(choice.value.shape[1]) < coarse[0].counts[:, None]
         fitted = choice.value[is_real][parents].clip(_LEAST_FACTOR)
         log_ratio = log_start + (np.log(fitted) * share.repeat(cells.counts))[row_cells]
-        found = np.isfinite(self.rich.loss + self.simple.loss) & (choice.is_resolved | (share < 1))
+        found = np.isfinite(self.rich.loss + self.simple.loss) & choice.is_resolved
         found &= ~has_detail(cells, fitted, choice.freedom)
         found &= ~is_unbalanced(
             self.rows, regressions.values, log_ratio.clip(max=policy.GREATEST_LOG)
