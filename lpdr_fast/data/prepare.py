@@ -163,34 +163,26 @@ def _real_gaps(values: np.ndarray, rows: np.ndarray, pooled: np.ndarray, split: 
     return real
 
 
-def _stand_in_gaps(
-    values: np.ndarray, rows: np.ndarray, denominator: np.ndarray, mass: np.ndarray | None
-) -> np.ndarray:
+def _stand_in_gaps(values: np.ndarray, rows: np.ndarray, denominator: np.ndarray) -> np.ndarray:
     """True from each recurring value that the denominator lacks to a near one that recurs there.
 
     Two airports' routes have different lengths, so the exact ratio is 0 or infinite at each. Only
     if a near value stands in for a missing one can weights make one sample resemble the other.
     """
-    found, recurs = np.zeros(len(values), dtype=np.int64), rows >= least_level(rows.sum())
-    known = ~np.isnan(denominator)
-    counts = np.bincount(
-        values.searchsorted(denominator[known]), None if mass is None else mass[known], len(values)
-    )
-    [lacking], [present] = (recurs & (counts == 0)).nonzero(), (recurs & (counts > 0)).nonzero()
-    shares = (
-        rows[lacking].sum() / (rows.sum() - counts.sum() + 1),
-        counts[present].sum() / (counts.sum() + 1),
-    )
-    if len(present) > _MANY_VALUES and min(shares) > _RECURRING_SHARE:
-        nearest = present[
-            ((values[present][1:] + values[present][:-1]) / 2).searchsorted(values[lacking])
-        ]
-        spread = np.ptp(values[rows.cumsum().searchsorted(rows.sum() * np.array([0.1, 0.9]))])
-        ends = np.sort([lacking, nearest], axis=0)[
-            :, np.abs(values[lacking] - values[nearest]) < _NEAR * spread
-        ]
-        found = np.bincount(ends[0], None, len(values)) - np.bincount(ends[1], None, len(values))
-    return found.cumsum()[:-1] > 0
+    size, recurs = len(values), rows >= least_level(rows.sum())
+    below = np.bincount(values.searchsorted(denominator[~np.isnan(denominator)]), None, size)
+    [lacking], [present] = (recurs & (below == 0)).nonzero(), (recurs & (below > 0)).nonzero()
+    is_common = rows[lacking].sum() > _RECURRING_SHARE * (rows - below).sum()
+    is_common &= below[present].sum() > _RECURRING_SHARE * below.sum()
+    if not is_common or len(present) <= _MANY_VALUES:
+        return np.zeros(size - 1, dtype=bool)
+    nearest = present[
+        ((values[present[1:]] + values[present[:-1]]) / 2).searchsorted(values[lacking])
+    ]
+    bulk = np.ptp(values[rows.cumsum().searchsorted(rows.sum() * np.array([0.1, 0.9]))])
+    is_near = np.abs(values[lacking] - values[nearest]) < _NEAR * bulk
+    first, last = np.sort([lacking[is_near], nearest[is_near]], axis=0)
+    return (np.bincount(first, None, size) - np.bincount(last, None, size)).cumsum()[:-1] > 0
 
 
 @lru_cache(maxsize=64)
@@ -212,9 +204,9 @@ def describe_numbers(
     tops = values  # the greater twin of each value
     if has_ties and len(values) > 1:
         rows = np.diff(upto, prepend=0)
-        real = _real_gaps(values, rows, pooled, split) & ~_stand_in_gaps(
-            values, rows, pooled[split:], None if mass is None else mass[split:]
-        )
+        real = _real_gaps(values, rows, pooled, split)
+        if mass is None:  # two subsamples of one table of counts would each lack the other's cells
+            real &= ~_stand_in_gaps(values, rows, pooled[split:])
         values, tops, upto = (
             values[np.append(True, real)],
             values[(ends := np.append(real, True))],

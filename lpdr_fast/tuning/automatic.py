@@ -1,5 +1,6 @@
 """The automatic fit: grows the start, climbs a ladder of local fits, and averages the two."""
 
+import math
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -113,15 +114,23 @@ class Tuner:
         binned = bin_samples(self.samples, lattices, self.options.workers) if plans else []
         for plan, (views, _), fine in zip(plans, lattices, binned, strict=True):
             fits, freedom = [alone, *plan.rivals], alone.freedom / alone.dispersion
-            costs = np.array([cost_of(fit) - cost_of(alone) for fit in fits])
+            costs = np.array([self._cost(fit, plan.axes) for fit in fits]) - cost_of(alone)
             # A rival that is only a little behind the start is worth more, as a second opinion.
-            prices = np.append(2 * policy.LOCAL_PRICE + freedom, costs[1:])
+            prices = costs + np.eye(len(fits))[0] * (2 * policy.LOCAL_PRICE + freedom)
             i, local, rough = LocalTuner(fine, self.samples, self.options).fits(views, prices)
             blend = place_anchors(local) if self.is_large else None
             score = self._loss(blend or local, local.view, fine[i], fine[0], alone) + costs[i]
             share = float(local_share(score, freedom * (i > 0)))
             trials.append(Trial(score, share, fits[i], plan.axes, local, rough, blend))
         return trials
+
+    def _cost(self, start: Fit, axes: Axes) -> float:
+        """A local fit pays for the choice of its columns, unless its start has paid already."""
+        is_paid = any(
+            set(own.sources) <= set(axes.columns) for own in (*start.terms, *start.model.grids)
+        )
+        sets = math.comb(len(self.starter.columns), len(axes.columns))
+        return cost_of(start) + (0 if is_paid else math.log(sets))
 
     def _loss(
         self, fit: LocalFit | BlendedFit, view: View, own: Cells, base: Cells, alone: Fit

@@ -125,6 +125,9 @@ class Growth:
         kept = [member for member in fit.members if not set(member.term.sources) <= set(columns)]
         bare = settled(step(begin_with(fit, kept)))
         simple = [*self.linear, *quadratic_term(columns, policy.QUADRATIC_PRICE)]
+        if (sets := math.comb(len(self.columns), len(columns))) > 1:
+            # A slope in these columns alone does not pay for the idle ones.
+            simple += linear_terms(columns, policy.LINEAR_PRICE + math.log(sets))
         fuller = settled(step(bare, [term.proposed() for term in simple if term not in bare.terms]))
         return [bare, fuller] if has_grown(bare, fuller) else [bare]
 

@@ -83,7 +83,7 @@ NARROWEST = 0.004
 WIDEST_UNIT = 2.5  # monomials on a larger scale than the data's would lose digits
 STEP = 1.45  # between widths, and between stretches of one axis: the loss is flat over less
 MOST_STRETCHES = 4
-SHRINKING = 8.0  # of a window, at most, where r changes fast
+SHRINKING = 4.0  # of a window, at most, where r changes fast
 CORNER_WIDTH = 5.5  # a window of radius h, in a corner of a cube, holds (h / this)^axes of its rows
 LEAST_MASS = 15  # rows
 
