@@ -20,6 +20,7 @@ from ..engine.scoring import WindowScorer
 from . import policy
 
 _REFUSED = 1e9
+_SIDE = math.sqrt(12)  # of a uniform sample, in deviations
 
 
 class Window(NamedTuple):
@@ -92,10 +93,14 @@ class Ladder:
         self._is_blurred = sides > 1e-5
 
     def _sizes(self, pairs: np.ndarray, windows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The mass is what such a window would hold in a corner of a uniform sample."""
+        """The mass is about what such a window would hold at the edge of a uniform sample.
+
+        Its share is capped, ever lower as the rows grow, so that thin tails keep their own shape.
+        """
         bandwidths, rows = np.exp(windows), self.denominator_rows[pairs, None]
-        share = np.minimum(bandwidths / policy.CORNER_WIDTH, 1).prod(-1)
-        share *= min(self.shrinking, 2) ** self.axes
+        share = np.minimum(bandwidths / _SIDE, 1).prod(-1)
+        # Under shrinking, the mass sets the window everywhere, and not only in the tails.
+        share = np.minimum(share, rows**-0.3) if self.shrinking == 1 else share
         masses = np.minimum(np.maximum(share * rows, policy.LEAST_MASS), 0.4 * rows)
         return bandwidths / self.shrinking, masses
 
@@ -133,7 +138,7 @@ class Ladder:
         """One that holds nearly every row, then a geometric run down to what the cells resolve."""
         first, even = (
             min(0.4 * self.widest, self.first_width),
-            policy.CELLS_PER_RADIUS * 12**0.5 / self.cells ** (1 / self.axes),
+            policy.CELLS_PER_RADIUS * _SIDE / self.cells ** (1 / self.axes),
         )
         count = max(math.ceil(math.log(first / even, policy.STEP)), 2) + 1
         run = np.linspace(math.log(first), np.log(self.narrowest), count, axis=1)
@@ -146,18 +151,20 @@ class Ladder:
         [pairs] = (windows[:, 0] < math.log(self.widest / policy.STEP)).nonzero()
         if self.axes == 1 or self.options.round_windows or not len(pairs):
             return windows
-        lines = math.log(policy.STEP) * np.eye(self.axes)
-        moves, windows = np.vstack([0 * lines[0], lines, -lines]), windows.copy()
+        lines, windows = np.eye(self.axes), windows.copy()
+        lines, moves = np.vstack([0 * lines[0], lines, -lines]), np.zeros_like(windows)
         for _ in range(policy.MOST_STRETCHES):
-            tried = windows[pairs, None] + moves
-            costs = weights_of(
-                self.costs(pairs, start[None, pairs], tried)[0][0] + self._prior(tried)
-            )[1]
+            tried = windows[pairs, None] + math.log(policy.STEP) * lines
+            costs = self.costs(pairs, start[None, pairs], tried)[0][0] + self._prior(tried)
+            costs = weights_of(costs)[1]
             up, down = np.split(costs[:, 1:] - costs[:, :1] + policy.DEGREE_PRICE, 2, axis=1)
             steps = weights_of(np.stack([down, 0 * up, up], axis=-1))[0] @ np.array([-1, 0, 1])
-            windows[pairs] += steps @ lines
+            # Axes that all move one way would each correct the same error, and so overshoot.
+            steps -= (1 - 1 / self.axes) * steps.mean(1, keepdims=True)
+            moves[pairs] = np.where(steps * moves[pairs] < 0, steps / 2, steps)
+            windows[pairs] += math.log(policy.STEP) * moves[pairs]
             # Where the last rung of a line took most of the weight, the line goes on.
-            if not len(pairs := pairs[np.abs(steps).max(1) > 0.6]):
+            if not len(pairs := pairs[np.abs(moves[pairs]).max(1) > 0.6]):
                 break
         return windows
 

@@ -93,9 +93,7 @@ class LocalTuner:
         ladder = self._ladder(
             min(2 * cell_count(self.rows, axes), policy.TUNING_CELLS[axes]), costs
         )
-        for _ in range(policy.MOST_REFINEMENTS):
-            if ladder.cells >= min(self.division.leaves, self.rows / 8):
-                break
+        while ladder.cells < min(self.division.leaves, self.rows / 8, policy.MOST_CELLS / 3):
             first = policy.STEP**2 * ladder.narrowest[0]
             starts: np.ndarray | None
             if not len(starts := ladder.held_back()):

@@ -69,9 +69,9 @@ MISFIT = 3.5  # standard deviations by which cells must stray from a fit
 # Cells, by the number of axes. Rows are summed once into fine ones, and tuning merges those.
 FINE_CELLS = {1: 4000, 2: 30_000, 3: 110_000, 4: 110_000, 5: 110_000}  # a few megabytes each
 MOST_LEAVES = 70_000
-TUNING_CELLS = {1: 256, 2: 400, 3: 700, 4: 1000, 5: 1100}  # a trial costs their square
+TUNING_CELLS = {1: 256, 2: 400, 3: 700, 4: 1000, 5: 1100}  # a rung costs their square
 CELLS_PER_RADIUS = 2.2  # with fewer, the cells are made three times as many
-MOST_REFINEMENTS = 2
+MOST_CELLS = 4000
 CELL_SIDE = 1.2  # of a window's radius, over rows^0.25: the blur then stays far under the noise
 WIDEST_CELL = 0.06
 FEWEST_IN_CELL = 4  # rows, so that no cell gives one away
@@ -84,7 +84,6 @@ WIDEST_UNIT = 2.5  # monomials on a larger scale than the data's would lose digi
 STEP = 1.45  # between widths, and between stretches of one axis: the loss is flat over less
 MOST_STRETCHES = 4
 SHRINKING = 4.0  # of a window, at most, where r changes fast
-CORNER_WIDTH = 5.5  # a window of radius h, in a corner of a cube, holds (h / this)^axes of its rows
 LEAST_MASS = 15  # rows
 
 # The rungs' weights. Results change little over half to twice each of these.
