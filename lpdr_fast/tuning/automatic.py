@@ -116,7 +116,7 @@ class Tuner:
             fits, freedom = [alone, *plan.rivals], alone.freedom / alone.dispersion
             costs = np.array([self._cost(fit, plan.axes) for fit in fits]) - cost_of(alone)
             # A rival that is only a little behind the start is worth more, as a second opinion.
-            prices = costs + np.eye(len(fits))[0] * (2 * policy.LOCAL_PRICE + freedom)
+            prices = costs + np.eye(len(fits))[0] * (policy.ON_TOP_PRICE + freedom)
             i, local, rough = LocalTuner(fine, self.samples, self.options).fits(views, prices)
             blend = place_anchors(local) if self.is_large else None
             score = self._loss(blend or local, local.view, fine[i], fine[0], alone) + costs[i]

@@ -257,6 +257,6 @@ def local_share(lead: Any, freedom: Any) -> Any:
     counts as far grows with the start's `freedom`. Give that as 0 for a local fit on the same
     start, which is no second opinion and so must win.
     """
-    price = policy.LOCAL_PRICE * np.where(freedom > 0, 1, 2)
+    price = np.where(freedom > 0, 0, policy.ON_TOP_PRICE)
     share = expit(-(lead + price) / (policy.TIE + freedom))
     return without_faint(np.stack([share, 1 - share], axis=-1))[..., 0]

@@ -16,6 +16,7 @@ from ..starts.projection import Projection
 from ..starts.solver import Fit
 from . import policy
 from .growth import Growth
+from .rivals import least_gain
 from .starting import Starter
 
 
@@ -51,7 +52,7 @@ def _simplified(
     others = tuple(grid for grid in rich.model.grids if not grid.lies_along(bent))
     bare = rich._replace(model=replace(rich.model, grids=others))
     rivals = growth.without(bare, bent) if bent else []
-    if rivals and rivals[-1].evidence > rich.evidence - policy.LEAST_GAIN:
+    if rivals and rivals[-1].evidence > rich.evidence - least_gain(rich):
         return rivals[-1], bent, rivals[:-1]
     return rich, bent, rivals
 

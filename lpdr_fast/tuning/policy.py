@@ -93,7 +93,7 @@ NARROWING_PRICE = 1.35  # for each factor of e
 FAINT = 0.1  # the weight below which a member of a mean is dropped
 
 # The local fit against the start alone.
-LOCAL_PRICE = 1.0  # for the optimism of choosing its window, or its columns
+ON_TOP_PRICE = 2.0  # a local fit on the start itself is always tried, and is mostly noise
 TIE = 0.5  # added to the start's freedom, it is the lead that gives odds of e to 1 in their mean
 OVERRULING = 2.5  # standard errors, by which a subsample of rows must contradict the cells
 

@@ -81,7 +81,7 @@ def _on_best_columns(
         rest = tuple(own for own in columns if own != column)
         wider = taken(trial.simple if widest is None else widest, pairs)
         for fewer in _on_best_columns(regressions.take(pairs), rest, size, options, wider):
-            fewer = fewer._replace(pairs=pairs[fewer.pairs], loss=fewer.loss + policy.LOCAL_PRICE)
+            fewer = fewer._replace(pairs=pairs[fewer.pairs], loss=fewer.loss + policy.LEAST_GAIN)
             found.append(taken(fewer, (fewer.loss < fits.loss[fewer.pairs]).nonzero()[0]))
             is_left[found[-1].pairs] = False
     return [*found, taken(fits, is_left.nonzero()[0])]
@@ -91,6 +91,6 @@ def _idle_columns(trial: Trial, loss: np.ndarray) -> Iterator[tuple[int, np.ndar
     """Each column, with the pairs that differ but whose starts use it least, and hardly at all."""
     if len(trial.columns) > 1:
         uses = np.array([trial.regressions.use_of(trial.rich, own) for own in trial.columns])
-        is_idle = (uses.min(0) < policy.IDLE_USE) & (loss < -2 * policy.LOCAL_PRICE)
+        is_idle = (uses.min(0) < policy.IDLE_USE) & (loss < -policy.ON_TOP_PRICE)
         for axis in np.unique(uses.argmin(0)[is_idle]).tolist():
             yield trial.columns[axis], (is_idle & (uses.argmin(0) == axis)).nonzero()[0]
