@@ -46,8 +46,8 @@ def fit_many(
     """Estimate the density ratio in each of many pairs of samples, as `fit` would.
 
     With a given bandwidth and degree, on numbers or dates, all the pairs are fitted together in
-    compiled code, in a microsecond or two for each small one. Pairs that need tuning, a start, a
-    blend, clusters or categories are fitted one after another.
+    compiled code, in a microsecond or two for each small one. So are automatic fits in up to three
+    continuous columns, in a few milliseconds or less. Other pairs are fitted one after another.
 
     Parameters
     ----------

@@ -46,9 +46,7 @@ class Cells:
     """Weights add up to each sample's effective rows; a tilt is the chance of the other sample."""
 
     sums: np.ndarray  # (2 samples, TOTALS + 2 x axes, cells), as in kernels.binning
-    offsets: np.ndarray | None = (
-        None  # in a batch: where each pair's cells begin, then their number
-    )
+    offsets: np.ndarray | None = None  # in a batch: where each pair's begin, then their number
     _trees: dict[Any, WeightedTree] = field(default_factory=dict, repr=False)
 
     def __len__(self) -> int:

@@ -196,9 +196,8 @@ class Pass:
         fit, rows, start = self.fit, self.fit.denominator, self.points.start
         row_weight = nest.by_point(rows.row_weight * rows.copies / rows.weight)
         if start is not None:
-            row_weight[0, : nest.count] *= fit.view.tilts(start, False, self.points.groups)[
-                nest.positions
-            ]
+            groups = None if self.points.groups is None else self.points.groups[nest.positions]
+            row_weight[0, : nest.count] *= fit.view.tilts(start[nest.positions], False, groups)
         return solve_windows(
             [(own, x[0], y[0]) for own, x, y in zip(nest.windows, above, below, strict=True)],
             self.degrees,

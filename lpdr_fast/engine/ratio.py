@@ -70,9 +70,8 @@ class Ratio:
         if order <= local.degree and (shares is None or (shares[..., order] == 1).all()):
             return self
         if not is_feasible(len(local.bandwidth), order):
-            return replace(
-                self, fit=None
-            )  # only a rougher fit is asked this, when r has no local fit
+            # Only a rougher fit is asked for so much, where r itself has no local fit.
+            return replace(self, fit=None)
         if order not in self._by_degree:
             twin = replace(local, degree=order, degree_shares=None)
             if shares is not None and order < local.degree:

@@ -52,10 +52,10 @@ def _raw_numbers(b: Builder, column: Numbers) -> int:
     if column.twins is None:
         return given
     # Take away the rise from each value to its twin, and give it back before the next value.
+    # That stretch is a power of two, so that a saved model does not tell the next value.
     is_span, (lower, upper) = column.twins[0] < column.twins[1], column.twins
-    knots = np.column_stack([lower, upper, np.append(lower[1:], 2 * upper[-1] - lower[-1])])[
-        is_span
-    ]
+    room = 2 ** np.floor(np.log2(np.append(lower[1:] - upper[:-1], upper[-1] - lower[0])))
+    knots = np.column_stack([lower, upper, upper + room])[is_span]
     rises = np.outer(knots[:, 1] - knots[:, 0], [1, -1]).ravel()
     pieces = np.column_stack(
         [knots[:, :2].ravel(), 1 / np.diff(knots).ravel(), rises, 0 * rises, 0 * rises]

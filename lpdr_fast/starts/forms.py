@@ -16,9 +16,7 @@ VALUE, SCORE, AXIS = range(3)  # the identity; a nearly normal form; and one of 
 _SCORES = np.linspace(-2.5, 2.5, 21)
 _SHARES = np.concatenate([[0, 0.01, 0.99, 1], ndtr(_SCORES), (np.arange(64) + 0.5) / 64])
 _NORMAL_WEIGHTS = np.exp(-(_SCORES**2) / 2) / np.exp(-(_SCORES**2) / 2).sum()
-_GAPS = 2.0 ** np.arange(
-    2, -10, -0.5
-)  # from a logarithm's pole to the rows, beside their half range
+_GAPS = 2.0 ** np.arange(2, -10, -0.5)  # from the rows to a logarithm's pole, in half ranges
 _WIDTHS = 2.0 ** np.arange(1, -3, -1)  # of the straight part between two heavy tails
 # For each form, the gain in correlation with normal scores that is worth a bend. A bend steepens
 # one end, where a local fit then has noisy slopes, so an axis takes one only for a strong skew.
@@ -42,13 +40,11 @@ class Forms(NamedTuple):
         """Times `stretch`. With several pairs, a point's last column must hold its pair."""
         own, last = Forms(*(array[:, form, column] for array in self)), self.origin.shape[2]
         value = b.rescaled(b.column(column), own.origin, own.scale, last)
-        if own.is_bent.any():
-            bend = b.product(value, b.one, -1, b.arcsinh(value), 1)
-            value = (
-                b.arcsinh(value)
-                if own.is_bent.all()
-                else b.product(bend, b.number(own.is_bent, last), 1, value, 1)
-            )
+        if own.is_bent.all():
+            value = b.arcsinh(value)
+        elif own.is_bent.any():
+            straight = b.product(value, b.number(~own.is_bent, last))
+            value = b.product(b.arcsinh(value), b.number(own.is_bent, last), 1, straight, 1)
         width = own.high - own.low
         share = b.ramp(b.rescaled(value, own.low, width, last), (0, 1), (0, 1), at_gap=0.5)
         return b.rescaled(
@@ -104,10 +100,8 @@ def forms_of(in_order: np.ndarray, rows: np.ndarray) -> Forms:
     low = np.maximum(first - 0.6 * span, least - 0.25 * span)
     high = np.minimum(last + 0.6 * span, greatest + 0.25 * span)
     centre, spread = values[..., 4:].mean(-1), values[..., 4:].std(-1)
-    low, high = (
-        np.maximum(low, centre - _FARTHEST * spread),
-        np.minimum(high, centre + _FARTHEST * spread),
-    )
+    low = np.maximum(low, centre - _FARTHEST * spread)
+    high = np.minimum(high, centre + _FARTHEST * spread)
     unit = spread * scale * np.cosh(centre * is_bent)
     return Forms(
         *(own.swapaxes(1, 2) for own in (origin, scale, is_bent, low, high, centre, spread, unit))

@@ -78,9 +78,8 @@ def _narrow(schema: Schema, samples: Samples, options: Options) -> Tuned | None:
     rows = PooledPairs.of(x.pilot, y.pilot, 1)
     if np.isnan(rows.columns).any():
         return None
-    if (
-        fits := next(fit_narrow(replace(rows, columns=rows.columns[places]), options), None)
-    ) is None:
+    fits = next(fit_narrow(replace(rows, columns=rows.columns[places]), options), None)
+    if fits is None:
         return None
     fits = fits._replace(places=tuple(places.tolist()))
     (ratio, rougher), gap = ratios_of(fits, samples, schema.labels, options), None
