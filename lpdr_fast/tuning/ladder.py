@@ -15,6 +15,7 @@ import numpy as np
 from scipy.special import expit
 
 from ..engine.basis import count_terms, is_feasible
+from ..engine.cells import WEIGHT
 from ..engine.options import Options
 from ..engine.scoring import WindowScorer
 from . import policy
@@ -74,7 +75,6 @@ class Ladder:
 
     scorer: WindowScorer
     cells: int  # that each pair was meant to have
-    denominator_rows: np.ndarray  # effective ones, in each pair
     start_costs: np.ndarray  # (starts, pairs), in nats: what each gains by chance
     lowest_degrees: np.ndarray  # (starts, pairs)
     options: Options
@@ -88,6 +88,7 @@ class Ladder:
         self.degrees = degrees_for(self.axes, self.cells, self.options)
         self.widest = policy.WIDEST * self.axes**0.25
         self._offsets = self.scorer.leads[: len(self.start_costs)] + self.start_costs
+        self._rows = self.scorer.cells.sums[:, WEIGHT, 0].sum(-1)  # (2 samples, pairs)
         sides = self.scorer.cells.sides[0]
         self.narrowest = np.clip(policy.CELLS_PER_RADIUS * sides, policy.NARROWEST, self.widest / 5)
         self._is_blurred = sides > 1e-5
@@ -97,11 +98,13 @@ class Ladder:
 
         Its share is capped, ever lower as the rows grow, so that thin tails keep their own shape.
         """
-        bandwidths, rows = np.exp(windows), self.denominator_rows[pairs, None]
+        bandwidths, (cases, rows) = np.exp(windows), self._rows[:, pairs, None]
         share = np.minimum(bandwidths / _SIDE, 1).prod(-1)
         # Under shrinking, the mass sets the window everywhere, and not only in the tails.
         share = np.minimum(share, rows**-0.3) if self.shrinking == 1 else share
-        masses = np.minimum(np.maximum(share * rows, policy.LEAST_MASS), 0.4 * rows)
+        # Where the numerator is the rarer sample, a window needs some of its rows too.
+        least = policy.LEAST_MASS * np.sqrt(np.maximum(rows / cases, 1))
+        masses = np.minimum(np.maximum(share * rows, least), 0.4 * rows)
         return bandwidths / self.shrinking, masses
 
     def _prior(self, windows: np.ndarray) -> np.ndarray:

@@ -75,17 +75,10 @@ class LocalTuner:
         self.rows = sum(sample.size for sample in samples)
 
     def _ladder(self, count: int, costs: np.ndarray) -> Ladder:
-        (x, y), options, starts = (
-            self.samples,
-            self.options,
-            self.division.about(count, policy.FEWEST_IN_CELL),
-        )
-        scorer = WindowScorer(
-            [c.merged(starts) for c in self.fine], x.copies, options.kernel, options.workers
-        )
-        return Ladder(
-            scorer, count, np.array([y.size]), costs[:, None], 0 * costs[:, None], options
-        )
+        options, starts = self.options, self.division.about(count, policy.FEWEST_IN_CELL)
+        views = [cells.merged(starts) for cells in self.fine]
+        scorer = WindowScorer(views, self.samples[0].copies, options.kernel, options.workers)
+        return Ladder(scorer, count, costs[:, None], 0 * costs[:, None], options)
 
     def _climb(self, costs: np.ndarray) -> tuple[Ladder, Choice]:
         """On finer cells each time, until they resolve the fit."""

@@ -76,7 +76,7 @@ class Trial:
         # its loss. The curves and surfaces tell the axes apart, so stretched windows gain nothing.
         lowest = np.array([degree, 0 * degree][: len(self.logs)])
         costs, options = self.losses[0] + 0 * lowest, replace(options, round_windows=True)
-        self.choice = Ladder(scorer, count, self.rows.sizes[1], costs, lowest, options).climb()
+        self.choice = Ladder(scorer, count, costs, lowest, options).climb()
 
     def _bounds(self, log_ratio: np.ndarray) -> np.ndarray:
         """For each pair, from log r0 at the rows."""
