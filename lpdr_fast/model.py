@@ -378,7 +378,7 @@ class DensityRatio:
     def _weights_from(self, ratios: np.ndarray | None, **options: Any) -> np.ndarray:
         """As `weights`, where a batch may have found r at the denominator's rows already."""
         if ratios is not None:
-            vars(self)["_weights"] = ratios
+            vars(self)["_weights"] = ratios * self.fitted.overlap.weight_scale
         return self.weights(**options)
 
     def _weight_sums(self, cap: float | None) -> WeightSums:
