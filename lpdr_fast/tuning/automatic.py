@@ -113,7 +113,8 @@ class Tuner:
         lattices, trials = [self._lattice(alone, plan) for plan in plans], []
         binned = bin_samples(self.samples, lattices, self.options.workers) if plans else []
         for plan, (views, _), fine in zip(plans, lattices, binned, strict=True):
-            fits, freedom = [alone, *plan.rivals], alone.freedom / alone.dispersion
+            # The intercept only scales r, so it is not counted.
+            fits, freedom = [alone, *plan.rivals], max(alone.freedom / alone.dispersion - 1, 0)
             costs = np.array([self._cost(fit, plan.axes) for fit in fits]) - cost_of(alone)
             # A rival that is only a little behind the start is worth more, as a second opinion.
             prices = costs + np.eye(len(fits))[0] * (policy.ON_TOP_PRICE + freedom)

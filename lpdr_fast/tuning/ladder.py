@@ -257,9 +257,10 @@ def local_share(lead: Any, freedom: Any) -> Any:
     """The weight of a local fit in its mean with a start alone, from its loss beyond the start's.
 
     Two different smoothers have a mean that is better than either, unless one is far ahead. What
-    counts as far grows with the start's `freedom`. Give that as 0 for a local fit on the same
+    counts as far grows with the start's `freedom`. The simpler the start, the likelier it is to be
+    exactly right, so the more a local fit pays. Give the freedom as 0 for a local fit on the same
     start, which is no second opinion and so must win.
     """
-    price = np.where(freedom > 0, 0, policy.ON_TOP_PRICE)
+    price = policy.ON_TOP_PRICE / (1 + freedom)
     share = expit(-(lead + price) / (policy.TIE + freedom))
     return without_faint(np.stack([share, 1 - share], axis=-1))[..., 0]

@@ -68,7 +68,7 @@ def test_masked_values_are_gaps():
 
 
 def test_a_slope_along_a_date_is_per_day_and_points_come_back_as_dates():
-    x, y = (table(80_000, later, seed)[["at"]].dropna() for later, seed in ((0.5, 0), (0, 1)))
+    x, y = (table(20_000, later, seed)[["at"]].dropna() for later, seed in ((0.5, 0), (0, 1)))
     point = {"at": [datetime.date(2024, 1, 26)]}
     slope = lp.fit(x, y).estimate(point, derivative=1)
     assert abs(slope.value[0] - 50 / 100**2) < 4 * slope.standard_error[0] < 1e-3
