@@ -220,7 +220,7 @@ class Regressions:
             covariance,
             found.tables,
             found.loss - null_loss,
-            (found.freedom - 1) * has_terms,
+            np.maximum(found.freedom - 1, 0) * has_terms,
             found.price,
         )
 
