@@ -127,9 +127,8 @@ class Tuner:
 
     def _cost(self, start: Fit, axes: Axes) -> float:
         """A local fit pays for the choice of its columns, unless its start has paid already."""
-        is_paid = any(
-            set(own.sources) <= set(axes.columns) for own in (*start.terms, *start.model.grids)
-        )
+        sources = [own.sources for own in start.terms] + [own.sources for own in start.model.grids]
+        is_paid = any(set(own) <= set(axes.columns) for own in sources)
         sets = math.comb(len(self.starter.columns), len(axes.columns))
         return cost_of(start) + (0 if is_paid else math.log(sets))
 
