@@ -1,24 +1,54 @@
-"""Writes files so that a failure never leaves half of one."""
+"""Writes files so that a failure never leaves half of one.
+
+A draft stands beside its target, because on Windows a file keeps the access rights of the folder
+in which it was made. Its name is hidden and has no ending, so that no reader takes it for data.
+"""
 
 import os
-import tempfile
+import secrets
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+DRAFT_PREFIX = ".lpdr-"
 
-@contextmanager
-def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
-    """Gives a path to write, with the same name, which takes the place of `path` on success."""
+
+def _target_and_draft(path: str | os.PathLike[str]) -> tuple[Path, Path]:
     target = Path(path).resolve()
     if not target.parent.is_dir():
         raise FileNotFoundError(f"cannot write {path}: there is no folder {target.parent}")
-    with tempfile.TemporaryDirectory(prefix=".lpdr-", dir=target.parent) as folder:
-        draft = Path(folder) / target.name
+    return target, target.parent / f"{DRAFT_PREFIX}{secrets.token_hex(8)}"
+
+
+@contextmanager
+def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """Gives an empty file to write, which takes the place of `path` on success."""
+    target, draft = _target_and_draft(path)
+    try:
+        # The file that it replaces may be private, so until the end the draft is too.
+        draft.touch(0o600 if target.is_file() else 0o666, exist_ok=False)
         yield draft
-        if draft.is_file():
-            with draft.open("rb+") as file:
-                os.fsync(file.fileno())  # or a power cut could leave neither version
+        with draft.open("rb+") as file:
+            os.fsync(file.fileno())  # or a power cut could leave neither version
         if target.is_file():
-            draft.chmod(target.stat().st_mode)
+            shutil.copymode(target, draft)
         draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def new_folder(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """Gives a folder to fill, which on success becomes `path`. That may be an empty folder."""
+    target, draft = _target_and_draft(path)
+    try:
+        draft.mkdir()
+        if target.is_dir():
+            shutil.copymode(target, draft)
+        yield draft
+        if target.is_dir():
+            target.rmdir()  # Windows moves nothing onto a folder
+        draft.replace(target)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)

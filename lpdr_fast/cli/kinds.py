@@ -78,7 +78,7 @@ def with_date_formats(
 
 def _is_coded(sample: Sample, name: str) -> bool:
     header = sample.file.header
-    return pa.types.is_dictionary(header.table.field(header.find(name)).type)
+    return pa.types.is_dictionary(header.column(header.find(name)).type)
 
 
 def _survey(samples: Sequence[Sample], names: Sequence[str]) -> list[_Column]:

@@ -147,7 +147,7 @@ def _free_columns(header: Source, others: Sequence[str]) -> list[str]:
     keys = [name_key(name) for name in header.names]
     for i, key in enumerate(keys):
         # Only the first column, of row labels, may have values and no name.
-        if i and not key and (Cells(header.table.column(i)).forms != Form.GAP).any():
+        if i and not key and (Cells(header.column(i)).forms != Form.GAP).any():
             raise ValueError(
                 f"column {i + 1} of {header.path} has values but no name; name it, or choose "
                 f"others with --columns. {SKIP_HINT}"
@@ -156,5 +156,5 @@ def _free_columns(header: Source, others: Sequence[str]) -> list[str]:
     return [
         name.strip()
         for i, name in enumerate(header.names)
-        if i not in taken and keys[i] not in _ROW_LABELS
+        if i not in taken | header.row_labels and keys[i] not in _ROW_LABELS
     ]

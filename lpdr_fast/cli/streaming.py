@@ -14,16 +14,17 @@ import pyarrow as pa
 
 from ..dask import DaskDensityRatio, fit
 from ..dask.graphs import literal, task
-from ..files import replacing
+from ..files import new_folder
 from .arguments import fit_options
 from .cluster import cluster_client
 from .groups import check_layout
 from .models import check_saving
 from .plan import SIDES, Selection, other_columns, plan_samples
-from .tables.parquet import PARQUET, Part, find_parts, read_parquet
-from .tables.reading import is_parquet, suffix
+from .tables.endings import PARQUET, suffix
+from .tables.parquet import Part, find_parts
+from .tables.reading import is_parquet
 from .tables.source import Source, name_key
-from .tables.writing import check_outputs, write_parquet
+from .tables.writing import check_outputs, joining
 from .weighted import new_names, report_balance, write_weights
 
 
@@ -54,21 +55,17 @@ def model_on_cluster(args: Namespace) -> Iterator[DaskDensityRatio]:
 def stream_weights(args: Namespace) -> None:
     files, as_folder = _find_files(args), _check_output(args)
     names, parts = new_names(files[-1].header.names, args), files[-1].parts
-    with replacing(args.output) as draft, cluster_client(args):
+    with (new_folder if as_folder else joining)(args.output) as folder, cluster_client(args):
         selections = plan_samples(files, args)
         model = _fit(files, selections, args)
         report_balance(model, args)
         weights = model.weights(normalize=args.normalize, cap=args.cap)
-        folder = draft if as_folder else draft.with_name(f"{draft.name}.parts")
-        folder.mkdir()
         paths = [str(folder / f"part.{i:06d}.parquet") for i in range(len(parts))]
         job = literal((*selections, names))
         pieces = zip(
             map(literal, parts), weights.to_delayed(optimize_graph=False), paths, strict=True
         )
         dask.compute([task(_write_part, job, *piece) for piece in pieces])
-        if not as_folder:
-            write_parquet((read_parquet(path).table for path in paths), draft)
 
 
 def _find_files(args: Namespace) -> list[_PartedFile]:
@@ -102,7 +99,7 @@ def _check_output(args: Namespace) -> bool:
     if any(Path(path).resolve() in target.resolve().parents for path in args.files):
         raise ValueError(f"will not write {target}: it would become part of an input's folder")
     check_outputs(args.files[:-1], tables=[] if as_folder else [args.output], pictures=[args.plot])
-    check_outputs([*args.files, args.output], others=[args.save_model])
+    check_outputs([*args.files, args.output], models=[args.save_model])
     return as_folder
 
 

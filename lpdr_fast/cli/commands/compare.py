@@ -7,7 +7,8 @@ from pathlib import Path
 from ...jobs.drift import compare
 from .. import arguments
 from ..samples import read_samples, row_options
-from ..tables.writing import check_outputs, destination, suffix
+from ..tables.endings import suffix
+from ..tables.writing import check_outputs, destination
 
 CHANGED = 3  # 1 is Python's own status for a crash, and 2 stands for bad input
 

@@ -9,7 +9,8 @@ from ...model import DensityRatio
 from .. import arguments
 from ..models import fit_model, load_model
 from ..samples import read_samples
-from ..tables.writing import check_outputs, destination, suffix, write_table
+from ..tables.endings import suffix
+from ..tables.writing import check_outputs, destination, write_table
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -33,7 +34,8 @@ def run(args: Namespace) -> None:
     check_outputs(
         [*args.files, args.model],
         tables=[] if as_json else [args.output],
-        others=[args.save_model, args.output if as_json else None],
+        records=[args.output] if as_json else [],
+        models=[args.save_model],
     )
     fitting: AbstractContextManager[DensityRatio]
     if args.scheduler:

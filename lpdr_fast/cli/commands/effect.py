@@ -11,8 +11,9 @@ from .. import arguments
 from ..messages import counted, listing, note
 from ..plan import Rows, other_columns
 from ..samples import read_samples, row_options
+from ..tables.endings import suffix
 from ..tables.source import name_key
-from ..tables.writing import check_outputs, destination, picture, suffix, write_table
+from ..tables.writing import check_outputs, destination, picture, write_table
 
 _ANSWERS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 
@@ -40,7 +41,7 @@ def run(args: Namespace) -> None:
         args.files,
         tables=[] if as_json else [args.output],
         pictures=[args.plot],
-        others=[args.output if as_json else None],
+        records=[args.output] if as_json else [],
     )
     if name_key(args.outcome) in map(name_key, other_columns(args)):
         raise ValueError(f"--outcome is {args.outcome!r}, which holds groups, weights or clusters")

@@ -41,7 +41,7 @@ def run(args: Namespace) -> None:
         [*args.files, args.points, args.model],
         tables=[args.output],
         pictures=[args.plot],
-        others=[args.save_model],
+        models=[args.save_model],
     )
     if args.model:
         model = load_model(args)

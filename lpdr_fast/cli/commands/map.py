@@ -12,9 +12,10 @@ from .. import arguments
 from ..messages import listing, note
 from ..samples import read_samples
 from ..tables.cells import Cells, Reading
+from ..tables.endings import PICTURES, suffix
 from ..tables.reading import read_source
 from ..tables.source import name_key
-from ..tables.writing import PICTURES, check_outputs, destination, picture, suffix, write_table
+from ..tables.writing import check_outputs, destination, picture, write_table
 
 _GEOJSON = ".geojson", ".json"
 
@@ -100,12 +101,10 @@ def _read_window(names: list[str], args: Namespace) -> Any:
         axes = [source.find(name) for name in names]
     window = {}
     for name, i in zip(names, axes, strict=True):
-        window[name], bad = Cells(source.table.column(i), source.decimal_comma).values(
-            Reading("number")
-        )
+        window[name], bad = Cells(source.column(i), source.decimal_comma).values(Reading("number"))
         if bad.any():
             place = source.locate(i, int(bad.argmax()))
             raise ValueError(f"{place}, but each vertex needs {listing(names)}")
     if "ring" in keys:
-        _, window["ring"] = Cells(source.table.column(source.find("ring"))).labels
+        _, window["ring"] = Cells(source.column(source.find("ring"))).labels
     return window

@@ -60,7 +60,7 @@ def run(args: Namespace) -> None:
     # Replicates, not windows, are what is shared among the cores.
     options = arguments.given_fit_options(args) | {"workers": 1}
     estimator: Callable[..., Any] = kl_divergence if args.kl else fit
-    check_outputs([], tables=[args.output], pictures=[args.plot], others=[args.checkpoint])
+    check_outputs([], tables=[args.output], pictures=[args.plot], checkpoints=[args.checkpoint])
     with _backend(args):
         result = study.run(
             partial(estimator, **options),

@@ -12,9 +12,10 @@ from ..messages import counted, note, say
 from ..models import as_points, fit_model, load_model, readings_of
 from ..plan import Selection
 from ..samples import read_points, read_samples
+from ..tables.endings import FORMATS, inner_suffix
 from ..tables.reading import read_source
 from ..tables.source import name_key
-from ..tables.writing import check_outputs
+from ..tables.writing import check_outputs, is_same_file
 from ..weighted import new_names, report_balance, weight_options, write_weights
 
 
@@ -48,9 +49,14 @@ def run(args: Namespace) -> None:
         return stream_weights(args)
     # The table may replace the file that it extends, since it holds all of it.
     folders = filter(os.path.isdir, args.files)
-    check_outputs([*args.files[:-1], *folders, args.model], tables=[args.output])
+    inputs = [*args.files[:-1], *folders, args.model]
+    is_input = any(is_same_file(path, args.output or "") for path in args.files)
+    if is_input and inner_suffix(args.output) not in FORMATS:  # it is read as text, and stays so
+        check_outputs(inputs, others=[args.output])
+    else:
+        check_outputs(inputs, tables=[args.output])
     check_outputs(
-        [*args.files, args.model, args.output], pictures=[args.plot], others=[args.save_model]
+        [*args.files, args.model, args.output], pictures=[args.plot], models=[args.save_model]
     )
     return _from_model(args) if args.model else _from_fit(args)
 

@@ -17,10 +17,10 @@ from .forms import (
     to_durations,
     to_labels,
     to_numbers,
-    to_texts,
 )
 from .libraries import pa, pc
 from .source import SKIP_HINT, Source
+from .texts import to_texts
 
 _COMMA_NUMBER = re.compile(r"[-+]?[\d.\s]*,\d+([eE][-+]?\d+)?")
 
@@ -37,7 +37,7 @@ class Reading(NamedTuple):
 def cells_of(source: Source, name: object) -> Cells:
     """A column, which is parsed only once however often it is asked for."""
     if (i := source.find(name)) not in source.memo:
-        source.memo[i] = Cells(source.table.column(i), source.decimal_comma)
+        source.memo[i] = Cells(source.column(i), source.decimal_comma)
     return source.memo[i]
 
 

@@ -7,9 +7,10 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from .forms import DURATION, joined, matches, to_numbers, to_texts
+from .forms import DURATION, matches, to_numbers
 from .libraries import pa, pc
 from .source import Layout
+from .texts import joined, to_texts
 
 _BATCH_ROWS = 2**16
 _SEPARATORS = ",;\t"  # a spreadsheet may split at any of these, whichever the file uses

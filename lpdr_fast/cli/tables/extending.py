@@ -7,9 +7,9 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 
 from .cells import cells_of
+from .endings import PARQUET, suffix
 from .libraries import pa, pc
-from .parquet import PARQUET
-from .reading import suffix
+from .parquet import noted
 from .source import Source
 from .writing import is_same_file, new_layout, write_arrow
 
@@ -29,7 +29,15 @@ def write_extended(
         layout = source.text.layout
         if not source.filled.all():
             table = table.take(pa.array(np.cumsum(source.filled) - 1, mask=~source.filled))
-    write_arrow(table, path, layout)
+    write_arrow(_with_text_names(table), path, layout)
+
+
+def _with_text_names(table: pa.Table) -> pa.Table:
+    """If pandas noted that the names are numbers, dates or tuples, it would fail on a new one."""
+    levels = (table.schema.pandas_metadata or {}).get("column_indexes", ())
+    if [level.get("pandas_type") for level in levels] in ([], ["unicode"]):
+        return table
+    return table.replace_schema_metadata(noted(table.schema, column_indexes=[]))
 
 
 def _typed(source: Source, numeric: Iterable[str]) -> pa.Table:

@@ -98,39 +98,3 @@ def to_durations(texts: pa.Array) -> np.ndarray:
 def to_labels(texts: pa.Array) -> pa.Array:
     """Codes become 7.0 in a file that a gap has turned into floats, and still mean 7."""
     return pc.replace_substring_regex(pc.utf8_trim_whitespace(texts), r"^(-?\d+)\.0$", r"\1")
-
-
-def to_texts(column: pa.Array) -> pa.Array:
-    """A column of any type as it is written in a text file, with gaps as empty texts."""
-    kind, text = column.type, pa.large_string()
-    if pa.types.is_dictionary(kind):
-        return to_texts(column.cast(kind.value_type))
-    if pa.types.is_duration(kind):
-        values = column.to_pandas()
-        return pa.array(values.astype(str).where(values.notna(), ""), text)
-    try:
-        # An extension type, such as a UUID, would be cast as the bytes that store it.
-        texts = None if isinstance(kind, pa.BaseExtensionType) else column.cast(text)
-    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
-        texts = None
-    if texts is None:
-        texts = pa.array([None if v is None else str(v) for v in column.to_pylist()], text)
-    elif pa.types.is_timestamp(kind) or pa.types.is_time(kind):
-        texts = pc.replace_substring_regex(texts, r"\.0+($|[-+Z])", r"\1")
-    elif pa.types.is_floating(kind):
-        # Other readers take a column of 1 and 2 for integers.
-        whole = pc.ascii_is_decimal(pc.ascii_ltrim(texts, "-"))
-        if pc.any(whole).as_py():
-            texts = pc.if_else(whole, joined([texts, ".0"]), texts)
-    return texts.fill_null("")
-
-
-def joined(pieces: list[pa.Array | str], between: str = "") -> pa.Array:
-    """The pieces side by side in each row."""
-    text = pa.large_string()
-    return pc.binary_join_element_wise(
-        *(
-            pa.scalar(piece, text) if isinstance(piece, str) else piece
-            for piece in [*pieces, between]
-        )
-    )

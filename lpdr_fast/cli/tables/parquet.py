@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import re
 from collections.abc import Collection, Iterator
@@ -11,15 +12,16 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
-from .libraries import pa, pq
+from .endings import PARQUET
+from .libraries import pa, pd, pq
 from .source import Source, name_key
 
-PARQUET = ".parquet", ".pq"
 PART_ROWS = 1_000_000
 
 
 @contextmanager
 def _opened(file: Path) -> Iterator[pq.ParquetFile]:
+    pa.array(pd.PeriodIndex([], freq="D"))  # so pandas teaches Arrow its periods and intervals
     try:
         # In nanoseconds, Spark's timestamps wrap around after the year 2262.
         with (
@@ -47,7 +49,9 @@ class Part:
         fields = [f for f in self.schema if wanted is None or name_key(f.name) in wanted]
         schema = pa.schema(fields, self.schema.metadata)
         with _opened(self.file) as parquet:
-            table = parquet.read_row_groups(self.groups, None if wanted is None else schema.names)
+            # Arrow cannot read several groups at once if a list or a struct holds categories.
+            names = None if wanted is None else schema.names
+            table = pa.concat_tables(parquet.read_row_group(i, names) for i in self.groups)
             if not table.schema.equals(schema):
                 own = dict(zip(table.column_names, table.columns, strict=True))
                 table = pa.table([self._column(own, field) for field in fields], schema=schema)
@@ -145,4 +149,18 @@ def _common_schema(path: str, schemas: list[pa.Schema]) -> pa.Schema:
     except pa.ArrowException as error:
         raise ValueError(f"the parts of {path} do not form one table: {error}") from error
     # A column that some part lacks has gaps there.
-    return pa.schema([field.with_nullable(True) for field in schema], schema.metadata)
+    schema = pa.schema([field.with_nullable(True) for field in schema], schema.metadata)
+    # The notes are the first part's, and pandas would force a widened column back to its type.
+    widened = {field.name for field in schemas[0] if field.type != schema.field(field.name).type}
+    columns = [
+        column | {"numpy_type": "object"} if column.get("field_name") in widened else column
+        for column in (schema.pandas_metadata or {}).get("columns", ())
+    ]
+    return schema.with_metadata(noted(schema, columns=columns))
+
+
+def noted(schema: pa.Schema, **changes: Any) -> dict[bytes, bytes]:
+    """The schema's metadata, with changes to the notes that pandas keeps there, if it has any."""
+    if not (notes := schema.pandas_metadata):
+        return schema.metadata or {}
+    return schema.metadata | {b"pandas": json.dumps(notes | changes).encode()}

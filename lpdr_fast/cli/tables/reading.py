@@ -6,23 +6,17 @@ from pathlib import Path
 
 import numpy as np
 
+from .endings import COMPRESSIONS, DELIMITERS, FORMATS, inner_suffix, names_parquet, suffix
 from .libraries import pa
-from .parquet import PARQUET, read_parquet
+from .parquet import read_parquet
 from .source import Source
-from .text import read_text
-
-COMPRESSIONS = {".gz": "gzip", ".zst": "zstd", ".bz2": "bz2"}
-_FOREIGN = ".xlsx", ".xls", ".ods", ".npz", ".json", ".jsonl"
-
-
-def suffix(path: str | None) -> str:
-    return Path(path or "").suffix.lower()
+from .text import FORMAT_HINT, read_text
 
 
 def is_parquet(path: str) -> bool:
     if not Path(path).exists():
         raise ValueError(f"there is no file {path}")
-    return suffix(path) in PARQUET or Path(path).is_dir()
+    return names_parquet(path) or Path(path).is_dir()
 
 
 def read_source(path: str, args: Namespace) -> Source:
@@ -31,10 +25,11 @@ def read_source(path: str, args: Namespace) -> Source:
         return read_text(path, sys.stdin.buffer.read(), args)
     if is_parquet(path):
         return read_parquet(path)
-    if suffix(path) in _FOREIGN:
-        raise ValueError(f"{path} is not CSV, TSV, Parquet or .npy; save it as one of those")
     if suffix(path) == ".npy":
         return _read_array(path)
+    if (ending := inner_suffix(path)) in FORMATS and ending not in DELIMITERS:
+        kind = FORMATS[ending] + ", compressed" * (ending != suffix(path))
+        raise ValueError(f"cannot read {path}: by its name it is {kind}. {FORMAT_HINT}")
     data = Path(path).read_bytes()
     if codec := COMPRESSIONS.get(suffix(path)):
         try:

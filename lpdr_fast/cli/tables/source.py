@@ -15,6 +15,7 @@ import numpy as np
 
 from ..messages import listing
 from .libraries import pa
+from .plain import is_compound, to_plain
 
 SKIP_HINT = "If there are title lines above the header, give their count with --skip"
 T = TypeVar("T")
@@ -93,6 +94,34 @@ class Source:
         return [function(self)]
 
     @cached_property
+    def _pandas(self) -> dict[str, Any]:
+        """What pandas noted about the frame, if it wrote the file."""
+        return self.table.schema.pandas_metadata or {}
+
+    @cached_property
+    def row_labels(self) -> frozenset[int]:
+        """The places of the columns that hold a pandas index."""
+        index = self._pandas.get("index_columns", ())
+        return frozenset(i for i, name in enumerate(self.table.column_names) if name in index)
+
+    @cached_property
+    def _categoricals(self) -> set[str]:
+        """Parquet itself remembers only the categoricals of text."""
+        columns = self._pandas.get("columns", ())
+        return {c.get("field_name") for c in columns if c.get("pandas_type") == "categorical"}
+
+    def column(self, i: int) -> pa.ChunkedArray:
+        """For reading: in a plain type, or as a dictionary of one if it holds categories."""
+        field, stored = self.table.field(i), self.table.column(i)
+        if is_compound(stored):
+            raise ValueError(
+                f"{self.path}: column {self.names[i].strip()!r} holds {field.type}, which has "
+                "several values in a cell. To leave it out, name the others with --columns"
+            )
+        is_coded = pa.types.is_dictionary(field.type) or field.name in self._categoricals
+        return to_plain(stored).dictionary_encode() if is_coded else to_plain(stored)
+
+    @cached_property
     def _places(self) -> dict[str, list[int]]:
         places: dict[str, list[int]] = {}
         for i, name in enumerate(self.names):
@@ -117,7 +146,7 @@ class Source:
 
     def locate(self, i: int, row: int) -> str:
         """Where a cell is and what it holds, for a message."""
-        cell = self.table.column(i)[row].as_py()
+        cell = self.column(i)[row].as_py()
         holds = "is empty" if cell is None or not str(cell).strip() else f"holds {str(cell)[:60]!r}"
         place = f"data row {self.first_row + row + 1}"
         if self.text is not None and self.filled is not None:

@@ -15,6 +15,12 @@ from ..messages import listing
 from .libraries import pa, pa_csv, pc
 from .source import SKIP_HINT, Layout, Source, Text
 
+FORMAT_HINT = (
+    "Unpack it or save it as CSV or TSV (also as .gz, .bz2 or .zst), .parquet or .npy, under that "
+    "ending"
+)
+# UTF-16 and UTF-32 hold zero bytes, as binary files do, but start with a mark or with letters.
+_WIDE = re.compile(rb"\xff\xfe|\0{,2}\xfe\xff|\0{,3}[\t-~](\0{1,3}[\t-~]){2}")
 _NUMBER = re.compile(r"\s*[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?\s*")
 _LINE = re.compile(rb"[^\r\n]*(\r\n|\r|\n|$)")
 _EMPTY_ROW = re.compile(rb'(?:[ \t,;|]|"")*(\r\n|\r|\n)')
@@ -44,6 +50,8 @@ def read_text(path: str, data: bytes, args: Namespace) -> Source:
 
 def _split_title(path: str, data: bytes, args: Namespace) -> Text:
     advice = "give its --encoding, such as cp1252 or utf-16"
+    if b"\0" in data[:_SAMPLE_BYTES] and not _WIDE.match(data):
+        advice = f"it is a binary file. {FORMAT_HINT}"
     try:
         decoded = data.decode(args.encoding)
     except UnicodeError as error:

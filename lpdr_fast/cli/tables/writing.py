@@ -8,19 +8,27 @@ import sys
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ...files import replacing
+from ...files import DRAFT_PREFIX, replacing
 from .delimited import encoded_lines
+from .endings import (
+    COMPRESSIONS,
+    DELIMITERS,
+    FORMATS,
+    PARQUET,
+    PICTURES,
+    inner_suffix,
+    is_neutral,
+    suffix,
+)
 from .libraries import pa, pq
-from .parquet import PARQUET
-from .reading import COMPRESSIONS, suffix
+from .parquet import find_parts
 from .source import Layout, name_key
-
-PICTURES = ".png", ".svg", ".pdf"
 
 
 def check_outputs(
@@ -28,20 +36,40 @@ def check_outputs(
     *,
     tables: Sequence[str | None] = (),
     pictures: Sequence[str | None] = (),
+    records: Sequence[str | None] = (),
+    models: Sequence[str | None] = (),
+    checkpoints: Sequence[str | None] = (),
     others: Sequence[str | None] = (),
 ) -> None:
-    """Refuse, before the work is done, a path that cannot or should not be written."""
+    """Refuse, before the work is done, a path that cannot or should not be written.
+
+    `records` are JSON. The caller answers for the endings of `others`.
+    """
     for path in filter(None, pictures):
         if suffix(path) not in PICTURES:
             raise ValueError(f"cannot draw {path}: a picture ends in {', '.join(PICTURES)}")
         import matplotlib  # noqa: F401
     for path in filter(None, tables):
-        if suffix(path) in (*PICTURES, ".jpg", ".jpeg", ".xlsx", ".xls", ".npy", ".npz", ".json"):
-            raise ValueError(f"cannot write {path}: a table is CSV, .tsv or .parquet")
+        ending = inner_suffix(path)
+        if not (suffix(path) in PARQUET or ending in DELIMITERS or is_neutral(ending)):
+            raise ValueError(
+                f"cannot write {path}: a table is .csv, .tsv or .txt (also as "
+                f"{', '.join(COMPRESSIONS)}), or .parquet"
+            )
+    for path in filter(None, records):
+        if suffix(path) != ".json" and not is_neutral(suffix(path)):
+            raise ValueError(f"cannot write {path}: with --json, the output ends in .json")
+    for paths, own in (models, (".npz", ".zip")), (checkpoints, (".jsonl", ".ndjson")):
+        for path in filter(None, paths):
+            if suffix(path) in FORMATS and suffix(path) not in own:
+                raise ValueError(
+                    f"cannot write {path}: that is the name of {FORMATS[suffix(path)]}, which this "
+                    f"file is not; end it in {own[0]}"
+                )
     if tables:
         import pyarrow  # noqa: F401
     taken = {Path(path).resolve() for path in filter(None, inputs)}
-    for path in filter(None, [*tables, *pictures, *others]):
+    for path in filter(None, [*tables, *pictures, *records, *models, *checkpoints, *others]):
         target = Path(path).resolve()
         if target.is_dir():
             raise ValueError(f"cannot write {path}: it is a folder")
@@ -95,7 +123,8 @@ def destination(path: str | None) -> Iterator[Path]:
 
 def new_layout(path: str | None, decimal_comma: bool = False) -> Layout:
     """Decimal commas come with semicolons, so the spreadsheet that wrote them can read them."""
-    if ".tsv" in Path((path or "").lower()).suffixes:
+    named = [DELIMITERS[s] for s in Path((path or "").lower()).suffixes if s in DELIMITERS]
+    if named[-1:] == ["\t"]:
         return Layout("\t", decimal_comma)
     return Layout(";" if decimal_comma else ",", decimal_comma)
 
@@ -116,9 +145,21 @@ def write_parquet(tables: Iterable[pa.Table], path: Path) -> None:
     tables = iter(tables)
     first = next(tables)
     with pa.OSFile(str(path), "wb") as stream, pq.ParquetWriter(stream, first.schema) as writer:
-        writer.write_table(first)
-        for table in tables:
-            writer.write_table(table)
+        for table in chain([first], tables):
+            # Each chunk is a row group, since a joint dictionary can outgrow the type of its codes.
+            for batch in table.to_batches():
+                writer.write_batch(batch)
+
+
+@contextmanager
+def joining(path: str) -> Iterator[Path]:
+    """Gives a folder beside `path` for Parquet parts, which on success become that one file."""
+    with (
+        replacing(path) as draft,
+        tempfile.TemporaryDirectory(prefix=DRAFT_PREFIX, dir=draft.parent) as folder,
+    ):
+        yield Path(folder)
+        write_parquet((part.read().table for part in find_parts(folder)), draft)
 
 
 def write_table(table: Mapping[Any, Any], path: str | None) -> None:

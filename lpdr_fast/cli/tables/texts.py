@@ -1,0 +1,72 @@
+"""How a column of any Arrow type is written as text."""
+
+from __future__ import annotations
+
+import re
+from contextlib import suppress
+from typing import Any
+
+from .libraries import pa, pc
+
+PERIOD, INTERVAL, UUID = "pandas.period", "pandas.interval", "arrow.uuid"
+_CONTROL = re.compile(rb"[\0-\x08\x0b\x0c\x0e-\x1f]")
+
+
+def extension_name(kind: pa.DataType) -> str | None:
+    return getattr(kind, "extension_name", None)
+
+
+def unwrapped(column: pa.Array) -> pa.Array:
+    """Without a dictionary, or an extension type that adds nothing to what it stores."""
+    if pa.types.is_dictionary(column.type):
+        return unwrapped(column.cast(column.type.value_type))
+    if extension_name(column.type) not in (None, PERIOD, INTERVAL, UUID):
+        return unwrapped(column.cast(column.type.storage_type))
+    return column
+
+
+def to_texts(column: pa.Array) -> pa.Array:
+    """A column as it is written in a text file, with gaps as empty texts."""
+    column = unwrapped(column)
+    kind, text, types = column.type, pa.large_string(), pa.types
+    if types.is_duration(kind) or extension_name(kind) in (PERIOD, INTERVAL):
+        values = column.to_pandas()
+        return pa.array(values.astype(str).where(values.notna(), ""), text)
+    if extension_name(kind) or types.is_nested(kind) or "binary" in str(kind):
+        # Arrow has no spelling for these.
+        values = map(_legible, column.to_pylist())
+        return pa.array(["" if value is None else str(value) for value in values], text)
+    texts = column.cast(text)
+    if types.is_timestamp(kind) or types.is_time(kind):
+        texts = pc.replace_substring_regex(texts, r"\.0+($|[-+Z])", r"\1")
+    elif types.is_floating(kind):
+        # Other readers take a column of 1 and 2 for integers.
+        whole = pc.ascii_is_decimal(pc.ascii_ltrim(texts, "-"))
+        if pc.any(whole).as_py():
+            texts = pc.if_else(whole, joined([texts, ".0"]), texts)
+    return texts.fill_null("")
+
+
+def _legible(value: Any) -> Any:
+    """The value in lists, dictionaries, numbers and text. Bytes that are no text become hex."""
+    if isinstance(value, dict):
+        return {key: _legible(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_legible, value))
+    if isinstance(value, bytes):
+        with suppress(UnicodeDecodeError):
+            if not _CONTROL.search(value):
+                return value.decode()
+        return f"0x{value.hex()}"
+    return value if value is None or isinstance(value, int | float) else str(value)
+
+
+def joined(pieces: list[pa.Array | str], between: str = "") -> pa.Array:
+    """The pieces side by side in each row."""
+    text = pa.large_string()
+    return pc.binary_join_element_wise(
+        *(
+            pa.scalar(piece, text) if isinstance(piece, str) else piece
+            for piece in [*pieces, between]
+        )
+    )
