@@ -6,6 +6,7 @@ task from two samples.
 """
 
 from .api import f_divergence, fit, kl_divergence, load
+from .data.notices import ColumnWarning
 from .fits import Fits
 from .inference.balance import Balance
 from .inference.divergence import Divergence
@@ -28,6 +29,7 @@ __version__ = "0.2.0"
 __all__ = [
     "Balance",
     "ColumnChange",
+    "ColumnWarning",
     "Combination",
     "DensityRatio",
     "Derivatives",

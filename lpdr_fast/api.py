@@ -5,6 +5,8 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
+from .data.notices import warn_of_columns
+from .data.tables import index_of
 from .engine.options import thread_count
 from .inference.divergence import Divergence, check_kind
 from .inference.fitted import fit_pair
@@ -41,9 +43,9 @@ def fit(
     numerator, denominator : table
         Arrays of shape (rows, d), flat arrays when d = 1, lists, mappings of columns, or pandas,
         Polars or Arrow frames. Named columns are matched by name. Text and categorical columns are
-        categories, whose rare levels are pooled; but many ISO dates or decimal numbers that are
-        written as text are read as such. Dates and durations are counted in days. Gaps (NaN, None,
-        NaT) are fitted as they come, and infinity is refused.
+        categories, whose rare levels are pooled; but text that spells dates, durations or amounts
+        is read as those. Dates and durations are counted in days. Gaps (NaN, None, NaT) are fitted
+        as they come, and infinity is refused.
     degree : int or "auto", default "auto"
         Of the local polynomial, from 0 to 10.
     bandwidth : float, array_like of shape (d,), mapping or "auto", default "auto"
@@ -55,12 +57,14 @@ def fit(
     trim : float, default 0.0
         A window whose moment matrix has an eigenvalue below this drops to a lower degree.
     numerator_weights, denominator_weights : array_like of shape (rows,), optional
-        Row weights, matched by position. Some may be negative, as when a background is
-        subtracted, but each sample's total must be positive.
+        Row weights, matched by position; a series with the sample's index in another order is
+        refused. Some may be negative, as when a background is subtracted, but each sample's total
+        must be positive.
     counts : bool or "auto", default "auto"
         True says that a weight counts independent rows, so larger ones give smaller errors. False
         says that they are sampling weights, whose scale means nothing. "auto" is True only for a
-        table of counts: both samples have the same rows, and both have whole weights.
+        table of counts by cell: a sample with whole weights whose rows are the other's too, or
+        are the cells that the other's rows fall in.
     numerator_clusters, denominator_clusters : array_like of shape (rows,), optional
         Labels of rows that depend on each other, such as one person's visits. Tuning and errors
         allow for them. A label that both samples use is one cluster. Without labels, automatic
@@ -92,6 +96,8 @@ def fit(
     -----
     OverlapWarning
         If part of the numerator lies where the denominator has no rows.
+    ColumnWarning
+        If a column is not used, since its labels are too rare, or if its reading is in doubt.
 
     Examples
     --------
@@ -114,8 +120,9 @@ def fit(
     weights = numerator_weights, denominator_weights
     clusters = numerator_clusters, denominator_clusters
     fitted, rows = fit_pair((numerator, denominator), weights, clusters, counts, asked)
+    warn_of_columns([fitted.schema])
     warn_of(fitted.overlap)
-    return DensityRatio(fitted, rows)
+    return DensityRatio(fitted, rows, index=index_of(denominator))
 
 
 def load(path: str | os.PathLike[str], *, workers: int = -1) -> DensityRatio:

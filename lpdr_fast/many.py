@@ -2,13 +2,13 @@
 
 import itertools
 from collections.abc import Callable, Hashable, Iterable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from .data.notices import warn_of_columns
 from .data.pairs import Pairs, read_pairs, shapes_of, split_pairs
-from .data.reading import SharedRows
+from .data.reading import SharedRows, check_vectors
 from .data.stacks import numeric_schema, stack_of
 from .data.weights import check_counts
 from .engine.local import Advance
@@ -107,6 +107,7 @@ def fit_many(
     """
     data, weights = (numerators, denominators), (numerator_weights, denominator_weights)
     clusters, are_counts = (numerator_clusters, denominator_clusters), check_counts(counts)
+    check_vectors(data, weights, clusters)
     pairs = (
         read_pairs(data, weights, clusters)
         if by is None
@@ -143,6 +144,7 @@ def fit_many(
         failures,
         bool(progress),
     )
+    warn_of_columns(own[0][0].schema for own in alone.values())
     checked = [*alone] + ([] if batch is None or batch.suspect is None else [batch.suspect])
     overlaps = {fit: members.model(fit, 0)[0].overlap for fit in checked}
     warn_of_many(members, failures, {fit: own for fit, own in overlaps.items() if own.is_poor})
@@ -154,11 +156,11 @@ def _batch(
 ) -> Batch | None:
     if not can_batch(grid) or any(side.clusters is not None for side in pairs.sides):
         return None
-    if (schema := numeric_schema(pairs)) is None:
+    is_tuned = grid[0].bandwidth is None
+    if (schema := numeric_schema(pairs, is_tuned)) is None:
         return None
-    if (is_tuned := grid[0].bandwidth is None) and not is_narrow(schema, len(schema), grid[0]):
+    if is_tuned and not is_narrow(schema, len(schema), grid[0]):
         return None
-    schema = replace(schema, allows_gaps=is_tuned)
     x, y = (stack_of(side, schema, counts) for side in pairs.sides)
     batch = survey_batch(
         schema, (x, y), len(pairs.labels), grid, counts, float if is_tuned else advance

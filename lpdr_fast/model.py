@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from .data.samples import Shard
+from .data.tables import check_order_of_rows
 from .engine.basis import basis
 from .engine.options import check_terms
 from .engine.progress import progress_bar
@@ -49,6 +50,7 @@ class DensityRatio:
     fitted: Fitted = field(repr=False)
     denominator: Any = field(repr=False)  # a Shard of all its rows, in order
     reports: Reports | None = field(default=None, repr=False)  # where the rows were not saved
+    index: Any = field(default=None, repr=False)  # of the denominator, if pandas held it
 
     @property
     def degree(self) -> int:
@@ -87,6 +89,14 @@ class DensityRatio:
     def columns(self) -> tuple[Any, ...] | None:
         """The columns' names, in the order that arrays follow; None if the samples had none."""
         return self.fitted.schema.names
+
+    @property
+    def unused_columns(self) -> dict[Any, str]:
+        """The columns whose labels are mostly too rare to learn from, as identifiers are.
+
+        Each name maps to the form of its labels, with 9 for a digit, such as "USD 9999.99".
+        """
+        return self.fitted.schema.unused_columns
 
     def predict(self, points: Any) -> np.ndarray:
         """The ratio at some points. It is `estimate(points).value`, at less cost.
@@ -235,7 +245,8 @@ class DensityRatio:
         Parameters
         ----------
         outcome : array_like of shape (rows,)
-            A number or a truth value for each denominator row, in their order, with no gaps.
+            A number or a truth value for each denominator row, in their order, with no gaps. A
+            series that has the denominator's index in another order is refused.
 
         Returns
         -------
@@ -252,6 +263,7 @@ class DensityRatio:
         3
         """
         rows = self._rows_for("mean")
+        check_order_of_rows(outcome, self.index, "outcome", "the denominator")
         values = read_outcome(outcome, "outcome", len(rows), rows.weights)
         return mean_of(self.fitted, values, self._weights[rows.row_weights != 0])
 
@@ -345,9 +357,10 @@ class DensityRatio:
 
     def __repr__(self) -> str:
         bandwidth = named_bandwidths(self.fitted.schema.labels, self.bandwidth)
+        unused = f", unused_columns={self.unused_columns}" * bool(self.unused_columns)
         return (
             f"DensityRatio(degree={self.degree}, bandwidth={{{bandwidth}}}, "
-            f"start={self.start!r}, method={self.method!r})"
+            f"start={self.start!r}, method={self.method!r}{unused})"
         )
 
     def _repr_html_(self) -> str:

@@ -113,7 +113,13 @@ def add_samples(parser: ArgumentParser, *, categories: bool = True) -> None:
     add("--skip", type=whole, default=0, metavar="LINES", help="title lines above the header")
     add("--no-header", action="store_true", help="there is no header; columns are x0, x1, ...")
     add("--encoding", type=_encoding, default="utf-8", help="such as cp1252 (default: utf-8)")
-    add("--date-format", metavar="FORMAT", help="such as %%d/%%m/%%Y, where dates are ambiguous")
+    add(
+        "--date-format",
+        action="append",
+        default=[],
+        metavar="FORMAT",
+        help="such as %%d/%%m/%%Y, %%d%%b%%Y or %%M:%%S, for the columns that it suits; repeatable",
+    )
 
 
 def add_fit(parser: ArgumentParser, only: tuple[str, ...] = FIT_OPTIONS) -> None:

@@ -11,13 +11,14 @@ from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
+from ..data.labels import label_key
+from ..data.spellings import MISSING
 from .messages import counted, listing
+from .tables.casts import NUMBER
 from .tables.cells import cells_of
-from .tables.forms import MISSING, NUMBER
 from .tables.libraries import pa, pc
 from .tables.source import Source, name_key
 
-_TRUTH = {"true": Decimal(1), "false": Decimal(0)}
 T = TypeVar("T")
 
 
@@ -78,8 +79,8 @@ def check_layout(args: Namespace) -> None:
 
 def _key(label: str) -> Decimal | str:
     """So that 1, 1.0 and TRUE are one group, as are "Case" and "case"."""
-    key = name_key(label)
-    return Decimal(key) if re.fullmatch(NUMBER, key) else _TRUTH.get(key, key)
+    key = name_key(label_key(label))
+    return Decimal(key) if re.fullmatch(NUMBER, key) else key
 
 
 def split_samples(files: Sequence[File], args: Namespace) -> tuple[Sample, Sample]:

@@ -1,46 +1,27 @@
-"""Decides from all the rows in use whether a column holds numbers, dates, durations or labels."""
+"""Has the library judge each column's kind from all the rows in use, in files of any size."""
 
-import re
 import warnings
 from argparse import Namespace
-from collections.abc import Callable, Mapping, Sequence
-from functools import partial
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from functools import partial, reduce
+from typing import Any
 
 import numpy as np
 
+from ..data.judging import Verdict, judge
+from ..data.kinds import CATEGORY, DATE, DURATION, NUMBER
+from ..data.notations import date_patterns
+from ..data.notices import ColumnWarning
+from ..data.spellings import Notation, Texts
+from ..data.tallies import MOST_VALUES, Tally
 from .arguments import has_bandwidth
 from .groups import Sample
 from .messages import listing
 from .tables.cells import Reading, cells_of
-from .tables.forms import Form
-from .tables.libraries import pa, pd
 from .tables.source import Source, name_key
+from .tables.texts import to_texts
 
-_FORMS = {
-    "number": [Form.NUMBER, Form.INFINITE, Form.DRESSED],
-    "date": [Form.DATE, Form.ZONED, Form.LOCAL_DATE],
-    "duration": [Form.DURATION],
-}
-_WORDS = [Form.MEASURE, Form.CODE, Form.WORD]
-_FEW = 20  # distinct texts: as many as a list of answers has, or as typing errors give
-_RECURRING = 10  # cells for each word, which is then no slip
-_MOST_SIZES = 100  # beyond this, "12 kg" and its like are measurements rather than labels
-_MOST_DISTINCT = 10_000  # of each form, sent from each part
-
-
-class _Column(NamedTuple):
-    name: str
-    samples: Sequence[Sample]
-    counts: np.ndarray  # of cells: a row for each sample, and a column for each form
-
-    def each(self, function: Callable[..., Any], *arguments: Any) -> list[Any]:
-        job = partial(function, self.name, *arguments)
-        return [result for sample in self.samples for result in sample.each(job)]
-
-    def distinct(self) -> list[set[str]]:
-        """The texts of each form."""
-        return [set().union(*found) for found in zip(*self.each(_distinct), strict=True)]
+_TRIED_CELLS = 100  # against --date-format
 
 
 def choose_readings(
@@ -51,119 +32,82 @@ def choose_readings(
         raise ValueError(
             f"--categorical names {listing(strangers)}, but the columns in use are {listing(names)}"
         )
-    readings = dict.fromkeys(names, Reading("category", labels=None))
+    readings = dict.fromkeys(names, Reading(CATEGORY, labels=None))
     names = [
         name
         for name in names
-        if name_key(name) not in declared and not any(_is_coded(s, name) for s in samples)
+        if name_key(name) not in declared
+        and not any(cells_of(sample.file.header, name).is_declared for sample in samples)
     ]
-    for column in _survey(samples, names):
-        kind = _kind(column, args)
-        takes_gaps = kind == "category" or not has_bandwidth(args)
-        date_format = _date_format(column, args) if kind == "date" else None
-        readings[column.name] = Reading(kind, takes_gaps, date_format)
+    for name, verdict in _verdicts(samples, names, args).items():
+        kind = verdict.kind or NUMBER
+        takes_gaps = kind == CATEGORY or not has_bandwidth(args)
+        readings[name] = Reading(kind, takes_gaps, _notation(name, verdict))
     return readings
 
 
-def with_date_formats(
+def with_notations(
     sample: Sample, readings: Mapping[Any, Reading], args: Namespace
 ) -> dict[Any, Reading]:
-    """Readings whose kinds are known, completed for the way this sample writes its dates."""
-    dates = _survey([sample], [name for name in readings if readings[name].kind == "date"])
+    """Readings whose kinds are known, completed for the way this sample writes its times."""
+    names = [
+        name
+        for name, reading in readings.items()
+        if reading.kind in (DATE, DURATION) and (args.date_format or reading.notation == Notation())
+    ]
     return dict(readings) | {
-        column.name: readings[column.name]._replace(date_format=_date_format(column, args))
-        for column in dates
+        name: readings[name]._replace(notation=_notation(name, verdict))
+        for name, verdict in _verdicts([sample], names, args).items()
+        if verdict.kind == readings[name].kind
     }
 
 
-def _is_coded(sample: Sample, name: str) -> bool:
-    header = sample.file.header
-    return pa.types.is_dictionary(header.column(header.find(name)).type)
-
-
-def _survey(samples: Sequence[Sample], names: Sequence[str]) -> list[_Column]:
-    counts = np.array([sum(sample.each(partial(_count_forms, names))) for sample in samples])
-    return [_Column(name, samples, counts[:, i]) for i, name in enumerate(names)]
-
-
-def _kind(column: _Column, args: Namespace) -> str:
-    """A stray word never turns numbers into labels, nor does a label such as 747 do the reverse."""
-    total = column.counts.sum(axis=0)
-    kind = max(_FORMS, key=lambda kind: total[_FORMS[kind]].sum())
-    values, words = column.counts[:, _FORMS[kind]].sum(axis=1), column.counts[:, _WORDS].sum(axis=1)
-    if not words.any():
-        return kind
-    measures = total[Form.MEASURE] > words.sum() / 2
-    if not values.any() and not measures:
-        return "category"
-    distinct = column.distinct()
-    if measures and len(distinct[Form.MEASURE]) > _MOST_SIZES:
-        return "number"
-    n_values, n_words = (sum(len(distinct[f]) for f in forms) for forms in (_FORMS[kind], _WORDS))
-    if not n_values or (kind == "duration" and n_values + n_words <= _FEW):  # "2 days", "longer"
-        return "category"
-    has_codes = len(distinct[Form.CODE]) > _FEW and all(map(str.isdigit, distinct[Form.NUMBER]))
-    is_scale = n_values + n_words <= _FEW and words.sum() >= _RECURRING * n_words  # 0, 1, 2, 3+
-    is_shared = ((values > 0) & (words > 0)).any()  # unlike 1 in one file and yes in the other
-    looks_numeric = (values > words).any() or n_values > n_words
-    if looks_numeric and (args.drop_missing or not (has_codes or (is_scale and is_shared))):
-        return kind
-    value, word = (min(set().union(*(distinct[f] for f in fs))) for fs in (_FORMS[kind], _WORDS))
-    warnings.warn(
-        f"column {column.name!r} has both {value[:40]!r} and {word[:40]!r}; it is read as labels",
-        stacklevel=1,
-    )
-    return "category"
-
-
-def _date_format(column: _Column, args: Namespace) -> str | None:
-    """The one way to read dates such as 01/02/2024 that suits the most cells."""
-    total = column.counts.sum(axis=0)
-    if total[Form.ZONED] and total[Form.DATE]:
-        warnings.warn(
-            f"column {column.name!r} has times with and without a zone; the latter are read as UTC",
-            stacklevel=1,
+def _verdicts(
+    samples: Sequence[Sample], names: Sequence[str], args: Namespace
+) -> dict[str, Verdict]:
+    """A column is tallied only if its parts are not all of one plain type."""
+    parts = [
+        own for sample in samples for own in sample.each(partial(_types, names, args.date_format))
+    ]
+    types = {name: {part[name] for part in parts} for name in names}
+    plain = {name: own.pop() for name, own in types.items() if len(own) == 1 and None not in own}
+    wanted = [name for name in names if name not in plain]
+    found = [sample.each(partial(_tallies, wanted)) for sample in samples] if wanted else []
+    return {name: Verdict(kind) for name, (kind, _) in plain.items()} | {
+        name: judge(
+            [reduce(Tally.merged, (part[name] for part in own)) for own in found],
+            args.date_format,
+            args.drop_missing,
         )
-    if args.date_format or not total[Form.LOCAL_DATE]:
-        return args.date_format
-    texts = sorted(column.distinct()[Form.LOCAL_DATE])
-    guesses = set().union(*map(_guess_formats, texts[:: len(texts) // _FEW + 1]))
-    read = {guess: sum(column.each(_count_dates, guess)) for guess in guesses}
-    best = sorted(guess for guess in read if read[guess] == max(read.values()))
-    if len(best) == 1 or (best and all("%m" not in guess for guess in best)):  # May is %b and %B
-        return best[0]
-    raise ValueError(
-        f"column {column.name!r} holds dates such as {texts[0]!r}, which can be read in more than "
-        f"one way; give --date-format {' or '.join(map(repr, best or ['%d/%m/%y']))}"
-        f"{'' if best else ' or the like'}, or name it in --categorical"
-    )
+        for name in wanted
+    }
 
 
-def _guess_formats(text: str) -> set[str]:
-    long = re.sub(r"^(\w+[-/. ]\w+[-/. ])(\d\d)\b", r"\g<1>20\2", text)  # pandas needs the century
-    with warnings.catch_warnings(action="ignore"):  # it warns when it overrules `dayfirst`
-        found = [
-            pd.tseries.api.guess_datetime_format(long, dayfirst=first) for first in (False, True)
-        ]
-    guesses = set(filter(None, found))
-    if long == text:
-        return guesses
-    year_first = {re.sub(r"%[dm](.)%[dm](.)%Y", r"%Y\1%m\2%d", guess) for guess in guesses}
-    return {guess.replace("%Y", "%y") for guess in guesses | year_first}
+def _notation(name: str, verdict: Verdict) -> Notation:
+    notation, remark, doubt, formats = verdict.settled
+    if doubt:
+        raise ValueError(
+            f"column {name!r} {doubt}; give --date-format {' or '.join(map(repr, formats))}, or "
+            "name it in --categorical"
+        )
+    if remark:
+        warnings.warn(f"column {name!r} {remark}", ColumnWarning, stacklevel=1)
+    return notation
 
 
-def _count_forms(names: Sequence[str], source: Source, used: np.ndarray) -> np.ndarray:
-    counts = [np.bincount(cells_of(source, n).forms[used], minlength=len(Form)) for n in names]
-    return np.array(counts, dtype=int).reshape(len(names), len(Form))
+def _types(
+    names: Sequence[str], formats: Sequence[str], source: Source, used: np.ndarray
+) -> dict[str, Any]:
+    found = {name: cells_of(source, name).type for name in names}
+    for name in names if formats else ():  # under %Y%m%d, 20240102 is no number
+        cells = cells_of(source, name)
+        some = cells.column.take(np.arange(0, source.rows, source.rows // _TRIED_CELLS + 1))
+        if cells.is_text and date_patterns(Texts(to_texts(some).to_pylist()), formats):
+            found[name] = None
+    return found
 
 
-def _distinct(name: str, source: Source, used: np.ndarray) -> list[list[str]]:
-    cells = cells_of(source, name)
-    texts, codes = cells.labels
-    found = (np.unique(codes[used & (cells.forms == form)])[:_MOST_DISTINCT] for form in Form)
-    return [texts.take(places).to_pylist() for places in found]
-
-
-def _count_dates(name: str, date_format: str, source: Source, used: np.ndarray) -> int:
-    _, unread = cells_of(source, name).values(Reading("date", date_format=date_format))
-    return int(np.count_nonzero(used & ~unread))
+def _tallies(names: Sequence[str], source: Source, used: np.ndarray) -> dict[str, Tally]:
+    return {
+        name: Tally.of(cells_of(source, name).judged[used]).commonest(MOST_VALUES) for name in names
+    }

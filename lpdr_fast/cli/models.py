@@ -1,20 +1,17 @@
 """Fits, saves and loads the model that a subcommand works with."""
 
 from argparse import Namespace
-from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from ..api import fit, load
+from ..data.spellings import Notation
+from ..data.tables import read_column
 from ..model import DensityRatio
 from .arguments import fit_options, given_fit_options, has_bandwidth
 from .messages import listing
 from .plan import Rows
 from .samples import row_options
 from .tables.cells import Reading
-from .tables.forms import to_labels
-from .tables.libraries import pa
 
 
 def check_saving(args: Namespace) -> None:
@@ -62,15 +59,8 @@ def _names(model: DensityRatio) -> list[Any]:
 def denominator_of(model: DensityRatio) -> dict[Any, Any]:
     """The columns of the model's denominator sample, or their outline if it was saved without."""
     rows = model.denominator.columns if model.reports is None else model.reports.outline
-    columns = model.fitted.schema.decode(rows)
-    return {
-        name: _as_texts(v) if v.dtype == object else v
-        for name, v in zip(_names(model), columns, strict=True)
-    }
-
-
-def _as_texts(levels: Any) -> Any:
-    return to_labels(pa.array([None if v is None else str(v) for v in levels], pa.string()))
+    columns = zip(_names(model), model.fitted.schema.decode(rows), strict=True)
+    return {name: read_column(values, name) for name, values in columns}
 
 
 def readings_of(model: DensityRatio) -> dict[Any, Reading]:
@@ -78,29 +68,15 @@ def readings_of(model: DensityRatio) -> dict[Any, Reading]:
     schema = model.fitted.schema
     return {
         name: Reading(
-            kind,
-            takes_gaps=schema.allows_gaps or levels is not None,
-            labels=frozenset(map(str, levels or ())),
+            schema.kinds[i],
+            schema.allows_gaps or levels is not None,
+            schema.notations.get(i, Notation()),
+            frozenset(map(str, levels or ())),
         )
-        for name, kind, levels in zip(_names(model), schema.kinds, schema.levels, strict=True)
+        for i, (name, levels) in enumerate(zip(_names(model), schema.levels, strict=True))
     }
 
 
 def as_points(model: DensityRatio, columns: dict[Any, Any]) -> dict[Any, Any]:
-    """Columns in the model's order, under its names, with text turned into its categories."""
-    names, levels = model.columns or columns, model.fitted.schema.levels
-    return {
-        name: _as_levels(values, known) if known else values
-        for name, values, known in zip(names, columns.values(), levels, strict=True)
-    }
-
-
-def _as_levels(values: Any, levels: Sequence[Any]) -> Any:
-    """A model fitted in Python can have categories that are padded, or are not text."""
-    texts = _as_texts(levels).to_pylist()
-    if texts == list(levels):
-        return values
-    own = dict(zip(texts, levels, strict=True))
-    coded = (values if isinstance(values, pa.Array) else pa.array(values)).dictionary_encode()
-    found = [own.get(text, text) for text in coded.dictionary.to_pylist()]
-    return np.array([*found, None], dtype=object)[np.asarray(coded.indices.fill_null(-1))]
+    """Columns in the model's order, under its names."""
+    return dict(zip(model.columns or columns, columns.values(), strict=True))

@@ -11,8 +11,8 @@ import numpy as np
 from .groups import File, Group, Sample, split_samples
 from .kinds import choose_readings
 from .messages import counted, listing, note
+from .tables.casts import is_missing
 from .tables.cells import Cells, Reading, cells_of, usable
-from .tables.forms import Form
 from .tables.source import SKIP_HINT, Source, name_key
 
 SIDES = "numerator", "denominator"
@@ -29,8 +29,8 @@ _MARKS = {"number": "", "date": " (dates)", "duration": " (durations)", "categor
 class Rows:
     """Some rows of a file: `kept` marks them, and `columns` holds their values.
 
-    Numbers, dates and durations are NumPy arrays, with NaN or NaT for a gap. Categories are Arrow
-    dictionary arrays.
+    Numbers, dates and durations are NumPy arrays, with NaN or NaT for a gap. Categories are
+    `Coded`.
     """
 
     source: Source
@@ -69,8 +69,8 @@ class Selection:
         places = None if kept.all() else np.flatnonzero(kept)
 
         def values(name: str, reading: Reading) -> Any:
-            whole, _ = cells_of(source, name).values(reading)
-            return whole if places is None else whole.take(places)
+            whole = cells_of(source, name).values(reading)[0]
+            return whole if places is None else whole[places]
 
         columns = {name: values(name, reading) for name, reading in self.readings.items()}
         roles = {role: values(name, ROLES[role]) for role, name in self.roles.items()}
@@ -147,7 +147,7 @@ def _free_columns(header: Source, others: Sequence[str]) -> list[str]:
     keys = [name_key(name) for name in header.names]
     for i, key in enumerate(keys):
         # Only the first column, of row labels, may have values and no name.
-        if i and not key and (Cells(header.column(i)).forms != Form.GAP).any():
+        if i and not key and not is_missing(Cells(header.column(i)).labels[0]).all():
             raise ValueError(
                 f"column {i + 1} of {header.path} has values but no name; name it, or choose "
                 f"others with --columns. {SKIP_HINT}"

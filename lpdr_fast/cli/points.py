@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from ..data.tables import Coded
 from .messages import listing
 from .tables.cells import Cells, Reading
-from .tables.libraries import pa, pc
+from .tables.libraries import pa
 
 Columns = dict[Any, Any]
 _TAIL = 0.01
@@ -34,11 +35,11 @@ def default_points(sample: Columns, count: int | None) -> Columns:
 
 def _axis(values: Any, count: int) -> tuple[np.ndarray, np.ndarray]:
     """A column's values on the grid, and the one at which it stays while the others vary."""
-    if isinstance(values, pa.Array):
-        found = pc.value_counts(values.drop_null()).to_pylist()
-        found.sort(key=lambda level: (-level["counts"], level["values"]))
-        levels = np.array([level["values"] for level in found[:_MOST_LEVELS]] or [None], object)
+    if isinstance(values, Coded):
+        found = sorted(zip(-values.counts(), map(str, values.values), strict=True))[:_MOST_LEVELS]
+        levels = np.array([level for rows, level in found if rows] or np.full(1, None), object)
         return np.sort(levels), levels[:1]
+    values = values.astype(float) if values.dtype.kind == "f" else values
     present = np.sort(values[~np.isnan(values)])
     if not len(present):
         return values[:1], values[:1]
@@ -68,7 +69,7 @@ def typed_points(given: Sequence[Sequence[str]], readings: Mapping[Any, Reading]
     points = {}
     for (name, reading), texts in zip(readings.items(), zip(*given, strict=True), strict=True):
         cells = Cells(pa.chunked_array([texts]))
-        points[name], _ = cells.values(reading)
+        points[name] = cells.values(reading)[0]
         if cells.faults(reading).any():
             raise ValueError(f"--at needs {reading.kind}s for {name!r}, not {listing(texts)}")
     return points

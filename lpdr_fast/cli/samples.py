@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from ..data.kinds import NUMBER
 from .groups import Group, Sample, check_layout
-from .kinds import with_date_formats
+from .kinds import with_notations
 from .plan import SIDES, Rows, Selection, check_cells, plan_samples
 from .tables.cells import Reading, cells_of
 from .tables.reading import read_source
@@ -49,9 +50,7 @@ def read_points(
     if not source.has_names and len(source.names) == len(readings):
         source = replace(source, names=tuple(map(str, readings)))
     sample = Sample(source, group or Group())
-    selection = Selection(
-        sample.group, with_date_formats(sample, readings, args), args.drop_missing
-    )
+    selection = Selection(sample.group, with_notations(sample, readings, args), args.drop_missing)
     check_cells(sample, selection)
     return selection.rows(source)
 
@@ -64,7 +63,7 @@ def _refuse_totals(rows: Rows) -> None:
     for i, column in enumerate(source.table.columns):
         if re.match(r"(grand )?(total|sum)", name_key(column[last].as_py())):
             for name in rows.columns:
-                numbers = cells_of(source, name).numbers
+                numbers = cells_of(source, name).values(Reading(NUMBER))[0]
                 if numbers[last] and np.isclose(numbers[last], np.nansum(numbers[:last]), 1e-3):
                     raise ValueError(f"{source.locate(i, last)}; remove this row of totals")
             return

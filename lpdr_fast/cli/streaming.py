@@ -14,6 +14,7 @@ import pyarrow as pa
 
 from ..dask import DaskDensityRatio, fit
 from ..dask.graphs import literal, task
+from ..data.tables import Coded
 from ..files import new_folder
 from .arguments import fit_options
 from .cluster import cluster_client
@@ -74,8 +75,6 @@ def _find_files(args: Namespace) -> list[_PartedFile]:
     check_saving(args)
     check_layout(args)
     wanted = args.columns and frozenset(map(name_key, [*args.columns, *other_columns(args)]))
-    if args.clusters:
-        raise ValueError("--clusters needs the samples in memory, so --scheduler cannot take it")
     files = []
     for path in args.files:
         if path == "-" or not is_parquet(path):
@@ -118,10 +117,10 @@ def _role_key(role: str) -> str:
 def _frame(source: Source, selection: Selection) -> pd.DataFrame:
     rows = selection.rows(source)
     columns = rows.columns | {_role_key(role): values for role, values in rows.roles.items()}
-    return pd.DataFrame(
-        {name: v.to_pandas() if isinstance(v, pa.Array) else v for name, v in columns.items()},
-        copy=False,
-    )
+    for name, own in columns.items():
+        if isinstance(own, Coded):
+            columns[name] = pd.Categorical.from_codes(own.codes, pd.Index(own.values, dtype=str))
+    return pd.DataFrame(columns, copy=False)
 
 
 def _read_frame(part: Part, wanted: frozenset[str] | None, selection: Selection) -> pd.DataFrame:

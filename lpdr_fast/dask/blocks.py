@@ -5,53 +5,42 @@ from contextlib import contextmanager
 from copy import copy
 from typing import Any
 
-import numpy as np
 from dask.delayed import Delayed
 from dask.sizeof import sizeof
 from distributed import Client
 
-from ..data.samples import Shard, shard_of
+from ..data.samples import Shard, joined, shard_of
 from ..data.schema import Schema
 from ..data.tables import read_table
-from ..data.weights import read_weights
 from .graphs import literal, task
-from .sources import Source, pieces, shard_rows
+from .sources import Encoder, Source, shard_rows
 
 _FEWEST_BLOCKS = 8  # that merging small partitions leaves. Fixed, so no result depends on a cluster
 _HELD_SHARE = 0.15  # of the workers' memory, a third of which may be Python and its libraries
 
-Encoded = Iterable[tuple[np.ndarray, np.ndarray | None]]
+Encoded = Iterable[Shard]
 
 
 class Unread:
     """A block's partitions as they came. Only one shard of them is encoded at a time."""
 
-    def __init__(self, schema: Schema, label: str, rows: int, *parts: Any) -> None:
-        self.schema, self.label, self.rows, self.parts = schema, label, rows, parts
+    def __init__(self, encoder: Encoder, rows: int, *parts: Any) -> None:
+        self.encoder, self.rows, self.parts = encoder, rows, parts
 
     def __sizeof__(self) -> int:
         return sizeof(self.parts)
 
-    def __iter__(self) -> Iterator[tuple[np.ndarray, np.ndarray | None]]:
-        tables = [(read_table(part, self.label), weights) for part, weights in self.parts]
+    def __iter__(self) -> Iterator[Shard]:
+        label = self.encoder.label
+        tables = [(read_table(part, label), vectors) for part, vectors in self.parts]
         if (rows := sum(table.rows for table, _ in tables)) != self.rows:
             raise ValueError(
-                f"{self.label} has changed since it was first read: partitions that had "
+                f"{label} has changed since it was first read: partitions that had "
                 f"{self.rows:,} rows now have {rows:,}"
             )
-        encoded = (
-            self._encode(piece, None if weights is None else weights[span])
-            for table, weights in tables
-            for piece, span in pieces(self.schema, table)
-        )
-        if len(tables) == 1:
-            yield from encoded
-        else:
-            columns, weights = zip(*encoded, strict=True)
-            yield np.hstack(columns), None if weights[0] is None else np.concatenate(weights)
-
-    def _encode(self, piece: Any, weights: Any) -> tuple[np.ndarray, np.ndarray | None]:
-        return self.schema.encode(piece), read_weights(weights, piece.rows, self.label)
+        encoded = (shard for table in tables for shard, _ in self.encoder.shards(*table))
+        for shard in encoded if len(tables) == 1 else [joined(list(encoded))]:
+            yield shard_of(shard.columns, shard.weights, shard.units)
 
 
 class _Mapped:
@@ -63,21 +52,20 @@ class _Mapped:
     def __sizeof__(self) -> int:
         return sizeof(self.args)
 
-    def __iter__(self) -> Iterator[tuple[np.ndarray, np.ndarray | None]]:
+    def __iter__(self) -> Iterator[Shard]:
         return iter(self.function(*self.args))
 
 
 def shards(block: Encoded, span: slice | None = None) -> Iterator[Shard]:
     """The block's rows, or a span of them. Shards are new, so what is built on them is freed."""
     first = 0
-    for columns, weights in block:
-        count = columns.shape[1]
+    for shard in block:
+        rows = slice(None)
         if span is not None:
             rows = slice(max(span.start - first, 0), max(span.stop - first, 0))
-            columns, weights = columns[:, rows], None if weights is None else weights[rows]
-        first += count
-        if columns.size and (weights is None or weights.any()):
-            yield shard_of(columns, weights)
+        first += len(shard)
+        if len(part := shard.take(rows)):
+            yield shard_of(part.columns, part.weights, part.units)
 
 
 class Blocks:
@@ -85,12 +73,16 @@ class Blocks:
 
     def __init__(self, source: Source, schema: Schema) -> None:
         assert source.lengths is not None
-        lengths, parts, shared = source.lengths, source.weighted_parts, literal(schema)
+        lengths, parts, shared = (
+            source.lengths,
+            source.paired_parts,
+            literal(source.encoder(schema)),
+        )
         groups = _group(lengths, min(shard_rows(schema), sum(lengths) // _FEWEST_BLOCKS))
         self.lengths = [sum(lengths[i] for i in group) for group in groups]
-        self.bytes = 8 * sum(lengths) * (len(schema) + (source.weights is not None))
+        self.bytes = 8 * sum(lengths) * (len(schema) + len(source.vectors))
         self.lazy: list[Delayed] = [
-            task(Unread, shared, source.label, rows, *(parts[i] for i in group))
+            task(Unread, shared, rows, *(parts[i] for i in group))
             for rows, group in zip(self.lengths, groups, strict=True)
         ]
 

@@ -25,17 +25,17 @@ class Fold:
     counts: bool
     has_units: bool  # repeated or shared rows were found in the pilots
 
-    def rows(
-        self, index: int, block: Any, is_inside: bool
-    ) -> Iterator[tuple[np.ndarray, np.ndarray | None]]:
+    def rows(self, index: int, block: Any, is_inside: bool) -> Iterator[Shard]:
         """Those of the block with this `index` that are in the fold, or the others."""
         rng = np.random.default_rng([self.seed, self.is_numerator, index])
         for shard in shards(block):
             keyed = self._keyed(shard, 2 * index + self.is_numerator)
             part = split_shard(keyed, self.counts, self.fold, self.folds, self.seed, rng)[is_inside]
-            yield part.columns, part.weights
+            yield part if shard.units is not None else Shard(part.columns, part.weights)
 
     def _keyed(self, shard: Shard, salt: int) -> Shard:
+        if shard.units is not None:
+            return shard
         if self.has_units:
             return Shard(shard.columns, shard.weights, unit_keys(shard.columns))
         keys = row_keys(np.vstack([shard.columns, shard.row_weights]))

@@ -1,4 +1,4 @@
-"""Keeps given weights with their rows.
+"""Keeps given weights, clusters and outcomes with their rows.
 
 After a merge or shuffle, Dask may order a partition's rows anew in each computation. It also runs
 one shuffle for each selection of columns that it optimises alone. So position pairs weights with
@@ -13,61 +13,79 @@ from typing import Any
 import dask
 import numpy as np
 from dask.dataframe.utils import make_meta
+from dask.delayed import Delayed
 
+from ..data.labels import check_labels
 from ..data.schema import Schema
-from ..data.tables import Coded, read_table
-from ..data.weights import check_weight_count, read_weights
+from ..data.tables import Table, read_table
+from ..data.weights import check_length
 from .graphs import count_shuffles, task
 from .sources import Source, partitions, read_source
 
 
-def with_weights(source: Source, weights: Any) -> Source:
-    """Pair weights with rows by position, however each is partitioned."""
-    if weights is None:
+def with_vectors(source: Source, given: dict[str, Any]) -> Source:
+    """Pair weights, clusters and the like with rows by position, however each is partitioned."""
+    vectors = {
+        name: read_source(own, f"{source.label}_{name}")
+        for name, own in given.items()
+        if own is not None
+    }
+    if not vectors:
         return source
-    given = read_source(weights, f"{source.label}_weights")
-    Schema.of_numbers(None, 1).align(given.header)
-    source, given = _from_one_computation(source, given)
-    lengths, given_lengths = dask.compute(_lazy_lengths(source), _lazy_lengths(given))
-    check_weight_count(sum(given_lengths), sum(lengths), source.label)
+    source, *others = _from_one_computation(source, *vectors.values())
+    lengths, *found = dask.compute(*map(_lazy_lengths, (source, *others)))
+    spans = {}
+    for name, own, counts in zip(vectors, others, found, strict=True):
+        if name == "clusters":
+            check_labels(own.header, sum(counts), sum(lengths))
+        else:
+            Schema.of_numbers(None, 1).align(own.header)
+            check_length(own.label, sum(counts), sum(lengths))
+        spans[name] = _spans(own, counts, lengths)
+    return replace(source, lengths=list(lengths), vectors=spans)
+
+
+def _spans(given: Source, given_lengths: list[int], lengths: list[int]) -> list[Delayed]:
     ends = np.cumsum([0, *given_lengths])
     parts = []
     for start, stop in pairwise(np.cumsum([0, *lengths])):
         first = min(int(np.searchsorted(ends, start, "right")) - 1, len(given.parts) - 1)
         last = max(int(np.searchsorted(ends, stop)), first + 1)
         span = int(start - ends[first]), int(stop - ends[first])
-        parts.append(task(_join_weights, *span, *given.parts[first:last]))
-    return replace(source, lengths=list(lengths), weights=parts)
+        parts.append(task(_join, given.label, *span, *given.parts[first:last]))
+    return parts
 
 
-def _from_one_computation(rows: Source, weights: Source) -> tuple[Source, Source]:
-    shared = min(count_shuffles(rows.parts), count_shuffles(weights.parts))
-    are_frames = rows.frame is not None and weights.frame is not None
-    if shared and are_frames and len(rows.parts) == len(weights.parts):
-        pairs = partitions(
+def _from_one_computation(*sources: Source) -> list[Source]:
+    """The rows, and then each vector."""
+    rows, vectors = sources[0], sources[1:]
+    shared = min(count_shuffles(own.parts) for own in sources)
+    are_frames = all(own.frame is not None for own in sources)
+    if shared and are_frames and len({len(own.parts) for own in sources}) == 1:
+        together = partitions(
             rows.frame.map_partitions(
-                _pair,
-                weights.frame,
+                _together,
+                *(own.frame for own in vectors),
                 meta=make_meta(rows.frame),
                 enforce_metadata=False,
                 align_dataframes=False,
             )
         )
-        rows, weights = (
-            replace(source, parts=[task(getitem, pair, side) for pair in pairs])
-            for side, source in enumerate((rows, weights))
+        sources = tuple(
+            replace(source, parts=[task(getitem, own, place) for own in together])
+            for place, source in enumerate(sources)
         )
-    if count_shuffles(rows.parts + weights.parts) > shared:
+    if count_shuffles([part for own in sources for part in own.parts]) > shared:
         raise ValueError(
-            f"{weights.label} cannot be paired with the rows of {rows.label}: after a merge or "
-            "shuffle, Dask may give rows in another order each time. Pass columns of one Dask "
-            "frame as both, or first persist the frame or write it to Parquet"
+            f"{' and '.join(own.label for own in vectors)} cannot be paired with the rows of "
+            f"{rows.label}: after a merge or shuffle, Dask may give rows in another order each "
+            "time. Pass columns of one Dask frame, or first persist it or write it to Parquet"
         )
-    return rows, weights
+    return list(sources)
 
 
-def _pair(part: Any, weights: Any) -> tuple[Any, Any]:
-    return part, weights
+def _together(*parts: Any) -> tuple[Any, ...]:
+    return parts
 
 
 def _lazy_lengths(source: Source) -> list[Any]:
@@ -80,20 +98,8 @@ def _count(part: Any) -> int:
     return read_table(part, "a partition").rows
 
 
-def _join_weights(start: int, stop: int, *parts: Any) -> np.ndarray:
-    columns = [read_table(part, "weights").columns[0] for part in parts]
-    cells = [
-        np.fromiter((*c.values, None), object)[c.codes] if isinstance(c, Coded) else c
-        for c in columns
-    ]
-    return (cells[0] if len(cells) == 1 else np.concatenate(cells))[start:stop].copy()
-
-
-def with_scaled_weights(source: Source, exponent: int) -> Source:
-    """Times 2 ** `exponent`."""
-    parts = [task(_scaled, part, source.label, exponent) for part in source.weights or ()]
-    return replace(source, weights=parts)
-
-
-def _scaled(weights: np.ndarray, label: str, exponent: int) -> np.ndarray:
-    return np.ldexp(np.asarray(read_weights(weights, len(weights), label)), exponent)
+def _join(label: str, start: int, stop: int, *parts: Any) -> Table:
+    tables = [read_table(part, label) for part in parts]
+    if len(tables) > 1:
+        tables = [read_table(np.concatenate([own.values(0) for own in tables]), label)]
+    return tables[0].take(np.arange(start, stop))

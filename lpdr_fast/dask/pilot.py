@@ -1,10 +1,10 @@
 """Draws the pilot: a uniform subsample and, for a blend of rows, the rows at each column's ends."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from ..data.samples import Shard, shard_of
+from ..data.samples import Shard, joined, shard_of
 
 PILOT_ROWS = 131_072
 _PILOT_VALUES = 4_000_000
@@ -26,26 +26,28 @@ class Pilot:
 class Draw:
     """Rows that may yet be in the pilot, in their order. The least keys are a uniform sample."""
 
-    columns: np.ndarray
-    weights: np.ndarray | None
+    rows: Shard
     keys: np.ndarray
     pilot: Pilot
 
-    def reduced(self) -> "Draw":
+    @classmethod
+    def of(cls, rows: Shard, pilot: Pilot, rng: np.random.Generator) -> "Draw":
+        """Rows of weight zero get keys too, so that a table of counts has one pilot."""
+        keys = rng.random(len(rows))
+        if rows.weights is not None:
+            keys, rows = keys[rows.weights != 0], shard_of(rows.columns, rows.weights, rows.units)
+        return cls(rows, keys, pilot)._reduced()
+
+    def _reduced(self) -> "Draw":
         if len(self.keys) <= (size := self.pilot.size):
             return self
-        kept = self._at_ends()
-        kept[np.argpartition(self.keys, size - 1)[:size]] = True
-        [rows] = kept.nonzero()
-        weights = None if self.weights is None else self.weights[rows]
-        return Draw(self.columns.take(rows, axis=1), weights, self.keys[rows], self.pilot)
+        kept = self._at_ends() | (self.keys <= np.partition(self.keys, size - 1)[size - 1])
+        [places] = kept.nonzero()
+        return Draw(self.rows.take(places), self.keys[places], self.pilot)
 
     def merged(self, later: "Draw") -> "Draw":
-        weights = None
-        if self.weights is not None and later.weights is not None:
-            weights = np.concatenate([self.weights, later.weights])
-        columns, keys = np.hstack([self.columns, later.columns]), np.append(self.keys, later.keys)
-        return replace(self, columns=columns, weights=weights, keys=keys).reduced()
+        keys = np.append(self.keys, later.keys)
+        return Draw(joined([self.rows, later.rows]), keys, self.pilot)._reduced()
 
     def shard(self, rows: int) -> Shard:
         """The pilot of a sample of `rows` rows.
@@ -53,14 +55,15 @@ class Draw:
         The end rows tell the anchors how far the data reach. They were sure to be drawn, so they
         are weighted down by the others' chance, and weighted sums over the pilot stay unbiased.
         """
-        if len(self.keys) == rows or not self.pilot.end_rows:
-            return shard_of(self.columns, self.weights)
+        own = self.rows
+        if len(own) == rows or not self.pilot.end_rows:
+            return shard_of(own.columns, own.weights, own.units)
         shares = np.where(self._at_ends(), self.pilot.size / rows, 1.0)
-        return shard_of(self.columns, shares if self.weights is None else shares * self.weights)
+        return shard_of(own.columns, shares * own.row_weights, own.units)
 
     def _at_ends(self) -> np.ndarray:
         count, chosen = self.pilot.end_rows, np.zeros(len(self.keys), dtype=bool)
-        for column in self.columns if count else ():
+        for column in self.rows.columns if count else ():
             for values in column, -column:
                 # A bound from every few rows leaves little to sort. Ties go to the earlier row.
                 few = values[:: max(len(values) // (256 * count), 1)]

@@ -13,16 +13,14 @@ from dask.dataframe.utils import make_meta
 from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
 
-from ..data.samples import Shard
 from ..data.schema import Schema
 from ..data.tables import read_table
-from ..data.weights import read_weights
 from ..engine.ratio import Ratio
 from ..inference.summary import WeightSums, capped, normalized, weight_sums
 from .graphs import literal, reduce_tree, task, unpack
 from .lookup import Lookup, empty_if_bad, keys_of, lookup_of
 from .portable import PortableRatio
-from .sources import Source, pieces
+from .sources import Encoder, Source, pieces
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,9 +80,9 @@ def _array(parts: list[Delayed], lengths: Sequence[float]) -> da.Array:
 def lazy_weight_sums(
     ratio: PortableRatio, source: Source, reading: Reading, marks: np.ndarray
 ) -> Delayed:
-    values, shared = _values(ratio, source, reading), literal(reading)
-    pairs = zip(source.weighted_parts, values, strict=True)
-    sums = [task(_weight_sums, shared, marks, *part, weights) for part, weights in pairs]
+    values, encoder = _values(ratio, source, reading), literal(source.encoder(reading.schema))
+    pairs = zip(source.paired_parts, values, strict=True)
+    sums = [task(_weight_sums, encoder, marks, *part, weights) for part, weights in pairs]
     return reduce_tree(WeightSums.merged, sums)
 
 
@@ -112,17 +110,8 @@ def _series(part: Any, known: Lookup | bytes, reading: Reading, mean: float | No
 
 
 def _weight_sums(
-    reading: Reading, marks: np.ndarray, part: Any, given: Any, values: np.ndarray
+    encoder: Encoder, marks: np.ndarray, part: Any, vectors: Any, values: np.ndarray
 ) -> WeightSums:
-    schema, table = reading.schema, read_table(part, reading.label)
-    given = read_weights(given, table.rows, reading.label)
-    sums = (
-        weight_sums(
-            Shard(schema.encode(piece), None if given is None else given[span]),
-            values[span],
-            schema,
-            marks,
-        )
-        for piece, span in pieces(schema, table)
-    )
+    shards = encoder.shards(part, vectors)
+    sums = (weight_sums(shard, values[span], encoder.schema, marks) for shard, span in shards)
     return reduce(WeightSums.merged, sums)

@@ -10,13 +10,13 @@ import dask
 import numpy as np
 from dask.delayed import Delayed
 
-from ..data.samples import Sample, Shard, sample_of
+from ..data.labels import own_units
+from ..data.samples import Sample, Totals
 from ..engine.ratio import Ratio
 from .blocks import Blocks, shards
-from .census import Totals
 from .folds import Fold, unit_keys
 from .graphs import add, literal, pack, reduce_tree, task, unpack, writable
-from .pilot import Pilot
+from .pilot import Draw, Pilot
 from .portable import PortableRatio, sum_over
 from .sources import cuts
 
@@ -27,6 +27,7 @@ T = TypeVar("T")
 class DaskSample(Sample):
     blocks: Blocks = field(kw_only=True)
     drawing: Pilot = field(kw_only=True)
+    has_clusters: bool = field(kw_only=True)  # the user labelled either sample
 
     def total(self, function: Callable[..., T], *args: Any) -> T:
         """One pass over the rows."""
@@ -53,58 +54,52 @@ class DaskSample(Sample):
 
     def split(self, fold: int, folds: int, seed: int) -> tuple[Sample, Sample | None]:
         """One pass, in which each part's pilot is drawn from that part's own rows."""
-        has_units = self.pilot.units is not None
-        cut = Fold(fold, folds, seed, self.is_numerator, self.counts, has_units)
+        has_copies = self.pilot.units is not None and not self.has_clusters
+        cut = Fold(fold, folds, seed, self.is_numerator, self.counts, has_copies)
         parts = [self.blocks.mapped(cut.rows, is_inside) for is_inside in (False, True)]
-        found = dask.compute(
-            *(
-                reduce_tree(
-                    _merged,
-                    [task(_totals, self.drawing, [seed, i], b) for i, b in enumerate(part.lazy)],
-                )
-                for part in parts
-            )
-        )
+        found = dask.compute(*(_surveyed(part, self.drawing, seed) for part in parts))
         rest, inside = (
-            totals and _with_units(counted(totals, part, self.is_numerator, self.counts), has_units)
-            for totals, part in zip(found, parts, strict=True)
+            own and self._like(part, *own) for own, part in zip(found, parts, strict=True)
         )
         return (self, inside) if rest is None or rest.weight <= 0 else (rest, inside)
 
+    def _like(self, blocks: Blocks, totals: Totals, draw: Draw) -> Sample:
+        """Of other rows, whose units are of the same sort as this sample's."""
+        rows = draw.shard(totals.rows)
+        if rows.units is None and self.pilot.units is not None:
+            units = own_units(len(rows), self.is_numerator)
+            rows = replace(rows, units=units if self.has_clusters else unit_keys(rows.columns))
+        sample = totals.sample(rows, self.is_numerator, self.counts)
+        return on_blocks(sample, blocks, self.drawing, self.has_clusters)
 
-def counted(totals: Totals, blocks: Blocks, is_numerator: bool, counts: bool) -> Sample:
+
+def on_blocks(sample: Sample, blocks: Blocks, drawing: Pilot, has_clusters: bool) -> Sample:
     """A sample that fits in its pilot is one in memory, and is never read again."""
-    pilot = totals.draw.shard(totals.rows)
-    if len(pilot) == totals.rows:
-        return sample_of(pilot, is_numerator, counts)
+    if sample.is_whole:
+        return sample
     return DaskSample(
-        pilot,
-        is_numerator,
-        totals.rows,
-        totals.low,
-        totals.high,
-        totals.weight,
-        totals.size if counts or totals.draw.weights is None else totals.norm**2,
-        1.0 if counts else totals.size / totals.rows,
-        counts,
-        blocks=blocks,
-        drawing=totals.draw.pilot,
+        sample.pilot, **sample.totals(), blocks=blocks, drawing=drawing, has_clusters=has_clusters
     )
 
 
-def _with_units(sample: Sample, has_units: bool) -> Sample:
-    rows = sample.pilot
-    units = unit_keys(rows.columns) if has_units else None
-    return replace(sample, pilot=Shard(rows.columns, rows.weights, units))
+Surveyed = tuple[Totals, Draw] | None
 
 
-def _totals(pilot: Pilot, seeds: list[int], block: Any) -> Totals | None:
+def _surveyed(blocks: Blocks, pilot: Pilot, seed: int) -> Delayed:
+    return reduce_tree(
+        _merged, [task(_survey, pilot, [seed, i], b) for i, b in enumerate(blocks.lazy)]
+    )
+
+
+def _survey(pilot: Pilot, seeds: list[int], block: Any) -> Surveyed:
     rng = np.random.default_rng(seeds)
-    return reduce(_merged, (Totals.of(shard, pilot, rng) for shard in shards(block)), None)
+    return reduce(_merged, ((Totals.of(s), Draw.of(s, pilot, rng)) for s in shards(block)), None)
 
 
-def _merged(left: Totals | None, right: Totals | None) -> Totals | None:
-    return left.merged(right) if left and right else left or right
+def _merged(left: Surveyed, right: Surveyed) -> Surveyed:
+    if left is None or right is None:
+        return left or right
+    return left[0].merged(right[0]), left[1].merged(right[1])
 
 
 def portable(ratio: Ratio) -> PortableRatio:
@@ -114,7 +109,7 @@ def portable(ratio: Ratio) -> PortableRatio:
 def _blocks_of(sample: Sample) -> list[Delayed]:
     if isinstance(sample, DaskSample):
         return sample.blocks.lazy
-    return [task(unpack, literal(pack([(sample.pilot.columns, sample.pilot.weights)])))]
+    return [task(unpack, literal(pack([sample.pilot])))]
 
 
 def _block_sum(packed: bytes, block: Any) -> Any:

@@ -1,7 +1,8 @@
 """Sees an array or a frame as a list of lazy partitions."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import count
 from typing import Any
 
 import dask
@@ -11,8 +12,11 @@ import numpy as np
 from dask.dataframe.utils import make_meta
 from dask.delayed import Delayed
 
+from ..data.labels import units_of
+from ..data.samples import Shard
 from ..data.schema import Schema
 from ..data.tables import Table, read_table
+from ..data.weights import read_weights
 from .graphs import count_shuffles, literal, task
 
 _SHARD_VALUES = 4_000_000  # with its tree and moments, a shard takes some 150 MB
@@ -26,15 +30,44 @@ class Source:
     parts: list[Delayed]
     lengths: list[int] | None  # of each part, where known
     frame: Any = None  # the Dask frame or series, if it was one
-    weights: list[Delayed] | None = None  # for each part
+    vectors: dict[str, list[Delayed]] = field(default_factory=dict)  # such as weights, by part
+    factor: float = 1.0  # on the weights
 
     @property
     def label(self) -> str:
         return self.header.label
 
     @property
-    def weighted_parts(self) -> list[tuple[Delayed, Delayed | None]]:
-        return [(p, self.weights[i] if self.weights else None) for i, p in enumerate(self.parts)]
+    def paired_parts(self) -> list[tuple[Delayed, dict[str, Delayed]]]:
+        """Each part, with its own span of each vector."""
+        spans = ({name: own[i] for name, own in self.vectors.items()} for i in count())
+        return list(zip(self.parts, spans, strict=False))
+
+    def encoder(self, schema: Schema) -> "Encoder":
+        return Encoder(schema, self.label, self.factor)
+
+
+@dataclass(frozen=True)
+class Encoder:
+    """What a task needs to read a partition."""
+
+    schema: Schema
+    label: str
+    factor: float
+
+    def encode(self, piece: Table, vectors: dict[str, Table], span: slice) -> Shard:
+        """With its rows of weight zero. `span` is the piece's place in its partition."""
+        columns, weights, units = self.schema.encode(piece), None, None
+        if "weights" in vectors:
+            given = vectors["weights"].take(span)
+            weights = self.factor * np.asarray(read_weights(given, piece.rows, self.label))
+        if "clusters" in vectors:
+            units = units_of(vectors["clusters"].take(span))
+        return Shard(columns, weights, units)
+
+    def shards(self, part: Any, vectors: dict[str, Table]) -> Iterator[tuple[Shard, slice]]:
+        for piece, span in pieces(self.schema, read_table(part, self.label)):
+            yield self.encode(piece, vectors, span), span
 
 
 def is_lazy(data: Any) -> bool:
@@ -71,14 +104,18 @@ def _array_source(array: da.Array, label: str) -> Source:
     if not count_shuffles(list(blocks.flat)):  # fusing would hide a shuffle, or repeat it
         blocks = array.to_delayed()
     blocks = blocks.reshape(array.numblocks[0], -1)
-    parts = [row[0] if len(row) == 1 else task(np.hstack, list(row)) for row in blocks]
+    parts = [row[0] if len(row) == 1 else task(_side_by_side, *row) for row in blocks]
     return Source(header, parts, None if np.isnan(array.shape[0]) else list(array.chunks[0]))
+
+
+def _side_by_side(*chunks: np.ndarray) -> np.ndarray:
+    return (np.ma if any(map(np.ma.isMaskedArray, chunks)) else np).hstack(chunks)
 
 
 def cuts(rows: int, most: int) -> list[slice]:
     """Even spans of at most `most` rows; one even if there are no rows."""
-    count = max(-(-rows // most), 1)
-    return [slice(rows * i // count, rows * (i + 1) // count) for i in range(count)]
+    spans = max(-(-rows // most), 1)
+    return [slice(rows * i // spans, rows * (i + 1) // spans) for i in range(spans)]
 
 
 def shard_rows(schema: Schema) -> int:

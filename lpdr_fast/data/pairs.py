@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .schema import Schema, aligned_tables, common_schema
-from .tables import Coded, Table, is_plain_array, read_table
-from .units import as_labels
+from .columns import common_schema
+from .schema import Schema, aligned_tables
+from .tables import Coded, Table, as_labels, is_plain_array, read_table
 
 _MOST_PLAIN_COLUMNS = 8  # in two lone matrices, beyond which a row may well be meant as a sample
 

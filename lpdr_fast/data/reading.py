@@ -1,27 +1,105 @@
-"""From what the user passes to two checked samples."""
+"""From what the user passes to two checked samples, by the same steps in memory and on Dask."""
 
 from collections.abc import Callable, Hashable
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import compress
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
+from .census import Census, judge_counts
+from .columns import (
+    Tallies,
+    schema_of,
+    tallies_of,
+    untyped_columns,
+    with_common_levels,
+    with_empty_columns,
+    with_unused,
+)
+from .labels import check_labels, own_units, units_of
 from .prepare import least_level
-from .samples import Sample, Samples, Shard, sample_of, shard_of
-from .schema import Schema, common_schema
-from .tables import read_table
-from .units import find_units, read_clusters
-from .weights import check_counts, check_rows, is_table_of_counts, read_weights, with_finite_squares
+from .samples import Sample, Samples, Shard, shard_of
+from .schema import Schema, aligned_tables
+from .tables import Table, check_order_of_rows, index_of, read_table
+from .units import find_units
+from .weights import check_counts, check_rows, read_weights, taming_factor
 
 T = TypeVar("T")
 
 
-class Reading(NamedTuple):
-    schema: Schema
-    samples: Samples
-    denominator: Shard  # all its rows in order, those of weight zero too
+class Reader(Protocol):
+    """Visits both samples' parts, and merges their summaries. In memory each sample is one part."""
+
+    @property
+    def headers(self) -> tuple[Table, Table]:
+        """The columns' names and types, in one order."""
+
+    @property
+    def is_weighted(self) -> bool:
+        """Whether either sample has row weights."""
+
+    def tallies(self, wanted: list[int]) -> Tallies:
+        """Of the columns at those places."""
+
+    def censuses(self, schema: Schema, factors: list[float]) -> list[tuple[Census, Shard]]:
+        """Of each sample, with its row weights times its factor; and the rows that are at hand."""
+
+
+def read_with(
+    reader: Reader, counts: bool | None, pools_levels: bool, allows_gaps: bool
+) -> tuple[Schema, Samples]:
+    """`pools_levels` gives rare categories one code. With no `counts`, the rows decide."""
+    tallies = reader.tallies(untyped_columns(*reader.headers))
+    # Where a row may stand for many, it is too early to tell which levels are rare.
+    pools_later = pools_levels and reader.is_weighted and counts is not False
+    length = sum(own.length for own in next(iter(tallies.values()), ()))
+    least_rows = 1 if pools_later else least_level(length) if pools_levels else None
+    schema = schema_of(*reader.headers, tallies, least_rows, allows_gaps)
+    factors, first = [1.0, 1.0], schema
+    found, pilots = map(list, zip(*reader.censuses(schema, factors), strict=True))
+    for census, pilot, table in zip(found, pilots, reader.headers, strict=True):
+        totals = census.totals
+        check_rows(totals.rows, table.label, None if pilot.weights is None else totals.weight)
+    if counts is None:
+        counts, factors = judge_counts(found, pilots)
+    if not counts:
+        factors = [taming_factor(own.totals.size / own.totals.rows) for own in found]
+    rows = np.dot(factors, [own.totals.size for own in found]) if counts else length
+    if pools_later:
+        schema = with_common_levels(schema, _level_sizes(found, factors, counts), rows)
+    if schema != first or factors != [1.0, 1.0]:
+        found, pilots = map(list, zip(*reader.censuses(schema, factors), strict=True))
+    if pools_levels:
+        schema = with_unused(schema, _level_sizes(found, [1.0, 1.0], counts), rows, tallies)
+        schema = with_empty_columns(schema, np.isnan(np.fmin(*(c.totals.low for c in found))))
+    x, y = (found[side].totals.sample(pilots[side], not side, counts) for side in (0, 1))
+    return schema, _with_clusters((x, y))
+
+
+def _level_sizes(found: list[Census], factors: list[float], counts: bool) -> dict[int, np.ndarray]:
+    """The rows that each level has, or stands for, in both samples together."""
+    x, y = found
+    if not counts:
+        return {i: rows + y.level_rows[i] for i, rows in x.level_rows.items()}
+    return {i: factors[0] * own + factors[1] * y.level_sizes[i] for i, own in x.level_sizes.items()}
+
+
+def _with_clusters(samples: Samples) -> Samples:
+    """Where only one sample has labels, each row of the other is a cluster by itself."""
+    x, y = samples
+    if x.pilot.units is None and y.pilot.units is None:
+        return samples
+    for sample, label in zip(samples, ("numerator", "denominator"), strict=True):
+        if sample.pilot.units is not None and not np.ptp(sample.pilot.units):
+            raise ValueError(f"{label}_clusters has one cluster; at least 2 are needed")
+    x, y = (
+        _labelled(own, own_units(len(own.pilot), own.is_numerator))
+        if own.pilot.units is None
+        else own
+        for own in samples
+    )
+    return x, y
 
 
 class SharedRows(NamedTuple):
@@ -31,15 +109,61 @@ class SharedRows(NamedTuple):
     known: dict[Hashable, Any]
 
 
-def _once(
-    shared: SharedRows | None, label: str, read: Callable[..., T], key: Hashable, *rest: Any
-) -> T:
-    """`read(key, *rest)`, which for a shared sample is done once for each key."""
-    if shared is None or label not in shared.labels:
-        return read(key, *rest)
-    if (label, key) not in shared.known:
-        shared.known[label, key] = read(key, *rest)
-    return shared.known[label, key]
+@dataclass(eq=False)
+class _InMemory:
+    headers: tuple[Table, Table]
+    weights: tuple[Any, Any]
+    clusters: tuple[Any, Any]
+    shared: SharedRows | None
+    rows: list[Shard] = field(default_factory=list)  # in order, those of weight zero too
+
+    @property
+    def is_weighted(self) -> bool:
+        return self.weights[0] is not None or self.weights[1] is not None
+
+    def tallies(self, wanted: list[int]) -> Tallies:
+        return tallies_of(self.headers, wanted)
+
+    def censuses(self, schema: Schema, factors: list[float]) -> list[tuple[Census, Shard]]:
+        columns = [self._once(own, Schema.encode, schema, own) for own in self.headers]
+        self.rows, found = [], []
+        for side, (table, factor) in enumerate(zip(self.headers, factors, strict=True)):
+            weights, units = self.weights[side], None
+            if weights is not None:
+                read: Any = partial(read_weights, weights)
+                weights = factor * self._once(table, read, table.rows, table.label)
+            if self.clusters[side] is not None:
+                labels = read_table(self.clusters[side], f"{table.label}_clusters")
+                check_labels(labels, labels.rows, table.rows)
+                units = units_of(labels)
+            self.rows.append(Shard(columns[side], weights, units))
+            used = shard_of(columns[side], weights, units)
+            found.append((Census.of(schema, self.rows[-1], used), used))
+        return found
+
+    def _once(self, table: Table, read: Callable[..., T], key: Hashable, *rest: Any) -> T:
+        """`read(key, *rest)`, which for a shared sample is done once for each key."""
+        if self.shared is None or table.label not in self.shared.labels:
+            return read(key, *rest)
+        if (table.label, key) not in self.shared.known:
+            self.shared.known[table.label, key] = read(key, *rest)
+        return self.shared.known[table.label, key]
+
+
+class Reading(NamedTuple):
+    schema: Schema
+    samples: Samples
+    denominator: Shard  # all its rows in order, those of weight zero too
+
+
+def check_vectors(
+    data: tuple[Any, Any], weights: tuple[Any, Any], clusters: tuple[Any, Any]
+) -> None:
+    """Refuses weights or clusters that are not in the order of their rows."""
+    for name, vectors in ("weights", weights), ("clusters", clusters):
+        for label, sample, own in zip(("numerator", "denominator"), data, vectors, strict=True):
+            if own is not None:
+                check_order_of_rows(own, index_of(sample), f"{label}_{name}", f"the {label}")
 
 
 def read_samples(
@@ -53,69 +177,12 @@ def read_samples(
     allows_gaps: bool = True,
     shared: SharedRows | None = None,
 ) -> Reading:
-    """Check and encode both samples. `pools_levels` gives rare categories one code."""
+    """Check and encode two samples that are in memory."""
     counts = check_counts(counts)
     tables = read_table(numerator, "numerator"), read_table(denominator, "denominator")
-    least = fewest_rows([table.rows for table in tables], weights, counts) if pools_levels else 1
-    schema = common_schema(*tables, least, allows_gaps)
-    columns = [_once(shared, own.label, Schema.encode, schema, own) for own in tables]
-    given = [
-        None if own is None else _once(shared, t.label, partial(read_weights, own), t.rows, t.label)
-        for own, t in zip(weights, tables, strict=True)
-    ]
-    if counts is None:
-        counts = is_table_of_counts(columns, given)
-    if pools_levels and least == 1:
-        sizes = [
-            level_sizes(schema, c, w if counts else None)
-            for c, w in zip(columns, given, strict=True)
-        ]
-        total = sum(
-            np.abs(w).sum() if counts and w is not None else t.rows
-            for w, t in zip(given, tables, strict=True)
-        )
-        if (pooled := with_common_levels(schema, sizes, total)) != schema:
-            schema = pooled
-            columns = [_once(shared, own.label, Schema.encode, schema, own) for own in tables]
-    if not counts:
-        given = list(map(with_finite_squares, given))
-    units: list[Any] = read_clusters(clusters, tables) or []
-    units = units or [None, None]
-    shards = list(map(shard_of, columns, given, units))
-    for shard, table in zip(shards, tables, strict=True):
-        check_rows(len(shard), table.label, None if shard.weights is None else shard.weights.sum())
-    samples = sample_of(shards[0], True, counts), sample_of(shards[1], False, counts)
-    return Reading(schema, samples, Shard(columns[1], given[1], units[1]))
-
-
-def fewest_rows(rows: list[int], weights: tuple[Any, Any], counts: bool | None) -> int:
-    """That a level needs. Where a row may stand for many, it is too early to say."""
-    is_weighted = [part is not None for part in weights]
-    if (counts and any(is_weighted)) or (
-        counts is None and all(is_weighted) and rows[0] == rows[1]
-    ):
-        return 1
-    return least_level(sum(rows))
-
-
-def level_sizes(
-    schema: Schema, columns: np.ndarray, weights: np.ndarray | None
-) -> dict[int, np.ndarray]:
-    """For each categorical column, the rows that each code stands for. The pooled ones are last."""
-    sizes = None if weights is None else np.abs(weights)
-    return {
-        i: np.bincount(np.fmin(codes, len(levels) + 1).astype(np.intp), sizes, len(levels) + 2)[:-1]
-        for i, (levels, codes) in enumerate(zip(schema.levels, columns, strict=True))
-        if levels is not None
-    }
-
-
-def with_common_levels(schema: Schema, sizes: list[dict[int, np.ndarray]], rows: float) -> Schema:
-    """Pools the rare levels that `fewest_rows` had to keep, from each sample's `level_sizes`."""
-    levels = list(schema.levels)
-    for i, first in sizes[0].items():
-        levels[i] = tuple(compress(levels[i] or (), first + sizes[1][i] >= least_level(rows)))
-    return replace(schema, levels=tuple(levels))
+    check_vectors((numerator, denominator), weights, clusters)
+    reader = _InMemory(aligned_tables(*tables), weights, clusters, shared)
+    return Reading(*read_with(reader, counts, pools_levels, allows_gaps), reader.rows[1])
 
 
 def with_units(samples: Samples) -> Samples:

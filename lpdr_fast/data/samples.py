@@ -1,9 +1,9 @@
 """Samples, and the one seam through which their rows are reached: `Sample.total`."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import lru_cache
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -27,6 +27,11 @@ class Shard:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return shard_of, (self.columns, self.weights, self.units)
+
+    def __sizeof__(self) -> int:
+        return sum(
+            own.nbytes for own in (self.columns, self.weights, self.units) if own is not None
+        )
 
     @property
     def row_weights(self) -> np.ndarray:
@@ -67,6 +72,9 @@ class NoRows(Shard):
     def __reduce__(self) -> tuple[Any, ...]:
         return NoRows, ()
 
+    def __sizeof__(self) -> int:
+        return 0
+
     def __repr__(self) -> str:
         return "NoRows()"
 
@@ -93,6 +101,15 @@ def shard_of(
     """Rows of weight zero are left out. Kernels are compiled for writable C-ordered arrays."""
     shard = Shard(_dense(columns), None if weights is None else _dense(weights), units)
     return shard if weights is None or weights.all() else shard.take(weights.nonzero()[0])
+
+
+def joined(shards: Sequence[Shard]) -> Shard:
+    """The rows of each in turn. All have weights or none has, and likewise units."""
+    weights, units = (
+        None if parts[0] is None else np.concatenate(parts)
+        for parts in zip(*((own.weights, own.units) for own in shards), strict=True)
+    )
+    return Shard(np.hstack([own.columns for own in shards]), weights, units)
 
 
 def split_shard(
@@ -183,16 +200,40 @@ class Sample:
 Samples = tuple[Sample, Sample]  # the numerator, then the denominator
 
 
+class Totals(NamedTuple):
+    """Of some rows, none of weight zero. Those of a sample's parts can be merged."""
+
+    rows: int
+    low: np.ndarray
+    high: np.ndarray
+    weight: float
+    size: float  # the sum of the weights' sizes
+    square: float
+
+    @classmethod
+    def of(cls, shard: Shard) -> "Totals":
+        rows, weights = len(shard), shard.weights
+        low, high = (f.reduce(shard.columns, axis=1, initial=np.nan) for f in (np.fmin, np.fmax))
+        if weights is None:
+            return cls(rows, low, high, float(rows), float(rows), float(rows))
+        with np.errstate(over="ignore"):  # such weights are then given another scale
+            sums = weights.sum(), np.abs(weights).sum(), np.square(weights).sum()
+        return cls(rows, low, high, *map(float, sums))
+
+    def merged(self, later: "Totals") -> "Totals":
+        ends = np.fmin(self.low, later.low), np.fmax(self.high, later.high)
+        sums = self.weight + later.weight, self.size + later.size, self.square + later.square
+        return Totals(self.rows + later.rows, *ends, *sums)
+
+    def sample(self, pilot: Shard, is_numerator: bool, counts: bool) -> Sample:
+        noise = (self.size, 1.0) if counts else (self.square, self.size / self.rows)
+        return Sample(
+            pilot, is_numerator, self.rows, self.low, self.high, self.weight, *noise, counts
+        )
+
+
 def sample_of(shard: Shard, is_numerator: bool, counts: bool = False) -> Sample:
-    rows, weights = len(shard), shard.weights
-    sums = float(rows), float(rows), 1.0
-    if weights is not None:
-        size = float(np.abs(weights).sum())
-        sums = float(weights.sum()), size, 1.0
-        if not counts:
-            sums = sums[0], float(np.square(weights).sum()), size / rows
-    low, high = np.fmin.reduce(shard.columns, axis=1), np.fmax.reduce(shard.columns, axis=1)
-    return Sample(shard, is_numerator, rows, low, high, *sums, counts)
+    return Totals.of(shard).sample(shard, is_numerator, counts)
 
 
 def total_of_both(samples: Samples, function: Callable[..., T], *args: Any) -> tuple[T, T]:

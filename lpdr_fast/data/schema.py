@@ -1,14 +1,15 @@
 """The columns that two samples share, and their encoding as one matrix of floats."""
 
-from collections import Counter
-from collections.abc import Hashable
-from dataclasses import dataclass, replace
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from .kinds import CATEGORY, NUMBER, BadValuesError, as_floats, common_kind, from_floats
-from .tables import Coded, Column, Table, read_table
+from .kinds import CATEGORY, NUMBER, BadValuesError, as_floats, from_floats
+from .labels import level_codes
+from .spellings import Notation
+from .tables import Table, as_coded, read_table
 
 MAX_COLUMNS = 1024
 MAX_ROWS = 2**31 - 1
@@ -27,6 +28,10 @@ class Schema:
     kinds: tuple[str, ...]
     levels: tuple[tuple[Any, ...] | None, ...]  # None unless the column is categorical
     allows_gaps: bool = True  # among numbers, dates and durations
+    # These go by a column's place, and hold only the columns that they concern.
+    notations: Mapping[int, Notation] = field(default_factory=dict, hash=False)
+    unused: Mapping[int, str] = field(default_factory=dict, compare=False)  # the form of its labels
+    remarks: Mapping[int, str] = field(default_factory=dict, compare=False)  # on how it was read
 
     @classmethod
     def of_numbers(cls, names: tuple[Hashable, ...] | None, count: int) -> "Schema":
@@ -43,6 +48,11 @@ class Schema:
     def labels(self) -> list[str]:
         """The columns' names as text; unnamed ones are x0, x1 and so on."""
         return list(map(str, self.names)) if self.names else [f"x{i}" for i in range(len(self))]
+
+    @property
+    def unused_columns(self) -> dict[Any, str]:
+        """By name: the columns whose labels are too rare to be used, and the form of those."""
+        return {(self.names or self.labels)[i]: form for i, form in self.unused.items()}
 
     def align(self, table: Table) -> Table:
         if self.names is not None and table.names is not None:
@@ -69,7 +79,7 @@ class Schema:
         if (rows := table.rows) > MAX_ROWS:
             raise ValueError(f"{table.label} has {rows:,} rows; the limit is {MAX_ROWS:,}")
         encoded = np.empty((len(self.kinds), rows))
-        if table.is_matrix and self.kinds.count(NUMBER) == len(encoded):
+        if table.is_matrix and self.kinds.count(NUMBER) == len(encoded) and not self.notations:
             encoded[:] = table.columns
             if not np.einsum("cr,cr", encoded, encoded) <= MAX_MAGNITUDE**2:
                 for i, row in enumerate(encoded):
@@ -77,12 +87,17 @@ class Schema:
             return encoded
         for i, (row, column) in enumerate(zip(encoded, table.columns, strict=True)):
             if (levels := self.levels[i]) is not None:
-                row[:] = _codes(_as_coded(column), levels)
+                row[:] = level_codes(as_coded(column), levels)
             elif rows:
-                row[:] = as_floats(column, self.kinds[i], table.title(i))
+                row[:] = self.floats(table, i)
                 if not -MAX_MAGNITUDE <= row.min() <= row.max() <= MAX_MAGNITUDE:
                     self._check_numbers(row, table.title(i))
         return encoded
+
+    def floats(self, table: Table, i: int) -> np.ndarray:
+        """One column that is not categorical, unchecked."""
+        notation = self.notations.get(i, Notation())
+        return as_floats(table.columns[i], self.kinds[i], table.title(i), notation)
 
     def _check_numbers(self, values: np.ndarray, title: str) -> None:
         infinite = np.isinf(values)
@@ -105,7 +120,9 @@ class Schema:
         levels = list(self.levels)
         for i, known in enumerate(levels):
             if known is not None:
-                levels[i] = tuple(dict.fromkeys([*known, *_as_coded(table.columns[i]).values]))
+                column = as_coded(table.columns[i])
+                others = np.unique(column.codes[level_codes(column, known) == len(known)])
+                levels[i] = (*known, *(column.values[code] for code in others))
         return replace(self, levels=tuple(levels))
 
     def decode(self, encoded: np.ndarray) -> list[np.ndarray]:
@@ -116,21 +133,6 @@ class Schema:
             else np.fromiter((*levels, None), object)[np.fmin(values, len(levels)).astype(np.intp)]
             for values, kind, levels in zip(encoded, self.kinds, self.levels, strict=True)
         ]
-
-
-def _as_coded(column: Column) -> Coded:
-    if isinstance(column, Coded):
-        return column
-    known = ~np.isnan(column)
-    values, places = np.unique(column[known], return_inverse=True)
-    codes = np.full(len(column), -1)
-    codes[known] = places
-    return Coded(codes, values.tolist())
-
-
-def _codes(column: Coded, levels: tuple[Any, ...]) -> np.ndarray:
-    places, other = {level: code for code, level in enumerate(levels)}, len(levels)
-    return np.array([*(places.get(value, other) for value in column.values), np.nan])[column.codes]
 
 
 def aligned_tables(numerator: Table, denominator: Table) -> tuple[Table, Table]:
@@ -158,33 +160,3 @@ def aligned_tables(numerator: Table, denominator: Table) -> tuple[Table, Table]:
         return numerator, denominator
     plain = Schema.of_numbers(numerator.names or denominator.names, len(numerator.columns))
     return numerator, plain.align(denominator)
-
-
-def common_schema(
-    numerator: Table, denominator: Table, least_rows: int = 1, allows_gaps: bool = True
-) -> Schema:
-    """A category needs `least_rows`, in both samples together, to be a level of its own."""
-    tables = aligned_tables(numerator, denominator)
-    if numerator.is_matrix and denominator.is_matrix and least_rows == 1:
-        count = len(numerator.columns)
-        return Schema(
-            numerator.names or denominator.names, (NUMBER,) * count, (None,) * count, allows_gaps
-        )
-    names, labels = tables[0].names or tables[1].names, [table.label for table in tables]
-    # Where levels are pooled, an empty column is one of no levels, so later rows may hold anything.
-    kinds, levels, if_empty = [], [], CATEGORY if least_rows > 1 else NUMBER
-    for i, pair in enumerate(zip(tables[0].columns, tables[1].columns, strict=True)):
-        kinds.append(common_kind(repr(names[i] if names else i), labels, pair, if_empty))
-        levels.append(_levels(pair, least_rows) if kinds[-1] == CATEGORY else None)
-    return Schema(names, tuple(kinds), tuple(levels), allows_gaps)
-
-
-def _levels(columns: tuple[Column, Column], least_rows: int) -> tuple[Any, ...]:
-    rows: Counter[Any] = Counter()
-    for column in map(_as_coded, columns):
-        rows.update(dict(zip(column.values, column.counts().tolist(), strict=True)))
-    common = [level for level, count in rows.items() if count >= least_rows]
-    try:
-        return tuple(sorted(common))
-    except TypeError:  # of mixed types
-        return tuple(sorted(common, key=repr))

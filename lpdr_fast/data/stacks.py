@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from .kinds import as_floats
+from .columns import common_schema
 from .pairs import Pairs, Side, Split, shapes_of
 from .samples import Shard
-from .schema import Schema, common_schema
+from .schema import Schema
 from .tables import Coded, Table, read_table
-from .weights import read_weights, with_finite_squares
+from .weights import read_weights, taming_factor
 
 _MOST_COPIED = (
     2**16
@@ -55,9 +55,9 @@ class Matrices:
 def _numbers(table: Table, schema: Schema) -> np.ndarray:
     """NaN where a column is of another kind, so that fitting that pair alone names the cause."""
     table, rows = schema.align(table), np.empty((table.rows, len(schema)))
-    for i, (column, kind) in enumerate(zip(table.columns, schema.kinds, strict=True)):
+    for i in range(len(schema)):
         try:
-            rows[:, i] = as_floats(column, kind, table.title(i))
+            rows[:, i] = schema.floats(table, i)
         except (TypeError, ValueError):
             rows[:, i] = np.nan
     return rows
@@ -70,8 +70,9 @@ def _matrices(samples: Any, schema: Schema) -> Matrices:
         )
     offsets = np.zeros(len(samples) + 1, dtype=np.int64)
     shapes_of(samples)[:, 0].cumsum(out=offsets[1:])
-    if isinstance(samples[0], Table):
-        return Matrices(np.concatenate([_numbers(own, schema) for own in samples]), offsets, False)
+    if isinstance(samples[0], Table) or schema.notations:
+        tables = (read_table(own, "a sample") for own in samples)
+        return Matrices(np.concatenate([_numbers(own, schema) for own in tables]), offsets, False)
     if offsets[-1] * len(schema) > _MOST_COPIED:
         return Matrices(samples, offsets, True)
     if isinstance(samples, list):
@@ -99,7 +100,7 @@ class Stack:
         return Shard(self.values.joined(fits).T, weights, offsets=own)
 
 
-def numeric_schema(pairs: Pairs) -> Schema | None:
+def numeric_schema(pairs: Pairs, allows_gaps: bool) -> Schema | None:
     """The columns of every pair, if all hold only numbers, dates or durations."""
     for samples in (side.samples for side in pairs.sides):
         tables = samples if isinstance(samples, list) else [getattr(samples, "table", samples)]
@@ -109,7 +110,7 @@ def numeric_schema(pairs: Pairs) -> Schema | None:
             return None
     x, y = (read_table(side.of_fit(0)[0], side.label) for side in pairs.sides)
     try:
-        return common_schema(x, y, allows_gaps=False)
+        return common_schema(x, y, allows_gaps)
     except TypeError:  # the first pair's kinds disagree, so it says nothing of the others
         return None
 
@@ -120,4 +121,6 @@ def stack_of(side: Side, schema: Schema, counts: bool | None) -> Stack | Shard:
         weights = None if side.weights is None else _matrices(side.weights, _ONE_NUMBER)
         return Stack(_matrices(side.samples, schema), weights)
     given = read_weights(side.weights, side.samples.rows, side.label)
-    return Shard(schema.encode(side.samples), given if counts else with_finite_squares(given))
+    if given is not None and len(given) and not counts:
+        given *= taming_factor(np.abs(given).mean())
+    return Shard(schema.encode(side.samples), given)

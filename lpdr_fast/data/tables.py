@@ -16,6 +16,7 @@ class Coded:
     codes: np.ndarray
     values: list[Any]
     declared: bool = False  # as categorical, by its type
+    is_typed: bool = True  # text was chosen over numbers, which a text file cannot do
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -28,12 +29,30 @@ class Coded:
         held, codes = np.unique(np.append(self.codes, -1), return_inverse=True)
         return replace(self, codes=codes[:-1] - 1, values=[self.values[i] for i in held[1:]])
 
+    def cells(self) -> np.ndarray:
+        """An object for each row, and None for a gap."""
+        return np.fromiter((*self.values, None), object)[self.codes]
+
     def counts(self) -> np.ndarray:
         """The rows that hold each value."""
         return np.bincount(self.codes + 1, minlength=len(self.values) + 1)[1:]
 
 
 Column = np.ndarray | Coded  # an array holds numbers, dates or durations
+
+
+def as_coded(column: Column) -> Coded:
+    if isinstance(column, Coded):
+        return column
+    if column.dtype.kind in "mM":  # finer units would be listed as whole numbers
+        column = column.astype(f"{column.dtype.kind}8[us]")
+    known, codes = ~np.isnan(column), np.full(len(column), -1)
+    values, codes[known] = np.unique(column[known], return_inverse=True)
+    return Coded(codes, values.tolist())
+
+
+def as_labels(column: Column) -> Coded:
+    return replace(as_coded(column), declared=True)
 
 
 class Table(NamedTuple):
@@ -60,9 +79,7 @@ class Table(NamedTuple):
     def values(self, i: int) -> np.ndarray:
         """One column, in which a gap among objects is None."""
         column = self.columns[i]
-        if isinstance(column, Coded):
-            return np.fromiter((*column.values, None), object)[column.codes]
-        return column
+        return column.cells() if isinstance(column, Coded) else column
 
     def take(self, rows: Any) -> "Table":
         if self.is_matrix:
@@ -78,6 +95,8 @@ def read_table(
         return Table(label, None, _as_matrix(data, width).T)
     if isinstance(data, Table):
         return data._replace(label=label)
+    if hasattr(data, "collect_schema") and hasattr(data, "collect"):
+        raise TypeError(f"{label} is a lazy frame; call its collect() first")
     if width and width > 1 and hasattr(data, "to_dict") and not hasattr(data, "columns"):
         # A row taken from a pandas frame keeps its columns' names, unless they are just 0, 1, ...
         data = data if list(data.keys()) == list(range(len(data))) else data.to_dict()
@@ -99,6 +118,26 @@ def read_table(
         return Table(label, None, array.T)
     columns = [read_column(column, f"{label} column {i}") for i, column in enumerate(array.T)]
     return Table(label, None, columns)
+
+
+def index_of(data: Any) -> Any:
+    """The row labels of a pandas frame or series; otherwise None."""
+    return index if hasattr(index := getattr(data, "index", None), "equals") else None
+
+
+def check_order_of_rows(values: Any, index: Any, label: str, owner: str) -> None:
+    """Rows are matched by position, which pandas users do not expect of a reordered series.
+
+    It is not aligned either, since the position is right if just one index has been reset.
+    """
+    own = index_of(values)
+    if own is None or index is None or len(own) != len(index) or own.equals(index):
+        return
+    if own.isin(index).all() and index.isin(own).all():
+        raise ValueError(
+            f"{label} has the index of {owner} in another order. To match the rows by label, "
+            "reindex it; to match them by position, pass its to_numpy()"
+        )
 
 
 def _as_matrix(array: np.ndarray, width: int | None) -> np.ndarray:
@@ -124,11 +163,14 @@ def _read_frame(data: Any, label: str, wanted: Sequence[Hashable] | None) -> Tab
     columns = [read_column(data[name], f"{label} column {name!r}") for name in names]
     if len(set(map(len, columns))) > 1:
         raise ValueError(f"the columns of {label} must be flat and of one length")
+    for name in names[1:] if is_mapping else ():
+        title, first = f"{label} column {name!r}", names[0]
+        check_order_of_rows(data[name], index_of(data[first]), title, f"column {first!r}")
     return Table(label, names, columns)
 
 
 def _is_series(data: Any) -> bool:
-    return any(hasattr(data, name) for name in ("factorize", "null_count"))
+    return isinstance(data, Coded) or any(hasattr(data, n) for n in ("factorize", "null_count"))
 
 
 def _as_array(data: Any) -> np.ndarray:
@@ -140,21 +182,33 @@ def _as_array(data: Any) -> np.ndarray:
 
 def read_column(series: Any, title: str) -> Column:
     """Text is never turned into an object for each row where its library has codes for it."""
-    if hasattr(series, "dictionary_encode"):
-        return _read_arrow(series, title)
+    if isinstance(series, Coded):
+        return series
     kind = getattr(series, "dtype", None)
     declared = str(kind).startswith(_CATEGORY_TYPES)
-    if hasattr(series, "factorize") and not (isinstance(kind, np.dtype) and kind.kind != "O"):
-        return _read_pandas(series, title, declared)
-    return _read_array(np.atleast_1d(_as_array(series)), title, declared)
+    if hasattr(series, "dictionary_encode"):
+        kind, column = series.type, _read_arrow(series, title)
+    elif hasattr(series, "factorize") and not (isinstance(kind, np.dtype) and kind.kind != "O"):
+        column = _read_pandas(series, title, declared)
+    else:
+        column = _read_array(np.atleast_1d(_as_array(series)), title, declared)
+    if isinstance(column, Coded) or column.dtype.kind != "f" or "int" not in str(kind).lower():
+        return column
+    if (np.abs(column) >= 2**53).any():
+        # Gaps have turned whole numbers into floats, in which long labels would merge.
+        listed = next(name for name in ("to_pylist", "to_list", "tolist") if hasattr(series, name))
+        return _read_array(np.array(getattr(series, listed)(), object), title, False)
+    return column
 
 
 def _read_arrow(series: Any, title: str) -> Column:
     name = str(series.type)
     series = series.combine_chunks() if hasattr(series, "combine_chunks") else series
+    if name.startswith("extension") and "uuid" not in name:  # pandas knows its periods
+        return read_column(series.to_pandas(), title)
     if not name.startswith(("dictionary", "string", "large_string")):
         return _read_array(series.to_numpy(zero_copy_only=False), title, False)
-    coded = series.dictionary_encode()
+    coded = (series.cast("large_string") if name == "string_view" else series).dictionary_encode()
     codes = coded.indices.cast("int64").fill_null(-1).to_numpy()
     return _without_gaps(codes, coded.dictionary.to_pylist(), name.startswith("dictionary"))
 
@@ -162,7 +216,8 @@ def _read_arrow(series: Any, title: str) -> Column:
 def _read_pandas(series: Any, title: str, declared: bool) -> Column:
     kind = series.dtype.kind
     if kind in "fiub" and not declared:
-        return series.to_numpy(float, na_value=np.nan)
+        is_single = kind == "f" and series.dtype.itemsize == 4
+        return series.to_numpy(np.float32 if is_single else float, na_value=np.nan)
     if kind == "M" and hasattr(series.dtype, "tz"):
         return np.asarray(getattr(series, "dt", series).tz_convert(None))
     try:
@@ -181,7 +236,8 @@ def _read_array(array: np.ndarray, title: str, declared: bool) -> Column:
         if not np.ma.is_masked(array):
             return np.asarray(array)
         is_time = array.dtype.kind in "mM"
-        return np.ma.filled(array, "NaT") if is_time else np.ma.filled(array.astype(float), np.nan)
+        floats = array if array.dtype.kind in "fmM" else array.astype(float)
+        return np.ma.filled(floats, "NaT" if is_time else np.nan)
     cells = array.tolist()
     try:
         places = {value: code for code, value in enumerate(dict.fromkeys(cells))}

@@ -4,13 +4,8 @@ They are the user's clusters; or else rows that are repeated wholesale, or share
 """
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
-
-from .kinds import BadValuesError
-from .schema import common_schema
-from .tables import Coded, Table, read_table
 
 FEW_TIES = 0.05  # of the smaller sample: so many equal rows change no error by much
 _MANY_ROWS = 100_000
@@ -30,38 +25,6 @@ def row_keys(columns: np.ndarray) -> np.ndarray:
         bits = (column + 0.0).view(np.uint64)
         keys = mixed(keys + (bits ^ (bits >> np.uint64(32))))
     return keys
-
-
-def read_clusters(given: tuple[Any, Any], tables: tuple[Table, Table]) -> list[np.ndarray] | None:
-    """Each row's unit. A label that both samples use is one unit; an unlabelled row is its own."""
-    if given[0] is None and given[1] is None:
-        return None
-    read = [
-        read_table([] if labels is None else labels, f"{table.label}_clusters")
-        for labels, table in zip(given, tables, strict=True)
-    ]
-    for labels, found, table in zip(given, read, tables, strict=True):
-        if labels is not None and (len(found.columns), found.rows) != (1, table.rows):
-            raise ValueError(f"{found.label} must hold one label for each of {table.rows:,} rows")
-    read = [Table(found.label, None, [as_labels(found.columns[0])]) for found in read]
-    schema, units, first = common_schema(read[0], read[1]), [], sum(table.rows for table in tables)
-    for labels, found, table in zip(given, read, tables, strict=True):
-        [codes] = schema.encode(found)
-        if gaps := int(np.isnan(codes).sum()):
-            raise BadValuesError(found.label, {"missing": gaps})
-        units.append(first + np.arange(table.rows) if labels is None else codes.astype(np.int64))
-        if len(np.unique(units[-1])) < 2:
-            raise ValueError(f"{found.label} has one cluster; at least 2 are needed")
-    return units
-
-
-def as_labels(column: Any) -> Coded:
-    if isinstance(column, Coded):
-        return Coded(column.codes, column.values, declared=True)
-    if column.dtype.kind in "mM":  # finer units would be listed as whole numbers
-        column = column.astype(f"{column.dtype.kind}8[us]")
-    values, codes = np.unique(column, return_inverse=True)
-    return Coded(np.where(np.isnan(column), -1, codes), values.tolist(), declared=True)
 
 
 def _are_distinct(x: np.ndarray, y: np.ndarray) -> bool:

@@ -1,4 +1,4 @@
-"""Row weights: their checks, and whether they are counts."""
+"""The checks of row weights."""
 
 from typing import Any
 
@@ -6,20 +6,19 @@ import numpy as np
 
 from .schema import Schema
 from .tables import read_table
-from .units import row_keys
 
 
 def read_weights(weights: Any, rows: int, label: str) -> np.ndarray | None:
     if weights is None:
         return None
     [values] = Schema.of_numbers(None, 1).encode(read_table(weights, f"{label}_weights"))
-    check_weight_count(len(values), rows, label)
+    check_length(f"{label}_weights", len(values), rows)
     return values
 
 
-def check_weight_count(count: int, rows: int, label: str) -> None:
+def check_length(label: str, count: int, rows: int) -> None:
     if count != rows:
-        raise ValueError(f"{label}_weights has {count:,} values for {rows:,} rows")
+        raise ValueError(f"{label} has {count:,} values for {rows:,} rows")
 
 
 def check_rows(rows: int, label: str, total_weight: float | None = None) -> None:
@@ -45,19 +44,6 @@ def are_whole(weights: np.ndarray | None) -> bool:
     return not (weights % 1).any() and bool(np.abs(weights).max(initial=0) < 2**53)
 
 
-def is_table_of_counts(columns: list[np.ndarray], weights: list[np.ndarray | None]) -> bool:
-    """Whether both samples have the same rows, in any order, weighted by whole numbers."""
-    if not all(map(are_whole, weights)) or columns[0].shape != columns[1].shape:
-        return False
-    return np.array_equal(np.sort(row_keys(columns[0])), np.sort(row_keys(columns[1])))
-
-
-def with_finite_squares(weights: np.ndarray | None) -> np.ndarray | None:
-    """Sampling weights have no scale, so extreme ones may be given another."""
-    if weights is None or not (exponent := taming_exponent(np.abs(weights).max(initial=0))):
-        return weights
-    return np.ldexp(weights, exponent)
-
-
-def taming_exponent(largest: float) -> int:
-    return 0 if 2**-100 < largest < 2**100 else -int(np.frexp(largest)[1])
+def taming_factor(size: float) -> float:
+    """Sampling weights have no scale, so those of an extreme mean `size` are given another."""
+    return 1.0 if 2**-100 < size < 2**100 else float(np.ldexp(1.0, min(-np.frexp(size)[1], 1023)))

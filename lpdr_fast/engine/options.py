@@ -127,9 +127,15 @@ def _read_bandwidth(bandwidth: Any, schema: Schema) -> np.ndarray:
     ):
         return np.array([bandwidth] * columns)
     if isinstance(bandwidth, Mapping) or hasattr(bandwidth, "keys"):
-        if set(bandwidth.keys()) != set(schema.names or range(columns)):
-            raise ValueError(f"bandwidth names {list(bandwidth.keys())}, which are not the columns")
-        bandwidth = [bandwidth[name] for name in schema.names or range(columns)]
+        named, names = list(bandwidth.keys()), schema.names or range(columns)
+        if others := [name for name in named if name not in names]:
+            raise ValueError(f"bandwidth names {others}, which are not the columns")
+        if lacking := [name for name in names if name not in named]:
+            raise ValueError(
+                f"bandwidth lacks the columns {lacking}. Give inf to ignore one, or any finite "
+                "width to fit each category apart"
+            )
+        bandwidth = [bandwidth[name] for name in names]
     values = np.asarray(bandwidth)
     if values.dtype.kind not in "fiu" or values.ndim > 1 or values.size not in (1, columns):
         raise ValueError(

@@ -1,21 +1,22 @@
 """Pairs of samples that are checked together, and fitted together at given bandwidths."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 
+from ..data.census import Census, judge_counts
 from ..data.samples import Sample, Samples, Shard, sample_of, shard_of
 from ..data.schema import MAX_MAGNITUDE, Schema
 from ..data.stacks import Stack
-from ..data.weights import is_table_of_counts
 from ..engine.jets import MultiIndex, jets_for
 from ..engine.local import Advance
 from ..engine.options import Options, check_terms
 from ..engine.ratio import Ratio
-from ..engine.survey import CHECKSUM, ROWS, SIZE, TOTALS, WEIGHT, Survey, survey_of
+from ..engine.survey import CHECKSUM, ROWS, TOTALS, WEIGHT, Survey, survey_of
 from ..engine.view import CommonPoints, OwnAxes, View
 from ..tuning.given import fit_given, rougher_fit
 from .evaluation import Evaluation
@@ -73,25 +74,31 @@ def _own_rows(shard: Shard, i: int) -> Shard:
     return Shard(shard.columns[:, rows].copy(), weights)
 
 
-def _are_counts(x: Shard, y: Shard, surveys: list[Survey]) -> np.ndarray:
-    """As `counts="auto"` decides, asked only of the pairs whose totals leave it open."""
-    rows = [len(own) if own.offsets is None else np.diff(own.offsets) for own in (x, y)]
-    found = (
-        (rows[0] == rows[1])
-        & (surveys[0].totals[SIZE] % 1 == 0)
-        & (surveys[1].totals[SIZE] % 1 == 0)
-    )
-    if found.any():
-        sums = [
-            own.columns[0].sum()
-            if own.offsets is None
-            else np.add.reduceat(np.append(own.columns[0], 0), own.offsets[:-1])
-            for own in (x, y)
-        ]
-        found &= np.isclose(sums[0], sums[1])
-    for i in found.nonzero()[0]:
-        pair = _own_rows(x, i), _own_rows(y, i)
-        found[i] = is_table_of_counts([own.columns for own in pair], [own.weights for own in pair])
+def _may_be_tables(table: Shard, sample: Shard, count: int) -> np.ndarray:
+    """For each pair: whether a weighted `table` has the first value of a few rows of `sample`."""
+    found = np.zeros(count, dtype=bool)
+    ends = np.array([0, len(sample)]) if sample.offsets is None else sample.offsets
+    for share in () if table.weights is None or not len(sample) else (0, 0.5, 0.99):
+        places = ends[:-1] + (share * np.diff(ends)).astype(np.intp)
+        probes = np.broadcast_to(sample.columns[0].take(places, mode="clip"), count)
+        if table.offsets is None:
+            found |= np.isin(probes, table.columns[0])
+        else:
+            [equal] = (table.columns[0] == probes.repeat(np.diff(table.offsets))).nonzero()
+            found[table.offsets.searchsorted(equal, "right") - 1] = True
+    return found
+
+
+def _are_counts(schema: Schema, x: Shard, y: Shard, among: np.ndarray) -> np.ndarray:
+    """As `counts="auto"` decides. NaN for a pair that is refused, or whose weights are rescaled."""
+    found = np.zeros(len(among))
+    is_open = among & (_may_be_tables(x, y, len(among)) | _may_be_tables(y, x, len(among)))
+    for i in is_open.nonzero()[0]:
+        rows, found[i] = [_own_rows(x, i), _own_rows(y, i)], np.nan
+        used = [shard_of(own.columns, own.weights) for own in rows]
+        with suppress(ValueError):
+            counts, factors = judge_counts(list(map(partial(Census.of, schema), rows, used)), used)
+            found[i] = counts if factors == [1.0, 1.0] else np.nan
     return found
 
 
@@ -248,9 +255,10 @@ def survey_batch(
         run = slice(fits[0], fits[-1] + 1)
         totals[0][:, run], totals[1][:, run] = found[0].totals, found[1].totals
         is_plain[run] = _are_plain(*found)
-        is_open = counts is None and x.weights is not None and y.weights is not None
+        is_open = counts is None and (x.weights is not None or y.weights is not None)
+        traits[0, run] = _are_counts(schema, x, y, is_plain[run]) if is_open else bool(counts)
+        is_plain[run] &= ~np.isnan(traits[0, run])
         with np.errstate(all="ignore"):  # bad pairs are left out already
-            traits[0, run] = _are_counts(x, y, found) if is_open else bool(counts)
             past = np.maximum(found[0].high - found[1].high, found[1].low - found[0].low)
             beyond[run] = np.fmax.reduce(past / (found[0].high - found[0].low))
         # Only given windows have monomials on the scale of the spreads.

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +16,7 @@ from ..engine.ratio import Ratio
 from ..tuning.fitting import tune
 from .fitted import Fitted
 from .intervals import Interval, normal_multiplier
-from .markup import html_facts
+from .markup import html_facts, unused_facts
 
 _CHUNK = 131_072
 _NOISE_ROWS = 1024
@@ -62,6 +62,8 @@ class Divergence:
     is_lower_bound : bool
         Whether the truth may be far greater, because r is too large in places to be measured.
         Only "kl" and "chi2" can be.
+    unused_columns : dict
+        As `DensityRatio.unused_columns`. A difference in them is not counted.
     """
 
     kind: str
@@ -69,6 +71,7 @@ class Divergence:
     standard_error: float
     uncovered_share: float = 0.0
     is_lower_bound: bool = False
+    unused_columns: dict[Any, str] = field(default_factory=dict, hash=False)
 
     def confidence_interval(self, confidence_level: float = 0.95) -> Interval:
         """The interval for the divergence.
@@ -91,7 +94,7 @@ class Divergence:
             "95% interval": "{:.4g} to {:.4g}".format(*self.confidence_interval()),
             "overlap": f"{1 - self.uncovered_share:.1%} of the numerator is covered",
         }
-        return html_facts(facts)
+        return html_facts(facts | unused_facts(self.unused_columns))
 
 
 def divergence_interval(found: Any, confidence_level: float) -> Interval:
@@ -204,7 +207,8 @@ def divergence_of(fitted: Fitted, kind: str, rng: Any = 0) -> Divergence:
     error = math.sqrt(variance + 2 * max(freedom, 1) * step**2)
     is_lower_bound = greatest == math.inf and (fitted.overlap.is_poor or lost > 0.25 * error)
     value = float(min(max(value, 0), greatest))
-    return Divergence(kind, value, error, fitted.overlap.uncovered, bool(is_lower_bound))
+    unused = fitted.schema.unused_columns
+    return Divergence(kind, value, error, fitted.overlap.uncovered, bool(is_lower_bound), unused)
 
 
 def _noise_cost(ratio: Ratio, kind: str, scorer: _Scorer) -> float:

@@ -31,3 +31,9 @@ def html_facts(facts: Mapping[str, Any]) -> str:
 def text_facts(facts: Mapping[str, Any]) -> str:
     width = max(map(len, facts))
     return "\n".join(f"{name:<{width}}  {fact}" for name, fact in facts.items())
+
+
+def unused_facts(unused: Mapping[Any, str]) -> dict[str, str]:
+    """A line for the columns that a result leaves out, if there are any."""
+    named = ", ".join(f"{name} (labels such as {form})" for name, form in unused.items())
+    return {"not used": named} if unused else {}

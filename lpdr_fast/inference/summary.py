@@ -13,7 +13,7 @@ from ..data.schema import Schema
 from .balance import Balance, balance_of
 from .entries import EntrySums, entry_sums, marks_of, sample_sums
 from .fitted import Fitted
-from .markup import html_facts, text_facts
+from .markup import html_facts, text_facts, unused_facts
 
 
 class WeightSums(NamedTuple):
@@ -80,7 +80,7 @@ def choices(model: Any, labels: Sequence[str]) -> dict[str, Any]:
         "degree": model.degree,
         "bandwidth": named_bandwidths(labels, model.bandwidth) or "none, as there is no local fit",
         "method": model.method,
-    }
+    } | unused_facts(model.unused_columns)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -102,6 +102,8 @@ class Summary(Balance):
         Of the local fit on which robust intervals rest; None if they rest on the start alone.
     labels : tuple of str
         The names of the model's columns, which `bandwidth` follows.
+    unused_columns : dict
+        As `DensityRatio.unused_columns`.
     counts : bool
         Whether the row weights were taken as counts of independent rows.
     blend_gap : float or None
@@ -127,6 +129,7 @@ class Summary(Balance):
     method: str
     local_share: float
     interval_degree: int | None
+    unused_columns: dict[Any, str]
     counts: bool
     blend_gap: float | None
     uncovered_share: float
@@ -190,6 +193,7 @@ def summarise(
         method=fitted.method,
         local_share=0.0 if fitted.ratio.local is None else fitted.ratio.share,
         interval_degree=None if fitted.rougher.local is None else fitted.rougher.local.degree,
+        unused_columns=schema.unused_columns,
         counts=x.counts,
         blend_gap=fitted.blend_gap,
         uncovered_share=fitted.overlap.uncovered,

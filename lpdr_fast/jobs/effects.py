@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from ..data.notices import unused_message, warn_of_columns
 from ..data.reading import read_samples
 from ..data.samples import Sample, Samples
-from ..data.tables import Table, read_table
+from ..data.tables import Table, check_order_of_rows, index_of, read_table
 from ..data.weights import read_weights
 from ..engine.options import check_choice, is_auto, read_options
 from ..inference.balance import Balance, balance_of
@@ -98,6 +99,12 @@ def effect(
     Effect
         With `value`, `standard_error`, `confidence_interval()`, the weights and their `balance`.
 
+    Raises
+    ------
+    ValueError
+        If a column cannot be adjusted for, because its labels are mostly too rare. Identifiers are
+        such labels, and so are numbers or dates in a spelling that is not known.
+
     Warns
     -----
     OverlapWarning
@@ -160,6 +167,8 @@ def _read(
             raise TypeError(f"effect needs tables that are in memory; compute the {group} first")
         table = read_table(data, f"the table of {group}")
         names = list(table.names or range(len(table.columns)))
+        for key in (key for key in keys if role in key):
+            check_order_of_rows(options.get(key), index_of(data), key, table.label)
         options |= {key: _column(table, name) for key, name in named.items() if role in key}
         given.append(read_weights(options.get(f"{role}_weights"), table.rows, role))
         label = f"outcome {outcome!r} of the {group}"
@@ -200,6 +209,10 @@ def _fit(
         pools_levels=is_automatic and not callable(options.get("start")),
         allows_gaps=is_automatic,
     )
+    if schema.unused:
+        consequence = "the effect cannot be adjusted for it"
+        raise ValueError(unused_message(schema, min(schema.unused), consequence))
+    warn_of_columns([schema])
     return fit_samples(schema, samples, read_options(schema, **options))
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from ..data.kinds import CATEGORY, KINDS
 from ..data.samples import NoRows, Sample, Samples, Shard, sample_of, shard_of
 from ..data.schema import MAX_COLUMNS, Schema
+from ..data.spellings import KNOWN_ORDERS, Notation, without_letters
 from ..data.weights import check_rows
 from ..engine.options import Options, read_options
 from ..engine.view import OwnAxes, own_axes
@@ -49,7 +50,7 @@ def describe(saved: Saved) -> Record:
     fitted, (x, y), support = saved.fitted, saved.fitted.samples, saved.fitted.support
     assert not isinstance(support, ManySupports)
     record = {
-        "schema": vars(fitted.schema),
+        "schema": _describe_schema(fitted.schema),
         "options": vars(fitted.options) | {"workers": None, "progress": None},
         "counts": x.counts,
         "varies": np.fmin(x.low, y.low) < np.fmax(x.high, y.high),
@@ -61,7 +62,7 @@ def describe(saved: Saved) -> Record:
         "support": support and support._asdict() | {"has_levels": [*support.has_levels.values()]},
         "reports": saved.reports
         and {
-            "summary": vars(saved.reports.summary),
+            "summary": vars(saved.reports.summary) | {"unused_columns": None},
             "explanation": [part._asdict() for part in saved.reports.explanation.parts],
             "outline": saved.reports.outline,
         },
@@ -73,6 +74,16 @@ def describe(saved: Saved) -> Record:
             own |= {"columns": shard.columns, "weights": shard.weights, "clusters": shard.units}
             own["units"] = sample.pilot.units
     return record
+
+
+def _describe_schema(schema: Schema) -> Record:
+    places = range(len(schema))
+    return {name: getattr(schema, name) for name in ("names", "kinds", "levels", "allows_gaps")} | {
+        "notations": [schema.notations.get(i) for i in places],
+        "unused": [
+            without_letters(schema.unused[i]) if i in schema.unused else None for i in places
+        ],
+    }
 
 
 def restore(record: Record, workers: int) -> Saved:
@@ -111,7 +122,17 @@ def _schema(record: Record) -> Schema:
     require(names is None or (_are_distinct(names) and len(names) == len(kinds)), "names")
     for kind, own in zip(kinds, levels, strict=True):
         require(_are_distinct(own) if kind == CATEGORY else own is None, "levels")
-    return Schema(names, kinds, levels, of_type(record, "allows_gaps", bool))
+    notations, unused = (
+        {i: own for i, own in zip(range(len(kinds)), record[name], strict=True) if own is not None}
+        for name in ("notations", "unused")
+    )
+    types = list(map(type, Notation()))
+    require(all(list(map(type, own)) == types for own in notations.values()), "notations")
+    notations = {i: Notation(*own) for i, own in notations.items()}
+    for own in notations.values():
+        require(own.order in KNOWN_ORDERS and 0 < own.last_year < 10_000, "notations")
+    require(all(isinstance(form, str) for form in unused.values()), "unused")
+    return Schema(names, kinds, levels, of_type(record, "allows_gaps", bool), notations, unused)
 
 
 def _are_distinct(values: Any) -> bool:
@@ -193,7 +214,9 @@ def _reports(record: Record, schema: Schema) -> Reports:
     """They are only shown, so it is enough that they can be."""
     for flag in "counts", "calibrated":
         of_type(record["summary"], flag, bool)
-    summary = Summary(**{name: as_tuples(value) for name, value in record["summary"].items()})
+    facts = {name: as_tuples(value) for name, value in record["summary"].items()}
+    facts["unused_columns"] = schema.unused_columns
+    summary = Summary(**facts)
     parts = (
         Difference(**own | {"columns": as_tuples(own["columns"])}) for own in record["explanation"]
     )

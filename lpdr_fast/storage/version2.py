@@ -32,4 +32,6 @@ def migrated(record: Record) -> Record:
             "interval_degree": rougher and rougher["degree"],
         }
         record = record | {"reports": reports | {"summary": reports["summary"] | added}}
+    nothing = [None] * len(record["schema"]["kinds"])
+    record = record | {"schema": record["schema"] | {"notations": nothing, "unused": nothing}}
     return record | {"fits": fits, "overlap": overlap, "bias_shares": np.array(INTERVAL_SHARES)}

@@ -1,6 +1,7 @@
 """Runs the command in this process, in a folder that holds small samples."""
 
 import io
+import re
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +20,12 @@ class Run(NamedTuple):
     def table(self):
         assert self.status == 0, self.err
         return pd.read_csv(io.StringIO(self.out))
+
+    @property
+    def warnings(self):
+        """The column that each warning is about, or else its whole text."""
+        found = re.findall(r"lpdr: warning: (?:column '(.*?)'|(.*))", self.err)
+        return ["".join(parts) for parts in found]
 
     def refused(self, *words):
         """Exit status 2, no output, and one error, which has all the words."""

@@ -79,8 +79,9 @@ def test_columns_as_they_come(lpdr, messy, scheduler, monkeypatch):
     monkeypatch.setattr("lpdr_fast.cli.tables.parquet.PART_ROWS", 1000)
     messy.to_parquet("messy.parquet", row_group_size=1000)
     line = "weights messy.parquet --group arm --numerator 1 --quiet"
-    assert lpdr(f"{line} -o local.parquet") == (0, "", "")
-    assert lpdr(f"{line} {scheduler} -o out") == (0, "", "")
+    local = lpdr(f"{line} -o local.parquet")
+    assert (local.status, local.out, local.warnings) == (0, "", ["id"])
+    assert lpdr(f"{line} {scheduler} -o out") == local
     pd.testing.assert_frame_equal(pd.read_parquet("out"), pd.read_parquet("local.parquet"))
 
 
@@ -88,6 +89,14 @@ def test_divergence_from_a_partitioned_folder(lpdr, both, scheduler):
     both.dropna().to_parquet("folder", partition_cols=["arm"], index=False)
     line = f"divergence folder --group arm --numerator new --columns a,b {FIT}"
     pd.testing.assert_frame_equal(lpdr(f"{line} {scheduler}").table, lpdr(line).table, rtol=1e-8)
+
+
+def test_clusters_reach_the_workers(lpdr, both, scheduler):
+    both.assign(home=both.index // 4).to_parquet("both.parquet", row_group_size=70)
+    line = f"divergence {GROUPS} --columns b {FIT}"
+    ours, local = (lpdr(f"{line} --clusters home {where}").table for where in (scheduler, ""))
+    pd.testing.assert_frame_equal(ours, local, rtol=1e-8)
+    assert ours.standard_error[0] != pytest.approx(lpdr(line).table.standard_error[0])
 
 
 def test_bad_cells_are_named_as_they_are_locally(lpdr, both, scheduler):
@@ -105,7 +114,7 @@ def test_a_streamed_fit_is_saved(lpdr, both, scheduler):
 def test_what_cannot_stream_is_refused(lpdr, both, scheduler):
     lpdr(f"divergence x.csv y.csv {scheduler}").refused("Parquet")
     lpdr(f"divergence {GROUPS} {scheduler} --save-model m.npz --save-rows").refused("saved model")
-    lpdr(f"divergence {GROUPS} {scheduler} --clusters id").refused("--clusters")
+    lpdr(f"divergence {GROUPS} {scheduler} --clusters id").refused("one cluster")
     lpdr(f"weights {GROUPS} {scheduler}").refused("--output")
     lpdr(f"weights {GROUPS} {scheduler} -o .").refused("new or empty folder")
 

@@ -1,13 +1,13 @@
 """Columns as they come: what each is read as, and what is refused."""
 
 import datetime as dt
+import json
 import warnings
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 
 from lpdr_fast.cli.entry import build_parser
 from lpdr_fast.cli.samples import read_samples
@@ -25,8 +25,8 @@ def read(tmp_path):
             values = read_samples(args)[1].columns["v"]
         if isinstance(values, np.ndarray):
             return values
-        assert pa.types.is_dictionary(values.type)
-        return values.to_pylist()
+        assert values.declared
+        return values.cells().tolist()
 
     return run
 
@@ -57,10 +57,13 @@ def test_gaps(read):
         (["1/2/2024", "13/02/2024"], dates("2024-02-01", "2024-02-13")),
         (["1/2/2024 3:04 PM", "1/13/2024 9:00 AM"], dates("2024-01-02T15:04", "2024-01-13T09")),
         (["1/2/24", "1/13/24"], dates("2024-01-02", "2024-01-13")),
+        (["05/23/2021 12:00:00 AM"], dates("2021-05-23")),
+        (["2021-05-23 01:05 PM"], dates("2021-05-23T13:05")),
+        (["1:30", "23:59"], np.array([90, 1439], "m8[m]")),
         (["02-Jan-24"], dates("2024-01-02")),
         (["02 Jan 2024", "3 May 2024"], dates("2024-01-02", "2024-05-03")),
         (
-            ["1 days 00:00:01", "-1 day, 23:59:59", "1:30", "100:00:00", "PT5S", "2 days", ""],
+            ["1 days 00:00:01", "-1 day, 23:59:59", "1:30:00", "100:00:00", "PT5S", "2 days", ""],
             np.array([86401, -1, 5400, 360_000, 5, 172_800, "NaT"], "m8[s]"),
         ),
     ],
@@ -78,6 +81,29 @@ def test_dates_are_never_guessed(read):
     assert_array_equal(values, dates("2024-02-01", "2024-04-03"))
     values = read(["2024-01-02 01:00", "2024-01-02 01:00+01"], warning="read as UTC")
     assert_array_equal(values, dates("2024-01-02T01", "2024-01-02T00"))
+
+
+def test_a_clock_of_two_parts_is_never_guessed_in_silence(read):
+    times = ["59:30", "1:00:30"]
+    with pytest.raises(ValueError, match=r"'59:30'.*'1:00:30'.*--date-format '%M:%S' or '%H:%M'"):
+        read(times)
+    assert_array_equal(read(times, "--date-format", "%M:%S"), np.array([3570, 3630], "m8[s]"))
+    assert_array_equal(read(times[:1], warning="read as hours"), np.array([3570], "m8[m]"))
+
+
+def test_years_of_two_digits_stay_together_and_out_of_the_far_future(read):
+    values = read(["13/05/65", "13/05/72", "13/05/01"], warning="read as 1965 to 2001")
+    assert_array_equal(values, dates("1965-05-13", "1972-05-13", "2001-05-13"))
+    values = read(["13May65", "13May72"], "--date-format", "%d%b%y", warning="1965 to 1972")
+    assert_array_equal(values, dates("1965-05-13", "1972-05-13"))
+
+
+@pytest.mark.parametrize("form", ["%d%b%Y", "%Y%m%d", "%Y-%d-%m", "%Y.%j", "%d/%m/%Y"])
+def test_a_given_format_is_obeyed(read, form):
+    days = pd.to_datetime(["2024-01-02", "2024-03-04"])
+    formats = "--date-format", "%M:%S", "--date-format", form
+    assert_array_equal(read([*days.strftime(form), ""], *formats), dates(*days, "NaT"))
+    assert_array_equal(read(["12", "0.5"], *formats), [12, 0.5])
 
 
 @pytest.mark.parametrize(
@@ -142,3 +168,47 @@ def test_a_cell_of_another_kind_is_refused_with_its_line(read, cells, message):
 def test_the_line_counts_titles_blank_lines_and_lines_within_cells(lpdr, tmp_path):
     (tmp_path / "y.csv").write_text('Title\na,b\n1,"two\nlines"\n\n,\n2,x\noops,x\n')
     lpdr("weights y.csv y.csv --skip 1").refused("data row 3 (line 8)")
+
+
+def write(name, **columns):
+    pd.DataFrame(columns).to_csv(name, index=False)
+
+
+@pytest.fixture
+def shifted():
+    return np.random.default_rng(0).normal([[0.7], [0]], 1, (2, 1000))
+
+
+@pytest.mark.parametrize(
+    ("spelling", "form"), [("USD {:.2f}", "USD 9999.99"), ("{:.0f}ms", "9999ms")]
+)
+def test_a_column_of_unknown_spelling_is_named(lpdr, shifted, spelling, form):
+    for name, z in zip(("new.csv", "old.csv"), shifted, strict=True):
+        write(name, amount=list(map(spelling.format, np.exp(8 + z / 2))), y=np.arange(1000))
+    for command in "compare", "divergence":
+        run = lpdr(f"{command} new.csv old.csv --quiet --json")
+        assert run.warnings == ["amount"]
+        assert json.loads(run.out)["unused_columns"] == {"amount": form}
+    lpdr("effect new.csv old.csv --outcome y").refused("'amount'", form, "convert", "leave")
+
+
+def test_a_replaced_file_keeps_its_levels(lpdr, shifted):
+    for name, z in zip(("a.csv", "b.csv"), shifted, strict=True):
+        write(name, test=np.where(z > 0, "+ve", "-ve"))
+    line = "weights a.csv b.csv --columns test"
+    before = lpdr(line).table
+    lpdr(f"{line} -o b.csv")
+    again = lpdr(line).table
+    assert again.test.equals(before.test)
+    assert_array_equal(again.lpdr_weight, before.weight)
+
+
+@pytest.mark.parametrize("first", ["capitals.csv", "digits.csv", "typed.parquet"])
+def test_truth_values_match_across_programs(lpdr, shifted, first):
+    x, y = shifted > 0
+    write("capitals.csv", member=np.where(x, "TRUE", "FALSE"))
+    write("digits.csv", member=x * 1)
+    pd.DataFrame({"member": x}).to_parquet("typed.parquet")
+    write("b.csv", member=y)
+    expected = np.where(y, x.mean() / y.mean(), (1 - x.mean()) / (1 - y.mean()))
+    assert_allclose(lpdr(f"weights {first} b.csv").table.weight, expected, rtol=0.02)

@@ -35,7 +35,7 @@ def test_a_table_is_weighted_as_it_comes(lpdr, messy, path):
     run = lpdr(f"weights {path} --group arm --numerator 1")
     weights = run.table.weight[y.index]
     assert "joined (dates), wait (durations), shop (categories)" in run.err
-    assert "warning" not in run.err
+    assert run.warnings == ["id"]
     assert_allclose(weights, lp.fit(x, y).weights(), rtol=1e-6)
     assert np.average(y.income.isna(), weights=weights) == pytest.approx(
         x.income.isna().mean(), abs=0.04

@@ -12,7 +12,8 @@ from scipy import stats
 
 import lpdr_fast as lp
 import lpdr_fast.dask as lpd
-from lpdr_fast.dask import levels, portable, samples, sources
+from lpdr_fast.dask import portable, reading, samples, sources
+from lpdr_fast.data import tallies
 from lpdr_fast.data.tables import read_table
 
 GIVEN = {"degree": 1, "bandwidth": 1.0}
@@ -84,15 +85,18 @@ def test_other_collections_are_refused():
         lpd.fit([1.0, 2.0], da.ones((3, 3, 3)))
 
 
-def test_cluster_labels_are_refused():
-    with pytest.raises(ValueError, match="denominator_clusters cannot be used on Dask"):
-        lpd.fit(table(), table(), denominator_clusters=np.arange(300) // 3)
+@pytest.mark.parametrize("chunks", [(300, 1), (300, 2)])
+def test_masked_cells_are_gaps_however_the_array_is_chunked(chunks):
+    x, y = np.ma.masked_less(np.random.default_rng(0).normal([[[0.5]], [[0]]], 1, (2, 900, 2)), -1)
+    model = lpd.fit(*(da.from_array(own, chunks, asarray=False) for own in (x, y)))
+    assert_array_equal(model.weights().compute(), lp.fit(x, y).weights())
 
 
 def test_a_column_of_identifiers_is_not_gathered(monkeypatch):
-    monkeypatch.setattr(levels, "_MOST_VALUES", 40)
+    for module in reading, tallies:
+        monkeypatch.setattr(module, "MOST_VALUES", 40)
     rows = table(kind={i: f"id{i}" for i in range(0, 300, 2)})
-    assert len(levels._tally(read_table(rows, "").columns[2]).bounded().rows) == 40
+    assert len(tallies.Tally.of(read_table(rows, "").columns[2]).commonest(40).rows) == 40
     frame = dd.from_pandas(rows, 4)
     assert lpd.fit(frame, frame).fitted.schema == lp.fit(rows, rows).fitted.schema
     with pytest.raises(ValueError, match="column 'kind' has more than 40 categories"):

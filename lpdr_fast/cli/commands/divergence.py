@@ -62,5 +62,6 @@ def run(args: Namespace) -> None:
     # JSON has no infinity, which is the upper end where the value is a lower bound.
     finite = {name: value if math.isfinite(value) else None for name, value in numbers.items()}
     record = {"kind": args.kind, **finite, "poor_overlap": bool(model.fitted.overlap.is_poor)}
+    record["unused_columns"] = {str(name): form for name, form in result.unused_columns.items()}
     with destination(args.output) as draft:
         draft.write_text(json.dumps(record, allow_nan=False) + "\n")

@@ -15,7 +15,7 @@ from ..tables.endings import suffix
 from ..tables.source import name_key
 from ..tables.writing import check_outputs, destination, picture, write_table
 
-_ANSWERS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
+_ANSWERS = {"true": 1.0, "yes": 1.0, "1": 1.0, "false": 0.0, "no": 0.0, "0": 0.0}
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -75,8 +75,7 @@ def run(args: Namespace) -> None:
 def _outcome(rows: Rows, name: str) -> np.ndarray:
     values, kind = rows.columns[name], rows.readings[name].kind
     if kind == "category":
-        labels = [label.casefold() for label in values.dictionary.to_pylist()]
-        codes = np.asarray(values.indices.fill_null(-1))
+        labels, codes = [label.casefold() for label in values.values], values.codes
         if others := [labels[i] for i in np.unique(codes) if i >= 0 and labels[i] not in _ANSWERS]:
             raise ValueError(
                 f"--outcome {name!r} must hold numbers, yes and no, or true and false; "

@@ -101,7 +101,9 @@ def _read_window(names: list[str], args: Namespace) -> Any:
         axes = [source.find(name) for name in names]
     window = {}
     for name, i in zip(names, axes, strict=True):
-        window[name], bad = Cells(source.column(i), source.decimal_comma).values(Reading("number"))
+        window[name], bad, _ = Cells(source.column(i), source.decimal_comma).values(
+            Reading("number")
+        )
         if bad.any():
             place = source.locate(i, int(bad.argmax()))
             raise ValueError(f"{place}, but each vertex needs {listing(names)}")

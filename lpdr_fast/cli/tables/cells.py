@@ -8,16 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...data.kinds import CATEGORY, NUMBER, kind_of_array, parsed
+from ...data.labels import ESCAPED
+from ...data.spellings import Form, Notation, Texts
+from ...data.tables import Coded, Column
 from ..messages import counted
-from .forms import (
-    Form,
-    forms_of,
-    is_missing,
-    to_dates,
-    to_durations,
-    to_labels,
-    to_numbers,
-)
+from .casts import is_missing, typed, with_decimal_points
 from .libraries import pa, pc
 from .source import SKIP_HINT, Source
 from .texts import to_texts
@@ -28,9 +24,9 @@ _COMMA_NUMBER = re.compile(r"[-+]?[\d.\s]*,\d+([eE][-+]?\d+)?")
 class Reading(NamedTuple):
     """How to read a column."""
 
-    kind: str  # "number", "date", "duration" or "category"
+    kind: str
     takes_gaps: bool = True
-    date_format: str | None = None  # of dates that do not start with the year
+    notation: Notation = Notation()
     labels: frozenset[str] | None = frozenset()  # such as NA, that are no gaps; None for any
 
 
@@ -42,114 +38,101 @@ def cells_of(source: Source, name: object) -> Cells:
 
 
 class Cells:
-    """A column of any type. Texts that are not numbers are looked at once for each distinct one."""
+    """A column of any plain type. Texts that Arrow cannot convert are left to the library."""
 
     def __init__(self, column: pa.ChunkedArray, decimal_comma: bool = False) -> None:
-        self.column, self.decimal_comma = column, decimal_comma
-        self._values: dict[Reading, tuple[Any, np.ndarray]] = {}
+        self.is_declared = pa.types.is_dictionary(column.type)
+        self.column = column.cast(column.type.value_type) if self.is_declared else column
+        self.is_text, self.decimal_comma = "string" in str(self.column.type), decimal_comma
+        self._values: dict[Reading, tuple[Any, np.ndarray, np.ndarray]] = {}
+
+    def _with_points(self, texts: pa.Array) -> pa.Array:
+        return with_decimal_points(texts) if self.decimal_comma else texts
 
     @cached_property
-    def _typed(self) -> np.ndarray | None:
-        """The values, if the file's own type says what they are."""
-        column, kind, types = self.column, self.column.type, pa.types
-        if types.is_integer(kind) or types.is_floating(kind) or types.is_boolean(kind):
-            return np.asarray(column.cast(pa.float64(), safe=False))
-        if types.is_timestamp(kind) or types.is_date(kind):
-            return np.asarray(column.cast(pa.timestamp("us"), safe=False))
-        if types.is_time(kind):
-            column = column.cast(pa.time64("us"), safe=False).cast(pa.int64())
-        elif not types.is_duration(kind):
+    def _typed(self) -> pa.ChunkedArray | None:
+        return typed(self._with_points(self.column)) if self.is_text else self.column
+
+    @cached_property
+    def array(self) -> np.ndarray | None:
+        """The values, if the file's type or Arrow's conversion tells what they are."""
+        if (column := self._typed) is None:
             return None
-        return np.asarray(column.cast(pa.duration("us"), safe=False))
+        if pa.types.is_time(column.type):
+            column = column.cast(pa.time64("us"), safe=False).cast(pa.int64())
+            return np.asarray(column.cast(pa.duration("us")))
+        kind = pa.float32() if column.type == pa.float32() else pa.float64()
+        if pa.types.is_temporal(column.type):
+            kind = (pa.duration if pa.types.is_duration(column.type) else pa.timestamp)("us")
+        return np.asarray(column.cast(kind, safe=False))
 
     @property
-    def _texts(self) -> pa.ChunkedArray:
-        return to_texts(self.column)
-
-    @cached_property
-    def numbers(self) -> np.ndarray:
-        """NaN where a cell is no number."""
-        if self._typed is None:
-            return to_numbers(self._texts, self.decimal_comma)
-        return self._typed if self._typed.dtype.kind == "f" else np.full(len(self.column), np.nan)
-
-    @cached_property
-    def _others(self) -> tuple[np.ndarray, pa.Array, np.ndarray, np.ndarray]:
-        """The rows that hold no number; their distinct texts, with forms; and each row's text."""
-        rows = np.flatnonzero(np.isnan(self.numbers))
-        texts, codes = _encoded(to_texts(self.column.take(rows) if len(rows) else self.column[:0]))
-        texts = pc.utf8_trim_whitespace(texts)
-        return rows, texts, forms_of(texts), codes
-
-    @cached_property
-    def forms(self) -> np.ndarray:
-        """The `Form` of each cell."""
-        forms = np.full(len(self.column), Form.NUMBER, dtype=np.int8)
-        if self._typed is not None and self._typed.dtype.kind != "f":
-            date = Form.ZONED if getattr(self.column.type, "tz", None) else Form.DATE
-            forms[:] = date if self._typed.dtype.kind == "M" else Form.DURATION
-            forms[np.isnat(self._typed)] = Form.GAP
-            return forms
-        forms[np.isinf(self.numbers)] = Form.INFINITE
-        rows, _, found, codes = self._others
-        forms[rows] = found[codes]
-        return forms
+    def type(self) -> tuple[str, bool] | None:
+        """The kind of `array`, and whether it had a time zone."""
+        if self.array is None or self._typed is None:
+            return None
+        return kind_of_array(self.array), bool(getattr(self._typed.type, "tz", None))
 
     @cached_property
     def labels(self) -> tuple[pa.Array, np.ndarray]:
-        """The distinct texts, unpadded, and each row's place among them."""
-        if self._typed is None:
-            texts, codes = _encoded(self._texts)
-        else:
-            values, codes = _encoded(self.column)
-            texts = to_texts(values)
+        """The distinct texts, and each row's place among them.
+
+        They are unpadded, and without the apostrophe that was written before a formula.
+        """
+        values, codes = _encoded(self.column)
+        texts = pc.replace_substring_regex(to_texts(values), ESCAPED, r"\1")
         texts, merged = _encoded(pa.chunked_array([pc.utf8_trim_whitespace(texts)]))
         return texts, merged[codes]
 
-    def values(self, reading: Reading) -> tuple[Any, np.ndarray]:
-        """A NumPy array, or an Arrow dictionary array of categories; and where it has no value."""
+    @cached_property
+    def judged(self) -> Column:
+        """As the library takes it. A file's text may well be numbers."""
+        if self.array is not None and not self.is_text:
+            return self.array
+        texts, codes = self.labels
+        return Coded(codes, self._with_points(texts).to_pylist(), is_typed=False)
+
+    def values(self, reading: Reading) -> tuple[Any, np.ndarray, np.ndarray]:
+        """An array, or `Coded` categories; where it has no value; and where that is no gap."""
         if reading not in self._values:
-            if reading.kind == "category":
-                self._values[reading] = self._categories(reading.labels)
-            else:
-                values = self.numbers if reading.kind == "number" else self._times(reading)
-                self._values[reading] = values, ~np.isfinite(values)
+            self._values[reading] = self._read(reading)
         return self._values[reading]
+
+    def _read(self, reading: Reading) -> tuple[Any, np.ndarray, np.ndarray]:
+        if reading.kind == CATEGORY:
+            coded = self._categories(reading.labels)
+            return coded, coded.codes < 0, np.zeros(len(coded), bool)
+        is_plain = not (self.is_text and reading.notation.pattern)
+        if is_plain and self.array is not None and kind_of_array(self.array) == reading.kind:
+            values, is_bad = self.array, np.zeros(len(self.array), bool)
+        else:
+            texts, codes = self.labels
+            found = parsed(self._with_points(texts).to_pylist(), reading.kind, reading.notation)
+            values, is_bad = (own[codes] for own in found)
+        return values, ~np.isfinite(values), is_bad | np.isinf(values)
 
     def faults(self, reading: Reading) -> np.ndarray:
         """The cells that are neither a value nor a gap that the reading takes."""
-        unread = self.values(reading)[1]
-        if not reading.takes_gaps:
-            return unread
-        return unread & (reading.kind != "category" and self.forms != Form.GAP)
+        return self.values(reading)[2 if reading.takes_gaps else 1]
 
-    def _times(self, reading: Reading) -> np.ndarray:
-        values = np.full(len(self.column), "NaT", "M8[us]" if reading.kind == "date" else "m8[us]")
-        if self._typed is not None:
-            return self._typed if self._typed.dtype == values.dtype else values
-        rows, texts, forms, codes = self._others
-        found = values[: len(texts)].copy()
-        if reading.kind == "duration":
-            found[forms == Form.DURATION] = to_durations(texts.filter(forms == Form.DURATION))
-        else:
-            for form in Form.DATE, Form.ZONED:
-                found[forms == form] = to_dates(texts.filter(forms == form))
-            if reading.date_format is not None:
-                local = forms == Form.LOCAL_DATE
-                found[local] = to_dates(texts.filter(local), reading.date_format)
-        values[rows] = found[codes]
-        return values
-
-    def _categories(self, kept: frozenset[str] | None) -> tuple[pa.DictionaryArray, np.ndarray]:
+    def forms(self, rows: np.ndarray) -> np.ndarray:
+        """The `Form` of the cells in some rows."""
         texts, codes = self.labels
-        if kept is None and self._typed is None:
+        distinct, places = np.unique(codes[rows], return_inverse=True)
+        return Texts(self._with_points(texts.take(distinct)).to_pylist()).forms[places]
+
+    def _categories(self, kept: frozenset[str] | None) -> Coded:
+        texts, codes = self.labels
+        if kept is None and self.is_text:
             gaps = np.asarray(pc.equal(texts, ""))
         else:
-            gaps = is_missing(texts) & ~np.asarray(
-                pc.is_in(texts, pa.array(kept or (), texts.type))
-            )
-        levels = pc.if_else(gaps, None, to_labels(texts)).dictionary_encode()
-        return levels.take(codes), gaps[codes]
+            is_kept = pc.is_in(texts, pa.array(kept or (), texts.type))
+            gaps = is_missing(texts) & ~np.asarray(is_kept)
+        # Codes become 7.0 in a file that a gap has turned into floats, and still mean 7.
+        texts = pc.replace_substring_regex(texts, r"^(-?\d+)\.0$", r"\1")
+        levels = pc.if_else(gaps, None, texts).dictionary_encode()
+        places = np.asarray(levels.indices.fill_null(-1), np.intp)
+        return Coded(places[codes], levels.dictionary.to_pylist(), declared=True)
 
 
 def _encoded(column: pa.ChunkedArray) -> tuple[pa.Array, np.ndarray]:
@@ -162,23 +145,20 @@ def usable(
 ) -> np.ndarray:
     """The rows of `used` that can stay. Without `drop_missing`, any that cannot is an error."""
     cells = cells_of(source, name)
-    bad = used & cells.values(reading)[1]
-    if not bad.any():
-        return used
-    if reading.kind == "number":
+    _, unread, is_bad = cells.values(reading)
+    if reading.kind == NUMBER and len(rows := np.flatnonzero(used & is_bad)):
         # Even under --drop-missing, where dropping them would select rows by their value.
-        dressed = bad & np.isin(cells.forms, [Form.DRESSED, Form.MEASURE])
-        if dressed.any():
-            raise ValueError(_explain_dressed(source, source.find(name), int(dressed.argmax())))
+        dressed = rows[np.isin(cells.forms(rows), [Form.DRESSED, Form.MEASURE])]
+        if len(dressed):
+            raise ValueError(_explain_dressed(source, source.find(name), int(dressed[0])))
     if drop_missing:
-        return used & ~bad
-    bad &= cells.faults(reading)
-    if count := np.count_nonzero(bad):
-        row = int(bad.argmax())
+        return used & ~unread
+    if len(rows := np.flatnonzero(used & cells.faults(reading))):
+        row = int(rows[0])
         message = f"{source.locate(source.find(name), row)}, where a {reading.kind} is expected"
-        message += f" (as in {counted(count - 1, 'more row')})" * int(count > 1)
+        message += f" (as in {counted(len(rows) - 1, 'more row')})" * (len(rows) > 1)
         message += ". Mend the file, or give --drop-missing to leave such rows out"
-        if reading.kind != "category" and cells.forms[row] > Form.INFINITE:
+        if reading.kind != CATEGORY and cells.forms(rows[:1]) > Form.INFINITE:
             message += ", or --categorical if the column holds labels"
             message += f". {SKIP_HINT}" * (row == 0 and source.text is not None)
         raise ValueError(message)

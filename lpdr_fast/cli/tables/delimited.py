@@ -7,7 +7,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from .forms import DURATION, matches, to_numbers
+from ...data.spellings import Form, Texts
+from .casts import matches, to_numbers
 from .libraries import pa, pc
 from .source import Layout
 from .texts import joined, to_texts
@@ -45,7 +46,9 @@ def _cells(column: pa.ChunkedArray, layout: Layout) -> pa.Array:
     if words.any():
         formulas = words & matches(texts, r"(?s)[\s\pZ]*[-+=@].+")
         if formulas.any():
-            formulas &= np.isnan(to_numbers(texts)) & ~matches(texts, DURATION)
+            found = texts.filter(formulas).dictionary_encode()
+            forms = Texts(found.dictionary.to_pylist()).forms[found.indices]
+            formulas[formulas] = ~np.isin(forms, [Form.NUMBER, Form.CLOCK, Form.DURATION])
             texts = pc.if_else(formulas, joined(["'", texts]), texts)
         quoted = words & _holds_any(texts, set(_SEPARATORS))
     quoted |= _holds_any(texts, special)

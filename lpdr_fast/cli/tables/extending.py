@@ -6,7 +6,8 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from .cells import cells_of
+from ...data.kinds import NUMBER
+from .cells import Reading, cells_of
 from .endings import PARQUET, suffix
 from .libraries import pa, pc
 from .parquet import noted
@@ -43,7 +44,8 @@ def _with_text_names(table: pa.Table) -> pa.Table:
 def _typed(source: Source, numeric: Iterable[str]) -> pa.Table:
     columns = [pc.if_else(pc.equal(column, ""), None, column) for column in source.table.columns]
     for name in numeric:
-        columns[source.find(name)] = pa.array(cells_of(source, name).numbers, from_pandas=True)
+        numbers = cells_of(source, name).values(Reading(NUMBER))[0]
+        columns[source.find(name)] = pa.array(numbers, from_pandas=True)
     # Most readers of Parquet need each name to be there, and to differ from the others.
     names: dict[str, None] = {}
     for i, name in enumerate(source.names):

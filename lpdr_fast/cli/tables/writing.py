@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from ...data.tables import Coded
 from ...files import DRAFT_PREFIX, replacing
 from .delimited import encoded_lines
 from .endings import (
@@ -168,9 +169,7 @@ def write_table(table: Mapping[Any, Any], path: str | None) -> None:
 
 
 def _as_arrow(values: Any) -> pa.Array:
-    if isinstance(values, pa.Array):
-        return values
-    values = np.asarray(values)
+    values = values.cells() if isinstance(values, Coded) else np.asarray(values)
     if values.dtype.kind in "OUT":
         return pa.array([None if v is None else str(v) for v in values.tolist()], pa.string())
     return pa.array(values, from_pandas=True)

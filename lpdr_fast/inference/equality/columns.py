@@ -11,6 +11,7 @@ _EDGE_SCORES = np.linspace(-3.5, 3.5, 57)  # bins are finer in the tails, where 
 _RUNS = 2, 4, 8, 16  # bins in an interval
 _SHRINKAGE = np.array([0.85, 0.7, 0.55, 0.4, 0.3, 0.25, 0.2, 0.15])  # of ever faster waves
 _TWIN_GAP = 0.0102  # of the gaps on either side
+_TWIN_ROWS = 4  # at two close values, in a column where most values do not tie
 _FORMS = 5  # of a column, in products
 _SCORE_UNIT = 2.0  # so that features, like indicators, are at most about 1
 
@@ -90,8 +91,8 @@ def bin_levels(codes: np.ndarray, pilot: np.ndarray, shares: np.ndarray, most: i
 
 def _without_twins(values: np.ndarray, seen: np.ndarray) -> np.ndarray:
     """Among tied values, one that was stored at two precisions becomes one again."""
-    distinct = np.unique(seen)
-    if not 1 < len(distinct) <= len(seen) / 2:
+    distinct, rows = np.unique(seen, return_counts=True)
+    if not 1 < len(distinct) < len(seen):
         return values
     gaps = np.diff(distinct)
     around = np.minimum(np.r_[gaps[1:], np.inf], np.r_[np.inf, gaps[:-1]])
@@ -99,6 +100,7 @@ def _without_twins(values: np.ndarray, seen: np.ndarray) -> np.ndarray:
     is_twin = gaps <= np.minimum(
         _TWIN_GAP * around, np.inf if len(gaps) > 2 else 1e-6 * abs(distinct[1:])
     )
+    is_twin &= (rows[1:] + rows[:-1] >= _TWIN_ROWS) | (len(distinct) <= len(seen) / 2)
     lower, upper = distinct[:-1][is_twin], distinct[1:][is_twin]
     if not len(upper):
         return values

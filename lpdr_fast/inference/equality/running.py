@@ -1,14 +1,20 @@
 """`equality_test`: from two samples to a p-value."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from html import escape
 from typing import Any
 
 import numpy as np
 
+from ...data.notices import warn_of_columns
 from ...data.reading import read_samples
-from ...data.samples import Samples
+from ...data.samples import Samples, Shard, shard_of
+from ...data.schema import Schema
+from ...data.units import row_keys
+from ...data.weights import are_whole
 from ...engine.options import Options, is_auto, read_options
 from ...engine.progress import progress_bar
+from ..markup import unused_facts
 from ..permutation import batch_sizes, check_permutations, combine, tail_share
 from .bundles import find_units
 from .copies import Rows
@@ -35,20 +41,23 @@ class EqualityTest:
     exact : bool
         Whether the level holds at any size. With sampling weights, or clusters that differ in
         kind between the samples, it is a large-sample approximation.
+    unused_columns : dict
+        As `DensityRatio.unused_columns`. A difference in them is not looked for.
     """
 
     statistic: float
     pvalue: float
     permutations: int
     exact: bool = True
+    unused_columns: dict[Any, str] = field(default_factory=dict, hash=False)
 
     def _repr_html_(self) -> str:
         facts = {
             "p-value": f"{self.pvalue:.3g}",
             "permutations": f"{self.permutations:,}",
             "level": "exact" if self.exact else "approximate",
-        }
-        rows = "".join(f"<tr><th>{name}</th><td>{text}</td></tr>" for name, text in facts.items())
+        } | unused_facts(self.unused_columns)
+        rows = "".join(f"<tr><th>{k}</th><td>{escape(text)}</td></tr>" for k, text in facts.items())
         return f"<table><caption>Test of equal distributions</caption>{rows}</table>"
 
 
@@ -126,13 +135,38 @@ def equality_test(
         workers=workers,
         progress=progress,
     )
+    warn_of_columns([schema])
+    return test_samples(schema, samples, clusters, options, permutations, rng)
+
+
+def test_samples(
+    schema: Schema,
+    samples: Samples,
+    clusters: tuple[Any, Any],
+    options: Options,
+    permutations: int,
+    rng: Any,
+) -> EqualityTest:
+    """Of samples that have been read. `clusters` tells which of them the user labelled."""
     is_category = np.array([levels is not None for levels in schema.levels])
     rows = _pooled(samples, [labels is not None for labels in clusters])
-    return _test(rows, is_category, options, permutations, np.random.default_rng(rng))
+    found = _test(rows, is_category, options, permutations, np.random.default_rng(rng))
+    return replace(found, unused_columns=schema.unused_columns)
+
+
+def _in_whole_rows(shard: Shard) -> Shard:
+    """Beside a table of counts, the other's weights are rounded, keeping each cell's sum."""
+    if shard.weights is None or are_whole(shard.weights) or (shard.weights < 0).any():
+        return shard
+    rows = shard.take(np.argsort(row_keys(shard.columns), kind="stable"))
+    return shard_of(rows.columns, np.diff(rows.row_weights.cumsum().round(), prepend=0), rows.units)
 
 
 def _pooled(samples: Samples, are_labelled: list[bool]) -> Rows:
-    x, y = shards = [sample.pilot for sample in samples]
+    shards = [sample.pilot for sample in samples]
+    if samples[0].counts and any(are_whole(shard.weights) for shard in shards):
+        shards = list(map(_in_whole_rows, shards))
+    x, y = shards
     weights = np.concatenate([x.row_weights, y.row_weights])
     labels = [
         shard.units if is_labelled and shard.units is not None else np.full(len(shard), -1)

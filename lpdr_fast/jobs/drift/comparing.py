@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from ...data.notices import warn_of_columns
 from ...data.reading import read_samples
 from ...engine.options import read_options
 from ...inference.divergence import divergence_of
-from ...inference.equality import equality_test
+from ...inference.equality.running import test_samples
 from ...inference.explanation import Explanation, explanation_of
 from ...inference.fitted import fit_samples
 from .absences import Absences, find_absences
@@ -82,19 +83,8 @@ def compare(
     clusters = numerator_clusters, denominator_clusters
     schema, samples, _ = read_samples(numerator, denominator, weights, clusters, counts)
     options = read_options(schema, workers=workers, progress=progress)
-    pvalue = equality_test(
-        numerator,
-        denominator,
-        numerator_weights=numerator_weights,
-        denominator_weights=denominator_weights,
-        numerator_clusters=numerator_clusters,
-        denominator_clusters=denominator_clusters,
-        counts=counts,
-        permutations=permutations,
-        rng=rng,
-        workers=workers,
-        progress=progress,
-    ).pvalue
+    warn_of_columns([schema])
+    pvalue = test_samples(schema, samples, clusters, options, permutations, rng).pvalue
     fitted, changed = fit_samples(schema, samples, options), pvalue <= significance_level
     divergence, parts = divergence_of(fitted, "kl", rng), explanation_of(fitted)
 

@@ -53,6 +53,11 @@ class DriftReport:
         return self.pvalue <= self.significance_level
 
     @property
+    def unused_columns(self) -> dict[Any, str]:
+        """As `DensityRatio.unused_columns`. A change in their labels is not looked for."""
+        return self.divergence.unused_columns
+
+    @property
     def verdict(self) -> str:
         """Whether the table changed, where and by how much, in a few plain sentences."""
         return " ".join(self._sentences())
@@ -76,10 +81,12 @@ class DriftReport:
         Returns
         -------
         dict
-            The attributes, `changed` and `verdict`. The divergence has its 95% interval as `low`
-            and `high`; `high` is None for a lower bound. A name or level of another type is text.
+            The attributes, `changed`, `verdict` and `unused_columns`. The divergence has its 95%
+            interval as `low` and `high`; `high` is None for a lower bound. A name or level of
+            another type is text.
         """
-        low, high = self.divergence.confidence_interval()
+        (low, high), divergence = self.divergence.confidence_interval(), {**vars(self.divergence)}
+        unused = divergence.pop("unused_columns")
         return _plain(
             {
                 "changed": self.changed,
@@ -87,7 +94,8 @@ class DriftReport:
                 "significance_level": self.significance_level,
                 "permutations": self.permutations,
                 "verdict": self.verdict,
-                "divergence": vars(self.divergence) | {"low": low, "high": high},
+                "unused_columns": {str(name): form for name, form in unused.items()},
+                "divergence": divergence | {"low": low, "high": high},
                 "rows": dict(zip(("numerator", "denominator"), self.rows, strict=True)),
                 "columns": [column._asdict() for column in self.columns],
                 "combinations": [found._asdict() for found in self.combinations],
@@ -155,6 +163,7 @@ class DriftReport:
             verdict.headline(self.changed),
             verdict.where(self.changed, self.columns),
             verdict.size(self.changed, self.divergence),
+            verdict.left_out(self.unused_columns),
         ]
         return list(filter(None, found))
 

@@ -1,7 +1,8 @@
 """The report's conclusion, in plain words."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from ...inference.divergence import Divergence
 from .findings import ColumnChange
@@ -62,6 +63,11 @@ def size(changed: bool, divergence: Divergence) -> str:
         f"The change is {word}: {'at least ' * divergence.is_lower_bound}as much as if one column "
         f"had moved by {math.sqrt(2 * value):.2g} standard deviations."
     )
+
+
+def left_out(unused: Mapping[Any, str]) -> str:
+    named = listing([f"{name} (such as {form})" for name, form in unused.items()])
+    return f"The labels of {named} are mostly too rare to be compared." * bool(unused)
 
 
 def divergence_text(divergence: Divergence) -> tuple[str, str]:

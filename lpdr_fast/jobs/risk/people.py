@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...data.schema import Schema, common_schema
+from ...data.schema import Schema, aligned_tables
 from ...data.tables import Table, read_table
 from ...data.weights import read_weights
 from .geometry import distinct_places
@@ -44,7 +44,8 @@ def read_people(cases: Any, controls: Any, weights: tuple[Any, Any]) -> tuple[Na
     tables = read_table(_points(cases), "cases"), read_table(_points(controls), "controls")
     for table in tables:
         _check_two_columns(table)
-    names = common_schema(*tables).names
+    x, y = aligned_tables(*tables)
+    names = x.names or y.names
     rows = [read_coordinates(table, names) for table in tables]
     places, place = distinct_places(np.hstack(rows))
     counts = []

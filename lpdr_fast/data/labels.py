@@ -1,0 +1,87 @@
+"""Which labels are the same, however each program wrote them."""
+
+import hashlib
+import numbers
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .kinds import CATEGORY, NUMBER, BadValuesError, kind_of_type, plain_time
+from .spellings import TRUTHS
+from .tables import Coded, Table, as_coded
+from .units import mixed
+
+ESCAPED = r"(?s)^'(\s*[-+=@].+)$"  # as text that a spreadsheet would run is written
+_MIDNIGHT = r"[T ]00:00(?::00(?:\.0+)?)?Z?"
+_PADDED = re.compile(rf"(-?\d+)\.0|(\d{{4}}-\d\d-\d\d){_MIDNIGHT}")
+_WHOLE = re.compile(r"0|-?[1-9][0-9]{0,18}")
+_UNIT_BITS = 43  # a million clusters hardly ever collide, and a level's code fits beside them
+
+
+def label_key(value: Any) -> Any:
+    """The same for 7, 7.0 and "7"; for True, "TRUE" and 1; and for a date and its ISO text."""
+    if isinstance(value, str):
+        text = (re.sub(ESCAPED, r"\1", value) if value[:1] == "'" else value).strip()
+        if text[-1:] in "eE":
+            return str(TRUTHS.get(text.lower(), text))
+        found = _PADDED.fullmatch(text)
+        return text if found is None else found[1] or found[2]
+    if (kind := kind_of_type(type(value))) == CATEGORY:
+        return value if isinstance(value, bytes | tuple) else str(value)
+    if kind != NUMBER:
+        text = str(plain_time(value)).replace("T", " ").removesuffix(".000000")
+        return label_key(text)
+    if isinstance(value, numbers.Integral) or (np.isfinite(float(value)) and value == int(value)):
+        return str(int(value))
+    is_single = abs(value) < 1e38 and float(np.float32(value)) == value
+    return str(np.float32(value) if is_single else float(value))
+
+
+def unpadded(key: Any) -> Any:
+    """A code as it is once a program has read it as a number: 007 has become 7."""
+    return key.lstrip("0") or "0" if isinstance(key, str) and key.isdigit() else key
+
+
+def level_codes(column: Coded, levels: Sequence[Any]) -> np.ndarray:
+    """Each row's place among the levels. Any other label comes after them, and a gap is NaN."""
+    places = {level: code for code, level in enumerate(levels)}
+    codes = np.array([*(places.get(value, -1) for value in column.values), np.nan])
+    if len(others := (codes < 0).nonzero()[0]) and levels:
+        keys = list(map(label_key, levels))
+        places = {key: code for code, key in enumerate(keys)}
+        as_numbers = {unpadded(key): code for code, key in enumerate(keys)} | places
+        codes[others] = [
+            (places if isinstance(value, str) else as_numbers).get(label_key(value), -1)
+            for value in map(column.values.__getitem__, others)
+        ]
+    return np.where(codes < 0, len(levels), codes)[column.codes]
+
+
+def _number_of(label: Any) -> int:
+    """A whole number stands for itself, so that arrays of them need no loop."""
+    if _WHOLE.fullmatch(key := str(label_key(label))):
+        return int(key) % 2**64
+    return int.from_bytes(hashlib.blake2b(key.encode(errors="replace"), digest_size=8).digest())
+
+
+def check_labels(labels: Table, count: int, rows: int) -> None:
+    if (len(labels.columns), count) != (1, rows):
+        raise ValueError(f"{labels.label} must hold one label for each of {rows:,} rows")
+
+
+def units_of(labels: Table) -> np.ndarray:
+    """A number for each row's cluster. It depends on the label alone, so parts need not confer."""
+    [column] = labels.columns
+    if not (isinstance(column, np.ndarray) and column.dtype.kind in "iub"):
+        coded = as_coded(column)
+        if gaps := int(np.count_nonzero(coded.codes < 0)):
+            raise BadValuesError(labels.label, {"missing": gaps})
+        column = np.fromiter(map(_number_of, coded.values), np.uint64)[coded.codes]
+    return (mixed(mixed(column)) >> np.uint64(64 - _UNIT_BITS)).astype(np.int64)
+
+
+def own_units(rows: int, is_numerator: bool) -> np.ndarray:
+    """For rows without labels, each a cluster by itself. No label has any of these numbers."""
+    return 2**_UNIT_BITS + 2 * np.arange(rows) + is_numerator

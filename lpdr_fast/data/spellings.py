@@ -1,0 +1,223 @@
+"""What a text looks like, and the number, date or duration that it stands for.
+
+A text's *shape* has a 9 for each digit, so a million dates have only a few shapes. Patterns are
+matched once for each shape, and its texts are then converted together.
+"""
+
+import datetime
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from enum import IntEnum
+from itertools import repeat
+from typing import Any, NamedTuple
+
+import numpy as np
+
+MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "<na>", "nat"})
+TRUTHS = {"false": 0, "true": 1}
+DATE_ORDERS = "dmy", "mdy", "ymd"
+MINUTES_FIRST, HOURS_FIRST = "%M:%S", "%H:%M"
+KNOWN_ORDERS = "", *DATE_ORDERS, MINUTES_FIRST, HOURS_FIRST
+
+
+class Form(IntEnum):
+    GAP = 0
+    NUMBER = 1
+    INFINITE = 2
+    DRESSED = 3  # a number with separators, a currency, per cent or another minus sign
+    TRUTH = 4
+    DATE = 5  # with the year first, or with the month's name
+    LOCAL_DATE = 6  # 01/02/2024, whose order the text does not tell
+    CLOCK = 7  # 59:30, whose unit the text does not tell
+    DURATION = 8
+    MEASURE = 9  # 12 kg
+    CODE = 10  # C536379
+    WORD = 11
+
+
+class Notation(NamedTuple):
+    """How a column is written, where a single cell does not tell."""
+
+    order: str = ""  # of a local date's fields, such as "dmy"; or of a clock's, as a format
+    last_year: int = 2049  # of the century that years of two digits lie in
+    pattern: str = ""  # for `strptime`, where the user gave one that is not known here
+    is_single: bool = False  # one sample has float32 and the other has more, so both are rounded
+
+
+_MONTHS = "jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"
+_NAME = rf"(?P<name>(?i:{'|'.join(_MONTHS)}))[a-zA-Z]*"
+_SECONDS = r"(?P<seconds>99(\.9+)?)"
+_TIME = (
+    rf"((T|,? )(?P<hours>99?)(:(?P<minutes>99)(:{_SECONDS})?)?( ?(?P<half>[AaPp])[Mm])?"
+    r"( ?(?P<zone>Z|UTC|GMT|(?P<zone_sign>[-+])(?P<zone_hours>99)(:?(?P<zone_minutes>99))?))?)?"
+)
+_CLOCK = rf"(?P<sign>[-+])?(?P<hours>9+):(?P<minutes>99)(:{_SECONDS})?"
+_FRACTION = r"9+(\.9+)?"
+_DIGITS = r"(\d+|\d{1,3}([.,'\u2019\s]\d{2,3})*[.,'\u2019\s]\d{3})"
+_MONEY = r"$\xa2-\xa5\u20a0-\u20c0\s"
+_LETTER = r"[^\W\d_]"
+_PATTERNS = [  # the first that matches holds
+    (form, re.compile(pattern))
+    for form, pattern in [
+        (Form.GAP, f"(?i:{'|'.join(sorted(MISSING))})"),
+        (Form.NUMBER, r"[-+]?(9+\.?9*|\.9+)([eE][-+]?9+)?"),
+        (Form.INFINITE, r"[-+]?(?i:inf|infinity)"),
+        (Form.TRUTH, f"(?i:{'|'.join(TRUTHS)})"),
+        (Form.DATE, rf"(?P<y>9999)([-/])(?P<m>99?)\2(?P<d>99?){_TIME}"),
+        (Form.DATE, rf"(?P<d>99?)[- ]{_NAME}[- ](?P<y>99(99)?){_TIME}"),
+        (Form.DATE, rf"{_NAME} (?P<d>99?),? (?P<y>9999){_TIME}"),
+        (
+            Form.LOCAL_DATE,
+            r"(?=9+[-/]9+[-/]|9+\.9+\.9999|99\.99\.)"
+            rf"(?P<first>99?).(?P<second>99?).(?P<third>99(99)?){_TIME}",
+        ),
+        (Form.CLOCK, rf"(?=[^:]*:99$){_CLOCK}"),
+        (Form.DURATION, _CLOCK),
+        (Form.DURATION, rf"(?P<days_sign>-)?(?P<days>9+) days?(,? {_CLOCK})?"),
+        (
+            Form.DURATION,
+            rf"(?P<days_sign>(?P<sign>-))?P(?=.*9)((?P<days>9+)D)?(T((?P<long_hours>{_FRACTION})H)?"
+            rf"((?P<long_minutes>{_FRACTION})M)?((?P<long_seconds>{_FRACTION})S)?)?",
+        ),
+        (
+            Form.DRESSED,
+            rf"[-+\u2212\uff0d({_MONEY}]*({_DIGITS}([.,\uff0e]\d*)?|[.,]\d+)"
+            rf"([eE][-+\u2212]?\d+)?[-{_MONEY}%)]*",
+        ),
+        (Form.MEASURE, rf"[-+]?(9+[.,]9+ ?|9+ )({_LETTER}|°)({_LETTER}|/){{0,5}}"),
+        (Form.CODE, rf"{_LETTER}.*9.*"),
+    ]
+]
+_NINES = str.maketrans("012345678", "9" * 9)
+_MICROSECONDS = {"hours": 3600e6, "minutes": 60e6, "seconds": 1e6}
+
+
+def shape_of(text: str) -> str:
+    return text.translate(_NINES)
+
+
+def without_letters(shape: str) -> str:
+    return re.sub(r"[^\W9_]", lambda letter: "A" if letter[0].isupper() else "a", shape)
+
+
+def _matched(shape: str) -> tuple[Form, Any]:
+    found = ((form, match) for form, known in _PATTERNS if (match := known.fullmatch(shape)))
+    return next(found, (Form.WORD, None))
+
+
+class _Fields:
+    """The named parts of texts that share one shape."""
+
+    def __init__(self, texts: np.ndarray, match: re.Match[str]) -> None:
+        self.match, self.given = match, {k: v for k, v in match.groupdict().items() if v}
+        self.digits = texts.astype(f"U{len(match.string)}")[:, None].view(np.uint32)
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        """As numbers, or zeros where the shape has no such part."""
+        if name not in self.given:
+            return np.zeros(len(self.digits))
+        places = [i for i in range(*self.match.span(name)) if self.match.string[i] == "9"]
+        whole = len(self.given[name].partition(".")[0])
+        return (self.digits[:, places] - 48.0) @ 10.0 ** (whole - 1 - np.arange(len(places)))
+
+    def sign(self, name: str) -> int:
+        return -1 if self.given.get(name) == "-" else 1
+
+    def clock(self, prefix: str = "") -> np.ndarray:
+        """In microseconds. NaN for more minutes or seconds than a clock shows."""
+        total: Any = sum(self[prefix + name] * unit for name, unit in _MICROSECONDS.items())
+        return np.where(np.maximum(self["minutes"], self["seconds"]) < 60, total, np.nan)
+
+
+class Texts:
+    """Some texts, without their padding, and the `Form` of each."""
+
+    def __init__(self, texts: Sequence[str]) -> None:
+        self.texts = np.fromiter(map(str.strip, texts), object, len(texts))
+        shapes = list(map(str.translate, self.texts, repeat(_NINES)))
+        places = {shape: i for i, shape in enumerate(dict.fromkeys(shapes))}
+        self._shapes = np.fromiter(map(places.__getitem__, shapes), np.intp, len(shapes))
+        self._matches = list(map(_matched, places))
+        self.forms = np.array([form for form, _ in self._matches], np.int8)[self._shapes]
+
+    def _by_shape(self, *forms: Form) -> Iterator[tuple[np.ndarray, Form, _Fields]]:
+        for shape, (form, match) in enumerate(self._matches):
+            if form in forms:
+                [own] = (self._shapes == shape).nonzero()
+                yield own, form, _Fields(self.texts[own], match)
+
+    def numbers(self) -> np.ndarray:
+        """NaN where a text is no plain number or truth value."""
+        found = np.full(len(self.texts), np.nan)
+        is_number = (self.forms == Form.NUMBER) | (self.forms == Form.INFINITE)
+        found[is_number] = self.texts[is_number].astype(float)
+        truths = self.forms == Form.TRUTH
+        found[truths] = [TRUTHS[text.lower()] for text in self.texts[truths]]
+        return found
+
+    def durations(self, notation: Notation) -> np.ndarray:
+        """NaT where a text is no duration."""
+        found = np.full(len(self.texts), np.nan)
+        for own, form, fields in self._by_shape(Form.CLOCK, Form.DURATION):
+            clock = fields.sign("sign") * (fields.clock() + fields.clock("long_"))
+            if form == Form.CLOCK and notation.order == MINUTES_FIRST:
+                clock /= 60
+            found[own] = clock + fields.sign("days_sign") * fields["days"] * 86_400e6
+        return found.round().astype("m8[us]")
+
+    def dates(self, notation: Notation) -> np.ndarray:
+        """In UTC, with NaT where a text is no date in this notation."""
+        found = np.full(len(self.texts), "NaT", "M8[us]")
+        for own, form, fields in self._by_shape(Form.DATE, Form.LOCAL_DATE):
+            if form == Form.DATE or notation.order:
+                found[own] = _dates(fields, notation)
+        for i, text in enumerate(self.texts if notation.pattern else ()):
+            with suppress(ValueError):
+                date = datetime.datetime.strptime(text, notation.pattern)
+                if "%y" in notation.pattern:
+                    date = date.replace(year=_in_century(date.year, notation))
+                found[i] = date.replace(tzinfo=None) - (date.utcoffset() or datetime.timedelta())
+        return found
+
+    def short_years(self, order: str) -> np.ndarray:
+        """The years that are written with two digits."""
+        found = [np.zeros(0)]
+        for _, _, fields in self._by_shape(Form.DATE, Form.LOCAL_DATE):
+            if len(fields.given.get(name := _date_parts(fields, order).get("y", ""), "")) == 2:
+                found.append(fields[name])
+        return np.unique(np.concatenate(found)).astype(int)
+
+    def have_zones(self) -> set[bool]:
+        """For the dates among them: True if some have a time zone, and False if some have none."""
+        dates = Form.DATE, Form.LOCAL_DATE
+        return {bool(match["zone"]) for form, match in self._matches if form in dates}
+
+
+def _in_century(year: Any, notation: Notation) -> Any:
+    return notation.last_year - (notation.last_year - year) % 100
+
+
+def _date_parts(fields: _Fields, order: str) -> dict[str, str]:
+    """The field that holds each of "y", "m" and "d"."""
+    if "first" in fields.given:
+        return dict(zip(order, ("first", "second", "third"), strict=False))
+    return {part: part for part in "ymd"}
+
+
+def _dates(fields: _Fields, notation: Notation) -> np.ndarray:
+    parts = _date_parts(fields, notation.order)
+    year, month, day = (fields[parts[part]].astype(int) for part in "ymd")
+    if "name" in fields.given:
+        month += _MONTHS.index(fields.given["name"].lower()) + 1
+    if (year_digits := len(fields.given[parts["y"]])) == 2:
+        year = _in_century(year, notation)
+    hours, time = fields["hours"], fields.clock()
+    if half := fields.given.get("half"):
+        time += (hours % 12 + 12 * (half in "Pp") - hours) * _MICROSECONDS["hours"]
+    time -= fields.sign("zone_sign") * fields.clock("zone_")
+    months = (12 * (year - 1970) + month - 1).astype("M8[M]")
+    days = months + (day - 1).astype("m8[D]")
+    is_real = (month >= 1) & (month <= 12) & (days.astype("M8[M]") == months) & (year_digits > 1)
+    is_real &= hours <= (12 if half else 23)
+    return np.where(is_real, days + time.round().astype("m8[us]"), np.datetime64("NaT", "us"))
