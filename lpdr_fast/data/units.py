@@ -3,7 +3,6 @@
 They are the user's clusters; or else rows that are repeated wholesale, or shared by both samples.
 """
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,6 @@ from .tables import Coded, Table, read_table
 
 FEW_TIES = 0.05  # of the smaller sample: so many equal rows change no error by much
 _MANY_ROWS = 100_000
-_LEAST_DISPERSION = 0.02  # a sample against itself has no noise at all
 
 
 def mixed(keys: np.ndarray) -> np.ndarray:
@@ -112,47 +110,3 @@ def occurrence(groups: np.ndarray) -> np.ndarray:
     order, earlier = np.argsort(groups, kind="stable"), np.empty_like(groups)
     earlier[order] = np.arange(len(groups)) - np.searchsorted(groups[order], groups[order])
     return earlier
-
-
-def noise_sums(
-    effects: np.ndarray,
-    weights: np.ndarray,
-    units: np.ndarray | None,
-    masses: np.ndarray | None = None,
-) -> tuple[np.ndarray, np.ndarray]:
-    """The variance of each weighted sum of `effects`, and what it would be for so many rows.
-
-    `effects` has shape (sums, rows). The rows of a unit must be next to each other. Each row
-    counts as its `masses`, or else as the size of its weight.
-    """
-    weighted = effects * weights
-    if units is not None:
-        weighted = np.add.reduceat(weighted, np.flatnonzero(np.diff(units, prepend=-1)), axis=1)
-    plain = np.einsum("kr,kr,r->k", effects, effects, np.abs(weights) if masses is None else masses)
-    return np.einsum("ku,ku->k", weighted, weighted), plain
-
-
-def dispersion(sums: Sequence[np.ndarray] | np.ndarray, weights: np.ndarray) -> float:
-    """The design effect of a group of sums, from their `noise_sums`."""
-    total = float(sums[1].sum())
-    ratio = float(sums[0].sum()) / total if total > 0 else 1.0
-    return max(ratio, _LEAST_DISPERSION * float(np.abs(weights).min()))
-
-
-def window_copies(
-    places: np.ndarray, weights: np.ndarray, split: int, units: np.ndarray, kept_share: float = 1.0
-) -> float:
-    """How many rows tell a local fit as much as an independent one, for `places` in windows.
-
-    The first `split` rows are the numerator's. A subsample that holds `kept_share` of the rows
-    meets only that share of the others in each row's unit.
-    """
-    turns = np.arange(1, 9)[:, None] * (1 + np.arange(len(places))) ** 0.5
-    phases = np.einsum("wa,ar->wr", 2 * np.sin(2.4 * turns), places)
-    effects, order = np.vstack([np.cos(phases), np.sin(phases)]), np.argsort(units, kind="stable")
-    for own, sign in (slice(split), 1), (slice(split, None), -1):
-        effects[:, own] -= np.average(effects[:, own], axis=1, weights=weights[own])[:, None]
-        effects[:, own] *= sign / weights[own].sum()
-    actual = noise_sums(effects[:, order], weights[order], units[order])[0]
-    ratio = dispersion([actual, noise_sums(effects, weights, None)[0]], np.ones(1))
-    return ratio + max(ratio - 1, 0) * (1 / kept_share - 1)

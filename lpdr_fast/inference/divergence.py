@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..data.samples import Sample, Shard
-from ..data.units import noise_sums
+from ..data.variance import Clusters
 from ..engine.held_out import held_out_ratios
 from ..engine.jets import jets_for
 from ..engine.options import check_choice, check_level
@@ -241,13 +241,7 @@ def _design_effect(
         )
         weights = np.concatenate([shard.row_weights for _, shard in shards]) / sample.weight
         units = np.concatenate([np.asarray(shard.units) for _, shard in shards])
-        found.append(
-            ((scores - np.average(scores, weights=weights)) * (-1) ** side, weights, units)
-        )
-    effects, weights, units = map(np.concatenate, zip(*found, strict=True))
-    order, plain = np.argsort(units, kind="stable"), float(np.square(effects * weights).sum())
-    return (
-        float(noise_sums(effects[None, order], weights[order], units[order])[0][0]) / plain
-        if plain
-        else 1.0
-    )
+        errors = (scores - np.average(scores, weights=weights)) * weights
+        found.append((-errors if side else errors, units))
+    errors, units = map(np.concatenate, zip(*found, strict=True))
+    return Clusters(units).design_effect(errors)

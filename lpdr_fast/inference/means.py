@@ -17,6 +17,7 @@ from ..data.prepare import PREPARED_ROWS, Prepared, prepare
 from ..data.samples import Shard
 from ..data.schema import Schema
 from ..data.tables import read_table
+from ..data.variance import Clusters, stratified_error
 from ..engine.options import check_level
 from .fitted import Fitted
 from .intervals import Interval
@@ -224,22 +225,12 @@ class Groups:
         errors, copies, strata = estimate.errors, np.ones(len(self.weights)), 1 + self.is_first
         if self.units is not None:
             # A unit is in the numerator, in the denominator or in both. Either kind may be few.
-            places = np.unique(self.units, return_inverse=True)[1]
-            errors = np.bincount(places, errors)
-            first, second = (np.bincount(places[s], minlength=len(errors)) > 0 for s in self.sides)
-            copies, strata = np.ones(len(errors)), 2 * first + second
+            clusters = Clusters(self.units)
+            first, second = clusters.sums(np.array([self.is_first, ~self.is_first])) > 0
+            errors, copies, strata = clusters.sums(errors), np.ones(len(first)), 2 * first + second
         elif self.counts:
             errors, copies = errors / self.weights, np.abs(self.weights)
-        if not (reach := float(np.abs(errors).max())):
-            return 0.0, math.inf
-        variance, noise = estimate.bias_variance / reach**2, 0.0  # and the variance's own
-        for own in (strata == stratum for stratum in np.unique(strata)):
-            squares, count = (errors[own] / reach) ** 2, max(float(copies[own].sum()), 2)
-            total = float(copies[own] @ squares)
-            seen = float(copies[own] @ (squares - total / count) ** 2)
-            total *= count / (count - 1)
-            variance, noise = variance + total, noise + max(seen, 2 * total**2 / (count - 1))
-        return reach * variance**0.5, 2 * variance**2 / noise
+        return stratified_error(errors, strata, copies, estimate.bias_variance)
 
 
 def mean_of(fitted: Fitted, outcome: np.ndarray, ratios: np.ndarray) -> Mean:

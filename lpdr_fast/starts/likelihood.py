@@ -14,7 +14,7 @@ from scipy.special import expit
 
 from ..data.prepare import Levels
 from ..data.samples import Samples, Shard, total_of_both
-from ..data.units import dispersion, noise_sums
+from ..data.variance import Clusters, dispersion, for_all_rows
 from ..engine.formula import Formula
 from ..engine.start import GivenRatio, with_given
 from .model import TermModel
@@ -154,39 +154,31 @@ class Pooled:
         return level_sums(column, self.columns, state.weights)
 
     @cached_property
-    def _by_unit(self) -> tuple[Any, np.ndarray, np.ndarray | None]:
-        if self.units is None:
-            return slice(None), self.columns, None
-        order = np.argsort(self.units, kind="stable")
-        return order, self.columns.take(order, axis=1), self.units[order]
+    def clusters(self) -> Clusters:
+        return Clusters(self.units)
 
     def noise(self, design: Formula, state: State) -> np.ndarray:
-        """The `noise_sums` of the pull on each coefficient, the first being the intercept's."""
-        order, columns, units = self._by_unit
-        curvature, weights = state.weights[0, order], self.weights[order]
-        residuals, step, found = (
-            state.weights[1, order] / weights,
-            _NOISE_VALUES // len(self) + 1,
-            [],
-        )
+        """The variance of the pull on each coefficient, and what it would be for independent rows.
+
+        The first coefficient is the intercept.
+        """
+        (curvature, pull), step, found = state.weights, _NOISE_VALUES // len(self) + 1, []
+        plain = np.square(pull / self.weights) * self.masses
         for first in range(0, len(design.outputs), step):
             part = design._replace(outputs=design.outputs[first : first + step])
-            values = part.values(columns, self.workers)
+            values = part.values(self.columns, self.workers)
             means = np.einsum("kr,r->k", values, curvature) / curvature.sum()
             means[0] *= first > 0
             values -= means[:, None]
-            values *= residuals
-            found.append(noise_sums(values, weights, units, self.masses[order]))
+            independent = np.einsum("kr,kr,r->k", values, values, plain)
+            found.append((self.clusters.variance(values * pull), independent))
         return np.hstack(found)
 
     def level_noise(self, column: Levels, state: State) -> np.ndarray:
         """Likewise for the pulls on a column's levels, in all."""
         pull, codes = state.weights[1], np.fmin(self.columns[column.column], column.code_count)
         plain = np.square(pull / self.weights) @ self.masses
-        if self.units is not None:
-            keys = self.units * (column.code_count + 1) + codes.astype(np.int64)
-            pull = np.bincount(np.unique(keys, return_inverse=True)[1], pull)
-        return np.array([[np.square(pull).sum()], [plain]])
+        return np.array([[self.clusters.crossed(codes.astype(np.int64)).variance(pull)], [plain]])
 
     def measured(self, model: TermModel) -> "Pooled":
         """With the dispersion of the sums in this model's design."""
@@ -212,7 +204,7 @@ class Whole(Pooled):
     def over(cls, pooled: Pooled, samples: Samples, given: GivenRatio | None) -> "Whole":
         parts = zip(np.split(pooled.weights, [pooled.split]), samples, strict=True)
         weights = np.concatenate([part * (sample.size / part.sum()) for part, sample in parts])
-        unseen = sum(sample.rows for sample in samples) / len(pooled) - 1
+        share = 1.0 if pooled.units is None else len(pooled) / sum(s.rows for s in samples)
         return cls(
             pooled.columns,
             pooled.split,
@@ -224,8 +216,7 @@ class Whole(Pooled):
             pooled,
             samples,
             given,
-            dispersion=pooled.dispersion
-            + max(pooled.dispersion - 1, 0) * unseen * (pooled.units is not None),
+            dispersion=float(for_all_rows(pooled.dispersion, 1.0, share)),
         )
 
     def at(self, model: TermModel) -> State:
@@ -268,10 +259,9 @@ class Whole(Pooled):
         return state._replace(weights=state.weights * (self.pooled.weights / self.weights))
 
     def _for_all_rows(self, noise: np.ndarray) -> np.ndarray:
-        """A subsample meets only its share of the other rows in each row's unit."""
         if self.units is not None:
             share = len(self) / sum(sample.rows for sample in self.samples)
-            noise[0] += np.maximum(noise[0] - noise[1], 0) * (1 / share - 1)
+            noise[0] = for_all_rows(noise[0], noise[1], share)
         return noise
 
     def noise(self, design: Formula, state: State) -> np.ndarray:

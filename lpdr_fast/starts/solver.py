@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..data.units import dispersion
+from ..data.variance import dispersion
 from ..engine.evidence import (
     INTERCEPT,
     LEAST_CHANGE,

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..data.samples import Samples
-from ..data.units import window_copies
+from ..data.variance import window_design_effect
 from ..engine.blended import BlendedFit
 from ..engine.cells import Cells
 from ..engine.lattice import Lattice, bin_samples
@@ -97,7 +97,7 @@ class Tuner:
                 plans[0].axes.formula.values(rows.columns),
                 len(rows) / (x.rows + y.rows),
             )
-            copies = window_copies(places, rows.weights, rows.split, rows.units, share)
+            copies = window_design_effect(places, rows.weights, rows.split, rows.units, share)
         return replace(x, copies=copies), replace(y, copies=copies)
 
     def _lattice(self, alone: Fit, plan: Plan) -> Lattice:

@@ -8,7 +8,7 @@ from ..data.pooled import PooledPairs
 from ..data.reading import with_units
 from ..data.samples import Samples
 from ..data.schema import Schema
-from ..data.units import window_copies
+from ..data.variance import window_design_effect
 from ..engine.local import Advance
 from ..engine.options import Options, check_terms
 from ..engine.ratio import Ratio
@@ -56,7 +56,7 @@ def tune(schema: Schema, samples: Samples, options: Options, advance: Advance = 
             np.append(x.pilot.row_weights, y.pilot.row_weights),
             np.append(x.pilot.units, y.pilot.units),
         )
-        copies = window_copies(places, weights, len(x.pilot), units)
+        copies = window_design_effect(places, weights, len(x.pilot), units)
         samples = replace(x, copies=copies), replace(y, copies=copies)
     local = fit_given(samples, view, options, spreads_of(y.pilot))
     ratio, gap = Ratio(samples, start, local, options.workers), None

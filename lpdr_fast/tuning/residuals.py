@@ -141,17 +141,11 @@ class GridSearch:
             best = best_of([best, *self._scored(residuals, np.array(grids))])
         return best if best and best[0] > 0 else None
 
-    def _dispersion(self, fit: Fit) -> float:
-        """Of a cell's gradient, if a cluster's rows all share the cell."""
-        if (units := self.rows.units) is None:
-            return 1.0
-        gradient = fit.state.weights[1]
-        together = np.bincount(np.unique(units, return_inverse=True)[1], gradient)
-        return max(float(together @ together / (gradient @ gradient + 1e-300)), 1.0)
-
     def proposal(self, fit: Fit, among: frozenset[Prepared] | None) -> Grid | None:
         """The grid that promises most, with no effects yet."""
-        (curvature, gradient), dispersion = fit.state.weights, self._dispersion(fit)
+        curvature, gradient = fit.state.weights
+        # At worst, all the rows of a cluster share a cell.
+        dispersion = max(self.rows.clusters.design_effect(gradient), 1.0)
         sizes = np.abs(self.rows.weights)
         noise = dispersion * curvature * (1 if self.counts else sizes)
         residuals = np.column_stack([gradient, curvature, noise, self.row_counts])[self.searched]

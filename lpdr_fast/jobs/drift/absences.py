@@ -57,7 +57,8 @@ def _lone_chances(codes: np.ndarray, last: int, pooled: Pooled) -> tuple[np.ndar
         draws = np.minimum(draws, np.bincount(codes, minlength=last + 1))
         odds.append(np.array([sample.rows for sample in pooled.samples]))
     if pooled.units is not None:
-        holders = np.unique(pooled.units * (last + 1) + codes) % (last + 1)
+        parts = pooled.clusters.crossed(codes)
+        holders = (parts.sums(codes) / parts.sums(np.ones(len(codes)))).astype(np.intp)
         draws = np.minimum(draws, np.bincount(holders, minlength=last + 1))
         odds.append(np.array([len(np.unique(pooled.units[side])) for side in pooled.sides]))
     chance = np.max([own / own.sum() for own in odds], axis=0)

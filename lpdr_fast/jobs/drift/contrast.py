@@ -83,9 +83,8 @@ def _design(values: np.ndarray, pooled: Pooled) -> tuple[float, float]:
         return 1.0, 0.0
     freedom = max(min(pooled.sizes) - 1, 1)
     if pooled.units is not None:
-        pulls = np.bincount(pooled.units, pulls).astype(float)
         freedom = max(min(freedom, pooled.fewest_units - 1), 1)
-    effect = max(float(pulls @ pulls / plain * (1 + 1 / freedom)), _LEAST_EFFECT)
+    effect = max(float(pooled.clusters.variance(pulls) / plain * (1 + 1 / freedom)), _LEAST_EFFECT)
     variance, square = effect * (1 / pooled.sizes).sum(), (means[0] - means[1]) ** 2 + 1e-30
     return effect, max(square / (freedom * np.log1p(square / variance / freedom)) - variance, 0)
 

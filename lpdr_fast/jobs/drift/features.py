@@ -12,6 +12,7 @@ from ...data.prepare import PREPARED_ROWS, Levels, Numbers, Prepared, prepare
 from ...data.reading import with_units
 from ...data.samples import Samples, Shard, spread_rows
 from ...data.schema import Schema
+from ...data.variance import Clusters
 
 SHIFT, SPREAD, SHAPE, GAP, FLAG = "shift", "spread", "shape", "gap", "flag"
 _SMOOTH = SHIFT, SPREAD, SHAPE, SHAPE
@@ -59,11 +60,12 @@ class Pooled:
 
     @cached_property
     def units(self) -> np.ndarray | None:
-        """Each row's cluster, numbered from 0."""
         x, y = (sample.pilot.units for sample in self.samples)
-        if x is None or y is None:
-            return None
-        return np.unique(np.append(x, y), return_inverse=True)[1]
+        return None if x is None or y is None else np.append(x, y)
+
+    @cached_property
+    def clusters(self) -> Clusters:
+        return Clusters(self.units)
 
     @cached_property
     def fewest_units(self) -> float:

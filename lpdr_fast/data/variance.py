@@ -1,0 +1,90 @@
+"""The variance of sums over rows that come in clusters, and their design effects.
+
+A design effect is a sum's variance, over what it would be if its rows were independent.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+_LEAST_DISPERSION = 0.02  # a sample against itself has no noise at all
+
+
+class Clusters:
+    """Rows that have one label depend on each other. With no labels, each row is a cluster."""
+
+    def __init__(self, labels: np.ndarray | None) -> None:
+        # Labels may be hashes, so only their ranks can be used as indices.
+        self.codes = None if labels is None else np.unique(labels, return_inverse=True)[1]
+
+    def crossed(self, groups: np.ndarray) -> "Clusters":
+        """The parts of these clusters that lie in one group. Groups are numbered from 0."""
+        return self if self.codes is None else Clusters(self.codes * (groups.max() + 1) + groups)
+
+    def sums(self, values: np.ndarray) -> np.ndarray:
+        """Of each cluster's values, along the last axis, in the order of the labels."""
+        if self.codes is None:
+            return values
+        sums = [np.bincount(self.codes, row) for row in np.atleast_2d(values)]
+        return np.reshape(sums, (*values.shape[:-1], -1))
+
+    def variance(self, errors: np.ndarray) -> np.ndarray:
+        """Of the sum of the rows' `errors`, along the last axis. Their mean must be zero."""
+        sums = self.sums(errors)
+        return np.einsum("...c,...c->...", sums, sums)
+
+    def design_effect(self, errors: np.ndarray) -> float:
+        """Of the sum of the rows' `errors`, or of several such sums together."""
+        plain = float(np.square(errors).sum())
+        return float(self.variance(errors).sum()) / plain if plain else 1.0
+
+
+def dispersion(variances: Sequence[np.ndarray] | np.ndarray, weights: np.ndarray) -> float:
+    """The design effect of some sums, from their variances and those for independent rows."""
+    total = float(variances[1].sum())
+    ratio = float(variances[0].sum()) / total if total > 0 else 1.0
+    return max(ratio, _LEAST_DISPERSION * float(np.abs(weights).min()))
+
+
+def for_all_rows(clustered: Any, plain: Any, share: float) -> Any:
+    """A variance that was measured on `share` of the rows, and so on that share of each cluster."""
+    return clustered + np.maximum(clustered - plain, 0) * (1 / share - 1)
+
+
+def window_design_effect(
+    places: np.ndarray, weights: np.ndarray, split: int, labels: np.ndarray, share: float = 1.0
+) -> float:
+    """How many rows tell a local fit as much as an independent one, for `places` in windows.
+
+    The first `split` rows are the numerator's. All are a subsample of `share` of the rows.
+    """
+    turns = np.arange(1, 9)[:, None] * (1 + np.arange(len(places))) ** 0.5
+    phases = np.einsum("wa,ar->wr", 2 * np.sin(2.4 * turns), places)
+    waves = np.vstack([np.cos(phases), np.sin(phases)])
+    for own, sign in (slice(split), 1), (slice(split, None), -1):
+        waves[:, own] -= np.average(waves[:, own], axis=1, weights=weights[own])[:, None]
+        waves[:, own] *= sign / weights[own].sum()
+    effect = max(Clusters(labels).design_effect(waves * weights), _LEAST_DISPERSION)
+    return float(for_all_rows(effect, 1.0, share))
+
+
+def stratified_error(
+    errors: np.ndarray, strata: np.ndarray, copies: np.ndarray, bias_variance: float = 0.0
+) -> tuple[float, float]:
+    """The standard error of a sum, and Satterthwaite's degrees of freedom for it.
+
+    Each of the `errors` is that of a row or a cluster, and occurs `copies` times independently.
+    Each stratum's variance is estimated apart. `bias_variance` is added, and is taken as known.
+    """
+    if not (reach := float(np.abs(errors).max())):
+        return 0.0, math.inf
+    variance, noise = bias_variance / reach**2, 0.0  # the noise is the variance's own variance
+    for own in (strata == stratum for stratum in np.unique(strata)):
+        squares, count = (errors[own] / reach) ** 2, max(float(copies[own].sum()), 2)
+        total = float(copies[own] @ squares)
+        seen = float(copies[own] @ (squares - total / count) ** 2)
+        total *= count / (count - 1)
+        variance, noise = variance + total, noise + max(seen, 2 * total**2 / (count - 1))
+    return reach * variance**0.5, 2 * variance**2 / noise
