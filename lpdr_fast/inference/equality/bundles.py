@@ -4,11 +4,11 @@ Large samples are dealt at random into equal bundles, which are relabelled whole
 exchangeable as their rows, so the level stays exact, and a relabelling's cost stops growing.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from .copies import Rows, independent_rows, row_groups
+from ...data.units import find_units, row_keys
 from .units import Units
 
 _BUNDLES = 512  # in both samples together, unless the smaller would have too few
@@ -19,7 +19,17 @@ _LONG_TAIL = 2  # times the mean weight, which no flat law of weights exceeds
 _UNLIKE = 1e-3  # the p-value at which two samples' clusters are held to differ in size
 
 
-def find_units(rows: Rows, rng: np.random.Generator) -> Units:
+class Rows(NamedTuple):
+    """Both samples together."""
+
+    columns: np.ndarray  # (columns, rows), the numerator's rows first
+    is_numerator: np.ndarray
+    weights: np.ndarray  # none is zero
+    clusters: np.ndarray  # a label of 0 or more, or -1 in a sample without labels
+    are_counts: bool  # the weights count independent rows
+
+
+def deal_units(rows: Rows, rng: np.random.Generator) -> Units:
     """Exact relabelling where the samples' units are exchangeable, and sign flips elsewhere."""
     positions, weights, clusters = np.arange(len(rows.weights)), rows.weights, rows.clusters
     sides, are_counts = rows.is_numerator, rows.are_counts
@@ -29,7 +39,7 @@ def find_units(rows: Rows, rng: np.random.Generator) -> Units:
         positions = np.repeat(positions, weights.astype(np.intp))
         weights, clusters = np.ones(len(positions)), np.arange(len(positions))
     else:
-        positions, clusters = independent_rows(rows)
+        positions, clusters = _clustered(rows)
         weights = weights[positions]
     sides = sides[positions]
     in_x, in_y = np.bincount(clusters, sides), np.bincount(clusters, ~sides)
@@ -42,6 +52,34 @@ def find_units(rows: Rows, rng: np.random.Generator) -> Units:
     return _flipped(positions, weights, sides, clusters, (in_x > 0) + 2 * (in_y > 0), rng)
 
 
+def _clustered(rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+    """The rows that are used, and their clusters, numbered from 0.
+
+    Without labels, a row's copies in its own sample are a cluster. A row that both samples share
+    is left as two, which errs on the safe side.
+    """
+    split, labels = np.count_nonzero(rows.is_numerator), rows.clusters.copy()
+    sides = np.split(np.arange(len(labels)), [split])
+    found = find_units(*np.split(rows.columns, [split], axis=1)) if labels.min() < 0 else None
+    for i, own in enumerate(sides):
+        if labels[own[0]] < 0:
+            # Each cluster is named after its first row, and sorts after any label that was given.
+            labels[own] = own - len(labels)
+            if found is not None:
+                _, first, unit = np.unique(found[i], return_index=True, return_inverse=True)
+                labels[own] = labels[own[first]][unit]
+                sides[i] = own[_listed_once(unit, rows.weights[own])]
+    kept = np.concatenate(sides)
+    return kept, np.unique(labels[kept].astype(np.uint64), return_inverse=True)[1]
+
+
+def _listed_once(units: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The rows to keep of a sample: all, unless the whole of it is listed several times over."""
+    keys = row_keys(np.array([units, weights]))
+    times = np.gcd.reduce(np.unique(keys, return_counts=True)[1])
+    return np.sort(np.argsort(keys, kind="stable")[::times])
+
+
 def _are_alike(first: np.ndarray, second: np.ndarray) -> bool:
     """Whether two samples' clusters could have sizes from one law, by Kolmogorov's bound."""
     first, second, sizes = np.sort(first), np.sort(second), np.unique(np.r_[first, second])
@@ -51,7 +89,7 @@ def _are_alike(first: np.ndarray, second: np.ndarray) -> bool:
 
 
 def _counted(rows: Rows, rng: np.random.Generator) -> Units:
-    _, first, group = np.unique(row_groups(rows.columns), return_index=True, return_inverse=True)
+    _, first, group = np.unique(row_keys(rows.columns), return_index=True, return_inverse=True)
     order = rng.permutation(len(first))
     sizes = np.bincount(group, rows.weights).astype(np.int64)[order]
     observed = np.bincount(group, rows.weights * rows.is_numerator).astype(np.int64)[order]

@@ -10,8 +10,7 @@ from ...data.samples import Samples
 from ...engine.options import Options, is_auto, read_options
 from ...engine.progress import progress_bar
 from ..permutation import batch_sizes, check_permutations, combine, tail_share
-from .bundles import find_units
-from .copies import Rows
+from .bundles import Rows, deal_units
 from .features import Features
 from .local import local_statistics
 from .statistics import feature_statistics
@@ -159,7 +158,7 @@ def _test(
     is_local = (
         options.degree is not None or options.bandwidth is not None or options.kernel != _KERNEL
     )
-    units = find_units(rows, rng)
+    units = deal_units(rows, rng)
     features = Features(rows.columns, is_category, units, options.workers)
     if not len(features):
         return EqualityTest(0.0, 1.0, permutations)
