@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from .people import Holders, People
 from .samples import Shard
-from .units import FEW_TIES, find_units
+from .units import FEW_TIES, find_units, row_keys
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +54,19 @@ class PooledPairs:
     def sizes(self) -> np.ndarray:
         """The effective rows, of shape (2 samples, pairs)."""
         return np.add.reduceat(self.weights, self.offsets[:-1]).reshape(-1, 2).T
+
+    @cached_property
+    def holders(self) -> Holders:
+        """The people at each row. Only pairs in which two rows may be equal are searched."""
+        size, pairs = len(self.weights), np.arange(self.pair_count).repeat(self.rows)
+        keys = np.sort(row_keys(self.columns) >> np.uint64(24) | pairs.astype(np.uint64) << 40)
+        labels, counts = None, np.ones(size)
+        for pair in np.unique(keys[1:][keys[1:] == keys[:-1]] >> 40).tolist():
+            first, _, stop = self.spans[pair]
+            if (people := People.of_rows(self.columns[:, first:stop])).labels is not None:
+                labels = np.arange(size) if labels is None else labels
+                labels[first:stop], counts[first:stop] = first + people.labels, people.counts
+        return Holders.of(size, np.arange(size), labels, counts)
 
     def by_row(self, values: Any) -> np.ndarray:
         """From a value for each of the two samples, in all the pairs or in each."""

@@ -1,4 +1,7 @@
-"""Describes each column once, from the pooled rows: its ranks, limits, heaps, codes and levels."""
+"""Describes each column once, from the pooled rows: its ranks, limits, heaps, codes and levels.
+
+A saved model holds these descriptions, so a value that few people hold enters them only blurred.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,6 +10,8 @@ from functools import cached_property, lru_cache
 import numpy as np
 from scipy.special import ndtri
 
+from .blurring import blurred, frame_of
+from .people import Holders, People
 from .samples import Shard
 
 PREPARED_ROWS = 131_072  # of each sample
@@ -111,31 +116,33 @@ Prepared = Numbers | Levels
 
 def prepare(all_levels: Sequence[tuple | None], x: Shard, y: Shard, counts: bool) -> list[Prepared]:
     """Of the columns that vary, then of the differences of close ones."""
-    mass = None
+    mass, people = None, People.of((x, y), counts)
     if counts:
         mass = np.abs(np.concatenate([x.row_weights, y.row_weights]))
     found: list[Prepared | None] = []
     for i, pair in enumerate(zip(x.columns, y.columns, strict=True)):
         if (levels := all_levels[i]) is None:
-            found.append(describe_numbers(np.concatenate(pair), len(x), mass, (i, -1, 0.0)))
+            found.append(describe_numbers(np.concatenate(pair), len(x), mass, (i, -1, 0.0), people))
         else:
-            found.append(_describe_levels(np.concatenate(pair), mass, i, len(levels)))
+            found.append(_describe_levels(np.concatenate(pair), mass, people, i, len(levels)))
     numbers = [c for c in found if isinstance(c, Numbers) and len(c.edges) > _MANY_VALUES]
     if len(numbers) > 1:
         for i, j, slope in _close_pairs(
             numbers, np.hstack([s.thinned(1024).columns for s in (x, y)])
         ):
             values = np.concatenate([s.columns[i] - slope * s.columns[j] for s in (x, y)])
-            found.append(describe_numbers(values, len(x), mass, (i, j, slope)))
+            found.append(describe_numbers(values, len(x), mass, (i, j, slope), people))
     return [column for column in found if column is not None]
 
 
 def _describe_levels(
-    codes: np.ndarray, mass: np.ndarray | None, column: int, count: int
+    codes: np.ndarray, mass: np.ndarray | None, people: People, column: int, count: int
 ) -> Levels | None:
-    rows = np.bincount(np.nan_to_num(codes, nan=count + 1).astype(np.intp), mass, count + 2)
+    codes = np.nan_to_num(codes, nan=count + 1).astype(np.intp)
+    rows = np.bincount(codes, mass, count + 2)
+    is_common = (rows >= least_level(rows.sum())) & people.at(codes, count + 2).are_enough()
     order = np.argsort(-rows[:count], kind="stable")
-    order, has_gaps = order[rows[order] >= least_level(rows.sum())], bool(rows[-1])
+    order, has_gaps = order[is_common[order]], bool(rows[-1])
     if np.count_nonzero(rows) < 2 or not (len(order) or has_gaps):
         return None
     return Levels(column, order, has_gaps, count)
@@ -150,12 +157,32 @@ def _distinct(pooled: np.ndarray, mass: np.ndarray | None) -> tuple[np.ndarray, 
     return values[last], last + 1.0 if mass is None else mass[order].cumsum()[last]
 
 
-def _real_gaps(values: np.ndarray, rows: np.ndarray, pooled: np.ndarray, split: int) -> np.ndarray:
+def _holding(
+    pooled: np.ndarray, values: np.ndarray, upto: np.ndarray, people: People
+) -> tuple[Holders, np.ndarray]:
+    """Who holds each of the distinct values; and whether the next value is another person's."""
+    if people.labels is None:
+        counts, is_parted = np.diff(upto, prepend=0), np.ones(len(values), dtype=bool)
+        return Holders(len(values), np.arange(len(values)), None, counts), is_parted
+    order = pooled.argsort()[: np.count_nonzero(pooled == pooled)]
+    places, people = np.append(0, np.diff(pooled[order]) > 0).cumsum(), people.take(order)
+    assert people.labels is not None
+    # Two values are one person's if the label never changes from the first's rows to the second's.
+    changes = np.append(0, people.labels[1:] != people.labels[:-1]).cumsum()
+    firsts = places.searchsorted(np.arange(len(values) + 1))
+    is_parted = np.append(changes[firsts[2:] - 1] > changes[firsts[:-2]], True)
+    return people.at(places, len(values)), is_parted
+
+
+def _real_gaps(values: np.ndarray, holders: Holders, pooled: np.ndarray, split: int) -> np.ndarray:
     """False between twins: one value, rounded in one way in each sample."""
     gaps = np.diff(values)
     around = np.minimum(np.append(gaps[1:], np.inf), np.append(np.inf, gaps[:-1]))
     around[np.isinf(around)] = 1e-4 * np.abs(values[:1])
-    real = (gaps > 0.0102 * around) | (rows[1:] + rows[:-1] < 4)
+    real = gaps > 0.0102 * around
+    if not real.all():
+        is_first = np.append(True, real)
+        real |= ~holders.are_enough(is_first.nonzero()[0])[is_first.cumsum()[:-1] - 1]
     if len(near := (~real).nonzero()[0]):
         twins = values[near + np.array([[0], [1]])]
         in_x, in_y = np.isin(twins, pooled[:split]), np.isin(twins, pooled[split:])
@@ -163,13 +190,15 @@ def _real_gaps(values: np.ndarray, rows: np.ndarray, pooled: np.ndarray, split: 
     return real
 
 
-def _stand_in_gaps(values: np.ndarray, rows: np.ndarray, denominator: np.ndarray) -> np.ndarray:
+def _stand_in_gaps(
+    values: np.ndarray, rows: np.ndarray, is_held: np.ndarray, denominator: np.ndarray
+) -> np.ndarray:
     """True from each recurring value that the denominator lacks to a near one that recurs there.
 
     Two airports' routes have different lengths, so the exact ratio is 0 or infinite at each. Only
     if a near value stands in for a missing one can weights make one sample resemble the other.
     """
-    size, recurs = len(values), rows >= least_level(rows.sum())
+    size, recurs = len(values), is_held & (rows >= least_level(rows.sum()))
     below = np.bincount(values.searchsorted(denominator[~np.isnan(denominator)]), None, size)
     [lacking], [present] = (recurs & (below == 0)).nonzero(), (recurs & (below > 0)).nonzero()
     is_common = rows[lacking].sum() > _RECURRING_SHARE * (rows - below).sum()
@@ -192,44 +221,70 @@ def _bin_shares(bins: int) -> np.ndarray:
     return np.concatenate([tail, np.arange(1, bins) / bins, 1 - tail[::-1]]) + 1e-9
 
 
+def _twinned(
+    values: np.ndarray, is_held: np.ndarray, real: np.ndarray, frame: tuple[float, float]
+) -> np.ndarray:
+    """The ends of each span between `real` gaps. An end that few people hold is moved outward."""
+    places = np.array([np.append(True, real).nonzero()[0], np.append(real, True).nonzero()[0]])
+    ends = values[places]
+    room = np.minimum(ends[1] - ends[0], (ends[0, 1:] - ends[1, :-1]).min(initial=np.inf) / 4)
+    return np.where(is_held[places], ends, blurred(ends + [[-0.5], [0.5]] * room, room, frame))
+
+
+def _last_in_bins(upto: np.ndarray, is_parted: np.ndarray, has_ties: bool) -> np.ndarray:
+    """The place of each bin's last value. No bin ends among one person's values."""
+    last, [allowed] = np.arange(len(upto)), is_parted.nonzero()
+    if len(upto) > (bins := int(min(max(upto[-1] / 8, 32), _MOST_BINS))):
+        last = upto.searchsorted(upto[-1] * _bin_shares(bins))
+        # A heap gets a bin to itself.
+        heaped = last[1:][np.diff(last) == 0] - 1 if has_ties else last[:0]
+        last = np.concatenate([last, heaped.clip(0), [len(upto) - 1]])
+    return np.unique(allowed[allowed.searchsorted(last)])
+
+
 def describe_numbers(
-    pooled: np.ndarray, split: int, mass: np.ndarray | None, source: tuple[int, int, float]
+    pooled: np.ndarray,
+    split: int,
+    mass: np.ndarray | None,
+    source: tuple[int, int, float],
+    people: People | None = None,
 ) -> Numbers | None:
-    """The first `split` of the `pooled` values are the numerator's."""
+    """The first `split` of the `pooled` values are the numerator's. By default each is a person."""
     values, upto = _distinct(pooled, mass)
     has_gaps = bool(np.isnan(pooled).any())
     if len(values) < 2 - has_gaps:
         return None
-    total, has_ties = upto[-1], len(values) < upto[-1]
-    tops = values  # the greater twin of each value
+    holders, is_parted = _holding(pooled, values, upto, people or People(None, upto[:0]))
+    total, has_ties, frame = upto[-1], len(values) < upto[-1], frame_of(values)
+    tops, is_held = values, holders.are_enough()  # `tops` has the greater twin of each value
     if has_ties and len(values) > 1:
-        rows = np.diff(upto, prepend=0)
-        real = _real_gaps(values, rows, pooled, split)
+        real = _real_gaps(values, holders, pooled, split)
         if mass is None:  # two subsamples of one table of counts would each lack the other's cells
-            real &= ~_stand_in_gaps(values, rows, pooled[split:])
-        values, tops, upto = (
-            values[np.append(True, real)],
-            values[(ends := np.append(real, True))],
-            upto[ends],
-        )
-    last = np.arange(len(values))
-    if len(values) > (bins := int(min(max(total / 8, 32), _MOST_BINS))):
-        last = upto.searchsorted(total * _bin_shares(bins))
-        # A heap gets a bin to itself.
-        heaped = last[1:][np.diff(last) == 0] - 1 if has_ties else last[:0]
-        last = np.unique(np.concatenate([last, heaped.clip(0), [len(values) - 1]]))
-    if len(last) < 2 - has_gaps:
+            real &= ~_stand_in_gaps(values, np.diff(upto, prepend=0), is_held, pooled[split:])
+        if not real.all():
+            (values, tops), ends = _twinned(values, is_held, real, frame), np.append(real, True)
+            upto, is_parted, is_held = upto[ends], is_parted[ends], is_held[ends] | (tops > values)
+    if len(last := _last_in_bins(upto, is_parted, has_ties)) < 2 - has_gaps:
         return None
-    first, edges = np.append(0, last[:-1] + 1), (tops[last[:-1]] + values[last[:-1] + 1]) / 2
-    rows, middles = np.diff(upto[last], prepend=0), values[(first + last) // 2]
+    first = np.append(0, last[:-1] + 1)
+    below, above, central = tops[last[:-1]], values[first[1:]], (first + last) // 2
+    edges, middles, rows = (below + above) / 2, values[central], np.diff(upto[last], prepend=0)
+    edges = np.where(
+        is_held[last[:-1]] & is_held[first[1:]], edges, blurred(edges, above - below, frame)
+    )
+    gaps = np.diff(middles) if len(edges) else np.abs(middles)
+    room = np.minimum(np.append(gaps[0], gaps), np.append(gaps, gaps[-1]))[: len(middles)]
+    middles = np.where(is_held[central], middles, blurred(middles, room, frame))
     heaps, codes, kept = (
-        _find_heaps(middles, rows * (first == last), edges, total)
+        _find_heaps(middles, rows * ((first == last) & is_held[last]), edges, total)
         if has_ties
         else ((), (), slice(None))
     )
-    scale = _scale(middles[kept], rows[kept], (values[first[kept][0]], values[last[kept][-1]]))
-    is_blurred = 0 < np.count_nonzero(tops != values) <= _MOST_TWINS
-    twins = np.array([values, tops]) if is_blurred else None
+    has_twins = 0 < np.count_nonzero(tops != values) <= _MOST_TWINS
+    twins, scale = (
+        np.array([values, tops]) if has_twins else None,
+        _scale(middles[kept], rows[kept]),
+    )
     column, partner, slope = source
     return Numbers(column, partner, slope, edges, has_gaps, *scale, heaps, codes, twins)
 
@@ -237,7 +292,7 @@ def describe_numbers(
 def _find_heaps(
     values: np.ndarray, rows: np.ndarray, edges: np.ndarray, total: float
 ) -> tuple[tuple, tuple, slice]:
-    """The heaps, the codes, and the bins of the rest. `rows` is 0 for a bin of many values."""
+    """The heaps, the codes, and the bins of the rest. `rows` is 0 where a bin cannot be one."""
     first, last, least = 0, len(values) - 1, least_level(total)
     for _ in range(3):  # as in 97, 98 and 99
         for count in 1, 2, 3:
@@ -276,7 +331,7 @@ def _standardised(values: np.ndarray, shares: np.ndarray) -> tuple[float, float,
 
 
 def _scale(
-    values: np.ndarray, rows: np.ndarray, ends: tuple[float, float]
+    values: np.ndarray, rows: np.ndarray
 ) -> tuple[float, float, float, float, np.ndarray, float, bool]:
     """From the bins: the limits, centre, spread, knots, likeness, and whether an end is hard."""
     upto = rows.cumsum()
@@ -286,8 +341,8 @@ def _scale(
     if inner[0] == inner[1]:
         inner = values[[0, -1]]
     span = (inner[1] - inner[0]) or abs(inner[0]) or 1.0
-    low = max(inner[0] - 0.6 * span, ends[0] - 0.25 * span)
-    high = min(inner[1] + 0.6 * span, ends[1] + 0.25 * span)
+    low = max(inner[0] - 0.6 * span, values[0] - 0.25 * span)
+    high = min(inner[1] + 0.6 * span, values[-1] + 0.25 * span)
     centre, spread, plain = _standardised(values.clip(low, high), shares)
     low, high = max(low, centre - _FARTHEST * spread), min(high, centre + _FARTHEST * spread)
     below, above = _rows_beyond(values, rows), _rows_beyond(-values[::-1], rows[::-1])

@@ -84,7 +84,7 @@ def _gaussian_rows(fit: LocalFit, sample: Sample, rng: np.random.Generator) -> M
             sample_of(s.pilot.thinned(_MOST_ROWS), s.is_numerator, s.counts)
             for s in (fit.numerator, fit.denominator)
         )
-        [[cells]] = bin_samples((x, y), [Lattice([fit.view], [])], fit.workers)
+        [([cells], _)] = bin_samples((x, y), [Lattice([fit.view], [])], fit.workers)
         if fit.view.has_strata:
             strata = fit.view.strata(np.hstack([x.pilot.columns, y.pilot.columns]))
     [noisy] = (cells.sums[side, SQUARE] > 0).nonzero()

@@ -38,6 +38,7 @@ __all__ = [
 ]
 
 _LEAF_SIZE = 24
+_TILT_STEP = 0.01  # in log r0; the error of rounding is far under any cell's noise
 _BY_POWERS = {(0, 0): COUNT, (1, 1): TILTED, (2, 1): SQUARE_TILTED, (2, 2): SQUARE}
 
 
@@ -112,9 +113,19 @@ class Cells:
         return self.chance / (1 - self.chance)
 
     def pooled(self) -> "Cells":
-        """With both samples at each cell's one place, so that a lone row cannot be read from it."""
-        sums = self.sums.copy()
-        sums[:, TOTALS:] = self._pooled[TOTALS:] / self._pooled[SIZE] * sums[:, SIZE, None]
+        """Such that a sample's only row in a cell cannot be read from it.
+
+        Both samples lie at the cell's one place, and each one's mean tilt is rounded, in steps
+        from the cell's. Where the start depends on one column, an exact tilt would tell its value.
+        """
+        sums, sizes = self.sums.copy(), self.sums[:, SIZE]
+        sums[:, TOTALS:] = self._pooled[TOTALS:] / self._pooled[SIZE] * sizes[:, None]
+        chance, tilted = self.chance, sums[:, SIZE_TILTED]
+        usual, steps = sizes * [1 - chance, chance], sizes * (_TILT_STEP * chance * (1 - chance))
+        rounded = (usual + np.rint((tilted - usual) / (steps + 1e-300)) * steps).clip(0, sizes)
+        factors = (rounded / (tilted + 1e-300))[:, None]
+        sums[:, [TILTED, SIZE_TILTED, SQUARE_TILTED]] *= factors
+        sums[:, [SIZE_TILTED_TWICE, SQUARE]] *= factors**2
         return Cells(sums, self.offsets)
 
     def points(self, odds: float) -> Points:

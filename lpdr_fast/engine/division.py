@@ -4,6 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
+from ..data.people import Holders
 from ..kernels.tree import DEPTH, START, STOP
 from .trees import build_tree, is_leaf, topmost, tree_roots
 
@@ -15,18 +16,18 @@ class Division:
         self,
         places: np.ndarray,
         sizes: np.ndarray,
-        rows: np.ndarray | None,
+        holders: Holders,
         leaf_size: int,
         offsets: np.ndarray | None = None,
     ) -> None:
-        """Each item has a place, the size of its weight, and a number of rows, or else one."""
+        """Each item has a place, the size of its weight, and the people behind it."""
         self.tree, self.order = build_tree(
             places, np.ones(len(places)), leaf_size, 1, 1e-9, offsets
         )
         self._sizes = np.append(0, sizes.take(self.order).cumsum())
-        self._rows = (
-            np.arange(len(sizes) + 1) if rows is None else np.append(0, rows[self.order].cumsum())
-        )
+        ranks = np.empty(len(sizes), dtype=np.intp)
+        ranks[self.order] = np.arange(len(sizes))
+        self._holders = holders.moved(ranks, len(sizes))
         self.widths = self.tree.boxes[:, 1::2] - self.tree.boxes[:, ::2]
         self.is_leaf = is_leaf(self.tree)
 
@@ -52,22 +53,19 @@ class Division:
         table[groups, np.arange(len(nodes)) - roots[groups]] = bulk
         return bulk, groups, np.sort(table)[:, ::-1]
 
-    def about(self, count: int, fewest_rows: int = 0) -> np.ndarray:
+    def about(self, count: int) -> np.ndarray:
         """Where each of about `count` cells in each group starts."""
         bulk, groups, ranked = self._bulk
         limits = ranked[:, min(count, ranked.shape[1]) - 1] * (1 + 1e-6)
-        return self.starts(bulk <= limits[groups], fewest_rows)
+        return self.starts(bulk <= limits[groups])
 
-    def starts(self, accepted: np.ndarray, fewest_rows: int) -> np.ndarray:
-        """Of the largest accepted nodes. One with too few rows joins its nearer neighbour."""
+    def starts(self, accepted: np.ndarray) -> np.ndarray:
+        """Of the largest accepted nodes. One with too few people joins its nearer neighbour."""
         nodes = topmost(self.tree, accepted | self.is_leaf)
-        starts, rows = self.tree.nodes[nodes, START].astype(np.intp), self._rows
+        starts = self.tree.nodes[nodes, START].astype(np.intp)
         # The depth of the cut before each node: the least among the nodes that start there.
         depths = np.minimum.reduceat(self.tree.nodes[:, DEPTH], np.append(0, nodes[:-1] + 1))
-        while (
-            len(starts) > 1
-            and (small := np.diff(rows[starts], append=rows[-1]) < fewest_rows).any()
-        ):
+        while len(starts) > 1 and (small := ~self._holders.are_enough(starts)).any():
             joins_later = np.append(depths[1:], 0) > depths
             joins_later[0] = True
             dropped = (small & ~joins_later) | np.append(False, (small & joins_later)[:-1])

@@ -1,14 +1,16 @@
 """Reads the rows once, into the cells of lattices."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..data.people import VISITS, Headcount, Holders, People
 from ..data.samples import Sample, Samples, Shard, total_of_both
 from ..kernels import binning
 from ..kernels.binning import (
     COUNT,
     PER_TILT,
+    SIZE,
     SIZE_TILTED,
     SIZE_TILTED_TWICE,
     SQUARE,
@@ -24,6 +26,7 @@ from .sums import workers_for
 from .view import View
 
 _CHUNK = 131_072
+_ROUNDING = 1e-13  # of a mean square: a smaller variance is none
 
 
 class Lattice(NamedTuple):
@@ -49,7 +52,10 @@ def _chances(view: View, columns: np.ndarray, is_numerator: bool, workers: int) 
     return np.asarray(view.tilts(ratio, is_numerator)) * (1 if is_numerator else view.odds)
 
 
-def _lattice_sums(shard: Shard, is_numerator: bool, lattice: Lattice, workers: int) -> np.ndarray:
+def _lattice_sums(
+    shard: Shard, is_numerator: bool, lattice: Lattice, people: People | None, workers: int
+) -> tuple[Any, ...]:
+    """The cells' sums; and then, if `people` are given, the cells' holders."""
     views, cuts = lattice
     edges = np.full(
         (len(cuts), (max(map(len, cuts), default=0) // LANES**2 + 1) * LANES**2), np.inf
@@ -60,6 +66,7 @@ def _lattice_sums(shard: Shard, is_numerator: bool, lattice: Lattice, workers: i
     cells, chunk = (int(strides[-1]), _CHUNK) if cuts else (len(shard), len(shard))
     tasks = 2 if len(shard) > 4 * cells else 1
     sums = np.zeros((tasks, cells, TOTALS + 2 * len(views[0].metric) + PER_TILT * (len(views) - 1)))
+    row_cells = np.zeros(0 if people is None else len(shard), dtype=np.intp)
     for first in range(0, len(shard), chunk):
         part = shard.take(slice(first, first + chunk))
         job = binning.BinJob(
@@ -74,13 +81,30 @@ def _lattice_sums(shard: Shard, is_numerator: bool, lattice: Lattice, workers: i
             sums,
         )
         binning.bin_rows(job, tasks, workers_for(1000 * len(part), workers))
-    return sums[0] if tasks == 1 else np.add(sums[0], sums[1], out=sums[0])
+        if people is not None:
+            for own, places, stride in zip(cuts, job.places, strides, strict=False):
+                row_cells[first : first + chunk] += stride * own.searchsorted(places)
+    total = sums[0] if tasks == 1 else np.add(sums[0], sums[1], out=sums[0])
+    return (total,) if people is None else (total, people.at(row_cells, cells))
 
 
 def _shard_sums(
-    shard: Shard, is_numerator: bool, lattices: list[Lattice], workers: int
-) -> tuple[np.ndarray, ...]:
-    return tuple(_lattice_sums(shard, is_numerator, lattice, workers) for lattice in lattices)
+    shard: Shard, is_numerator: bool, lattices: list[Lattice], headcount: Headcount, workers: int
+) -> tuple[tuple[Any, ...], ...]:
+    people = None if headcount.worth is None else headcount.people(shard)
+    return tuple(
+        _lattice_sums(shard, is_numerator, lattice, people if lattice.edges else None, workers)
+        for lattice in lattices
+    )
+
+
+def _unlabelled(sums: np.ndarray, axes: int, counts: bool) -> Holders:
+    """From both samples' sums, (cells, sums). Rows that lie at one place may be copies."""
+    rows = sums[:, SIZE if counts else COUNT]
+    means, squares = np.split(sums[:, TOTALS : TOTALS + 2 * axes].T / sums[:, SIZE], 2)
+    are_equal = (squares - means**2 <= _ROUNDING * squares).all(0)
+    people = np.where(are_equal, np.ceil(rows / VISITS), rows)
+    return Holders(len(rows), np.arange(len(rows)), None, people)
 
 
 def _by_view(sums: np.ndarray, views: int) -> np.ndarray:
@@ -101,20 +125,32 @@ def _in_effective_rows(found: np.ndarray, sample: Sample) -> np.ndarray:
     return found
 
 
-def bin_samples(samples: Samples, lattices: list[Lattice], workers: int) -> list[list[Cells]]:
-    """The occupied cells of each lattice, as each of its views sees them, from one pass."""
-    found, totals = [], total_of_both(samples, _shard_sums, lattices, workers)
-    for (views, edges), x, y in zip(lattices, *totals, strict=True):
+def bin_samples(
+    samples: Samples, lattices: list[Lattice], workers: int
+) -> list[tuple[list[Cells], Holders]]:
+    """Each lattice's occupied cells, as each of its views sees them, and their holders.
+
+    That takes one pass.
+    """
+    found, counts = [], samples[0].counts
+    totals = total_of_both(samples, _shard_sums, lattices, Headcount.of(samples), workers)
+    for (views, edges), (x, *in_x), (y, *in_y) in zip(lattices, *totals, strict=True):
         if edges:
-            occupied = (x[:, COUNT] + y[:, COUNT]).nonzero()[0]
-            x, y = x[occupied], y[occupied]
+            is_occupied = x[:, COUNT] + y[:, COUNT] > 0
+            x, y = x[is_occupied], y[is_occupied]
+            if in_x:
+                holders = (in_x[0] + in_y[0]).moved(is_occupied.cumsum() - 1, len(x))
+            else:
+                holders = _unlabelled(x + y, len(edges), counts)
         else:
             x, y = np.vstack([x, 0 * y]), np.vstack([0 * x, y])
+            people = People.of([sample.pilot for sample in samples], counts)
+            holders = people.at(np.arange(len(x)), len(x))
         sides = (
             _in_effective_rows(_by_view(side, len(views)), sample)
             for side, sample in zip((x, y), samples, strict=True)
         )
-        found.append([Cells(np.array(pair)) for pair in zip(*sides, strict=True)])
+        found.append(([Cells(np.array(pair)) for pair in zip(*sides, strict=True)], holders))
     return found
 
 

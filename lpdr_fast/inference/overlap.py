@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..data.people import People
 from ..data.samples import Sample, Samples, Shard
 from ..data.schema import Schema
 from ..engine.held_out import held_out_shifts
@@ -174,7 +175,8 @@ def measure_overlap(
     level, found = _level(len(schema)), {}
     for i in range(len(schema)):
         if (marked := _in_long_runs(x[i], y[i], rows, level)) is not None:
-            found[_place(schema, i, x[i, marked])] = marked
+            people = People.of([rows[0].shard], ratio.samples[0].counts).take(marked)
+            found[_place(schema, i, x[i, marked], people)] = marked
     means = _MeanWeight(1.0, 1.0, 0.0)
     if is_automatic and ratio.start is not None and (ratio.start.parts or ratio.fit is not None):
         means, marked = _along_the_fit(ratio, rows, level)
@@ -241,14 +243,16 @@ def _mean_weight(weights: np.ndarray, shard: Shard, sample: Sample) -> tuple[flo
     return mean, 2 * float(variance) ** 0.5
 
 
-def _place(schema: Schema, i: int, values: np.ndarray) -> str:
+def _place(schema: Schema, i: int, values: np.ndarray, people: People) -> str:
     name, levels = repr(schema.labels[i]), schema.levels[i]
     if np.isnan(values).mean() > 0.5:
         return f"in gaps of column {name}, where it has none"
     if levels is None:
         return f"at values of column {name} that it lacks"
-    codes, counts = np.unique(values[values < len(levels)], return_counts=True)
-    named = [repr(levels[int(code)]) for code in codes[np.argsort(-counts, kind="stable")[:3]]]
+    codes = np.fmin(values, len(levels)).astype(np.intp)
+    rows = np.bincount(codes, minlength=len(levels) + 1)
+    rows = (rows * people.at(codes, len(rows)).are_enough())[:-1]
+    named = [repr(levels[code]) for code in np.argsort(-rows, kind="stable")[:3] if rows[code]]
     return f"in categories of column {name} that it lacks" + f", such as {', '.join(named)}" * bool(
         named
     )

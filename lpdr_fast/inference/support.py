@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..data.blurring import on_grid, rounded_for_many
+from ..data.people import People
 from ..data.pooled import PooledPairs
 from ..data.samples import Sample
 from ..data.schema import Schema
@@ -21,14 +23,21 @@ class Support(NamedTuple):
 
     @classmethod
     def of(cls, schema: Schema, sample: Sample) -> "Support":
-        rows = np.sort(sample.pilot.thinned(_MOST_ROWS).columns, axis=1)
+        some = sample.pilot.thinned(_MOST_ROWS)
+        rows = np.sort(some.columns, axis=1)
         has_levels = {
             i: np.isin(np.arange(len(levels) + 1), sample.pilot.columns[i])
             for i, levels in enumerate(schema.levels)
             if levels is not None
         }
         has_gaps = np.isnan(sample.pilot.columns).any(1)
-        return cls(*_limits(rows, sample.low, sample.high), has_gaps, has_levels)
+        low, high = _limits(rows, sample.low, sample.high)
+        if has_gaps.any():
+            # The range of a column that few people have would be their values.
+            people, known = People.of([some], sample.counts), ~np.isnan(some.columns)
+            is_rare = has_gaps & [not people.are_enough(own) for own in known]
+            low[is_rare] = high[is_rare] = np.nan
+        return cls(low, high, has_gaps, has_levels)
 
     def is_beyond(self, columns: np.ndarray) -> np.ndarray:
         inside = (columns >= self.low[:, None]) & (columns <= self.high[:, None])
@@ -76,15 +85,18 @@ def _blurred(ends: np.ndarray, centre: np.ndarray, inward: np.ndarray) -> np.nda
     """Rounded by up to 3% of the way from the centre. An end is one row's own value."""
     way = np.abs(ends - centre)
     step = np.ldexp(1.0, np.frexp(np.fmax(way, 1e-100 * np.abs(ends) + 1e-300))[1] - 6)
-    return np.where((ends < centre) != inward, np.floor(ends / step), np.ceil(ends / step)) * step
+    down, up = on_grid(ends, step, np.floor), on_grid(ends, step, np.ceil)
+    return np.where(way > 0, np.where((ends < centre) != inward, down, up), ends)
 
 
 def outline_of(schema: Schema, sample: Sample) -> np.ndarray:
     """Rounded quantiles of each column, (columns, 39): enough to lay a grid over the sample."""
-    rows = np.sort(sample.pilot.thinned(_MOST_ROWS).columns, axis=1)
+    some = sample.pilot.thinned(_MOST_ROWS)
+    rows, people = np.sort(some.columns, axis=1), People.of([some], sample.counts)
     last = np.maximum((rows == rows).sum(1, keepdims=True) - 1, 0)
     outline = np.take_along_axis(rows, np.rint(last * _OUTLINE).astype(np.intp), axis=1)
-    for values, levels in zip(outline, schema.levels, strict=True):
-        if levels is None and (span := values[-1] - values[0]) > 0:
-            values[:] = values.round(1 - int(np.floor(np.log10(max(span, 1e-150) / 3))))
+    for points, values, levels in zip(outline, some.columns, schema.levels, strict=True):
+        if levels is None:
+            finest = (points[-1] - points[0]) / 30
+            points[:] = np.sort(rounded_for_many(points, values, people, finest))
     return outline

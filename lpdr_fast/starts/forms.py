@@ -16,6 +16,7 @@ VALUE, SCORE, AXIS = range(3)  # the identity; a nearly normal form; and one of 
 _SCORES = np.linspace(-2.5, 2.5, 21)
 _SHARES = np.concatenate([[0, 0.01, 0.99, 1], ndtr(_SCORES), (np.arange(64) + 0.5) / 64])
 _NORMAL_WEIGHTS = np.exp(-(_SCORES**2) / 2) / np.exp(-(_SCORES**2) / 2).sum()
+_CENTRAL = _NORMAL_WEIGHTS[9:12] / _NORMAL_WEIGHTS[9:12].sum()
 _GAPS = 2.0 ** np.arange(2, -10, -0.5)  # from the rows to a logarithm's pole, in half ranges
 _WIDTHS = 2.0 ** np.arange(1, -3, -1)  # of the straight part between two heavy tails
 # For each form, the gain in correlation with normal scores that is worth a bend. A bend steepens
@@ -55,7 +56,7 @@ class Forms(NamedTuple):
 def quantiles_of(in_order: np.ndarray, rows: np.ndarray, shares: np.ndarray) -> np.ndarray:
     """From `PooledPairs.in_order`, with the shape (pairs, columns, shares).
 
-    Each lies between two rows, so that a saved model gives away no value.
+    Each lies between two rows.
     """
     at = np.rint(shares * (rows[:, None] - 2)).astype(np.intp)[None]
     low, high = (np.take_along_axis(in_order, at + step, axis=2) for step in (0, 1))
@@ -80,7 +81,9 @@ def _members(marks: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     low, lower, middle, upper, high = np.moveaxis(marks[..., [0, 7, 10, 13, 20], None], -2, 0)
     is_right = high - middle > middle - low
     end = np.where(is_right, low, high)
-    gaps, middles = (end - middle) * _GAPS, middle.repeat(1 + len(_WIDTHS), -1)
+    # An origin is saved, and a single quantile may be the value of a row that has a copy.
+    centre = np.vecdot(marks[..., 9:12], _CENTRAL)[..., None]
+    gaps, middles = (end - middle) * _GAPS, centre.repeat(1 + len(_WIDTHS), -1)
     origins = np.concatenate([middles, end + gaps], axis=-1)
     scales = np.concatenate([(upper - lower) * np.append(1, _WIDTHS), np.abs(gaps) / 4], axis=-1)
     tried = _bent(marks, origins, scales, np.arange(origins.shape[-1]) > 0)

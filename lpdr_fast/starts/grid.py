@@ -15,11 +15,12 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import cg
 
+from ..data.people import Holders, People
 from ..data.prepare import Prepared
 from ..engine.formula import Builder, Formula
 from ..engine.start import Part
 from .features import Names
-from .scales import FEWEST_ROWS, Scale
+from .scales import Scale
 from .term import columns_of
 
 _LONGEST_STEP = 2.0  # in log r: beyond it, the loss is far from quadratic
@@ -30,7 +31,7 @@ class NodeSums(NamedTuple):
 
     gradient: np.ndarray  # against the loss's slope
     curvature: Any  # a sparse matrix
-    rows: np.ndarray
+    holders: Holders
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,14 +80,17 @@ def _corners(b: Builder, layout: Layout) -> list[tuple[int, int]]:
     return [(b.sum([first, b.one], [1, at]), weight) for at, weight in corners]
 
 
+def node_holders(design: Any, people: People) -> Holders:
+    """The people whose rows touch each node."""
+    rows, nodes = design.nonzero()
+    return people.take(rows).at(nodes, design.shape[1])
+
+
 def node_sums(
-    design: Any, curvature: np.ndarray, gradient: np.ndarray, rows: np.ndarray
+    design: Any, curvature: np.ndarray, gradient: np.ndarray, holders: Holders
 ) -> NodeSums:
-    """From each row's own. `rows` is how many it stands for."""
-    touched = np.bincount(
-        design.indices, (design.data != 0) * rows.repeat(np.diff(design.indptr)), design.shape[1]
-    )
-    return NodeSums(gradient @ design, (design.T @ (design * curvature[:, None])).tocsr(), touched)
+    """From each row's curvature and gradient."""
+    return NodeSums(gradient @ design, (design.T @ (design * curvature[:, None])).tocsr(), holders)
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,7 +100,7 @@ class Grid:
     prior: float  # the variance of each effect beforehand, in units of the dispersion
     dispersion: float
     effects: np.ndarray
-    information: np.ndarray  # the loss's curvature in each effect; 0 at a node with too few rows
+    information: np.ndarray  # the loss's curvature in each effect; 0 at a node with too few people
     gain: float = 0.0  # the evidence that it brought, before its price
 
     @property
@@ -140,7 +144,7 @@ class Grid:
 
     def refitted(self, sums: NodeSums, share: float = 1.0) -> "Grid":
         """After `share` of a Newton step, with the prior that makes the result likeliest."""
-        [used] = (sums.rows >= FEWEST_ROWS).nonzero()
+        [used] = sums.holders.are_enough().nonzero()
         curvature, before = sums.curvature[used][:, used], self.effects[used]
         system = curvature + sparse.eye_array(len(used)) / self.prior
         gradient, inverse = (

@@ -4,12 +4,11 @@ import math
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
+from ..data.people import Headcount
 from ..data.samples import Samples, Shard, total_of_both
 from ..engine.formula import Formula
 from ..engine.start import GivenRatio
-from .grid import Grid, Layout, NodeSums, node_sums
+from .grid import Grid, Layout, NodeSums, node_holders, node_sums
 from .likelihood import chunk_losses
 from .model import TermModel
 from .solver import Fit
@@ -21,17 +20,20 @@ def _shard_sums(
     logarithm: Formula,
     layouts: list[Layout],
     given: GivenRatio | None,
-    samples: tuple[float, float, list[float], bool],
+    samples: tuple[float, float, list[float], Headcount],
     workers: int,
 ) -> list[Any]:
-    offset, size, scales, counts = samples
+    offset, size, scales, headcount = samples
+    people, first = headcount.people(shard), 0
     total: list[Any] = []
-    for columns, weights, loss, (curvature, pull) in chunk_losses(
+    for columns, _, loss, (curvature, pull) in chunk_losses(
         shard, is_numerator, logarithm, given, offset, size, workers, scales[not is_numerator]
     ):
-        rows = np.full(len(loss), np.abs(weights) if counts else 1.0)
+        own, first = people.take(slice(first, first + len(loss))), first + len(loss)
         found = [
-            s for own in layouts for s in node_sums(own.design(columns), curvature, pull, rows)
+            sums
+            for design in (layout.design(columns) for layout in layouts)
+            for sums in node_sums(design, curvature, pull, node_holders(design, own))
         ]
         total = [a + b for a, b in zip(total, found, strict=True)] if total else found
     return total
@@ -43,7 +45,7 @@ def on_all_rows(
     """With some of its grids after a Newton step over all rows. That takes one pass."""
     x, y = samples
     scales = [sample.size / sample.weight for sample in samples]
-    totals = math.log(x.size / y.size), x.size + y.size, scales, x.counts
+    totals = math.log(x.size / y.size), x.size + y.size, scales, Headcount.of(samples)
     job = fit.model.logarithm, [grid.layout for grid in grids], given, totals, fit.rows.workers
     sums = [a + b for a, b in zip(*total_of_both(samples, _shard_sums, *job), strict=True)]
     refitted = {}

@@ -5,11 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
+from ..data.people import People
 from ..data.prepare import Levels, Numbers, Prepared
 from ..engine.formula import Builder
 from .features import raw
 
-FEWEST_ROWS = 4  # at a node that has an effect, so that no effect gives a single row away
 _PARTS = 2 ** np.arange(1, 8)  # into which a number's rows are divided, in equal shares
 
 
@@ -72,11 +72,13 @@ def _write(b: Builder, scale: Scale) -> tuple[int, int | None]:
     return node, b.sum([b.cubics(raw(b, column), pieces, 0), node], [1, -1])
 
 
-def _by_value(column: Numbers, values: np.ndarray, counts: np.ndarray) -> list[Scale]:
+def _by_value(column: Numbers, values: np.ndarray, people: People) -> list[Scale]:
     """A rare value joins its nearest neighbour, since a saved model shows the cuts."""
     distinct, places = np.unique(values, return_inverse=True)
-    common = distinct[(np.bincount(places, counts) >= FEWEST_ROWS) & ~np.isnan(distinct)]
-    if len(distinct) > column.bin_count or len(common) + column.has_gaps < 2:
+    if len(distinct) > column.bin_count:
+        return []
+    common = distinct[people.at(places, len(distinct)).are_enough() & ~np.isnan(distinct)]
+    if len(common) + column.has_gaps < 2:
         return []
     cuts, inner = (common[:-1] + common[1:]) / 2, np.append(column.edges, np.inf)
     inner[column.edges.searchsorted(common)] = common
@@ -84,9 +86,9 @@ def _by_value(column: Numbers, values: np.ndarray, counts: np.ndarray) -> list[S
 
 
 def scales_of(
-    column: Prepared, bins: np.ndarray, rows: np.ndarray, weights: np.ndarray, counts: np.ndarray
+    column: Prepared, bins: np.ndarray, rows: np.ndarray, weights: np.ndarray, people: People
 ) -> list[Scale]:
-    """From the coarsest up. `bins` are those of the encoded `rows`, which stand for `counts`."""
+    """From the coarsest up. `bins` are those of the encoded `rows`, as are the `people`."""
     if isinstance(column, Levels):
         return [Scale(column, np.arange(column.bin_count))]
     sizes = np.bincount(bins, weights, column.bin_count)[1:]
@@ -98,4 +100,4 @@ def scales_of(
         )
         for parts in _PARTS[len(sizes) >= 2 * _PARTS]
     ]
-    return [own for own in smooth if own.size > 2] + _by_value(column, column.values(rows), counts)
+    return [own for own in smooth if own.size > 2] + _by_value(column, column.values(rows), people)

@@ -112,13 +112,14 @@ class Tuner:
         """All plans are binned in one pass."""
         lattices, trials = [self._lattice(alone, plan) for plan in plans], []
         binned = bin_samples(self.samples, lattices, self.options.workers) if plans else []
-        for plan, (views, _), fine in zip(plans, lattices, binned, strict=True):
+        for plan, (views, _), (fine, holders) in zip(plans, lattices, binned, strict=True):
             # The intercept only scales r, so it is not counted.
             fits, freedom = [alone, *plan.rivals], max(alone.freedom / alone.dispersion - 1, 0)
             costs = np.array([self._cost(fit, plan.axes) for fit in fits]) - cost_of(alone)
             # A rival that is only a little behind the start is worth more, as a second opinion.
             prices = costs + np.eye(len(fits))[0] * (policy.ON_TOP_PRICE + freedom)
-            i, local, rough = LocalTuner(fine, self.samples, self.options).fits(views, prices)
+            tuner = LocalTuner(fine, holders, self.samples, self.options)
+            i, local, rough = tuner.fits(views, prices)
             blend = place_anchors(local) if self.is_large else None
             score = self._loss(blend or local, local.view, fine[i], fine[0], alone) + costs[i]
             share = float(local_share(score, freedom * (i > 0)))

@@ -7,6 +7,8 @@ import numpy as np
 from ..starts.solver import Fit
 from . import policy
 
+_STEP = 2.0**-7  # in log r0, to which a bound is rounded
+
 
 def bounds_between(least: Any, greatest: Any, last: Any, is_whole: bool = True) -> tuple[Any, Any]:
     """From log r0's range over the rows, and its greatest value at a denominator row."""
@@ -15,7 +17,9 @@ def bounds_between(least: Any, greatest: Any, last: Any, is_whole: bool = True) 
     # The support reaches past the rows, most of all at its corners, and r has a slope there too.
     margin = policy.BOUND_MARGIN * (np.minimum(greatest, known) - least)
     known += 0.0 if is_whole else margin  # a subsample misses the last row
-    return least - margin, np.minimum(greatest + margin, known)
+    low, high = least - margin, np.minimum(greatest + margin, known)
+    # Exact bounds would tell log r0 at the extreme rows, and in one column their values too.
+    return np.floor(low / _STEP) * _STEP, np.ceil(high / _STEP) * _STEP
 
 
 def bounds_of(fit: Fit, is_whole: bool) -> tuple[float, float]:
@@ -40,4 +44,5 @@ def _ceiling(fit: Fit, sign: int) -> float:
     # With all earlier rows held at each row's value.
     held = weights.cumsum() * if_right + belying.cumsum() * odds
     gains = ((weights * if_right + belying * odds).cumsum() - held) / fit.dispersion
-    return float(values[top[gains.argmax()]]) if gains.max() > policy.CAP_PRICE else np.inf
+    cap = float(np.ceil(values[top[gains.argmax()]] / _STEP)) * _STEP
+    return cap if gains.max() > policy.CAP_PRICE else np.inf

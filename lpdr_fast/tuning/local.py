@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..data.people import Holders
 from ..data.samples import Samples
-from ..engine.cells import COUNT, SIZE, Cells
+from ..engine.cells import SIZE, Cells
 from ..engine.division import Division
 from ..engine.formula import Formula
 from ..engine.lattice import edges_for
@@ -63,19 +64,18 @@ class LocalFits(NamedTuple):
 class LocalTuner:
     """`fine` holds the same cells under each start: the one that stands alone, then its rivals."""
 
-    def __init__(self, fine: list[Cells], samples: Samples, options: Options) -> None:
+    def __init__(
+        self, fine: list[Cells], holders: Holders, samples: Samples, options: Options
+    ) -> None:
         self.samples, self.options = samples, options
-        counts, sizes = fine[0].sums[:, [COUNT, SIZE]].sum(0)
-        rows, leaf_size = (
-            np.maximum(counts, samples[0].counts * sizes),
-            1 + len(sizes) // policy.MOST_LEAVES,
-        )
-        self.division = Division(fine[0].places, sizes, rows, leaf_size)
+        sizes = fine[0].sums[:, SIZE].sum(0)
+        leaf_size = 1 + len(sizes) // policy.MOST_LEAVES
+        self.division = Division(fine[0].places, sizes, holders, leaf_size)
         self.fine = [Cells(cells.sums.take(self.division.order, axis=2)) for cells in fine]
         self.rows = sum(sample.size for sample in samples)
 
     def _ladder(self, count: int, costs: np.ndarray) -> Ladder:
-        options, starts = self.options, self.division.about(count, policy.FEWEST_IN_CELL)
+        options, starts = self.options, self.division.about(count)
         views = [cells.merged(starts) for cells in self.fine]
         scorer = WindowScorer(views, self.samples[0].copies, options.kernel, options.workers)
         return Ladder(scorer, count, costs[:, None], 0 * costs[:, None], options)
@@ -127,9 +127,7 @@ class LocalTuner:
         """`costs` are what each view's start gains by chance."""
         ladder, choice = self._sharpened(*self._climb(costs))
         [start], denominator = choice.start, ladder.scorer.denominator
-        small = self.division.starts(
-            self._small_nodes(denominator, choice.window), policy.FEWEST_IN_CELL
-        )
+        small = self.division.starts(self._small_nodes(denominator, choice.window))
         parts = self.samples, views[start], self.fine[start].merged(small).pooled(), denominator
         return LocalFits(
             int(start),

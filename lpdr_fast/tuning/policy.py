@@ -74,7 +74,6 @@ CELLS_PER_RADIUS = 2.2  # with fewer, the cells are made three times as many
 MOST_CELLS = 4000
 CELL_SIDE = 1.2  # of a window's radius, over rows^0.25: the blur then stays far under the noise
 WIDEST_CELL = 0.06
-FEWEST_IN_CELL = 4  # rows, so that no cell gives one away
 
 # The ladder. Windows are measured along standardised axes.
 TOP_DEGREE = 6

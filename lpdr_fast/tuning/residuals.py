@@ -14,13 +14,14 @@ from typing import Any
 
 import numpy as np
 
+from ..data.people import FEWEST_PEOPLE, People
 from ..data.prepare import Numbers, Prepared
 from ..data.samples import spread_rows
 from ..engine.formula import Builder
 from ..engine.grids import PRIOR_VARIANCES, grid_evidence
-from ..starts.grid import Grid, Layout, node_sums
+from ..starts.grid import Grid, Layout, node_holders, node_sums
 from ..starts.pair import Pair
-from ..starts.scales import FEWEST_ROWS, Scale, scales_of
+from ..starts.scales import Scale, scales_of
 from ..starts.solver import Fit, begin, begin_with, step
 from . import policy
 from .comparing import cost_of
@@ -37,9 +38,10 @@ class GridSearch:
         self.searched: Any = slice(None) if len(rows) <= most else spread_rows(len(rows), most)
         seen, weights = rows.columns[:, self.searched], np.abs(rows.weights[self.searched])
         self.row_counts = np.abs(rows.weights) if counts else np.ones(len(rows))
+        self.people = People.of_rows(rows.columns, rows.units, self.row_counts if counts else None)
         self.bins = np.array([column.bins(seen) for column in columns], dtype=np.uint16)
         by_column = [
-            scales_of(column, own, seen, weights, self.row_counts[self.searched])
+            scales_of(column, own, seen, weights, self.people.take(self.searched))
             for column, own in zip(columns, self.bins, strict=True)
         ]
         self.scales = [scale for own in by_column for scale in own]
@@ -80,7 +82,7 @@ class GridSearch:
         if not len(grids := grids[fits]):
             return []
         scales = self.owners, self.cells, self.sizes
-        evidence = grid_evidence(bins, residuals, scales, grids, FEWEST_ROWS, self.rows.workers)
+        evidence = grid_evidence(bins, residuals, scales, grids, FEWEST_PEOPLE, self.rows.workers)
         best, price, found = evidence.max(1), self._price(grids.shape[1]), {}
         for i in np.argsort(-best.round(6), kind="stable")[: 3 * policy.BEAM]:
             key = tuple(sorted(grids[i].tolist()))
@@ -167,9 +169,10 @@ class GridSearch:
         """After a Newton step in one of its grids."""
         grids = list(fit.model.grids)
         if (layout := grids[place].layout) not in self._designs:
-            self._designs[layout] = layout.design(self.rows.columns)
-        curvature, gradient = fit.state.weights
-        sums = node_sums(self._designs[layout], curvature, gradient, self.row_counts)
+            design = layout.design(self.rows.columns)
+            self._designs[layout] = design, node_holders(design, self.people)
+        (design, holders), (curvature, gradient) = self._designs[layout], fit.state.weights
+        sums = node_sums(design, curvature, gradient, holders)
         grids[place] = grids[place].refitted(sums)
         return _with_grids(fit, grids)
 

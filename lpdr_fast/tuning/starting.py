@@ -28,7 +28,9 @@ class Starter:
     ) -> None:
         self.schema, self.samples, self.options, self.given = schema, samples, options, given
         shards = [sample.pilot.thinned(PREPARED_ROWS) for sample in samples]
-        x, y = (Shard(with_given(shard.columns, given), shard.weights) for shard in shards)
+        x, y = (
+            Shard(with_given(shard.columns, given), shard.weights, shard.units) for shard in shards
+        )
         self.columns = prepare([*schema.levels, None][: len(x.columns)], x, y, samples[0].counts)
         stages = stages_of(samples, self.columns, given, options.workers)
         empty = TermModel(given_column=-1 if given is None else len(schema))

@@ -5,6 +5,7 @@ import pytest
 from cases import base, wave
 from numpy.testing import assert_allclose
 
+from lpdr_fast.data.people import FEWEST_PEOPLE
 from lpdr_fast.data.reading import read_samples
 from lpdr_fast.engine.cells import COUNT, WEIGHT
 from lpdr_fast.engine.options import read_options
@@ -72,4 +73,4 @@ def test_rows_that_belie_the_start_cap_it():
 def test_cells_hold_every_row_and_none_alone(rows):
     local = Tuner(starter(*wave(rows, axes=2), start=None)).tune(float).ratio.local
     assert_allclose(local.cells.sums[:, [COUNT, WEIGHT]].sum(2), rows)
-    assert local.cells.sums[:, COUNT].sum(0).min() >= policy.FEWEST_IN_CELL
+    assert local.cells.sums[:, COUNT].sum(0).min() >= FEWEST_PEOPLE

@@ -8,7 +8,6 @@ from ...data.pooled import PooledPairs
 from ...engine.cells import Cells
 from ...engine.division import Division
 from ...engine.lattice import bin_known
-from .. import policy
 
 _FINER = 4  # fine cells to each coarse one
 _LEAST_LEAF = 6  # rows; most smaller leaves would only be joined again
@@ -26,8 +25,8 @@ def binned(
 ) -> Binned:
     """Into about `count` coarse cells for each pair, which has about `size` rows."""
     leaf_size, stop = max(int(size / (1.5 * _FINER * count)), _LEAST_LEAF), len(rows.weights)
-    division = Division(places, rows.weights, None, leaf_size, rows.offsets[::2])
-    starts, coarse = (division.about(k * count, policy.FEWEST_IN_CELL) for k in (_FINER, 1))
+    division = Division(places, rows.weights, rows.holders, leaf_size, rows.offsets[::2])
+    starts, coarse = (division.about(k * count) for k in (_FINER, 1))
     [merged], cells = np.isin(starts, coarse, kind="table").nonzero(), np.arange(len(starts))
     row_cells = np.empty(stop, dtype=np.int64)
     row_cells[division.order] = cells.repeat(np.diff(starts, append=stop))

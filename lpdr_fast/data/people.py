@@ -1,0 +1,158 @@
+"""Counts distinct people, so that nothing is saved or shown that only a few of them hold.
+
+A person is a cluster. Without labels it is a row, together with that row's copies.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .samples import Samples, Shard
+from .units import is_crowded, occurrence, row_keys
+
+FEWEST_PEOPLE = 4  # behind any cell, effect, exact value or label
+VISITS = 8  # equal rows that count as one person; only a larger heap is sure to hold several
+_CROWDED = 0.15  # of the distinct rows: where more have a neighbour, equal rows are mere ties
+
+
+@dataclass(frozen=True, eq=False)
+class Holders:
+    """Who is at each of `size` places. Those of several shards can be added.
+
+    A place lists no more people than it takes to tell whether it has enough.
+    """
+
+    size: int
+    places: np.ndarray
+    labels: np.ndarray | None  # rising, and each one's places rise; None if no person recurs
+    counts: np.ndarray  # the people that each entry stands for
+
+    @classmethod
+    def of(
+        cls, size: int, places: np.ndarray, labels: np.ndarray | None, counts: np.ndarray
+    ) -> "Holders":
+        """From entries in any order, among which a person may recur at a place."""
+        if labels is None:
+            return cls(size, np.arange(size), None, np.bincount(places, counts, size))
+        order = np.lexsort((places, labels))
+        order = order[_are_first(places[order], labels[order])]
+        order = order[occurrence(places[order]) < FEWEST_PEOPLE]
+        return cls(size, places[order], labels[order], counts[order])
+
+    def __add__(self, other: "Holders") -> "Holders":
+        labels = None
+        if self.labels is not None and other.labels is not None:
+            labels = np.append(self.labels, other.labels)
+        places, counts = np.append(self.places, other.places), np.append(self.counts, other.counts)
+        return Holders.of(self.size, places, labels, counts)
+
+    def copy(self) -> "Holders":
+        """Sums over shards are copied so that they can be changed, which these never are."""
+        return self
+
+    def moved(self, places: np.ndarray, size: int) -> "Holders":
+        """With each place renumbered as `places` says. Several may become one."""
+        return Holders.of(size, places[self.places], self.labels, self.counts)
+
+    def are_enough(self, starts: np.ndarray | None = None) -> np.ndarray:
+        """For each place, or for each run of places that begins at one of the `starts`."""
+        runs, size, counts = self.places, self.size, self.counts
+        if starts is not None:
+            size = len(starts)
+            runs = np.arange(size).repeat(np.diff(starts, append=self.size))[runs]
+        if self.labels is not None:
+            counts = counts * _are_first(runs, self.labels)
+        return np.bincount(runs, counts, size) >= FEWEST_PEOPLE
+
+
+def _are_first(places: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Whether each entry differs from the one before it."""
+    found = np.ones(len(places), dtype=bool)
+    found[1:] = (places[1:] != places[:-1]) | (labels[1:] != labels[:-1])
+    return found
+
+
+class People(NamedTuple):
+    """Those behind some rows."""
+
+    labels: np.ndarray | None  # one person's rows share theirs; None if no person has two rows
+    counts: np.ndarray  # the people that each row's label stands for
+
+    @classmethod
+    def of(cls, shards: Sequence[Shard], counts: bool) -> "People":
+        """Of the shards' rows, one shard after another. `counts` says that weights are counts."""
+        units = [shard.units for shard in shards if shard.units is not None]
+        return cls.of_rows(
+            np.hstack([shard.columns for shard in shards]),
+            np.concatenate(units) if len(units) == len(shards) else None,
+            np.abs(np.concatenate([shard.row_weights for shard in shards])) if counts else None,
+        )
+
+    @classmethod
+    def of_rows(
+        cls, columns: np.ndarray, units: np.ndarray | None = None, counts: np.ndarray | None = None
+    ) -> "People":
+        """Copies are merged here even where they are too few to change any error."""
+        groups = _copies(columns, counts is not None)
+        sizes = np.ones(columns.shape[1]) if counts is None else counts
+        if units is None:
+            if groups is None:
+                return cls(None, sizes)
+            return cls(groups, np.ceil(np.bincount(groups, sizes) / VISITS)[groups])
+        people = cls(units, np.full(len(units), _worth(units)))
+        if groups is None:
+            return people
+        _, first, runs = np.unique(_in_runs(groups), return_index=True, return_inverse=True)
+        return people.take(first[runs])
+
+    def take(self, rows: Any) -> "People":
+        return People(None if self.labels is None else self.labels[rows], self.counts[rows])
+
+    def at(self, places: np.ndarray, size: int) -> Holders:
+        """From each row's place, among so many."""
+        return Holders.of(size, places, *self)
+
+    def are_enough(self, rows: Any) -> bool:
+        """Whether those rows belong to enough people."""
+        own = self.take(rows)
+        return bool(own.at(np.zeros(len(own.counts), dtype=np.intp), 1).are_enough()[0])
+
+
+def _copies(columns: np.ndarray, are_counted: bool) -> np.ndarray | None:
+    """A number that equal rows share; or None if there are none, or if chance explains them."""
+    keys = row_keys(columns)
+    if not are_counted and np.diff(np.sort(keys)).all():
+        return None
+    _, first, groups = np.unique(keys, return_index=True, return_inverse=True)
+    return None if is_crowded(columns.take(first, axis=1), _CROWDED) else groups
+
+
+def _in_runs(keys: np.ndarray) -> np.ndarray:
+    """A label for each run of `VISITS` rows with one key."""
+    return row_keys(np.array([keys >> 11, keys & 2047, occurrence(keys) // VISITS], dtype=float))
+
+
+def _worth(units: np.ndarray) -> float:
+    """A handful of clusters are sites rather than people, and half of them are then enough."""
+    return max(2 * FEWEST_PEOPLE / len(np.unique(units)), 1.0)
+
+
+class Headcount(NamedTuple):
+    """Tells the people in any one shard of two samples, with no look at the other shards."""
+
+    counts: bool
+    worth: float | None  # the people that a unit stands for; None if rows have no units
+
+    @classmethod
+    def of(cls, samples: Samples) -> "Headcount":
+        x, y = (sample.pilot.units for sample in samples)
+        return cls(samples[0].counts, None if x is None or y is None else _worth(np.append(x, y)))
+
+    def people(self, shard: Shard) -> People:
+        if self.worth is None:
+            return People(None, np.abs(shard.row_weights) if self.counts else np.ones(len(shard)))
+        # Copies that were found in a pilot have no labels in the other shards.
+        labels = _in_runs(row_keys(shard.columns)) if shard.units is None else shard.units
+        return People(labels.astype(np.int64), np.full(len(shard), self.worth))
