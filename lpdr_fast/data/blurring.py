@@ -47,15 +47,14 @@ def rounded_for_many(
     needs none. The result is NaN if too few people have a value at all.
     """
     found = np.full(len(points), np.nan)
-    if not people.are_enough(known := ~np.isnan(values)):
+    if not people.take(known := ~np.isnan(values)).are_enough():
         return found
     order = np.argsort(values)[: np.count_nonzero(known)]
     values, people = values[order], people.take(order)
 
     def are_many(low: float, high: float) -> bool:
-        return people.are_enough(
-            slice(values.searchsorted(low), values.searchsorted(high, "right"))
-        )
+        rows = slice(values.searchsorted(low), values.searchsorted(high, "right"))
+        return people.take(rows).are_enough()
 
     for i, point in enumerate(points.tolist()):
         if not finest and are_many(point, point):

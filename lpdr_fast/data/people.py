@@ -114,10 +114,9 @@ class People(NamedTuple):
         """From each row's place, among so many."""
         return Holders.of(size, places, *self)
 
-    def are_enough(self, rows: Any) -> bool:
-        """Whether those rows belong to enough people."""
-        own = self.take(rows)
-        return bool(own.at(np.zeros(len(own.counts), dtype=np.intp), 1).are_enough()[0])
+    def are_enough(self) -> bool:
+        once = slice(None) if self.labels is None else np.unique(self.labels, return_index=True)[1]
+        return bool(self.counts[once].sum() >= FEWEST_PEOPLE)
 
 
 def _copies(columns: np.ndarray, are_counted: bool) -> np.ndarray | None:

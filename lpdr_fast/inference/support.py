@@ -35,7 +35,7 @@ class Support(NamedTuple):
         if has_gaps.any():
             # The range of a column that few people have would be their values.
             people, known = People.of([some], sample.counts), ~np.isnan(some.columns)
-            is_rare = has_gaps & [not people.are_enough(own) for own in known]
+            is_rare = has_gaps & [not people.take(own).are_enough() for own in known]
             low[is_rare] = high[is_rare] = np.nan
         return cls(low, high, has_gaps, has_levels)
 

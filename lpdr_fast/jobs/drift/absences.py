@@ -48,7 +48,10 @@ def find_absences(schema: Schema, pooled: Pooled) -> list[Absences]:
 
 
 def _lone_chances(codes: np.ndarray, last: int, pooled: Pooled) -> tuple[np.ndarray, np.ndarray]:
-    """Each level's shares, and the log chance that all its rows would fall in either sample."""
+    """Each level's shares, and the log chance that all its rows would fall in either sample.
+
+    That is taken as 0 for a level that too few people hold.
+    """
     sizes = np.abs(pooled.weights)
     shares = np.array([np.bincount(codes[side], sizes[side], last + 1) for side in pooled.sides])
     draws, odds = pooled.sizes @ shares, [pooled.sizes]
@@ -62,4 +65,5 @@ def _lone_chances(codes: np.ndarray, last: int, pooled: Pooled) -> tuple[np.ndar
         draws = np.minimum(draws, np.bincount(holders, minlength=last + 1))
         odds.append(np.array([len(np.unique(pooled.units[side])) for side in pooled.sides]))
     chance = np.max([own / own.sum() for own in odds], axis=0)
-    return shares, np.log(chance)[:, None] * draws
+    can_be_named = pooled.people.at(codes, last + 1).are_enough()
+    return shares, np.log(chance)[:, None] * draws * can_be_named

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtri, ndtri, xlogy
 
+from ...data.people import People
 from ...data.prepare import PREPARED_ROWS, Levels, Numbers, Prepared, prepare
 from ...data.reading import with_units
 from ...data.samples import Samples, Shard, spread_rows
@@ -66,6 +67,11 @@ class Pooled:
     @cached_property
     def clusters(self) -> Clusters:
         return Clusters(self.units)
+
+    @cached_property
+    def people(self) -> People:
+        """A report names no level or value that too few of them hold."""
+        return People.of([sample.pilot for sample in self.samples], self.samples[0].counts)
 
     @cached_property
     def fewest_units(self) -> float:

@@ -41,24 +41,28 @@ def profile_of(
         inside = (values >= low) & (values <= high)
         if (low, high) in source.codes or pooled.means(inside * 1.0).max() > _HEAP:
             codes[inside] = len(labels)
-            labels.append(words.value(source, values[inside][0], is_exact=True))
+            labels.append(words.span(source, inside))
     is_rest, bars = codes < 0, None
     if not is_rest.all():
         codes[is_rest] = len(labels)
         bars = _bars(codes, [*labels, "other values"], pooled, list(range(len(labels) + 1)))
-    has_rest = is_rest.any() and np.ptp(values[is_rest]) > 0
+    has_rest = pooled.people.take(is_rest).are_enough() and np.ptp(values[is_rest]) > 0
     curve = _histogram(source, values, is_rest, pooled, words, options) if has_rest else None
     return Profile(curve, bars)
 
 
 def _bars(codes: np.ndarray, labels: list[str], pooled: Pooled, wanted: list[int]) -> Bars:
-    """The `wanted` codes, then the most changed and the commonest. The rest share a bar."""
+    """The `wanted` codes, then the most changed and the commonest. The rest share a bar.
+
+    So do those that too few people hold, except code 0, which is for gaps.
+    """
     shares = pooled.shares(codes, len(labels))
     mass, changes = shares.sum(0), deviance(shares, pooled.sizes)
-    changed = np.argsort(-changes, kind="stable")[: _MOST_BARS // 3]
+    is_named = pooled.people.at(codes, len(labels)).are_enough() | (np.arange(len(labels)) == 0)
+    changed = np.argsort(-changes * is_named, kind="stable")[: _MOST_BARS // 3]
     changed = changed[changes[changed] > 2 * np.log(len(labels)) + 6]
-    common = np.argsort(-mass, kind="stable")[:_MOST_BARS]
-    shown = [k for k in dict.fromkeys([*wanted, *changed, *common]) if mass[k] > 0]
+    common = np.argsort(-mass * is_named, kind="stable")[:_MOST_BARS]
+    shown = [k for k in dict.fromkeys([*wanted, *changed, *common]) if mass[k] > 0 and is_named[k]]
     if len(wanted) < len(labels):
         shown = sorted(shown[:_MOST_BARS], key=lambda k: -mass[k])
     places = np.full(len(labels), len(shown))

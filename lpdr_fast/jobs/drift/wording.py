@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ...data.blurring import rounded_for_many
 from ...data.kinds import DATE, NUMBER
 from ...data.prepare import Levels, Numbers
 from ...data.schema import Schema
@@ -15,6 +16,7 @@ from .features import FLAG, GAP, SHAPE, SHIFT, SPREAD, Binned, Pooled, deviance
 from .ranking import Relation
 
 FEW_VALUES = 12  # a column of no more numbers is shown, and told, value by value
+RARE_VALUES = "rare values"  # in place of those that too few people hold
 _CLEAR = 3.0  # standard errors, for a phrase after the first
 _SEEN = 2.0  # standard errors, for two figures to be set side by side
 _DAYS = 3  # a spread of dates at which the time of day is of no interest
@@ -72,9 +74,15 @@ class Words:
             if k == source.bin_count - 1:
                 return "rare levels"
             return repr(self.levels(source.column)[source.order[k - 1]])
-        values = self.pooled.column(source.column)[column.bins == k]
-        ends = [self.value(source, end, is_exact=True) for end in (values.min(), values.max())]
-        return " to ".join(dict.fromkeys(ends))
+        return self.span(source, column.bins == k)
+
+    def span(self, source: Numbers, rows: np.ndarray) -> str:
+        """The value, or the range of values, at some of the pooled rows."""
+        values, people = self.pooled.column(source.column)[rows], self.pooled.people.take(rows)
+        if not people.are_enough():
+            return RARE_VALUES
+        ends = np.sort(rounded_for_many(np.array([values.min(), values.max()]), values, people))
+        return " to ".join(dict.fromkeys(self.value(source, end, is_exact=True) for end in ends))
 
     def change(self, column: Binned | None, z: np.ndarray, absences: Absences, i: int) -> str:
         """`z` has each feature's shift in standard errors. With no `column`, absences alone."""
@@ -121,8 +129,9 @@ class Words:
         elif kind != FLAG and len(source.edges) < FEW_VALUES:
             kind, mark = FLAG, 1 + int(np.subtract(*column.shares[:, 1:]).argmax())
         if kind == FLAG or isinstance(source, Levels):
-            prefix = "value " * isinstance(source, Numbers)
-            return f"{prefix}{self.bin(column, mark)} in {_now_and_then(column.shares[:, mark])}"
+            label = self.bin(column, mark)
+            prefix = "value " * (isinstance(source, Numbers) and label != RARE_VALUES)
+            return f"{prefix}{label} in {_now_and_then(column.shares[:, mark])}"
         if (quantiles := self._quantiles(source)) is None:
             return ""
         new, old = ([self.value(source, value) for value in own] for own in quantiles)
@@ -141,15 +150,18 @@ class Words:
         return ""
 
     def _quantiles(self, source: Numbers) -> np.ndarray | None:
-        values, found = self.pooled.column(source.column), []
-        for rows in self.pooled.few(_ROWS):
-            if not len(rows := rows[~np.isnan(values[rows])]):
-                return None
+        """Three of each sample's, rounded. None if too few people have a value."""
+        column, found = self.pooled.column(source.column), []
+        few = [rows[~np.isnan(column[rows])] for rows in self.pooled.few(_ROWS)]
+        people = self.pooled.people.take(both := np.concatenate(few))
+        if not (all(map(len, few)) and people.are_enough()):
+            return None
+        for rows in few:
             weights = np.abs(self.pooled.weights[rows])
             found.append(
-                np.quantile(values[rows], [0.1, 0.5, 0.9], weights=weights, method="inverted_cdf")
+                np.quantile(column[rows], [0.1, 0.5, 0.9], weights=weights, method="inverted_cdf")
             )
-        return np.array(found)
+        return np.sort(rounded_for_many(np.ravel(found), column[both], people).reshape(2, -1))
 
     def relation(self, relation: Relation, binned: dict[int, Binned]) -> str:
         first, second = (self.schema.labels[i] for i in relation.columns)

@@ -1,0 +1,164 @@
+"""A model that is saved without rows tells no one person's values."""
+
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.spatial import KDTree
+
+import lpdr_fast as lp
+from lpdr_fast.data.people import People
+from lpdr_fast.engine.cells import COUNT, SIZE, TILTED
+
+pytestmark = pytest.mark.filterwarnings("ignore::lpdr_fast.OverlapWarning", "error::RuntimeWarning")
+
+
+def loaded(model, folder):
+    model.save(folder / "model")
+    return lp.load(folder / "model")
+
+
+def ring(count):
+    """Each person's age and pay. A quarter of them, all in the first half, lie about a ring."""
+    rng = np.random.default_rng(0)
+    people, turn = rng.normal(size=(count, 2)), rng.uniform(0, 6.28, count // 4)
+    people[: len(turn)] = np.c_[np.cos(turn), np.sin(turn)] * 1.2 + 0.3 * np.sin(3 * turn)[:, None]
+    people[: len(turn)] += rng.normal(0, 0.08, (len(turn), 2))
+    return people * [10, 9000] + [45, 50_000]
+
+
+def places_of(model):
+    """Of the cells, of the widening table's coarser cells and of the anchors."""
+    ratio = model.fitted.rougher
+    found = [ratio.local.cells.places, ratio.local.widening.cells[: ratio.local.cells.axes]]
+    return np.hstack(found + ([ratio.fit.anchors.places] if ratio.fit is not ratio.local else [])).T
+
+
+def people_shown(model, people, within=1e-9):
+    places = model.fitted.rougher.local.view.axes.values(np.ascontiguousarray(people.T)).T
+    return np.count_nonzero(KDTree(places_of(model)).query(places)[0] < within)
+
+
+@pytest.mark.parametrize("count", [3000, 8000], ids=["rows", "lattice"])
+@pytest.mark.parametrize("how", ["clusters", "copies", "counts", "visits"])
+def test_no_cell_is_one_persons_visits(how, count, tmp_path):
+    people, ids = ring(count), np.arange(count).repeat(4)
+    rows, options = people[ids], {}
+    if how == "counts":
+        rows, fours = people, np.full(count // 2, 4)
+        options = {"numerator_weights": fours, "denominator_weights": fours, "counts": True}
+    elif how != "copies":
+        x, y = np.split(ids * 2**20, 2)
+        options = {"numerator_clusters": x, "denominator_clusters": y}
+    if how == "visits":
+        rows = rows * np.random.default_rng(1).normal(1, 1e-7, rows.shape)
+    model = loaded(lp.fit(*np.split(rows, 2), **options), tmp_path)
+    assert people_shown(model, people, 1e-5) == 0
+    assert model.fitted.rougher.local.cells.sums[:, COUNT].sum(0).min() >= 4 * len(rows) / count
+
+
+@pytest.mark.parametrize(("count", "start"), [(2000, "auto"), (2000, None), (30_000, None)])
+def test_nor_where_too_few_people_have_copies_to_change_an_error(count, start, tmp_path):
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(0.3, 1, (count // 2, 2)), rng.normal(size=(count // 2, 2))
+    frequent = x[np.argsort(-np.hypot(*x.T))[:8]]
+    model = lp.fit(np.vstack([x, frequent.repeat(5, 0)]), y, start=start)
+    assert model.fitted.samples[0].pilot.units is None
+    assert people_shown(loaded(model, tmp_path), frequent) == 0
+
+
+def test_shards_count_a_person_whom_they_share_once():
+    rng = np.random.default_rng(0)
+    places, labels = rng.integers(60, size=400), rng.integers(6, size=400) * 2**60
+    people = People(labels, np.ones(400))
+    parts = [people.take(own).at(places[own], 60) for own in np.split(np.arange(400), 8)]
+    total = sum(parts[1:], parts[0])
+    for width in 1, 2:
+        counts = pd.Series(labels).groupby(places // width).nunique()
+        assert total.are_enough(np.arange(0, 60, width)).tolist() == (counts >= 4).tolist()
+    assert 10 < total.are_enough().sum() < 50
+
+
+def test_a_samples_only_row_in_a_cell_does_not_tell_its_start(tmp_path):
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(0.5, 1, 500), rng.normal(size=500)
+    local = loaded(lp.fit(x, y), tmp_path).fitted.rougher.local
+    sums = local.cells.sums[0][:, local.cells.sums[0, COUNT] == 1]
+    tilts = 1 / (1 + local.view.start.ratio(x[None], 1))
+    gaps = np.abs(sums[TILTED, :, None] / sums[SIZE, :, None] - tilts).min(1)
+    assert len(gaps) > 5 and 1e-9 < gaps.min() <= gaps.max() < 0.002
+
+
+def numbers_in(path):
+    """Every number in the file's arrays, and in its text."""
+    with np.load(path) as file:
+        arrays = [file[name].ravel() for name in file.files if file[name].dtype.kind in "fi"]
+        written = re.findall(r"-?\d+\.?\d*(?:e[-+]?\d+)?", file["model"].tobytes().decode())
+    found = np.concatenate([*arrays, np.array(written, dtype=float)])
+    return np.sort(found[np.isfinite(found)])
+
+
+def with_some(values, others):
+    return np.append(others, values[len(others) :])
+
+
+# Each makes a column for so many people, from normal scores.
+COLUMNS = {
+    "normal": lambda z: 50_000 + 9000 * z,
+    "skewed": lambda z: np.exp(10 + z),
+    "cents": lambda z: np.exp(10 + z).round(2) + 0.001,
+    "heap": lambda z: np.where(z > 0.3, np.exp(8 + z), 0),
+    "step": lambda z: 1000 + 100 * (z - (z > 1.5) * z**2),
+    "lone among gaps": lambda z: with_some(z * np.nan, np.exp(12 + z[:1])),
+    "three among gaps": lambda z: with_some(z * np.nan, np.exp(12 + z[:3])),
+    "lone among zeros": lambda z: with_some(z * 0, np.exp(12 + z[:1])),
+    "scale with strays": lambda z: with_some(z.round().clip(-2, 2), np.exp(5 + z[:2])),
+    "twins": lambda z: with_some(z.round() * 1000, 1000 + z[:1]),
+}
+
+
+@pytest.mark.parametrize(("count", "visits"), [(15, 1), (400, 1), (400, 12)])
+@pytest.mark.parametrize("beside", [0, 1], ids=["alone", "beside another"])
+@pytest.mark.parametrize("kind", COLUMNS)
+def test_no_number_in_the_file_is_one_persons_value(kind, beside, count, visits, tmp_path):
+    rng = np.random.default_rng(0)
+    x, y = (
+        np.c_[COLUMNS[kind](rng.normal(shift, 1, count)), rng.normal(shift, 1, (count, beside))]
+        for shift in (0.8, 0)
+    )
+    options, ids = {}, np.arange(count).repeat(visits)
+    if visits > 1:
+        options = {"numerator_clusters": ids, "denominator_clusters": count + ids}
+    lp.fit(x[ids], y[ids], **options).save(tmp_path / "model")
+    values, holders = np.unique(np.append(x, y), return_counts=True)
+    lone, stored = values[(holders == 1) & (values % 1 > 0)], numbers_in(tmp_path / "model")
+    first, stop = stored.searchsorted([lone - 1e-12 * abs(lone), lone + 1e-12 * abs(lone)])
+    assert len(lone) and not lone[stop > first].tolist()
+
+
+def test_the_range_of_whole_numbers_does_not_end_at_a_persons_own(tmp_path):
+    x, y = np.random.default_rng(0).integers(1020, 1080, (2, 300))
+    y[0] = 1103
+    lp.fit(x, y).save(tmp_path / "model")
+    assert 1103 not in numbers_in(tmp_path / "model")
+
+
+def test_a_grid_has_no_node_for_one_persons_value():
+    rng = np.random.default_rng(0)
+    codes, ids = np.arange(40.0), np.arange(6000).repeat(5)
+    x, y = (
+        rng.choice(codes, 6000, p=p / p.sum()) for p in (rng.uniform(0.1, 1, 40), codes * 0 + 1)
+    )
+    x[0] = 20.123
+    model = lp.fit(x[ids], y[ids], numerator_clusters=ids, denominator_clusters=6000 + ids)
+    table = model.fitted.ratio.start.logarithm.table
+    assert np.isin([19.5, 20.5], table).all() and not np.isclose(table, (20 + 20.123) / 2).any()
+
+
+def test_the_overlap_warning_names_no_level_that_few_people_hold():
+    ids = np.arange(200).repeat(12)
+    x = {"who": np.where(ids < 20, "clinic", np.char.add("user", ids.astype(str)))}
+    options = {"numerator_clusters": ids, "denominator_clusters": 200 + ids}
+    with pytest.warns(lp.OverlapWarning, match="such as 'clinic'$"):
+        lp.fit(x, {"who": np.resize(["a", "b"], 2400)}, **options)
