@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..data.samples import Samples
-from ..data.units import window_copies
+from ..data.variance import window_design_effect
 from ..engine.blended import BlendedFit
 from ..engine.cells import Cells
 from ..engine.lattice import Lattice, bin_samples
@@ -97,7 +97,7 @@ class Tuner:
                 plans[0].axes.formula.values(rows.columns),
                 len(rows) / (x.rows + y.rows),
             )
-            copies = window_copies(places, rows.weights, rows.split, rows.units, share)
+            copies = window_design_effect(places, rows.weights, rows.split, rows.units, share)
         return replace(x, copies=copies), replace(y, copies=copies)
 
     def _lattice(self, alone: Fit, plan: Plan) -> Lattice:
@@ -112,13 +112,14 @@ class Tuner:
         """All plans are binned in one pass."""
         lattices, trials = [self._lattice(alone, plan) for plan in plans], []
         binned = bin_samples(self.samples, lattices, self.options.workers) if plans else []
-        for plan, (views, _), fine in zip(plans, lattices, binned, strict=True):
+        for plan, (views, _), (fine, holders) in zip(plans, lattices, binned, strict=True):
             # The intercept only scales r, so it is not counted.
             fits, freedom = [alone, *plan.rivals], max(alone.freedom / alone.dispersion - 1, 0)
             costs = np.array([self._cost(fit, plan.axes) for fit in fits]) - cost_of(alone)
             # A rival that is only a little behind the start is worth more, as a second opinion.
             prices = costs + np.eye(len(fits))[0] * (policy.ON_TOP_PRICE + freedom)
-            i, local, rough = LocalTuner(fine, self.samples, self.options).fits(views, prices)
+            tuner = LocalTuner(fine, holders, self.samples, self.options)
+            i, local, rough = tuner.fits(views, prices)
             blend = place_anchors(local) if self.is_large else None
             score = self._loss(blend or local, local.view, fine[i], fine[0], alone) + costs[i]
             share = float(local_share(score, freedom * (i > 0)))

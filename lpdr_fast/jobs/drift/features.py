@@ -8,10 +8,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtri, ndtri, xlogy
 
+from ...data.people import People
 from ...data.prepare import PREPARED_ROWS, Levels, Numbers, Prepared, prepare
 from ...data.reading import with_units
 from ...data.samples import Samples, Shard, spread_rows
 from ...data.schema import Schema
+from ...data.variance import Clusters
 
 SHIFT, SPREAD, SHAPE, GAP, FLAG = "shift", "spread", "shape", "gap", "flag"
 _SMOOTH = SHIFT, SPREAD, SHAPE, SHAPE
@@ -59,11 +61,17 @@ class Pooled:
 
     @cached_property
     def units(self) -> np.ndarray | None:
-        """Each row's cluster, numbered from 0."""
         x, y = (sample.pilot.units for sample in self.samples)
-        if x is None or y is None:
-            return None
-        return np.unique(np.append(x, y), return_inverse=True)[1]
+        return None if x is None or y is None else np.append(x, y)
+
+    @cached_property
+    def clusters(self) -> Clusters:
+        return Clusters(self.units)
+
+    @cached_property
+    def people(self) -> People:
+        """A report names no level or value that too few of them hold."""
+        return People.of([sample.pilot for sample in self.samples], self.samples[0].counts)
 
     @cached_property
     def fewest_units(self) -> float:
