@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .data.samples import Shard
+from .data.samples import Samples, Shard
 from .data.tables import check_order_of_rows
 from .engine.basis import basis
 from .engine.options import check_terms
@@ -19,7 +19,7 @@ from .inference.estimate import Derivatives, Estimate, estimate_at, joint_estima
 from .inference.explanation import Explanation, explanation_of
 from .inference.fitted import Fitted
 from .inference.markup import html_facts
-from .inference.means import Mean, mean_of, read_outcome
+from .inference.means import Mean, mean_of, read_outcome, samples_for_mean
 from .inference.orders import check_order, multi_index
 from .inference.summary import (
     Summary,
@@ -262,10 +262,10 @@ class DensityRatio:
         >>> round(lp.fit(x, y).mean(3 * y + rng.normal(size=5000)).value)
         3
         """
-        rows = self._rows_for("mean")
+        if isinstance(outcome, str):
+            raise TypeError(f"outcome must hold the values, such as table[{outcome!r}], not a name")
         check_order_of_rows(outcome, self.index, "outcome", "the denominator")
-        values = read_outcome(outcome, "outcome", len(rows), rows.weights)
-        return mean_of(self.fitted, values, self._weights[rows.row_weights != 0])
+        return mean_of(self.fitted, self._samples_for_mean(outcome))
 
     def summary(
         self,
@@ -373,6 +373,12 @@ class DensityRatio:
     def _rows_for(self, call: str) -> Shard:
         """The denominator's, for a `call` that must have them all in memory."""
         return self.denominator
+
+    def _samples_for_mean(self, outcome: Any) -> Samples:
+        rows = self.denominator
+        return samples_for_mean(
+            self.fitted, read_outcome(outcome, "outcome", len(rows), rows.weights)
+        )
 
     def _cap(self, cap: float | None, quantile: float | None) -> float | None:
         if quantile is None:

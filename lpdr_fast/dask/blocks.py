@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from copy import copy
+from dataclasses import dataclass, replace
 from typing import Any
 
 from dask.delayed import Delayed
@@ -13,7 +13,7 @@ from ..data.samples import Shard, joined, shard_of
 from ..data.schema import Schema
 from ..data.tables import read_table
 from .graphs import literal, task
-from .sources import Encoder, Source, shard_rows
+from .sources import Encoder, Source, cuts, shard_rows
 
 _FEWEST_BLOCKS = 8  # that merging small partitions leaves. Fixed, so no result depends on a cluster
 _HELD_SHARE = 0.15  # of the workers' memory, a third of which may be Python and its libraries
@@ -68,10 +68,16 @@ def shards(block: Encoded, span: slice | None = None) -> Iterator[Shard]:
             yield shard_of(part.columns, part.weights, part.units)
 
 
+@dataclass(eq=False)
 class Blocks:
     """A sample's blocks. They are read anew in each pass, except while they are `held`."""
 
-    def __init__(self, source: Source, schema: Schema) -> None:
+    lazy: list[Delayed]
+    lengths: list[int]  # no block has more rows
+    bytes: int = 0
+
+    @classmethod
+    def of(cls, source: Source, schema: Schema) -> "Blocks":
         assert source.lengths is not None
         lengths, parts, shared = (
             source.lengths,
@@ -79,18 +85,22 @@ class Blocks:
             literal(source.encoder(schema)),
         )
         groups = _group(lengths, min(shard_rows(schema), sum(lengths) // _FEWEST_BLOCKS))
-        self.lengths = [sum(lengths[i] for i in group) for group in groups]
-        self.bytes = 8 * sum(lengths) * (len(schema) + len(source.vectors))
-        self.lazy: list[Delayed] = [
-            task(Unread, shared, rows, *(parts[i] for i in group))
-            for rows, group in zip(self.lengths, groups, strict=True)
+        rows = [sum(lengths[i] for i in group) for group in groups]
+        lazy = [
+            task(Unread, shared, own, *(parts[i] for i in group))
+            for own, group in zip(rows, groups, strict=True)
         ]
+        return cls(lazy, rows, 8 * sum(lengths) * (len(schema) + len(source.vectors)))
 
     def mapped(self, function: Callable[..., Encoded], *args: Any) -> "Blocks":
-        """Some of the rows: `function(index, block, *args)`. `lengths` become upper bounds."""
-        some = copy(self)
-        some.lazy = [task(_Mapped, function, i, block, *args) for i, block in enumerate(self.lazy)]
-        return some
+        """Some of the rows: `function(index, block, *args)`."""
+        lazy = [task(_Mapped, function, i, block, *args) for i, block in enumerate(self.lazy)]
+        return replace(self, lazy=lazy)
+
+    def spans(self, most: int) -> list[tuple[Delayed, slice]]:
+        """Each block, as often as it has spans of so many rows. 0 sets no limit."""
+        pairs = zip(self.lazy, self.lengths, strict=True)
+        return [(block, span) for block, rows in pairs for span in cuts(rows, most or rows)]
 
 
 def _group(lengths: Sequence[int], most: int) -> list[list[int]]:

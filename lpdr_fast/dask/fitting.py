@@ -7,8 +7,9 @@ import numpy as np
 
 from ..api import warn_of
 from ..data.notices import warn_of_columns
-from ..data.reading import read_with
+from ..data.reading import check_vectors, read_with
 from ..data.schema import Schema, aligned_tables
+from ..data.tables import index_of
 from ..data.weights import check_counts
 from ..engine.options import is_auto, read_options, whole_number
 from ..inference.divergence import Divergence, check_kind
@@ -77,6 +78,7 @@ def fit(
     # Bad options are refused before any row is read.
     read_options(Schema.of_numbers(header.names or other.names, len(header.columns)), **options)
     given = (numerator_weights, numerator_clusters), (denominator_weights, denominator_clusters)
+    check_vectors((numerator, denominator), *zip(*given, strict=True))
     sources = [
         with_vectors(source, {"weights": weights, "clusters": clusters})
         for source, (weights, clusters) in zip(sources, given, strict=True)
@@ -88,7 +90,7 @@ def fit(
     schema, samples = read_with(reader, are_counts, pools_levels, is_automatic)
     checked, has_clusters = read_options(schema, **options), samples[0].pilot.units is not None
     x, y = (
-        on_blocks(sample, Blocks(source, schema), pilot, has_clusters)
+        on_blocks(sample, Blocks.of(source, schema), pilot, has_clusters)
         for sample, source in zip(samples, reader.sources, strict=True)
     )
     is_read_often = is_automatic or checked.start not in ("auto", None) or blends_rows
@@ -101,7 +103,7 @@ def fit(
         found = reader.found[1]
         seen = support.has_levels | {i: own > 0 for i, own in found.census.level_sizes.items()}
         fitted = replace(fitted, support=support._replace(has_gaps=found.has_gaps, has_levels=seen))
-    return DaskDensityRatio(fitted, reader.sources[1])
+    return DaskDensityRatio(fitted, reader.sources[1], index=index_of(denominator))
 
 
 def kl_divergence(numerator: Any, denominator: Any, *, rng: Any = 0, **options: Any) -> Divergence:

@@ -31,7 +31,8 @@ class Fold:
         for shard in shards(block):
             keyed = self._keyed(shard, 2 * index + self.is_numerator)
             part = split_shard(keyed, self.counts, self.fold, self.folds, self.seed, rng)[is_inside]
-            yield part if shard.units is not None else Shard(part.columns, part.weights)
+            is_dependent = self.has_units or shard.units is not None
+            yield part if is_dependent else Shard(part.columns, part.weights)
 
     def _keyed(self, shard: Shard, salt: int) -> Shard:
         if shard.units is not None:

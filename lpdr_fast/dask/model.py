@@ -4,11 +4,13 @@ import os
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
+from ..data.samples import Samples
 from ..inference.entries import marks_of
 from ..inference.estimate import Derivatives, Estimate
 from ..inference.summary import WeightSums, capped
 from ..model import DensityRatio
 from ..storage.models import needs_rows
+from .means import lazy_samples_for_mean
 from .predicting import Reading, lazy_ratios, lazy_weight_sums
 from .samples import portable
 from .sources import is_lazy, read_source
@@ -18,8 +20,9 @@ from .sources import is_lazy, read_source
 class DaskDensityRatio(DensityRatio):
     """A `DensityRatio` whose samples are in Dask, as `lpdr_fast.dask.fit` gives it.
 
-    It keeps the recipe for its samples, and reads them when it must. `mean`, `cap_quantile` and
-    `calibrate` raise `ValueError`, since they need all the rows in memory.
+    It keeps the recipe for its samples, and reads them when it must. `cap_quantile` and
+    `calibrate` raise `ValueError`, since they need all the rows in memory. The outcome of `mean`
+    may be lazy or in memory, and is matched to rows as row weights are.
     """
 
     def predict(self, points: Any) -> Any:
@@ -131,6 +134,9 @@ class DaskDensityRatio(DensityRatio):
                 "them; pickle it instead, which keeps the recipe for reading them"
             )
         super().save(path)
+
+    def _samples_for_mean(self, outcome: Any) -> Samples:
+        return lazy_samples_for_mean(self.fitted, self.denominator, outcome)
 
     def _rows_for(self, call: str) -> NoReturn:
         raise ValueError(

@@ -25,8 +25,9 @@ from .sources import Source, partitions, read_source
 
 def with_vectors(source: Source, given: dict[str, Any]) -> Source:
     """Pair weights, clusters and the like with rows by position, however each is partitioned."""
+    given = source.given | given
     vectors = {
-        name: read_source(own, f"{source.label}_{name}")
+        name: read_source(own, name if name == "outcome" else f"{source.label}_{name}")
         for name, own in given.items()
         if own is not None
     }
@@ -42,7 +43,7 @@ def with_vectors(source: Source, given: dict[str, Any]) -> Source:
             Schema.of_numbers(None, 1).align(own.header)
             check_length(own.label, sum(counts), sum(lengths))
         spans[name] = _spans(own, counts, lengths)
-    return replace(source, lengths=list(lengths), vectors=spans)
+    return replace(source, lengths=list(lengths), vectors=spans, given=given)
 
 
 def _spans(given: Source, given_lengths: list[int], lengths: list[int]) -> list[Delayed]:

@@ -18,7 +18,6 @@ from .folds import Fold, unit_keys
 from .graphs import add, literal, pack, reduce_tree, task, unpack, writable
 from .pilot import Draw, Pilot
 from .portable import PortableRatio, sum_over
-from .sources import cuts
 
 T = TypeVar("T")
 
@@ -46,18 +45,15 @@ class DaskSample(Sample):
         [place] = (i for i, arg in enumerate(args) if isinstance(arg, Ratio))
         ratio = portable(args[place])
         packed = literal(pack((function, args[:place], args[place + 1 :])))
-        return [
-            ratio.apply(_block_sum_with_ratio, packed, block, span)
-            for block, rows in zip(self.blocks.lazy, self.blocks.lengths, strict=True)
-            for span in cuts(rows, ratio.most_points or rows)
-        ]
+        spans = self.blocks.spans(ratio.most_points)
+        return [ratio.apply(_block_sum_with_ratio, packed, *span) for span in spans]
 
     def split(self, fold: int, folds: int, seed: int) -> tuple[Sample, Sample | None]:
         """One pass, in which each part's pilot is drawn from that part's own rows."""
         has_copies = self.pilot.units is not None and not self.has_clusters
         cut = Fold(fold, folds, seed, self.is_numerator, self.counts, has_copies)
         parts = [self.blocks.mapped(cut.rows, is_inside) for is_inside in (False, True)]
-        found = dask.compute(*(_surveyed(part, self.drawing, seed) for part in parts))
+        found = surveyed(parts, self.drawing, seed)
         rest, inside = (
             own and self._like(part, *own) for own, part in zip(found, parts, strict=True)
         )
@@ -85,10 +81,10 @@ def on_blocks(sample: Sample, blocks: Blocks, drawing: Pilot, has_clusters: bool
 Surveyed = tuple[Totals, Draw] | None
 
 
-def _surveyed(blocks: Blocks, pilot: Pilot, seed: int) -> Delayed:
-    return reduce_tree(
-        _merged, [task(_survey, pilot, [seed, i], b) for i, b in enumerate(blocks.lazy)]
-    )
+def surveyed(parts: list[Blocks], pilot: Pilot, seed: int) -> tuple[Any, ...]:
+    """Each one's totals and the draw of its pilot, or None if it has no rows. It takes one pass."""
+    tasks = ([task(_survey, pilot, [seed, i], b) for i, b in enumerate(own.lazy)] for own in parts)
+    return dask.compute(*(reduce_tree(_merged, own) for own in tasks))
 
 
 def _survey(pilot: Pilot, seeds: list[int], block: Any) -> Surveyed:
@@ -103,13 +99,13 @@ def _merged(left: Surveyed, right: Surveyed) -> Surveyed:
 
 
 def portable(ratio: Ratio) -> PortableRatio:
-    return PortableRatio(ratio, [_blocks_of(s) for s in ratio.samples] if ratio.reads_rows else [])
+    return PortableRatio(ratio, [blocks_of(s).lazy for s in ratio.samples if ratio.reads_rows])
 
 
-def _blocks_of(sample: Sample) -> list[Delayed]:
+def blocks_of(sample: Sample) -> Blocks:
     if isinstance(sample, DaskSample):
-        return sample.blocks.lazy
-    return [task(unpack, literal(pack([sample.pilot])))]
+        return sample.blocks
+    return Blocks([task(unpack, literal(pack([sample.pilot])))], [sample.rows])
 
 
 def _block_sum(packed: bytes, block: Any) -> Any:

@@ -17,6 +17,7 @@ from ..data.samples import Shard
 from ..data.schema import Schema
 from ..data.tables import Table, read_table
 from ..data.weights import read_weights
+from ..inference.means import read_outcome
 from .graphs import count_shuffles, literal, task
 
 _SHARD_VALUES = 4_000_000  # with its tree and moments, a shard takes some 150 MB
@@ -31,6 +32,7 @@ class Source:
     lengths: list[int] | None  # of each part, where known
     frame: Any = None  # the Dask frame or series, if it was one
     vectors: dict[str, list[Delayed]] = field(default_factory=dict)  # such as weights, by part
+    given: dict[str, Any] = field(default_factory=dict)  # the same, as the user passed them
     factor: float = 1.0  # on the weights
 
     @property
@@ -63,6 +65,10 @@ class Encoder:
             weights = self.factor * np.asarray(read_weights(given, piece.rows, self.label))
         if "clusters" in vectors:
             units = units_of(vectors["clusters"].take(span))
+        if "outcome" in vectors:  # it becomes a last column
+            columns = np.vstack([columns, np.zeros(piece.rows)])
+            outcome = read_outcome(vectors["outcome"].take(span), "outcome", piece.rows, weights)
+            columns[-1, slice(None) if weights is None else weights != 0] = outcome
         return Shard(columns, weights, units)
 
     def shards(self, part: Any, vectors: dict[str, Table]) -> Iterator[tuple[Shard, slice]]:

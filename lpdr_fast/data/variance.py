@@ -5,10 +5,12 @@ A design effect is a sum's variance, over what it would be if its rows were inde
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+_BUCKETS = 65_537  # a prime, so that labels in any regular run are dealt evenly
 _LEAST_DISPERSION = 0.02  # a sample against itself has no noise at all
 
 
@@ -39,6 +41,36 @@ class Clusters:
         """Of the sum of the rows' `errors`, or of several such sums together."""
         plain = float(np.square(errors).sum())
         return float(self.variance(errors).sum()) / plain if plain else 1.0
+
+
+@dataclass(frozen=True, eq=False)
+class ClusterSums:
+    """Sums over each cluster's rows. Those of several shards can be added.
+
+    Very many clusters are dealt into buckets by their labels. Buckets are independent too, so
+    they give the same variance, to about 1%.
+    """
+
+    labels: np.ndarray
+    sums: np.ndarray  # (sums, clusters)
+    are_buckets: bool = False
+
+    @classmethod
+    def of(cls, labels: np.ndarray, values: np.ndarray, are_buckets: bool = False) -> "ClusterSums":
+        if not are_buckets:
+            distinct, codes = np.unique(labels, return_inverse=True)
+        if are_buckets := are_buckets or len(distinct) > _BUCKETS:
+            distinct, codes = np.arange(_BUCKETS), labels % _BUCKETS
+        sums = np.array([np.bincount(codes, row, len(distinct)) for row in values])
+        return cls(distinct, sums, are_buckets)
+
+    def __add__(self, other: "ClusterSums") -> "ClusterSums":
+        labels, sums = np.append(self.labels, other.labels), np.hstack([self.sums, other.sums])
+        return ClusterSums.of(labels, sums, self.are_buckets or other.are_buckets)
+
+    def copy(self) -> "ClusterSums":
+        """Sums over shards are copied so that they can be changed, which these never are."""
+        return self
 
 
 def dispersion(variances: Sequence[np.ndarray] | np.ndarray, weights: np.ndarray) -> float:

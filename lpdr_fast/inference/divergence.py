@@ -3,12 +3,14 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import reduce
+from operator import add
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..data.samples import Sample, Shard
-from ..data.variance import Clusters
+from ..data.variance import ClusterSums
 from ..engine.held_out import held_out_ratios
 from ..engine.jets import jets_for
 from ..engine.options import check_choice, check_level
@@ -139,15 +141,22 @@ class _Scorer(NamedTuple):
 
 def _score_sums(
     shard: Shard, is_numerator: bool, counts: bool, ratio: Ratio, scorer: _Scorer
-) -> np.ndarray:
-    """Sums of the row weight u times each of the scores; then of u^2 s and u^2 s^2."""
-    sums = np.zeros(6)
+) -> tuple[Any, ...]:
+    """Sums of the row weight u times each of the scores, and of u^2 s and u^2 s^2.
+
+    Where rows have units, each unit's sums of u s and of u follow.
+    """
+    sums, held_out = np.zeros(6), np.empty(0 if shard.units is None else len(shard))
     for first in range(0, len(shard), _CHUNK):
-        part = shard.take(slice(first, first + _CHUNK))
+        part = shard.take(rows := slice(first, first + _CHUNK))
         scores, weights = scorer.scores(part, is_numerator, ratio), part.row_weights
         squares = scores[1] * (np.abs(weights) if counts else weights**2)
         sums += [*(scores * weights).sum(1), squares.sum(), (squares * scores[1]).sum()]
-    return sums
+        if shard.units is not None:
+            held_out[rows] = scores[1] * weights
+    if shard.units is None:
+        return (sums,)
+    return sums, ClusterSums.of(shard.units, np.array([held_out, shard.row_weights]))
 
 
 def check_kind(kind: str) -> None:
@@ -185,20 +194,25 @@ def divergence_of(fitted: Fitted, kind: str, rng: Any = 0) -> Divergence:
     )
     pieces = _pieces(fitted, folds, int(np.random.default_rng(rng).integers(2**62)))
     value = variance = freedom = lost = 0.0
+    errors = []  # of the samples that have units, which they may share
     for side, sample in enumerate(fitted.samples):
-        sums = sum(
+        totals = (
             part.total(_score_sums, sample.is_numerator, sample.counts, ratio, scorer)
             for ratio, parts in pieces
             if (part := parts[side]) is not None
         )
-        mean, held_out, capped, leverage = np.take(sums, range(4)) / sample.weight
-        first, second = np.take(sums, [4, 5]) / sample.square_weight
+        sums, *by_unit = (reduce(add, own) for own in zip(*totals, strict=False))
+        mean, held_out, capped, leverage = sums[:4] / sample.weight
+        first, second = sums[4:] / sample.square_weight
         value, lost = value + (-mean if side else mean), lost + capped * (not side)
-        variance += max(second - 2 * held_out * first + held_out**2, 0) / (
-            sample.size * sample.copies
-        )
         freedom += leverage * sample.size
-    variance *= _design_effect(pieces, fitted, scorer)
+        if by_unit:
+            factors = (-1) ** side * np.array([[1, -held_out]]) / sample.weight
+            errors.append(replace(by_unit[0], sums=factors @ by_unit[0].sums))
+        else:
+            spread = max(second - 2 * held_out * first + held_out**2, 0)
+            variance += spread / (sample.size * sample.copies)
+    variance += float(np.square(reduce(add, errors).sums).sum()) if errors else 0.0
     step = _KINDS[kind].curvature(1.0) / 2 * (1 / x.size + 1 / y.size)
     if folds:
         # A fold's error lowers the held-out value by a known amount, and leaves its own noise.
@@ -227,25 +241,3 @@ def _noise_cost(ratio: Ratio, kind: str, scorer: _Scorer) -> float:
         )
         / 2
     )
-
-
-def _design_effect(
-    pieces: list[tuple[Ratio, list[Sample | None]]], fitted: Fitted, scorer: _Scorer
-) -> float:
-    """How much more the value varies because rows come in units."""
-    if fitted.samples[0].pilot.units is None:
-        return 1.0
-    found = []
-    for side, sample in enumerate(fitted.samples):
-        shards = [
-            (ratio, part.pilot) for ratio, parts in pieces if (part := parts[side]) is not None
-        ]
-        scores = np.concatenate(
-            [scorer.scores(shard, not side, ratio)[1] for ratio, shard in shards]
-        )
-        weights = np.concatenate([shard.row_weights for _, shard in shards]) / sample.weight
-        units = np.concatenate([np.asarray(shard.units) for _, shard in shards])
-        errors = (scores - np.average(scores, weights=weights)) * weights
-        found.append((-errors if side else errors, units))
-    errors, units = map(np.concatenate, zip(*found, strict=True))
-    return Clusters(units).design_effect(errors)

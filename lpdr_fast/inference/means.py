@@ -1,31 +1,23 @@
-"""Doubly robust means: a regression's mean over the target, and its weighted residuals.
-
-The estimate is right if either the weights or the regression are. To first order it does not
-depend on errors in either, so its variance is that of a sum over independent units.
-"""
+"""Means in the numerator's population, of outcomes that are seen on the denominator."""
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy.special import stdtrit
 
 from ..data.kinds import BadValuesError
 from ..data.prepare import PREPARED_ROWS, Prepared, prepare
-from ..data.samples import Shard
+from ..data.samples import Samples, Shard, sample_of
 from ..data.schema import Schema
 from ..data.tables import read_table
-from ..data.variance import Clusters, stratified_error
 from ..engine.options import check_level
+from ..engine.ratio import Ratio
 from .fitted import Fitted
 from .intervals import Interval
 from .markup import html_facts, text_facts
-from .regression import regress
-from .remainder import remainder
-
-_EXTREME = 1000.0  # bounds r where it is a regressor, since a local fit can be zero
+from .robust_mean import OUTCOME, log_ratios, robust_mean
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -108,25 +100,8 @@ class Mean(Average):
         return self._figures("mean")
 
 
-class Linearised(NamedTuple):
-    """An estimate, whose error is about the sum of the pooled rows' `errors`."""
-
-    value: float
-    errors: np.ndarray
-    bias_variance: float = 0.0
-
-    def minus(self, other: "Linearised") -> "Linearised":
-        return Linearised(
-            self.value - other.value,
-            self.errors - other.errors,
-            self.bias_variance + other.bias_variance,
-        )
-
-
 def read_outcome(outcome: Any, label: str, rows: int, weights: np.ndarray | None) -> np.ndarray:
     """At the rows whose weight is not zero."""
-    if isinstance(outcome, str):
-        raise TypeError(f"{label} must hold the values, such as table[{outcome!r}], not a name")
     table = read_table(outcome, label)
     if (len(table.columns), table.rows) != (1, rows):
         raise ValueError(
@@ -143,101 +118,38 @@ def read_outcome(outcome: Any, label: str, rows: int, weights: np.ndarray | None
     return values
 
 
-class Groups:
-    """The rows of both samples of a fit, the numerator's first."""
-
-    def __init__(self, fitted: Fitted, reverse: Fitted | None = None) -> None:
-        self.reverse = reverse  # a fit of 1 / r, which makes the two samples' roles the same
-        self.fitted, (x, y) = fitted, (sample.pilot for sample in fitted.samples)
-        self.counts, self.sides = fitted.samples[0].counts, (slice(len(x)), slice(len(x), None))
-        self.columns = np.hstack([x.columns, y.columns])
-        self.weights = np.append(x.row_weights, y.row_weights)
-        self.units = None if x.units is None or y.units is None else np.append(x.units, y.units)
-        self.is_first = np.arange(len(self.weights)) < len(x)
-
-    @cached_property
-    def _prepared(self) -> list[Prepared]:
-        x, y = (sample.pilot.thinned(PREPARED_ROWS) for sample in self.fitted.samples)
-        return prepare(self.fitted.schema.levels, x, y, self.counts)
-
-    @cached_property
-    def _log_ratio(self) -> np.ndarray:
-        def logarithm(fitted: Fitted) -> np.ndarray:
-            """An empty window has only numerator rows, so r is large there."""
-            return np.log(np.fmin(fitted.ratio.predict(self.columns), _EXTREME).clip(1 / _EXTREME))
-
-        forward = logarithm(self.fitted)
-        return forward if self.reverse is None else (forward - logarithm(self.reverse)) / 2
-
-    def shares(self, factors: np.ndarray, rows: slice = slice(None)) -> np.ndarray:
-        """The row weights times `factors`, scaled to a sum of one."""
-        weights = self.weights[rows] * factors
-        if not weights.sum() > 0:
-            raise ValueError("every weight is zero, since the samples do not overlap")
-        return weights / weights.sum()
-
-    def plain_mean(self, side: int, outcome: np.ndarray) -> Linearised:
-        shares, errors = self.shares(np.ones(1), self.sides[side]), np.zeros(len(self.weights))
-        value = float(outcome[0] + shares @ (outcome - outcome[0]))
-        errors[self.sides[side]] = shares * (outcome - value)
-        return Linearised(value, errors)
-
-    def mean(
-        self, side: int, outcome: np.ndarray, ratios: np.ndarray, target: np.ndarray
-    ) -> Linearised:
-        """Of an outcome that one side has, among all the rows as `target` weights them.
-
-        `ratios` make that side's rows resemble the target. Both multiply the row weights.
-        """
-        own, shard = self.sides[side], self.fitted.samples[side].pilot
-        shares, target = self.shares(ratios, own), self.shares(target)
-        centre = self.plain_mean(side, outcome).value
-        if not (reach := float(np.abs(outcome - centre).max())):
-            return Linearised(centre, np.zeros(len(target)))
-        offsets = (outcome - centre) / reach
-        scale = float(np.average(offsets**2, weights=np.abs(shard.row_weights))) ** 0.5
-        values = offsets / scale
-        rows = Shard(np.vstack([shard.columns, values]), shard.weights, shard.units)
-        regression = regress(self._prepared, rows, self.counts, self.fitted.options.workers)
-        predicted, imbalance = regression.predict(self.columns), target.copy()
-        imbalance[own] -= shares
-        indices, places = np.array([self._log_ratio, predicted]), regression.places
-        rest = remainder(
-            regression.fit,
-            self._prepared,
-            self.columns,
-            indices,
-            imbalance,
-            places + (own.start or 0),
-        )
-        value = shares @ values + imbalance @ predicted + rest.shift
-        # The estimate is linear in the outcomes. The regression adds to each one's weight what the
-        # ratios left unbalanced, so their shrinkage does not make the error look small.
-        shares[places] += rest.slopes
-        predicted[own][places] = regression.held_out
-        errors, residuals = target * (predicted - target @ predicted), values - predicted[own]
-        errors[own] += shares * (residuals - shares @ residuals)
-        unit = scale * reach
-        return Linearised(float(centre + unit * value), unit * errors, unit**2 * rest.bias_variance)
-
-    def uncertainty(self, estimate: Linearised) -> tuple[float, float]:
-        """The standard error, and Satterthwaite's degrees of freedom for it."""
-        errors, copies, strata = estimate.errors, np.ones(len(self.weights)), 1 + self.is_first
-        if self.units is not None:
-            # A unit is in the numerator, in the denominator or in both. Either kind may be few.
-            clusters = Clusters(self.units)
-            first, second = clusters.sums(np.array([self.is_first, ~self.is_first])) > 0
-            errors, copies, strata = clusters.sums(errors), np.ones(len(first)), 2 * first + second
-        elif self.counts:
-            errors, copies = errors / self.weights, np.abs(self.weights)
-        return stratified_error(errors, strata, copies, estimate.bias_variance)
+def prepared_columns(fitted: Fitted) -> list[Prepared]:
+    x, y = (sample.pilot.thinned(PREPARED_ROWS) for sample in fitted.samples)
+    return prepare(fitted.schema.levels, x, y, fitted.samples[0].counts)
 
 
-def mean_of(fitted: Fitted, outcome: np.ndarray, ratios: np.ndarray) -> Mean:
-    """`outcome` and `ratios` are at the denominator's rows whose weight is not zero."""
-    groups = Groups(fitted)
-    estimate = groups.mean(1, outcome, ratios, groups.is_first)
-    plain = groups.plain_mean(1, outcome).value
-    is_share = bool(np.isin(outcome, (0, 1)).all())
-    value = min(max(estimate.value, 0.0), 1.0) if is_share else estimate.value
-    return Mean(value, *groups.uncertainty(estimate), plain, fitted.overlap.uncovered, is_share)
+def for_mean(shard: Shard, outcome: np.ndarray | None, ratio: Ratio) -> Shard:
+    """With the columns that `robust_mean` needs. The numerator's rows have no outcome."""
+    ratios, zeros = ratio.predict(shard.columns), np.zeros(len(shard))
+    rest = (zeros, zeros, zeros + 1) if outcome is None else (outcome, np.nan_to_num(ratios), zeros)
+    return Shard(np.vstack([shard.columns, log_ratios(ratios), *rest]), shard.weights, shard.units)
+
+
+def samples_for_mean(fitted: Fitted, outcome: np.ndarray) -> Samples:
+    """In memory. `outcome` is at the denominator's rows whose weight is not zero."""
+    x, y = (
+        sample_of(for_mean(sample.pilot, own, fitted.ratio), sample.is_numerator, sample.counts)
+        for sample, own in zip(fitted.samples, (None, outcome), strict=True)
+    )
+    return x, y
+
+
+def _outcome_sums(shard: Shard, origin: float) -> np.ndarray:
+    outcome = shard.columns[OUTCOME]
+    return np.array([shard.row_weights @ (outcome - origin), (~np.isin(outcome, (0, 1))).sum()])
+
+
+def mean_of(fitted: Fitted, samples: Samples) -> Mean:
+    """The rows of the `samples` are as `for_mean` gives them."""
+    y, has_units = samples[1], fitted.samples[1].pilot.units is not None
+    prepared, workers = prepared_columns(fitted), fitted.options.workers
+    estimate = robust_mean(samples, 1, prepared, workers, has_units=has_units)
+    total, others = y.total(_outcome_sums, origin := y.pilot.columns[OUTCOME, 0])
+    value = estimate.value if others else min(max(estimate.value, 0.0), 1.0)
+    plain = float(origin + total / y.weight)
+    return Mean(value, *estimate.uncertainty(samples), plain, fitted.overlap.uncovered, not others)

@@ -56,9 +56,6 @@ class Regression(NamedTuple):
     places: np.ndarray  # of the rows that it was fitted to
     held_out: np.ndarray  # at each of those, by a fit that did not see the row's unit
 
-    def predict(self, columns: np.ndarray) -> np.ndarray:
-        return self.fit.model.logarithm.values(columns, self.fit.rows.workers)[0]
-
 
 def regress(columns: Sequence[Prepared], shard: Shard, counts: bool, workers: int) -> Regression:
     """The shard's last column is the standardised outcome."""

@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..data.prepare import Prepared
+from ..data.prepare import Levels, Prepared
 from ..engine.evidence import VARIANCES
-from ..engine.formula import Builder
+from ..engine.formula import Builder, Formula
 from ..starts.features import flags, wave_count, waves
 from ..starts.linear import linear_features
 from ..starts.rare import level_sums
@@ -33,46 +33,75 @@ class Remainder(NamedTuple):
     bias_variance: float  # what shrinkage leaves, by the prior
 
 
-def remainder(
-    fit: Fit,
-    prepared: Sequence[Prepared],
-    columns: np.ndarray,
-    indices: np.ndarray,
-    imbalance: np.ndarray,
-    places: np.ndarray,
-) -> Remainder:
-    """For the sum of the predictions at `columns`, times `imbalance`.
+class Terms(NamedTuple):
+    """The regression's terms and the further ones. They read two indices after a row's columns."""
 
-    `indices` holds log r and the prediction at each row. `fit` saw the rows at `places`.
-    """
-    model, workers, (curvature, _) = fit.model, fit.rows.workers, fit.state.weights
-    indices = (indices - indices.mean(1, keepdims=True)) / (indices.std(1, keepdims=True) + 1e-9)
-    columns, b = np.vstack([columns, indices.clip(-4, 4)]), Builder()
-    known, seen = model.write_design(b), columns.take(places, axis=1)
-    few, many = _further_terms(b, _leading(prepared, seen), len(columns) - 2)
-    design = b.formula(known + few + many)
-    _, pull, gram = design.sums(seen, fit.state.weights, True, workers)
-    # However few the rows, the many terms together are expected to explain no more than the noise.
-    freedom = min(_FREEDOM, float(fit.rows.weights.sum()) / max(len(many), 1))
-    information = np.maximum(gram.diagonal() - gram[0] ** 2 / gram[0, 0], _RARE * gram[0, 0])
-    further = np.repeat([_INDEX_FREEDOM, freedom], [len(few), len(many)])
-    blocks = [block for member in model.members for block in member.blocks]
-    priors = [VARIANCES[block.scale] * block.profiles[block.shape] for block in blocks]
-    precision = 1 / np.concatenate([[np.inf], *priors, further / information[len(known) :]])
-    wanted = design.sums(columns, np.array([imbalance, imbalance]), False, workers).pulled
-    move = np.linalg.solve(gram + np.diag(precision), wanted)
-    slopes = curvature * b.formula([b.sum(known + few + many, move)]).values(seen, workers)[0]
-    # The fit is at its optimum in its own terms, so only the further ones pull.
-    shift, bias = float(move[len(known) :] @ pull[len(known) :]), float(precision @ move**2)
-    for levels in model.used_rare:
-        column = levels.column
-        [left] = level_sums(column, columns, imbalance[None]) - level_sums(
-            column, seen, slopes[None]
+    design: Formula
+    rare: list[Levels]  # the columns whose rare levels have effects
+    centres: np.ndarray  # of the indices, log r and the prediction
+    spreads: np.ndarray
+
+    def sums(
+        self, columns: np.ndarray, indices: np.ndarray, weights: np.ndarray, workers: int
+    ) -> list[np.ndarray]:
+        """Of the terms, and then of each rare column's levels, under each of two `weights`."""
+        rows = _with_indices(columns, indices, self.centres, self.spreads)
+        found = self.design.sums(rows, weights, False, workers)
+        levels = (level_sums(column, columns, weights) for column in self.rare)
+        return [np.array([found.curved, found.pulled]), *levels]
+
+
+def _with_indices(
+    columns: np.ndarray, indices: np.ndarray, centres: np.ndarray, spreads: np.ndarray
+) -> np.ndarray:
+    return np.vstack([columns, ((indices - centres) / spreads).clip(-4, 4)])
+
+
+class FurtherStep:
+    """The Newton step, from the rows that the regression was fitted to."""
+
+    def __init__(
+        self, fit: Fit, prepared: Sequence[Prepared], indices: np.ndarray, places: np.ndarray
+    ) -> None:
+        """`indices` are those of both samples, and `fit` saw the rows at `places` among them."""
+        scale = indices.mean(1, keepdims=True), indices.std(1, keepdims=True) + 1e-9
+        self.fit, self.seen = fit, _with_indices(fit.rows.columns, indices[:, places], *scale)
+        self.builder = b = Builder()
+        self.known = fit.model.write_design(b)
+        self.few, self.many = _further_terms(b, _leading(prepared, self.seen), len(self.seen) - 2)
+        design = b.formula(self.known + self.few + self.many)
+        self.terms = Terms(design, [levels.column for levels in fit.model.used_rare], *scale)
+
+    def remainder(self, imbalances: list[np.ndarray]) -> Remainder:
+        """For the gap that the weights leave between the samples, in each of `Terms.sums`."""
+        fit, seen, b, known, few, many = (
+            self.fit,
+            self.seen,
+            self.builder,
+            self.known,
+            self.few,
+            self.many,
         )
-        move = left * levels.variances / fit.dispersion
-        slopes += curvature * move[np.fmin(seen[column.column], len(left) - 1).astype(np.intp)]
-        bias += float(move @ move) * fit.dispersion / levels.variances[-1]
-    return Remainder(shift, slopes, bias * fit.dispersion)
+        model, workers, (curvature, _) = fit.model, fit.rows.workers, fit.state.weights
+        _, pull, gram = self.terms.design.sums(seen, fit.state.weights, True, workers)
+        # However few the rows, the many terms together are expected to explain only their noise.
+        freedom = min(_FREEDOM, float(fit.rows.weights.sum()) / max(len(many), 1))
+        information = np.maximum(gram.diagonal() - gram[0] ** 2 / gram[0, 0], _RARE * gram[0, 0])
+        further = np.repeat([_INDEX_FREEDOM, freedom], [len(few), len(many)])
+        blocks = [block for member in model.members for block in member.blocks]
+        priors = [VARIANCES[block.scale] * block.profiles[block.shape] for block in blocks]
+        precision = 1 / np.concatenate([[np.inf], *priors, further / information[len(known) :]])
+        move = np.linalg.solve(gram + np.diag(precision), imbalances[0])
+        slopes = curvature * b.formula([b.sum(known + few + many, move)]).values(seen, workers)[0]
+        # The fit is at its optimum in its own terms, so only the further ones pull.
+        shift, bias = float(move[len(known) :] @ pull[len(known) :]), float(precision @ move**2)
+        for levels, imbalance in zip(model.used_rare, imbalances[1:], strict=True):
+            [left] = imbalance - level_sums(levels.column, seen, slopes[None])
+            move = left * levels.variances / fit.dispersion
+            codes = np.fmin(seen[levels.column.column], len(left) - 1).astype(np.intp)
+            slopes += curvature * move[codes]
+            bias += float(move @ move) * fit.dispersion / levels.variances[-1]
+        return Remainder(shift, slopes, bias * fit.dispersion)
 
 
 def _first_term(b: Builder, column: Prepared) -> int:

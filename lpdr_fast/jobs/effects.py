@@ -9,15 +9,16 @@ import numpy as np
 
 from ..data.notices import unused_message, warn_of_columns
 from ..data.reading import read_samples
-from ..data.samples import Sample, Samples
+from ..data.samples import Sample, Samples, Shard, sample_of
 from ..data.tables import Table, check_order_of_rows, index_of, read_table
 from ..data.weights import read_weights
 from ..engine.options import check_choice, is_auto, read_options
 from ..inference.balance import Balance, balance_of
 from ..inference.entries import entry_sums, marks_of, sample_sums
 from ..inference.fitted import Fitted, fit_samples
-from ..inference.means import Average, Groups, read_outcome
+from ..inference.means import Average, prepared_columns, read_outcome
 from ..inference.overlap import OverlapWarning
+from ..inference.robust_mean import Linearised, log_ratios, robust_mean
 
 ESTIMANDS = {
     "att": "effect on the treated",
@@ -125,24 +126,25 @@ def effect(
     tables, outcomes, given, options = _read(treated, controls, outcome, options)
     fitted = _fit(tables, **options)
     reverse = _reversed(fitted) if estimand == "ate" else None
-    samples, groups = fitted.samples, Groups(fitted, reverse)
-    columns = [fitted.schema.encode(table) for table in tables]
+    samples, columns = fitted.samples, [fitted.schema.encode(table) for table in tables]
     share = _treated_share(samples, given)
     weights, uncovered = _weights(fitted, reverse, columns, estimand, share)
     own = [w if u is None else w[u != 0] for w, u in zip(weights, given, strict=True)]
-    target = groups.is_first * 1.0
-    if estimand != "att":
-        target = np.where(target, share / samples[0].weight, (1 - share) / samples[1].weight)
-    if estimand == "ato":  # (treated - chance)^2, which corrects for the chances being estimates
-        target *= np.concatenate(own) ** 2
-    plain = [groups.plain_mean(side, outcomes[side]) for side in (0, 1)]
+    target: list[Any] = [share / samples[0].weight, (1 - share) / samples[1].weight]
+    if estimand == "att":
+        target = [1.0, 0.0]
+    elif estimand == "ato":  # (treated - chance)^2, which corrects for the chances being estimates
+        target = [factor * chances**2 for factor, chances in zip(target, own, strict=True)]
+    groups, plain = _Groups(fitted, reverse), [_plain_mean(samples, s, outcomes[s]) for s in (0, 1)]
     first = plain[0] if estimand == "att" else groups.mean(0, outcomes[0], own[0], target)
     estimate = first.minus(groups.mean(1, outcomes[1], own[1], target))
-    final = [groups.shares(w, side) for w, side in zip(own, groups.sides, strict=True)]
+    final = [
+        (both := w * s.pilot.row_weights) / both.sum() for w, s in zip(own, samples, strict=True)
+    ]
     weights = [w / np.average(w, weights=u) for w, u in zip(weights, given, strict=True)]
     return Effect(
         estimate.value,
-        *groups.uncertainty(estimate),
+        *estimate.uncertainty(samples),
         plain[0].value - plain[1].value,
         uncovered,
         estimand,
@@ -151,6 +153,40 @@ def effect(
         (_size(final[0], samples[0]), _size(final[1], samples[1])),
         _balance(fitted, final),
     )
+
+
+class _Groups:
+    """Both groups' rows. With a `reverse` fit of 1 / r, their roles are the same."""
+
+    def __init__(self, fitted: Fitted, reverse: Fitted | None) -> None:
+        self.fitted, self.prepared, self.log_ratios = fitted, prepared_columns(fitted), []
+        for sample in fitted.samples:
+            own = log_ratios(fitted.ratio.predict(sample.pilot.columns))
+            if reverse is not None:
+                own = (own - log_ratios(reverse.ratio.predict(sample.pilot.columns))) / 2
+            self.log_ratios.append(own)
+
+    def mean(
+        self, side: int, outcome: np.ndarray, weights: np.ndarray, target: list[Any]
+    ) -> Linearised:
+        """Of one group's outcome, among both groups as `target` weights them."""
+        samples = []
+        for i, sample in enumerate(self.fitted.samples):
+            seen, rows = (outcome, weights) if i == side else (0.0, 0.0), sample.pilot
+            last = np.broadcast_arrays(self.log_ratios[i], *seen, target[i])
+            rows = Shard(np.vstack([rows.columns, *last]), rows.weights, rows.units)
+            samples.append(sample_of(rows, sample.is_numerator, sample.counts))
+        return robust_mean(
+            (samples[0], samples[1]), side, self.prepared, self.fitted.options.workers
+        )
+
+
+def _plain_mean(samples: Samples, side: int, outcome: np.ndarray) -> Linearised:
+    shares = samples[side].pilot.row_weights / samples[side].weight
+    value = float(outcome[0] + shares @ (outcome - outcome[0]))
+    errors = [np.zeros(len(sample.pilot)) for sample in samples]
+    errors[side] = shares * (outcome - value)
+    return Linearised(value, errors)
 
 
 def _read(

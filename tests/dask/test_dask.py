@@ -179,6 +179,27 @@ def test_weights_from_another_computation_are_refused(step, method):
             assert_close(model.predict(points), expected)
 
 
+@pytest.mark.parametrize("options", [GIVEN, {}], ids=["exact", "automatic"])
+def test_clusters_and_an_outcome_stay_with_merged_rows(options):
+    x, y, _ = draw(1500, 1500)
+    table = pd.DataFrame({"a": y[:, 0], "b": y[:, 1], "id": range(1500), "u": 1 + (y[:, 1] > 0)})
+    table = table.assign(
+        home=(table.a.rank() // 30).map("h{}".format), pay=table.a + table.id % 7 / 7
+    )
+    merged = dd.from_pandas(table, 4).merge(dd.from_pandas(table[["id"]], 4), on="id")
+    ours, theirs = (
+        fit(
+            x, own[["a", "b"]], denominator_weights=own.u, denominator_clusters=own.home, **options
+        ).mean(own.pay)
+        for fit, own in ((fit_lazily, merged), (lp.fit, table))
+    )
+    # An outcome that was parted from its rows would give the unadjusted mean, 0.15 lower.
+    assert ours.value == pytest.approx(theirs.value, abs=0.02)
+    assert ours.unadjusted == pytest.approx(theirs.unadjusted)
+    with pytest.raises(ValueError, match="outcome cannot be paired"):
+        lpd.fit(x, merged[["a", "b"]], **GIVEN).mean(table.pay)
+
+
 def test_what_needs_all_rows_in_memory_is_refused():
     x, y, _ = draw(600, 600)
     model = fit_lazily(x, da.from_array(y, (200, 2)), **GIVEN)
@@ -186,8 +207,6 @@ def test_what_needs_all_rows_in_memory_is_refused():
         for name, value in ("calibrate", True), ("cap_quantile", 0.9):
             with pytest.raises(ValueError, match=f"{name} needs all the rows in memory"):
                 call(**{name: value})
-    with pytest.raises(ValueError, match="mean needs all the rows in memory"):
-        model.mean(y[:, 0])
     with pytest.raises(TypeError, match="compute the controls first"):
         lp.effect(x, da.from_array(y), outcome=1)
 

@@ -1,5 +1,7 @@
 """Checking, sampling and cutting partitions. These need no cluster."""
 
+from functools import partial
+
 import dask
 import dask.array as da
 import dask.bag as db
@@ -205,6 +207,45 @@ def test_a_divergence_beyond_the_pilot():
     ours, theirs = lpd.kl_divergence(*lazy, pilot_rows=1000), lp.kl_divergence(x + 0.4, y)
     assert abs(ours.value - theirs.value) < 0.5 * theirs.standard_error
     assert ours.standard_error == pytest.approx(theirs.standard_error, rel=0.1)
+
+
+def visits(people, shift, seed):
+    """Ten rows for each person, who has an effect of their own on the column and the outcome."""
+    rng, ids = np.random.default_rng(seed), np.arange(people).repeat(10)
+    a = rng.normal(shift, 1, people)[ids] + 0.3 * rng.normal(size=len(ids))
+    pay = a + a**2 / 4 + rng.normal(size=people)[ids] + rng.normal(size=len(ids))
+    return pd.DataFrame({"a": a, "pay": pay, "id": [f"{seed}-{i}" for i in ids]}).sample(
+        frac=1, random_state=0
+    )
+
+
+@pytest.mark.parametrize("pilot_rows", [2000, 20_000], ids=["beyond the pilot", "within it"])
+@pytest.mark.parametrize("labelled", [(), ("denominator",), ("numerator", "denominator")], ids=str)
+def test_means_and_divergences_are_the_local_ones(labelled, pilot_rows):
+    tables, found = (visits(1000, 0.5, 1), visits(1200, 0, 2)), []
+    lazy = [dd.from_pandas(own, 3, sort=False) for own in tables]
+    for fit, (x, y) in (lp.fit, tables), (partial(lpd.fit, pilot_rows=pilot_rows), lazy):
+        clusters = {f"{side}_clusters": (x if side == "numerator" else y).id for side in labelled}
+        model = fit(x[["a"]], y[["a"]], **clusters)
+        found.append([model.mean(y.pay), model.divergence()])
+        # Visits without labels pass for fine detail, which two fits need not follow alike.
+        found[-1] += [model.estimate([0.5])] * (len(labelled) == 2)
+    # Beyond the pilot, a design effect of the fit rests on some 1,500 pairs of rows.
+    closeness = 1e-9 if pilot_rows > 12_000 else 0.25
+    for theirs, ours in zip(*found, strict=True):
+        assert abs(ours.value - theirs.value) < 4 * closeness * theirs.standard_error
+        assert ours.standard_error == pytest.approx(theirs.standard_error, rel=closeness)
+    assert found[1][0].unadjusted == pytest.approx(tables[1].pay.mean())
+
+
+def test_a_bad_outcome_is_named_unless_its_row_has_no_weight():
+    rows, outcome = dd.from_pandas(table(), 3), np.r_[np.nan, np.arange(299) % 2]
+    with pytest.raises(ValueError, match="outcome has 1 missing"):
+        lpd.fit(rows, rows, **SMALL).mean(outcome)
+    with pytest.raises(ValueError, match="outcome has 299 values for 300 rows"):
+        lpd.fit(rows, rows, **SMALL).mean(outcome[1:])
+    found = lpd.fit(rows, rows, **SMALL, **weights(zero=[0])).mean(outcome)
+    assert (found.is_share, found.unadjusted) == (True, pytest.approx(149 / 299))
 
 
 def test_a_tuned_fit_takes_few_passes():

@@ -1,0 +1,61 @@
+"""Gives a fit's rows the outcome and the ratios that a mean needs, lazily."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ..data.samples import Samples, Shard
+from ..data.units import mixed
+from ..engine.ratio import Ratio
+from ..inference.fitted import Fitted
+from ..inference.means import for_mean, samples_for_mean
+from .blocks import Blocks, shards
+from .folds import unit_keys
+from .pairing import with_vectors
+from .pilot import Pilot
+from .samples import DaskSample, blocks_of, on_blocks, portable, surveyed
+from .sources import Source
+
+
+def lazy_samples_for_mean(fitted: Fitted, denominator: Source, outcome: Any) -> Samples:
+    """One pass, which draws new pilots."""
+    x, y = fitted.samples
+    blocks = Blocks.of(with_vectors(denominator, {"outcome": outcome}), fitted.schema)
+    drawing = next((s.drawing for s in (y, x) if isinstance(s, DaskSample)), None)
+    if drawing is None:  # the rows are in memory, in their order
+        [(_, draw)] = surveyed([blocks], Pilot(y.rows, 0), 0)
+        return samples_for_mean(fitted, draw.rows.columns[-1])
+    ratio, sides = portable(fitted.ratio), []
+    has_copies = y.pilot.units is not None and not any(
+        getattr(s, "has_clusters", 0) for s in (x, y)
+    )
+    for is_numerator, own in (True, blocks_of(x)), (False, blocks):
+        spans = enumerate(own.spans(ratio.most_points))
+        lazy = [ratio.apply(_extended, *span, is_numerator, has_copies, i) for i, span in spans]
+        sides.append(replace(own, lazy=lazy))
+    drawing = Pilot(drawing.size, 0)
+    x, y = (
+        on_blocks(
+            totals.sample(draw.shard(totals.rows), s.is_numerator, s.counts), own, drawing, True
+        )
+        for (totals, draw), s, own in zip(surveyed(sides, drawing, 0), (x, y), sides, strict=True)
+    )
+    return x, y
+
+
+def _extended(
+    ratio: Ratio, block: Any, span: slice, is_numerator: bool, has_copies: bool, task: int
+) -> list[Shard]:
+    """A row with no label gets one: that of its copies if those were found, or else its own."""
+    found, first = [], (2 * task + is_numerator) << 32
+    for shard in shards(block, span):
+        columns, outcome = (
+            (shard.columns, None) if is_numerator else (shard.columns[:-1], shard.columns[-1])
+        )
+        units = unit_keys(columns) if has_copies else shard.units
+        if units is None:
+            units = (mixed(mixed(first + np.arange(len(shard)))) >> np.uint64(1)).astype(np.int64)
+        found.append(for_mean(Shard(columns, shard.weights, units), outcome, ratio))
+        first += len(shard)
+    return found
