@@ -5,9 +5,10 @@ from typing import Any
 
 from sklearn import config_context, get_config
 from sklearn.base import BaseEstimator
+from sklearn.metrics import get_scorer
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import get_routing_for_object
-from sklearn.utils.validation import validate_data
+from sklearn.utils.validation import has_fit_parameter, validate_data
 
 
 def read_rows(owner: Any, X: Any, reset: bool) -> Any:
@@ -22,6 +23,18 @@ def read_rows(owner: Any, X: Any, reset: bool) -> Any:
 
 def is_routing() -> bool:
     return get_config()["enable_metadata_routing"]
+
+
+def needs_routing(estimator: Any) -> bool:
+    """Whether a wrapper, such as a search, hands its keywords as they are to a Pipeline.
+
+    Without routing, no one keyword then reaches both the last step and the search's scorer.
+    """
+    if isinstance(estimator, Pipeline):
+        return needs_routing(estimator[-1])
+    if not isinstance(estimator, BaseEstimator) or has_fit_parameter(estimator, "sample_weight"):
+        return False
+    return any(isinstance(part, Pipeline) for part in estimator.get_params().values())
 
 
 def weight_keyword(estimator: Any) -> str:
@@ -44,18 +57,32 @@ def request_weights(estimator: Any, wanted: bool) -> None:
 
     A Pipeline's earlier steps get no weights, as without routing, unless they have asked for them.
     """
-    if isinstance(estimator, Pipeline):
-        for place, (_, step) in enumerate(estimator.steps, 1):
-            request_weights(step, wanted and place == len(estimator))
-        return
     if not isinstance(estimator, BaseEstimator):
         return
-    for name, part in estimator.get_params().items():
+    parts = estimator.get_params()
+    earlier = dict(estimator.steps[:-1]) if isinstance(estimator, Pipeline) else {}
+    for name, part in parts.items():
         if "__" not in name:
-            request_weights(part, wanted)
+            request_weights(part, wanted and name not in earlier)
+    if "cv" in parts and parts.get("scoring") is not None:
+        estimator.set_params(scoring=_requesting(parts["scoring"], wanted))
     for method in "fit", "score":
         request = getattr(estimator, f"set_{method}_request", None)
         if request is None or "sample_weight" not in inspect.signature(request).parameters:
             continue
         if wanted or not get_routing_for_object(estimator).consumes(method, ["sample_weight"]):
             request(sample_weight=wanted)
+
+
+def _requesting(scoring: Any, wanted: bool) -> Any:
+    """The same scoring as scorers, since a name cannot hold a request."""
+    if isinstance(scoring, list | tuple | set):
+        scoring = {name: name for name in scoring}
+    if isinstance(scoring, dict):
+        return {name: _requesting(each, wanted) for name, each in scoring.items()}
+    scorer = get_scorer(scoring)
+    if hasattr(scorer, "set_score_request"):
+        requests = scorer.get_metadata_routing().score.requests
+        if requests.get("sample_weight") is None:
+            scorer.set_score_request(**requests | {"sample_weight": wanted})
+    return scorer

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
+from sklearn import config_context
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metadata_routing import (
@@ -21,7 +22,8 @@ from sklearn.utils.validation import (
 )
 
 from ..api import fit
-from .conventions import is_routing, read_rows, request_weights, weight_keyword
+from .conventions import is_routing, needs_routing, read_rows, request_weights, weight_keyword
+from .scoring import weighted_score
 
 
 def _inner_has(method: str) -> Callable[[Any], bool]:
@@ -40,7 +42,7 @@ class ReweightedEstimator(MetaEstimatorMixin, BaseEstimator):
     Parameters
     ----------
     estimator : estimator
-        Any model whose `fit` takes `sample_weight`, or a Pipeline that ends in one. Put
+        Any model whose `fit` takes `sample_weight`, or a Pipeline or search around one. Put
         preprocessing in here: a Pipeline around this estimator would not transform `target`.
     target : array-like or data frame of shape (target rows, d)
         Unlabelled rows, with the columns of `X`. It is a parameter, not an argument of `fit`,
@@ -108,10 +110,12 @@ class ReweightedEstimator(MetaEstimatorMixin, BaseEstimator):
             The fitted estimator.
         """
         estimator = clone(self.estimator)
-        keyword = weight_keyword(estimator)
-        if is_routing():
-            params = process_routing(self, "fit", **params)["estimator"]["fit"]
-            request_weights(estimator, True)
+        routing = is_routing() or needs_routing(estimator)
+        with config_context(enable_metadata_routing=routing):
+            keyword = weight_keyword(estimator)
+            if routing:
+                params = process_routing(self, "fit", **params)["estimator"]["fit"]
+                request_weights(estimator, True)
         rows = read_rows(self, X, reset=True)
         given = None if sample_weight is None else np.asarray(sample_weight)
         if given is not None and not given.any():
@@ -121,7 +125,8 @@ class ReweightedEstimator(MetaEstimatorMixin, BaseEstimator):
         self.weights_ = self.ratio_.weights(normalize=True, cap=self.cap)
         if given is not None:
             self.weights_ = self.weights_ * given.reshape(-1)
-        estimator.fit(X, y, **params, **{keyword: self.weights_})
+        with config_context(enable_metadata_routing=routing):
+            estimator.fit(X, y, **params, **{keyword: self.weights_})
         self.estimator_ = estimator
         return self
 
@@ -197,10 +202,9 @@ class ReweightedEstimator(MetaEstimatorMixin, BaseEstimator):
             As `estimator` gives it.
         """
         model = self._trained()
-        if is_routing():
-            request_weights(model, True)
-        weights = {} if sample_weight is None else {"sample_weight": sample_weight}
-        return model.score(X, y, **weights)
+        if sample_weight is None:
+            return model.score(X, y)
+        return weighted_score(model, X, y, sample_weight)
 
     def target_score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The score to expect on the target, from source rows weighted by the ratio.

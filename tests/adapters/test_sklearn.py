@@ -9,12 +9,15 @@ import polars as pl
 import pytest
 from sklearn import config_context, get_config
 from sklearn.base import clone, is_classifier, is_regressor
-from sklearn.compose import make_column_transformer
+from sklearn.compose import TransformedTargetRegressor, make_column_transformer
 from sklearn.dummy import DummyRegressor
 from sklearn.exceptions import NotFittedError
-from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
-from sklearn.metrics import r2_score
-from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.feature_selection import RFE, RFECV
+from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LinearRegression, LogisticRegression, RANSACRegressor, Ridge
+from sklearn.metrics import accuracy_score, mean_absolute_error, r2_score
+from sklearn.model_selection import GridSearchCV, RandomizedSearchCV, cross_val_score
+from sklearn.multioutput import MultiOutputClassifier
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
@@ -214,6 +217,80 @@ def test_target_score_foretells_the_score_on_the_target():
     actual = model.score(target, target[:, 0] ** 2)
     assert model.target_score(source[1::2], y[1::2]) == pytest.approx(actual, abs=0.1)
     assert model.score(source, y) < 0
+
+
+def less_error(y, predicted, sample_weight=None):
+    return -mean_absolute_error(y, predicted, sample_weight=sample_weight)
+
+
+def both_scores(model, X, y, sample_weight=None):
+    scores = {"r2": r2_score, "mae": less_error}
+    return {k: f(y, model.predict(X), sample_weight=sample_weight) for k, f in scores.items()}
+
+
+def searched(model=None, **options):
+    return GridSearchCV(model or Ridge(), {}, cv=2, error_score="raise", **options)
+
+
+def scaled(model):
+    return make_pipeline(StandardScaler(), "passthrough", model)
+
+
+MAE = "neg_mean_absolute_error"
+WRAPPERS = {
+    "search": (searched(), r2_score),
+    "scoring": (searched(scoring=MAE), less_error),
+    "metrics": (searched(scoring=["r2", MAE], refit=MAE), less_error),
+    "function": (searched(scoring=both_scores, refit="mae"), less_error),
+    "random": (RandomizedSearchCV(Ridge(), {"alpha": [1]}, n_iter=1, scoring=MAE), less_error),
+    "ransac": (RANSACRegressor(Ridge(), min_samples=9, random_state=0), r2_score),
+    "search in a pipeline": (scaled(searched(scoring=MAE)), less_error),
+    "pipeline in a search": (searched(scaled(Ridge()), scoring=MAE), less_error),
+    "pipeline's own score": (searched(scaled(Ridge())), r2_score),
+    "nested": (searched(scaled(RANSACRegressor(Ridge(), min_samples=9))), r2_score),
+    "elimination": (RFE(Ridge(), n_features_to_select=1), r2_score),
+    "transformed target": (TransformedTargetRegressor(scaled(Ridge())), r2_score),
+}
+
+
+def assert_weighted_score(inner, metric, outcome=lambda y: y):
+    source, y, target = shifted(600)
+    noise = np.random.default_rng(2).normal(size=(2, 600, 1))
+    source, target, y = np.c_[source, noise[0]], np.c_[target, noise[1]], outcome(y)
+    model = ReweightedEstimator(inner, target=target).fit(source[:400], y[:400])
+    X, y, given = source[400:], y[400:], 1 + np.arange(200) % 3
+    expected = metric(y, model.predict(X), sample_weight=given * model.ratio_.predict(X))
+    assert model.target_score(X, y, given) == pytest.approx(expected)
+    assert model.score(X, y) == pytest.approx(metric(y, model.predict(X)))
+    assert model.score(X, y) != pytest.approx(expected)
+
+
+@pytest.mark.parametrize("routing", [False, True])
+@pytest.mark.parametrize("name", WRAPPERS)
+def test_target_score_is_a_wrappers_own_score_with_weights(name, routing):
+    with config_context(enable_metadata_routing=routing):
+        assert_weighted_score(*WRAPPERS[name])
+
+
+def test_target_score_of_rarer_wrappers():
+    labels = MultiOutputClassifier(LogisticRegression())
+    assert_weighted_score(labels, accuracy_score, lambda y: np.c_[y > 0.5, y > 1])
+    frozen = FrozenEstimator(RANSACRegressor().fit(np.eye(9, 2), np.eye(9)[0]))
+    assert_weighted_score(frozen, r2_score)
+    with config_context(enable_metadata_routing=True):
+        assert_weighted_score(RFECV(Ridge(), scoring=MAE), less_error)
+
+
+@pytest.mark.parametrize("wrap", [lambda model: model, scaled], ids=["model", "pipeline"])
+def test_a_search_inside_fits_and_scores_its_folds_with_the_weights(wrap):
+    source, y, target = shifted(600)
+    train, test = np.arange(400), np.arange(400, 600)
+    search = GridSearchCV(wrap(LinearRegression()), {}, scoring=MAE, cv=[(train, test)])
+    model = ReweightedEstimator(search, target=target).fit(source, y)
+    fold = LinearRegression().fit(source[train], y[train], model.weights_[train])
+    expected = less_error(y[test], fold.predict(source[test]), model.weights_[test])
+    assert model.estimator_.best_score_ == pytest.approx(expected)
+    assert (search.scoring, get_config()["enable_metadata_routing"]) == (MAE, False)
 
 
 def test_a_cap_evens_the_weights():
