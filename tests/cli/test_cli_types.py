@@ -155,6 +155,12 @@ def test_every_type_is_legible_as_text(lpdr, zoo):
     assert rows[3]["list"] == rows[3]["struct"] == ""
 
 
+def test_a_list_of_dates_beyond_the_calendar_is_refused_as_text(lpdr, samples):
+    days = pa.array([[5_000_000]] * 300, pa.list_(pa.date32()))
+    pq.write_table(pa.table(samples[1]).append_column("days", days), "y.parquet")
+    lpdr("weights x.csv y.parquet --columns a").refused("date32", "write Parquet")
+
+
 @pytest.mark.parametrize("names", [[None, None], ["half", "customer"], ["half", None]])
 def test_a_pandas_index_is_used_only_if_it_is_named(lpdr, samples, where, names):
     for path, frame in zip(("x.parquet", "y.parquet"), samples, strict=True):

@@ -34,7 +34,10 @@ def to_texts(column: pa.Array) -> pa.Array:
         return pa.array(values.astype(str).where(values.notna(), ""), text)
     if extension_name(kind) or types.is_nested(kind) or "binary" in str(kind):
         # Arrow has no spelling for these.
-        values = map(_legible, column.to_pylist())
+        try:
+            values = map(_legible, column.to_pylist())
+        except OverflowError as error:
+            raise ValueError(f"cannot write {kind} as text ({error}); write Parquet") from error
         return pa.array(["" if value is None else str(value) for value in values], text)
     texts = column.cast(text)
     if types.is_timestamp(kind) or types.is_time(kind):
