@@ -59,7 +59,7 @@ def test_parts_come_back_whole(lpdr, samples, scheduler):
     x, y = samples
     y = y.assign(
         wait=pd.Timedelta("5s"),
-        at=pd.Timestamp("2024-05-01", tz="Asia/Tokyo"),
+        at=pd.Timestamp("2024-05-01", tz="Asia/Tokyo").as_unit("us"),
         size=pd.Categorical(["S", "L"] * 150, ["S", "L"], ordered=True),
         file_row_number=1,
     ).set_axis(pd.Index(np.arange(300) ** 2, name="customer"))

@@ -109,7 +109,7 @@ def test_an_existing_weight_column_is_left_alone(lpdr, samples):
 
 
 def test_output_formats(lpdr, samples):
-    y = samples[1].assign(id="007", day=pd.Timestamp("2020-01-02"), n=np.int32(3))
+    y = samples[1].assign(id="007", day=pd.Timestamp("2020-01-02").as_unit("us"), n=np.int32(3))
     y.to_csv("y.csv", index=False)
     y.to_parquet("y.parquet")
     for files in "y.csv -o a.parquet", "y.parquet -o b.parquet", "y.csv -o c.tsv":
