@@ -19,6 +19,7 @@ from ..engine.blended import BlendedFit
 from ..engine.ratio import Ratio
 from .blocks import shards
 from .graphs import add, literal, pack, reduce_tree, task, unpack, writable
+from .memory import reusing_memory
 
 _SUM_VALUES = 4_000_000  # bounds what one task of an exact fit returns
 
@@ -76,6 +77,7 @@ class PortableRatio:
         return task(_run_with_sums, self.packed, *sums, function, *args)
 
 
+@reusing_memory()
 def sum_over(rows: Iterator[Shard], function: Callable[[Shard], Any]) -> Any:
     """None if there are no rows."""
     return reduce(add, map(function, rows), None)

@@ -19,6 +19,7 @@ from ..engine.ratio import Ratio
 from ..inference.summary import WeightSums, capped, normalized, weight_sums
 from .graphs import literal, reduce_tree, task, unpack
 from .lookup import Lookup, empty_if_bad, keys_of, lookup_of
+from .memory import reusing_memory
 from .portable import PortableRatio
 from .sources import Encoder, Source, pieces
 
@@ -86,6 +87,7 @@ def lazy_weight_sums(
     return reduce_tree(WeightSums.merged, sums)
 
 
+@reusing_memory()
 def _predict(ratio: Ratio, reading: Reading, part: Any, run: int, runs: int) -> np.ndarray:
     """At one of a partition's even runs of rows."""
     schema, table = reading.schema, read_table(part, reading.label)
