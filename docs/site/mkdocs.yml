@@ -39,6 +39,7 @@ plugins:
 nav:
   - index.md
   - api.md
+  - tables.md
   - command.md
   - Tasks:
       - covariate-shift.md

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from ..data.samples import Shard, split_shard
-from ..data.units import mixed, occurrence, row_keys
+from ..data.units import hashed_units, mixed, occurrence, row_keys
 from .blocks import shards
 
 
 def unit_keys(columns: np.ndarray) -> np.ndarray:
-    """Equal rows are one unit. The keys leave room to be combined with a level's code."""
-    return (row_keys(columns) >> np.uint64(20)).astype(np.int64)
+    """Equal rows are one unit."""
+    return hashed_units(row_keys(columns))
 
 
 @dataclass(frozen=True)

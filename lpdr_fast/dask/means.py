@@ -3,10 +3,8 @@
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from ..data.samples import Samples, Shard
-from ..data.units import mixed
+from ..data.units import own_units
 from ..engine.ratio import Ratio
 from ..inference.fitted import Fitted
 from ..inference.means import for_mean, samples_for_mean
@@ -48,14 +46,14 @@ def _extended(
     ratio: Ratio, block: Any, span: slice, is_numerator: bool, has_copies: bool, task: int
 ) -> list[Shard]:
     """A row with no label gets one: that of its copies if those were found, or else its own."""
-    found, first = [], (2 * task + is_numerator) << 32
+    found, first = [], task << 32
     for shard in shards(block, span):
         columns, outcome = (
             (shard.columns, None) if is_numerator else (shard.columns[:-1], shard.columns[-1])
         )
         units = unit_keys(columns) if has_copies else shard.units
         if units is None:
-            units = (mixed(mixed(first + np.arange(len(shard)))) >> np.uint64(1)).astype(np.int64)
+            units = own_units(len(shard), is_numerator, first)
         found.append(for_mean(Shard(columns, shard.weights, units), outcome, ratio))
         first += len(shard)
     return found

@@ -63,7 +63,7 @@ class DaskReader:
         found = dask.compute(*(reduce_tree(_merged_tallies, own) for own in parts))
         return dict(zip(wanted, zip(*found, strict=True), strict=True))
 
-    def censuses(self, schema: Schema, factors: list[float]) -> list[tuple[Census, Shard]]:
+    def censuses(self, schema: Schema, factors: list[float]) -> tuple[list[Census], list[Shard]]:
         self.sources = [replace(s, factor=f) for s, f in zip(self.sources, factors, strict=True)]
         lazy = []
         for source in self.sources:
@@ -76,7 +76,9 @@ class DaskReader:
             raise min(faults, key=lambda fault: fault.rank[0] >= len(schema)).error
         for side, own in enumerate(self.found):
             self.sources[side] = replace(self.sources[side], lengths=list(own.lengths))
-        return [(own.census, own.draw.shard(own.census.totals.rows)) for own in self.found]
+        return [own.census for own in found], [
+            own.draw.shard(own.census.totals.rows) for own in found
+        ]
 
 
 def _tallies(plain: Schema, wanted: list[int], label: str, part: Any) -> list[Tally]:

@@ -10,8 +10,8 @@ import dask
 import numpy as np
 from dask.delayed import Delayed
 
-from ..data.labels import own_units
 from ..data.samples import Sample, Totals
+from ..data.units import own_units
 from ..engine.ratio import Ratio
 from .blocks import Blocks, shards
 from .folds import Fold, unit_keys

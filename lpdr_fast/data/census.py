@@ -10,7 +10,7 @@ from .units import mixed, row_keys
 from .weights import are_whole
 
 _FEWEST_CELLS = 4  # fewer may be equally common by chance
-_PROBES = 16  # rows that show at once that most samples lie in no such cells
+_PROBES = 4  # values that show at once that most samples lie in no such cells
 _COVERED = 0.8  # of a sample's rows, that lie in the cells of a table of its population
 _FILLED = 4  # places in a grid, or rows of a sample, for each cell of such a table
 _REPEATS = 1.1  # rows to each cell, in a sample of a population that a table describes
@@ -58,10 +58,10 @@ def listings(table: Shard, sample: Shard) -> int:
     """
     if table.weights is None or not len(table) or not len(sample):
         return 0
-    keys = row_keys(table.columns)
-    if np.isin(row_keys(sample.thinned(_PROBES).columns), keys).mean() < _COVERED / 2:
+    probes = sample.columns[0, :: len(sample) // _PROBES + 1]
+    if not any(probe != probe or probe in table.columns[0] for probe in probes.tolist()):
         return 0
-    cells, times = np.unique(keys, return_counts=True)
+    cells, times = np.unique(row_keys(table.columns), return_counts=True)
     if np.ptp(times) or len(cells) < (_FEWEST_CELLS if times[0] > 1 else 2):
         return 0
     # Rows that were drawn from a survey lie among its rows too, but those fill no grid.

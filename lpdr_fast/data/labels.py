@@ -11,13 +11,12 @@ import numpy as np
 from .kinds import CATEGORY, NUMBER, BadValuesError, kind_of_type, plain_time
 from .spellings import TRUTHS
 from .tables import Coded, Table, as_coded
-from .units import mixed
+from .units import hashed_units, mixed
 
 ESCAPED = r"(?s)^'(\s*[-+=@].+)$"  # as text that a spreadsheet would run is written
 _MIDNIGHT = r"[T ]00:00(?::00(?:\.0+)?)?Z?"
 _PADDED = re.compile(rf"(-?\d+)\.0|(\d{{4}}-\d\d-\d\d){_MIDNIGHT}")
 _WHOLE = re.compile(r"0|-?[1-9][0-9]{0,18}")
-_UNIT_BITS = 43  # a million clusters hardly ever collide, and a level's code fits beside them
 
 
 def label_key(value: Any) -> Any:
@@ -79,9 +78,4 @@ def units_of(labels: Table) -> np.ndarray:
         if gaps := int(np.count_nonzero(coded.codes < 0)):
             raise BadValuesError(labels.label, {"missing": gaps})
         column = np.fromiter(map(_number_of, coded.values), np.uint64)[coded.codes]
-    return (mixed(mixed(column)) >> np.uint64(64 - _UNIT_BITS)).astype(np.int64)
-
-
-def own_units(rows: int, is_numerator: bool) -> np.ndarray:
-    """For rows without labels, each a cluster by itself. No label has any of these numbers."""
-    return 2**_UNIT_BITS + 2 * np.arange(rows) + is_numerator
+    return hashed_units(mixed(column))

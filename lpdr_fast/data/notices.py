@@ -37,7 +37,7 @@ def warn_of_columns(schemas: Iterable[Schema]) -> None:
             else:
                 messages.setdefault(name, f"column {name!r} {schema.remarks[i]}")
     level, frame = 1, inspect.currentframe()
-    while frame and frame.f_globals.get("__name__", "").startswith("lpdr_fast."):
+    while messages and frame and frame.f_globals.get("__name__", "").startswith("lpdr_fast."):
         level, frame = level + 1, frame.f_back
     for message in messages.values():
         warnings.warn(message, ColumnWarning, stacklevel=level)

@@ -17,12 +17,12 @@ from .columns import (
     with_empty_columns,
     with_unused,
 )
-from .labels import check_labels, own_units, units_of
+from .labels import check_labels, units_of
 from .prepare import least_level
 from .samples import Sample, Samples, Shard, shard_of
 from .schema import Schema, aligned_tables
 from .tables import Table, check_order_of_rows, index_of, read_table
-from .units import find_units
+from .units import find_units, own_units
 from .weights import check_counts, check_rows, read_weights, taming_factor
 
 T = TypeVar("T")
@@ -42,7 +42,7 @@ class Reader(Protocol):
     def tallies(self, wanted: list[int]) -> Tallies:
         """Of the columns at those places."""
 
-    def censuses(self, schema: Schema, factors: list[float]) -> list[tuple[Census, Shard]]:
+    def censuses(self, schema: Schema, factors: list[float]) -> tuple[list[Census], list[Shard]]:
         """Of each sample, with its row weights times its factor; and the rows that are at hand."""
 
 
@@ -50,31 +50,34 @@ def read_with(
     reader: Reader, counts: bool | None, pools_levels: bool, allows_gaps: bool
 ) -> tuple[Schema, Samples]:
     """`pools_levels` gives rare categories one code. With no `counts`, the rows decide."""
-    tallies = reader.tallies(untyped_columns(*reader.headers))
+    tables, is_weighted = reader.headers, reader.is_weighted
+    tallies = reader.tallies(untyped_columns(*tables))
+    rows: Any = sum(own.length for own in next(iter(tallies.values()), ()))
     # Where a row may stand for many, it is too early to tell which levels are rare.
-    pools_later = pools_levels and reader.is_weighted and counts is not False
-    length = sum(own.length for own in next(iter(tallies.values()), ()))
-    least_rows = 1 if pools_later else least_level(length) if pools_levels else None
-    schema = schema_of(*reader.headers, tallies, least_rows, allows_gaps)
-    factors, first = [1.0, 1.0], schema
-    found, pilots = map(list, zip(*reader.censuses(schema, factors), strict=True))
-    for census, pilot, table in zip(found, pilots, reader.headers, strict=True):
+    pools_later = pools_levels and is_weighted and counts is not False
+    least_rows = 1 if pools_later else least_level(rows) if pools_levels else None
+    schema = schema_of(*tables, tallies, least_rows, allows_gaps)
+    found, pilots = reader.censuses(schema, [1.0, 1.0])
+    for census, pilot, table in zip(found, pilots, tables, strict=True):
         totals = census.totals
         check_rows(totals.rows, table.label, None if pilot.weights is None else totals.weight)
-    if counts is None:
-        counts, factors = judge_counts(found, pilots)
-    if not counts:
-        factors = [taming_factor(own.totals.size / own.totals.rows) for own in found]
-    rows = np.dot(factors, [own.totals.size for own in found]) if counts else length
-    if pools_later:
-        schema = with_common_levels(schema, _level_sizes(found, factors, counts), rows)
-    if schema != first or factors != [1.0, 1.0]:
-        found, pilots = map(list, zip(*reader.censuses(schema, factors), strict=True))
+    if is_weighted:
+        counts, factors = judge_counts(found, pilots) if counts is None else (counts, [1.0, 1.0])
+        if counts:
+            rows = np.dot(factors, [own.totals.size for own in found])
+        else:
+            factors = [taming_factor(own.totals.size / own.totals.rows) for own in found]
+        first = schema
+        if pools_later:
+            schema = with_common_levels(schema, _level_sizes(found, factors, counts), rows)
+        if schema != first or factors != [1.0, 1.0]:
+            found, pilots = reader.censuses(schema, factors)
+    (x, y), counts = (own.totals for own in found), bool(counts)
     if pools_levels:
         schema = with_unused(schema, _level_sizes(found, [1.0, 1.0], counts), rows, tallies)
-        schema = with_empty_columns(schema, np.isnan(np.fmin(*(c.totals.low for c in found))))
-    x, y = (found[side].totals.sample(pilots[side], not side, counts) for side in (0, 1))
-    return schema, _with_clusters((x, y))
+        schema = with_empty_columns(schema, np.isnan(np.fmin(x.low, y.low)))
+    samples = x.sample(pilots[0], True, counts), y.sample(pilots[1], False, counts)
+    return schema, _with_clusters(samples)
 
 
 def _level_sizes(found: list[Census], factors: list[float], counts: bool) -> dict[int, np.ndarray]:
@@ -124,9 +127,9 @@ class _InMemory:
     def tallies(self, wanted: list[int]) -> Tallies:
         return tallies_of(self.headers, wanted)
 
-    def censuses(self, schema: Schema, factors: list[float]) -> list[tuple[Census, Shard]]:
+    def censuses(self, schema: Schema, factors: list[float]) -> tuple[list[Census], list[Shard]]:
         columns = [self._once(own, Schema.encode, schema, own) for own in self.headers]
-        self.rows, found = [], []
+        self.rows, found, used = [], [], []
         for side, (table, factor) in enumerate(zip(self.headers, factors, strict=True)):
             weights, units = self.weights[side], None
             if weights is not None:
@@ -137,9 +140,9 @@ class _InMemory:
                 check_labels(labels, labels.rows, table.rows)
                 units = units_of(labels)
             self.rows.append(Shard(columns[side], weights, units))
-            used = shard_of(columns[side], weights, units)
-            found.append((Census.of(schema, self.rows[-1], used), used))
-        return found
+            used.append(shard_of(columns[side], weights, units))
+            found.append(Census.of(schema, self.rows[side], used[side]))
+        return found, used
 
     def _once(self, table: Table, read: Callable[..., T], key: Hashable, *rest: Any) -> T:
         """`read(key, *rest)`, which for a shared sample is done once for each key."""
@@ -160,10 +163,10 @@ def check_vectors(
     data: tuple[Any, Any], weights: tuple[Any, Any], clusters: tuple[Any, Any]
 ) -> None:
     """Refuses weights or clusters that are not in the order of their rows."""
-    for name, vectors in ("weights", weights), ("clusters", clusters):
-        for label, sample, own in zip(("numerator", "denominator"), data, vectors, strict=True):
-            if own is not None:
-                check_order_of_rows(own, index_of(sample), f"{label}_{name}", f"the {label}")
+    for i, own in enumerate((*weights, *clusters)):
+        if own is not None:
+            label, name = ("numerator", "denominator")[i % 2], ("weights", "clusters")[i // 2]
+            check_order_of_rows(own, index_of(data[i % 2]), f"{label}_{name}", f"the {label}")
 
 
 def read_samples(

@@ -213,7 +213,8 @@ class Totals(NamedTuple):
     @classmethod
     def of(cls, shard: Shard) -> "Totals":
         rows, weights = len(shard), shard.weights
-        low, high = (f.reduce(shard.columns, axis=1, initial=np.nan) for f in (np.fmin, np.fmax))
+        low = np.fmin.reduce(shard.columns, axis=1, initial=np.nan)
+        high = np.fmax.reduce(shard.columns, axis=1, initial=np.nan)
         if weights is None:
             return cls(rows, low, high, float(rows), float(rows), float(rows))
         with np.errstate(over="ignore"):  # such weights are then given another scale

@@ -9,6 +9,7 @@ import numpy as np
 
 FEW_TIES = 0.05  # of the smaller sample: so many equal rows change no error by much
 _MANY_ROWS = 100_000
+_UNIT_BITS = 43
 _FEWEST_ROWS = 10  # distinct ones: fewer are the values of a discrete column
 _HEAP = 10  # times the usual copies: a row this common is a feature of the distribution
 _PROBES = 2000  # rows whose neighbours are looked for
@@ -27,6 +28,21 @@ def row_keys(columns: np.ndarray) -> np.ndarray:
         bits = (column + 0.0).view(np.uint64)
         keys = mixed(keys + (bits ^ (bits >> np.uint64(32))))
     return keys
+
+
+def hashed_units(keys: np.ndarray) -> np.ndarray:
+    """A unit for each key. A million of them hardly ever collide."""
+    return (mixed(keys) >> np.uint64(64 - _UNIT_BITS)).astype(np.int64)
+
+
+def own_units(rows: int, is_numerator: bool, first: int = 0) -> np.ndarray:
+    """For rows without labels beside rows that have them. No hashed unit is among these."""
+    return 2**_UNIT_BITS + 2 * np.arange(first, first + rows) + is_numerator
+
+
+def are_independent(units: np.ndarray | None) -> bool:
+    """Whether rows have no units, or only `own_units`."""
+    return units is None or units[0] >= 2**_UNIT_BITS
 
 
 def find_units(x: np.ndarray, y: np.ndarray) -> list[np.ndarray] | None:

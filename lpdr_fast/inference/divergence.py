@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..data.samples import Sample, Shard
+from ..data.units import are_independent
 from ..data.variance import ClusterSums
 from ..engine.held_out import held_out_ratios
 from ..engine.jets import jets_for
@@ -146,17 +147,18 @@ def _score_sums(
 
     Where rows have units, each unit's sums of u s and of u follow.
     """
-    sums, held_out = np.zeros(6), np.empty(0 if shard.units is None else len(shard))
+    units = None if are_independent(shard.units) else shard.units
+    sums, held_out = np.zeros(6), np.empty(0 if units is None else len(shard))
     for first in range(0, len(shard), _CHUNK):
         part = shard.take(rows := slice(first, first + _CHUNK))
         scores, weights = scorer.scores(part, is_numerator, ratio), part.row_weights
         squares = scores[1] * (np.abs(weights) if counts else weights**2)
         sums += [*(scores * weights).sum(1), squares.sum(), (squares * scores[1]).sum()]
-        if shard.units is not None:
+        if units is not None:
             held_out[rows] = scores[1] * weights
-    if shard.units is None:
+    if units is None:
         return (sums,)
-    return sums, ClusterSums.of(shard.units, np.array([held_out, shard.row_weights]))
+    return sums, ClusterSums.of(units, np.array([held_out, shard.row_weights]))
 
 
 def check_kind(kind: str) -> None:

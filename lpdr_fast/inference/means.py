@@ -146,9 +146,8 @@ def _outcome_sums(shard: Shard, origin: float) -> np.ndarray:
 
 def mean_of(fitted: Fitted, samples: Samples) -> Mean:
     """The rows of the `samples` are as `for_mean` gives them."""
-    y, has_units = samples[1], fitted.samples[1].pilot.units is not None
-    prepared, workers = prepared_columns(fitted), fitted.options.workers
-    estimate = robust_mean(samples, 1, prepared, workers, has_units=has_units)
+    y = samples[1]
+    estimate = robust_mean(samples, 1, prepared_columns(fitted), fitted.options.workers)
     total, others = y.total(_outcome_sums, origin := y.pilot.columns[OUTCOME, 0])
     value = estimate.value if others else min(max(estimate.value, 0.0), 1.0)
     plain = float(origin + total / y.weight)

@@ -12,6 +12,7 @@ import numpy as np
 
 from ..data.prepare import Prepared
 from ..data.samples import Samples, Shard
+from ..data.units import are_independent
 from ..data.variance import ClusterSums, stratified_error
 from ..engine.formula import Formula
 from .regression import regress
@@ -45,10 +46,8 @@ class Linearised(NamedTuple):
             copies = np.abs(weights) if samples[0].counts else np.ones(len(errors))
             return stratified_error(errors / copies, strata, copies, self.bias_variance)
         if isinstance(parts[0], np.ndarray):
-            parts = [
-                _by_unit(own, s.pilot, s.is_numerator)
-                for own, s in zip(parts, samples, strict=True)
-            ]
+            pairs = zip(parts, samples, strict=True)
+            parts = [_by_unit(own, s.pilot, s.is_numerator, s.counts) for own, s in pairs]
         # A unit is in the numerator, in the denominator or in both. Either kind may be few.
         errors, in_x, in_y = (parts[0] + parts[1]).sums
         strata = 2 * (in_x > 0) + (in_y > 0)
@@ -56,8 +55,10 @@ class Linearised(NamedTuple):
         return stratified_error(errors, strata, np.ones(len(errors)), self.bias_variance)
 
 
-def _by_unit(errors: np.ndarray, shard: Shard, is_numerator: bool) -> ClusterSums:
+def _by_unit(errors: np.ndarray, shard: Shard, is_numerator: bool, counts: bool) -> ClusterSums:
     """With each unit's rows in the numerator, and in the denominator."""
+    if counts and are_independent(shard.units):  # the errors of so many rows add up as its root
+        errors = errors / np.abs(shard.row_weights) ** 0.5
     rows = np.full(len(errors), float(is_numerator))
     return ClusterSums.of(np.asarray(shard.units), np.array([errors, rows, 1 - rows]))
 
@@ -103,30 +104,24 @@ def _errors(
 
 
 def _unit_errors(
-    shard: Shard, is_numerator: bool, noise: float, job: tuple[Any, ...], workers: int
+    shard: Shard, is_numerator: bool, counts: bool, job: tuple[Any, Any, Any], workers: int
 ) -> ClusterSums:
-    errors = _errors(shard, job[0], job[1], job[2], workers)
-    return _by_unit(errors * np.abs(shard.row_weights) ** noise, shard, is_numerator)
+    return _by_unit(_errors(shard, *job, workers), shard, is_numerator, counts)
 
 
 def robust_mean(
-    samples: Samples,
-    side: int,
-    prepared: Sequence[Prepared],
-    workers: int,
-    *,
-    has_units: bool = True,
+    samples: Samples, side: int, prepared: Sequence[Prepared], workers: int
 ) -> Linearised:
     """Of an outcome that is seen in one of the samples, whose rows have the four last columns.
 
-    Unless both samples are whole, every row needs a label. Without `has_units`, that is its own.
+    Unless both samples are whole, every row needs a unit, if only its own.
     """
     own, is_whole = samples[side], all(sample.is_whole for sample in samples)
     centre, scale = _standard(own.pilot, own.low[OUTCOME], own.high[OUTCOME])
     if not scale:
         return Linearised(centre, [np.zeros(len(sample.pilot)) for sample in samples])
     values = (own.pilot.columns[OUTCOME] - centre) / scale
-    units = own.pilot.units if has_units else None
+    units = None if are_independent(own.pilot.units) else own.pilot.units
     rows = Shard(np.vstack([own.pilot.columns[:LOG_RATIO], values]), own.pilot.weights, units)
     fit, places, held_out = regress(prepared, rows, own.counts, workers)
     predictor = _Predictor(fit.model.logarithm, centre, scale)
@@ -158,10 +153,8 @@ def robust_mean(
         errors: list[Any] = [_errors(sample.pilot, *job, workers) for sample in samples]
         errors[side][places] += changes
     else:
-        # A count stands for independent rows, whose errors add up as its root.
-        noise = -0.5 if own.counts and not has_units else 0.0
-        errors = [s.total(_unit_errors, s.is_numerator, noise, job, workers) for s in samples]
-        errors[side] += _by_unit(changes * np.abs(fitted.row_weights) ** noise, fitted, not side)
+        errors = [s.total(_unit_errors, s.is_numerator, s.counts, job, workers) for s in samples]
+        errors[side] += _by_unit(changes, fitted, own.is_numerator, own.counts)
     return Linearised(float(value), errors, scale**2 * rest.bias_variance)
 
 

@@ -68,3 +68,15 @@ def test_a_survey_is_no_table():
         assert not lp.fit(x, y, numerator_weights=weights).summary().counts
     both = {"numerator_weights": weights, "denominator_weights": weights[:450]}
     assert not lp.fit(survey, survey[:450], **both).summary().counts
+
+
+def test_a_table_beside_clusters_is_as_exact_as_its_counts():
+    sample = panel()
+    options = {"numerator_weights": PEOPLE, "counts": True}
+    plain, labelled = (
+        lp.fit(CENSUS, sample, **options, denominator_clusters=own)
+        for own in (None, np.arange(2000))
+    )
+    outcome = sample.degree + np.random.default_rng(1).normal(size=2000)
+    for call in lambda model: model.mean(outcome), lambda model: model.divergence():
+        assert call(labelled).standard_error == pytest.approx(call(plain).standard_error, rel=0.3)
