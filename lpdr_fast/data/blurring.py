@@ -60,8 +60,8 @@ def rounded_for_many(
         if not finest and are_many(point, point):
             found[i] = point
             continue
-        nearest = np.abs(values - point).min(initial=np.inf, where=values != point)
-        power = int(np.floor(np.log10(max(finest or nearest, 1e-150))))
+        least = finest or np.abs(values - point).min(initial=np.inf, where=values != point)
+        power = int(np.floor(np.log10(max(least, 1e-150))))
         while np.isnan(found[i]):
             for step in (_ROUND * 10.0**power).tolist():
                 centre = round(round(point / step) * step, -power) + 0.0

@@ -14,6 +14,7 @@ from .units import is_crowded, occurrence, row_keys
 
 FEWEST_PEOPLE = 4  # behind any cell, effect, exact value or label
 VISITS = 8  # equal rows that count as one person; only a larger heap is sure to hold several
+_GLANCE = 1000  # rows, which nearly always show that clusters are many
 _CROWDED = 0.15  # of the distinct rows: where more have a neighbour, equal rows are mere ties
 
 
@@ -36,9 +37,14 @@ class Holders:
         """From entries in any order, among which a person may recur at a place."""
         if labels is None:
             return cls(size, np.arange(size), None, np.bincount(places, counts, size))
-        order = np.lexsort((places, labels))
-        order = order[_are_first(places[order], labels[order])]
-        order = order[occurrence(places[order]) < FEWEST_PEOPLE]
+        # Each round takes one person at each place, which is quicker than sorting all the rows.
+        left, taken, chosen = np.arange(len(places)), [], np.empty(size, dtype=np.intp)
+        for _ in range(FEWEST_PEOPLE):
+            chosen[own := places[left]] = left
+            taken.append(left[(rivals := chosen[own]) == left])
+            left = left[labels[left] != labels[rivals]]
+        kept = np.concatenate(taken)
+        order = kept[np.lexsort((places[kept], labels[kept]))]
         return cls(size, places[order], labels[order], counts[order])
 
     def __add__(self, other: "Holders") -> "Holders":
@@ -63,15 +69,9 @@ class Holders:
             size = len(starts)
             runs = np.arange(size).repeat(np.diff(starts, append=self.size))[runs]
         if self.labels is not None:
-            counts = counts * _are_first(runs, self.labels)
+            is_again = (runs[1:] == runs[:-1]) & (self.labels[1:] == self.labels[:-1])
+            counts = np.append(counts[:1], counts[1:] * ~is_again)
         return np.bincount(runs, counts, size) >= FEWEST_PEOPLE
-
-
-def _are_first(places: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """Whether each entry differs from the one before it."""
-    found = np.ones(len(places), dtype=bool)
-    found[1:] = (places[1:] != places[:-1]) | (labels[1:] != labels[:-1])
-    return found
 
 
 class People(NamedTuple):
@@ -124,8 +124,8 @@ def _copies(columns: np.ndarray, are_counted: bool) -> np.ndarray | None:
     keys = row_keys(columns)
     if not are_counted and np.diff(np.sort(keys)).all():
         return None
-    _, first, groups = np.unique(keys, return_index=True, return_inverse=True)
-    return None if is_crowded(columns.take(first, axis=1), _CROWDED) else groups
+    groups = np.unique(keys, return_inverse=True)[1]
+    return None if is_crowded(columns, groups, _CROWDED) else groups
 
 
 def _in_runs(keys: np.ndarray) -> np.ndarray:
@@ -135,6 +135,8 @@ def _in_runs(keys: np.ndarray) -> np.ndarray:
 
 def _worth(units: np.ndarray) -> float:
     """A handful of clusters are sites rather than people, and half of them are then enough."""
+    if len(np.unique(units[:: len(units) // _GLANCE + 1])) >= 2 * FEWEST_PEOPLE:
+        return 1.0
     return max(2 * FEWEST_PEOPLE / len(np.unique(units)), 1.0)
 
 
@@ -152,6 +154,7 @@ class Headcount(NamedTuple):
     def people(self, shard: Shard) -> People:
         if self.worth is None:
             return People(None, np.abs(shard.row_weights) if self.counts else np.ones(len(shard)))
-        # Copies that were found in a pilot have no labels in the other shards.
-        labels = _in_runs(row_keys(shard.columns)) if shard.units is None else shard.units
-        return People(labels.astype(np.int64), np.full(len(shard), self.worth))
+        if shard.units is None:  # copies that were found in a pilot have no labels in other shards
+            labels = _in_runs(row_keys(shard.columns)).astype(np.int64)
+            return People(labels, np.full(len(shard), self.worth))
+        return People.of([shard], self.counts)._replace(counts=np.full(len(shard), self.worth))

@@ -158,10 +158,10 @@ def _distinct(pooled: np.ndarray, mass: np.ndarray | None) -> tuple[np.ndarray, 
 
 
 def _holding(
-    pooled: np.ndarray, values: np.ndarray, upto: np.ndarray, people: People
+    pooled: np.ndarray, values: np.ndarray, upto: np.ndarray, people: People | None
 ) -> tuple[Holders, np.ndarray]:
     """Who holds each of the distinct values; and whether the next value is another person's."""
-    if people.labels is None:
+    if people is None or people.labels is None:
         counts, is_parted = np.diff(upto, prepend=0), np.ones(len(values), dtype=bool)
         return Holders(len(values), np.arange(len(values)), None, counts), is_parted
     order = pooled.argsort()[: np.count_nonzero(pooled == pooled)]
@@ -254,7 +254,7 @@ def describe_numbers(
     has_gaps = bool(np.isnan(pooled).any())
     if len(values) < 2 - has_gaps:
         return None
-    holders, is_parted = _holding(pooled, values, upto, people or People(None, upto[:0]))
+    holders, is_parted = _holding(pooled, values, upto, people)
     total, has_ties, frame = upto[-1], len(values) < upto[-1], frame_of(values)
     tops, is_held = values, holders.are_enough()  # `tops` has the greater twin of each value
     if has_ties and len(values) > 1:

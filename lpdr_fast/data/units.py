@@ -94,8 +94,8 @@ def _are_distinct(x: np.ndarray, y: np.ndarray) -> bool:
 
 
 def _some_with_copies(columns: np.ndarray) -> np.ndarray:
-    """About one row in 16, chosen by its first and last cells, so equal rows are taken together."""
-    return columns[:, row_keys(columns[[0, -1]]) >> np.uint64(60) == 5]
+    """Those rows whose first cell ends in four given bits. Equal rows are taken together."""
+    return columns[:, columns[0].view(np.uint8)[::8] & 15 == 5]
 
 
 def _are_shared(a: np.ndarray, b: np.ndarray) -> bool:
@@ -129,8 +129,7 @@ def _unit_sizes(
     # Where a row has more equals than there are distinct rows, those are a few discrete values.
     if usual @ usual / usual.sum() > len(usual) or (times == 1 and _tie_across(own, other)):
         return listed
-    distinct = columns.take(np.unique(groups, return_index=True)[1], axis=1)
-    if is_crowded(distinct, repeated / len(usual) / 2):
+    if is_crowded(columns, groups, repeated / len(usual) / 2):
         return listed
     # A heap holds many independent rows, each copied as often as the others are.
     return np.where(own > most, round(usual.mean()), own.clip(1))
@@ -143,12 +142,16 @@ def _tie_across(own: np.ndarray, other: np.ndarray) -> bool:
     return np.count_nonzero(own * other) >= expected / 2
 
 
-def is_crowded(distinct: np.ndarray, share: float) -> bool:
-    """Whether more than `share` of these distinct rows have a neighbour along some one column.
+def is_crowded(columns: np.ndarray, groups: np.ndarray, share: float) -> bool:
+    """Whether more than `share` of the distinct rows have a neighbour along some one column.
 
-    A row's neighbour has that column's next possible value, and is otherwise the same. Chance
-    makes a neighbour at least as often as it makes a tie, however the columns depend on each other.
+    Equal rows have one number in `groups`. A row's neighbour has that column's next possible
+    value, and is otherwise the same. Chance makes a neighbour about as often as it makes a tie,
+    even where the columns depend on each other.
     """
+    examples = np.full(groups.max() + 1, -1)
+    examples[groups] = np.arange(len(groups))
+    distinct = columns.take(examples[examples >= 0], axis=1)
     count = distinct.shape[1]
     probes, keys = np.arange(0, count, 1 + count // _PROBES), np.zeros(count, dtype=np.uint64)
     for i, column in enumerate(distinct):
@@ -172,7 +175,7 @@ def is_crowded(distinct: np.ndarray, share: float) -> bool:
 
 def _cell_keys(values: np.ndarray, column: int) -> np.ndarray:
     """A row's key is the sum of these, so one cell can be changed without reading the others."""
-    return mixed(mixed(row_keys(values[None]) + np.uint64(column + 1)))
+    return mixed(row_keys(values[None]) ^ mixed(np.array([column + 1])))
 
 
 def occurrence(groups: np.ndarray) -> np.ndarray:

@@ -113,7 +113,7 @@ class Cells:
         return self.chance / (1 - self.chance)
 
     def pooled(self) -> "Cells":
-        """Such that a sample's only row in a cell cannot be read from it.
+        """The same cells, blurred so that a sample's only row in one cannot be read from it.
 
         Both samples lie at the cell's one place, and each one's mean tilt is rounded, in steps
         from the cell's. Where the start depends on one column, an exact tilt would tell its value.

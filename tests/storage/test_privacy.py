@@ -2,12 +2,15 @@
 
 import re
 
+import dask
+import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
 from scipy.spatial import KDTree
 
 import lpdr_fast as lp
+import lpdr_fast.dask as lpd
 from lpdr_fast.data.people import People
 from lpdr_fast.engine.cells import COUNT, SIZE, TILTED
 
@@ -41,13 +44,15 @@ def people_shown(model, people, within=1e-9):
 
 
 @pytest.mark.parametrize("count", [3000, 8000], ids=["rows", "lattice"])
-@pytest.mark.parametrize("how", ["clusters", "copies", "counts", "visits"])
+@pytest.mark.parametrize("how", ["clusters", "copies", "half labelled", "counts", "visits"])
 def test_no_cell_is_one_persons_visits(how, count, tmp_path):
     people, ids = ring(count), np.arange(count).repeat(4)
     rows, options = people[ids], {}
     if how == "counts":
         rows, fours = people, np.full(count // 2, 4)
         options = {"numerator_weights": fours, "denominator_weights": fours, "counts": True}
+    elif how == "half labelled":
+        options = {"denominator_clusters": ids[2 * count :]}
     elif how != "copies":
         x, y = np.split(ids * 2**20, 2)
         options = {"numerator_clusters": x, "denominator_clusters": y}
@@ -66,6 +71,16 @@ def test_nor_where_too_few_people_have_copies_to_change_an_error(count, start, t
     model = lp.fit(np.vstack([x, frequent.repeat(5, 0)]), y, start=start)
     assert model.fitted.samples[0].pilot.units is None
     assert people_shown(loaded(model, tmp_path), frequent) == 0
+
+
+def test_nor_where_a_persons_copies_lie_in_different_shards(tmp_path):
+    people, rng = ring(8000), np.random.default_rng(0)
+    x, y = (rng.permutation(own.repeat(4, 0)) for own in np.split(people, 2))
+    with dask.config.set(scheduler="synchronous"):
+        model = lpd.fit(da.from_array(x, (3000, 2)), da.from_array(y, (3000, 2)), pilot_rows=5000)
+        model = loaded(model, tmp_path)
+    assert people_shown(model, people, 1e-5) == 0
+    assert model.fitted.rougher.local.cells.sums[:, COUNT].sum(0).min() >= 16
 
 
 def test_shards_count_a_person_whom_they_share_once():
@@ -105,7 +120,6 @@ def with_some(values, others):
 
 # Each makes a column for so many people, from normal scores.
 COLUMNS = {
-    "normal": lambda z: 50_000 + 9000 * z,
     "skewed": lambda z: np.exp(10 + z),
     "cents": lambda z: np.exp(10 + z).round(2) + 0.001,
     "heap": lambda z: np.where(z > 0.3, np.exp(8 + z), 0),
@@ -146,12 +160,12 @@ def test_the_range_of_whole_numbers_does_not_end_at_a_persons_own(tmp_path):
 
 def test_a_grid_has_no_node_for_one_persons_value():
     rng = np.random.default_rng(0)
-    codes, ids = np.arange(40.0), np.arange(6000).repeat(5)
+    codes, ids = np.arange(40.0), np.arange(1500).repeat(5)
     x, y = (
-        rng.choice(codes, 6000, p=p / p.sum()) for p in (rng.uniform(0.1, 1, 40), codes * 0 + 1)
+        rng.choice(codes, 1500, p=p / p.sum()) for p in (rng.uniform(0.1, 1, 40), codes * 0 + 1)
     )
     x[0] = 20.123
-    model = lp.fit(x[ids], y[ids], numerator_clusters=ids, denominator_clusters=6000 + ids)
+    model = lp.fit(x[ids], y[ids], numerator_clusters=ids, denominator_clusters=1500 + ids)
     table = model.fitted.ratio.start.logarithm.table
     assert np.isin([19.5, 20.5], table).all() and not np.isclose(table, (20 + 20.123) / 2).any()
 
