@@ -27,7 +27,9 @@ class Holders:
 
     size: int
     places: np.ndarray
-    labels: np.ndarray | None  # rising, and each one's places rise; None if no person recurs
+    labels: (
+        np.ndarray | None
+    )  # rising, and each one's places rise; None if each place has one entry
     counts: np.ndarray  # the people that each entry stands for
 
     @classmethod
@@ -64,14 +66,13 @@ class Holders:
 
     def are_enough(self, starts: np.ndarray | None = None) -> np.ndarray:
         """For each place, or for each run of places that begins at one of the `starts`."""
-        runs, size, counts = self.places, self.size, self.counts
-        if starts is not None:
-            size = len(starts)
-            runs = np.arange(size).repeat(np.diff(starts, append=self.size))[runs]
-        if self.labels is not None:
-            is_again = (runs[1:] == runs[:-1]) & (self.labels[1:] == self.labels[:-1])
-            counts = np.append(counts[:1], counts[1:] * ~is_again)
-        return np.bincount(runs, counts, size) >= FEWEST_PEOPLE
+        starts = np.arange(self.size) if starts is None else starts
+        if self.labels is None:
+            return np.add.reduceat(self.counts, starts) >= FEWEST_PEOPLE
+        runs = np.arange(len(starts)).repeat(np.diff(starts, append=self.size))[self.places]
+        is_again = (runs[1:] == runs[:-1]) & (self.labels[1:] == self.labels[:-1])
+        counts = np.append(self.counts[:1], self.counts[1:] * ~is_again)
+        return np.bincount(runs, counts, len(starts)) >= FEWEST_PEOPLE
 
 
 class People(NamedTuple):

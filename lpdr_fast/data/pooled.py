@@ -58,10 +58,11 @@ class PooledPairs:
     @cached_property
     def holders(self) -> Holders:
         """The people at each row. Only pairs in which two rows may be equal are searched."""
-        size, pairs = len(self.weights), np.arange(self.pair_count).repeat(self.rows)
-        keys = np.sort(row_keys(self.columns) >> np.uint64(24) | pairs.astype(np.uint64) << 40)
+        size = len(self.weights)
         labels, counts = None, np.ones(size)
-        for pair in np.unique(keys[1:][keys[1:] == keys[:-1]] >> 40).tolist():
+        pairs = np.arange(self.pair_count, dtype=np.uint64).repeat(self.rows)
+        keys = np.sort(pairs << 40 | row_keys(self.columns) >> 24)  # the pair, then 40 bits of hash
+        for pair in set((keys[1:][keys[1:] == keys[:-1]] >> 40).tolist()):
             first, _, stop = self.spans[pair]
             if (people := People.of_rows(self.columns[:, first:stop])).labels is not None:
                 labels = np.arange(size) if labels is None else labels

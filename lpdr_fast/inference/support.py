@@ -85,8 +85,8 @@ def _blurred(ends: np.ndarray, centre: np.ndarray, inward: np.ndarray) -> np.nda
     """Rounded by up to 3% of the way from the centre. An end is one row's own value."""
     way = np.abs(ends - centre)
     step = np.ldexp(1.0, np.frexp(np.fmax(way, 1e-100 * np.abs(ends) + 1e-300))[1] - 6)
-    down, up = on_grid(ends, step, np.floor), on_grid(ends, step, np.ceil)
-    return np.where(way > 0, np.where((ends < centre) != inward, down, up), ends)
+    up = on_grid(ends, step, np.ceil)
+    return np.where(way > 0, up - step * ((ends < centre) != inward), ends)
 
 
 def outline_of(schema: Schema, sample: Sample) -> np.ndarray:
