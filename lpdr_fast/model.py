@@ -1,7 +1,7 @@
 """The fitted model."""
 
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -33,6 +33,7 @@ from .inference.summary import (
     weight_sums,
 )
 from .inference.support import outline_of
+from .storage.hiding import with_hidden_labels
 from .storage.models import Reports, Saved
 from .storage.saving import check_savable, write_model
 
@@ -94,7 +95,7 @@ class DensityRatio:
     def unused_columns(self) -> dict[Any, str]:
         """The columns whose labels are mostly too rare to learn from, as identifiers are.
 
-        Each name maps to the form of its labels, with 9 for a digit, such as "USD 9999.99".
+        Each name maps to the form of its labels, with 9 for a digit and A or a for a letter.
         """
         return self.fitted.schema.unused_columns
 
@@ -344,15 +345,17 @@ class DensityRatio:
             It is replaced only once the new file is whole.
         rows : bool, default False
             Put both samples in the file. Without them, the loaded model predicts, estimates,
-            summarises and explains as this one does, but has no weights, means or divergences.
-            An exact fit is made of its rows, so it needs True.
+            summarises and explains as this one does, but has no weights, means or divergences,
+            and does not name the levels that few people hold. An exact fit is made of its rows, so
+            it needs True.
         """
         fitted, reports = self.fitted, None
         check_savable(fitted, rows)
-        if not rows:
-            reports = self.reports or Reports(
-                self.summary(), self.explain(), outline_of(fitted.schema, fitted.samples[1])
-            )
+        if not rows and (reports := self.reports) is None:
+            fitted = replace(fitted, schema=with_hidden_labels(fitted.schema, fitted.samples))
+            outline = outline_of(fitted.schema, fitted.samples[1])
+            summary = summarise(fitted, self._weight_sums(None), None)
+            reports = Reports(summary, self.explain(), outline)
         write_model(Saved(fitted, self.denominator, reports), path)
 
     def __repr__(self) -> str:

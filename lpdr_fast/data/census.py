@@ -10,6 +10,7 @@ from .units import mixed, row_keys
 from .weights import are_whole
 
 _FEWEST_CELLS = 4  # fewer may be equally common by chance
+_FEWEST_RESPONDENTS = 20  # fewer may lie in a few rows of another sample by chance
 _PROBES = 4  # values that show at once that most samples lie in no such cells
 _COVERED = 0.8  # of a sample's rows, that lie in the cells of a table of its population
 _FILLED = 4  # places in a grid, or rows of a sample, for each cell of such a table
@@ -85,6 +86,8 @@ def judge_counts(found: list[Census], pilots: list[Shard]) -> tuple[bool, list[f
             # Both list the same rows, but for some cells that one of them leaves out.
             if times == 1 and x.key is not None and y.key is not None:
                 return True, factors
+            continue
+        if len(sample) < _FEWEST_RESPONDENTS:
             continue
         if times > 1 or found[side].key is None or table.units is not None:
             raise ValueError(

@@ -16,6 +16,7 @@ from .units import hashed_units, mixed
 ESCAPED = r"(?s)^'(\s*[-+=@].+)$"  # as text that a spreadsheet would run is written
 _MIDNIGHT = r"[T ]00:00(?::00(?:\.0+)?)?Z?"
 _PADDED = re.compile(rf"(-?\d+)\.0|(\d{{4}}-\d\d-\d\d){_MIDNIGHT}")
+_HIDDEN = "hidden:"
 _WHOLE = re.compile(r"0|-?[1-9][0-9]{0,18}")
 
 
@@ -38,6 +39,15 @@ def label_key(value: Any) -> Any:
     return str(np.float32(value) if is_single else float(value))
 
 
+def hidden(key: Any) -> str:
+    """Stands for a label in a saved model. The label matches it, but cannot be read from it."""
+    return _HIDDEN + _digest(key).hex()
+
+
+def _digest(key: Any) -> bytes:
+    return hashlib.blake2b(str(key).encode(errors="replace"), digest_size=8).digest()
+
+
 def unpadded(key: Any) -> Any:
     """A code as it is once a program has read it as a number: 007 has become 7."""
     return key.lstrip("0") or "0" if isinstance(key, str) and key.isdigit() else key
@@ -51,10 +61,11 @@ def level_codes(column: Coded, levels: Sequence[Any]) -> np.ndarray:
         keys = list(map(label_key, levels))
         places = {key: code for code, key in enumerate(keys)}
         as_numbers = {unpadded(key): code for code, key in enumerate(keys)} | places
-        codes[others] = [
-            (places if isinstance(value, str) else as_numbers).get(label_key(value), -1)
-            for value in map(column.values.__getitem__, others)
-        ]
+        has_hidden = any(isinstance(key, str) and key.startswith(_HIDDEN) for key in keys)
+        for i in others.tolist():
+            key, is_text = label_key(column.values[i]), isinstance(column.values[i], str)
+            code = (places if is_text else as_numbers).get(key, -1)
+            codes[i] = places.get(hidden(key), -1) if code < 0 and has_hidden else code
     return np.where(codes < 0, len(levels), codes)[column.codes]
 
 
@@ -62,7 +73,7 @@ def _number_of(label: Any) -> int:
     """A whole number stands for itself, so that arrays of them need no loop."""
     if _WHOLE.fullmatch(key := str(label_key(label))):
         return int(key) % 2**64
-    return int.from_bytes(hashlib.blake2b(key.encode(errors="replace"), digest_size=8).digest())
+    return int.from_bytes(_digest(key))
 
 
 def check_labels(labels: Table, count: int, rows: int) -> None:

@@ -27,9 +27,7 @@ class Holders:
 
     size: int
     places: np.ndarray
-    labels: (
-        np.ndarray | None
-    )  # rising, and each one's places rise; None if each place has one entry
+    labels: np.ndarray | None  # rising, as are each one's places; None if no place recurs
     counts: np.ndarray  # the people that each entry stands for
 
     @classmethod

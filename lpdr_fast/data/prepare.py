@@ -89,6 +89,9 @@ class Levels:
     order: np.ndarray  # the codes of the levels with enough rows, the commonest first
     has_gaps: bool
     code_count: int  # of all the column's levels
+    can_be_named: (
+        np.ndarray
+    )  # by code: enough people hold it for words about it to be saved or shown
 
     @property
     def columns(self) -> tuple[int, ...]:
@@ -140,12 +143,11 @@ def _describe_levels(
 ) -> Levels | None:
     codes = np.nan_to_num(codes, nan=count + 1).astype(np.intp)
     rows = np.bincount(codes, mass, count + 2)
-    is_common = (rows >= least_level(rows.sum())) & people.at(codes, count + 2).are_enough()
     order = np.argsort(-rows[:count], kind="stable")
-    order, has_gaps = order[is_common[order]], bool(rows[-1])
+    order, has_gaps = order[rows[order] >= least_level(rows.sum())], bool(rows[-1])
     if np.count_nonzero(rows) < 2 or not (len(order) or has_gaps):
         return None
-    return Levels(column, order, has_gaps, count)
+    return Levels(column, order, has_gaps, count, people.at(codes, count + 2).are_enough())
 
 
 def _distinct(pooled: np.ndarray, mass: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:

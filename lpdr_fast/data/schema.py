@@ -8,7 +8,7 @@ import numpy as np
 
 from .kinds import CATEGORY, NUMBER, BadValuesError, as_floats, from_floats
 from .labels import level_codes
-from .spellings import Notation
+from .spellings import Notation, without_letters
 from .tables import Table, as_coded, read_table
 
 MAX_COLUMNS = 1024
@@ -51,8 +51,9 @@ class Schema:
 
     @property
     def unused_columns(self) -> dict[Any, str]:
-        """By name: the columns whose labels are too rare to be used, and the form of those."""
-        return {(self.names or self.labels)[i]: form for i, form in self.unused.items()}
+        """As results list them. Those are shared, so the forms have no real letters."""
+        names = self.names or self.labels
+        return {names[i]: without_letters(form) for i, form in self.unused.items()}
 
     def align(self, table: Table) -> Table:
         if self.names is not None and table.names is not None:

@@ -35,5 +35,5 @@ def text_facts(facts: Mapping[str, Any]) -> str:
 
 def unused_facts(unused: Mapping[Any, str]) -> dict[str, str]:
     """A line for the columns that a result leaves out, if there are any."""
-    named = ", ".join(f"{name} (labels such as {form})" for name, form in unused.items())
+    named = ", ".join(f"{name} (labels of the form {form})" for name, form in unused.items())
     return {"not used": named} if unused else {}

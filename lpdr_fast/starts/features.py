@@ -10,6 +10,7 @@ from ..data.schema import Schema
 from ..engine.formula import Builder
 
 VALUE, SCORE, GAP, SPAN, LEVEL = "value", "score", "gap", "span", "level"
+UNNAMED = "a level that few people hold"
 _SAME_FORM = 0.99  # a likeness at which the normal score adds nothing to the value
 _SQUASH = 1.8**2  # puts most waves within two deviations, and lets them level off beyond
 
@@ -134,4 +135,6 @@ class Names:
         return str(from_floats(np.array([value]), kind)[0].astype(f"datetime64[{unit}]"))
 
     def level(self, column: Levels, code: int) -> str:
+        if not column.can_be_named[code]:
+            return UNNAMED
         return str((self.schema.levels[column.column] or ())[code])

@@ -180,15 +180,16 @@ def shifted():
 
 
 @pytest.mark.parametrize(
-    ("spelling", "form"), [("USD {:.2f}", "USD 9999.99"), ("{:.0f}ms", "9999ms")]
+    ("spelling", "form", "masked"),
+    [("USD {:.2f}", "USD 9999.99", "AAA 9999.99"), ("{:.0f}ms", "9999ms", "9999aa")],
 )
-def test_a_column_of_unknown_spelling_is_named(lpdr, shifted, spelling, form):
+def test_a_column_of_unknown_spelling_is_named(lpdr, shifted, spelling, form, masked):
     for name, z in zip(("new.csv", "old.csv"), shifted, strict=True):
         write(name, amount=list(map(spelling.format, np.exp(8 + z / 2))), y=np.arange(1000))
     for command in "compare", "divergence":
         run = lpdr(f"{command} new.csv old.csv --quiet --json")
         assert run.warnings == ["amount"]
-        assert json.loads(run.out)["unused_columns"] == {"amount": form}
+        assert json.loads(run.out)["unused_columns"] == {"amount": masked}
     lpdr("effect new.csv old.csv --outcome y").refused("'amount'", form, "convert", "leave")
 
 

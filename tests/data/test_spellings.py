@@ -1,6 +1,7 @@
 """Text that stands for numbers, dates or the same label, and columns that cannot be used."""
 
 import datetime as dt
+import re
 import uuid
 import warnings
 
@@ -88,10 +89,10 @@ UNREAD = {
 def test_an_unused_column_is_named_once_by_every_call(form):
     x, y = ({"amount": UNREAD[form](z), "age": np.arange(1000) % 70} for z in SHIFTED)
     for call in lp.fit, lp.kl_divergence, lp.equality_test, lp.compare:
-        with pytest.warns(lp.ColumnWarning, match="'amount'") as said:
+        with pytest.warns(lp.ColumnWarning, match=f"'amount'.*{re.escape(form)}") as said:
             found = call(x, y)
         assert [own.filename for own in said] == [__file__]
-        assert found.unused_columns == {"amount": form}
+        assert found.unused_columns == {"amount": form.replace("USD", "AAA")}
         assert "amount" in repr(found)
     with pytest.raises(ValueError, match=r"'amount'.*convert them.*leave the column out"):
         lp.effect(x | {"y": SHIFTED[0]}, y | {"y": SHIFTED[1]}, outcome="y")

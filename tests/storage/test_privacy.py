@@ -1,6 +1,7 @@
 """A model that is saved without rows tells no one person's values."""
 
 import re
+from functools import partial
 
 import dask
 import dask.array as da
@@ -176,3 +177,23 @@ def test_the_overlap_warning_names_no_level_that_few_people_hold():
     options = {"numerator_clusters": ids, "denominator_clusters": 200 + ids}
     with pytest.warns(lp.OverlapWarning, match="such as 'clinic'$"):
         lp.fit(x, {"who": np.resize(["a", "b"], 2400)}, **options)
+
+
+@pytest.mark.parametrize("is_lazy", [False, True])
+def test_a_level_of_one_cluster_is_balanced_and_predicted_but_not_named(is_lazy, tmp_path):
+    rng, sites = np.random.default_rng(0), np.array([f"ward{i}" for i in range(20)])
+    shares = np.repeat([0.08, 0.02], 10)
+    x, y = (
+        pd.DataFrame({"site": rng.choice(sites, 4000, p=p), "sex": rng.choice(["f", "m"], 4000)})
+        for p in (shares, None)
+    )
+    with dask.config.set(scheduler="synchronous"):
+        fit = partial(lpd.fit, pilot_rows=2000) if is_lazy else lp.fit
+        model = fit(x, y, numerator_clusters=x.site, denominator_clusters=y.site)
+        saved = loaded(model, tmp_path)
+    # Unweighted, the first ten sites hold half of the rows.
+    is_first = y.site.isin(sites[:10])
+    assert np.average(is_first, weights=model.predict(y)) == pytest.approx(0.8, abs=0.04)
+    assert np.array_equal(saved.predict(y), model.predict(y))
+    assert b"ward" not in (tmp_path / "model").read_bytes()
+    assert "sex=f" in saved.summary().columns

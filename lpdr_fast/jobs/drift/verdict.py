@@ -66,7 +66,7 @@ def size(changed: bool, divergence: Divergence) -> str:
 
 
 def left_out(unused: Mapping[Any, str]) -> str:
-    named = listing([f"{name} (such as {form})" for name, form in unused.items()])
+    named = listing([f"{name} (of the form {form})" for name, form in unused.items()])
     return f"The labels of {named} are mostly too rare to be compared." * bool(unused)
 
 

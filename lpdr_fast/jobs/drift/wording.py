@@ -10,7 +10,7 @@ from ...data.blurring import rounded_for_many
 from ...data.kinds import DATE, NUMBER
 from ...data.prepare import Levels, Numbers
 from ...data.schema import Schema
-from ...starts.features import Names
+from ...starts.features import UNNAMED, Names
 from .absences import Absences
 from .features import FLAG, GAP, SHAPE, SHIFT, SPREAD, Binned, Pooled, deviance
 from .ranking import Relation
@@ -73,7 +73,8 @@ class Words:
         if isinstance(source, Levels):
             if k == source.bin_count - 1:
                 return "rare levels"
-            return repr(self.levels(source.column)[source.order[k - 1]])
+            code = source.order[k - 1]
+            return repr(self.levels(source.column)[code]) if source.can_be_named[code] else UNNAMED
         return self.span(source, column.bins == k)
 
     def span(self, source: Numbers, rows: np.ndarray) -> str:
