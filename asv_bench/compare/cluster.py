@@ -32,7 +32,7 @@ from lpdr_fast.dask.graphs import add, reduce_tree, task
 from lpdr_fast.dask.samples import DaskSample
 
 WORKERS, MEMORY_LIMIT = 2, 10**9
-TIME_TARGET, ERROR_TARGET = 2.0, 1.2  # times the local fit's
+TIME_TARGET, CPU_TARGET, ERROR_TARGET = 2.0, 1.7, 1.2  # times the local fit's
 LARGE_ROWS, LARGE_WORKERS, NETWORK = 10**10, 100, 125e6  # bytes a second for each worker
 COLUMNS = ["a", "b"]
 SIDES = "numerator", "denominator"
@@ -210,9 +210,11 @@ def main() -> int:
             print(f"local fit: {local.wall:.1f} s, {local.cpu:.1f} CPU s, error {theirs:.5f}")
             print(
                 f"Dask / local: time {cost.wall / local.wall:.2f} (target {TIME_TARGET}), CPU time "
-                f"{cost.cpu / local.cpu:.2f}, error {ours / theirs:.2f} (target {ERROR_TARGET})"
+                f"{cost.cpu / local.cpu:.2f} (target {CPU_TARGET}), error {ours / theirs:.2f} "
+                f"(target {ERROR_TARGET})"
             )
             is_met &= cost.wall <= TIME_TARGET * local.wall and ours <= ERROR_TARGET * theirs
+            is_met &= cost.cpu <= CPU_TARGET * local.cpu
     return 0 if is_met else 1
 
 

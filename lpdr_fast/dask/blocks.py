@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
+import dask
 from dask.delayed import Delayed
 from dask.sizeof import sizeof
 from distributed import Client
@@ -38,9 +39,17 @@ class Unread:
                 f"{label} has changed since it was first read: partitions that had "
                 f"{self.rows:,} rows now have {rows:,}"
             )
-        encoded = (shard for table in tables for shard, _ in self.encoder.shards(*table))
-        for shard in encoded if len(tables) == 1 else [joined(list(encoded))]:
-            yield shard_of(shard.columns, shard.weights, shard.units)
+        return _as_block([(s for s, _ in self.encoder.shards(*table)) for table in tables])
+
+
+def _as_block(parts: Sequence[Encoded]) -> Iterator[Shard]:
+    """The shards of one partition, or several small partitions as one shard."""
+    for shard in parts[0] if len(parts) == 1 else [joined([s for own in parts for s in own])]:
+        yield shard_of(shard.columns, shard.weights, shard.units)
+
+
+def _kept_block(*parts: list[Shard]) -> list[Shard]:
+    return list(_as_block(parts))
 
 
 class _Mapped:
@@ -74,7 +83,7 @@ class Blocks:
 
     lazy: list[Delayed]
     lengths: list[int]  # no block has more rows
-    bytes: int = 0
+    groups: Sequence[list[int]] = ()  # the partitions that each block was made of
 
     @classmethod
     def of(cls, source: Source, schema: Schema) -> "Blocks":
@@ -90,7 +99,7 @@ class Blocks:
             task(Unread, shared, own, *(parts[i] for i in group))
             for own, group in zip(rows, groups, strict=True)
         ]
-        return cls(lazy, rows, 8 * sum(lengths) * (len(schema) + len(source.vectors)))
+        return cls(lazy, rows, groups)
 
     def mapped(self, function: Callable[..., Encoded], *args: Any) -> "Blocks":
         """Some of the rows: `function(index, block, *args)`."""
@@ -117,26 +126,39 @@ def _group(lengths: Sequence[int], most: int) -> list[list[int]]:
     return groups
 
 
+def _from_kept(blocks: Blocks, kept: list[Delayed | None]) -> list[Delayed]:
+    ready = {
+        place: task(_kept_block, *(kept[i] for i in group))
+        for place, group in enumerate(blocks.groups)
+        if all(kept[i] is not None for i in group)
+    }
+    ready = dict(zip(ready, dask.persist(*ready.values()), strict=True))
+    return [ready.get(place, lazy) for place, lazy in enumerate(blocks.lazy)]
+
+
 @contextmanager
-def held(samples: Sequence[Blocks]) -> Iterator[None]:
-    """Keep the encoded rows on the workers for a while, if they fit there with ease."""
-    client = _roomy_client(sum(blocks.bytes for blocks in samples))
-    unread = [blocks.lazy for blocks in samples]
+def held(samples: Sequence[tuple[Blocks, list[Delayed | None]]]) -> Iterator[None]:
+    """For a while, read blocks from the encoded partitions that the workers have kept.
+
+    Each list of those is emptied, so that the workers can forget them.
+    """
+    unread = [blocks.lazy for blocks, _ in samples]
     try:
-        if client is not None:
-            for blocks in samples:
-                blocks.lazy = client.persist([task(list, block) for block in blocks.lazy])
+        for blocks, kept in samples:
+            blocks.lazy = _from_kept(blocks, kept)
+            kept.clear()
         yield
     finally:
-        for blocks, lazy in zip(samples, unread, strict=True):
+        for (blocks, _), lazy in zip(samples, unread, strict=True):
             blocks.lazy = lazy
 
 
-def _roomy_client(size: int) -> Client | None:
+def room_on_workers() -> float:
+    """The bytes of encoded rows that fit there with ease; none under Dask's local schedulers."""
     try:
         client = Client.current()
-    except ValueError:  # one of Dask's local schedulers is in use
-        return None
+    except ValueError:
+        return 0.0
     # A large cluster lists only some of its workers.
     limits = [worker["memory_limit"] or 0 for worker in client.scheduler_info()["workers"].values()]
-    return client if size <= _HELD_SHARE * min(limits, default=0) * len(client.nthreads()) else None
+    return _HELD_SHARE * min(limits, default=0) * len(client.nthreads())

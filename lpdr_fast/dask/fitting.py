@@ -15,7 +15,7 @@ from ..engine.options import is_auto, read_options, whole_number
 from ..inference.divergence import Divergence, check_kind
 from ..inference.fitted import fit_samples
 from ..inference.support import Support
-from .blocks import Blocks, held
+from .blocks import Blocks, held, room_on_workers
 from .model import DaskDensityRatio
 from .pairing import with_vectors
 from .pilot import PILOT_ROWS, Pilot
@@ -85,7 +85,9 @@ def fit(
     ]
     blends_rows = not is_automatic and options.get("method") == "blended"
     pilot = Pilot.of(pilot_rows, len(header.columns), blends_rows)
-    reader = DaskReader(sources, pilot, int(np.random.default_rng(rng).integers(2**63)))
+    is_read_often = is_automatic or options.get("start") not in ("auto", None) or blends_rows
+    seed, room = int(np.random.default_rng(rng).integers(2**63)), is_read_often * room_on_workers()
+    reader = DaskReader(sources, pilot, seed, room)
     pools_levels = is_automatic and not callable(options.get("start"))
     schema, samples = read_with(reader, are_counts, pools_levels, is_automatic)
     checked, has_clusters = read_options(schema, **options), samples[0].pilot.units is not None
@@ -93,8 +95,8 @@ def fit(
         on_blocks(sample, Blocks.of(source, schema), pilot, has_clusters)
         for sample, source in zip(samples, reader.sources, strict=True)
     )
-    is_read_often = is_automatic or checked.start not in ("auto", None) or blends_rows
-    with held([s.blocks for s in (x, y) if isinstance(s, DaskSample) and is_read_often]):
+    pairs = zip((x, y), reader.kept, strict=True)
+    with held([(s.blocks, kept) for s, kept in pairs if isinstance(s, DaskSample)]):
         fitted = fit_samples(schema, (x, y), checked)
     warn_of_columns([schema])
     warn_of(fitted.overlap)
