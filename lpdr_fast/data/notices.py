@@ -33,7 +33,8 @@ def warn_of_columns(schemas: Iterable[Schema]) -> None:
         for i in sorted({*schema.remarks, *schema.unused}):
             name = (schema.names or schema.labels)[i]
             if i in schema.unused:
-                messages[name] = unused_message(schema, i, "it is not used")
+                used = "only the common ones are used" if schema.levels[i] else "it is not used"
+                messages[name] = unused_message(schema, i, used)
             else:
                 messages.setdefault(name, f"column {name!r} {schema.remarks[i]}")
     level, frame = 1, inspect.currentframe()

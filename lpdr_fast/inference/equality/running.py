@@ -135,10 +135,10 @@ def equality_test(
         progress=progress,
     )
     warn_of_columns([schema])
-    return test_samples(schema, samples, clusters, options, permutations, rng)
+    return equality_of(schema, samples, clusters, options, permutations, rng)
 
 
-def test_samples(
+def equality_of(
     schema: Schema,
     samples: Samples,
     clusters: tuple[Any, Any],

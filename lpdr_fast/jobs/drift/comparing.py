@@ -9,7 +9,7 @@ from ...data.notices import warn_of_columns
 from ...data.reading import read_samples
 from ...engine.options import read_options
 from ...inference.divergence import divergence_of
-from ...inference.equality.running import test_samples
+from ...inference.equality.running import equality_of
 from ...inference.explanation import Explanation, explanation_of
 from ...inference.fitted import fit_samples
 from .absences import Absences, find_absences
@@ -84,7 +84,7 @@ def compare(
     schema, samples, _ = read_samples(numerator, denominator, weights, clusters, counts)
     options = read_options(schema, workers=workers, progress=progress)
     warn_of_columns([schema])
-    pvalue = test_samples(schema, samples, clusters, options, permutations, rng).pvalue
+    pvalue = equality_of(schema, samples, clusters, options, permutations, rng).pvalue
     fitted, changed = fit_samples(schema, samples, options), pvalue <= significance_level
     divergence, parts = divergence_of(fitted, "kl", rng), explanation_of(fitted)
 
