@@ -9,7 +9,7 @@ import numpy as np
 
 from .compiling import inlined, int64, routine
 from .elementary import arcsinh
-from .lanes import LANES, entry, if_above, larger, load, root, smaller, splat, store
+from .lanes import LANES, entry, if_above, larger, load, root, rounded, smaller, splat, store
 from .launch import Kernel
 from .products import GROUP, add_products
 from .scratch import scratch
@@ -26,6 +26,7 @@ WITHIN = 5  # 1 where p <= r[a] <= q
 LOOKUP = 6  # table[b + r[a]] for a code under c; p for any other code, and q for NaN
 PER_ROOT = 7  # 1 / sqrt(r[a]^2 + p)
 ARCSINH = 8  # of r[a]
+WRAPPED = 9  # r[a], moved by whole periods q to within half a period of p
 PIECE = 5  # numbers in a piece of CUBICS
 
 
@@ -86,6 +87,10 @@ def _run_steps(job: Any, r: Any, start: int, count: int) -> None:
         elif kind == ARCSINH:
             for j in range(0, count, LANES):
                 store(r, k, j, arcsinh(load(r, a, j)))
+        elif kind == WRAPPED:
+            for j in range(0, count, LANES):
+                given = load(r, a, j)
+                store(r, k, j, given - rounded((given - p) * (1 / q)) * q)
         else:
             for j in range(0, count, 4 * LANES):
                 w = x = y = z = splat(1.0 if kind == ONE else 0.0)

@@ -19,6 +19,7 @@ def fit(
     numerator: Any,
     denominator: Any,
     *,
+    periodic: Any = None,
     degree: int | str = "auto",
     bandwidth: Any = "auto",
     kernel: str = "epanechnikov",
@@ -46,6 +47,11 @@ def fit(
         categories, whose rare levels are pooled; but text that spells dates, durations or amounts
         is read as those. Dates and durations are counted in days. Gaps (NaN, None, NaT) are fitted
         as they come, and infinity is refused.
+    periodic : mapping, optional
+        The period of each column that comes round again, by name or position: `{"wind": 360}`. One
+        column needs only the number. Dates and durations take a duration, or days. r and its
+        derivatives then join up where the ends meet. A time of day has a period of one day by
+        itself; map it to None to forbid that.
     degree : int or "auto", default "auto"
         Of the local polynomial, from 0 to 10.
     bandwidth : float, array_like of shape (d,), mapping or "auto", default "auto"
@@ -119,7 +125,7 @@ def fit(
     asked |= {"start": start, "method": method, "workers": workers, "progress": progress}
     weights = numerator_weights, denominator_weights
     clusters = numerator_clusters, denominator_clusters
-    fitted, rows = fit_pair((numerator, denominator), weights, clusters, counts, asked)
+    fitted, rows = fit_pair((numerator, denominator), weights, clusters, counts, asked, periodic)
     warn_of_columns([fitted.schema])
     warn_of(fitted.overlap)
     return DensityRatio(fitted, rows, index=index_of(denominator))

@@ -8,11 +8,12 @@ import numpy as np
 
 from .data.notices import warn_of_columns
 from .data.pairs import Pairs, read_pairs, shapes_of, split_pairs
+from .data.periods import asked_periods, with_periods
 from .data.reading import SharedRows, check_vectors
 from .data.stacks import numeric_schema, stack_of
 from .data.weights import check_counts
 from .engine.local import Advance
-from .engine.options import Options, listed_options, read_options
+from .engine.options import Options, check_periods, listed_options, read_options
 from .engine.progress import progress_bar
 from .fits import Fits, warn_of_many
 from .inference.batch import Batch, can_batch, survey_batch
@@ -27,6 +28,7 @@ def fit_many(
     denominators: Any,
     *,
     by: Hashable | None = None,
+    periodic: Any = None,
     degree: int | str = "auto",
     bandwidth: Any = "auto",
     degrees: Iterable[int] | None = None,
@@ -58,7 +60,7 @@ def fit_many(
     by : column name, optional
         Both arguments are then tables, and there is a fit for each value of this column, and one
         for its gaps. A table that lacks the column is shared.
-    degree, bandwidth : optional
+    periodic, degree, bandwidth : optional
         As for `fit`.
     degrees, bandwidths : sequence, optional
         Several in place of one. Every combination is fitted, in one pass over the rows. Each adds
@@ -120,12 +122,13 @@ def fit_many(
         common | dict(zip(axes, own, strict=True)) for own in itertools.product(*axes.values())
     ]
     grid = [read_options(pairs.columns, **own) for own in asked]
+    asked_periods(periodic, pairs.columns)
     with progress_bar(progress, len(pairs.labels), "fitting", counted=True) as advance:
-        batch = _batch(pairs, grid, are_counts, advance)
+        batch = _batch(pairs, grid, are_counts, periodic, advance)
         rest = (
             range(len(pairs.labels)) if batch is None else (batch.kinds < 0).nonzero()[0].tolist()
         )
-        alone, failures = _one_by_one(pairs, rest, asked, counts, advance)
+        alone, failures = _one_by_one(pairs, rest, asked, counts, periodic, advance)
     below = pairs.sides[1]
     rows = (
         np.full(len(pairs.labels), below.samples.rows)
@@ -152,13 +155,16 @@ def fit_many(
 
 
 def _batch(
-    pairs: Pairs, grid: list[Options], counts: bool | None, advance: Advance
+    pairs: Pairs, grid: list[Options], counts: bool | None, periodic: Any, advance: Advance
 ) -> Batch | None:
     if not can_batch(grid) or any(side.clusters is not None for side in pairs.sides):
         return None
     is_tuned = grid[0].bandwidth is None
     if (schema := numeric_schema(pairs, is_tuned)) is None:
         return None
+    schema = with_periods(schema, periodic)
+    for options in grid:
+        check_periods(options.bandwidth, schema)
     if is_tuned and not is_narrow(schema, len(schema), grid[0]):
         return None
     x, y = (stack_of(side, schema, counts) for side in pairs.sides)
@@ -169,7 +175,12 @@ def _batch(
 
 
 def _one_by_one(
-    pairs: Pairs, fits: Iterable[int], asked: list[dict[str, Any]], counts: Any, advance: Advance
+    pairs: Pairs,
+    fits: Iterable[int],
+    asked: list[dict[str, Any]],
+    counts: Any,
+    periodic: Any,
+    advance: Advance,
 ) -> tuple[dict[int, list[Model]], dict[int, str]]:
     """Each pair's models, or why it has none."""
     models, failures, shared = (
@@ -180,7 +191,9 @@ def _one_by_one(
     for fit in fits:
         data, weights, clusters = zip(*(side.of_fit(fit) for side in pairs.sides), strict=True)
         try:
-            models[fit] = [fit_pair(data, weights, clusters, counts, own, shared) for own in asked]
+            models[fit] = [
+                fit_pair(data, weights, clusters, counts, own, periodic, shared) for own in asked
+            ]
         except (ValueError, TypeError) as error:
             failures[fit] = str(error)
             if len(failures) == len(pairs.labels):

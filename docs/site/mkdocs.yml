@@ -40,6 +40,7 @@ nav:
   - index.md
   - api.md
   - tables.md
+  - periodic.md
   - command.md
   - Tasks:
       - covariate-shift.md

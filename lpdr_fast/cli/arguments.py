@@ -64,6 +64,16 @@ def _bandwidth(text: str) -> float | list[float] | str:
     return values if len(values) > 1 else values[0]
 
 
+def _periods(text: str) -> dict[str, float | None]:
+    parts = [part.rpartition("=") for part in names(text)]
+    if not all(name for name, _, _ in parts):
+        raise ArgumentTypeError(f"expected a column and its period, as in wind=360, not {text!r}")
+    return {
+        name.strip(): None if period.strip() == "none" else positive(period)
+        for name, _, period in parts
+    }
+
+
 def _delimiter(text: str) -> str:
     text = {"tab": "\t", "\\t": "\t", "space": " "}.get(text, text)
     if len(text) != 1 or not text.isascii() or text in '"\r\n':
@@ -95,7 +105,14 @@ def add_samples(parser: ArgumentParser, *, categories: bool = True) -> None:
     add("--drop-missing", action="store_true", help="leave out rows with gaps or bad cells")
     if categories:
         add("--categorical", type=names, metavar="A,B", help="columns whose numbers are labels")
-    parser.set_defaults(categorical=[], clusters=None)
+        add(
+            "--periodic",
+            type=_periods,
+            metavar="A=PERIOD,B=PERIOD",
+            help="columns that come round again, as in wind=360; dates and times are in days. "
+            "A time of day is periodic unless its period is none",
+        )
+    parser.set_defaults(categorical=[], clusters=None, periodic={})
     for side in "numerator", "denominator":
         add(f"--{side}-weights", metavar="COLUMN", help=f"row weights of the {side}")
     add(

@@ -28,10 +28,12 @@ def choose_readings(
     samples: Sequence[Sample], names: Sequence[str], args: Namespace
 ) -> dict[str, Reading]:
     keys, declared = set(map(name_key, names)), set(map(name_key, args.categorical))
-    if strangers := [name for name in args.categorical if name_key(name) not in keys]:
-        raise ValueError(
-            f"--categorical names {listing(strangers)}, but the columns in use are {listing(names)}"
-        )
+    for option in "categorical", "periodic":
+        if strangers := [name for name in getattr(args, option) if name_key(name) not in keys]:
+            raise ValueError(
+                f"--{option} names {listing(strangers)}, but the columns in use are "
+                f"{listing(names)}"
+            )
     readings = dict.fromkeys(names, Reading(CATEGORY, labels=None))
     names = [
         name
@@ -42,8 +44,18 @@ def choose_readings(
     for name, verdict in _verdicts(samples, names, args).items():
         kind = verdict.kind or NUMBER
         takes_gaps = kind == CATEGORY or not has_bandwidth(args)
-        readings[name] = Reading(kind, takes_gaps, _notation(name, verdict))
-    return readings
+        period = 1.0 if verdict.is_time_of_day else None
+        readings[name] = Reading(kind, takes_gaps, _notation(name, verdict), period=period)
+    periods = {name_key(name): period for name, period in args.periodic.items()}
+    return {
+        name: own._replace(period=periods.get(name_key(name), own.period))
+        for name, own in readings.items()
+    }
+
+
+def periods_of(readings: Mapping[Any, Reading]) -> dict[Any, float]:
+    """The library's `periodic`."""
+    return {name: own.period for name, own in readings.items() if own.period is not None}
 
 
 def with_notations(
@@ -73,7 +85,10 @@ def _verdicts(
     plain = {name: own.pop() for name, own in types.items() if len(own) == 1 and None not in own}
     wanted = [name for name in names if name not in plain]
     found = [sample.each(partial(_tallies, wanted)) for sample in samples] if wanted else []
-    return {name: Verdict(kind) for name, (kind, _) in plain.items()} | {
+    return {
+        name: Verdict(kind, is_time_of_day=kind == DURATION and is_special)
+        for name, (kind, is_special) in plain.items()
+    } | {
         name: judge(
             [reduce(Tally.merged, (part[name] for part in own)) for own in found],
             args.date_format,

@@ -8,6 +8,7 @@ from ..data.spellings import Notation
 from ..data.tables import read_column
 from ..model import DensityRatio
 from .arguments import fit_options, given_fit_options, has_bandwidth
+from .kinds import periods_of
 from .messages import listing
 from .plan import Rows
 from .samples import row_options
@@ -31,6 +32,7 @@ def fit_model(numerator: Rows, denominator: Rows, args: Namespace) -> DensityRat
     model = fit(
         numerator.columns,
         denominator.columns,
+        periodic=periods_of(denominator.readings),
         **row_options(numerator, denominator),
         **fit_options(args),
     )
@@ -41,6 +43,7 @@ def fit_model(numerator: Rows, denominator: Rows, args: Namespace) -> DensityRat
 
 def load_model(args: Namespace, *, reads_file: bool = False) -> DensityRatio:
     settled = ["categorical", "clusters", "numerator_weights", "denominator_weights", "save_rows"]
+    settled += ["periodic"]
     settled += [] if reads_file else ["columns", "group", "numerator", "denominator"]
     given = [*given_fit_options(args), *(name for name in settled if getattr(args, name))]
     if given:
@@ -72,6 +75,7 @@ def readings_of(model: DensityRatio) -> dict[Any, Reading]:
             schema.allows_gaps or levels is not None,
             schema.notations.get(i, Notation()),
             frozenset(map(str, levels or ())),
+            schema.periods.get(i),
         )
         for i, (name, levels) in enumerate(zip(_names(model), schema.levels, strict=True))
     }

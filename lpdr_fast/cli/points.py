@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ..data.kinds import DATE, from_floats, kind_of_array
 from ..data.tables import Coded
 from .messages import listing
 from .tables.cells import Cells, Reading
@@ -16,12 +17,15 @@ _MOST_POINTS = 10**7
 _MOST_LEVELS = 100  # the commonest, of a column that has more
 
 
-def default_points(sample: Columns, count: int | None) -> Columns:
+def default_points(sample: Columns, readings: Mapping[Any, Reading], count: int | None) -> Columns:
     """A grid over the bulk of the sample; beyond two columns, a line along each of them."""
     count = (101 if len(sample) == 1 else 21) if count is None else count
     if count < 2 or count ** (2 if len(sample) == 2 else 1) > _MOST_POINTS:
         raise ValueError(f"--grid must be at least 2 and give at most {_MOST_POINTS:,} points")
-    axes, centres = zip(*(_axis(values, count) for values in sample.values()), strict=True)
+    axes, centres = zip(
+        *(_axis(values, readings[name].period, count) for name, values in sample.items()),
+        strict=True,
+    )
     if len(axes) <= 2:
         mesh = np.meshgrid(*axes, indexing="ij")
         return {name: values.ravel() for name, values in zip(sample, mesh, strict=True)}
@@ -33,7 +37,7 @@ def default_points(sample: Columns, count: int | None) -> Columns:
     }
 
 
-def _axis(values: Any, count: int) -> tuple[np.ndarray, np.ndarray]:
+def _axis(values: Any, period: float | None, count: int) -> tuple[np.ndarray, np.ndarray]:
     """A column's values on the grid, and the one at which it stays while the others vary."""
     if isinstance(values, Coded):
         found = sorted(zip(-values.counts(), map(str, values.values), strict=True))[:_MOST_LEVELS]
@@ -46,6 +50,8 @@ def _axis(values: Any, count: int) -> tuple[np.ndarray, np.ndarray]:
     centre = present[[(len(present) - 1) // 2]]
     if len(distinct := np.unique(present)) <= count:
         return distinct, centre
+    if period is not None:
+        return _one_period(present, period, count), centre
     low, high = np.quantile(present.astype(float), [_TAIL, 1 - _TAIL])
     if low == high:
         low, high = distinct[[0, -1]].astype(float)
@@ -55,6 +61,13 @@ def _axis(values: Any, count: int) -> tuple[np.ndarray, np.ndarray]:
         return line.round(3 - int(np.log10(step))), centre
     tick = max(unit for unit in (1, 10**6, 86_400 * 10**6) if unit <= max(step, 1))  # s, or days
     return ((line / tick).round() * tick).astype(np.int64).astype(values.dtype), centre
+
+
+def _one_period(values: np.ndarray, period: float, count: int) -> np.ndarray:
+    """From zero; or for dates, from the first day."""
+    kind = kind_of_array(values)
+    first = values[0].astype("M8[D]").astype(float) if kind == DATE else 0.0
+    return from_floats(np.linspace(first, first + period, count).round(12), kind)
 
 
 def typed_points(given: Sequence[Sequence[str]], readings: Mapping[Any, Reading]) -> Columns:

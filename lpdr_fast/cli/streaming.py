@@ -19,6 +19,7 @@ from ..files import new_folder
 from .arguments import fit_options
 from .cluster import cluster_client
 from .groups import check_layout
+from .kinds import periods_of
 from .models import check_saving
 from .plan import SIDES, Selection, other_columns, plan_samples
 from .tables.endings import PARQUET, suffix
@@ -142,7 +143,8 @@ def _fit(
         )
         roles |= {f"{side}_{role}": frame[_role_key(role)] for role in selection.roles}
         samples.append(frame[list(selection.readings)] if selection.roles else frame)
-    model = fit(samples[0], samples[1], **roles, **fit_options(args))
+    periods = periods_of(selections[1].readings)
+    model = fit(samples[0], samples[1], periodic=periods, **roles, **fit_options(args))
     if args.save_model:
         model.save(args.save_model)
     return model

@@ -7,6 +7,7 @@ import numpy as np
 
 from ..api import warn_of
 from ..data.notices import warn_of_columns
+from ..data.periods import asked_periods
 from ..data.reading import check_vectors, read_with
 from ..data.schema import Schema, aligned_tables
 from ..data.tables import index_of
@@ -28,6 +29,7 @@ def fit(
     numerator: Any,
     denominator: Any,
     *,
+    periodic: Any = None,
     numerator_weights: Any = None,
     denominator_weights: Any = None,
     counts: bool | str = "auto",
@@ -43,6 +45,8 @@ def fit(
     ----------
     numerator, denominator : dask.array.Array, dask.dataframe.DataFrame or Series
         Partitioned in any way. Either may instead be in memory.
+    periodic : mapping, optional
+        As in `lpdr_fast.fit`.
     numerator_weights, denominator_weights : array or series, optional
         Row weights, lazy or in memory. They are matched to rows by position.
         After a merge or shuffle, they must come from the same Dask frame as the rows.
@@ -76,7 +80,9 @@ def fit(
     sources = [read_source(numerator, "numerator"), read_source(denominator, "denominator")]
     header, other = aligned_tables(sources[0].header, sources[1].header)
     # Bad options are refused before any row is read.
-    read_options(Schema.of_numbers(header.names or other.names, len(header.columns)), **options)
+    named = Schema.of_numbers(header.names or other.names, len(header.columns))
+    read_options(named, **options)
+    asked_periods(periodic, named)
     given = (numerator_weights, numerator_clusters), (denominator_weights, denominator_clusters)
     check_vectors((numerator, denominator), *zip(*given, strict=True))
     sources = [
@@ -89,7 +95,7 @@ def fit(
     seed, room = int(np.random.default_rng(rng).integers(2**63)), is_read_often * room_on_workers()
     reader = DaskReader(sources, pilot, seed, room)
     pools_levels = is_automatic and not callable(options.get("start"))
-    schema, samples = read_with(reader, are_counts, pools_levels, is_automatic)
+    schema, samples = read_with(reader, are_counts, pools_levels, is_automatic, periodic)
     checked, has_clusters = read_options(schema, **options), samples[0].pilot.units is not None
     x, y = (
         on_blocks(sample, Blocks.of(source, schema), pilot, has_clusters)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from .judging import FEW_TEXTS, Verdict, judge
-from .kinds import CATEGORY, NUMBER, kind_of_array, kind_of_type
+from .kinds import CATEGORY, DURATION, NUMBER, kind_of_array, kind_of_type
 from .prepare import least_level
 from .schema import Schema, aligned_tables
 from .spellings import Notation, shape_of, without_letters
@@ -56,14 +56,14 @@ def schema_of(
     names, count = x.names or y.names, len(x.columns)
     kinds = [NUMBER] * count if x.is_matrix else [_type_of(own) or NUMBER for own in x.columns]
     levels: list[tuple[Any, ...] | None] = [None] * count
-    notations, remarks = dict[int, Notation](), dict[int, str]()
+    notations, remarks, periods = dict[int, Notation](), dict[int, str](), dict[int, float]()
     if allows_gaps and not (x.is_matrix and y.is_matrix and x.columns.dtype == y.columns.dtype):
         # A given bandwidth, which allows no gaps, takes every value as it is.
         pairs = enumerate(zip(map(_is_single, x.columns), map(_is_single, y.columns), strict=True))
         notations = {i: Notation(is_single=True) for i, (a, b) in pairs if a != b}
     for i, own in tallies.items():
         title = f"column {names[i] if names else i!r}"
-        kind, notation, remark = _as_read(judge(own), title, [x.label, y.label], own)
+        kind, notation, remark = _as_read(verdict := judge(own), title, [x.label, y.label], own)
         kinds[i] = kind or kinds[i]
         if kind == CATEGORY and least_rows is None and any(tally.cut_rows for tally in own):
             raise ValueError(
@@ -74,7 +74,8 @@ def schema_of(
             levels[i] = common_levels(own, least_rows or 1)
         notations |= {i: notation} if notation != Notation() else {}
         remarks |= {i: remark} if remark else {}
-    return Schema(names, tuple(kinds), tuple(levels), allows_gaps, notations, {}, remarks)
+        periods |= {i: 1.0} if kind == DURATION and verdict.is_time_of_day else {}
+    return Schema(names, tuple(kinds), tuple(levels), allows_gaps, notations, {}, remarks, periods)
 
 
 def _as_read(
@@ -113,7 +114,10 @@ def with_empty_columns(schema: Schema, is_empty: np.ndarray) -> Schema:
     for i in is_empty.nonzero()[0]:
         if kinds[i] == NUMBER:
             kinds[i], levels[i] = CATEGORY, ()
-    return replace(schema, kinds=tuple(kinds), levels=tuple(levels)) if is_empty.any() else schema
+    if not is_empty.any():
+        return schema
+    periods = {i: own for i, own in schema.periods.items() if kinds[i] != CATEGORY}
+    return replace(schema, kinds=tuple(kinds), levels=tuple(levels), periods=periods)
 
 
 def with_unused(

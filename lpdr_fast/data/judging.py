@@ -1,5 +1,6 @@
 """The one judge of a column's kind, for tables in memory, on Dask and in files."""
 
+import datetime
 import re
 from collections.abc import Sequence
 from functools import cached_property
@@ -20,6 +21,7 @@ _MANY_TEXTS = 100  # so many numbers, dates or sizes such as "12 kg" are no list
 _STRAY_WORDS = 3  # more kinds of word among numbers are no slips
 _MOST_CODES = 1000  # of uneven length, beyond which whole numbers are amounts
 _RARE_SHARE = 0.25  # of the rows, that codes may have in levels too rare to be kept
+_LATE, _MIDNIGHT = np.timedelta64(20, "h"), np.timedelta64(24, "h")
 _FORMS = {
     NUMBER: [Form.NUMBER, Form.INFINITE, Form.DRESSED],
     DATE: [Form.DATE, Form.LOCAL_DATE],
@@ -34,6 +36,7 @@ class Verdict(NamedTuple):
     strays: tuple[tuple[int, Any], ...] = ()  # values of another kind, each with its sample
     is_short: bool = False  # it has so few values that they would do as labels
     is_plain: bool = True  # its kind is beyond doubt, so any strays are slips
+    is_time_of_day: bool = False
 
 
 class _Cells:
@@ -105,7 +108,20 @@ def judge(
     strays = zip(cells.samples[is_stray], cells.values[is_stray], strict=True)
     is_short = is_text and len(set(cells.values)) <= FEW_TEXTS
     is_plain = not is_text or (not settled.doubt and _are_slips(cells, kind, is_stray))
-    return Verdict(kind, settled, tuple(strays), is_short, is_plain)
+    is_time_of_day = kind == DURATION and _are_times_of_day(cells, settled.notation)
+    return Verdict(kind, settled, tuple(strays), is_short, is_plain, is_time_of_day)
+
+
+def _are_times_of_day(cells: _Cells, notation: Notation) -> bool:
+    """By their type; or texts such as 23:45, which run late into the day but not past its end."""
+    if not all(isinstance(own, datetime.time) for own in cells.values[~cells.is_text]):
+        return False
+    texts, is_time = cells.texts, cells.are(DURATION)[cells.is_text]
+    if not is_time.any():
+        return True
+    times = texts.durations(notation)[is_time]
+    are_clocks = all(re.match(r"\s*\d\d?:\d\d", text) for text in texts.texts[is_time])
+    return are_clocks and bool(_LATE < times.max() <= _MIDNIGHT)
 
 
 def _are_slips(cells: _Cells, kind: str, is_stray: np.ndarray) -> bool:

@@ -3,7 +3,7 @@
 A saved model holds these descriptions, so a value that few people hold enters them only blurred.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
@@ -84,6 +84,17 @@ class Numbers:
 
 
 @dataclass(frozen=True, eq=False)
+class Circular(Numbers):
+    """A periodic column. It is cut open opposite its rows' mean, wherever its own zero lies."""
+
+    period: float
+    middle: float  # half a period from the cut
+
+    def values(self, columns: np.ndarray) -> np.ndarray:
+        return _about(columns[self.column], self.middle, self.period)
+
+
+@dataclass(frozen=True, eq=False)
 class Levels:
     column: int
     order: np.ndarray  # the codes of the levels with enough rows, the commonest first
@@ -117,18 +128,28 @@ class Levels:
 Prepared = Numbers | Levels
 
 
-def prepare(all_levels: Sequence[tuple | None], x: Shard, y: Shard, counts: bool) -> list[Prepared]:
+def prepare(
+    all_levels: Sequence[tuple | None],
+    periods: Mapping[int, float],
+    x: Shard,
+    y: Shard,
+    counts: bool,
+) -> list[Prepared]:
     """Of the columns that vary, then of the differences of close ones."""
     mass, people = None, People.of((x, y), counts)
     if counts:
         mass = np.abs(np.concatenate([x.row_weights, y.row_weights]))
     found: list[Prepared | None] = []
     for i, pair in enumerate(zip(x.columns, y.columns, strict=True)):
-        if (levels := all_levels[i]) is None:
+        if i in periods:
+            found.append(
+                _describe_circle(np.concatenate(pair), len(x), mass, people, i, periods[i])
+            )
+        elif (levels := all_levels[i]) is None:
             found.append(describe_numbers(np.concatenate(pair), len(x), mass, (i, -1, 0.0), people))
         else:
             found.append(_describe_levels(np.concatenate(pair), mass, people, i, len(levels)))
-    numbers = [c for c in found if isinstance(c, Numbers) and len(c.edges) > _MANY_VALUES]
+    numbers = [c for c in found if type(c) is Numbers and len(c.edges) > _MANY_VALUES]
     if len(numbers) > 1:
         for i, j, slope in _close_pairs(
             numbers, np.hstack([s.thinned(1024).columns for s in (x, y)])
@@ -136,6 +157,40 @@ def prepare(all_levels: Sequence[tuple | None], x: Shard, y: Shard, counts: bool
             values = np.concatenate([s.columns[i] - slope * s.columns[j] for s in (x, y)])
             found.append(describe_numbers(values, len(x), mass, (i, j, slope), people))
     return [column for column in found if column is not None]
+
+
+def _about(values: np.ndarray, middle: float, period: float) -> np.ndarray:
+    return values - np.rint((values - middle) / period) * period
+
+
+def _describe_circle(
+    pooled: np.ndarray, split: int, mass: np.ndarray | None, people: People, i: int, period: float
+) -> Circular | None:
+    known = ~np.isnan(pooled)
+    if not len(values := pooled[known]):
+        return None
+    turns = np.exp(2j * np.pi / period * values) * (1 if mass is None else mass[known])
+    cut = (np.angle(turns.sum()) / (2 * np.pi) + 0.5) * period
+    # The cut is moved to near the middle of its gap, so that it parts no recurring value.
+    beyond = (values - cut) % period
+    room = beyond.min() + period - beyond.max()
+    cut += blurred(beyond.min() - room / 2, room, (-cut, period))
+    middle = float(cut) - period / 2
+    moved = _about(pooled, middle, period)
+    found = describe_numbers(moved, split, mass, (i, -1, 0.0), people)
+    if found is None:
+        return None
+    low, high = np.clip([found.low, found.high], middle - 0.499 * period, middle + 0.499 * period)
+    changed = {"low": low, "high": high, "has_edge": False, "twins": None}
+    changed["heaps"] = _outstanding(found, moved[known], None if mass is None else mass[known])
+    return Circular(**vars(found) | changed, period=period, middle=middle)
+
+
+def _outstanding(column: Numbers, values: np.ndarray, mass: np.ndarray | None) -> tuple:
+    """A compass has few points, so one is a heap only if it far outweighs its neighbours."""
+    rows = np.bincount(column.edges.searchsorted(values), mass, len(column.edges) + 1)
+    stands_out = rows > np.roll(rows, 1) + np.roll(rows, -1)
+    return tuple(own for own in column.heaps if stands_out[column.edges.searchsorted(sum(own) / 2)])
 
 
 def _describe_levels(

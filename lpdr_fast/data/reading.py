@@ -18,6 +18,7 @@ from .columns import (
     with_unused,
 )
 from .labels import check_labels, units_of
+from .periods import with_periods
 from .prepare import least_level
 from .samples import Sample, Samples, Shard, shard_of
 from .schema import Schema, aligned_tables
@@ -47,7 +48,7 @@ class Reader(Protocol):
 
 
 def read_with(
-    reader: Reader, counts: bool | None, pools_levels: bool, allows_gaps: bool
+    reader: Reader, counts: bool | None, pools_levels: bool, allows_gaps: bool, periodic: Any
 ) -> tuple[Schema, Samples]:
     """`pools_levels` gives rare categories one code. With no `counts`, the rows decide."""
     tables, is_weighted = reader.headers, reader.is_weighted
@@ -56,7 +57,7 @@ def read_with(
     # Where a row may stand for many, it is too early to tell which levels are rare.
     pools_later = pools_levels and is_weighted and counts is not False
     least_rows = 1 if pools_later else least_level(rows) if pools_levels else None
-    schema = schema_of(*tables, tallies, least_rows, allows_gaps)
+    schema = with_periods(schema_of(*tables, tallies, least_rows, allows_gaps), periodic)
     found, pilots = reader.censuses(schema, [1.0, 1.0])
     for census, pilot, table in zip(found, pilots, tables, strict=True):
         totals = census.totals
@@ -178,6 +179,7 @@ def read_samples(
     *,
     pools_levels: bool = True,
     allows_gaps: bool = True,
+    periodic: Any = None,
     shared: SharedRows | None = None,
 ) -> Reading:
     """Check and encode two samples that are in memory."""
@@ -185,7 +187,7 @@ def read_samples(
     tables = read_table(numerator, "numerator"), read_table(denominator, "denominator")
     check_vectors((numerator, denominator), weights, clusters)
     reader = _InMemory(aligned_tables(*tables), weights, clusters, shared)
-    return Reading(*read_with(reader, counts, pools_levels, allows_gaps), reader.rows[1])
+    return Reading(*read_with(reader, counts, pools_levels, allows_gaps, periodic), reader.rows[1])
 
 
 def with_units(samples: Samples) -> Samples:

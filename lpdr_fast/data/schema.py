@@ -21,7 +21,8 @@ class Schema:
     """The model's columns.
 
     Encoded, a gap is NaN, a date or duration is in days, and a category is its place among the
-    column's `levels`. All other categories share the place after the last.
+    column's `levels`. All other categories share the place after the last. A periodic column lies
+    between 0 and its period.
     """
 
     names: tuple[Hashable, ...] | None
@@ -32,6 +33,7 @@ class Schema:
     notations: Mapping[int, Notation] = field(default_factory=dict, hash=False)
     unused: Mapping[int, str] = field(default_factory=dict, compare=False)  # the form of its labels
     remarks: Mapping[int, str] = field(default_factory=dict, compare=False)  # on how it was read
+    periods: Mapping[int, float] = field(default_factory=dict, hash=False)
 
     @classmethod
     def of_numbers(cls, names: tuple[Hashable, ...] | None, count: int) -> "Schema":
@@ -85,7 +87,7 @@ class Schema:
             if not np.einsum("cr,cr", encoded, encoded) <= MAX_MAGNITUDE**2:
                 for i, row in enumerate(encoded):
                     self._check_numbers(row, table.title(i))
-            return encoded
+            return self.wrapped(encoded)
         for i, (row, column) in enumerate(zip(encoded, table.columns, strict=True)):
             if (levels := self.levels[i]) is not None:
                 row[:] = level_codes(as_coded(column), levels)
@@ -93,7 +95,20 @@ class Schema:
                 row[:] = self.floats(table, i)
                 if not -MAX_MAGNITUDE <= row.min() <= row.max() <= MAX_MAGNITUDE:
                     self._check_numbers(row, table.title(i))
+        return self.wrapped(encoded)
+
+    def wrapped(self, encoded: np.ndarray) -> np.ndarray:
+        """The same matrix, with its periodic columns brought within their first period."""
+        for i, period in self.periods.items():
+            encoded[i] %= period
         return encoded
+
+    @property
+    def column_periods(self) -> np.ndarray | None:
+        """For every column, with 0 for one that is not periodic; or None if none is."""
+        if not self.periods:
+            return None
+        return np.array([self.periods.get(i, 0.0) for i in range(len(self))])
 
     def floats(self, table: Table, i: int) -> np.ndarray:
         """One column that is not categorical, unchecked."""
@@ -115,8 +130,8 @@ class Schema:
         return self.encode(self.read(data))
 
     def including(self, table: Table) -> "Schema":
-        """With the table's other categories after the levels, so that `decode` gives them back."""
-        if not self.has_categories:
+        """One whose `decode` gives the table back: it has its other categories, and no period."""
+        if not (self.has_categories or self.periods):
             return self
         levels = list(self.levels)
         for i, known in enumerate(levels):
@@ -124,7 +139,7 @@ class Schema:
                 column = as_coded(table.columns[i])
                 others = np.unique(column.codes[level_codes(column, known) == len(known)])
                 levels[i] = (*known, *(column.values[code] for code in others))
-        return replace(self, levels=tuple(levels))
+        return replace(self, levels=tuple(levels), periods={})
 
     def decode(self, encoded: np.ndarray) -> list[np.ndarray]:
         """The user's columns again. A gap among categories, or one not in `levels`, is None."""

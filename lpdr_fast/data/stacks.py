@@ -80,6 +80,14 @@ def _matrices(samples: Any, schema: Schema) -> Matrices:
     return Matrices(samples.astype(float, order="C"), offsets, False)
 
 
+def _wrapped(matrices: Matrices, schema: Schema) -> Matrices:
+    if not schema.periods:
+        return matrices
+    rows = matrices.joined(np.arange(len(matrices.offsets) - 1)).copy()
+    with np.errstate(invalid="ignore"):  # a pair with an infinite value is refused later
+        return Matrices(schema.wrapped(rows.T).T, matrices.offsets, False)
+
+
 @dataclass(frozen=True, eq=False)
 class Stack:
     """The numerators or the denominators of a batch, with their row weights. Nothing is checked."""
@@ -119,7 +127,7 @@ def stack_of(side: Side, schema: Schema, counts: bool | None) -> Stack | Shard:
     """A shared sample is checked here, since no pair can do without it."""
     if not side.is_shared:
         weights = None if side.weights is None else _matrices(side.weights, _ONE_NUMBER)
-        return Stack(_matrices(side.samples, schema), weights)
+        return Stack(_wrapped(_matrices(side.samples, schema), schema), weights)
     given = read_weights(side.weights, side.samples.rows, side.label)
     if given is not None and len(given) and not counts:
         given *= taming_factor(np.abs(given).mean())

@@ -9,6 +9,7 @@ from ..kernels import blend, solve
 from ..kernels.lanes import LANES
 from ..kernels.launch import task_count
 from .basis import basis, count_terms
+from .circles import shifts
 from .local import Advance, LocalFit
 from .solving import LocalValues
 from .sums import workers_for
@@ -43,20 +44,27 @@ class BlendedFit:
 
     def at_anchors(self, errors: bool) -> LocalValues:
         if errors not in self._at_anchors:
-            self._at_anchors[errors] = self.exact.evaluate(self.anchors, self.exact.degree, errors)
+            found = self.exact.evaluate(self.anchors, self.exact.degree, errors)
+            copies = len(self._moves)
+            self._at_anchors[errors] = LocalValues(*(np.tile(own, copies) for own in found))
         return self._at_anchors[errors]
 
     @cached_property
+    def _moves(self) -> list[np.ndarray]:
+        """Along a periodic axis, each anchor also stands one period to either side."""
+        periods, axes = self.exact.view.periods, len(self.exact.bandwidth)
+        return list(shifts(np.zeros((axes, 1)) if periods is None else periods, np.ones(axes, int)))
+
+    @cached_property
     def _layout(self) -> tuple[np.ndarray, np.ndarray]:
-        exact, count = self.exact, len(self.cell_radii)
-        places = np.ascontiguousarray(self.anchors.places)
+        exact, cell_radii = self.exact, np.tile(self.cell_radii, len(self._moves))
+        places = np.ascontiguousarray(np.hstack([self.anchors.places + m for m in self._moves]))
+        count = len(cell_radii)
         radii = window_radii(places, count, exact.bandwidth, exact.widening, exact.workers)
         is_empty = self.at_anchors(False).details[solve.MASS] <= 0
         # A support below zero gives an anchor no weight.
-        supports = np.where(is_empty, -np.inf, self.cell_radii**2)
-        table = _in_clusters(
-            np.vstack([places, supports, np.maximum(0.5 * radii[0], self.cell_radii)])
-        )
+        supports = np.where(is_empty, -np.inf, cell_radii**2)
+        table = _in_clusters(np.vstack([places, supports, np.maximum(0.5 * radii[0], cell_radii)]))
         table[-2, count:] = -np.inf
         return table, _merged_boxes(np.vstack([table[:-2], table[:-1]]))
 

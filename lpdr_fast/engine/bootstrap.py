@@ -10,6 +10,7 @@ from ..kernels import influence
 from ..kernels.binning import SIZE, SQUARE, SQUARE_TILTED, TILTED, TOTALS, WEIGHT
 from ..kernels.launch import task_count
 from .basis import Basis, count_terms
+from .circles import images
 from .groups import sort_by_group
 from .jets import Jets
 from .lattice import Lattice, bin_samples
@@ -128,8 +129,10 @@ def _local_noise(
         )
         bread = solved.bread.reshape(wanted, len(terms), -1)[..., :count]
         first[:, :count] = np.einsum("jp,jtp->tp", jets.derivatives(functionals)[0], bread)
-        noise = influence_sums(x, windows, terms, fit.kernel, first, None, fit.workers)
-        noise -= influence_sums(y, windows, terms, fit.kernel, first, theta, fit.workers)
+        noise = np.zeros((DRAWS, count))
+        for [own] in images([windows], fit.view.periods):
+            noise += influence_sums(x, own, terms, fit.kernel, first, None, fit.workers)
+            noise -= influence_sums(y, own, terms, fit.kernel, first, theta, fit.workers)
         yield positions, series, noise
 
 

@@ -18,6 +18,7 @@ from ..kernels.formula import (
     PRODUCT,
     SUM,
     WITHIN,
+    WRAPPED,
 )
 from ..kernels.launch import task_count
 from ..kernels.products import GROUP
@@ -101,16 +102,18 @@ class Formula(NamedTuple):
                 orders, per_root = np.arange(jets.order)[:, None], 1 / np.cosh(values[k])
                 slopes = eval_legendre(orders, -np.tanh(values[k])) * per_root ** (orders + 1)
                 r[k] = jets.compose(slopes / (orders + 1), r[a])
+            elif kind == WRAPPED:
+                r[k] = r[a]
             r[k, 0] = values[k]
         return r[self.outputs].swapaxes(0, 1)
 
     def check(self, columns: int) -> None:
         """Raise ValueError unless the kernel can safely run it on so many columns."""
         kind, a, b, c = self.steps.T
-        is_known = len(kind) > 0 and kind.max() <= ARCSINH
+        is_known = len(kind) > 0 and kind.max() <= WRAPPED
         if not (is_known and 0 <= self.steps.min() <= self.steps.max() < 2**31):
             raise ValueError("a formula has no steps, or a step that is out of range")
-        place, span = np.arange(len(kind)), np.choose(kind, [0, 0, 0, 2, PIECE, 0, 1, 0, 0]) * c
+        place, span = np.arange(len(kind)), np.choose(kind, [0, 0, 0, 2, PIECE, 0, 1, 0, 0, 0]) * c
         reads = np.where(kind == PRODUCT, self.steps[:, 1:].max(1), a)
         sound = (
             self.numbers.shape == (len(kind), 2)
@@ -122,6 +125,7 @@ class Formula(NamedTuple):
             and (reads < np.where(kind == COLUMN, columns, np.maximum(place, kind == ONE))).all()
             and (c[kind == ONE] == 0).all()
             and (c[kind == CUBICS] > 0).all()
+            and (self.numbers[kind == WRAPPED, 1] > 0).all()
             and ((span == 0) | (b + span <= len(self.table))).all()
             # Steps that shared a stretch of the table could take the square of its length.
             and span.sum(dtype=float) <= len(self.table)
@@ -155,6 +159,8 @@ class Formula(NamedTuple):
                 bound[k] = p**-0.5 if p > 0 and np.isfinite(bound[a]) else np.nan
             elif kind == ARCSINH:
                 bound[k] = np.arcsinh(bound[a])
+            elif kind == WRAPPED:
+                bound[k] = bound[a] + abs(p) + q
         return bound[self.outputs]
 
 
@@ -232,6 +238,10 @@ class Builder:
 
     def arcsinh(self, a: int) -> int:
         return self.once(Builder._step, ARCSINH, a)
+
+    def wrapped(self, a: int, middle: float, period: float) -> int:
+        """Moved by whole periods, to within half a period of `middle`."""
+        return self.once(Builder._step, WRAPPED, a, 0, 0, middle, period)
 
     def number(self, values: np.ndarray, pair_column: int) -> int:
         """One for each pair of a batch. With several, `pair_column` tells a point's pair."""

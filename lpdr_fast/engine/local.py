@@ -12,6 +12,7 @@ from ..kernels import solve
 from .basis import Basis, basis, count_terms
 from .cells import Cells
 from .chunks import plain_chunks, tree_chunks
+from .circles import summed_around
 from .direct import MOST_MOMENTS, is_quicker_than_a_tree
 from .requests import Answer, Nest, Request, Sums
 from .rows import reads_directly, shard_moments
@@ -159,10 +160,14 @@ class Pass:
         if fit.cells is None:
             job = side, sample.counts, fit.view, nest, request, self._is_direct[side], fit.workers
             return sample.total(shard_moments, *job)
-        tilt = 1.0 if side else fit.view.odds
-        if self._is_direct[side]:
-            return fit.cells.direct_moments(side, nest, request, tilt, fit.workers)
-        return request.from_trees(nest, partial(fit.cells.tree_for, side), fit.workers, tilt)
+        cells, tilt = fit.cells, 1.0 if side else fit.view.odds
+
+        def of_cells(own: Nest) -> Answer:
+            if self._is_direct[side]:
+                return cells.direct_moments(side, own, request, tilt, fit.workers)
+            return request.from_trees(own, partial(cells.tree_for, side), fit.workers, tilt)
+
+        return summed_around(nest, fit.view.periods, of_cells)
 
     def _common_sums(self, sample: Sample, nest: Nest, sums: tuple[Sums, ...]) -> Answer:
         """Of a sample that all the fits of a batch share, at points that they share too."""

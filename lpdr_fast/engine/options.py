@@ -11,6 +11,7 @@ import numpy as np
 
 from ..data.schema import Schema
 from .basis import MAX_DEGREE, MAX_TERMS, count_terms
+from .circles import MOST_PERIODIC_AXES
 from .local import KERNELS
 
 _LEAST_BANDWIDTH = 1e-150
@@ -47,9 +48,11 @@ def read_options(
         raise ValueError(f"trim must be a finite number, at least 0, got {trim!r}")
     if not callable(start):
         check_choice("start", start, ("auto", None, "linear", "quadratic"), ", or a callable")
+    widths = None if is_auto(bandwidth) else _read_bandwidth(bandwidth, schema)
+    check_periods(widths, schema)
     return Options(
         None if is_auto(degree) else whole_number("degree", degree, 0, MAX_DEGREE),
-        None if is_auto(bandwidth) else _read_bandwidth(bandwidth, schema),
+        widths,
         check_choice("kernel", kernel, tuple(KERNELS)),
         float(trim),
         start,
@@ -116,6 +119,23 @@ def thread_count(workers: int) -> int:
     if workers != -1:
         return whole_number("workers, unless -1,", workers, 1, 4096)
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def check_periods(bandwidth: np.ndarray | None, schema: Schema) -> None:
+    if bandwidth is None or not schema.periods:
+        return
+    used = {i: period for i, period in schema.periods.items() if bandwidth[i] < np.inf}
+    if len(used) > MOST_PERIODIC_AXES:
+        raise ValueError(
+            f"{len(used)} columns are periodic; with a given bandwidth the limit is "
+            f"{MOST_PERIODIC_AXES}"
+        )
+    for i, period in used.items():
+        if bandwidth[i] > period / 2:
+            raise ValueError(
+                f"the bandwidth of column {schema.labels[i]!r} is {bandwidth[i]:g}, but it must be "
+                f"at most half of its period of {period:g}. Give inf to ignore the column"
+            )
 
 
 def _read_bandwidth(bandwidth: Any, schema: Schema) -> np.ndarray:

@@ -8,6 +8,7 @@ import numpy as np
 from ..data.samples import Sample, Shard
 from ..kernels.runs import Rows
 from ..kernels.tree import Tree
+from .circles import summed_around
 from .direct import direct_moments, is_quicker_than_a_tree, kernel_rows
 from .groups import Groups, sort_by_group
 from .requests import Answer, Nest, Request, Sums
@@ -111,6 +112,8 @@ def shard_moments(
         rows = shard.cached(
             (view, "rows"), partial(_dense_rows, shard, is_numerator, view, workers)
         )
-        return direct_moments(*rows, counts, nest, request, workers)
+        return summed_around(
+            nest, view.periods, lambda own: direct_moments(*rows, counts, own, request, workers)
+        )
     trees = partial(_weighted_tree, shard, is_numerator, counts, view, workers)
-    return request.from_trees(nest, trees, workers)
+    return summed_around(nest, view.periods, lambda own: request.from_trees(own, trees, workers))

@@ -9,6 +9,7 @@ import numpy as np
 from ..kernels.solve import LEVERAGE, VALUE
 from .basis import count_terms
 from .cells import SIZE_TILTED, SIZE_TILTED_TWICE, SQUARE, TILTED, WEIGHT, Cells
+from .circles import summed_around
 from .direct import direct_moments, kernel_rows
 from .groups import Groups
 from .local import KERNELS, TAPER
@@ -92,8 +93,15 @@ class Scores(NamedTuple):
 class WindowScorer:
     """Scores windows on the cells of some pairs of samples, as each of several starts sees them."""
 
-    def __init__(self, views: Sequence[Cells], copies: float, kernel: str, workers: int) -> None:
-        self.kernel, self.workers = kernel, workers
+    def __init__(
+        self,
+        views: Sequence[Cells],
+        copies: float,
+        kernel: str,
+        workers: int,
+        periods: np.ndarray | None = None,
+    ) -> None:
+        self.kernel, self.workers, self.periods = kernel, workers, periods
         self.cells = Cells(np.stack([cells.side_by_side.sums for cells in views], axis=2))
         self.loss = CellLoss.of(self.cells, copies)
         self.denominator = views[0].side_by_side.denominator
@@ -131,10 +139,11 @@ class WindowScorer:
         step = _CHUNK_MOMENTS // (self.width * (count_terms(self.axes, 2 * degrees[-1]) + 40)) + 1
         for first in range(0, len(pairs), step):
             part = slice(first, first + step)
-            nest = self._nest(pairs[part], bandwidths[part], masses[part])
+            periods = self._periods_in(bandwidths[part])
+            nest = self._nest(pairs[part], bandwidths[part], masses[part], periods)
             for i, own in enumerate(starts[:, part]):
                 fitted, loss = (
-                    self._fitted(nest, own, pairs[part], degrees),
+                    self._fitted(nest, own, pairs[part], degrees, periods),
                     self.loss_of(own, pairs[part]),
                 )
                 at_x, at_y, freedom, cost = loss.held_out(*fitted)
@@ -144,7 +153,20 @@ class WindowScorer:
                     found.fitted[:, i, part] = fitted.swapaxes(1, 2)
         return found
 
-    def _nest(self, pairs: np.ndarray, bandwidths: np.ndarray, masses: np.ndarray) -> Nest:
+    def _periods_in(self, bandwidths: np.ndarray) -> np.ndarray | None:
+        """For each point of a nest."""
+        if self.periods is None:
+            return None
+        periods = padded((self.periods / bandwidths.T).repeat(self.width, axis=1), 1.0)
+        return periods * (self.periods > 0)
+
+    def _nest(
+        self,
+        pairs: np.ndarray,
+        bandwidths: np.ndarray,
+        masses: np.ndarray,
+        periods: np.ndarray | None,
+    ) -> Nest:
         """Each window's cells are a group of points, measured in its bandwidths."""
         scales, count, ones = (
             1 / bandwidths.T[..., None],
@@ -153,13 +175,18 @@ class WindowScorer:
         )
         places = padded((self.cells.places[:, 0, pairs] * scales).reshape(self.axes, count))
         groups = Groups(np.arange(len(pairs) + 1) * self.width, np.arange(len(pairs)))
-        widening = Widening.of(self.denominator[:, pairs], masses, scales)
+        widening = Widening.of(self.denominator[:, pairs], masses, scales, periods)
         radii = window_radii(places, count, ones, widening, self.workers, groups)
         windows = Windows(places, groups, None, radii, ones, ones)
         return Nest([windows], slice(None), groups, count, places.shape[1])
 
     def _fitted(
-        self, nest: Nest, starts: np.ndarray, pairs: np.ndarray, degrees: Sequence[int]
+        self,
+        nest: Nest,
+        starts: np.ndarray,
+        pairs: np.ndarray,
+        degrees: Sequence[int],
+        periods: np.ndarray | None,
     ) -> np.ndarray:
         """The value and the leverage, each of shape (degrees, windows, cells)."""
         [windows], (power, cone), top = nest.windows, KERNELS[self.kernel], degrees[-1]
@@ -169,7 +196,13 @@ class WindowScorer:
         rows = kernel_rows(windows.places[:, : nest.count].copy(), y, x / y)
         request = Request((Sums(top, power, 1, 1), Sums(2 * top, power, 1, 0)), cone, 1.0, 1.0)
         groups = Groups(nest.groups.offsets, are_numbered=True)
-        [sums] = direct_moments(rows, groups, False, nest, request, self.workers, windows.radii)
+        [sums] = summed_around(
+            nest,
+            periods,
+            lambda own: direct_moments(
+                rows, groups, False, own, request, self.workers, windows.radii
+            ),
+        )
         row_weight = padded(self.cells.chance[starts, pairs].reshape(1, -1))
         [solved] = solve_windows(
             [(windows, sums[0], sums[1])],

@@ -47,8 +47,12 @@ class OwnAxes:
     columns: np.ndarray
     limits: np.ndarray | None = None  # (2, all columns): low and high. A gap counts as -1
     strides: np.ndarray | None = None  # for each column: what a level adds to a stratum's key
+    periods: np.ndarray | None = None  # for each column, as in Schema.column_periods
 
     def values(self, columns: np.ndarray, workers: int = 1) -> np.ndarray:
+        if self.periods is not None:
+            columns, is_round = columns.copy(), self.periods > 0
+            columns[is_round] %= self.periods[is_round, None]
         if self.limits is None:
             return columns if len(self.columns) == len(columns) else columns[self.columns]
         columns, (low, high) = np.nan_to_num(columns, nan=-1), self.limits[:, :, None]
@@ -64,13 +68,20 @@ class OwnAxes:
     def series(self, columns: np.ndarray, jets: Jets) -> np.ndarray:
         return columns[:, self.columns]
 
+    def view(self, bandwidth: np.ndarray, start: Start | None = None, odds: Any = 1.0) -> "View":
+        """`bandwidth` is that of every column."""
+        periods = None
+        if self.periods is not None and self.periods[self.columns].any():
+            periods = self.periods[self.columns, None]
+        return View(self, 1 / bandwidth[self.columns], start, odds, periods)
+
 
 def own_axes(schema: Schema, samples: Samples, bandwidth: np.ndarray) -> OwnAxes:
     """Constant columns and those of infinite bandwidth play no part; categories get no terms."""
     x, y = samples
-    low, high = np.fmin(x.low, y.low), np.fmax(x.high, y.high)
+    low, high, periods = np.fmin(x.low, y.low), np.fmax(x.high, y.high), schema.column_periods
     if not schema.has_categories and np.count_nonzero(low < high) == len(low):
-        return OwnAxes((bandwidth < np.inf).nonzero()[0])
+        return OwnAxes((bandwidth < np.inf).nonzero()[0], periods=periods)
     is_category = np.array([levels is not None for levels in schema.levels])
     low[is_category] = -1  # a gap's code
     high[is_category] = [len(levels) - 1 for levels in schema.levels if levels is not None]
@@ -86,9 +97,11 @@ def own_axes(schema: Schema, samples: Samples, bandwidth: np.ndarray) -> OwnAxes
     numeric = (used & ~is_category).nonzero()[0]
     # Past these limits, on a constant column too, a window is empty.
     limits = np.array([low - 1.001 * bandwidth, high + 1.001 * bandwidth])
+    for i, period in schema.periods.items():
+        limits[:, i] = -2 * period, period
     strides = np.where(sizes > 1, sizes.cumprod() / sizes, 0).astype(np.int64)
     axes = numeric if len(numeric) else used.nonzero()[0][:1]
-    return OwnAxes(axes, limits, strides if strides.any() else None)
+    return OwnAxes(axes, limits, strides if strides.any() else None, periods)
 
 
 def at_groups(value: Any, groups: np.ndarray | None) -> Any:
@@ -102,6 +115,7 @@ class View:
     metric: np.ndarray  # shapes the trees' nodes like the windows
     start: Start | None = None
     odds: Any = 1.0  # numerator rows to denominator rows; in a batch, for each pair
+    periods: np.ndarray | None = None  # (axes, 1), with 0 for a straight axis; None if all are
 
     @property
     def has_strata(self) -> bool:

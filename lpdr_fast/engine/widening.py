@@ -8,6 +8,7 @@ import numpy as np
 from ..kernels import widen
 from ..kernels.launch import task_count
 from ..kernels.tree import STOP, Tree
+from .circles import on_circles
 from .groups import Groups
 from .sums import Windows, workers_for
 
@@ -20,14 +21,26 @@ class Widening:
 
     cells: np.ndarray  # as in WidenJob
     mass: Any  # one number, or one for each group
+    periods: np.ndarray | None = None  # as in View; or with a column for each cell and its point
 
     @classmethod
-    def of(cls, denominator: np.ndarray, mass: Any, scales: Any = 1.0) -> "Widening":
+    def of(
+        cls, denominator: np.ndarray, mass: Any, scales: Any = 1.0, periods: Any = None
+    ) -> "Widening":
         """From `Cells.denominator`, of cells side by side. `scales` multiplies their places."""
         axes, cells = len(denominator) // 2, denominator.copy()
         cells[:axes] *= scales
         cells[axes:-1] *= scales**2
-        return cls(cells.reshape(len(cells), -1), mass)
+        return cls(cells.reshape(len(cells), -1), mass, periods)
+
+    def straightened(self, bandwidth: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, ...]:
+        """The cells, bandwidths and points, where a periodic axis is measured by its chords."""
+        if self.periods is None:
+            return self.cells, bandwidth, points
+        axes, is_round = len(bandwidth), self.periods.any(1)
+        means, variances = on_circles(self.cells[:axes], self.periods), self.cells[axes:-1]
+        cells = np.vstack([means, variances, 0 * variances[is_round], self.cells[-1]])
+        return cells, np.append(bandwidth, bandwidth[is_round]), on_circles(points, self.periods)
 
 
 def make_windows(
@@ -53,7 +66,8 @@ def window_radii(
         masses, keys = np.atleast_1d(widening.mass), _ONE_GROUP
         if groups is not None and groups.keys is not None:
             keys = groups.keys.repeat(groups.sizes)
-        job = widen.WidenJob(widening.cells, 1 / bandwidth, masses, points, keys, count, radii)
+        cells, bandwidth, points = widening.straightened(bandwidth, points)
+        job = widen.WidenJob(cells, 1 / bandwidth, masses, points, keys, count, radii)
         workers = workers_for(2 * count * widening.cells.size / len(masses), workers)
         widen.widen_windows(job, task_count(count, widen.POINTS_PER_TASK), workers)
     return radii

@@ -26,14 +26,14 @@ class Balance:
     ----------
     columns : tuple of str
         The entries, in the columns' order: a numeric column, each level of a categorical one,
-        its rare levels together, and a column's gaps.
+        its rare levels together, and a column's gaps. A periodic column has its cosine and sine.
     owners : ndarray of int
         The place of each entry's column.
     balance_before, balance_after : ndarray
         The numerator's mean minus the denominator's, in pooled standard deviations.
     spread_before, spread_after : ndarray
-        The numerator's standard deviation over the denominator's. NaN for a level, for gaps and
-        for a column of two values, whose mean says all.
+        The numerator's standard deviation over the denominator's. NaN for a level, for gaps, for
+        a periodic column, and for a column of two values, whose mean says all.
     distance_before, distance_after : ndarray
         The greatest gap between the two distribution functions (Kolmogorov and Smirnov's), read
         at 255 quantiles. For a level or for gaps, the difference in shares.
@@ -150,6 +150,7 @@ def balance_of(
     is_number = kinds == NUMBER
     shown = ~np.isin(kinds, (RARE, GAP)) | np.any([s.moments[SUM] != 0 for s in before], axis=0)
     has_spread = is_number & (np.count_nonzero(np.diff(marks), axis=1) > 1)[owners]
+    has_spread &= ~np.isin(owners, list(schema.periods))
     with np.errstate(divide="ignore", invalid="ignore"):
         # The axes are before or after, then the sample.
         moments, histograms = (

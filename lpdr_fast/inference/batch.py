@@ -125,7 +125,7 @@ class Batch:
     @cached_property
     def _view(self) -> View:
         [axes] = ((bandwidth := widths_of(self.grid)[0]) < np.inf).nonzero()
-        return View(OwnAxes(axes), 1 / bandwidth[axes])
+        return OwnAxes(axes, periods=self.schema.column_periods).view(bandwidth)
 
     def evaluation(
         self,

@@ -13,7 +13,7 @@ from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, cg
 
 from ..data.samples import Shard
-from .entries import NUMBER, SUM, WEIGHT, Entries, level_codes, marks_of, sample_sums
+from .entries import NUMBER, SUM, WEIGHT, Entries, level_codes, marks_of, numbers_of, sample_sums
 from .fitted import Fitted
 from .overlap import OverlapWarning
 
@@ -73,9 +73,8 @@ def calibrated(fitted: Fitted, rows: Shard, weights: np.ndarray, cap: float | No
     means = np.divide(x[SUM], x[WEIGHT], out=np.zeros(len(is_number)), where=x[WEIGHT] != 0)
     is_lacking = ~is_number & (y[SUM] == 0) & (means != 0)
     _report_lacking(fitted, entries, np.where(is_lacking, means, 0))
-    means[is_number] += marks[entries.owners[is_number], marks.shape[1] // 2]
     is_wanted = np.where(is_number, (x[WEIGHT] != 0) & (y[WEIGHT] != 0), y[SUM] != 0)
-    problem, is_reached = _problem(fitted, rows, entries, means, is_wanted)
+    problem, is_reached = _problem(fitted, rows, entries, marks, means, is_wanted)
     is_loose = np.isin(entries.owners, entries.owners[is_lacking]) & ~is_number
     slack = np.append(0, _SLACK * is_loose[problem.entries])
     start = np.where(is_reached, np.log(np.where(weights > 0, weights, _FOR_ZERO)), -np.inf)
@@ -107,7 +106,12 @@ def _report_lacking(fitted: Fitted, entries: Entries, shares: np.ndarray) -> Non
 
 
 def _problem(
-    fitted: Fitted, rows: Shard, entries: Entries, means: np.ndarray, is_wanted: np.ndarray
+    fitted: Fitted,
+    rows: Shard,
+    entries: Entries,
+    marks: np.ndarray,
+    means: np.ndarray,
+    is_wanted: np.ndarray,
 ) -> tuple[_Problem, np.ndarray]:
     """And which rows may have weight: those with no level that the numerator lacks."""
     schema, is_number, is_used = fitted.schema, entries.kinds == NUMBER, rows.row_weights != 0
@@ -118,14 +122,17 @@ def _problem(
             flagged.append([first + level_codes(values, levels), np.arange(len(rows))])
             continue
         [gaps] = np.isnan(values).nonzero()
-        flagged.append([np.full(len(gaps), first + 1), gaps])
-        offsets = np.nan_to_num(values - means[first])
-        reach = np.abs(offsets[is_used]).max()
-        if is_wanted[first] and reach > 1e-13 * abs(means[first]):
-            _check_range(schema.labels[i], offsets[is_used & (values == values)] / reach)
-            offsets = (offsets / reach).clip(-1, 1)
-            numbers.append(offsets / offsets[is_used].std().clip(1e-9))
-            numeric.append(first)
+        forms = numbers_of(values, schema.periods.get(i), marks[i])
+        flagged.append([np.full(len(gaps), first + len(forms)), gaps])
+        rounding = 1e-13 * (1 if i in schema.periods else np.abs(marks[i]).min())
+        for entry, form in enumerate(forms, first):
+            offsets = np.nan_to_num(form - means[entry])
+            reach = np.abs(offsets[is_used]).max()
+            if is_wanted[entry] and reach > rounding:
+                _check_range(schema.labels[i], offsets[is_used & (values == values)] / reach)
+                offsets = (offsets / reach).clip(-1, 1)
+                numbers.append(offsets / offsets[is_used].std().clip(1e-9))
+                numeric.append(entry)
     places, holders = np.hstack(flagged)
     is_reached = np.ones(len(rows), bool)
     is_reached[holders[means[places] == 0]] = False

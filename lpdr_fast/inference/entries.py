@@ -1,6 +1,7 @@
 """Sums over rows for each entry of a balance table. They add over shards.
 
-An entry is a numeric column, a level, a column's rare levels together, or a column's gaps.
+An entry is a numeric column, a level, a column's rare levels together, or a column's gaps. A
+periodic column has no mean, so its entries are its cosine and its sine.
 """
 
 from typing import Any, NamedTuple
@@ -25,7 +26,9 @@ class Entries(NamedTuple):
     def of(cls, schema: Schema) -> "Entries":
         found = []
         for i, (name, levels) in enumerate(zip(schema.labels, schema.levels, strict=True)):
-            if levels is None:
+            if i in schema.periods:
+                found += [(f"{name} (cosine)", i, NUMBER), (f"{name} (sine)", i, NUMBER)]
+            elif levels is None:
                 found.append((name, i, NUMBER))
             else:
                 found += [(f"{name}={level}", i, LEVEL) for level in levels]
@@ -41,7 +44,7 @@ class EntrySums(NamedTuple):
 
 
 def marks_of(samples: Samples) -> np.ndarray:
-    """Evenly ranked values of each column, (columns, marks). Sums are about the middle one."""
+    """Evenly ranked values of each column, (columns, marks)."""
     few = np.sort(np.hstack([s.pilot.thinned(_MARKED_ROWS).columns for s in samples]), axis=1)
     places = (few == few).sum(1, keepdims=True) * np.arange(1, _MARKS + 1) // (_MARKS + 1)
     return np.nan_to_num(np.take_along_axis(few, places, axis=1))
@@ -52,17 +55,27 @@ def level_codes(values: np.ndarray, levels: tuple) -> np.ndarray:
     return np.fmin(values, len(levels) + 1).astype(np.intp)
 
 
+def numbers_of(values: np.ndarray, period: float | None, marks: np.ndarray) -> list[np.ndarray]:
+    """The values of a numeric column's entries. A plain one's are about its middle mark."""
+    if period is None:
+        return [values - marks[_MARKS // 2]]
+    return [wave(2 * np.pi / period * values) for wave in (np.cos, np.sin)]
+
+
 def entry_sums(
     columns: np.ndarray, weights: np.ndarray, schema: Schema, marks: np.ndarray
 ) -> EntrySums:
     total, histograms = weights.sum(), np.zeros((len(columns), _MARKS + 1))
     found: list[Any] = []
-    for values, levels, own, bins in zip(columns, schema.levels, marks, histograms, strict=True):
-        if levels is None:
+    for i, (values, own, bins) in enumerate(zip(columns, marks, histograms, strict=True)):
+        if (levels := schema.levels[i]) is None:
             is_gap = np.isnan(values)
-            offsets = np.where(is_gap, 0, values - own[_MARKS // 2])
             known = np.where(is_gap, 0, weights)
-            found.append([[known.sum()], [(known * offsets).sum()], [(known * offsets**2).sum()]])
+            for numbers in numbers_of(values, schema.periods.get(i), own):
+                numbers[is_gap] = 0
+                found.append(
+                    [[known.sum()], [(known * numbers).sum()], [(known * numbers**2).sum()]]
+                )
             bins[:] = np.bincount(own.searchsorted(values), known, _MARKS + 1)
             shares = weights[is_gap].sum(keepdims=True)
         else:

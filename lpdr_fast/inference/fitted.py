@@ -70,6 +70,7 @@ def fit_pair(
     clusters: tuple[Any, Any],
     counts: Any,
     asked: dict[str, Any],
+    periodic: Any,
     shared: SharedRows | None = None,
 ) -> tuple[Fitted, Shard]:
     """From what the user passed to a fit, and all its denominator's rows."""
@@ -81,6 +82,7 @@ def fit_pair(
         counts,
         pools_levels=is_tuned and not callable(asked["start"]),
         allows_gaps=is_tuned,
+        periodic=periodic,
         shared=shared,
     )
     return fit_samples(schema, samples, read_options(schema, **asked)), rows

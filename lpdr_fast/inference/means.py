@@ -120,7 +120,7 @@ def read_outcome(outcome: Any, label: str, rows: int, weights: np.ndarray | None
 
 def prepared_columns(fitted: Fitted) -> list[Prepared]:
     x, y = (sample.pilot.thinned(PREPARED_ROWS) for sample in fitted.samples)
-    return prepare(fitted.schema.levels, x, y, fitted.samples[0].counts)
+    return prepare(fitted.schema.levels, fitted.schema.periods, x, y, fitted.samples[0].counts)
 
 
 def for_mean(shard: Shard, outcome: np.ndarray | None, ratio: Ratio) -> Shard:

@@ -61,7 +61,12 @@ class _Rows(NamedTuple):
 
 
 def _in_long_runs(
-    x: np.ndarray, y: np.ndarray, rows: tuple[_Rows, _Rows], level: float, top_only: bool = False
+    x: np.ndarray,
+    y: np.ndarray,
+    rows: tuple[_Rows, _Rows],
+    level: float,
+    top_only: bool = False,
+    has_ends: bool = True,
 ) -> np.ndarray | None:
     """Which of the values `x`. Gaps come after all numbers."""
     x, y = np.fmin(x, 1e300), np.fmin(y, 1e300)
@@ -99,7 +104,7 @@ def _in_long_runs(
         )
         after = (x_upto[2 * stop] - x_upto[2 * at + 1]) / np.maximum(y_upto[stop] - y_upto[at], 1)
         rate = np.maximum(rate, np.maximum(before, after))
-    is_inner = (at > 0) & (at < len(values))
+    is_inner = (at > 0) & (at < len(values)) | (not has_ends)
     is_long = runs[at] > _longest(level / np.where(is_inner, len(values), 1), rate)
     return np.isin(slots, 2 * at[is_long]) if is_long.any() else None
 
@@ -174,7 +179,8 @@ def measure_overlap(
     x, y = rows[0].shard.columns, rows[1].shard.columns
     level, found = _level(len(schema)), {}
     for i in range(len(schema)):
-        if (marked := _in_long_runs(x[i], y[i], rows, level)) is not None:
+        marked = _in_long_runs(x[i], y[i], rows, level, has_ends=i not in schema.periods)
+        if marked is not None:
             people = People.of([rows[0].shard], ratio.samples[0].counts).take(marked)
             found[_place(schema, i, x[i, marked], people)] = marked
     means = _MeanWeight(1.0, 1.0, 0.0)

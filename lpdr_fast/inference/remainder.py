@@ -107,7 +107,7 @@ class FurtherStep:
 def _first_term(b: Builder, column: Prepared) -> int:
     form = main_form(column)
     if form is not None:
-        return waves(b, form.write(b), 1)[1]
+        return form.waves(b, 1)[0]
     return next((flag.write(b) for flag in flags(column, 1)), b.one)
 
 
@@ -129,6 +129,6 @@ def _further_terms(
     many = [feature.write(b) for feature in linear_features(prepared)]
     for column in prepared:
         if (form := main_form(column)) is not None:
-            many += waves(b, form.write(b), wave_count(form, _WAVES))[2:]
+            many += form.waves(b, wave_count(form, _WAVES))[1:]
         many += [b.product(_first_term(b, column), index) for index in (first, second)]
     return few, many

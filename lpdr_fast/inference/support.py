@@ -1,5 +1,6 @@
 """Where the denominator has rows, column by column."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +21,7 @@ class Support(NamedTuple):
     high: np.ndarray
     has_gaps: np.ndarray
     has_levels: dict[int, np.ndarray]  # for each categorical column, by code; the pooled ones last
+    periods: Mapping[int, float]  # as in the schema. Such a column's range is an arc
 
     @classmethod
     def of(cls, schema: Schema, sample: Sample) -> "Support":
@@ -31,16 +33,22 @@ class Support(NamedTuple):
             if levels is not None
         }
         has_gaps = np.isnan(sample.pilot.columns).any(1)
-        low, high = _limits(rows, sample.low, sample.high)
+        low, high = sample.low.copy(), sample.high.copy()
+        for i, period in schema.periods.items():
+            rows[i] = _cut_at_widest_gap(rows[i], period)
+            low[i], high[i] = rows[i, 0], np.fmax.reduce(rows[i])
+        low, high = _limits(rows, low, high)
         if has_gaps.any():
             # The range of a column that few people have would be their values.
             people, known = People.of([some], sample.counts), ~np.isnan(some.columns)
             is_rare = has_gaps & [not people.take(own).are_enough() for own in known]
             low[is_rare] = high[is_rare] = np.nan
-        return cls(low, high, has_gaps, has_levels)
+        return cls(low, high, has_gaps, has_levels, schema.periods)
 
     def is_beyond(self, columns: np.ndarray) -> np.ndarray:
         inside = (columns >= self.low[:, None]) & (columns <= self.high[:, None])
+        for i, period in self.periods.items():
+            inside[i] = (columns[i] - self.low[i]) % period <= self.high[i] - self.low[i]
         for i, seen in self.has_levels.items():
             inside[i] = seen[np.fmin(columns[i], len(seen) - 1).astype(np.intp)]
         return ~np.logical_and.reduce(np.where(np.isnan(columns), self.has_gaps[:, None], inside))
@@ -64,6 +72,12 @@ class ManySupports(NamedTuple):
         return ~np.logical_and.reduce(
             (values >= self.low[pairs].T) & (values <= self.high[pairs].T)
         )
+
+
+def _cut_at_widest_gap(values: np.ndarray, period: float) -> np.ndarray:
+    """Of sorted values on a circle."""
+    gaps = np.nan_to_num(np.diff(values, prepend=np.fmax.reduce(values) - period))
+    return np.sort(values + period * (np.arange(len(values)) < gaps.argmax()))
 
 
 def _limits(rows: np.ndarray, low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -232,6 +232,7 @@ def _fit(
     numerator_clusters: Any = None,
     denominator_clusters: Any = None,
     counts: Any = "auto",
+    periodic: Any = None,
     **options: Any,
 ) -> Fitted:
     """As `fit` does, but with no warning: what overlap is needed depends on the estimand."""
@@ -244,6 +245,7 @@ def _fit(
         counts,
         pools_levels=is_automatic and not callable(options.get("start")),
         allows_gaps=is_automatic,
+        periodic=periodic,
     )
     if schema.unused:
         consequence = "the effect cannot be adjusted for it"

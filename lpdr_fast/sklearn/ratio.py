@@ -34,6 +34,7 @@ class DensityRatioEstimator(ClassifierMixin, BaseEstimator):
     kernel : str, default "epanechnikov"
         The window's weight function.
     trim : float, default 0.0
+    periodic : mapping, optional
     start : str or callable, default "auto"
     method : str, default "auto"
         As for `lpdr_fast.fit`.
@@ -70,6 +71,7 @@ class DensityRatioEstimator(ClassifierMixin, BaseEstimator):
         bandwidth: Any = "auto",
         kernel: str = "epanechnikov",
         trim: float = 0.0,
+        periodic: Any = None,
         start: Any = "auto",
         method: str = "auto",
         workers: int = -1,
@@ -78,6 +80,7 @@ class DensityRatioEstimator(ClassifierMixin, BaseEstimator):
         self.bandwidth = bandwidth
         self.kernel = kernel
         self.trim = trim
+        self.periodic = periodic
         self.start = start
         self.method = method
         self.workers = workers

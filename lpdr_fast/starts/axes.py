@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..data.prepare import Numbers, Prepared
+from ..data.prepare import Circular, Numbers, Prepared
 from ..engine.formula import Builder, Formula
-from .features import VALUE, Feature, flags
+from .features import ANGLE, VALUE, Feature, flags
 from .projection import Projection
 from .screens import main_form
 from .term import Member
@@ -19,6 +19,7 @@ class Axes(NamedTuple):
     formula: Formula
     columns: tuple[Prepared, ...]  # those that are axes themselves
     reach: dict[int, np.ndarray]  # for a column: how much of it makes one step along each axis
+    periods: np.ndarray | None = None  # as in View
 
 
 def along_columns(
@@ -27,13 +28,17 @@ def along_columns(
     """Each column's main form, or its flags; but none that the earlier ones determine."""
     features = []
     for column in columns:
-        form = Feature(column, VALUE) if one_unit else main_form(column)
+        is_plain = one_unit and not isinstance(column, Circular)
+        form = Feature(column, VALUE) if is_plain else main_form(column)
         features += flags(column, most) if form is None else [form]
     b = Builder()
     registers = [feature.write(b) for feature in features]
     values = b.formula(registers).values(rows)
     values -= values.mean(1, keepdims=True)
     covariance = np.einsum("ar,br->ab", values, values) / rows.shape[1]
+    # An angle is mixed with no other axis, which would then have its seam.
+    is_straight = np.array([feature.form != ANGLE for feature in features], dtype=bool)
+    covariance *= np.outer(is_straight, is_straight) | np.eye(len(features), dtype=bool)
     chosen, mixes = _decorrelated(covariance, most)
     if not chosen:
         return None
@@ -46,7 +51,10 @@ def along_columns(
         for i in source.columns:
             reach[i] = np.minimum(reach.get(i, steps), steps)
     lines = [b.sum([registers[i] for i in chosen], row) for row in mixes]
-    return Axes(b.formula(lines), tuple(dict.fromkeys(sources)), reach)
+    lengths = np.array([s.period if isinstance(s, Circular) else 0.0 for s in sources])
+    periods = (lengths * ~is_straight[chosen] / spreads * mixes.diagonal())[:, None]
+    columns = tuple(dict.fromkeys(sources))
+    return Axes(b.formula(lines), columns, reach, periods if periods.any() else None)
 
 
 def _decorrelated(covariance: np.ndarray, most: int) -> tuple[list[int], np.ndarray]:

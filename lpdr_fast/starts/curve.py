@@ -4,10 +4,12 @@ import numpy as np
 
 from ..data.prepare import Prepared
 from ..engine.formula import Builder
-from .features import VALUE, Feature, flags, wave_count, waves
+from .features import ANGLE, VALUE, Feature, flags, wave_count, waves
+from .harmonics import harmonic_profiles
 from .term import Term, wave_profiles
 
 WAVES = 14
+_HARMONICS = 24  # cosines and sines together
 COMMON_LEVELS = 48  # that get a coefficient in the regression; see `rare` for the others
 _SLOPE = 0.25  # the relative prior variance of a straight line, which goes on in the tails
 
@@ -22,16 +24,18 @@ class Curve(Term):
         self.flags = flags(column, COMMON_LEVELS, heaps=True)
         self.profiles = np.ones((1, len(self.flags)))
         if along is not None:
-            self.count = wave_count(along, WAVES)
-            others = [[_SLOPE] + [1] * len(self.flags)] * 3
-            self.profiles = np.hstack([wave_profiles(self.count), others])
+            is_round = along.form == ANGLE
+            self.count = wave_count(along, _HARMONICS if is_round else WAVES)
+            self.lines = [] if is_round else [along]
+            shapes = (harmonic_profiles if is_round else wave_profiles)(self.count)
+            others = [[_SLOPE] * len(self.lines) + [1] * len(self.flags)] * 3
+            self.profiles = np.hstack([shapes, others])
 
     def basis(self, b: Builder, coefficients: np.ndarray) -> list[int]:
         marks = [flag.write(b) for flag in self.flags]
         if self.along is None:
             return marks
-        line = self.along.write(b)
-        return [*waves(b, line, self.count)[1:], line, *marks]
+        return [*self.along.waves(b, self.count), *(own.write(b) for own in self.lines), *marks]
 
 
 class Ends(Term):

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 from scipy.special import betaln, expit
 
-from ..data.prepare import Levels, Prepared
+from ..data.prepare import Circular, Levels, Prepared
 from ..data.units import row_keys
 from ..engine.cuts import best_cuts
 from .likelihood import Pooled
@@ -26,13 +26,15 @@ Cuts = dict[int, Cut]  # by their column's place
 
 class Cutter:
     def __init__(self, columns: Sequence[Prepared], rows: Pooled) -> None:
+        # One cut cannot part a circle, so the steps of a periodic column are left to grids.
+        columns = [column for column in columns if not isinstance(column, Circular)]
         self.columns, self.rows = columns, rows
         self.places = {column: i for i, column in enumerate(columns)}
         self.bins = np.empty((len(columns), len(rows)), dtype=np.uint16)
         for bins, column in zip(self.bins, columns, strict=True):
             bins[:] = column.bins(rows.columns)
         self.sizes = np.array([column.bin_count for column in columns])
-        self.prices = math.log(len(columns)) + np.log(np.clip(self.sizes - 2, 1, _PLACES))
+        self.prices = math.log(len(columns) or 1) + np.log(np.clip(self.sizes - 2, 1, _PLACES))
         self.is_categorical = np.array([isinstance(column, Levels) for column in columns])
 
     @cached_property
@@ -102,6 +104,8 @@ class Cutter:
 
     def ranked_rules(self, fit: Fit, count: int, depth: int, least: float) -> list[Rule]:
         """Grown from each side of the best single cuts, if they promise more than `least`."""
+        if not self.columns:
+            return []
         weights = fit.state.weights / self._scatter(fit)
         found = self._best(weights, {}, np.arange(len(self.columns)), count)
         for first, _ in list(found):

@@ -5,11 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from ..data.kinds import from_floats
-from ..data.prepare import Levels, Numbers, Prepared
+from ..data.prepare import Circular, Levels, Numbers, Prepared
 from ..data.schema import Schema
 from ..engine.formula import Builder
+from .harmonics import harmonics, standardised
 
 VALUE, SCORE, GAP, SPAN, LEVEL = "value", "score", "gap", "span", "level"
+COSINE, SINE, ANGLE = "cosine", "sine", "angle"  # of a periodic column; only the angle has a seam
 UNNAMED = "a level that few people hold"
 _SAME_FORM = 0.99  # a likeness at which the normal score adds nothing to the value
 _SQUASH = 1.8**2  # puts most waves within two deviations, and lets them level off beyond
@@ -25,13 +27,31 @@ class Feature(NamedTuple):
     def write(self, b: Builder) -> int:
         return b.once(_write, self)
 
+    @property
+    def is_flag(self) -> bool:
+        return self.form in (GAP, SPAN, LEVEL)
+
+    def waves(self, b: Builder, count: int) -> list[int]:
+        """The first few shapes of a curve along it, from the smoothest."""
+        if isinstance(self.source, Circular):
+            return harmonics(b, self.source, count)
+        return waves(b, self.write(b), count)[1:]
+
 
 def forms(column: Prepared) -> list[Feature]:
     """The clipped value; then, for a column that is not near normal, its normal score."""
     if isinstance(column, Levels) or column.knots.shape[1] < 2:
         return []
+    if isinstance(column, Circular):
+        return [Feature(column, COSINE), Feature(column, SINE)]
     has_score = column.likeness < _SAME_FORM
     return [Feature(column, form) for form in (VALUE, SCORE)[: 1 + has_score]]
+
+
+def curve_forms(column: Prepared) -> list[Feature]:
+    """Those along which a curve or a window may run."""
+    found = forms(column)
+    return [Feature(column, ANGLE)] if found and isinstance(column, Circular) else found
 
 
 def flags(column: Prepared, most_levels: int, *, heaps: bool = False) -> list[Feature]:
@@ -48,6 +68,8 @@ def raw(b: Builder, column: Prepared) -> int:
 
 def _raw_numbers(b: Builder, column: Numbers) -> int:
     given = b.column(column.column)
+    if isinstance(column, Circular):
+        return b.wrapped(given, column.middle, column.period)
     if column.partner >= 0:
         given = b.product(b.column(column.partner), b.one, -column.slope, given, 1)
     if column.twins is None:
@@ -71,6 +93,11 @@ def _write(b: Builder, feature: Feature) -> int:
     if feature.form in (SPAN, LEVEL):
         return b.within(given, *feature.which)
     assert isinstance(column, Numbers)
+    if isinstance(column, Circular):
+        if feature.form != ANGLE:
+            return b.once(standardised, column)[feature.form == SINE]
+        span = column.middle - column.period, column.middle + column.period
+        return b.ramp(given, span, [(end - column.centre) / column.spread for end in span])
     if feature.form == VALUE:
         span = column.low, column.high
         result = b.ramp(given, span, [(end - column.centre) / column.spread for end in span])
@@ -106,9 +133,10 @@ def squash_slope(b: Builder, register: int) -> int:
 
 
 def wave_count(feature: Feature, most: int) -> int:
-    """A column of k values has k - 1 shapes."""
+    """A column of k values has k - 1 shapes. Harmonics come in pairs."""
     assert isinstance(feature.source, Numbers)
-    return min(most, len(feature.source.edges) - len(feature.source.codes))
+    count = min(most, len(feature.source.edges) - len(feature.source.codes))
+    return count + count % 2 if feature.form == ANGLE else count
 
 
 class Names:

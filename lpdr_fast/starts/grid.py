@@ -68,16 +68,15 @@ class Layout:
 
 
 def _corners(b: Builder, layout: Layout) -> list[tuple[int, int]]:
-    places = [scale.write(b) for scale in layout.scales]
-    strides = np.cumprod([1, *(scale.size for scale in layout.scales[:-1])]).tolist()
-    first, corners = b.sum([node for node, _ in places], strides), [(0, b.one)]
-    for (_, way), stride in zip(places, strides, strict=True):
-        if way is not None:
-            ends = (0, b.sum([b.one, way], [1, -1])), (stride, way)
-            corners = [
-                (at + step, b.product(own, end)) for at, own in corners for step, end in ends
-            ]
-    return [(b.sum([first, b.one], [1, at]), weight) for at, weight in corners]
+    strides = np.cumprod([1, *(scale.size for scale in layout.scales[:-1])])
+    corners: list[tuple[list[int], int]] = [([], b.one)]
+    for scale in layout.scales:
+        corners = [
+            ([*nodes, node], weight if own == b.one else b.product(weight, own))
+            for nodes, weight in corners
+            for node, own in scale.write(b)
+        ]
+    return [(b.sum(nodes, strides), weight) for nodes, weight in corners]
 
 
 def node_holders(design: Any, people: People) -> Holders:

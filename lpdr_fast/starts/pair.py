@@ -5,9 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
-from ..data.prepare import Levels, Prepared
+from ..data.prepare import Circular, Levels, Prepared
 from ..engine.formula import Builder
-from .features import Feature, flags, wave_count, waves
+from .features import Feature, flags, wave_count
+from .harmonics import harmonic_profiles
 from .term import Term, bilinear, wave_profiles
 
 _WAVES = 6
@@ -26,7 +27,7 @@ class Side:
         marks = [flag.write(b) for flag in flags(self.column, _LEVELS)]
         if self.along is None:
             return marks
-        return waves(b, self.along.write(b), wave_count(self.along, _WAVES))[1:] + marks
+        return self.along.waves(b, wave_count(self.along, _WAVES)) + marks
 
     @cached_property
     def _means(self) -> list[float]:
@@ -36,7 +37,8 @@ class Side:
     @cached_property
     def profiles(self) -> np.ndarray:
         count = 0 if self.along is None else wave_count(self.along, _WAVES)
-        return np.hstack([wave_profiles(count), np.ones((3, len(self._means) - count))])
+        shapes = (harmonic_profiles if isinstance(self.column, Circular) else wave_profiles)(count)
+        return np.hstack([shapes, np.ones((3, len(self._means) - count))])
 
     def write(self, b: Builder) -> list[int]:
         return b.once(_centred, self)

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from ..data.people import People
-from ..data.prepare import Levels, Numbers, Prepared
+from ..data.prepare import Circular, Levels, Numbers, Prepared
 from ..engine.formula import Builder
 from .features import raw
 
@@ -43,33 +43,37 @@ class Scale:
         knots = np.unique(np.interp(middles, self.shares, edges))
         return knots if len(knots) > 1 else np.array([self.column.low, self.column.high])
 
-    def write(self, b: Builder) -> tuple[int, int | None]:
-        """The registers of a row's node and, on a smooth scale, of its way on to the next one."""
+    def write(self, b: Builder) -> list[tuple[int, int]]:
+        """The registers of each node that a row touches, and of that node's weight."""
         return b.once(_write, self)
 
 
-def _steps(b: Builder, column: Numbers, edges: np.ndarray) -> int:
+def _steps(b: Builder, given: int, column: Numbers, edges: np.ndarray) -> int:
     """One more than the number of edges below a value, or 0 for a gap."""
     pieces = np.zeros((max(len(edges), 1), 5))
     pieces[: len(edges), 0], pieces[:, 1], pieces[: len(edges), 2] = edges, 1e15 / column.spread, 1
     # The table makes it a whole number, with no slope.
-    return b.lookup(b.cubics(raw(b, column), pieces, 1), np.arange(len(edges) + 2.0))
+    return b.lookup(b.cubics(given, pieces, 1), np.arange(len(edges) + 2.0))
 
 
-def _write(b: Builder, scale: Scale) -> tuple[int, int | None]:
-    column = scale.column
+def _write(b: Builder, scale: Scale) -> list[tuple[int, int]]:
+    column, given = scale.column, raw(b, scale.column)
     if isinstance(column, Levels):
-        return b.lookup(raw(b, column), column.code_bins, column.bin_count - 1), None
+        return [(b.lookup(given, column.code_bins, column.bin_count - 1), b.one)]
     if scale.cuts is not None:
-        return _steps(b, column, scale.cuts), None
+        return [(_steps(b, given, column, scale.cuts), b.one)]
+    knots, following = scale.knots, np.arange(len(scale.knots) + 1) + 1.0
+    if isinstance(column, Circular):  # the last node leads on to the first
+        given = b.wrapped(given, knots[0] + column.period / 2, column.period)
+        knots, following[-1] = np.append(knots, knots[0] + column.period), 1
     # The outer lines go on for one more interval, so that a hard edge has a slope.
-    knots = scale.knots
     widths = np.diff(knots)
     pieces = np.zeros((len(knots) + 1, 5))
     pieces[:, 0], pieces[:, 2] = np.append(knots[0] - widths[0], knots), 1
     pieces[:, 1] = 1 / np.concatenate([widths[:1], widths, widths[-1:]])
-    node = _steps(b, column, knots[1:-1])
-    return node, b.sum([b.cubics(raw(b, column), pieces, 0), node], [1, -1])
+    node = _steps(b, given, column, knots[1:-1])
+    way = b.sum([b.cubics(given, pieces, 0), node], [1, -1])
+    return [(node, b.sum([b.one, way], [1, -1])), (b.lookup(node, following), way)]
 
 
 def _by_value(column: Numbers, values: np.ndarray, people: People) -> list[Scale]:

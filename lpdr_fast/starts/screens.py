@@ -12,7 +12,7 @@ from ..data.prepare import Numbers, Prepared
 from ..data.samples import spread_rows
 from ..engine.formula import Builder, Formula
 from .curve import Curve
-from .features import Feature, forms
+from .features import ANGLE, Feature, curve_forms
 from .likelihood import Pooled
 from .linear import Quadratic
 from .pair import Pair, Side
@@ -29,13 +29,18 @@ _NEAR_NORMAL = (
 
 
 def main_form(column: Prepared) -> Feature | None:
-    found = forms(column)
+    found = curve_forms(column)
     is_plain = isinstance(column, Numbers) and column.likeness > _NEAR_NORMAL
     return found[0 if is_plain else -1] if found else None
 
 
+def _curve_choices(column: Prepared) -> list[Feature | None]:
+    return [*curve_forms(column)] or [None]
+
+
 def quadratic_term(columns: Sequence[Prepared], price: float) -> list[Quadratic]:
     features = [form for column in columns if (form := main_form(column)) is not None]
+    features = [f for f in features if f.form != ANGLE]
     features = [f for f in features if len(features) > 1 or f.source.bin_count > 3]
     return [Quadratic(features, price, crossed=len(features) <= _MOST_CROSSED)] if features else []
 
@@ -53,7 +58,7 @@ class Screens:
         self.curves = [
             Curve(column, along, math.log(len(columns) * len(choices)) + curve_price)
             for column in columns
-            for choices in [[*forms(column)] if forms(column) else [main_form(column)]]
+            for choices in [_curve_choices(column)]
             for along in choices
         ]
         self._pairs: dict[tuple[int, int], list[Pair]] = {}
@@ -84,7 +89,7 @@ class Screens:
         return [
             [
                 Side(column, form, self.few)
-                for form in dict.fromkeys([main_form(column), *forms(column)])
+                for form in dict.fromkeys([main_form(column), *curve_forms(column)])
             ]
             for column in self.columns
         ]

@@ -59,7 +59,7 @@ def describe(saved: Saved) -> Record:
         "blend_gap": fitted.blend_gap,
         "bias_shares": np.array(fitted.bias_shares),
         "overlap": fitted.overlap._asdict(),
-        "support": support and support._asdict() | {"has_levels": [*support.has_levels.values()]},
+        "support": support and _describe_support(support),
         "reports": saved.reports
         and {
             "summary": vars(saved.reports.summary) | {"unused_columns": None},
@@ -76,10 +76,16 @@ def describe(saved: Saved) -> Record:
     return record
 
 
+def _describe_support(support: Support) -> Record:
+    ends = {name: getattr(support, name) for name in ("low", "high", "has_gaps")}
+    return ends | {"has_levels": [*support.has_levels.values()]}
+
+
 def _describe_schema(schema: Schema) -> Record:
     places = range(len(schema))
     return {name: getattr(schema, name) for name in ("names", "kinds", "levels", "allows_gaps")} | {
         "notations": [schema.notations.get(i) for i in places],
+        "periods": np.array([schema.periods.get(i, 0.0) for i in places]),
         "unused": [
             without_letters(schema.unused[i]) if i in schema.unused else None for i in places
         ],
@@ -132,7 +138,11 @@ def _schema(record: Record) -> Schema:
     for own in notations.values():
         require(own.order in KNOWN_ORDERS and 0 < own.last_year < 10_000, "notations")
     require(all(isinstance(form, str) for form in unused.values()), "unused")
-    return Schema(names, kinds, levels, of_type(record, "allows_gaps", bool), notations, unused)
+    lengths = array(record, "periods", (len(kinds),), 0, FARTHEST).tolist()
+    periods = {i: own for i, own in enumerate(lengths) if own}
+    require(all(kinds[i] != CATEGORY and own > SMALLEST for i, own in periods.items()), "periods")
+    allows_gaps = of_type(record, "allows_gaps", bool)
+    return Schema(names, kinds, levels, allows_gaps, notations, unused, {}, periods)
 
 
 def _are_distinct(values: Any) -> bool:
@@ -207,7 +217,7 @@ def _support(record: Record, schema: Schema) -> Support:
         for (i, own), seen in zip(levels.items(), record["has_levels"], strict=True)
     }
     low, high = shaped(record, "low", shape), shaped(record, "high", shape)
-    return Support(low, high, shaped(record, "has_gaps", shape, bool), has_levels)
+    return Support(low, high, shaped(record, "has_gaps", shape, bool), has_levels, schema.periods)
 
 
 def _reports(record: Record, schema: Schema) -> Reports:

@@ -10,6 +10,7 @@ from ..data.samples import Samples
 from ..engine.basis import MAX_DEGREE, count_terms, is_feasible
 from ..engine.blended import BlendedFit
 from ..engine.cells import SIZE, SQUARE, TOTALS, Cells
+from ..engine.circles import MOST_PERIODIC_AXES
 from ..engine.formula import Formula
 from ..engine.local import KERNELS, LocalFit
 from ..engine.ratio import Ratio
@@ -64,13 +65,14 @@ def _describe_local(local: LocalFit, sums: dict[Cells, np.ndarray], start: Recor
         "metric": view.metric,
         "start": start,
         "odds": view.odds,
+        "periods": view.periods,
         "degree": local.degree,
         "degree_shares": local.degree_shares,
         "bandwidth": local.bandwidth,
         "unit": local.unit,
         "kernel": local.kernel,
         "trim": local.trim,
-        "widening": local.widening and vars(local.widening),
+        "widening": local.widening and {"cells": local.widening.cells, "mass": local.widening.mass},
         "cells": None if local.cells is None else sums[local.cells],
     }
 
@@ -147,11 +149,14 @@ def _local(
     else:
         axes = _formula(record["axes"], columns, count)
         require((axes.bounds() <= reach).all(), "axes")
+    periods = None if record["periods"] is None else array(record, "periods", (count, 1), 0)
+    require(periods is None or _are_sound(periods[:, 0], bandwidth), "periods")
     view = View(
         axes,
         array(record, "metric", (count,), 0),
         _start(record["start"], columns),
         number(record, "odds", SMALLEST),
+        periods,
     )
     return LocalFit(
         *samples,
@@ -161,7 +166,7 @@ def _local(
         array(record, "unit", (count,), SMALLEST),
         record["kernel"],
         number(record, "trim"),
-        None if record["widening"] is None else _widening(record["widening"], reach),
+        None if record["widening"] is None else _widening(record["widening"], reach, periods),
         workers,
         None
         if record["degree_shares"] is None
@@ -170,7 +175,14 @@ def _local(
     )
 
 
-def _widening(record: Record, reach: np.ndarray) -> Widening:
+def _are_sound(periods: np.ndarray, bandwidth: np.ndarray) -> bool:
+    lengths = periods[periods > 0] / bandwidth[periods > 0]
+    return len(lengths) <= MOST_PERIODIC_AXES and bool(
+        ((lengths > 1) & (lengths < _MOST_WINDOWS)).all()
+    )
+
+
+def _widening(record: Record, reach: np.ndarray, periods: np.ndarray | None) -> Widening:
     """A window that could never hold its mass would be widened without end."""
     axes = len(reach)
     cells, mass = array(record, "cells", (2 * axes + 1, None)), number(record, "mass")
@@ -179,7 +191,7 @@ def _widening(record: Record, reach: np.ndarray) -> Widening:
         require(len(rows) % PADDING == 0 and (cells[axes:] >= 0).all(), "widening")
         require((np.abs(means) + np.sqrt(variances) <= reach[:, None]).all(), "widening")
         require(0 < mass < rows.sum() < FARTHEST, "mass")
-    return Widening(cells, mass)
+    return Widening(cells, mass, periods)
 
 
 def _cells(record: Record, reach: np.ndarray) -> Cells:

@@ -18,12 +18,12 @@ def degree_shares(local: Record) -> np.ndarray | None:
     return None if share == 1 else np.append(np.ones(degree), share)
 
 
+def _local(local: Record) -> Record:
+    return local | {"degree_shares": degree_shares(local), "periods": None}
+
+
 def migrated(record: Record) -> Record:
-    fits = [
-        fit
-        | {"local": fit["local"] and fit["local"] | {"degree_shares": degree_shares(fit["local"])}}
-        for fit in record["fits"]
-    ]
+    fits = [fit | {"local": fit["local"] and _local(fit["local"])} for fit in record["fits"]]
     overlap = record["overlap"] | {"weight_scale": 1.0}
     if (reports := record["reports"]) is not None:
         local, rougher = (fit["local"] for fit in fits)
@@ -33,5 +33,6 @@ def migrated(record: Record) -> Record:
         }
         record = record | {"reports": reports | {"summary": reports["summary"] | added}}
     nothing = [None] * len(record["schema"]["kinds"])
-    record = record | {"schema": record["schema"] | {"notations": nothing, "unused": nothing}}
+    unknown = {"notations": nothing, "unused": nothing, "periods": np.zeros(len(nothing))}
+    record = record | {"schema": record["schema"] | unknown}
     return record | {"fits": fits, "overlap": overlap, "bias_shares": np.array(INTERVAL_SHARES)}

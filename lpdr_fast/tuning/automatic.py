@@ -105,7 +105,8 @@ class Tuner:
         # A wide window on the start itself absorbs little of its noise, so that start keeps it all.
         starts = [self.starter.start(alone)]
         starts += [self.starter.start(fit, plan.axes.columns) for fit in plan.rivals]
-        views = [View(along, np.ones(len(along.outputs)), start, odds) for start in starts]
+        metric = np.ones(len(along.outputs))
+        views = [View(along, metric, start, odds, plan.axes.periods) for start in starts]
         return Lattice(views, fine_edges(along, self.samples, self.few.columns))
 
     def _trials(self, alone: Fit, plans: list[Plan]) -> list[Trial]:
@@ -118,7 +119,7 @@ class Tuner:
             costs = np.array([self._cost(fit, plan.axes) for fit in fits]) - cost_of(alone)
             # A rival that is only a little behind the start is worth more, as a second opinion.
             prices = costs + np.eye(len(fits))[0] * (policy.ON_TOP_PRICE + freedom)
-            tuner = LocalTuner(fine, holders, self.samples, self.options)
+            tuner = LocalTuner(fine, holders, self.samples, self.options, plan.axes.periods)
             i, local, rough = tuner.fits(views, prices)
             blend = place_anchors(local) if self.is_large else None
             score = self._loss(blend or local, local.view, fine[i], fine[0], alone) + costs[i]

@@ -13,7 +13,7 @@ from scipy.optimize import minimize
 from ..data.prepare import Levels, Prepared
 from ..engine.formula import Builder, Formula
 from ..engine.ratio import Ratio
-from ..starts.features import VALUE, Feature, flags, forms
+from ..starts.features import SCORE, Feature, flags, forms
 from ..starts.solver import Fit
 from . import policy
 
@@ -33,7 +33,7 @@ def balancing_tilt(ratio: Ratio, fit: Fit, columns: Sequence[Prepared]) -> Formu
     target = np.einsum("fr,r->f", values[:, : rows.split], x_weights)
     values -= target[:, None]
     # Flags are put in deviations too. A rare one differs by chance, and is held less tightly.
-    is_flag = np.array([feature.form != VALUE for feature in features])
+    is_flag = np.array([feature.is_flag for feature in features])
     spreads = np.where(is_flag, np.sqrt(np.maximum(target * (1 - target), policy.RARE_VARIANCE)), 1)
     values /= spreads[:, None]
     weights /= weights.sum()
@@ -49,9 +49,9 @@ def balancing_tilt(ratio: Ratio, fit: Fit, columns: Sequence[Prepared]) -> Formu
 
 
 def _balanced(column: Prepared) -> list[Feature]:
-    return (
-        flags(column, policy.BALANCED_LEVELS) if isinstance(column, Levels) else forms(column)[:1]
-    )
+    if isinstance(column, Levels):
+        return flags(column, policy.BALANCED_LEVELS)
+    return [feature for feature in forms(column) if feature.form != SCORE]
 
 
 def _least_slopes(values: np.ndarray, weights: np.ndarray) -> np.ndarray:

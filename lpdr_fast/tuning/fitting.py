@@ -13,7 +13,7 @@ from ..engine.local import Advance
 from ..engine.options import Options, check_terms
 from ..engine.ratio import Ratio
 from ..engine.survey import spreads_of
-from ..engine.view import View, own_axes
+from ..engine.view import own_axes
 from ..starts.building import start_as_given
 from ..starts.features import Names
 from ..starts.given import given_ratio
@@ -46,7 +46,7 @@ def tune(schema: Schema, samples: Samples, options: Options, advance: Advance = 
     elif options.start not in ("auto", None):
         starter = Starter(schema, samples, options, None)
         start = starter.start(starter.asked(), starter.columns)
-    view = View(axes, 1 / options.bandwidth[axes.columns], start, x.size / y.size)
+    view = axes.view(options.bandwidth, start, x.size / y.size)
     if x.pilot.units is not None and y.pilot.units is not None:
         both = view.points(np.hstack([x.pilot.columns, y.pilot.columns]), options.workers)
         places = both.places * view.metric[:, None]

@@ -105,7 +105,10 @@ class Ladder:
         # Where the numerator is the rarer sample, a window needs some of its rows too.
         least = policy.LEAST_MASS * np.sqrt(np.maximum(rows / cases, 1))
         masses = np.minimum(np.maximum(share * rows, least), 0.4 * rows)
-        return bandwidths / self.shrinking, masses
+        bandwidths /= self.shrinking
+        if (periods := self.scorer.periods) is not None:  # a wider window would meet itself
+            bandwidths = np.minimum(bandwidths, np.where(periods > 0, periods / 2, np.inf)[:, 0])
+        return bandwidths, masses
 
     def _prior(self, windows: np.ndarray) -> np.ndarray:
         """For each degree of each window."""

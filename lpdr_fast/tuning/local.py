@@ -48,7 +48,7 @@ def local_fit(
         np.minimum(bandwidth, policy.WIDEST_UNIT),
         options.kernel,
         options.trim,
-        Widening.of(denominator, float(mass)),
+        Widening.of(denominator, float(mass), periods=view.periods),
         options.workers,
         shares,
         cells,
@@ -65,9 +65,14 @@ class LocalTuner:
     """`fine` holds the same cells under each start: the one that stands alone, then its rivals."""
 
     def __init__(
-        self, fine: list[Cells], holders: Holders, samples: Samples, options: Options
+        self,
+        fine: list[Cells],
+        holders: Holders,
+        samples: Samples,
+        options: Options,
+        periods: np.ndarray | None,
     ) -> None:
-        self.samples, self.options = samples, options
+        self.samples, self.options, self.periods = samples, options, periods
         sizes = fine[0].sums[:, SIZE].sum(0)
         leaf_size = 1 + len(sizes) // policy.MOST_LEAVES
         self.division = Division(fine[0].places, sizes, holders, leaf_size)
@@ -77,7 +82,9 @@ class LocalTuner:
     def _ladder(self, count: int, costs: np.ndarray) -> Ladder:
         options, starts = self.options, self.division.about(count)
         views = [cells.merged(starts) for cells in self.fine]
-        scorer = WindowScorer(views, self.samples[0].copies, options.kernel, options.workers)
+        scorer = WindowScorer(
+            views, self.samples[0].copies, options.kernel, options.workers, self.periods
+        )
         return Ladder(scorer, count, costs[:, None], 0 * costs[:, None], options)
 
     def _climb(self, costs: np.ndarray) -> tuple[Ladder, Choice]:
@@ -142,7 +149,7 @@ class LocalTuner:
         sizes = np.linalg.norm(division.widths / bandwidth, axis=1) / len(bandwidth) ** 0.5
         accepted = sizes <= side
         [unsure] = (~accepted & ~division.is_leaf).nonzero()
-        widening = Widening.of(denominator, float(window.mass[0]))
+        widening = Widening.of(denominator, float(window.mass[0]), periods=self.periods)
         centres = division.centres.take(unsure, axis=1)
         radii = window_radii(centres, len(unsure), bandwidth, widening, self.options.workers)
         accepted[unsure] = sizes[unsure] <= side * radii[0]

@@ -31,7 +31,8 @@ class Starter:
         x, y = (
             Shard(with_given(shard.columns, given), shard.weights, shard.units) for shard in shards
         )
-        self.columns = prepare([*schema.levels, None][: len(x.columns)], x, y, samples[0].counts)
+        levels = [*schema.levels, None][: len(x.columns)]
+        self.columns = prepare(levels, schema.periods, x, y, samples[0].counts)
         stages = stages_of(samples, self.columns, given, options.workers)
         empty = TermModel(given_column=-1 if given is None else len(schema))
         self.growth = Growth(self.columns, stages, empty)

@@ -85,6 +85,16 @@ def test_a_given_bandwidth_matches_the_local_fit():
 
 
 @pytest.mark.parametrize("options", [GIVEN, {}], ids=["given", "automatic"])
+def test_a_periodic_column_wraps_as_it_does_locally(options):
+    x, y, points = draw()
+    options = options | {"periodic": {0: 3}}
+    model = lpd.fit(da.from_array(x, (700, 2)), da.from_array(y, (900, 2)), **options)
+    assert_same_estimates(model, lp.fit(x, y, **options), points)
+    later = da.from_array(np.add(points, [6, 0]))
+    assert_close(model.predict(later).compute(), model.predict(points))
+
+
+@pytest.mark.parametrize("options", [GIVEN, {}], ids=["given", "automatic"])
 @pytest.mark.filterwarnings("ignore::lpdr_fast.OverlapWarning")
 def test_sorted_parquet_with_text_and_weights(options, tmp_path):
     rng = np.random.default_rng(1)

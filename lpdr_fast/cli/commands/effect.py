@@ -8,6 +8,7 @@ import numpy as np
 
 from ...jobs.effects import ESTIMANDS, effect
 from .. import arguments
+from ..kinds import periods_of
 from ..messages import counted, listing, note
 from ..plan import Rows, other_columns
 from ..samples import read_samples, row_options
@@ -53,6 +54,7 @@ def run(args: Namespace) -> None:
         controls,
         outcome=name,
         estimand=args.estimand,
+        periodic=periods_of({k: own for k, own in samples[0].readings.items() if k != name}),
         **row_options(*samples),
         **arguments.fit_options(args),
     )

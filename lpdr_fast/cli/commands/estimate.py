@@ -75,4 +75,4 @@ def _points(
         return typed_points(args.at, readings)
     if args.points:
         return read_points(read_source(args.points, args), readings, args).columns
-    return default_points(sample(), args.grid)
+    return default_points(sample(), readings, args.grid)

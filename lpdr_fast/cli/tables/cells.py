@@ -28,6 +28,7 @@ class Reading(NamedTuple):
     takes_gaps: bool = True
     notation: Notation = Notation()
     labels: frozenset[str] | None = frozenset()  # such as NA, that are no gaps; None for any
+    period: float | None = None
 
 
 def cells_of(source: Source, name: object) -> Cells:
@@ -68,10 +69,11 @@ class Cells:
 
     @property
     def type(self) -> tuple[str, bool] | None:
-        """The kind of `array`, and whether it had a time zone."""
+        """The kind of `array`, and whether it had a time zone or was a time of day."""
         if self.array is None or self._typed is None:
             return None
-        return kind_of_array(self.array), bool(getattr(self._typed.type, "tz", None))
+        kind = self._typed.type
+        return kind_of_array(self.array), bool(getattr(kind, "tz", None)) or pa.types.is_time(kind)
 
     @cached_property
     def labels(self) -> tuple[pa.Array, np.ndarray]:

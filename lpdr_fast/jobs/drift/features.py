@@ -123,7 +123,7 @@ class Binned(NamedTuple):
 def bin_columns(schema: Schema, pooled: Pooled) -> list[Binned]:
     """The columns that vary."""
     x, y = (sample.pilot.thinned(PREPARED_ROWS) for sample in pooled.samples)
-    prepared = prepare(schema.levels, x, y, pooled.samples[0].counts)
+    prepared = prepare(schema.levels, schema.periods, x, y, pooled.samples[0].counts)
     found = [_binned(source, pooled) for source in prepared if len(source.columns) == 1]
     return [column for column in found if column.kinds]
 

@@ -21,7 +21,8 @@ _CODE = 5  # further rows that share the least or the greatest value
 
 def is_narrow(schema: Schema, width: int, options: Options) -> bool:
     """For `width` columns that vary. Under a named start, only a search tells which matter."""
-    is_special = schema.has_categories or callable(options.start) or options.round_windows
+    is_special = schema.has_categories or bool(schema.periods)
+    is_special = is_special or callable(options.start) or options.round_windows
     return 0 < width <= (policy.NARROW if options.start == "auto" else 1) and not is_special
 
 
