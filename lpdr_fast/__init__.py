@@ -8,6 +8,7 @@ task from two samples.
 from .api import f_divergence, fit, kl_divergence, load
 from .data.notices import ColumnWarning
 from .fits import Fits
+from .inference.averages import Mean, Means, Sensitivity
 from .inference.balance import Balance
 from .inference.divergence import Divergence
 from .inference.divergences import Divergences
@@ -16,11 +17,12 @@ from .inference.estimate import Derivatives, Estimate
 from .inference.estimates import Estimates
 from .inference.explanation import Difference, Explanation
 from .inference.intervals import Interval
-from .inference.means import Mean
 from .inference.overlap import OverlapWarning
 from .inference.summary import Summary
+from .jobs.contrasts import Effect, MeanRatio
 from .jobs.drift import ColumnChange, Combination, DriftReport, compare
-from .jobs.effects import Effect, effect
+from .jobs.effects import effect
+from .jobs.margins import MarginFit, MarginSummary, fit_margins
 from .jobs.risk import RiskMap, risk_map
 from .many import fit_many
 from .model import DensityRatio
@@ -44,9 +46,14 @@ __all__ = [
     "Explanation",
     "Fits",
     "Interval",
+    "MarginFit",
+    "MarginSummary",
     "Mean",
+    "MeanRatio",
+    "Means",
     "OverlapWarning",
     "RiskMap",
+    "Sensitivity",
     "Summary",
     "compare",
     "effect",
@@ -54,6 +61,7 @@ __all__ = [
     "f_divergence",
     "fit",
     "fit_many",
+    "fit_margins",
     "kl_divergence",
     "load",
     "risk_map",

@@ -2,33 +2,33 @@
 
 import os
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
-from .data.samples import Samples, Shard
+from .data.outcomes import read_groups, read_outcomes
+from .data.samples import Shard
 from .data.tables import check_order_of_rows
 from .engine.basis import basis
 from .engine.options import check_terms
 from .engine.progress import progress_bar
+from .inference.averages import Mean, Means
 from .inference.calibration import calibrated
+from .inference.caps import capped, mildest_cap, normalized, quantile_cap
 from .inference.divergence import Divergence, divergence_of
 from .inference.entries import marks_of
 from .inference.estimate import Derivatives, Estimate, estimate_at, joint_estimate
 from .inference.explanation import Explanation, explanation_of
 from .inference.fitted import Fitted
 from .inference.markup import html_facts
-from .inference.means import Mean, mean_of, read_outcome, samples_for_mean
+from .inference.means import means_of, subgroups_of
 from .inference.orders import check_order, multi_index
 from .inference.summary import (
     Summary,
     WeightSums,
-    capped,
     choices,
-    lower_cap,
     named_bandwidths,
-    normalized,
     summarise,
     weight_sums,
 )
@@ -189,7 +189,9 @@ class DensityRatio:
         normalize: bool = False,
         cap: float | None = None,
         cap_quantile: float | None = None,
+        max_design_effect: float | None = None,
         calibrate: bool = False,
+        tolerance: float = 0.0,
     ) -> np.ndarray:
         """Weights that make the denominator resemble the numerator: r at its rows.
 
@@ -204,10 +206,16 @@ class DensityRatio:
             Lower any larger weight to this.
         cap_quantile : float, optional
             Cap them at this quantile of r over the rows, such as 0.99. With `cap`, the lower holds.
+        max_design_effect : float, optional
+            Use the mildest cap under which the rows are at most this many times their effective
+            number, with any `denominator_weights`.
         calibrate : bool, default False
             Tilt them as little as possible, until each column's mean, level shares and share of
             gaps are exactly the numerator's. Their mean is then one, and any cap still holds.
             Levels too rare for the fit to tell apart are matched as one.
+        tolerance : float, default 0
+            Where `calibrate` cannot be exact, how far it may miss: in each share, and in standard
+            deviations for each mean.
 
         Returns
         -------
@@ -229,15 +237,13 @@ class DensityRatio:
         >>> bool(np.isclose(np.average(y, weights=weights), x.mean()))
         True
         """
-        cap = self._cap(cap, cap_quantile)
-        if calibrate:
-            return calibrated(self.fitted, self._rows_for("calibrate"), self._weights, cap)
-        weights = capped(self._weights, cap)
+        cap = self._cap(cap, cap_quantile, max_design_effect, calibrate, tolerance)
+        weights = self._under(calibrate, tolerance, cap)
         if normalize:
             return normalized(weights, np.average(weights, weights=self.denominator.weights))
         return weights
 
-    def mean(self, outcome: Any) -> Mean:
+    def mean(self, outcome: Any, by: Any = None) -> Any:
         """The mean that an outcome, seen on the denominator, has in the numerator's population.
 
         It regresses the outcome on the columns, averages that over the numerator, and adds the
@@ -245,44 +251,59 @@ class DensityRatio:
 
         Parameters
         ----------
-        outcome : array_like of shape (rows,)
-            A number or a truth value for each denominator row, in their order, with no gaps. A
-            series that has the denominator's index in another order is refused.
+        outcome : array_like of shape (rows,), or a table of several outcomes
+            A value for each denominator row, in their order, with no gaps. Numbers and truth values
+            give a mean; text and categories give each category's share. A series that has the
+            denominator's index in another order is refused.
+        by : column name, or array_like of shape (rows,), optional
+            Subgroups, as one of the model's columns or as a label for each denominator row. A
+            column is quicker and more precise, since it tells the numerator's subgroups too. A
+            subgroup that has no weight is left out.
 
         Returns
         -------
-        Mean
+        Mean or Means
             With `value`, `standard_error` and `confidence_interval()`. The error allows for the
-            ratio having been estimated, and for the fit's row weights and clusters.
+            ratio having been estimated, and for the fit's row weights and clusters. Several means
+            come as a mapping, which has `to_frame()`.
 
         Examples
         --------
         >>> import numpy as np, lpdr_fast as lp
         >>> rng = np.random.default_rng(0)
         >>> x, y = rng.normal(1, 1, 5000), rng.normal(0, 1, 5000)
-        >>> round(lp.fit(x, y).mean(3 * y + rng.normal(size=5000)).value)
+        >>> model, outcome = lp.fit(x, y), 3 * y + rng.normal(size=5000)
+        >>> round(model.mean(outcome).value)
         3
+        >>> round(model.mean(outcome, by=np.where(y > 1, "high", "low"))["high"].value)
+        5
         """
         if isinstance(outcome, str):
             raise TypeError(f"outcome must hold the values, such as table[{outcome!r}], not a name")
-        check_order_of_rows(outcome, self.index, "outcome", "the denominator")
-        return mean_of(self.fitted, self._samples_for_mean(outcome))
+        for label, own in ("outcome", outcome), ("by", by):
+            check_order_of_rows(own, self.index, label, "the denominator")
+        if isinstance(by, str | int):
+            return self._means(outcome, subgroups_of(self.fitted, by))
+        if by is not None:
+            rows = self._rows_for("by, unless it names a column,")
+            by = read_groups(by, len(rows), rows.weights)
+        return self._means(outcome, by)
 
     def summary(
         self,
         *,
         cap: float | None = None,
         cap_quantile: float | None = None,
+        max_design_effect: float | None = None,
         calibrate: bool = False,
+        tolerance: float = 0.0,
     ) -> Summary:
         """What was chosen, the overlap, and how well the weights balance the samples.
 
         Parameters
         ----------
-        cap, cap_quantile : float, optional
-            As for `weights`.
-        calibrate : bool, default False
-            Likewise. The summary describes the weights that these give, and nothing is refitted.
+        cap, cap_quantile, max_design_effect, calibrate, tolerance : optional
+            As for `weights`. The summary describes the weights that these give, with no refit.
 
         Returns
         -------
@@ -290,13 +311,12 @@ class DensityRatio:
             With the effective sample size, and the balance of each column's mean, spread and whole
             distribution. Print it, or use its `to_frame()` or `plot()`.
         """
-        cap = self._cap(cap, cap_quantile)
+        cap = self._cap(cap, cap_quantile, max_design_effect, calibrate, tolerance)
         if self.reports is not None and cap is None and not calibrate:
             return self.reports.summary
         if not calibrate:
             return summarise(self.fitted, self._weight_sums(cap), cap)
-        rows = self._rows_for("calibrate")
-        weights = calibrated(self.fitted, rows, self._weights, cap)
+        rows, weights = self._rows_for("calibrate"), self._under(calibrate, tolerance, cap)
         sums = weight_sums(rows, weights, self.fitted.schema, marks_of(self.fitted.samples))
         return summarise(self.fitted, sums, cap, calibrated=True)
 
@@ -377,19 +397,27 @@ class DensityRatio:
         """The denominator's, for a `call` that must have them all in memory."""
         return self.denominator
 
-    def _samples_for_mean(self, outcome: Any) -> Samples:
+    def _means(self, outcome: Any, by: Any) -> Mean | Means:
         rows = self.denominator
-        return samples_for_mean(
-            self.fitted, read_outcome(outcome, "outcome", len(rows), rows.weights)
-        )
+        return means_of(self.fitted, read_outcomes(outcome, len(rows), rows.weights), by)
 
-    def _cap(self, cap: float | None, quantile: float | None) -> float | None:
-        if quantile is None:
-            capped(1.0, cap)  # refuses a bad one
+    def _under(self, calibrate: bool, tolerance: float, cap: float | None) -> np.ndarray:
+        if not calibrate:
+            return capped(self._weights, cap)
+        return calibrated(self.fitted, self._rows_for("calibrate"), self._weights, cap, tolerance)
+
+    def _cap(
+        self, cap: Any, quantile: Any, limit: Any, calibrate: bool, tolerance: float
+    ) -> float | None:
+        capped(1.0, cap)  # refuses a bad one
+        if tolerance and not calibrate:
+            raise ValueError("tolerance is how far calibration may miss, so it needs calibrate")
+        if quantile is None and limit is None:
             return cap
-        sizes = np.abs(self._rows_for("cap_quantile").row_weights)
-        copies = sizes if self.fitted.samples[1].counts else sizes > 0
-        return lower_cap(self._weights, copies, cap, quantile)
+        rows = self._rows_for("max_design_effect" if quantile is None else "cap_quantile")
+        counts = self.fitted.samples[1].counts
+        cap = quantile_cap(self._weights, rows, counts, cap, quantile)
+        return mildest_cap(partial(self._under, calibrate, tolerance), rows, counts, cap, limit)
 
     @cached_property
     def _weights(self) -> np.ndarray:

@@ -107,6 +107,7 @@ def role_columns(args: Namespace, side: str) -> dict[str, str]:
 def other_columns(args: Namespace) -> list[str]:
     """The columns that are read but not compared."""
     roles = [name for side in SIDES for name in role_columns(args, side).values()]
+    roles += getattr(args, "apart", [])  # a command's own, such as outcomes
     return roles if args.group is None else [*roles, args.group]
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..inference.overlap import OverlapWarning
+from ..jobs.margins import MarginFit
 from ..model import DensityRatio
 from .messages import note, say
 from .plan import Rows
@@ -47,10 +48,12 @@ def write_weights(
 
 
 def weight_options(args: Namespace) -> dict[str, Any]:
-    return {"cap": args.cap, "cap_quantile": args.cap_quantile, "calibrate": args.calibrate}
+    names = ["cap", "cap_quantile", "max_design_effect"]
+    names += [] if args.margins else ["calibrate", "tolerance"]
+    return {name: getattr(args, name) for name in names}
 
 
-def report_balance(model: DensityRatio, args: Namespace) -> None:
+def report_balance(model: DensityRatio | MarginFit, args: Namespace) -> None:
     if args.plot or not args.quiet:
         with warnings.catch_warnings(action="ignore", category=OverlapWarning):  # said already
             note(args, summary := model.summary(**weight_options(args)))

@@ -3,11 +3,20 @@
 from dataclasses import replace
 from typing import Any
 
+from ..data.outcomes import Outcome
 from ..data.samples import Samples, Shard
 from ..data.units import own_units
 from ..engine.ratio import Ratio
+from ..inference.averages import Mean, Means
 from ..inference.fitted import Fitted
-from ..inference.means import for_mean, samples_for_mean
+from ..inference.means import (
+    ByGroup,
+    for_mean,
+    gathered,
+    means_by_column,
+    prepared_columns,
+    samples_for_mean,
+)
 from .blocks import Blocks, shards
 from .folds import unit_keys
 from .pairing import with_vectors
@@ -16,7 +25,21 @@ from .samples import DaskSample, blocks_of, on_blocks, portable, surveyed
 from .sources import Source
 
 
-def lazy_samples_for_mean(fitted: Fitted, denominator: Source, outcome: Any) -> Samples:
+def lazy_means(fitted: Fitted, denominator: Source, outcome: Any, by: Any) -> Mean | Means:
+    """`by` is None, or the result of `subgroups_of`."""
+    columns = {None: outcome}
+    if hasattr(outcome, "columns") and len(outcome.columns) > 1:
+        columns = {name: outcome[name] for name in outcome.columns}
+    prepared = prepared_columns(fitted.schema, fitted.samples)
+
+    def each(values: Any) -> ByGroup:
+        samples = _samples_for_mean(fitted, denominator, values)
+        return means_by_column(fitted, samples, by or {None: None}, prepared)
+
+    return gathered([Outcome(*own) for own in columns.items()], each, by is not None)
+
+
+def _samples_for_mean(fitted: Fitted, denominator: Source, outcome: Any) -> Samples:
     """One pass, which draws new pilots."""
     x, y = fitted.samples
     blocks = Blocks.of(with_vectors(denominator, {"outcome": outcome}), fitted.schema)

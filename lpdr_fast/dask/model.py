@@ -4,13 +4,14 @@ import os
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
-from ..data.samples import Samples
+from ..inference.averages import Mean, Means
+from ..inference.caps import capped
 from ..inference.entries import marks_of
 from ..inference.estimate import Derivatives, Estimate
-from ..inference.summary import WeightSums, capped
+from ..inference.summary import WeightSums
 from ..model import DensityRatio
 from ..storage.models import needs_rows
-from .means import lazy_samples_for_mean
+from .means import lazy_means
 from .predicting import Reading, lazy_ratios, lazy_weight_sums
 from .samples import portable
 from .sources import is_lazy, read_source
@@ -22,7 +23,8 @@ class DaskDensityRatio(DensityRatio):
 
     It keeps the recipe for its samples, and reads them when it must. `cap_quantile` and
     `calibrate` raise `ValueError`, since they need all the rows in memory. The outcome of `mean`
-    may be lazy or in memory, and is matched to rows as row weights are.
+    holds numbers, lazily or in memory, and is matched to rows as row weights are. Its `by` must
+    name a column.
     """
 
     def predict(self, points: Any) -> Any:
@@ -53,7 +55,9 @@ class DaskDensityRatio(DensityRatio):
         normalize: bool = False,
         cap: float | None = None,
         cap_quantile: float | None = None,
+        max_design_effect: float | None = None,
         calibrate: bool = False,
+        tolerance: float = 0.0,
     ) -> Any:
         """Weights that make the denominator resemble the numerator: r at its rows, lazily.
 
@@ -63,18 +67,17 @@ class DaskDensityRatio(DensityRatio):
             Scale them to a mean of one, after any cap. It takes a second pass.
         cap : float, optional
             Lower any larger weight to this.
-        cap_quantile : None
-            Any other value is refused.
-        calibrate : False
-            True is refused.
+        cap_quantile, max_design_effect, calibrate, tolerance : optional
+            These need all the rows in memory, and are refused.
 
         Returns
         -------
         dask.dataframe.Series or dask.array.Array, of shape (rows,)
             A series with the partitions and index of a Dask frame or series; otherwise an array.
         """
-        if calibrate or cap_quantile is not None:
-            self._rows_for("calibrate" if calibrate else "cap_quantile")
+        if calibrate:
+            self._rows_for("calibrate")
+        cap = self._cap(cap, cap_quantile, max_design_effect, calibrate, tolerance)
         job, mean = (self._weighing_ratio(), self.denominator, self._weighing(cap)), None
         if normalize:
             mean = (
@@ -135,8 +138,8 @@ class DaskDensityRatio(DensityRatio):
             )
         super().save(path)
 
-    def _samples_for_mean(self, outcome: Any) -> Samples:
-        return lazy_samples_for_mean(self.fitted, self.denominator, outcome)
+    def _means(self, outcome: Any, by: Any) -> Mean | Means:
+        return lazy_means(self.fitted, self.denominator, outcome, by)
 
     def _rows_for(self, call: str) -> NoReturn:
         raise ValueError(

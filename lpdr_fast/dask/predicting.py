@@ -16,7 +16,8 @@ from dask.highlevelgraph import HighLevelGraph
 from ..data.schema import Schema
 from ..data.tables import read_table
 from ..engine.ratio import Ratio
-from ..inference.summary import WeightSums, capped, normalized, weight_sums
+from ..inference.caps import capped, normalized
+from ..inference.summary import WeightSums, weight_sums
 from .graphs import literal, reduce_tree, task, unpack
 from .lookup import Lookup, empty_if_bad, keys_of, lookup_of
 from .memory import reusing_memory

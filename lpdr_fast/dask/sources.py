@@ -13,11 +13,11 @@ from dask.dataframe.utils import make_meta
 from dask.delayed import Delayed
 
 from ..data.labels import units_of
+from ..data.outcomes import read_outcome
 from ..data.samples import Shard
 from ..data.schema import Schema
 from ..data.tables import Table, read_table
 from ..data.weights import read_weights
-from ..inference.means import read_outcome
 from .graphs import count_shuffles, literal, task
 
 _SHARD_VALUES = 4_000_000  # with its tree and moments, a shard takes some 150 MB

@@ -247,14 +247,14 @@ def _read_array(array: np.ndarray, title: str, declared: bool) -> Column:
     return _without_gaps(codes, list(places), declared)
 
 
-def _is_gap(value: Any) -> bool:
+def is_gap(value: Any) -> bool:
     if isinstance(value, str):
         return False
     return value is None or str(value) in ("<NA>", "NaT", "nan", "NaN")
 
 
 def _without_gaps(codes: np.ndarray, values: list[Any], declared: bool) -> Coded:
-    known = np.array([not _is_gap(value) for value in values] + [False])
+    known = np.array([not is_gap(value) for value in values] + [False])
     if not known[:-1].all():
         codes = np.where(known, known.cumsum() - 1, -1)[codes]
         values = [value for value, is_known in zip(values, known, strict=False) if is_known]

@@ -1,130 +1,35 @@
 """Means in the numerator's population, of outcomes that are seen on the denominator."""
 
-import math
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy.special import stdtrit
 
-from ..data.kinds import BadValuesError
+from ..data.outcomes import MOST_GROUPS, Outcome
 from ..data.prepare import PREPARED_ROWS, Prepared, prepare
 from ..data.samples import Samples, Shard, sample_of
 from ..data.schema import Schema
-from ..data.tables import read_table
-from ..engine.options import check_level
 from ..engine.ratio import Ratio
+from .averages import Mean, Means, mean_from
 from .fitted import Fitted
-from .intervals import Interval
-from .markup import html_facts, text_facts
-from .robust_mean import OUTCOME, log_ratios, robust_mean
+from .linearised import Linearised
+from .robust_mean import BALANCING, OUTCOME, RobustMean, Subgroup, log_ratios
+
+RARE = "(rare levels)"
+
+ByGroup = Iterable[tuple[Any, Mean]]  # with no subgroups, the one label is None
+# The mean of some values over all rows, given each row's share in a subgroup over that in all.
+Estimator = Callable[[np.ndarray, Any], Linearised]
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Average:
-    """A number with its uncertainty: what `Mean` and `Effect` share."""
-
-    value: float
-    standard_error: float
-    degrees_of_freedom: float
-    unadjusted: float
-    uncovered_share: float
-
-    def confidence_interval(self, confidence_level: float = 0.95) -> Interval:
-        """Student's interval, which widens where a few rows or clusters carry most of the error.
-
-        Parameters
-        ----------
-        confidence_level : float, default 0.95
-
-        Returns
-        -------
-        Interval
-            `(low, high)`, in the outcome's unit.
-        """
-        quantile = stdtrit(self.degrees_of_freedom, 0.5 + check_level(confidence_level) / 2)
-        half = float(quantile) * self.standard_error
-        return Interval(self._bounded(self.value - half), self._bounded(self.value + half))
-
-    def _bounded(self, value: float) -> float:
-        return value
-
-    def _facts(self) -> dict[str, str]:
-        raise NotImplementedError
-
-    def _figures(self, title: str) -> dict[str, str]:
-        """To the third digit of the standard error."""
-        size = self.standard_error or abs(self.value) / 1000 or 1
-        form = f"{{:,.{max(2 - math.floor(math.log10(size)), 0)}f}}".format
-        return {
-            title: form(self.value),
-            "standard error": form(self.standard_error),
-            "95% interval": " to ".join(map(form, self.confidence_interval())),
-            "unadjusted": form(self.unadjusted),
-        } | ({"not covered": f"{self.uncovered_share:.1%}"} if self.uncovered_share else {})
-
-    def __repr__(self) -> str:
-        return text_facts(self._facts())
-
-    def _repr_html_(self) -> str:
-        return html_facts(self._facts())
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Mean(Average):
-    """The mean that an outcome, seen on the denominator's rows, has in the numerator's population.
-
-    Attributes
-    ----------
-    value : float
-        In the outcome's unit.
-    standard_error : float
-        Of `value`, from both samples, with their row weights and clusters.
-    degrees_of_freedom : float
-        Of the standard error.
-    unadjusted : float
-        The outcome's mean in the denominator, under its row weights alone.
-    uncovered_share : float
-        Of the numerator, where the denominator has no rows. There `value` is an extrapolation,
-        whose error the interval does not hold.
-    is_share : bool
-        Whether the outcome is 0 or 1. If so, `value` and the interval stay between those.
-    """
-
-    is_share: bool
-
-    def _bounded(self, value: float) -> float:
-        return min(max(value, 0.0), 1.0) if self.is_share else value
-
-    def _facts(self) -> dict[str, str]:
-        return self._figures("mean")
-
-
-def read_outcome(outcome: Any, label: str, rows: int, weights: np.ndarray | None) -> np.ndarray:
-    """At the rows whose weight is not zero."""
-    table = read_table(outcome, label)
-    if (len(table.columns), table.rows) != (1, rows):
-        raise ValueError(
-            f"{label} must hold one value for each of the denominator's {rows:,} rows, "
-            f"got shape {(table.rows, len(table.columns))}"
-        )
-    try:
-        [values] = Schema.of_numbers(None, 1).encode(
-            table if weights is None else table.take(weights != 0)
-        )
-    except BadValuesError as error:
-        remark = error.remark or "; leave those rows out before fitting"
-        raise BadValuesError(label, error.counts, remark) from None
-    return values
-
-
-def prepared_columns(fitted: Fitted) -> list[Prepared]:
-    x, y = (sample.pilot.thinned(PREPARED_ROWS) for sample in fitted.samples)
-    return prepare(fitted.schema.levels, fitted.schema.periods, x, y, fitted.samples[0].counts)
+def prepared_columns(schema: Schema, samples: Samples) -> list[Prepared]:
+    x, y = (sample.pilot.thinned(PREPARED_ROWS) for sample in samples)
+    return prepare(schema.levels, schema.periods, x, y, samples[0].counts)
 
 
 def for_mean(shard: Shard, outcome: np.ndarray | None, ratio: Ratio) -> Shard:
-    """With the columns that `robust_mean` needs. The numerator's rows have no outcome."""
+    """With the columns that `RobustMean` needs. The numerator's rows have no outcome."""
     ratios, zeros = ratio.predict(shard.columns), np.zeros(len(shard))
     rest = (zeros, zeros, zeros + 1) if outcome is None else (outcome, np.nan_to_num(ratios), zeros)
     return Shard(np.vstack([shard.columns, log_ratios(ratios), *rest]), shard.weights, shard.units)
@@ -139,16 +44,127 @@ def samples_for_mean(fitted: Fitted, outcome: np.ndarray) -> Samples:
     return x, y
 
 
-def _outcome_sums(shard: Shard, origin: float) -> np.ndarray:
-    outcome = shard.columns[OUTCOME]
-    return np.array([shard.row_weights @ (outcome - origin), (~np.isin(outcome, (0, 1))).sum()])
+def _with_outcome(samples: Samples, outcome: np.ndarray) -> Samples:
+    """Afresh, since a shard keeps the predictions that were made for it."""
+    x, y = (Shard(s.pilot.columns, s.pilot.weights, s.pilot.units) for s in samples)
+    y.columns = y.columns.copy()
+    y.columns[OUTCOME] = outcome
+    return replace(samples[0], pilot=x), sample_of(y, False, samples[1].counts)
 
 
-def mean_of(fitted: Fitted, samples: Samples) -> Mean:
-    """The rows of the `samples` are as `for_mean` gives them."""
-    y = samples[1]
-    estimate = robust_mean(samples, 1, prepared_columns(fitted), fitted.options.workers)
-    total, others = y.total(_outcome_sums, origin := y.pilot.columns[OUTCOME, 0])
-    value = estimate.value if others else min(max(estimate.value, 0.0), 1.0)
-    plain = float(origin + total / y.weight)
-    return Mean(value, *estimate.uncertainty(samples), plain, fitted.overlap.uncovered, not others)
+def subgroups_of(fitted: Fitted, name: Hashable) -> dict[Any, Subgroup]:
+    """By one of the model's columns, which tells the subgroups of the numerator's rows too."""
+    schema, names = fitted.schema, list(fitted.schema.names or range(len(fitted.schema)))
+    if name not in names:
+        raise ValueError(
+            f"by names {name!r}, but the model's columns are {names}. For any other subgroups, "
+            "give each denominator row's label"
+        )
+    i = names.index(name)
+    if len(values := np.unique(fitted.samples[1].pilot.columns[i])) > MOST_GROUPS:
+        raise ValueError(
+            f"column {name!r} has {len(values):,} groups; the limit is {MOST_GROUPS:,}"
+        )
+    [labels] = Schema(None, schema.kinds[i : i + 1], schema.levels[i : i + 1]).decode(values[None])
+    return {
+        None if np.isnan(value) else RARE if label is None else label: Subgroup(i, value)
+        for value, label in zip(values, labels.tolist(), strict=True)
+    }
+
+
+def _outcome_sums(shard: Shard, origin: float, group: Subgroup | None) -> np.ndarray:
+    outcome, weights = shard.columns[OUTCOME], shard.row_weights
+    weights = weights if group is None else weights * group.marks(shard)
+    return np.array(
+        [weights @ (outcome - origin), weights.sum(), (~np.isin(outcome, (0, 1))).sum()]
+    )
+
+
+def means_by_column(
+    fitted: Fitted, samples: Samples, groups: dict[Any, Any], prepared: Sequence[Prepared]
+) -> ByGroup:
+    """One regression serves all the subgroups. The rows are as `for_mean` gives them."""
+    y, robust = samples[1], RobustMean(samples, 1, prepared, fitted.options.workers)
+    for label, group in groups.items():
+        if (estimate := robust.within(group)) is None:
+            continue
+        total, weight, others = y.total(_outcome_sums, origin := y.pilot.columns[OUTCOME, 0], group)
+        plain = origin + total / weight
+        yield label, mean_from(estimate, plain, fitted.overlap.uncovered, not others)
+
+
+def means_by_label(
+    estimator: Estimator,
+    values: np.ndarray,
+    weights: tuple[np.ndarray, np.ndarray],
+    groups: tuple[np.ndarray, tuple],
+) -> Iterator[tuple[Any, Linearised, float]]:
+    """Each subgroup's label, estimate and unadjusted mean, where only the rows tell their groups.
+
+    A subgroup's mean is a ratio of two means. Its error is that in the mean of its rows' gaps to
+    it, with 0 at all other rows. `weights` are the row weights alone, and the final ones.
+    """
+    codes, labels = groups
+    for code, label in enumerate(labels):
+        marks = codes == code
+        if (share := weights[1][marks].sum() / weights[1].sum()) > 0:
+            own = values[marks]
+            plain, centre = (own[0] + np.average(own - own[0], weights=w[marks]) for w in weights)
+            found = estimator(marks * (values - centre), marks / share)
+            yield label, found.scaled(1 / share, centre), plain
+
+
+def is_share(values: np.ndarray) -> bool:
+    return bool(((values == 0) | (values == 1)).all())
+
+
+def means_of(fitted: Fitted, outcomes: list[Outcome], by: Any) -> Mean | Means:
+    """In memory. `by` is None, the result of `subgroups_of`, or that of `read_groups`."""
+    samples = samples_for_mean(fitted, outcomes[0].values)
+    prepared, rows = prepared_columns(fitted.schema, fitted.samples), samples[1].pilot
+
+    def estimator(values: np.ndarray, within: np.ndarray) -> Linearised:
+        robust = RobustMean(_with_outcome(samples, values), 1, prepared, fitted.options.workers)
+        return robust.overall(within)
+
+    def each(values: np.ndarray) -> ByGroup:
+        if not isinstance(by, tuple):
+            groups = by or {None: None}
+            return means_by_column(fitted, _with_outcome(samples, values), groups, prepared)
+        weights = rows.row_weights, rows.row_weights * rows.columns[BALANCING]
+        return (
+            (label, mean_from(estimate, plain, fitted.overlap.uncovered, is_share(values)))
+            for label, estimate, plain in means_by_label(estimator, values, weights, by)
+        )
+
+    return gathered(outcomes, each, by is not None)
+
+
+def gathered(
+    outcomes: list[Outcome], each: Callable[[np.ndarray], ByGroup], has_groups: bool
+) -> Mean | Means:
+    """`each` gives the means of one outcome, or of one category's marks."""
+    found: dict[tuple, Mean] = {}
+    for outcome in outcomes:
+        own = {
+            (outcome.name, category, group): mean
+            for category, values in outcome.series()
+            for group, mean in each(values)
+        }
+        found |= own if outcome.categories is None else _adding_up(own)
+    varies = len(outcomes) > 1, any(own.categories is not None for own in outcomes), has_groups
+    if not any(varies):
+        return next(iter(found.values()))
+
+    def kept(parts: tuple) -> tuple:
+        return tuple(part for part, is_kept in zip(parts, varies, strict=True) if is_kept)
+
+    return Means(kept(("outcome", "category", "group")), {kept(k): m for k, m in found.items()})
+
+
+def _adding_up(shares: dict[tuple, Mean]) -> dict[tuple, Mean]:
+    """Each category has a regression of its own, so their shares in a subgroup miss 1 slightly."""
+    totals: dict[Any, float] = {}
+    for (*_, group), own in shares.items():
+        totals[group] = totals.get(group, 0) + own.value
+    return {key: replace(own, value=own.value / totals[key[-1]]) for key, own in shares.items()}

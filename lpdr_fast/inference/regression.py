@@ -13,6 +13,7 @@ from ..starts.likelihood import Pooled, State
 from ..starts.model import TermModel
 from ..starts.solver import Fit, begin, step
 from ..tuning.growth import Growth
+from ..tuning.stages import cell_keys
 
 _STAGES = 4096, 16_384, 65_536  # rows searched; any others only correct the fit, by their residuals
 _FOLDS = 5
@@ -61,7 +62,9 @@ def regress(columns: Sequence[Prepared], shard: Shard, counts: bool, workers: in
     """The shard's last column is the standardised outcome."""
     last = min(len(shard), _STAGES[-1])
     sizes = [size for size in _STAGES if 2 * size <= last] + [last]
-    places = spread_rows(len(shard), last)
+    # Subsamples and folds go by position, which must not be the one that the user happened to give.
+    order = np.lexsort([shard.row_weights, shard.columns[-1], cell_keys(shard, columns)])
+    places = order[spread_rows(len(shard), last)]
     shard = shard.take(places)
     stages = [Outcomes.on(shard.thinned(size), counts, workers) for size in sizes]
     fit = Growth(columns, stages, TermModel()).grow()

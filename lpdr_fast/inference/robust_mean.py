@@ -13,10 +13,11 @@ import numpy as np
 from ..data.prepare import Prepared
 from ..data.samples import Samples, Shard
 from ..data.units import are_independent
-from ..data.variance import ClusterSums, stratified_error
-from ..engine.formula import Formula
+from ..data.variance import ClusterSums
+from ..engine.formula import Builder, Formula
+from .linearised import Linearised, by_unit, influences, linearised
 from .regression import regress
-from .remainder import FurtherStep, Terms
+from .remainder import FurtherStep, Remainder, Terms
 
 # These follow a row's columns. The last two multiply its row weight: one is zero where the outcome
 # is not seen, and makes the other rows resemble the target that the other marks out.
@@ -24,43 +25,15 @@ LOG_RATIO, OUTCOME, BALANCING, TARGET = range(-4, 0)
 _EXTREME = 1000.0  # bounds r where it is a regressor, since a local fit can be zero
 
 
-class Linearised(NamedTuple):
-    """An estimate, whose error is about the sum of its `errors`."""
+class Subgroup(NamedTuple):
+    """The rows that have one value in a column."""
 
+    column: int
     value: float
-    errors: Any  # for each sample: an array for its rows, or else its `ClusterSums`
-    bias_variance: float = 0.0
 
-    def minus(self, other: "Linearised") -> "Linearised":
-        errors = list(map(np.subtract, self.errors, other.errors))
-        return Linearised(
-            self.value - other.value, errors, self.bias_variance + other.bias_variance
-        )
-
-    def uncertainty(self, samples: Samples) -> tuple[float, float]:
-        """The standard error, and Satterthwaite's degrees of freedom for it."""
-        parts = self.errors
-        if isinstance(parts[0], np.ndarray) and samples[0].pilot.units is None:
-            errors, strata = np.concatenate(parts), np.repeat([0, 1], list(map(len, parts)))
-            weights = np.concatenate([sample.pilot.row_weights for sample in samples])
-            copies = np.abs(weights) if samples[0].counts else np.ones(len(errors))
-            return stratified_error(errors / copies, strata, copies, self.bias_variance)
-        if isinstance(parts[0], np.ndarray):
-            pairs = zip(parts, samples, strict=True)
-            parts = [_by_unit(own, s.pilot, s.is_numerator, s.counts) for own, s in pairs]
-        # A unit is in the numerator, in the denominator or in both. Either kind may be few.
-        errors, in_x, in_y = (parts[0] + parts[1]).sums
-        strata = 2 * (in_x > 0) + (in_y > 0)
-        errors, strata = errors[strata > 0], strata[strata > 0]
-        return stratified_error(errors, strata, np.ones(len(errors)), self.bias_variance)
-
-
-def _by_unit(errors: np.ndarray, shard: Shard, is_numerator: bool, counts: bool) -> ClusterSums:
-    """With each unit's rows in the numerator, and in the denominator."""
-    if counts and are_independent(shard.units):  # the errors of so many rows add up as its root
-        errors = errors / np.abs(shard.row_weights) ** 0.5
-    rows = np.full(len(errors), float(is_numerator))
-    return ClusterSums.of(np.asarray(shard.units), np.array([errors, rows, 1 - rows]))
+    def marks(self, shard: Shard) -> np.ndarray:
+        values = shard.columns[self.column]
+        return np.isnan(values) if np.isnan(self.value) else values == self.value
 
 
 def log_ratios(ratios: np.ndarray) -> np.ndarray:
@@ -74,88 +47,129 @@ class _Predictor(NamedTuple):
     formula: Formula
     centre: float
     scale: float
+    workers: int
+    group: Subgroup | None = None
 
-    def at(self, shard: Shard, workers: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def at(self, shard: Shard) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The standardised outcomes, their predictions, and the rows' two weights."""
         columns = shard.columns
         predicted = shard.cached(
-            "predicted", lambda: self.formula.values(columns[:LOG_RATIO], workers)[0]
+            "predicted", lambda: self.formula.values(columns[:LOG_RATIO], self.workers)[0]
         )
-        values = (columns[OUTCOME] - self.centre) / self.scale
-        return values, predicted, columns[BALANCING:] * shard.row_weights
+        values, weights = (columns[OUTCOME] - self.centre) / self.scale, shard.row_weights
+        weights = weights if self.group is None else weights * self.group.marks(shard)
+        return values, predicted, columns[BALANCING:] * weights
 
 
-def _sums(
-    shard: Shard, predictor: _Predictor, terms: Terms, workers: int
-) -> tuple[np.ndarray, ...]:
+def _sums(shard: Shard, predictor: _Predictor, terms: Terms | None) -> tuple[np.ndarray, ...]:
     """Under the balancing weights and the target's: of 1, outcomes, predictions and terms."""
-    values, predicted, weights = predictor.at(shard, workers)
-    indices = np.array([shard.columns[LOG_RATIO], predicted])
+    values, predicted, weights = predictor.at(shard)
     totals = weights @ np.array([np.ones(len(shard)), values, predicted]).T
-    return totals, *terms.sums(shard.columns[:LOG_RATIO], indices, weights, workers)
+    if terms is None:
+        return (totals,)
+    rows = slice(None) if predictor.group is None else np.flatnonzero(weights.any(0))
+    indices = np.array([shard.columns[LOG_RATIO], predicted])[:, rows]
+    columns, weights = shard.columns[:LOG_RATIO, rows], np.ascontiguousarray(weights[:, rows])
+    return totals, *terms.sums(columns, indices, weights, predictor.workers)
 
 
-def _errors(
-    shard: Shard, predictor: _Predictor, totals: np.ndarray, means: np.ndarray, workers: int
-) -> np.ndarray:
-    values, predicted, weights = predictor.at(shard, workers)
-    gaps = np.array([values - predicted, predicted]) - means[:, None]
-    return predictor.scale * (weights / totals[:, None] * gaps).sum(0)
+class _Means(NamedTuple):
+    """Of the residuals and of the predictions, with the totals of their weights."""
+
+    predictor: _Predictor
+    totals: np.ndarray
+    means: np.ndarray
+    counts: bool
+
+    def influences(self, shard: Shard, within: Any = 1.0) -> np.ndarray:
+        values, predicted, weights = self.predictor.at(shard)
+        return self.of(shard, values, predicted, weights / self.totals[:, None], within)
+
+    def of(
+        self, shard: Shard, values: Any, predicted: Any, shares: np.ndarray, within: Any
+    ) -> np.ndarray:
+        gaps = np.array([values - predicted, predicted]) - self.means[:, None]
+        return influences(self.predictor.scale * gaps, shares, shard, self.counts, within)
 
 
-def _unit_errors(
-    shard: Shard, is_numerator: bool, counts: bool, job: tuple[Any, Any, Any], workers: int
-) -> ClusterSums:
-    return _by_unit(_errors(shard, *job, workers), shard, is_numerator, counts)
+def _unit_influences(shard: Shard, is_numerator: bool, means: _Means) -> ClusterSums:
+    return by_unit(means.influences(shard), shard, is_numerator, means.counts)
 
 
-def robust_mean(
-    samples: Samples, side: int, prepared: Sequence[Prepared], workers: int
-) -> Linearised:
+class RobustMean:
     """Of an outcome that is seen in one of the samples, whose rows have the four last columns.
 
     Unless both samples are whole, every row needs a unit, if only its own.
     """
-    own, is_whole = samples[side], all(sample.is_whole for sample in samples)
-    centre, scale = _standard(own.pilot, own.low[OUTCOME], own.high[OUTCOME])
-    if not scale:
-        return Linearised(centre, [np.zeros(len(sample.pilot)) for sample in samples])
-    values = (own.pilot.columns[OUTCOME] - centre) / scale
-    units = None if are_independent(own.pilot.units) else own.pilot.units
-    rows = Shard(np.vstack([own.pilot.columns[:LOG_RATIO], values]), own.pilot.weights, units)
-    fit, places, held_out = regress(prepared, rows, own.counts, workers)
-    predictor = _Predictor(fit.model.logarithm, centre, scale)
-    indices = [[s.pilot.columns[LOG_RATIO], predictor.at(s.pilot, workers)[1]] for s in samples]
-    step = FurtherStep(fit, prepared, np.hstack(indices), places + side * len(samples[0].pilot))
 
-    x, y = (sample.total(_sums, predictor, step.terms, workers) for sample in samples)
-    if not ((totals := (x[0] + y[0])[:, 0]) > 0).all():
-        raise ValueError("every weight is zero, since the samples do not overlap")
-    means, *terms = ((a + b) / totals[:, None] for a, b in zip(x, y, strict=True))
-    rest = step.remainder([target - balanced for balanced, target in terms])
-    means = np.array([means[0, 1] - means[0, 2], means[1, 2]])  # of residuals, and of predictions
-    value = centre + scale * (means.sum() + rest.shift)
+    def __init__(
+        self, samples: Samples, side: int, prepared: Sequence[Prepared], workers: int
+    ) -> None:
+        self.samples, self.side, own = samples, side, samples[side]
+        centre, scale = _standard(own.pilot, own.low[OUTCOME], own.high[OUTCOME])
+        self.step: FurtherStep | None = None
+        if not scale:  # the outcome is constant, so nothing is regressed
+            b = Builder()
+            self.predictor = _Predictor(b.formula([b.sum([], [])]), centre, 1.0, workers)
+            self.places, self.held_out = np.empty(0, np.intp), np.empty(0)
+            return
+        values = (own.pilot.columns[OUTCOME] - centre) / scale
+        units = None if are_independent(own.pilot.units) else own.pilot.units
+        rows = Shard(np.vstack([own.pilot.columns[:LOG_RATIO], values]), own.pilot.weights, units)
+        fit, self.places, self.held_out = regress(prepared, rows, own.counts, workers)
+        self.predictor = _Predictor(fit.model.logarithm, centre, scale, workers)
+        indices = [[s.pilot.columns[LOG_RATIO], self.predictor.at(s.pilot)[1]] for s in samples]
+        places = self.places + side * len(samples[0].pilot)
+        self.step = FurtherStep(fit, prepared, np.hstack(indices), places)
 
-    # The estimate is linear in the outcomes. The regression adds to each one's weight what the
-    # ratios left unbalanced, so their shrinkage does not make the error look small.
-    fitted = own.pilot.take(places)
-    values, predicted, weights = predictor.at(fitted, workers)
-    shares, gaps = weights / totals[:, None], np.array([values - predicted, predicted])
-    new_shares, new_gaps = (
-        shares + np.outer([1, 0], rest.slopes),
-        np.array([values - held_out, held_out]),
-    )
-    means += (new_shares * new_gaps - shares * gaps).sum(1)
-    job = predictor, totals, means
-    changes = scale * (new_shares * (new_gaps - means[:, None])).sum(0)
-    changes -= _errors(fitted, *job, workers)
-    if is_whole:
-        errors: list[Any] = [_errors(sample.pilot, *job, workers) for sample in samples]
-        errors[side][places] += changes
-    else:
-        errors = [s.total(_unit_errors, s.is_numerator, s.counts, job, workers) for s in samples]
-        errors[side] += _by_unit(changes, fitted, own.is_numerator, own.counts)
-    return Linearised(float(value), errors, scale**2 * rest.bias_variance)
+    def overall(self, within: np.ndarray | None = None) -> Linearised:
+        """`within` is as in `influences`, for the rows of whole samples that have the outcome."""
+        if (found := self._estimate(self.predictor, within)) is None:
+            raise ValueError("every weight is zero, since the samples do not overlap")
+        return found
+
+    def within(self, group: Subgroup | None) -> Linearised | None:
+        """None if either sample has no weight in the subgroup."""
+        if group is None:
+            return self.overall()
+        return self._estimate(self.predictor._replace(group=group), None)
+
+    def _estimate(self, predictor: _Predictor, within: np.ndarray | None) -> Linearised | None:
+        samples, side, step = self.samples, self.side, self.step
+        x, y = (sample.total(_sums, predictor, step and step.terms) for sample in samples)
+        if not ((totals := (x[0] + y[0])[:, 0]) > 0).all():
+            return None
+        means, *terms = ((a + b) / totals[:, None] for a, b in zip(x, y, strict=True))
+        rest = Remainder(0.0, np.empty(0), 0.0)
+        if step is not None:
+            rest = step.remainder([target - balanced for balanced, target in terms])
+        means = np.array([means[0, 1] - means[0, 2], means[1, 2]])  # of residuals, of predictions
+        value = predictor.centre + predictor.scale * (means.sum() + rest.shift)
+
+        # The estimate is linear in the outcomes. The regression adds to each one's weight what the
+        # ratios left unbalanced, so their shrinkage does not make the error look small.
+        own, fitted = samples[side], samples[side].pilot.take(self.places)
+        values, predicted, weights = predictor.at(fitted)
+        shares, gaps = weights / totals[:, None], np.array([values - predicted, predicted])
+        new_shares = shares + np.outer([1, 0], rest.slopes)
+        new_gaps = np.array([values - self.held_out, self.held_out])
+        means += (new_shares * new_gaps - shares * gaps).sum(1)
+        job = _Means(predictor, totals, means, own.counts)
+        parts: list[Any]
+        if is_whole := all(sample.is_whole for sample in samples):
+            parts = [job.influences(samples[1 - side].pilot)] * 2
+            parts[side] = job.influences(own.pilot, 1.0 if within is None else within)
+        else:
+            parts = [s.total(_unit_influences, s.is_numerator, job) for s in samples]
+        inside = 1.0 if within is None else within[self.places]
+        changes = job.of(fitted, values, self.held_out, new_shares, inside)
+        changes -= job.influences(fitted, inside)
+        if is_whole:
+            parts[side][:, self.places] += changes
+        elif len(fitted):
+            parts[side] += by_unit(changes, fitted, own.is_numerator, own.counts)
+        shards = [sample.pilot for sample in samples]
+        return linearised(value, parts, shards, own.counts, predictor.scale**2 * rest.bias_variance)
 
 
 def _standard(shard: Shard, low: float, high: float) -> tuple[float, float]:

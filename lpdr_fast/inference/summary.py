@@ -1,6 +1,5 @@
 """What a fit chose, and how well its weights balance the samples."""
 
-import numbers
 import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -28,37 +27,6 @@ class WeightSums(NamedTuple):
     def merged(self, other: "WeightSums") -> "WeightSums":
         sums = map(operator.add, self[:-1], other[:-1])
         return WeightSums._make([*sums, max(self.largest, other.largest)])
-
-
-def capped(weights: Any, cap: float | None) -> Any:
-    if cap is not None and not (isinstance(cap, numbers.Real) and cap > 0):
-        raise ValueError(f"cap must be a positive number, got {cap!r}")
-    return np.minimum(weights, np.inf if cap is None else cap)
-
-
-def lower_cap(
-    weights: np.ndarray, copies: np.ndarray | None, cap: float | None, quantile: float
-) -> float:
-    """Of `cap`, and the `quantile` of the weights, each repeated as often as its `copies`."""
-    if isinstance(quantile, bool) or not (isinstance(quantile, numbers.Real) and 0 < quantile <= 1):
-        raise ValueError(
-            f"cap_quantile must be above 0 and at most 1, as 0.99 is, got {quantile!r}"
-        )
-    order = np.argsort(weights)
-    upto = np.cumsum(np.ones(len(weights)) if copies is None else copies[order])
-    place, part = divmod((upto[-1] - 1) * quantile, 1)
-    low, high = weights[
-        order[upto.searchsorted([place, place + 1], "right").clip(0, len(upto) - 1)]
-    ]
-    if not (found := low + part * (high - low)) > 0:
-        raise ValueError(f"the weights' {quantile:g} quantile is zero; give a higher cap_quantile")
-    return float(capped(found, cap))
-
-
-def normalized(weights: Any, mean: float) -> Any:
-    if mean == 0:
-        raise ValueError("every weight is zero, since the samples do not overlap")
-    return weights / mean
 
 
 def weight_sums(shard: Shard, weights: np.ndarray, schema: Schema, marks: np.ndarray) -> WeightSums:

@@ -2,73 +2,31 @@
 
 import warnings
 from collections.abc import Hashable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from ..data.notices import unused_message, warn_of_columns
+from ..data.outcomes import read_outcome
 from ..data.reading import read_samples
 from ..data.samples import Sample, Samples, Shard, sample_of
+from ..data.schema import Schema
 from ..data.tables import Table, check_order_of_rows, index_of, read_table
 from ..data.weights import read_weights
-from ..engine.options import check_choice, is_auto, read_options
+from ..engine.options import Options, check_choice, is_auto, read_options
+from ..inference.averages import Mean, mean_from
 from ..inference.balance import Balance, balance_of
 from ..inference.entries import entry_sums, marks_of, sample_sums
 from ..inference.fitted import Fitted, fit_samples
-from ..inference.means import Average, prepared_columns, read_outcome
+from ..inference.linearised import Linearised, influences, linearised
+from ..inference.means import is_share, prepared_columns
 from ..inference.overlap import OverlapWarning
-from ..inference.robust_mean import Linearised, log_ratios, robust_mean
+from ..inference.robust_mean import RobustMean, log_ratios
+from .contrasts import ESTIMANDS, GROUPS, Effect, MeanRatio
 
-ESTIMANDS = {
-    "att": "effect on the treated",
-    "ate": "effect on everyone",
-    "ato": "effect where the groups overlap",
-}
 _ROLES = "numerator", "denominator"
-_GROUPS = "treated", "controls"
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Effect(Average):
-    """An average effect: the outcome with treatment, less the outcome without it.
-
-    Attributes
-    ----------
-    value : float
-        In the outcome's unit.
-    standard_error : float
-        Of `value`. It allows for estimated weights, design weights and clusters.
-    degrees_of_freedom : float
-        Of the standard error.
-    unadjusted : float
-        The difference in the groups' means, under their row weights alone.
-    uncovered_share : float
-        Of the estimand's population, with no counterpart in the other group. There `value` is an
-        extrapolation, whose error the interval does not hold. It is 0 for "ato".
-    estimand : str
-        "att", "ate" or "ato".
-    treated_weights, control_weights : ndarray of shape (rows,)
-        Make each group resemble the estimand's population, when multiplied by any row weights.
-        Each has a mean of one.
-    effective_sample_sizes : tuple of float
-        Of the treated and of the controls, under their final weights.
-    balance : Balance
-        Of the treated against the controls, before and after those weights.
-    """
-
-    estimand: str
-    treated_weights: np.ndarray
-    control_weights: np.ndarray
-    effective_sample_sizes: tuple[float, float]
-    balance: Balance
-
-    def _facts(self) -> dict[str, str]:
-        rows = len(self.treated_weights), len(self.control_weights)
-        return self._figures(f"{ESTIMANDS[self.estimand]} ({self.estimand.upper()})") | {
-            group: f"{count:,} rows, worth {size:,.0f} when weighted"
-            for group, count, size in zip(_GROUPS, rows, self.effective_sample_sizes, strict=True)
-        }
+_OWN_GROUP = {"att": 0, "atc": 1}  # the group that is the population, and so needs no adjusting
 
 
 def effect(
@@ -87,10 +45,10 @@ def effect(
     outcome : str
         The name of a column of both tables; for arrays, its position. It holds numbers or truth
         values, with no gaps.
-    estimand : {"att", "ate", "ato"}, default "att"
-        Whom to average over: the treated; both groups together; or both under overlap weights,
-        which favour the rows that could have been in either. For the last two, the groups are
-        mixed as their rows are, or as their totals of row weight if both have row weights.
+    estimand : {"att", "atc", "ate", "ato"}, default "att"
+        Whom to average over: the treated; the controls; both groups together; or both under overlap
+        weights, which favour the rows that could have been in either. For the last two, the groups
+        are mixed as their rows are, or as their totals of row weight if both have row weights.
     **options
         As for `fit`. Each of `numerator_weights`, `denominator_weights`, `numerator_clusters` and
         `denominator_clusters` may be the name of a column, which is then not adjusted for.
@@ -98,13 +56,15 @@ def effect(
     Returns
     -------
     Effect
-        With `value`, `standard_error`, `confidence_interval()`, the weights and their `balance`.
+        With `value`, `standard_error`, `confidence_interval()`, `sensitivity()`, both adjusted
+        means and their `ratio`, the weights and their `balance`.
 
     Raises
     ------
     ValueError
         If a column cannot be adjusted for, because its labels are mostly too rare. Identifiers are
-        such labels, and so are numbers or dates in a spelling that is not known.
+        such labels, and so are numbers or dates in a spelling that is not known. Rare words beside
+        common ones give only a `ColumnWarning`.
 
     Warns
     -----
@@ -124,69 +84,126 @@ def effect(
     """
     check_choice("estimand", estimand, tuple(ESTIMANDS))
     tables, outcomes, given, options = _read(treated, controls, outcome, options)
-    fitted = _fit(tables, **options)
-    reverse = _reversed(fitted) if estimand == "ate" else None
-    samples, columns = fitted.samples, [fitted.schema.encode(table) for table in tables]
+    schema, samples, checked = _samples(tables, **options)
+    groups = _Groups(schema, samples, checked, estimand)
     share = _treated_share(samples, given)
-    weights, uncovered = _weights(fitted, reverse, columns, estimand, share)
+    weights, uncovered = groups.weights([schema.encode(table) for table in tables], share)
     own = [w if u is None else w[u != 0] for w, u in zip(weights, given, strict=True)]
     target: list[Any] = [share / samples[0].weight, (1 - share) / samples[1].weight]
-    if estimand == "att":
-        target = [1.0, 0.0]
+    if estimand in _OWN_GROUP:
+        target = [float(side == _OWN_GROUP[estimand]) for side in (0, 1)]
     elif estimand == "ato":  # (treated - chance)^2, which corrects for the chances being estimates
         target = [factor * chances**2 for factor, chances in zip(target, own, strict=True)]
-    groups, plain = _Groups(fitted, reverse), [_plain_mean(samples, s, outcomes[s]) for s in (0, 1)]
-    first = plain[0] if estimand == "att" else groups.mean(0, outcomes[0], own[0], target)
-    estimate = first.minus(groups.mean(1, outcomes[1], own[1], target))
+    plain = [_plain_mean(samples, side, outcomes[side]) for side in (0, 1)]
+    adjusted = [side for side in (0, 1) if side != _OWN_GROUP.get(estimand)]
+    arms = [
+        groups.mean(side, outcomes[side], own[side], target) if side in adjusted else plain[side]
+        for side in (0, 1)
+    ]
+    are_shares = all(map(is_share, outcomes))
+    first, second = (
+        mean_from(arm, unadjusted.value, uncovered, are_shares)
+        for arm, unadjusted in zip(arms, plain, strict=True)
+    )
+    spread = float(np.mean([arms[side].residual_spread for side in adjusted]))
+    found = arms[0].minus(arms[1])._replace(residual_spread=spread).uncertainty(are_shares)
     final = [
         (both := w * s.pilot.row_weights) / both.sum() for w, s in zip(own, samples, strict=True)
     ]
     weights = [w / np.average(w, weights=u) for w, u in zip(weights, given, strict=True)]
     return Effect(
-        estimate.value,
-        *estimate.uncertainty(samples),
-        plain[0].value - plain[1].value,
+        first.value - second.value,
+        *found[:2],
+        first.unadjusted - second.unadjusted,
         uncovered,
+        are_shares,
+        found,
         estimand,
+        first,
+        second,
+        _ratio(first, second, found.error),
         weights[0],
         weights[1],
         (_size(final[0], samples[0]), _size(final[1], samples[1])),
-        _balance(fitted, final),
+        _balance(schema, samples, final),
     )
 
 
-class _Groups:
-    """Both groups' rows. With a `reverse` fit of 1 / r, their roles are the same."""
+def _ratio(first: Mean, second: Mean, error_of_difference: float) -> MeanRatio:
+    a, b = first.standard_error, second.standard_error
+    correlation = (
+        (a / b + b / a - (error_of_difference / a) * (error_of_difference / b)) / 2
+        if a and b
+        else 0.0
+    )
+    with np.errstate(divide="ignore", invalid="ignore"):
+        value = float(np.divide(first.value, second.value))
+    return MeanRatio(value, (first, second), float(np.clip(correlation, -1, 1)))
 
-    def __init__(self, fitted: Fitted, reverse: Fitted | None) -> None:
-        self.fitted, self.prepared, self.log_ratios = fitted, prepared_columns(fitted), []
-        for sample in fitted.samples:
-            own = log_ratios(fitted.ratio.predict(sample.pilot.columns))
-            if reverse is not None:
-                own = (own - log_ratios(reverse.ratio.predict(sample.pilot.columns))) / 2
-            self.log_ratios.append(own)
+
+class _Groups:
+    """Both groups' rows, and the ratios that weight them.
+
+    The inverse of a small r is noisy, so weights for the treated come from a `reverse` fit.
+    """
+
+    def __init__(self, schema: Schema, samples: Samples, options: Options, estimand: str) -> None:
+        self.samples, self.estimand, self.workers = samples, estimand, options.workers
+        self.prepared = prepared_columns(schema, samples)
+        self.fits: dict[int, Fitted] = {}  # by the group that each one weights
+        if estimand != "atc":
+            self.fits[1] = fit_samples(schema, samples, options)
+        if estimand in ("atc", "ate"):
+            x, y = (replace(s, is_numerator=not s.is_numerator) for s in samples)
+            start = "auto" if callable(options.start) else options.start
+            self.fits[0] = fit_samples(schema, (y, x), replace(options, start=start))
+        self.log_ratios = [
+            sum(
+                (1 if side else -1) * log_ratios(fitted.ratio.predict(sample.pilot.columns))
+                for side, fitted in self.fits.items()
+            )
+            / len(self.fits)
+            for sample in samples
+        ]
+
+    def weights(self, columns: list[np.ndarray], share: float) -> tuple[list[np.ndarray], float]:
+        """For each group's rows; and the share of the population that has no counterpart."""
+        ratios = {i: np.nan_to_num(own.ratio.predict(columns[i])) for i, own in self.fits.items()}
+        if self.estimand == "ato":  # each row's chance of being in the other group
+            odds, own = share / (1 - share), self.fits[1].ratio.predict(columns[0])
+            treated = 1 / (1 + odds * np.nan_to_num(own, nan=1e300))
+            return [treated, odds * ratios[1] / (1 + odds * ratios[1])], 0.0
+        # The population is a mixture of the groups, and each is weighted to stand in for the other.
+        share = {"att": 1.0, "atc": 0.0}.get(self.estimand, share)
+        weights, uncovered = [np.ones(own.shape[1]) for own in columns], 0.0
+        for side, fitted in self.fits.items():
+            other = share if side else 1 - share
+            _warn_of(fitted, GROUPS[1 - side], GROUPS[side])
+            weights[side] = other * ratios[side] + (1 - other)
+            uncovered += other * fitted.overlap.uncovered
+        return weights, uncovered
 
     def mean(
         self, side: int, outcome: np.ndarray, weights: np.ndarray, target: list[Any]
     ) -> Linearised:
         """Of one group's outcome, among both groups as `target` weights them."""
         samples = []
-        for i, sample in enumerate(self.fitted.samples):
+        for i, sample in enumerate(self.samples):
             seen, rows = (outcome, weights) if i == side else (0.0, 0.0), sample.pilot
             last = np.broadcast_arrays(self.log_ratios[i], *seen, target[i])
             rows = Shard(np.vstack([rows.columns, *last]), rows.weights, rows.units)
             samples.append(sample_of(rows, sample.is_numerator, sample.counts))
-        return robust_mean(
-            (samples[0], samples[1]), side, self.prepared, self.fitted.options.workers
-        )
+        return RobustMean((samples[0], samples[1]), side, self.prepared, self.workers).overall()
 
 
 def _plain_mean(samples: Samples, side: int, outcome: np.ndarray) -> Linearised:
-    shares = samples[side].pilot.row_weights / samples[side].weight
+    shards, counts = [sample.pilot for sample in samples], samples[side].counts
+    shares = shards[side].row_weights / samples[side].weight
     value = float(outcome[0] + shares @ (outcome - outcome[0]))
-    errors = [np.zeros(len(sample.pilot)) for sample in samples]
-    errors[side] = shares * (outcome - value)
-    return Linearised(value, errors)
+    gaps, both = ([np.zeros((2, len(shard))) for shard in shards] for _ in range(2))
+    gaps[side][0], both[side][0] = outcome - value, shares
+    parts = [influences(*own, counts) for own in zip(gaps, both, shards, strict=True)]
+    return linearised(value, parts, shards, counts)
 
 
 def _read(
@@ -198,7 +215,7 @@ def _read(
     keys = [f"{role}_{what}" for role in _ROLES for what in ("weights", "clusters")]
     named = {key: options[key] for key in keys if isinstance(options.get(key), str)}
     options, tables, outcomes, given = dict(options), [], [], []
-    for data, group, role in zip((treated, controls), _GROUPS, _ROLES, strict=True):
+    for data, group, role in zip((treated, controls), GROUPS, _ROLES, strict=True):
         if hasattr(data, "dask"):
             raise TypeError(f"effect needs tables that are in memory; compute the {group} first")
         table = read_table(data, f"the table of {group}")
@@ -224,7 +241,7 @@ def _column(table: Table, name: Hashable) -> Table:
     return Table(table.label, None, [table.columns[names.index(name)]])
 
 
-def _fit(
+def _samples(
     tables: list[Table],
     *,
     numerator_weights: Any = None,
@@ -234,8 +251,8 @@ def _fit(
     counts: Any = "auto",
     periodic: Any = None,
     **options: Any,
-) -> Fitted:
-    """As `fit` does, but with no warning: what overlap is needed depends on the estimand."""
+) -> tuple[Schema, Samples, Options]:
+    """As `fit` reads them, with the checked options."""
     is_automatic = is_auto(options.get("bandwidth", "auto"))
     schema, samples, _ = read_samples(
         tables[0],
@@ -247,11 +264,12 @@ def _fit(
         allows_gaps=is_automatic,
         periodic=periodic,
     )
-    if schema.unused:
+    # Words that are rare beside common ones are real categories, and pooling is all they allow.
+    if lost := [i for i, form in schema.unused.items() if "9" in form or not schema.levels[i]]:
         consequence = "the effect cannot be adjusted for it"
-        raise ValueError(unused_message(schema, min(schema.unused), consequence))
+        raise ValueError(unused_message(schema, min(lost), consequence))
     warn_of_columns([schema])
-    return fit_samples(schema, samples, read_options(schema, **options))
+    return schema, samples, read_options(schema, **options)
 
 
 def _treated_share(samples: Samples, given: list[np.ndarray | None]) -> float:
@@ -260,31 +278,6 @@ def _treated_share(samples: Samples, given: list[np.ndarray | None]) -> float:
     if given[0] is not None and given[1] is not None:
         totals = [given[0].sum(), given[1].sum()]
     return totals[0] / sum(totals)
-
-
-def _reversed(fitted: Fitted) -> Fitted:
-    """The inverse of a small r is noisy, so the treated get a fit of their own."""
-    x, y = (replace(s, is_numerator=not s.is_numerator) for s in fitted.samples)
-    start = fitted.options.start
-    options = replace(fitted.options, start="auto" if callable(start) else start)
-    return fit_samples(fitted.schema, (y, x), options)
-
-
-def _weights(
-    fitted: Fitted, reverse: Fitted | None, columns: list[np.ndarray], estimand: str, share: float
-) -> tuple[list[np.ndarray], float]:
-    """For each group's rows; and the share of the population that has no counterpart."""
-    ratios = np.nan_to_num(fitted.ratio.predict(columns[1]))
-    if estimand == "ato":  # each row's chance of being in the other group
-        odds, own = share / (1 - share), np.nan_to_num(fitted.ratio.predict(columns[0]), nan=1e300)
-        return [1 / (1 + odds * own), odds * ratios / (1 + odds * ratios)], 0.0
-    _warn_of(fitted, *_GROUPS)
-    if reverse is None:
-        return [np.ones(columns[0].shape[1]), ratios], fitted.overlap.uncovered
-    _warn_of(reverse, *_GROUPS[::-1])
-    inverse = np.nan_to_num(reverse.ratio.predict(columns[0]))
-    uncovered = share * fitted.overlap.uncovered + (1 - share) * reverse.overlap.uncovered
-    return [share + (1 - share) * inverse, share * ratios + 1 - share], uncovered
 
 
 def _warn_of(fitted: Fitted, above: str, below: str) -> None:
@@ -300,8 +293,8 @@ def _size(shares: np.ndarray, sample: Sample) -> float:
     return float(1 / np.sum(shares**2 / copies))
 
 
-def _balance(fitted: Fitted, final: list[np.ndarray]) -> Balance:
-    schema, samples, marks = fitted.schema, fitted.samples, marks_of(fitted.samples)
+def _balance(schema: Schema, samples: Samples, final: list[np.ndarray]) -> Balance:
+    marks = marks_of(samples)
     after = [
         entry_sums(sample.pilot.columns, shares, schema, marks)
         for sample, shares in zip(samples, final, strict=True)

@@ -1,5 +1,7 @@
 """The ever larger subsamples on which the start is searched."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from ..data.prepare import PREPARED_ROWS, Numbers, Prepared
@@ -26,7 +28,7 @@ def stages_of(
     sizes = [*sizes, last] if 2 * sizes[0] <= last else [last]
     shards = [sample.pilot.thinned(PREPARED_ROWS) for sample in samples]
     is_thinned = sum(map(len, shards)) > MOMENT_ROWS
-    orders = [_order(shard, columns) if is_thinned else None for shard in shards]
+    orders = [np.argsort(cell_keys(shard, columns)) if is_thinned else None for shard in shards]
     # Two pilots may hold different rows of a table, and that noise does not fall with the counts.
     counts = samples[0].counts and all(sample.is_whole for sample in samples)
     return [
@@ -49,8 +51,8 @@ def _spread(shard: Shard, order: np.ndarray | None, size: int) -> Shard:
     )
 
 
-def _order(shard: Shard, columns: list[Prepared]) -> np.ndarray:
-    """By the rows' cells alone, so that shuffling the rows changes no subsample."""
+def cell_keys(shard: Shard, columns: Sequence[Prepared]) -> np.ndarray:
+    """To sort the rows by their cells alone, so that shuffling the rows changes no subsample."""
     keys = np.zeros(len(shard))
     for column in columns:
         if column.column < len(shard.columns):
@@ -58,4 +60,4 @@ def _order(shard: Shard, columns: list[Prepared]) -> np.ndarray:
             if isinstance(column, Numbers):
                 values = (values - column.centre) / column.spread
             keys += np.exp(np.sin(column.column)) * np.where(np.isnan(values), 9.0, values)
-    return np.argsort(keys)
+    return keys

@@ -49,7 +49,8 @@ READ = {
 def test_text_gives_the_fit_of_what_it_spells(name, tmp_path):
     values, spelt = READ[name]
     x, y = map(values, SHIFTED)
-    model, expected = lp.fit({"v": spelt(x)}, {"v": spelt(y)}), lp.fit(x, y).weights()
+    model = lp.fit({"v": spelt(x)}, {"v": spelt(y)})
+    expected = lp.fit(x, y, periodic=1 if name == "time of day" else None).weights()
     assert_allclose(model.weights(), expected, rtol=1e-9)
     model.save(tmp_path / "model")
     # One point alone does not tell the order of a date's fields.

@@ -8,7 +8,7 @@ from scipy.stats import binom
 
 import lpdr_fast as lp
 from lpdr_fast.data.units import find_units
-from lpdr_fast.data.variance import Clusters, stratified_error
+from lpdr_fast.data.variance import Clusters, stratified_error, with_leverage
 
 DETAILED = {
     "decimals": lambda rng: rng.normal(size=(2, 300)),
@@ -99,5 +99,17 @@ def test_labels_may_be_any_whole_numbers():
 def test_the_error_of_one_stratum_is_that_of_a_mean():
     values, copies = np.random.default_rng(0).uniform(size=30), np.arange(1, 31)
     rows = values.repeat(copies)
-    found = stratified_error((values - rows.mean()) / len(rows), np.zeros(30), copies)
+    shares = np.full(30, 1 / len(rows))
+    errors = with_leverage((values - rows.mean()) * shares, shares, copies)
+    found = stratified_error(errors, shares, np.zeros(30), copies)
     assert found == pytest.approx((rows.std(ddof=1) / len(rows) ** 0.5, len(rows) - 1))
+
+
+def test_unequal_shares_get_bell_and_mccaffreys_variance_and_freedom():
+    shares, ones = np.array([0.6, 0.2, 0.1, 0.07, 0.03]), np.ones(5)
+    # Row i holds the units' errors if unit i's own mean is 1 and the others' are 0.
+    errors = with_leverage(shares * (np.eye(5) - shares[:, None]), shares, ones)
+    form = errors @ errors.T
+    assert np.trace(form) == pytest.approx(shares @ shares)  # the variance has no bias
+    freedom = stratified_error(errors[0], shares, 0 * ones, ones, heeds_tails=False)[1]
+    assert freedom == pytest.approx(np.trace(form) ** 2 / np.trace(form @ form))

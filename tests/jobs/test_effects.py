@@ -1,5 +1,6 @@
 """Means in the numerator's population, and average effects."""
 
+import itertools
 import warnings
 
 import numpy as np
@@ -8,6 +9,7 @@ import polars as pl
 import pytest
 from cases import base, rms
 from numpy.testing import assert_allclose
+from scipy.optimize import brentq
 from scipy.special import expit
 
 import lpdr_fast as lp
@@ -86,10 +88,12 @@ def test_gaps_dates_and_many_levels_are_adjusted_for():
     assert found.unadjusted > 1.3
 
 
-@pytest.mark.parametrize("estimand", ["att", "ate", "ato"])
+@pytest.mark.parametrize("estimand", ["att", "atc", "ate", "ato"])
 def test_each_estimand_averages_over_its_own_population(estimand):
     z = np.linspace(-6, 6, 1001)
-    tilt = {"att": chance(z), "ate": 1, "ato": chance(z) * (1 - chance(z))}[estimand]
+    tilt = {"att": chance(z), "atc": 1 - chance(z), "ate": 1}.get(
+        estimand, chance(z) * (1 - chance(z))
+    )
     truth = np.average(1 + z, weights=tilt * np.exp(-(z**2) / 2))
     treated, controls = study(12_000)
     found = lp.effect(treated, controls, outcome="pay", estimand=estimand)
@@ -166,10 +170,10 @@ def test_the_outcome_may_have_any_unit_or_be_constant():
     assert model.mean(outcome > 0).value == model.mean((outcome > 0) * 1.0).value
 
 
-def test_a_rare_share_has_no_negative_bound():
+def test_a_rare_share_has_a_positive_bound():
     found = lp.fit(*base()).mean(np.arange(500) < 2)
     low, high = found.confidence_interval()
-    assert low == 0 < found.value < high < 0.05
+    assert 0 < low < found.value < high < 0.05
 
 
 def test_weak_confounders_that_both_fits_drop_are_still_adjusted_for():
@@ -206,10 +210,9 @@ def test_only_the_overlap_that_an_estimand_needs_is_warned_of():
     ("outcome", "cause"),
     [
         (np.ones(49), "each of the denominator's 50 rows"),
-        (np.ones((50, 2)), "one value"),
         (np.r_[np.nan, np.ones(49)], "outcome has 1 missing"),
         (np.r_[np.inf, np.ones(49)], "1 infinite"),
-        (["yes", "no"] * 25, "outcome has 50 text"),
+        (["yes", None] * 25, "outcome has 25 missing"),
         (np.arange(50).astype("datetime64[D]"), "outcome.* holds dates"),
         ("pay", "not a name"),
     ],
@@ -225,8 +228,110 @@ def test_bad_tables_are_refused():
         ((treated, controls.drop(columns="pay")), {}, "controls has no column 'pay'"),
         ((treated.assign(pay=np.nan), controls), {}, "'pay' of the treated has .* missing"),
         ((treated[["pay"]], controls[["pay"]]), {}, "no column to adjust for"),
-        ((treated, controls), {"estimand": "atc"}, "estimand must be one of"),
+        ((treated, controls), {"estimand": "all"}, "estimand must be one of"),
         ((treated, controls), {"numerator_weights": "u"}, "treated has no column 'u'"),
     ]:
         with pytest.raises(ValueError, match=cause):
             lp.effect(*tables, outcome="pay", **options)
+
+
+def test_the_effect_on_the_controls_is_that_on_the_treated_turned_round():
+    treated, controls = study(1000)
+    ours = lp.effect(treated, controls, outcome="pay", estimand="atc")
+    turned = lp.effect(controls, treated, outcome="pay")
+    assert ours.value == pytest.approx(-turned.value, abs=0.05 * ours.standard_error)
+    assert ours.control_mean.value == pytest.approx(controls.pay.mean())
+    assert (ours.control_weights == 1).all()
+
+
+def test_both_means_and_their_ratio_are_reported():
+    rng = np.random.default_rng(0)
+    treated, controls = (
+        {"z": (z := rng.normal(shift, 1, 4000)), "ill": rng.random(4000) < factor * expit(z) / 3}
+        for shift, factor in ((0.5, 2), (0, 1))
+    )
+    found, base_rate = lp.effect(treated, controls, outcome="ill"), expit(treated["z"]).mean() / 3
+    truths = {found.treated_mean: 2 * base_rate, found.control_mean: base_rate, found.ratio: 2}
+    for own, truth in truths.items():
+        low, high = own.confidence_interval(0.997)
+        assert low < truth < high
+        assert high - low == pytest.approx(5.94 * own.standard_error, rel=0.03)
+    assert found.value == found.treated_mean.value - found.control_mean.value
+    assert "their ratio" in repr(found)
+
+
+@pytest.mark.parametrize("outcome", [lambda pay: pay + 5, lambda pay: pay > 1])
+def test_the_ratio_reaches_one_where_the_difference_reaches_zero(outcome):
+    groups = [own.assign(pay=outcome(own.pay)) for own in study(200)]
+    found = lp.effect(*groups, outcome="pay")
+    level = brentq(lambda tail: found.confidence_interval(1 - 10**-tail).low, 1, 15)
+    assert found.ratio.confidence_interval(1 - 10**-level).low == pytest.approx(1, abs=0.02)
+
+
+def test_no_events_leave_wilsons_and_newcombes_intervals():
+    table = {"z": [0, 1] * 100, "ill": np.zeros(200)}
+    top = 1.96**2 / (200 + 1.96**2)
+    found = lp.effect(table, {"z": [0, 1] * 100, "ill": np.zeros(200)}, outcome="ill", counts=False)
+    assert found.control_mean.confidence_interval() == pytest.approx((0, top), abs=1e-5)
+    assert found.confidence_interval() == pytest.approx((-top, top), abs=1e-5)
+    assert found.ratio.confidence_interval() == (0, np.inf)
+
+
+def rare_outcome(rng):
+    sizes = (50, 0.2), (500, 0)
+    return [{"z": rng.normal(m, 1, n), "y": rng.random(n) < 0.02} for n, m in sizes], {}
+
+
+def one_large_site(rng):
+    sites, labels = (
+        rng.normal(size=33),
+        (np.repeat(range(3), [180, 10, 10]), np.arange(30, 330) // 10),
+    )
+    groups = [{"z": rng.normal(size=len(s)), "y": rng.normal(sites[s]), "site": s} for s in labels]
+    return groups, {"numerator_clusters": "site", "denominator_clusters": "site"}
+
+
+def one_large_weight(rng):
+    groups = [{"z": rng.normal(size=200), "y": rng.normal(size=200)} for _ in range(2)]
+    return groups, {"numerator_weights": np.r_[999, np.ones(199)]}
+
+
+@pytest.mark.filterwarnings("ignore::lpdr_fast.OverlapWarning")
+@pytest.mark.parametrize("draw", [rare_outcome, one_large_site, one_large_weight])
+def test_an_interval_holds_where_little_carries_the_estimate(draw):
+    covered = []
+    for seed in range(80):
+        groups, options = draw(np.random.default_rng(seed))
+        low, high = lp.effect(*groups, outcome="y", **options).confidence_interval()
+        covered.append(low <= 0 <= high)
+    assert np.mean(covered) > 0.95 - 3 * (0.95 * 0.05 / 80) ** 0.5
+
+
+def test_the_order_of_the_rows_changes_nothing():
+    groups = [own.assign(pay=np.exp(own.pay)) for own in study(3000)]
+    found = [
+        lp.effect(*(own.sample(frac=1, random_state=seed) for own in groups), outcome="pay")
+        for seed in range(2)
+    ]
+    assert_allclose(*((own.value, own.standard_error) for own in found), rtol=1e-5)
+
+
+def test_a_hidden_confounder_of_the_stated_strength_explains_the_effect_away():
+    """It correlates 0.6 with the outcome, given z, and differs by half a deviation."""
+    rng, groups = np.random.default_rng(0), []
+    for shift in 0.5, 0:
+        z, hidden, noise = rng.normal(size=(3, 20_000))
+        groups.append({"z": z + shift, "y": z + shift + 3 * (hidden + shift) + 4 * noise})
+    found = lp.effect(*groups, outcome="y")
+    bias, standardised = found.sensitivity(confidence_level=1e-9)
+    assert bias == pytest.approx(found.value)
+    assert standardised == pytest.approx(0.6 * 0.5, abs=3 * found.standard_error / 5)
+    assert found.sensitivity().bias == found.confidence_interval().low
+    assert found.sensitivity(found.value).bias == 0
+
+
+def test_rare_words_beside_common_ones_are_pooled_with_a_warning():
+    names = ["none"] * 300 + ["".join(own) for own in itertools.permutations("abcde")]
+    groups = [own.head(420).assign(firm=names) for own in study(2000)]
+    with pytest.warns(lp.ColumnWarning, match="'firm'.*only the common ones"):
+        assert lp.effect(*groups, outcome="pay").balance.columns[2] == "firm=none"

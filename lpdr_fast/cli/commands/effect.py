@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ...jobs.effects import ESTIMANDS, effect
+from ...jobs.contrasts import ESTIMANDS
+from ...jobs.effects import effect
 from .. import arguments
 from ..kinds import periods_of
 from ..messages import counted, listing, note
@@ -26,7 +27,8 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--estimand",
         choices=list(ESTIMANDS),
         default="att",
-        help="average over the treated, everyone, or where the groups overlap (default: att)",
+        help="average over the treated, the controls, everyone, or where the groups overlap "
+        "(default: att)",
     )
     arguments.add_samples(parser)
     arguments.add_fit(parser)
@@ -68,9 +70,16 @@ def run(args: Namespace) -> None:
     record |= {"confidence_level": args.level, "unadjusted": result.unadjusted}
     record["effective_treated"], record["effective_controls"] = result.effective_sample_sizes
     record["uncovered_share"] = result.uncovered_share
+    for name in "treated_mean", "control_mean", "ratio":
+        own = getattr(result, name)
+        figures = own.value, *own.confidence_interval(args.level)
+        record |= dict(zip((name, f"{name}_low", f"{name}_high"), figures, strict=True))
+    record["sensitivity"] = result.sensitivity(0, args.level).standardised
     if not as_json:
         return write_table({key: [value] for key, value in record.items()}, args.output)
     with destination(args.output) as draft:
+        # JSON has no infinity, which a ratio's interval may reach.
+        record = {k: v if isinstance(v, str) or np.isfinite(v) else None for k, v in record.items()}
         draft.write_text(json.dumps(record, allow_nan=False) + "\n")
 
 

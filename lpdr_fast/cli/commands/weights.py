@@ -2,12 +2,15 @@
 
 import os
 from argparse import ArgumentParser, Namespace
+from functools import partial
 
 import numpy as np
 
-from ...inference.summary import capped, lower_cap
+from ...data.samples import Shard
+from ...inference.caps import capped, lower_cap, mildest_cap
 from .. import arguments
 from ..groups import check_layout, split_samples
+from ..margins import add_margins, plan_raking, raked
 from ..messages import counted, note, say
 from ..models import as_points, fit_model, load_model, readings_of
 from ..plan import Selection
@@ -21,6 +24,7 @@ from ..weighted import new_names, report_balance, weight_options, write_weights
 
 def add_arguments(parser: ArgumentParser) -> None:
     arguments.add_samples(parser)
+    add_margins(parser)
     arguments.add_fit(parser)
     arguments.add_models(parser)
     arguments.add_output(parser)
@@ -32,6 +36,12 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="Q",
         help="cap the weights at this quantile of them, such as 0.99",
     )
+    add(
+        "--max-design-effect",
+        type=arguments.positive,
+        metavar="D",
+        help="use the mildest cap that keeps the design effect at most this, such as 2",
+    )
     add("--calibrate", action="store_true", help="tilt them until means and shares match exactly")
     add("--normalize", action="store_true", help="then scale the weights to a mean of one")
     add("--name", help="of the new column (default: weight, or lpdr_weight if that is taken)")
@@ -40,24 +50,30 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
+    if args.tolerance and not (args.calibrate or args.margins):
+        raise ValueError("--tolerance needs --calibrate or --margins")
     if args.scheduler:
-        if args.calibrate or args.cap_quantile:
-            option = "--calibrate" if args.calibrate else "--cap-quantile"
-            raise ValueError(f"{option} needs all the rows in memory, so not --scheduler")
+        for option in "calibrate", "cap-quantile", "max-design-effect", "margins":
+            if getattr(args, option.replace("-", "_")):
+                raise ValueError(f"--{option} needs all the rows in memory, so not --scheduler")
         from ..streaming import stream_weights
 
         return stream_weights(args)
     # The table may replace the file that it extends, since it holds all of it.
     folders = filter(os.path.isdir, args.files)
-    inputs = [*args.files[:-1], *folders, args.model]
+    inputs = [*args.files[:-1], *folders, args.model, args.margins]
     is_input = any(is_same_file(path, args.output or "") for path in args.files)
     if is_input and inner_suffix(args.output) not in FORMATS:  # it is read as text, and stays so
         check_outputs(inputs, others=[args.output])
     else:
         check_outputs(inputs, tables=[args.output])
     check_outputs(
-        [*args.files, args.model, args.output], pictures=[args.plot], models=[args.save_model]
+        [*args.files, args.model, args.margins, args.output],
+        pictures=[args.plot],
+        models=[args.save_model],
     )
+    if args.margins:
+        return _from_margins(args)
     return _from_model(args) if args.model else _from_fit(args)
 
 
@@ -70,6 +86,15 @@ def _from_fit(args: Namespace) -> None:
     write_weights(
         denominator, weights, None if args.group is None else numerator, names, args.output
     )
+
+
+def _from_margins(args: Namespace) -> None:
+    sample, selection, margins = plan_raking(args)
+    rows = selection.rows(sample.file.header)
+    names, model = new_names(rows.source.names, args), raked(rows, margins, args)
+    weights = model.weights(**weight_options(args))
+    report_balance(model, args)
+    write_weights(rows, weights, None, names, args.output)
 
 
 def _from_model(args: Namespace) -> None:
@@ -97,6 +122,11 @@ def _from_model(args: Namespace) -> None:
         say("warning", f"no weight for {counted(unknown, 'row')} beyond the model's denominator")
     if args.cap_quantile and unknown < len(values):
         values = capped(values, lower_cap(values[~np.isnan(values)], None, None, args.cap_quantile))
+    if args.max_design_effect and unknown < len(values):
+        known = values[~np.isnan(values)]
+        plain = Shard(np.empty((0, len(known))), None)
+        limit = args.max_design_effect
+        values = capped(values, mildest_cap(partial(capped, known), plain, False, None, limit))
     if args.normalize:
         if not np.nansum(values) > 0:
             raise ValueError("no row has a positive weight, so the weights cannot be normalised")
