@@ -21,7 +21,7 @@ from .inference.overlap import OverlapWarning
 from .inference.summary import Summary
 from .jobs.drift import ColumnChange, Combination, DriftReport, compare
 from .jobs.effects import Effect, effect
-from .jobs.risk import RiskMap, risk_map
+from .jobs.risk import RiskMap, RiskMaps, risk_map
 from .many import fit_many
 from .model import DensityRatio
 
@@ -47,6 +47,7 @@ __all__ = [
     "Mean",
     "OverlapWarning",
     "RiskMap",
+    "RiskMaps",
     "Summary",
     "compare",
     "effect",

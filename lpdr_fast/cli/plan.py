@@ -84,12 +84,15 @@ def plan_samples(
     samples = split_samples(files, args)
     names = _choose_columns([file.header for file in files], args)
     names += [name for name in also if name_key(name) not in map(name_key, names)]
+    places = [name for name in names if name_key(name) not in map(name_key, also)]
     if not coordinates:
         readings = choose_readings(samples, names, args)
-    elif len(names) == 2:
-        readings = dict.fromkeys(names, Reading("number", takes_gaps=False))
+    elif len(places) == 2:
+        readings = dict.fromkeys(places, Reading("number", takes_gaps=False))
+        times = choose_readings(samples, [name for name in names if name not in places], args)
+        readings |= {name: own._replace(takes_gaps=False) for name, own in times.items()}
     else:
-        raise ValueError(f"a map needs two columns, not {listing(names)}; give --columns X,Y")
+        raise ValueError(f"a map needs two columns, not {listing(places)}; give --columns X,Y")
     selections = []
     for side, sample in zip(SIDES, samples, strict=True):
         selection = Selection(sample.group, readings, args.drop_missing, role_columns(args, side))

@@ -22,8 +22,8 @@ def read_samples(
 ) -> tuple[Rows, Rows]:
     """The numerator and the denominator, under the options of `arguments.add_samples`.
 
-    With `coordinates`, each has two numeric columns. The columns in `also`, such as an outcome, are
-    read even if --columns leaves them out.
+    With `coordinates`, each begins with two numeric columns, and has no gaps. The columns in
+    `also`, such as an outcome or a time, are read even if --columns leaves them out.
     """
     check_layout(args)
     sources = _share_names([read_source(path, args) for path in args.files])

@@ -1,4 +1,4 @@
-"""Draws a map of log relative risk. Needs Matplotlib."""
+"""Draws maps of log relative risk, alone or as small multiples. Needs Matplotlib."""
 
 from typing import Any, NamedTuple
 
@@ -16,6 +16,7 @@ _INKS = {"excess": "black", "deficit": "#004d40"}
 _EXTEND = ("neither", "min"), ("max", "both")
 _LONG_SIDE = 5.0  # of a new map, in inches
 _AXIS_ROOM, _LINE_ROOM = 0.5, 0.2  # inches for the x axis's labels, and for a line of the legend
+_PANEL_SIDE, _PANELS_ACROSS = 2.6, 4  # of small multiples; the side is in inches
 
 
 class Contour(NamedTuple):
@@ -27,26 +28,73 @@ class Contour(NamedTuple):
     alpha: float
 
 
-def draw_map(
-    ax: Any,
-    axes: tuple[np.ndarray, np.ndarray],
-    log_risk: np.ndarray,
-    contours: list[Contour],
-    *,
-    outline: list[np.ndarray],
-    limit: float,
-    labels: tuple[str, str],
-    aspect: float,
-    notes: list[str],
-) -> Any:
-    """Draw a surface of shape (len(y), len(x)), with NaN where masked. Returns the axes.
+class Picture(NamedTuple):
+    """All that is drawn of one map."""
 
-    `outline` holds rings of shape (vertices, 2), each with the region on its left. Colours and
-    contours run on past the last cells and are cut at it, so the edge is as sharp as the region's.
-    """
-    x, y = (np.r_[1.5 * a[0] - 0.5 * a[1], a, 1.5 * a[-1] - 0.5 * a[-2]] for a in axes)
+    axes: tuple[np.ndarray, np.ndarray]  # the cells' centres
+    log_risk: np.ndarray  # (len(y), len(x)), with NaN where masked
+    contours: list[Contour]
+    outline: list[np.ndarray]  # rings of shape (vertices, 2), each with the region on its left
+    limit: float
+    labels: tuple[str, str]
+    aspect: float
+    notes: list[str]
+    title: str  # the period, on a map over time
+
+    @property
+    def height_over_width(self) -> float:
+        return self.aspect * np.ptp(self.axes[1]) / np.ptp(self.axes[0])
+
+
+def draw_map(ax: Any, picture: Picture) -> Any:
+    """Draw one map with its legend and colour bar. Returns the axes."""
     if ax is None:
-        ax = _new_axes(aspect * np.ptp(y) / np.ptp(x), len(notes) + 3)
+        ax = _new_axes(picture.height_over_width, len(picture.notes) + 3 + bool(picture.title))
+    image = _draw_surface(ax, picture)
+    if picture.title:
+        ax.set_title(picture.title)
+    ax.set_xlabel(picture.labels[0], parse_math=False)
+    ax.set_ylabel(picture.labels[1], parse_math=False)
+    below = ax.transAxes + ScaledTranslation(0, -_AXIS_ROOM, ax.figure.dpi_scale_trans)
+    place = {"bbox_to_anchor": (0.5, 0), "bbox_transform": below, "borderaxespad": 0}
+    ax.legend(loc="upper center", **place, **_legend([picture]))
+    ax.figure.colorbar(image, ax=ax, **_colour_bar([picture]), **_make_room(ax))
+    return ax
+
+
+def draw_maps(figure: Any, pictures: list[Picture]) -> Any:
+    """Draw a panel for each, with one legend and one scale of colours. Returns the figure."""
+    first, limit = pictures[0], max(own.limit for own in pictures)
+    pictures = [own._replace(limit=limit) for own in pictures]
+    rows = -(-len(pictures) // max(_PANELS_ACROSS, int(len(pictures) ** 0.5 + 2)))
+    columns = -(-len(pictures) // rows)
+    width, height = _sides(_PANEL_SIDE, first.height_over_width)
+    figure = plt.figure() if figure is None else figure
+    figure.clear()
+    figure.set_layout_engine("constrained")
+    figure.set_size_inches(max(columns * max(width, 1.8) + 2, 6), rows * (height + 0.4) + 1.5)
+    panels = []
+    for i, picture in enumerate(pictures):
+        panels.append(ax := figure.add_subplot(rows, columns, i + 1))
+        image = _draw_surface(ax, picture)
+        ax.set_title(picture.title, fontsize="small")
+        is_lowest, is_leftmost = i + columns >= len(pictures), i % columns == 0
+        ax.tick_params(labelsize="small", labelbottom=is_lowest, labelleft=is_leftmost)
+        ax.set_xlabel(first.labels[0] * is_lowest, parse_math=False)
+        ax.set_ylabel(first.labels[1] * is_leftmost, parse_math=False)
+    figure.legend(loc="outside lower center", **_legend(pictures))
+    figure.colorbar(image, ax=panels, shrink=0.8, **_colour_bar(pictures))
+    return figure
+
+
+def _draw_surface(ax: Any, picture: Picture) -> Any:
+    """Returns the image of the colours.
+
+    They and the contours run on past the last cells and are cut at the outline, so the edge is as
+    sharp as the region's.
+    """
+    log_risk, outline, limit = picture.log_risk, picture.outline, picture.limit
+    x, y = (np.r_[1.5 * a[0] - 0.5 * a[1], a, 1.5 * a[-1] - 0.5 * a[-2]] for a in picture.axes)
     shown = ~np.isnan(log_risk)
     steps, nearest = distance_transform_edt(~shown, return_indices=True)
 
@@ -62,15 +110,12 @@ def draw_map(
         vmax=limit,
         interpolation="bilinear",
         interpolation_stage="data",
-        aspect=aspect,
+        aspect=picture.aspect,
     )
     layers = [image]
-    handles: list[Any] = []
-    for contour in contours:
-        color = _INKS[contour.side]
-        style, width = ("solid", 1.5) if contour.is_simultaneous else ("dashed", 0.7)
-        is_found = bool((contour.margins > 0).any())
-        if is_found:
+    for contour in picture.contours:
+        if (contour.margins > 0).any():
+            color, style, width = _pen(contour)
             margins = framed(contour.margins[*nearest])
             layers.append(
                 ax.contour(x, y, margins, [0], colors=color, linestyles=style, linewidths=width)
@@ -79,10 +124,6 @@ def draw_map(
             layers[-1].set_path_effects(
                 [withStroke(linewidth=width + 1, foreground="w", alpha=0.6)]
             )
-        scope = "whole map" if contour.is_simultaneous else "pointwise"
-        label = f"{contour.side}, p \u2264 {contour.alpha:g} {scope}"
-        label += "" if is_found else " (nowhere)"
-        handles.append(Line2D([], [], color=color, ls=style, lw=width, label=label))
 
     # Next to a border, a cell may be masked only because its centre is outside.
     known = steps < 2 if outline else shown
@@ -96,41 +137,53 @@ def draw_map(
             layer.set_clip_path(TransformedPath(border, ax.transData))
         width = 0.7 if len(outline) < 50 else 0.2
         ax.add_artist(PathPatch(border, fill=False, color="0.3", lw=width, zorder=2.2))
-    else:
-        handles += [Patch(color=_MASKED, label="too few controls")] * (not known.all())
+    ax.ticklabel_format(useOffset=False, style="plain")
+    inches = int(ax.get_position().width * ax.figure.bbox.width / ax.figure.dpi)
+    ax.locator_params(axis="x", nbins=inches + 1, min_n_ticks=2 if inches else 1)
+    return image
 
-    beyond = _EXTEND[bool((log_risk > limit).any())][bool((log_risk < -limit).any())]
-    _label(ax, labels, handles, notes)
-    ax.figure.colorbar(image, ax=ax, label="log relative risk", extend=beyond, **_make_room(ax))
-    return ax
+
+def _pen(contour: Contour) -> tuple[str, str, float]:
+    """The colour, style and width of its line."""
+    style, width = ("solid", 1.5) if contour.is_simultaneous else ("dashed", 0.7)
+    return _INKS[contour.side], style, width
+
+
+def _legend(pictures: list[Picture]) -> dict[str, Any]:
+    """The keywords of a legend for them all. A note is given if it holds for every one."""
+    first, handles = pictures[0], list[Any]()
+    for i, contour in enumerate(first.contours):
+        whole = "whole map, all times" if first.title else "whole map"
+        scope = whole if contour.is_simultaneous else "pointwise"
+        label = f"{contour.side}, p \u2264 {contour.alpha:g} {scope}"
+        label += (
+            "" if any((own.contours[i].margins > 0).any() for own in pictures) else " (nowhere)"
+        )
+        color, style, width = _pen(contour)
+        handles.append(Line2D([], [], color=color, ls=style, lw=width, label=label))
+    if not first.outline and any(np.isnan(own.log_risk).any() for own in pictures):
+        handles.append(Patch(color=_MASKED, label="too few controls"))
+    notes = [note for note in first.notes if all(note in own.notes for own in pictures)]
+    style_of_text = {"frameon": False, "fontsize": "small", "title_fontsize": "small"}
+    return {"handles": handles, "title": "\n".join(notes) or None, "ncols": 2} | style_of_text
+
+
+def _colour_bar(pictures: list[Picture]) -> dict[str, Any]:
+    """The keywords of a colour bar, with an arrow at each end that the surfaces pass."""
+    above = any((own.log_risk > own.limit).any() for own in pictures)
+    below = any((own.log_risk < -own.limit).any() for own in pictures)
+    return {"label": "log relative risk", "extend": _EXTEND[above][below]}
+
+
+def _sides(longer: float, height_over_width: float) -> tuple[float, float]:
+    return longer * min(1 / height_over_width, 1), longer * min(height_over_width, 1)
 
 
 def _new_axes(height_over_width: float, legend_lines: int) -> Any:
     """In a figure of the map's shape, with space below for the legend."""
-    width, height = (_LONG_SIDE * min(height_over_width**power, 1) for power in (-1, 1))
+    width, height = _sides(_LONG_SIDE, height_over_width)
     size = max(width + 2, 5.5), max(height, 1.5) + _AXIS_ROOM + _LINE_ROOM * (legend_lines + 1)
     return plt.subplots(figsize=size, layout="compressed")[1]
-
-
-def _label(ax: Any, labels: tuple[str, str], handles: list[Any], notes: list[str]) -> None:
-    ax.set_xlabel(labels[0], parse_math=False)
-    ax.set_ylabel(labels[1], parse_math=False)
-    ax.ticklabel_format(useOffset=False, style="plain")
-    inches = int(ax.get_position().width * ax.figure.bbox.width / ax.figure.dpi)
-    ax.locator_params(axis="x", nbins=inches + 1, min_n_ticks=2 if inches else 1)
-    below = ax.transAxes + ScaledTranslation(0, -_AXIS_ROOM, ax.figure.dpi_scale_trans)
-    ax.legend(
-        handles=handles,
-        title="\n".join(notes) or None,
-        loc="upper center",
-        bbox_to_anchor=(0.5, 0),
-        bbox_transform=below,
-        ncols=2,
-        borderaxespad=0,
-        frameon=False,
-        fontsize="small",
-        title_fontsize="small",
-    )
 
 
 def _make_room(ax: Any) -> dict[str, Any]:

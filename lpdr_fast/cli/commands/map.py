@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ...jobs.risk import risk_map
+from ...jobs.risk import RiskMap, RiskMaps, risk_map
 from .. import arguments
 from ..messages import listing, note
 from ..samples import read_samples
@@ -34,6 +34,14 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     add("--window", metavar="FILE", help="the region: GeoJSON, or a table of a polygon's vertices")
     add("--degrees", action="store_true", help="the columns are longitude and latitude")
+    add("--time", metavar="COLUMN", help="numbers or dates: map the risk in each period")
+    add(
+        "--at",
+        action="append",
+        metavar="TIME",
+        help="with --time, write only the period that holds this time; repeatable",
+    )
+    add("--joint", action="store_true", help="with --time, a rise everywhere is an excess too")
     add("--resolution", type=arguments.whole, default=128, metavar="N", help="(default: 128)")
     add("--alpha", type=arguments.level, default=0.05, help="of the contours (default: 0.05)")
     add(
@@ -55,11 +63,15 @@ def run(args: Namespace) -> None:
     check_outputs([*args.files, args.window], tables=tables, pictures=pictures, others=contours)
     if contours:
         import contourpy  # noqa: F401
-    cases, controls = read_samples(args, coordinates=True)
-    risk = risk_map(
-        cases.columns,
-        controls.columns,
-        window=args.window and _read_window(list(cases.columns), args),
+    if args.time is None and (args.at or args.joint):
+        raise ValueError("--at and --joint are for a map over time; give --time COLUMN too")
+    cases, controls = read_samples(args, coordinates=True, also=[args.time] if args.time else [])
+    x, y, *time = cases.columns
+    risk: RiskMap | RiskMaps = risk_map(
+        *({name: rows.columns[name] for name in (x, y)} for rows in (cases, controls)),
+        window=args.window and _read_window([x, y], args),
+        times=(cases.columns[time[0]], controls.columns[time[0]]) if time else None,
+        conditional=not args.joint,
         resolution=args.resolution,
         degrees=args.degrees,
         rng=args.seed,
@@ -70,18 +82,30 @@ def run(args: Namespace) -> None:
     )
     note(args, risk)
     test: dict[str, Any] = {"simultaneous": not args.pointwise, "side": args.side}
-    share = risk.significant(args.alpha, **test)[~np.isnan(risk.log_risk)]
-    scope = "point by point" if args.pointwise else "over the whole map"
-    found = "excess or deficit" if args.side == "both" else args.side
-    note(args, f"{found} on {share.mean():.1%} of the map, at p <= {args.alpha:g} {scope}")
+    note(args, _verdict(risk, args))
+    test |= {"times": args.at} if time else {}
     if pictures:
         with picture(*pictures) as ax:
-            risk.plot(ax, alpha=args.alpha, limit=args.limit, **test)
+            canvas = {"figure": ax.figure} if time else {"ax": ax}
+            risk.plot(**canvas, alpha=args.alpha, limit=args.limit, **test)
     for path in contours:
         with destination(path) as draft:
             draft.write_text(json.dumps(risk.contours(args.alpha, **test)), encoding="utf-8")
     for table in tables:
         write_table(risk.table(**test), table)
+
+
+def _verdict(risk: RiskMap | RiskMaps, args: Namespace) -> str:
+    test: dict[str, Any] = {"simultaneous": not args.pointwise, "side": args.side}
+    if isinstance(risk, RiskMaps):
+        extent, whole = risk._when(args.alpha, **test), "over all places and times"
+    else:
+        share = risk.significant(args.alpha, **test)[~np.isnan(risk.log_risk)].mean()
+        extent, whole = f"on {share:.1%} of the map", "over the whole map"
+    found = "excess or deficit" if args.side == "both" else args.side
+    return (
+        f"{found} {extent}, at p <= {args.alpha:g} {'point by point' if args.pointwise else whole}"
+    )
 
 
 def _read_window(names: list[str], args: Namespace) -> Any:

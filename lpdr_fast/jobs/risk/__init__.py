@@ -2,5 +2,6 @@
 
 from .mapping import risk_map
 from .result import RiskMap
+from .series import RiskMaps
 
-__all__ = ["RiskMap", "risk_map"]
+__all__ = ["RiskMap", "RiskMaps", "risk_map"]

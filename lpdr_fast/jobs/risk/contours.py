@@ -1,5 +1,6 @@
 """The outlines of significant places."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -23,15 +24,30 @@ def margin(p_value: np.ndarray, alpha: float) -> np.ndarray:
     )
 
 
-def polygons(x: np.ndarray, y: np.ndarray, margins: np.ndarray) -> list[list[Any]]:
+def polygons(x: np.ndarray, y: np.ndarray, margins: np.ndarray, degrees: bool) -> list[list[Any]]:
     """Where `margins` is positive, as GeoJSON coordinates: for each area, its shell and holes."""
     from contourpy import contour_generator
 
     # The frame repeats the outer cells, so that an area runs to the edge of the map.
     x, y = (np.r_[1.5 * a[0] - 0.5 * a[1], a, 1.5 * a[-1] - 0.5 * a[-2]] for a in (x, y))
     framed = np.pad(np.nan_to_num(margins, nan=-1.5), 1, mode="edge")
-    areas = contour_generator(x, y, framed, fill_type="OuterOffset").filled(0, np.inf)
+    sheets = _cut_at_date_line(x, framed) if degrees else [(x, framed)]
     return [
         [ring.tolist() for ring in np.split(vertices, offsets[1:-1])]  # type: ignore[arg-type,index]
-        for vertices, offsets in zip(*areas, strict=True)
+        for own, values in sheets
+        for vertices, offsets in zip(
+            *contour_generator(own, y, values, fill_type="OuterOffset").filled(0, np.inf),
+            strict=True,
+        )
     ]
+
+
+def _cut_at_date_line(x: np.ndarray, values: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """The parts of a surface on each side, with longitudes from -180 to 180, as RFC 7946 asks."""
+    from scipy.interpolate import make_interp_spline
+
+    surface = make_interp_spline(x, values, k=1, axis=1)
+    for turn in range(int((x[0] + 180) // 360), int((x[-1] + 180) // 360) + 1):
+        own = np.unique((x - 360 * turn).clip(-180, 180))
+        if np.ptp(own) > 1e-9:  # A map that ends at the line may pass it by a rounding error.
+            yield own, surface(own + 360 * turn)

@@ -1,4 +1,4 @@
-"""Cases and controls as counts at distinct places, and the places that have gone astray."""
+"""Cases and controls as counts by place and period, and the places that have gone astray."""
 
 from collections.abc import Hashable
 from typing import Any, NamedTuple
@@ -9,20 +9,27 @@ from ...data.schema import Schema, aligned_tables
 from ...data.tables import Table, read_table
 from ...data.weights import read_weights
 from .geometry import distinct_places
+from .periods import Periods, read_times
 
 Names = tuple[Hashable, ...] | None
 
 MOST_PEOPLE = 10**11
 _TAIL = 0.05  # of the places, on each side, may be strays
-_STRAY_GAP = 2  # in widths of the rest: across a wider gap, the map would shrink to a corner
+STRAY_GAP = 2  # in widths of the rest: across a wider gap, the map would shrink to a corner
 
 
 class People(NamedTuple):
-    """Distinct places, of shape (2, places), and how many of each kind are there."""
+    """How many of each kind there are, with an entry for each place in each of its periods.
 
-    places: np.ndarray
+    The entries of one place lie together. A map without times has one period.
+    """
+
+    places: np.ndarray  # (2, entries)
     cases: np.ndarray
     controls: np.ndarray
+    period: np.ndarray
+    periods: int
+    is_conditional: bool  # whether cases are compared only with the controls of their own period
 
     @property
     def sizes(self) -> np.ndarray:
@@ -34,40 +41,78 @@ class People(NamedTuple):
         """The number of cases, and of controls."""
         return int(self.cases.sum()), int(self.controls.sum())
 
+    @property
+    def by_period(self) -> np.ndarray:
+        """The cases and the controls in each period: (2, periods)."""
+        counts = self.cases, self.controls
+        return np.array([np.bincount(self.period, own, self.periods) for own in counts], np.int64)
+
+    @property
+    def strata(self) -> np.ndarray:
+        """For each period, the number of the group of periods within which labels are exchanged."""
+        return np.arange(self.periods) * self.is_conditional
+
+    @property
+    def by_stratum(self) -> np.ndarray:
+        """The cases and the controls in each period's stratum: (2, periods)."""
+        return self.by_period @ (self.strata == self.strata[:, None])
+
     def at(self, chosen: np.ndarray) -> "People":
-        """Those at the chosen places."""
-        return People(self.places[:, chosen], self.cases[chosen], self.controls[chosen])
+        """The chosen entries."""
+        return People(*(own[..., chosen] for own in self[:4]), *self[4:])
+
+    def during(self, first: int, stop: int) -> "People":
+        """The entries of those periods."""
+        return self.at((first <= self.period) & (self.period < stop))
+
+    def pooled(self) -> tuple["People", np.ndarray]:
+        """One entry for each place, over all the periods; and the place of each present entry."""
+        is_new = np.r_[True, np.diff(self.places).any(0)]
+        firsts = np.flatnonzero(is_new)
+        cases, controls = (np.add.reduceat(own, firsts) for own in (self.cases, self.controls))
+        people = People(self.places[:, firsts], cases, controls, 0 * firsts, 1, self.is_conditional)
+        return people, is_new.cumsum() - 1
 
 
-def read_people(cases: Any, controls: Any, weights: tuple[Any, Any]) -> tuple[Names, People]:
-    """The columns' names, and both samples. A row's weight is the number of people on it."""
-    tables = read_table(_points(cases), "cases"), read_table(_points(controls), "controls")
+def read_people(
+    samples: tuple[Any, Any], weights: tuple[Any, Any], times: Any, is_conditional: bool
+) -> tuple[Names, People, Periods | None]:
+    """The columns' names, both samples and their periods. A row's weight counts its people."""
+    tables = read_table(_points(samples[0]), "cases"), read_table(_points(samples[1]), "controls")
     for table in tables:
         _check_two_columns(table)
     x, y = aligned_tables(*tables)
     names = x.names or y.names
-    rows = [read_coordinates(table, names) for table in tables]
-    places, place = distinct_places(np.hstack(rows))
-    counts = []
-    for table, part, given, side in zip(
-        tables,
-        np.split(place, [rows[0].shape[1]]),
-        weights,
-        ("numerator", "denominator"),
-        strict=True,
-    ):
-        each = read_weights(given, len(part), side)
-        # The tests relabel individuals, which has no meaning for a fraction of one.
-        if each is not None and ((each % 1).any() or (each < 0).any() or each.sum() > MOST_PEOPLE):
-            raise ValueError(
-                f"{side}_weights must be whole numbers that count the {table.label} at each "
-                f"location, none negative and at most {MOST_PEOPLE:,} in all"
-            )
-        counts.append(np.bincount(part, each, places.shape[1]).astype(np.int64))
-        if (total := counts[-1].sum()) < 2:
-            raise ValueError(f"{table.label} has {total} rows; at least 2 are needed")
-    people = People(places, *counts)
-    return names, people.at(people.sizes > 0)
+    places, entry = distinct_places(np.hstack([read_coordinates(own, names) for own in tables]))
+    counts = list(map(_read_counts, tables, weights, ("numerator", "denominator")))
+    periods, period = None, np.zeros(places.shape[1], dtype=np.intp)
+    if times is not None:
+        schema, times = read_times(times, samples, [table.rows for table in tables])
+        periods = Periods.across(schema, times, counts)
+        keys = entry * len(periods) + periods.holding(np.concatenate(times))
+        keys, entry = np.unique(keys, return_inverse=True)
+        places, period = places[:, keys // len(periods)], keys % len(periods)
+    cases, controls = (
+        np.bincount(part, each, len(period)).astype(np.int64)
+        for part, each in zip(np.split(entry, [tables[0].rows]), counts, strict=True)
+    )
+    people = People(places, cases, controls, period, len(periods) if periods else 1, is_conditional)
+    return names, people.at(people.sizes > 0), periods
+
+
+def _read_counts(table: Table, weights: Any, side: str) -> np.ndarray:
+    each = read_weights(weights, table.rows, side)
+    if each is None:
+        each = np.ones(table.rows)
+    # The tests relabel individuals, which has no meaning for a fraction of one.
+    elif (each % 1).any() or (each < 0).any() or each.sum() > MOST_PEOPLE:
+        raise ValueError(
+            f"{side}_weights must be whole numbers that count the {table.label} at each "
+            f"location, none negative and at most {MOST_PEOPLE:,} in all"
+        )
+    if (total := int(each.sum())) < 2:
+        raise ValueError(f"{table.label} has {total} rows; at least 2 are needed")
+    return each
 
 
 def read_coordinates(table: Table, names: Names) -> np.ndarray:
@@ -89,7 +134,7 @@ def find_strays(places: np.ndarray, region: np.ndarray | None) -> np.ndarray:
         low, high = np.minimum(low, region.min(1)), np.maximum(high, region.max(1))
     kept = np.zeros(count, dtype=bool)
     while True:
-        reach = _STRAY_GAP * (high - low).max()
+        reach = STRAY_GAP * (high - low).max()
         near = (np.maximum(low - places.T, places.T - high) <= reach).all(1)
         if np.array_equal(near, kept):
             return ~kept

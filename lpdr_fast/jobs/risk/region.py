@@ -1,14 +1,15 @@
 """The study region: polygons with holes and islands, from arrays, tables or GeoJSON."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
 from ...data.tables import Table, read_table
-from .people import Names, read_coordinates
+from .people import STRAY_GAP, Names, read_coordinates
 
 Rings = tuple[np.ndarray, ...]  # each of shape (2, vertices)
 
@@ -19,11 +20,33 @@ class Region:
 
     rings: Rings
     is_union: bool  # of polygons, whose shells run anticlockwise and whose holes run clockwise
+    limits: tuple[float, float] = -np.inf, np.inf  # of x on the map; a globe is shown only once
 
     @cached_property
     def vertices(self) -> np.ndarray:
         """Of all the rings, as (2, vertices)."""
         return np.hstack(self.rings)
+
+    @property
+    def box(self) -> np.ndarray:
+        """The least and the greatest of each coordinate on the map: (2, 2)."""
+        x, y = np.array([self.vertices.min(1), self.vertices.max(1)]).T
+        return np.array([x.clip(*self.limits), y])
+
+    def near(self, places: np.ndarray) -> "Region":
+        """Without the far, empty rings, which would shrink the rest of the map to a corner."""
+        from scipy.spatial import KDTree
+
+        if len(self.rings) == 1:
+            return self
+        low, high = np.array([(ring.min(1), ring.max(1)) for ring in self.rings]).transpose(1, 0, 2)
+        distances = KDTree(places.T, balanced_tree=False).query((low + high) / 2, p=np.inf)[0]
+        is_held = distances <= (high - low).max(1) / 2  # by the square around the ring
+        if not is_held.any():
+            return self
+        first, last = low[is_held].min(0), high[is_held].max(0)
+        is_near = np.maximum(low - last, first - high).max(1) <= STRAY_GAP * (last - first).max()
+        return replace(self, rings=tuple(compress(self.rings, is_near)))
 
     def contains(self, points: np.ndarray) -> np.ndarray:
         """For points of shape (2, points), by the edges that a ray to the left crosses."""
@@ -56,11 +79,17 @@ class Region:
 
 def read_region(window: Any, names: Names) -> Region:
     """From GeoJSON, one ring, a list of rings, or a table whose `ring` column tells them apart."""
-    is_union = _is_geojson(window) or (_is_list(window) and all(map(_is_geojson, window)))
+    is_union = _is_geojson(window)
     rings = tuple(_geojson_rings(window) if is_union else _plain_rings(window, names))
     if not rings:
         raise ValueError("window holds no polygon")
     return Region(rings, is_union)
+
+
+def signed_area(ring: np.ndarray) -> float:
+    """Positive if the ring runs anticlockwise."""
+    x, y = ring - ring[:, :1]
+    return float(x[:-1] @ y[1:] - x[1:] @ y[:-1]) / 2
 
 
 def _is_list(value: Any) -> bool:
@@ -68,6 +97,8 @@ def _is_list(value: Any) -> bool:
 
 
 def _is_geojson(value: Any) -> bool:
+    if _is_list(value):
+        return all(map(_is_geojson, value))
     is_mapping = isinstance(value, Mapping) and isinstance(value.get("type"), str)
     return is_mapping or "__geo_interface__" in dir(value)
 
@@ -92,9 +123,7 @@ def _geojson_rings(shape: Any) -> Iterator[np.ndarray]:
         raise ValueError(f"window is not valid GeoJSON ({error!r})") from error
     for vertices, position in rings:
         [ring] = _plain_rings(vertices, None)
-        x, y = ring - ring[:, :1]
-        is_anticlockwise = x[:-1] @ y[1:] > x[1:] @ y[:-1]
-        yield ring if is_anticlockwise == (position == 0) else ring[:, ::-1]
+        yield ring if (signed_area(ring) > 0) == (position == 0) else ring[:, ::-1]
     for member in "features", "geometries", "geometry":
         yield from _geojson_rings(shape.get(member))
 

@@ -2,14 +2,19 @@
 
 from dataclasses import dataclass, field
 from html import escape
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ...engine.options import check_choice
 from .contours import margin, polygons
+from .periods import json_of, text_of
 from .region import Region
 from .significance import SIGNS, MapTests
+from .systems import geojson_member
+
+if TYPE_CHECKING:
+    from ...plots.maps import Picture
 
 _LEAST_LIMIT = float(np.log(2))  # of the colours, so that a nearly flat map looks it
 _MANY_CONTROLS = 10
@@ -37,6 +42,9 @@ class RiskMap:
         The names of the two coordinates.
     sizes, strays : tuple of int
         The cases and controls that were used, and those left out for lying far from the rest.
+    period, phase : tuple or None
+        On a map over time, the start and the end of the period that is tested, and of the run of
+        periods whose rows give the surface and `n_controls`.
     """
 
     x: np.ndarray
@@ -51,7 +59,10 @@ class RiskMap:
     columns: tuple[Any, Any]
     sizes: tuple[int, int]
     strays: tuple[int, int]
+    period: Any
+    phase: Any
     _region: Region | None
+    _crs: Any
     _tests: MapTests
     _computed: dict[tuple[str, bool], np.ndarray] = field(default_factory=dict)
 
@@ -71,7 +82,8 @@ class RiskMap:
         Parameters
         ----------
         simultaneous : bool, default True
-            Allow for a search of the whole map. Otherwise each cell is tested alone.
+            Allow for a search of the whole map, and of all times if it has them. Otherwise each
+            cell is tested alone.
         side : {"excess", "deficit", "both"}
             What is looked for. "both" is one two-sided test.
 
@@ -123,22 +135,23 @@ class RiskMap:
         -------
         dict
             A FeatureCollection, ready for `json.dump`, with a polygon for each area. Its
-            properties are `side` ("excess" or "deficit"), `alpha` and `simultaneous`.
+            properties are `side` ("excess" or "deficit"), `alpha` and `simultaneous`, and on a map
+            over time the period's `start` and `end`. Areas in degrees are cut at the date line. A
+            coordinate system from GeoPandas is named in `crs`, unless it is GeoJSON's own.
         """
+        properties: dict[str, Any] = {"alpha": float(alpha), "simultaneous": bool(simultaneous)}
+        if self.period:
+            properties |= dict(zip(("start", "end"), map(json_of, self.period), strict=True))
         features = [
             {
                 "type": "Feature",
                 "geometry": {"type": "Polygon", "coordinates": rings},
-                "properties": {
-                    "side": kind,
-                    "alpha": float(alpha),
-                    "simultaneous": bool(simultaneous),
-                },
+                "properties": {"side": kind} | properties,
             }
             for kind, margins in self._margins(alpha, simultaneous, side).items()
-            for rings in polygons(self.x, self.y, margins)
+            for rings in polygons(self.x, self.y, margins, self.degrees)
         ]
-        return {"type": "FeatureCollection", "features": features}
+        return {"type": "FeatureCollection", **geojson_member(self._crs), "features": features}
 
     def table(self, *, simultaneous: bool = True, side: str = "excess") -> dict[str, np.ndarray]:
         """Flat columns, with a row for each grid point that is not masked.
@@ -209,7 +222,14 @@ class RiskMap:
         -------
         matplotlib.axes.Axes
         """
-        from ...plots.maps import Contour, draw_map
+        from ...plots.maps import draw_map
+
+        return draw_map(ax, self._picture(alpha, simultaneous, side, limit))
+
+    def _picture(
+        self, alpha: float, simultaneous: bool, side: str, limit: float | None
+    ) -> "Picture":
+        from ...plots.maps import Contour, Picture
 
         if limit is not None and not 0 < limit < np.inf:
             raise ValueError(f"limit must be a positive number, got {limit!r}")
@@ -218,8 +238,7 @@ class RiskMap:
             for whole_map in (False, True)[: 1 + bool(simultaneous)]
             for kind, margins in self._margins(alpha, whole_map, side).items()
         ]
-        return draw_map(
-            ax,
+        return Picture(
             (self.x, self.y),
             self.log_risk,
             contours,
@@ -228,6 +247,7 @@ class RiskMap:
             labels=(str(self.columns[0]), str(self.columns[1])),
             aspect=1 / np.cos(np.radians(self.y.mean())) if self.degrees else 1,
             notes=self._notes(),
+            title=self._period_text(),
         )
 
     def _margins(self, alpha: float, simultaneous: bool, side: str) -> dict[str, np.ndarray]:
@@ -253,6 +273,9 @@ class RiskMap:
                 limit = max(limit, np.quantile(size, share, weights=weights, method="inverted_cdf"))
         return float(limit)
 
+    def _period_text(self) -> str:
+        return " to ".join(dict.fromkeys(map(text_of, self.period or ())))
+
     def _notes(self) -> list[str]:
         notes = []
         if np.nanmax(self.log_risk) - np.nanmin(self.log_risk) < 1e-3:
@@ -266,7 +289,8 @@ class RiskMap:
             f"RiskMap({len(self.x)} x {len(self.y)}, log_risk from {np.nanmin(self.log_risk):.2f} "
             f"to {np.nanmax(self.log_risk):.2f}, degree={self.degree}, "
             f"bandwidth={self.bandwidth:.4g}, test_radius={self.test_radius:.4g}"
-            f"{f', strays={self.strays}' * any(self.strays)})"
+            f"{f', strays={self.strays}' * any(self.strays)}"
+            f"{f', period={self._period_text()}' * bool(self.period)})"
         )
 
     def _repr_html_(self) -> str:
@@ -279,13 +303,19 @@ class RiskMap:
             "fit": f"degree {self.degree}, bandwidth {self.bandwidth:.4g}{unit}",
             "test radius": f"{self.test_radius:.4g}{unit}",
         }
+        facts |= {"period": self._period_text()} if self.period else {}
         for side in "excess", "deficit":
             share, least = self.significant(side=side)[shown].mean(), self.p_values(side=side)
             where = f"on {100 * share:.2g}% of the map" if share else "nowhere"
             facts[side] = f"{where} at the 5% level (least p = {np.nanmin(least):.3g}, whole map)"
-        rows = "".join(f"<tr><th>{k}</th><td>{escape(v)}</td></tr>" for k, v in facts.items())
-        notes = "".join(f"<p>{note}</p>" for note in self._notes())
-        return f"<div><table><caption>Risk map</caption>{rows}</table>{notes}</div>"
+        return html_table("Risk map", facts, self._notes())
+
+
+def html_table(caption: str, facts: dict[str, str], notes: list[str]) -> str:
+    """For a notebook. The facts may hold the user's text, so they are escaped."""
+    rows = "".join(f"<tr><th>{k}</th><td>{escape(v)}</td></tr>" for k, v in facts.items())
+    below = "".join(f"<p>{note}</p>" for note in notes)
+    return f"<div><table><caption>{caption}</caption>{rows}</table>{below}</div>"
 
 
 def _checked(alpha: float) -> float:

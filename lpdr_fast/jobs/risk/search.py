@@ -8,88 +8,113 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...engine.episodes import Binomials
 from ...engine.local import KERNELS
 from ...inference.permutation import batch_sizes, relabel_counts
 from .geometry import distinct_places
 from .people import People
-from .windows import NARROWING, Binomials, typical_share
+from .windows import NARROWING, WindowSums, binomials_of, typical_share
 
 _STEPS = 3  # of a lattice, in its windows' radius
 _FEWEST_EXPECTED = 3  # of the smaller sample: a window that expects fewer dilutes no cluster
-_MOST_NODES = 200_000  # of a lattice beyond the second
+_MOST_NODES = 200_000  # of a lattice beyond the second, for one period
 
 
 class Lattice(NamedTuple):
-    """Windows of one radius, at the nodes that hold people who live on the map."""
+    """Windows of one radius, at the nodes that hold people who live on the map.
+
+    A cell is a node in one period. Only those that hold people are kept.
+    """
 
     radius: float
-    merge: Any  # sparse (nodes, nodes of the next finer lattice, or places)
-    kernel: Any  # sparse (windows, nodes)
+    merge: Any  # sparse (cells, cells of the next finer lattice, or entries of the people)
+    period: np.ndarray  # of each cell
+    kernel: Any  # sparse (windows * periods, cells)
     binomials: Binomials
-    case_mass: np.ndarray
-    place: np.ndarray  # one for each window, close to its centre
+    place: np.ndarray  # an entry of the people for each window, close to its centre
 
 
-def build_lattices(
-    people: People, on_map: np.ndarray, radius: float, kernel: str, is_given: bool
-) -> list[Lattice]:
-    """From the narrowest to the widest, of `radius`. A given radius is used alone."""
+def build_lattices(sums: WindowSums, on_map: np.ndarray, is_given: bool) -> list[Lattice]:
+    """From the narrowest to the widest, whose radius is that of `sums`. A given one is alone."""
     from scipy.sparse import csr_array
 
+    people, periods = sums.people, sums.people.periods
+    lattices, finer = [], np.arange(len(on_map))
+    fullest = np.flatnonzero(on_map)[np.argsort(-people.sizes[on_map], kind="stable")]
+    for depth, (corners, node) in reversed(list(enumerate(_levels(people, sums.radius, is_given)))):
+        keys = node * periods + people.period
+        is_held = np.bincount(keys) > 0
+        cell, (nodes, period) = (is_held.cumsum() - 1)[keys], divmod(is_held.nonzero()[0], periods)
+        parent = np.empty(finer.max() + 1, dtype=np.intp)
+        parent[finer], finer = cell, cell
+        merge = csr_array((np.ones(len(parent)), (parent, np.arange(len(parent)))))
+        centres, first = np.unique(node[fullest], return_index=True)
+        weights = _kernel_matrix(corners[:, centres], corners[:, nodes], period, sums)
+        sizes, cases = np.bincount(cell, people.sizes), np.bincount(cell, people.cases)
+        moments = np.array([weights @ sizes, weights.power(2) @ sizes, weights @ cases])
+        binomials = binomials_of(moments.reshape(3, -1, periods), people, sums.workers)
+        radius = sums.radius / NARROWING**depth
+        lattices.append(Lattice(radius, merge, period, weights, binomials, fullest[first]))
+    return lattices
+
+
+def _levels(people: People, radius: float, is_given: bool) -> list[tuple[np.ndarray, np.ndarray]]:
+    """For each lattice from the widest down, its nodes' corners and the node of each entry."""
+    periods = people.periods
+    people, place = people.pooled()
     offsets = (people.places - people.places.min(1, keepdims=True)) * (_STEPS / radius)
     expected = typical_share(people) * min(people.totals)
     levels = [distinct_places(np.floor(offsets))]
     while not is_given and (len(levels) < 2 or expected > _FEWEST_EXPECTED):
         corners, node = distinct_places(np.floor(offsets * NARROWING ** len(levels)))
-        if len(levels) >= 2 and corners.shape[1] > _MOST_NODES:
+        if len(levels) >= 2 and corners.shape[1] > _MOST_NODES / periods**0.5:
             break
         levels.append((corners, node))
         expected /= NARROWING**2
         if levels[-2][0].shape[1] == len(node):  # the windows already part the places
             break
-    lattices, finer = [], np.arange(len(on_map))
-    for depth, (corners, node) in reversed(list(enumerate(levels))):
-        parent = np.empty(finer.max() + 1, dtype=np.intp)
-        parent[finer], finer = node, node
-        merge = csr_array((np.ones(len(parent)), (parent, np.arange(len(parent)))))
-        fullest = np.flatnonzero(on_map)[np.argsort(-people.sizes[on_map], kind="stable")]
-        centres, first = np.unique(node[fullest], return_index=True)
-        weights, sizes = _kernel_matrix(corners, centres, kernel), np.bincount(node, people.sizes)
-        binomials = Binomials.of(weights @ sizes, weights.power(2) @ sizes, people)
-        case_mass = weights @ np.bincount(node, people.cases)
-        lattices.append(
-            Lattice(radius / NARROWING**depth, merge, weights, binomials, case_mass, fullest[first])
-        )
-    return lattices
+    return [(corners, node[place]) for corners, node in levels]
+
+
+def extremes_of(lattices: list[Lattice], cases: np.ndarray) -> np.ndarray:
+    """The greatest deviance of an excess and of a deficit, in any window and run: (2, draws).
+
+    `cases` has a row for each cell of the narrowest lattice, and a column for each labelling.
+    """
+    extremes = np.zeros((2, cases.shape[1]))
+    for lattice in lattices:
+        cases = cases if lattice is lattices[0] else lattice.merge @ cases
+        extremes = lattice.binomials.extremes(lattice.kernel, cases, extremes)
+    return extremes
 
 
 def relabelled_extremes(
     lattices: list[Lattice], people: People, permutations: int, seed: int
 ) -> np.ndarray:
-    """For each relabelling, the greatest deviance of an excess and of a deficit: (2, draws)."""
+    """`extremes_of` for random labellings, each of which keeps the cases of every stratum."""
     rng, sizes = np.random.default_rng(seed), (lattices[0].merge @ people.sizes).astype(np.int64)
+    stratum, totals = people.strata[lattices[0].period], people.by_stratum[0]
+    strata = [(np.flatnonzero(stratum == i), int(totals[i])) for i in np.unique(stratum)]
     found = []
     for draws in batch_sizes(permutations, 16 * len(sizes)):  # small batches stay in the cache
-        cases = relabel_counts(sizes, people.totals[0], draws, rng).T.astype(float, order="C")
-        extremes = np.zeros((2, draws))
-        for lattice in lattices:
-            cases = cases if lattice is lattices[0] else lattice.merge @ cases
-            deviance = lattice.binomials.deviance(lattice.kernel @ cases)
-            extremes = np.maximum(
-                extremes, [deviance.max(0, initial=0), -deviance.min(0, initial=0)]
-            )
-        found.append(extremes)
+        cases = np.empty((len(sizes), draws))
+        for cells, total in strata:
+            cases[cells] = relabel_counts(sizes[cells], total, draws, rng).T
+        found.append(extremes_of(lattices, cases))
     return np.hstack(found)
 
 
-def _kernel_matrix(corners: np.ndarray, centres: np.ndarray, kernel: str) -> Any:
-    """Each node's weight in the windows at the nodes `centres`."""
+def _kernel_matrix(
+    centres: np.ndarray, corners: np.ndarray, period: np.ndarray, sums: WindowSums
+) -> Any:
+    """The weight of each cell, by its node's corner and its period, in each window and period."""
     from scipy.sparse import csr_array
     from scipy.spatial import KDTree
 
-    nodes, (power, cone) = corners.T / _STEPS, KERNELS[kernel]
-    pairs = KDTree(nodes[centres]).sparse_distance_matrix(
-        KDTree(nodes), 0.99, output_type="ndarray"
+    (power, cone), periods = KERNELS[sums.kernel], sums.people.periods
+    pairs = KDTree(centres.T / _STEPS).sparse_distance_matrix(
+        KDTree(corners.T / _STEPS), 0.99, output_type="ndarray"
     )
     weights = (1 - pairs["v"] ** (1 if cone else 2)) ** power
-    return csr_array((weights, (pairs["i"], pairs["j"])), shape=(len(centres), len(nodes)))
+    places = pairs["i"] * periods + period[pairs["j"]], pairs["j"]
+    return csr_array((weights, places), shape=(centres.shape[1] * periods, len(period)))

@@ -1,15 +1,18 @@
 """Where a map lies: its people and region on one plane, and the cells that cover them."""
 
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from .geometry import Grid, Projection, check_degrees
 from .people import Names, People, find_strays, read_people
+from .periods import Periods
 from .region import Region, read_region
+from .systems import in_one_system, system_of
 from .windows import WindowSums
+from .wrapping import unwrap_region
 
 _FEWEST_CONTROLS = 5  # in the tests' window, for a place to be shown without a polygon
 
@@ -23,6 +26,8 @@ class Site:
     region: Region | None
     projection: Projection | None
     strays: tuple[int, int]  # cases and controls that were left out
+    periods: Periods | None
+    crs: Any  # from GeoPandas, or None
 
     def on_ground(self, columns: np.ndarray) -> np.ndarray:
         """Coordinates in which windows are round."""
@@ -31,7 +36,7 @@ class Site:
     def grid(self, sums: WindowSums, radius: float, resolution: int) -> Grid:
         """Across the region or, without one, the places that have enough controls nearby."""
         if self.region:
-            return Grid.across(self.region.vertices, resolution, "window")
+            return Grid.across(self.region.box, resolution, "window")
         places = self.people.places
         places = places[:, sums.controls_near(self.on_ground(places)) >= _FEWEST_CONTROLS]
         if not places.size:
@@ -41,8 +46,8 @@ class Site:
             )
         return Grid.across(places, resolution, "controls")
 
-    def cells(self, grid: Grid, sums: WindowSums) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Each cell's point on the ground, the controls near it, and whether it is shown."""
+    def cells(self, grid: Grid, sums: WindowSums) -> tuple[np.ndarray, np.ndarray]:
+        """Each cell's point on the ground, and whether it is shown."""
         centres = grid.centres
         points = self.on_ground(centres).copy()
         nearby = sums.controls_near(points)
@@ -64,10 +69,10 @@ class Site:
                 if self.region
                 else "no grid point has enough controls nearby; raise resolution or bandwidth"
             )
-        return points, nearby, shown
+        return points, shown
 
     def owners(self, grid: Grid, shown: np.ndarray) -> np.ndarray:
-        """For each place, the number among the shown cells of its own or a neighbour, or -1.
+        """For each entry, the number among the shown cells of its own or a neighbour, or -1.
 
         On a coast, people live in cells whose centres are at sea.
         """
@@ -85,20 +90,24 @@ class Site:
 
 
 def read_site(
-    cases: Any, controls: Any, weights: tuple[Any, Any], window: Any, degrees: bool | None
+    samples: tuple[Any, Any],
+    weights: tuple[Any, Any],
+    window: Any,
+    degrees: bool | None,
+    times: Any,
+    is_conditional: bool,
 ) -> Site:
     """Checks the user's rows and region, and leaves out strays, with a warning."""
-    if crs := _crs(cases) or _crs(controls):
-        cases, controls, window = (
-            part.to_crs(crs) if _crs(part) else part for part in (cases, controls, window)
-        )
+    samples, window, crs = in_one_system(samples, window, degrees)
     if degrees is None:
-        degrees = bool(crs and crs.is_geographic)
-    names, people = read_people(cases, controls, weights)
+        degrees = any(map(system_of, samples)) and crs.is_geographic
+    names, people, periods = read_people(samples, weights, times, is_conditional)
     region = None if window is None else read_region(window, names)
     if degrees:
         people, region = _unwrapped(names, people, region)
-    is_stray = find_strays(people.places, region.vertices if region else None)
+    pooled, place = people.pooled()
+    region = region and region.near(pooled.places)
+    is_stray = find_strays(pooled.places, region.box if region else None)[place]
     strays, people = people.at(is_stray), people.at(~is_stray)
     if is_stray.any():
         x, y = strays.places[:, strays.sizes.argmax()]
@@ -108,12 +117,7 @@ def read_site(
             raise ValueError(f"{found}; check that both samples have one unit and column order")
         warnings.warn(f"{found}. They are left out, unless a window holds them", stacklevel=3)
     projection = Projection.around(people.places) if degrees else None
-    return Site(names, people, region, projection, strays.totals)
-
-
-def _crs(table: Any) -> Any:
-    """The coordinate system of a GeoPandas object."""
-    return table.crs if hasattr(table, "to_crs") else None
+    return Site(names, people, region, projection, strays.totals, periods, crs)
 
 
 def _unwrapped(names: Names, people: People, region: Region | None) -> tuple[People, Region | None]:
@@ -121,8 +125,8 @@ def _unwrapped(names: Names, people: People, region: Region | None) -> tuple[Peo
         raise ValueError(f"degrees=True takes longitude first, but the columns are {list(names)}")
     for label, counts in ("cases", people.cases), ("controls", people.controls):
         check_degrees(people.places[:, counts > 0], label)
-    unwrap = Projection.around(people.places).unwrap
+    places = Projection.around(people.places).unwrap(people.places)
     if region:
         check_degrees(region.vertices, "window")
-        region = replace(region, rings=tuple(map(unwrap, region.rings)))
-    return people._replace(places=unwrap(people.places)), region
+        region = unwrap_region(region, places)
+    return people._replace(places=places), region

@@ -23,11 +23,20 @@ class Surface(NamedTuple):
     degree: int
 
 
-def fit_surface(schema: Schema, people: People, options: Options, points: np.ndarray) -> Surface:
-    """With round windows, at points of shape (2, points)."""
+def fit_surface(
+    schema: Schema, everyone: People, phase: tuple[int, int], options: Options, points: np.ndarray
+) -> Surface:
+    """Of the people in one run of periods, with round windows, at points of shape (2, points).
+
+    Under conditional risk, the controls are weighted to have the cases' share in each period.
+    Joint risk is multiplied by the phase's share of the cases over its share of the controls.
+    """
+    people = everyone.during(*phase)
+    pooled, place = people.pooled()
+    controls = np.bincount(place, people.controls * _matching_weights(people)[people.period])
     samples = (
-        sample_of(shard_of(people.places, people.cases.astype(float)), True, counts=True),
-        sample_of(shard_of(people.places, people.controls.astype(float)), False, counts=True),
+        sample_of(shard_of(pooled.places, pooled.cases.astype(float)), True, counts=True),
+        sample_of(shard_of(pooled.places, controls), False, counts=True),
     )
     fitted = fit_samples(schema, samples, replace(options, round_windows=True))
     warn_of(fitted.overlap)
@@ -36,4 +45,18 @@ def fit_surface(schema: Schema, people: People, options: Options, points: np.nda
     # A ratio below half its own error cannot be told from zero, whose log would swamp the map.
     ratio = np.maximum(estimate.value, error / (2 + error))
     ratio[(estimate.status == "trimmed") | (ratio == 0)] = np.nan
-    return Surface(np.log(ratio), error / ratio, float(fitted.bandwidth.min()), fitted.degree)
+    log_risk, error = np.log(ratio), error / ratio
+    if not people.is_conditional:
+        own, totals = np.array(people.totals), np.array(everyone.totals)
+        log_risk -= np.diff(np.log(own / totals))
+        error = np.sqrt(error**2 + np.sum(1 / own - 1 / totals))
+    return Surface(log_risk, error, float(fitted.bandwidth.min()), fitted.degree)
+
+
+def _matching_weights(people: People) -> np.ndarray:
+    """For a control of each period. They add up to the effective number of controls."""
+    cases, controls = people.by_stratum
+    weights = cases / np.maximum(controls, 1)
+    weights /= weights.max()
+    own = people.by_period[1]
+    return weights * ((own @ weights) / (own @ weights**2))

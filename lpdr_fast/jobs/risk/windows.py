@@ -1,13 +1,14 @@
-"""The share of cases in round windows, and how surprising it is.
+"""The share of cases in round windows.
 
 The windows do not come from the tuned surface: one that was chosen by looking at the labels would
 flatter its own p-values, and a higher degree's negative lobes would turn a deficit into an excess.
 """
 
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
+from ...engine.episodes import Binomials
 from ...engine.local import KERNELS
 from ...engine.sums import LEAF_SIZE, Moments, WeightedTree
 from ...engine.trees import build_tree
@@ -19,6 +20,8 @@ NARROWING = 3  # each window's radius over the next one's
 _CELLS_PER_RADIUS = 9  # of the widest window
 _PILOT_ROWS = 2000
 _FEWEST_PLACES = 7  # a district and its neighbours
+
+_Cells = tuple[Any, dict[str, np.ndarray]]  # a tree, and the people of each kind in its order
 
 
 def typical_share(people: People) -> float:
@@ -34,6 +37,7 @@ def reference_radius(people: People) -> float:
     """Of the widest window, from the pooled rows and the sample sizes alone."""
     from scipy.spatial import KDTree
 
+    people = people.pooled()[0]
     if people.places.shape[1] == 1:
         raise ValueError("all cases and controls lie at one location")
     share, ends = typical_share(people), people.sizes.cumsum()
@@ -47,45 +51,10 @@ def reference_radius(people: People) -> float:
     return float(radius or people.places.std(1).max())
 
 
-class Binomials(NamedTuple):
-    """For each window, the binomial count whose share varies as the window's weighted one does."""
-
-    trials: np.ndarray
-    per_mass: np.ndarray  # turns a kernel sum of cases into successes
-    chance: float
-
-    @classmethod
-    def of(cls, mass: np.ndarray, square: np.ndarray, people: People) -> "Binomials":
-        """From each window's sums, over all rows, of the kernel and of its square."""
-        cases, controls = people.totals
-        spread = square - mass**2 / (cases + controls)
-        # A window that is empty, or weighs all rows alike, can show nothing.
-        informative = (mass > 1e-3) & (spread > 1e-9 * square)
-        per_mass = np.divide(mass, spread, out=np.zeros_like(mass), where=informative)
-        return cls(mass * per_mass, per_mass, cases / (cases + controls))
-
-    def tail(self, case_mass: np.ndarray, sign: int) -> np.ndarray:
-        """The chance of as many cases (`sign` 1) or as few (-1). It is sound for a few rows."""
-        from scipy.special import betainc
-
-        found, chance = np.clip(case_mass * self.per_mass, 0, self.trials), self.chance
-        if sign < 0:
-            found, chance = self.trials - found, 1 - chance
-        tail, some = np.ones(len(found)), found > 0
-        tail[some] = betainc(found[some], (self.trials - found)[some] + 1, chance)
-        return tail
-
-    def deviance(self, case_mass: np.ndarray) -> np.ndarray:
-        """The log likelihood ratio, negative for a deficit, for masses of shape (windows, draws).
-
-        Unlike a z score, it means much the same in a window of three rows as in one of thousands.
-        """
-        trials = np.maximum(self.trials, 1e-300)[:, None]
-        share = case_mass * (self.per_mass[:, None] / trials)
-        np.clip(share, 1e-15, 1 - 1e-15, out=share)
-        rest = 1 - share
-        ratio = share * np.log(share / self.chance) + rest * np.log(rest / (1 - self.chance))
-        return np.copysign(ratio * trials, share - self.chance)
+def binomials_of(moments: np.ndarray, people: People, workers: int) -> Binomials:
+    """From the sums that `Binomials.of` takes, with each period's chance that a row is a case."""
+    counts = people.by_stratum
+    return Binomials.of(moments, counts[0] / np.maximum(counts.sum(0), 1), counts.sum(0), workers)
 
 
 class WindowSums:
@@ -93,34 +62,58 @@ class WindowSums:
 
     def __init__(self, people: People, radius: float, kernel: str, workers: int) -> None:
         offsets = people.places - np.median(people.places, axis=1, keepdims=True)
-        cell = distinct_places(np.floor(offsets * _CELLS_PER_RADIUS / radius))[1]
-        sizes = np.bincount(cell, people.sizes)
-        means = np.array([np.bincount(cell, axis * people.sizes) for axis in people.places]) / sizes
-        self._tree, order = build_tree(means, np.ones(2), LEAF_SIZE, workers)
-        self._sizes, self._cases = sizes[order], np.bincount(cell, people.cases)[order]
-        self._people, self._radius, self._kernel, self._workers = people, radius, kernel, workers
+        self._cell = distinct_places(np.floor(offsets * _CELLS_PER_RADIUS / radius))[1]
+        self.people, self.radius, self.kernel, self.workers = people, radius, kernel, workers
+        self._whole = self._merged(slice(None))
 
     def controls_near(self, points: np.ndarray) -> np.ndarray:
         """How many lie in the widest window at each of the (2, points)."""
-        return np.rint(self._sums(points, self._radius, (self._sizes - self._cases, 0))[0])
+        return np.rint(self._sums(points, self.radius, [self._whole], ("controls", 0))[0, :, 0])
 
-    def binomials(self, points: np.ndarray, radius: float) -> tuple[Binomials, np.ndarray]:
-        """The windows at the (2, points), and their kernel sums of cases."""
-        mass, square, cases = self._sums(
-            points, radius, (self._sizes, 1), (self._sizes, 2), (self._cases, 1)
-        )
-        return Binomials.of(mass, square, self._people), cases
+    def people_near(self, points: np.ndarray, runs: list[tuple[int, int]]) -> np.ndarray:
+        """The cases and the controls there in each run of periods: (2, points, runs)."""
+        wanted = ("cases", 0), ("controls", 0)
+        return np.rint(self._sums(points, self.radius, self._during(runs), *wanted))
+
+    def binomials(self, points: np.ndarray, radius: float) -> Binomials:
+        """The windows at the (2, points), in each period."""
+        parts = self._during([(i, i + 1) for i in range(self.people.periods)])
+        moments = self._sums(points, radius, parts, ("all", 1), ("all", 2), ("cases", 1))
+        return binomials_of(moments, self.people, self.workers)
+
+    def _during(self, runs: list[tuple[int, int]]) -> list[_Cells | None]:
+        period = self.people.period
+        if len(runs) == 1:
+            return [self._whole]
+        return [self._merged((first <= period) & (period < stop)) for first, stop in runs]
+
+    def _merged(self, chosen: Any) -> _Cells | None:
+        cell, people = self._cell[chosen], self.people.at(chosen)
+        if not len(cell):
+            return None
+        values = people.sizes, people.cases, *(people.places * people.sizes)
+        sums = np.array([np.bincount(cell, own) for own in values])
+        sizes, cases, x, y = sums[:, sums[0] > 0]
+        tree, order = build_tree(np.array([x, y]) / sizes, np.ones(2), LEAF_SIZE, self.workers)
+        sizes, cases = sizes[order], cases[order]
+        return tree, {"all": sizes, "cases": cases, "controls": sizes - cases}
 
     def _sums(
-        self, points: np.ndarray, radius: float, *wanted: tuple[np.ndarray, int]
+        self,
+        points: np.ndarray,
+        radius: float,
+        parts: list[_Cells | None],
+        *wanted: tuple[str, int],
     ) -> np.ndarray:
-        """A row for each pair of counts and a power of the kernel."""
-        (power, cone), radii = KERNELS[self._kernel], np.full(2, radius)
-        tree, order = build_tree(points, np.ones(2), 12, self._workers)
-        windows = make_windows(tree, radii, radii, None, self._workers)
-        sums = np.empty((len(wanted), len(order)))
-        for row, (counts, times) in zip(sums, wanted, strict=True):
+        """For each kind of people with a power of the kernel, an array of shape (points, parts)."""
+        (power, cone), radii = KERNELS[self.kernel], np.full(2, radius)
+        tree, order = build_tree(points, np.ones(2), 12, self.workers)
+        windows = make_windows(tree, radii, radii, None, self.workers)
+        sums = np.zeros((len(wanted), len(parts), len(order)))
+        for rows, (kind, times) in zip(sums, wanted, strict=True):
             request = Moments(0, power * times, cone if times else 0)
-            rows = WeightedTree(self._tree, counts, summarise=False)
-            row[order] = rows.moments(windows, request, self._workers)[0, : len(order)]
-        return sums
+            for row, part in zip(rows, parts, strict=True):
+                if part:
+                    cells = WeightedTree(part[0], part[1][kind], summarise=False)
+                    row[order] = cells.moments(windows, request, self.workers)[0, : len(order)]
+        return sums.transpose(0, 2, 1)
