@@ -27,6 +27,7 @@ class ExtremesJob(NamedTuple):
 
 class EpisodesJob(NamedTuple):
     sums: np.ndarray
+    phase: np.ndarray  # of each period; an episode lies within one
     sign: int  # 1 for an excess, and -1 for a deficit
     lead: float  # by which an episode must beat its rivals
     gap_price: float  # that a rival of two runs pays
@@ -77,6 +78,25 @@ def _is_tight(sums: Any, first: int, stop: int) -> bool:
 
 
 @routine
+def _may_beat(
+    found: float,
+    excess: float,
+    deficit: float,
+    mass: float,
+    expected: float,
+    variance: float,
+    per_spread: float,
+) -> bool:
+    """Whether a bound on the deviance passes the record of its side, `excess` or `deficit`.
+
+    The deviance is at most half of the squared z score under the smaller of the two binomial
+    variances, the expected and the found. `per_spread` is 2 / (expected * (mass - expected)).
+    """
+    divisor = min(max(found * (mass - found) * per_spread, 1.0), 2.0)
+    return (found - expected) ** 2 > variance * divisor * (deficit if found < expected else excess)
+
+
+@routine
 def _raise_extremes(job: Any, window: int, totals: Any, drawn: Any, out: Any) -> None:
     sums, periods, draws = job.sums[window], job.sums.shape[2], job.cases.shape[1]
     _accumulate(sums, totals)
@@ -93,12 +113,16 @@ def _raise_extremes(job: Any, window: int, totals: Any, drawn: Any, out: Any) ->
             if not _is_tight(sums, first, stop):
                 continue
             _, mass, expected, variance = _run(totals, first, stop)
-            for draw in range(draws):
-                found = drawn[stop, draw] - drawn[first, draw]
-                side = np.uint64(found < expected)
-                if (found - expected) ** 2 > variance * out[side, draw]:
-                    deviance = _deviance(found, mass, expected, variance)
-                    out[side, draw] = max(out[side, draw], deviance)
+            before, after, excesses, deficits = drawn[first], drawn[stop], out[0], out[1]
+            scales, hopeful = (mass, expected, variance, 2 / (expected * (mass - expected))), 0
+            for draw in range(draws):  # This pass is in vector instructions, and seldom finds any.
+                found = after[draw] - before[draw]
+                hopeful += _may_beat(found, excesses[draw], deficits[draw], *scales)
+            for draw in range(draws if hopeful else 0):
+                found = after[draw] - before[draw]
+                if _may_beat(found, excesses[draw], deficits[draw], *scales):
+                    record = deficits if found < expected else excesses
+                    record[draw] = max(record[draw], _deviance(found, mass, expected, variance))
 
 
 @Kernel
@@ -123,6 +147,8 @@ def _find_episodes(job: Any, window: int, totals: Any, best: Any) -> None:
     for length in range(2, periods + 1):
         for first in range(periods - length + 1):
             stop = first + length
+            if job.phase[first] != job.phase[stop - 1]:
+                continue
             best[first, stop] = max(best[first + 1, stop], best[first, stop - 1])
             found, mass, expected, variance = _run(totals, first, stop)
             excess = max(job.sign * (found - expected), 0)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..kernels import episodes
-from ..kernels.episodes import EXPECTED, FOUND, PER_TASK
+from ..kernels.episodes import PER_TASK
 from ..kernels.launch import task_count
 from .sums import workers_for
 
@@ -48,32 +48,24 @@ class Binomials(NamedTuple):
         variance = is_informative * spread * chances * (1 - chances)
         return cls(np.stack([found, mass, mass * chances, variance], axis=1), workers)
 
-    def episodes(self, sign: int) -> Episodes:
-        """Of an excess (`sign` 1) or a deficit (-1)."""
+    def episodes(self, sign: int, phase: np.ndarray) -> Episodes:
+        """Of an excess (`sign` 1) or a deficit (-1), among periods that have one `phase`."""
         windows, _, periods = self.sums.shape
         found = Episodes(np.empty((windows, periods)), np.empty((windows, periods, 2), np.int16))
-        job = episodes.EpisodesJob(self.sums, sign, _LEAD, _GAP_PRICE, *found)
+        job = episodes.EpisodesJob(self.sums, phase, sign, _LEAD, _GAP_PRICE, *found)
         self._launch(episodes.best_episodes, job)
         return found
 
-    def tail(self, runs: np.ndarray, sign: int) -> np.ndarray:
-        """The chance of as many cases (`sign` 1) or as few (-1). It is sound for a few rows.
+    def tail(self, period: int, sign: int) -> np.ndarray:
+        """The chance of as many cases (`sign` 1) or as few (-1) in one period."""
+        return _tail(self.sums[:, :, period].T, sign)
 
-        `runs` holds the first period and the stop: one pair for all windows, or one for each.
-        """
-        from scipy.special import betainc
-
-        periods = np.arange(self.sums.shape[2])
-        is_in_run = (runs[..., None, :1] <= periods) & (periods < runs[..., None, 1:])
-        sums = self.sums.sum(2, where=is_in_run).T
-        found, mass, expected, variance = sums
-        if sign < 0:
-            sums[[FOUND, EXPECTED]] = mass - found, mass - expected
-        tail, some = np.ones(len(found)), (found > 0) & (variance > 0)
-        found, mass, expected, variance = sums[:, some]
-        trials = expected * (mass - expected) / variance
-        successes = trials * np.minimum(found / mass, 1)
-        tail[some] = betainc(successes, trials - successes + 1, expected / mass)
+    def tail_of_runs(self, runs: np.ndarray, sign: int) -> np.ndarray:
+        """The same for a run in each window, as its first period and its stop; 1 for one period."""
+        tail, is_long = np.ones(len(runs)), runs[:, 1] - runs[:, 0] > 1
+        periods, runs = np.arange(self.sums.shape[2]), runs[is_long, None]
+        is_in_run = (runs[..., :1] <= periods) & (periods < runs[..., 1:])
+        tail[is_long] = _tail(self.sums[is_long].sum(2, where=is_in_run).T, sign)
         return tail
 
     def extremes(self, kernel: Any, cases: np.ndarray, least: np.ndarray) -> np.ndarray:
@@ -107,3 +99,18 @@ class Binomials(NamedTuple):
     def _launch(self, kernel: Any, job: Any, repeats: float = 1) -> None:
         work = 50 * repeats * len(self.sums) * self.sums.shape[2] ** 2
         kernel(job, self._tasks, workers_for(work, self.workers))
+
+
+def _tail(sums: np.ndarray, sign: int) -> np.ndarray:
+    """A binomial tail, which is sound for a few rows, from sums of shape (4, windows)."""
+    from scipy.special import betainc
+
+    found, mass, expected, variance = np.ascontiguousarray(sums)
+    if sign < 0:
+        found, expected = mass - found, mass - expected
+    tail, some = np.ones(len(found)), np.flatnonzero((found > 0) & (variance > 0))
+    found, mass, expected = found[some], mass[some], expected[some]
+    trials = expected * (mass - expected) / variance[some]
+    successes = trials * np.minimum(found / mass, 1)
+    tail[some] = betainc(successes, trials - successes + 1, expected / mass)
+    return tail

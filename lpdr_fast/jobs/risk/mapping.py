@@ -9,7 +9,6 @@ import numpy as np
 from ...data.schema import Schema
 from ...engine.options import Options, check_choice, read_options, whole_number
 from ...inference.permutation import check_permutations
-from .phases import find_phases
 from .result import RiskMap
 from .series import RiskMaps
 from .significance import MapTests, Search
@@ -145,7 +144,7 @@ def _make_maps(
     is_given, cell = options.bandwidth is not None, site.owners(grid, shown)
     search = Search(sums, cell, points, float(diagonal), is_given, permutations, seed)
 
-    phases = find_phases(search)
+    phases = search.phases
     fits = [fit_surface(schema, people, phase, options, points) for phase in phases]
     nearby = sums.people_near(points, phases)
     values = np.array(

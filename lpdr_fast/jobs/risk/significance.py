@@ -8,6 +8,7 @@ import numpy as np
 
 from ...engine.episodes import Binomials, Episodes
 from ...inference.permutation import tail_share
+from .phases import find_phases
 from .search import Lattice, build_lattices, extremes_of, relabelled_extremes
 from .windows import NARROWING, WindowSums
 
@@ -42,6 +43,13 @@ class Search:
         return build_lattices(self.sums, self.cell >= 0, self.is_given)
 
     @cached_property
+    def phases(self) -> list[tuple[int, int]]:
+        """The runs of periods within which the map shows no change."""
+        if self.sums.people.periods == 1:
+            return [(0, 1)]
+        return find_phases([lattice.binomials for lattice in self.lattices], self.sums.people)
+
+    @cached_property
     def fine(self) -> list[tuple[Binomials, np.ndarray]]:
         """The lattices whose clusters the cells' centres could miss, with each window's cell."""
         beyond = len(self.lattices) - len(self.centred)
@@ -68,9 +76,10 @@ class Search:
         return self.centred + [windows for windows, _ in self.fine]
 
     def episodes(self, sign: int) -> list[Episodes]:
-        """For each of `windows`."""
+        """For each of `windows`. None crosses from one phase into the next."""
         if sign not in self._episodes:
-            self._episodes[sign] = [windows.episodes(sign) for windows in self.windows]
+            phase = np.repeat(np.arange(len(self.phases)), np.diff(self.phases)[:, 0])
+            self._episodes[sign] = [windows.episodes(sign, phase) for windows in self.windows]
         return self._episodes[sign]
 
 
@@ -104,13 +113,15 @@ class MapTests(NamedTuple):
     def _tails(self, sign: int) -> list[np.ndarray]:
         """For each of the search's windows. The period alone and its episode share the level."""
         search, period = self.search, self.period
-        tails = [own.tail(np.array([period, period + 1]), sign) for own in search.windows]
-        if (runs := (period + 1) * (search.sums.people.periods - period)) == 1:
+        tails = [own.tail(period, sign) for own in search.windows]
+        first, stop = next(phase for phase in search.phases if period < phase[1])
+        if (runs := (period + 1 - first) * (stop - period)) == 1:
             return tails
-        return [
-            _best_of(np.minimum(alone, _best_of(own.tail(found.runs[:, period], sign), runs)), 2)
-            for alone, own, found in zip(tails, search.windows, search.episodes(sign), strict=True)
-        ]
+        longer = (
+            _best_of(own.tail_of_runs(found.runs[:, period], sign), runs)
+            for own, found in zip(search.windows, search.episodes(sign), strict=True)
+        )
+        return [_best_of(np.minimum(*pair), 2) for pair in zip(tails, longer, strict=True)]
 
     def _one_sided(self, sign: int) -> np.ndarray:
         search, tails = self.search, self._tails(sign)
