@@ -84,6 +84,8 @@ def plan_samples(
     samples = split_samples(files, args)
     names = _choose_columns([file.header for file in files], args)
     names += [name for name in also if name_key(name) not in map(name_key, names)]
+    for name in also if coordinates else ():
+        files[0].header.find(name)  # An unknown one is named before the columns are counted.
     places = [name for name in names if name_key(name) not in map(name_key, also)]
     if not coordinates:
         readings = choose_readings(samples, names, args)

@@ -11,7 +11,7 @@ from .sums import workers_for
 
 # An episode claims a period only if its log likelihood ratio leads, by this much, that of every
 # part of it that leaves the period out. So a strong cluster lends nothing to the time before it.
-_LEAD = 2.0
+_LEAD = 3.0  # about 20 times as likely
 _GAP_PRICE = 6.0  # for the two more ends of a rival that has a run on each side of the period
 
 

@@ -22,6 +22,8 @@ def write_files():
     trial.assign(site=rng.choice(["north", "south"], 600)).to_csv("trial.csv", index=False)
     homes = pd.DataFrame(rng.uniform(0, 10, (400, 2)), columns=["x", "y"])
     homes.assign(type=["case", "control"] * 200).to_csv("homes.csv", index=False)
+    days = np.datetime64("2024-01-01") + np.arange(400) // 100 * 30
+    homes.assign(type=["case", "control"] * 200, day=days).to_csv("visits.csv", index=False)
     Path("region.csv").write_text("x,y\n0,0\n10,0\n5,10\n")
 
 

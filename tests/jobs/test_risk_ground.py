@@ -1,5 +1,6 @@
 """The ground under a risk map: regions, degrees and stray rows."""
 
+import json
 from types import SimpleNamespace
 
 import geopandas
@@ -166,3 +167,122 @@ def test_a_second_town_and_rows_in_the_window_are_no_strays():
     assert np.isfinite(far.log_risk[[0, -1], [0, -1]]).all()  # each town lies inside one cell
     near = np.r_[controls, controls[:9] + 60]
     assert lp.risk_map(cases, near, window=SQUARE * 7, **QUICK).strays == (0, 0)
+
+
+def european(west=0):
+    """The hot spot, at 14 degrees east of `west` and 46 north."""
+    rows = (part * 2 + (west, 40) for part in hot_spot())
+    return [np.c_[(part[:, 0] + 180) % 360 - 180, part[:, 1]] for part in rows]
+
+
+def geo_points(crs):
+    return [geopandas.GeoSeries.from_xy(*part.T, crs=4326).to_crs(crs) for part in european()]
+
+
+ROUGH = {"resolution": 24, "permutations": 39}
+NEAR = shapely.box(0, 40, 20, 60)
+
+
+@pytest.mark.parametrize(
+    ("far", "degrees"),
+    [
+        (shapely.box(-175, 45, -165, 55), True),  # across the meridian opposite the rows
+        (shapely.Polygon([(175, 45), (-175, 45), (-175, 55), (175, 55)]), True),
+        (shapely.box(5000, 45, 5010, 55), False),
+    ],
+    ids=["opposite", "uncut", "planar"],
+)
+def test_a_far_empty_polygon_leaves_the_map_as_it_was(far, degrees):
+    alone, both = (
+        lp.risk_map(*european(), window=window, degrees=degrees, **ROUGH)
+        for window in (NEAR, [NEAR, far])
+    )
+    assert at(both, both.significant(), 14, 46)
+    np.testing.assert_array_equal(both.x, alone.x)
+    np.testing.assert_array_equal(both.adjusted_p_value, alone.adjusted_p_value)
+
+
+def test_a_far_polygon_that_holds_rows_is_mapped_where_it_is():
+    cases, controls = (np.r_[rows, rows[:200] / 2 + (-175, 25)] for rows in european())
+    window = shapely.MultiPolygon([NEAR, shapely.box(-175, 45, -165, 55)])
+    risk = lp.risk_map(cases, controls, window=window, degrees=True, resolution=88)
+    x, y = grid_of(risk).T
+    inside = shapely.contains_xy(window, (x + 180) % 360 - 180, y)
+    np.testing.assert_array_equal(np.isfinite(risk.log_risk).ravel(), inside)
+    assert np.ptp(risk.x) < 200
+
+
+@pytest.mark.parametrize("west", [0, 100, 170])
+@pytest.mark.parametrize(
+    "window",
+    [
+        shapely.box(-180, -90, 180, 90),
+        shapely.box(0, -60, 360, 80),
+        [shapely.box(-180, 0, 0, 80), shapely.box(0, 0, 180, 80)],
+        np.c_[np.arange(-180, 180, 10), np.full(36, 30)],
+        shapely.Polygon(np.c_[np.arange(-180, 180, 10), np.full(36, 30)]),
+    ],
+    ids=["world", "from 0", "halves", "polar ring", "polar polygon"],
+)
+def test_a_window_may_go_around_the_world(window, west):
+    risk = lp.risk_map(*european(west), window=window, degrees=True, resolution=72, bandwidth=400)
+    assert np.ptp(risk.x) == pytest.approx(355)
+    x, y = grid_of(risk).T
+    east = (x - west) % 360
+    assert np.isfinite(risk.log_risk.ravel()[(east < 20) & (abs(y - 50) < 10)]).all()
+    peak = np.nanargmin(risk.p_value)
+    assert abs(east[peak] - 14) < 5 and abs(y[peak] - 46) < 3
+
+
+def test_a_long_edge_goes_the_way_that_holds_the_rows():
+    options = {"degrees": True, "resolution": 40}
+    wide = lp.risk_map(*european(60), window=shapely.box(-170, 30, 170, 70), **options)
+    narrow = lp.risk_map(*european(170), window=shapely.box(-175, 42, 175, 58), **options)
+    for risk, width in (wide, 340), (narrow, 10):
+        assert np.ptp(risk.x) == pytest.approx(width * 39 / 40)
+        assert np.isfinite(risk.log_risk).all()
+
+
+def test_a_window_around_the_world_is_converted_for_projected_points():
+    world = geopandas.GeoSeries([shapely.box(-180, -90, 180, 90)], crs=4326)
+    cases, controls = geo_points(32632)
+    risk = lp.risk_map(cases, controls, window=world, resolution=48, permutations=39)
+    assert at(risk, risk.significant(), cases.x[500:].mean(), cases.y[500:].mean())
+
+
+@pytest.mark.parametrize("crs", [3035, "+proj=laea +lat_0=50 +lon_0=9", 4258, 4326])
+def test_a_gis_places_the_contours_on_the_cluster(crs, tmp_path):
+    collection = lp.risk_map(*geo_points(crs), **ROUGH).contours()
+    assert ("crs" in collection) == (crs != 4326)
+    (path := tmp_path / "areas.geojson").write_text(json.dumps(collection))
+    area = geopandas.read_file(path).to_crs(4326).union_all()
+    assert area.contains(shapely.Point(14, 46))
+    assert area.within(shapely.Point(14, 46).buffer(7))
+
+
+@pytest.mark.parametrize("from_zero", [False, True])
+def test_contours_are_cut_at_the_date_line(from_zero):
+    def areas(west):
+        rows = [part % 360 if from_zero else part for part in european(west)]
+        features = lp.risk_map(*rows, degrees=True, **ROUGH).contours()["features"]
+        return [shapely.geometry.shape(feature["geometry"]) for feature in features]
+
+    [whole], cut = areas(0), areas(166)
+    east, west = sorted(cut, key=lambda area: -area.bounds[0])
+    assert east.bounds[0] > 170 and east.bounds[2] == 180
+    assert west.bounds[0] == -180 and west.bounds[2] < -170
+    assert all(area.is_valid and area.exterior.is_ccw for area in cut)
+    assert east.area + west.area == pytest.approx(whole.area, rel=0.01)
+
+
+@pytest.mark.parametrize("has_system", [True, False])
+def test_each_window_in_a_list_is_converted(has_system):
+    west, east = (
+        geopandas.GeoSeries([shapely.box(x, 42, x + 8, 58)], crs=4326).to_crs(crs)
+        for x, crs in ((2, 3035), (10, 3857))
+    )
+    samples = geo_points(4326) if has_system else european()
+    for window in [west, east], (west, [east.to_frame("geometry")]):
+        risk = lp.risk_map(*samples, window=window, degrees=True, resolution=16)
+        np.testing.assert_allclose([risk.x, risk.y - 40], [np.arange(2.5, 18)] * 2, atol=1e-6)
+        assert np.isfinite(risk.log_risk).all()

@@ -98,7 +98,7 @@ def run(args: Namespace) -> None:
 def _verdict(risk: RiskMap | RiskMaps, args: Namespace) -> str:
     test: dict[str, Any] = {"simultaneous": not args.pointwise, "side": args.side}
     if isinstance(risk, RiskMaps):
-        extent, whole = risk._when(args.alpha, **test), "over all places and times"
+        extent, whole = risk.when(args.alpha, **test), "over all places and times"
     else:
         share = risk.significant(args.alpha, **test)[~np.isnan(risk.log_risk)].mean()
         extent, whole = f"on {share:.1%} of the map", "over the whole map"

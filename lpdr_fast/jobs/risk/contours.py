@@ -31,15 +31,13 @@ def polygons(x: np.ndarray, y: np.ndarray, margins: np.ndarray, degrees: bool) -
     # The frame repeats the outer cells, so that an area runs to the edge of the map.
     x, y = (np.r_[1.5 * a[0] - 0.5 * a[1], a, 1.5 * a[-1] - 0.5 * a[-2]] for a in (x, y))
     framed = np.pad(np.nan_to_num(margins, nan=-1.5), 1, mode="edge")
-    sheets = _cut_at_date_line(x, framed) if degrees else [(x, framed)]
-    return [
-        [ring.tolist() for ring in np.split(vertices, offsets[1:-1])]  # type: ignore[arg-type,index]
-        for own, values in sheets
-        for vertices, offsets in zip(
-            *contour_generator(own, y, values, fill_type="OuterOffset").filled(0, np.inf),
-            strict=True,
-        )
-    ]
+    areas = []
+    for own, values in _cut_at_date_line(x, framed) if degrees else [(x, framed)]:
+        found: Any = contour_generator(own, y, values, fill_type="OuterOffset").filled(0, np.inf)
+        for vertices, offsets in zip(*found, strict=True):
+            vertices[:, 0] = vertices[:, 0].clip(own[0], own[-1])  # Rounding may pass the line.
+            areas.append([ring.tolist() for ring in np.split(vertices, offsets[1:-1])])
+    return areas
 
 
 def _cut_at_date_line(x: np.ndarray, values: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:

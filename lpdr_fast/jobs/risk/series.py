@@ -67,6 +67,23 @@ class RiskMaps:
             [own.significant(alpha, simultaneous=simultaneous, side=side) for own in self.maps]
         )
 
+    def when(self, alpha: float = 0.05, *, simultaneous: bool = True, side: str = "excess") -> str:
+        """The times at which some place is significant, in words.
+
+        Parameters
+        ----------
+        alpha, simultaneous, side
+            As in `RiskMap.significant`.
+
+        Returns
+        -------
+        str
+            Such as "from 1912 to 1956, from 1996 to 2005", or "at no time".
+        """
+        is_found = self.significant(alpha, simultaneous=simultaneous, side=side).any((1, 2))
+        ends = np.flatnonzero(np.diff(is_found, prepend=False, append=False)).reshape(-1, 2)
+        return ", ".join(f"from {self._span_text(*run)}" for run in ends) or "at no time"
+
     def contours(
         self,
         alpha: float = 0.05,
@@ -181,12 +198,6 @@ class RiskMaps:
     def _span_text(self, first: int, stop: int) -> str:
         return " to ".join(map(text_of, self._periods.span(first, stop)))
 
-    def _when(self, alpha: float, simultaneous: bool, side: str) -> str:
-        """The runs of periods in which some cell is significant."""
-        is_found = self.significant(alpha, simultaneous=simultaneous, side=side).any((1, 2))
-        ends = np.flatnonzero(np.diff(is_found, prepend=False, append=False)).reshape(-1, 2)
-        return ", ".join(f"from {self._span_text(*run)}" for run in ends) or "at no time"
-
     def __repr__(self) -> str:
         first, phases = self.maps[0], len({own.phase for own in self.maps})
         return (
@@ -205,5 +216,5 @@ class RiskMaps:
             "the map changes": ", ".join(map(text_of, starts[1:])) or "at no time",
         }
         for side in "excess", "deficit":
-            facts[side] = f"{self._when(0.05, True, side)} (5% level, all places and times)"
+            facts[side] = f"{self.when(side=side)} (5% level, all places and times)"
         return html_table("Risk over space and time", facts, [])
