@@ -50,7 +50,7 @@ def test_a_late_cluster_is_found_then_as_on_a_map_of_its_own_rows(risk):
     assert distances(late, 7, 3)[late.significant()].max() < 3
     assert abs(at(early, early.log_risk, 7, 3)) < 0.5
     assert early.phase[1] == late.phase[0] == pytest.approx(75, abs=5)
-    assert risk.when() == f"from {late.phase[0]:.10g} to 100"
+    assert risk.when() == f"from {late.phase[0]:.6g} to 100"
     assert (late.adjusted_p_value >= late.p_value).all()
 
 
@@ -185,6 +185,19 @@ def test_bad_times_are_named(times, message):
 def test_a_time_that_has_no_map_is_named(risk, time, message):
     with pytest.raises(ValueError, match=message):
         risk.at(time)
+
+
+def test_the_ends_of_the_interval_that_times_were_drawn_from_have_maps(risk):
+    assert (risk.at(-0.1), risk.at(100.1)) == (risk.maps[0], risk.maps[-1])
+
+
+def test_periods_before_the_first_case_are_not_marked_and_say_so():
+    cases, controls = outbreak()
+    risk = maps_of(cases[cases[:, 2] > 75], controls)
+    assert risk.at(90).significant().any() and not risk.significant()[risk.times < 65].any()
+    titles = [ax.get_title() for ax in risk.plot([30, 90]).axes[:2]]
+    assert ["no cases" in title for title in titles] == [True, False]
+    plt.close("all")
 
 
 def test_small_multiples_share_a_scale_and_outline_only_the_late_cluster(risk):

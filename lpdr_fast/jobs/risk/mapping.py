@@ -25,7 +25,7 @@ def risk_map(cases: Any, controls: Any, *, times: None = None, **options: Any) -
 def risk_map(cases: Any, controls: Any, *, times: Sequence[Any], **options: Any) -> RiskMaps: ...
 
 
-def risk_map(
+def risk_map(  # type: ignore[misc]
     cases: Any,
     controls: Any,
     *,

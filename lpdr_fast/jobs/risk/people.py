@@ -59,7 +59,8 @@ class People(NamedTuple):
 
     def at(self, chosen: np.ndarray) -> "People":
         """The chosen entries."""
-        return People(*(own[..., chosen] for own in self[:4]), *self[4:])
+        entries = self.places[:, chosen], self.cases[chosen], self.controls[chosen]
+        return People(*entries, self.period[chosen], self.periods, self.is_conditional)
 
     def during(self, first: int, stop: int) -> "People":
         """The entries of those periods."""

@@ -15,6 +15,7 @@ from ...data.weights import check_length
 
 _MOST_PERIODS = 24  # the search takes a time that grows with their square
 _FEWEST_ROWS = 4  # of the smaller sample, in a typical period
+_SLACK = 0.002  # of the span: rows that are drawn from an interval stop a little short of its ends
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,11 +58,12 @@ class Periods:
 
     def find(self, times: Any) -> np.ndarray:
         """The period of each time that the user asks for."""
-        table = _one_column(times, "time")
-        [values] = self.schema.encode(table)
+        [values] = self.schema.encode(_one_column(times, "time"))
+        start, end = self.edges[[0, -1]]
+        is_outside = np.abs(values - values.clip(start, end)) > _SLACK * (end - start)
         # Dates are rounded to a microsecond on their way back to the user.
         values, edges = self._decoded(values), self._decoded(self.edges)
-        if (is_outside := (values < edges[0]) | (values > edges[-1])).any():
+        if is_outside.any():
             time, first, last = map(text_of, (values[is_outside][0], edges[0], edges[-1]))
             raise ValueError(f"time {time} is outside the data, which run from {first} to {last}")
         return np.searchsorted(edges[1:-1], values, side="right")
@@ -92,7 +94,7 @@ def read_times(
         tables.append(_one_column(own, f"{label}_times"))
         check_length(f"{label}_times", tables[-1].rows, count)
         check_order_of_rows(own, index_of(sample), f"{label}_times", f"the {label}s")
-    schema = common_schema(*tables, allows_gaps=False)
+    schema = common_schema(tables[0], tables[1], allows_gaps=False)
     if schema.kinds[0] == CATEGORY:
         schema = _schema_of_labels(schema)
     warn_of_columns([schema])
@@ -103,7 +105,9 @@ def text_of(time: Any) -> str:
     """A time as a title or a message gives it."""
     if isinstance(time, np.datetime64):
         return json_of(time).replace("T", " ")
-    return str(time.item()) if isinstance(time, np.timedelta64) else f"{time:.10g}"
+    if isinstance(time, np.timedelta64):
+        return str(time.astype("m8[s]").item())
+    return f"{time:.6g}" if abs(time) < 1e5 else f"{time:.13g}"
 
 
 def json_of(time: Any) -> Any:

@@ -247,7 +247,7 @@ class RiskMap:
             labels=(str(self.columns[0]), str(self.columns[1])),
             aspect=1 / np.cos(np.radians(self.y.mean())) if self.degrees else 1,
             notes=self._notes(),
-            title=self._period_text(),
+            title=self._period_text() + ", no cases" * (not self._tests.cases),
         )
 
     def _margins(self, alpha: float, simultaneous: bool, side: str) -> dict[str, np.ndarray]:

@@ -94,6 +94,11 @@ class MapTests(NamedTuple):
     period: int
     log_risk: np.ndarray  # at each of the search's cells; NaN where this period does not show it
 
+    @property
+    def cases(self) -> int:
+        """How many the period has."""
+        return int(self.search.sums.people.by_period[0, self.period])
+
     def pointwise(self, side: str) -> np.ndarray:
         """For a cell and a period that are chosen in advance."""
         least = np.min([self._one_sided(sign) for sign in SIGNS[side]], axis=0)
