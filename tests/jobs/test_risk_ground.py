@@ -202,6 +202,12 @@ def test_a_far_empty_polygon_leaves_the_map_as_it_was(far, degrees):
     np.testing.assert_array_equal(both.adjusted_p_value, alone.adjusted_p_value)
 
 
+def test_empty_districts_that_adjoin_the_rest_stay_on_the_map():
+    districts = [shapely.box(x, 0, x + 10, 10) for x in range(0, 100, 10)]
+    risk = lp.risk_map(*hot_spot(), window=districts, resolution=20)
+    assert risk.x[[0, -1]].tolist() == [2.5, 97.5]
+
+
 def test_a_far_polygon_that_holds_rows_is_mapped_where_it_is():
     cases, controls = (np.r_[rows, rows[:200] / 2 + (-175, 25)] for rows in european())
     window = shapely.MultiPolygon([NEAR, shapely.box(-175, 45, -165, 55)])

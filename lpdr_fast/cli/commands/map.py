@@ -103,9 +103,8 @@ def _verdict(risk: RiskMap | RiskMaps, args: Namespace) -> str:
         share = risk.significant(args.alpha, **test)[~np.isnan(risk.log_risk)].mean()
         extent, whole = f"on {share:.1%} of the map", "over the whole map"
     found = "excess or deficit" if args.side == "both" else args.side
-    return (
-        f"{found} {extent}, at p <= {args.alpha:g} {'point by point' if args.pointwise else whole}"
-    )
+    scope = "point by point" if args.pointwise else whole
+    return f"{found} {extent}, at p <= {args.alpha:g} {scope}"
 
 
 def _read_window(names: list[str], args: Namespace) -> Any:

@@ -147,12 +147,8 @@ def _make_maps(
     phases = search.phases
     fits = [fit_surface(schema, people, phase, options, points) for phase in phases]
     nearby = sums.people_near(points, phases)
-    values = np.array(
-        [
-            (fit.log_risk, fit.standard_error, own)
-            for fit, own in zip(fits, nearby[1].T, strict=True)
-        ]
-    )
+    estimates = np.array([(fit.log_risk, fit.standard_error) for fit in fits])
+    values = np.concatenate([estimates, nearby[1].T[:, None]], axis=1)  # (phases, 3, points)
     is_known = np.isfinite(values[:, 0])
     if not is_known.any(1).all():
         raise ValueError(f"trim={options.trim!r} masks the whole map")

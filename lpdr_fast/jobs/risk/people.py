@@ -64,10 +64,13 @@ class People(NamedTuple):
 
     def during(self, first: int, stop: int) -> "People":
         """The entries of those periods."""
-        return self.at((first <= self.period) & (self.period < stop))
+        is_whole = stop - first == self.periods
+        return self if is_whole else self.at((first <= self.period) & (self.period < stop))
 
     def pooled(self) -> tuple["People", np.ndarray]:
         """One entry for each place, over all the periods; and the place of each present entry."""
+        if self.periods == 1:
+            return self, np.arange(len(self.period))
         is_new = np.r_[True, np.diff(self.places).any(0)]
         firsts = np.flatnonzero(is_new)
         cases, controls = (np.add.reduceat(own, firsts) for own in (self.cases, self.controls))

@@ -34,7 +34,7 @@ class Region:
         return np.array([x.clip(*self.limits), y])
 
     def near(self, places: np.ndarray) -> "Region":
-        """Without the far, empty rings, which would shrink the rest of the map to a corner."""
+        """Without the empty rings beyond a wide gap, which would shrink the rest to a corner."""
         from scipy.spatial import KDTree
 
         if len(self.rings) == 1:
@@ -44,9 +44,12 @@ class Region:
         is_held = distances <= (high - low).max(1) / 2  # by the square around the ring
         if not is_held.any():
             return self
-        first, last = low[is_held].min(0), high[is_held].max(0)
-        is_near = np.maximum(low - last, first - high).max(1) <= STRAY_GAP * (last - first).max()
-        return replace(self, rings=tuple(compress(self.rings, is_near)))
+        kept, is_near = np.zeros_like(is_held), is_held
+        while not np.array_equal(is_near, kept):
+            kept, first, last = is_near, low[is_near].min(0), high[is_near].max(0)
+            gaps = np.maximum(low - last, first - high).max(1)
+            is_near = gaps <= STRAY_GAP * (last - first).max()
+        return replace(self, rings=tuple(compress(self.rings, kept)))
 
     def contains(self, points: np.ndarray) -> np.ndarray:
         """For points of shape (2, points), by the edges that a ray to the left crosses."""

@@ -18,6 +18,7 @@ from .windows import NARROWING, WindowSums, binomials_of, typical_share
 _STEPS = 3  # of a lattice, in its windows' radius
 _FEWEST_EXPECTED = 3  # of the smaller sample: a window that expects fewer dilutes no cluster
 _MOST_NODES = 200_000  # of a lattice beyond the second, for one period
+_FEWEST_DRAWS = 16  # that are searched together, to fill the processor's vectors
 
 
 class Lattice(NamedTuple):
@@ -95,13 +96,17 @@ def relabelled_extremes(
     rng, sizes = np.random.default_rng(seed), (lattices[0].merge @ people.sizes).astype(np.int64)
     stratum, totals = people.strata[lattices[0].period], people.by_stratum[0]
     strata = [(np.flatnonzero(stratum == i), int(totals[i])) for i in np.unique(stratum)]
-    found = []
-    for draws in batch_sizes(permutations, 16 * len(sizes)):  # small batches stay in the cache
+
+    def drawn(draws: int) -> np.ndarray:
         cases = np.empty((len(sizes), draws))
         for cells, total in strata:
             cases[cells] = relabel_counts(sizes[cells], total, draws, rng).T
-        found.append(extremes_of(lattices, cases))
-    return np.hstack(found)
+        return cases
+
+    draws = list(batch_sizes(permutations, 16 * len(sizes)))  # Small batches stay in the cache.
+    step = -(-_FEWEST_DRAWS // draws[0])
+    batches = (np.hstack(list(map(drawn, draws[i : i + step]))) for i in range(0, len(draws), step))
+    return np.hstack([extremes_of(lattices, cases) for cases in batches])
 
 
 def _kernel_matrix(
