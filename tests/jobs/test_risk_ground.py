@@ -268,17 +268,16 @@ def test_a_gis_places_the_contours_on_the_cluster(crs, tmp_path):
 
 @pytest.mark.parametrize("from_zero", [False, True])
 def test_contours_are_cut_at_the_date_line(from_zero):
-    def areas(west):
-        rows = [part % 360 if from_zero else part for part in european(west)]
-        features = lp.risk_map(*rows, degrees=True, **ROUGH).contours()["features"]
-        return [shapely.geometry.shape(feature["geometry"]) for feature in features]
-
-    [whole], cut = areas(0), areas(166)
+    rows = [part % 360 if from_zero else part for part in european(166)]
+    risk = lp.risk_map(*rows, degrees=True, **ROUGH)
+    cut = [shapely.geometry.shape(feature["geometry"]) for feature in risk.contours()["features"]]
     east, west = sorted(cut, key=lambda area: -area.bounds[0])
     assert east.bounds[0] > 170 and east.bounds[2] == 180
     assert west.bounds[0] == -180 and west.bounds[2] < -170
     assert all(area.is_valid and area.exterior.is_ccw for area in cut)
-    assert east.area + west.area == pytest.approx(whole.area, rel=0.01)
+    x, y = grid_of(risk).T
+    inside = shapely.contains_xy(east | west, (x + 180) % 360 - 180, y)
+    np.testing.assert_array_equal(inside, risk.significant().ravel())
 
 
 @pytest.mark.parametrize("has_system", [True, False])

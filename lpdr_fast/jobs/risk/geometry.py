@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 EARTH_RADIUS = 6371.0088  # km, the mean
+_WIDER_GAP = 30  # degrees
 
 
 def distinct_places(columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -75,9 +76,17 @@ class Projection:
         return cls(centre, np.degrees(np.arctan2(np.sin(latitude).mean(), abs(equatorial))))
 
     def unwrap(self, columns: np.ndarray) -> np.ndarray:
-        """Longitudes that run on across the date line."""
-        turns = np.round((columns[0] - self.longitude) / 360)
-        return np.array([columns[0] - 360 * turns, columns[1]])
+        """Longitudes that run on across the date line.
+
+        The globe is opened opposite the centre, unless the places leave a much wider gap elsewhere.
+        """
+        longitudes = columns[0] - 360 * np.round((columns[0] - self.longitude) / 360)
+        ordered = np.sort(longitudes)
+        gaps = np.diff(ordered, append=ordered[0] + 360)
+        if gaps.max() > gaps[-1] + _WIDER_GAP:
+            is_west = longitudes <= ordered[gaps.argmax()]
+            longitudes += 360 * (is_west - float(is_west.mean() > 0.5))  # The smaller part moves.
+        return np.array([longitudes, columns[1]])
 
     def to_km(self, columns: np.ndarray) -> np.ndarray:
         """East and north of the centre."""
