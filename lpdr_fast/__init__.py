@@ -21,7 +21,7 @@ from .inference.overlap import OverlapWarning
 from .inference.summary import Summary
 from .jobs.contrasts import Effect, MeanRatio
 from .jobs.drift import ColumnChange, Combination, DriftReport, compare
-from .jobs.effects import Effect, effect
+from .jobs.effects import effect
 from .jobs.margins import MarginFit, MarginSummary, fit_margins
 from .jobs.risk import RiskMap, RiskMaps, risk_map
 from .many import fit_many

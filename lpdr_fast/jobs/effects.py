@@ -19,7 +19,7 @@ from ..inference.averages import Mean, mean_from
 from ..inference.balance import Balance, balance_of
 from ..inference.entries import entry_sums, marks_of, sample_sums
 from ..inference.fitted import Fitted, fit_samples
-from ..inference.linearised import Linearised, influences, linearised
+from ..inference.linearised import Linearised, Uncertainty, influences, linearised
 from ..inference.means import is_share, prepared_columns
 from ..inference.overlap import OverlapWarning
 from ..inference.robust_mean import RobustMean, log_ratios
@@ -121,7 +121,7 @@ def effect(
         estimand,
         first,
         second,
-        _ratio(first, second, found.error),
+        _ratio(first, second, found),
         weights[0],
         weights[1],
         (_size(final[0], samples[0]), _size(final[1], samples[1])),
@@ -129,13 +129,12 @@ def effect(
     )
 
 
-def _ratio(first: Mean, second: Mean, error_of_difference: float) -> MeanRatio:
-    a, b = first.standard_error, second.standard_error
-    correlation = (
-        (a / b + b / a - (error_of_difference / a) * (error_of_difference / b)) / 2
-        if a and b
-        else 0.0
-    )
+def _ratio(first: Mean, second: Mean, difference: Uncertainty) -> MeanRatio:
+    a, b, c = first.standard_error, second.standard_error, difference.error
+    correlation = (a / b + b / a - (c / a) * (c / b)) / 2 if a and b else 0.0
+    if not first.is_share:  # so that the ratio's interval holds 1 just when the effect's holds 0
+        freedom = difference.degrees_of_freedom
+        first, second = (replace(own, degrees_of_freedom=freedom) for own in (first, second))
     with np.errstate(divide="ignore", invalid="ignore"):
         value = float(np.divide(first.value, second.value))
     return MeanRatio(value, (first, second), float(np.clip(correlation, -1, 1)))

@@ -265,7 +265,7 @@ def test_the_ratio_reaches_one_where_the_difference_reaches_zero(outcome):
     groups = [own.assign(pay=outcome(own.pay)) for own in study(200)]
     found = lp.effect(*groups, outcome="pay")
     level = brentq(lambda tail: found.confidence_interval(1 - 10**-tail).low, 1, 15)
-    assert found.ratio.confidence_interval(1 - 10**-level).low == pytest.approx(1, abs=0.02)
+    assert found.ratio.confidence_interval(1 - 10**-level).low == pytest.approx(1)
 
 
 def test_no_events_leave_wilsons_and_newcombes_intervals():
