@@ -10,6 +10,7 @@ import numpy as np
 
 from .engine.progress import progress_bar
 from .inference.divergences import Divergences, divergences_of
+from .inference.equality.screen import screen_of
 from .inference.estimates import Estimates, estimate_many, gathered
 from .inference.many_weights import fill_weights
 from .inference.members import Members, forget_trees
@@ -150,6 +151,41 @@ class Fits:
         found, overlaps = divergences_of(self._members, kind, rng)
         warn_of_many(self._members, {}, overlaps)
         return found
+
+    def test(self, *, rng: Any = 0) -> Any:
+        """Test in each pair whether its samples come from one distribution. Needs pandas.
+
+        It is a permutation test, of changes in each column's location, spread, shape, gaps and
+        levels, and in pairs of columns. It reads the samples, with their weights and clusters, and
+        not the fits, so bandwidths and degrees do not matter. P-values resolve to about 1e-14.
+
+        Parameters
+        ----------
+        rng : int or numpy.random.Generator, default 0
+            Seeds the relabellings. A pair's p-value depends on this and on its own rows alone.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each pair, indexed by its label. `pvalue` is NaN for a pair that failed.
+            `qvalue` is Benjamini and Hochberg's, over the others: of the pairs in which it is at
+            most 0.05, at most 5% are false discoveries on average. `exact` is as in `EqualityTest`.
+
+        Examples
+        --------
+        >>> import numpy as np, lpdr_fast as lp
+        >>> xs, ys = np.random.default_rng(0).normal(size=(2, 100, 200, 1))
+        >>> xs[7] += 0.6
+        >>> xs[42] *= 2
+        >>> tests = lp.fit_many(xs, ys).test()
+        >>> tests.index[tests["qvalue"] < 0.01].tolist()
+        [7, 42]
+        """
+        import pandas as pd
+
+        name = "fit" if self._members.by is None else self._members.by
+        index = pd.Index(self.labels, name=name, tupleize_cols=False)
+        return pd.DataFrame(screen_of(self._members, rng)._asdict(), index=index)
 
     def __len__(self) -> int:
         return len(self.labels)

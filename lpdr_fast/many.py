@@ -78,7 +78,7 @@ def fit_many(
     Returns
     -------
     Fits
-        With `predict`, `estimate`, `weights` and `divergence`. `fits[i]` is one pair's model.
+        With `predict`, `estimate`, `weights`, `divergence` and `test`. `fits[i]` is one model.
 
     Raises
     ------
@@ -139,6 +139,7 @@ def fit_many(
         grid,
         pairs.columns,
         rows,
+        [own is not None for own in clusters],
         batch,
         alone,
         failures,

@@ -60,14 +60,19 @@ class PooledPairs:
         """The people at each row. Only pairs in which two rows may be equal are searched."""
         size = len(self.weights)
         labels, counts = None, np.ones(size)
-        pairs = np.arange(self.pair_count, dtype=np.uint64).repeat(self.rows)
-        keys = np.sort(pairs << 40 | row_keys(self.columns) >> 24)  # the pair, then 40 bits of hash
-        for pair in set((keys[1:][keys[1:] == keys[:-1]] >> 40).tolist()):
+        for pair in self._repeats().nonzero()[0]:
             first, _, stop = self.spans[pair]
             if (people := People.of_rows(self.columns[:, first:stop])).labels is not None:
                 labels = np.arange(size) if labels is None else labels
                 labels[first:stop], counts[first:stop] = first + people.labels, people.counts
         return Holders.of(size, np.arange(size), labels, counts)
+
+    def _repeats(self) -> np.ndarray:
+        """How many of each pair's rows equal an earlier one."""
+        pairs = np.arange(self.pair_count, dtype=np.uint64).repeat(self.rows)
+        keys = np.sort(pairs << 40 | row_keys(self.columns) >> 24)  # the pair, then 40 bits of hash
+        repeated = keys[1:][keys[1:] == keys[:-1]] >> 40
+        return np.bincount(repeated.astype(np.intp), minlength=self.pair_count)
 
     def by_row(self, values: Any) -> np.ndarray:
         """From a value for each of the two samples, in all the pairs or in each."""
@@ -100,6 +105,13 @@ class PooledPairs:
     def have_units(self, in_order: np.ndarray, among: np.ndarray) -> np.ndarray:
         """Whether rows are copies, as `find_units` judges. Only pairs with many ties are asked."""
         ties = np.count_nonzero(in_order[..., 1:] == in_order[..., :-1], axis=2).min(0)
+        return self._with_units(ties, among)
+
+    def have_copies(self) -> np.ndarray:
+        """As `have_units`, for all the pairs, where their values are not sorted."""
+        return self._with_units(self._repeats(), np.True_)
+
+    def _with_units(self, ties: np.ndarray, among: Any) -> np.ndarray:
         found = among & (ties >= FEW_TIES * np.diff(self.spans).min(1))
         for pair in found.nonzero()[0]:
             first, split, stop = self.spans[pair]

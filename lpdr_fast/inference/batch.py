@@ -146,6 +146,11 @@ class Batch:
 
     def alone(self, fit: int, options: Options) -> tuple[Fitted, Shard]:
         """One pair's model, as `fit` gives it, and all its denominator's rows."""
+        samples, rows = self.samples_of(fit)
+        return fit_samples(self.schema, samples, options), rows
+
+    def samples_of(self, fit: int) -> tuple[Samples, Shard]:
+        """A copy of one pair's samples, and all its denominator's rows."""
         counts, samples = self.alike[self.kinds[fit]].counts, []
         for side, shared in enumerate(self.shared):
             rows = _own_rows(self.shard(side, np.array([fit])), 0)
@@ -153,7 +158,7 @@ class Batch:
                 samples.append(sample_of(shard_of(rows.columns, rows.weights), not side, counts))
             else:
                 samples.append(replace(_counting(shared, counts), pilot=_own_rows(shared.pilot, 0)))
-        return fit_samples(self.schema, (samples[0], samples[1]), options), rows
+        return (samples[0], samples[1]), rows
 
     def shard(self, side: int, fits: np.ndarray) -> Shard:
         stack = self.sides[side]

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..data.samples import Shard
+from ..data.samples import Samples, Shard
 from ..data.schema import Schema
 from ..data.tables import Table
 from ..engine.jets import jets_for
@@ -48,6 +48,7 @@ class Members:
     grid: list[Options]  # for each combination of those
     schema: Schema  # any pair's; only its names and its length hold for all
     denominator_rows: np.ndarray  # in each pair
+    are_clustered: list[bool]  # whether the user labelled the numerators' rows, and the others'
     batch: Batch | None
     alone: dict[int, list[Model]]  # for each of the grid
     failures: dict[int, str]
@@ -67,6 +68,14 @@ class Members:
             return self.alone[fit][place]
         assert self.batch is not None
         return self.batch.alone(fit, self.grid[place])
+
+    def samples(self, fit: int) -> tuple[Schema, Samples]:
+        """Of a pair that did not fail, without fitting it again."""
+        if fit in self.alone:
+            fitted, _ = self.alone[fit][0]
+            return fitted.schema, fitted.samples
+        assert self.batch is not None
+        return self.batch.schema, self.batch.samples_of(fit)[0]
 
     def read_points(self, points: Any) -> ManyPoints:
         """A copy, since results are worked out from it later."""

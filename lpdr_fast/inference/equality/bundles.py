@@ -8,13 +8,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...data.samples import Samples, Shard, shard_of
 from ...data.units import find_units, row_keys
+from ...data.weights import are_whole
+from ..permutation import relabel_counts
 from .units import Units
 
 _BUNDLES = 512  # in both samples together, unless the smaller would have too few
 _FEWEST_BUNDLES = 100  # of the smaller sample
 _MOST_UNEVEN = 40  # more of the larger sample would cut the noise by about 1%
 _MOST_COUNTED = 8192  # rows with counts, beyond which small counts are quicker as repeated rows
+_GREATEST_TOTAL = 1e12  # of the counts
 _LONG_TAIL = 2  # times the mean weight, which no flat law of weights exceeds
 _UNLIKE = 1e-3  # the p-value at which two samples' clusters are held to differ in size
 
@@ -29,13 +33,57 @@ class Rows(NamedTuple):
     are_counts: bool  # the weights count independent rows
 
 
-def deal_units(rows: Rows, rng: np.random.Generator) -> Units:
-    """Exact relabelling where the samples' units are exchangeable, and sign flips elsewhere."""
+def _in_whole_rows(shard: Shard) -> Shard:
+    """Beside a table of counts, the other's weights are rounded, keeping each cell's sum."""
+    if shard.weights is None or are_whole(shard.weights) or (shard.weights < 0).any():
+        return shard
+    rows = shard.take(np.argsort(row_keys(shard.columns), kind="stable"))
+    return shard_of(rows.columns, np.diff(rows.row_weights.cumsum().round(), prepend=0), rows.units)
+
+
+def pool_samples(samples: Samples, are_labelled: list[bool]) -> Rows:
+    """`are_labelled` tells in which of the samples the user gave clusters."""
+    shards = [sample.pilot for sample in samples]
+    if samples[0].counts and any(are_whole(shard.weights) for shard in shards):
+        shards = list(map(_in_whole_rows, shards))
+    x, y = shards
+    weights = np.concatenate([x.row_weights, y.row_weights])
+    labels = [
+        shard.units if is_labelled and shard.units is not None else np.full(len(shard), -1)
+        for shard, is_labelled in zip(shards, are_labelled, strict=True)
+    ]
+    # Only whole rows can be relabelled. Other counts are taken as sampling weights.
+    are_counts = samples[0].counts and not ((weights % 1).any() or (weights < 0).any())
+    if are_counts and weights.sum() > _GREATEST_TOTAL:
+        raise ValueError(
+            f"the counts add up to {weights.sum():.3g}; the limit is {_GREATEST_TOTAL:g}"
+        )
+    is_numerator = np.arange(len(weights)) < len(x)
+    columns = np.hstack([x.columns, y.columns])
+    return Rows(columns, is_numerator, weights, np.concatenate(labels), are_counts)
+
+
+def bundle_sizes(sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For samples of `sizes`, of shape (..., 2): the size of a bundle, and each one's bundles.
+
+    Bundles must be equal to be exchangeable, so under 1% of a sample is left over.
+    """
+    fewer = sizes.min(-1, keepdims=True)
+    used = np.minimum(sizes, _MOST_UNEVEN * np.maximum(fewer, _FEWEST_BUNDLES // 2))
+    size = np.minimum(used.sum(-1, keepdims=True) // _BUNDLES, fewer // _FEWEST_BUNDLES).clip(1)
+    return size[..., 0], used // size
+
+
+def deal_units(rows: Rows, rng: np.random.Generator, *, bundles_counts: bool = False) -> Units:
+    """Exact relabelling where the samples' units are exchangeable, and sign flips elsewhere.
+
+    With `bundles_counts`, counted rows are bundled like any others, so no unit stands for several.
+    """
     positions, weights, clusters = np.arange(len(rows.weights)), rows.weights, rows.clusters
     sides, are_counts = rows.is_numerator, rows.are_counts
     if are_counts and clusters.max() < 0:
         if len(weights) <= _MOST_COUNTED or weights.mean() > _MOST_UNEVEN:
-            return _counted(rows, rng)
+            return _counts_in_bundles(rows, rng) if bundles_counts else _counted(rows, rng)
         positions = np.repeat(positions, weights.astype(np.intp))
         weights, clusters = np.ones(len(positions)), np.arange(len(positions))
     else:
@@ -99,6 +147,23 @@ def _counted(rows: Rows, rng: np.random.Generator) -> Units:
     return Units(first[order, None], ones, pooling, None, noise, 1 / totals.min(), sizes, observed)
 
 
+def _counts_in_bundles(rows: Rows, rng: np.random.Generator) -> Units:
+    """Each row's count is spread over the room that is left in its sample's bundles."""
+    sides, counts = (~rows.is_numerator).astype(np.intp), rows.weights.astype(np.int64)
+    totals = np.bincount(sides, counts).astype(np.int64)
+    size, bundles = bundle_sizes(totals)
+    # The last place takes those who are in no bundle.
+    rooms = [np.append(np.full(bundles[i], size), totals[i] - bundles[i] * size) for i in (0, 1)]
+    parts = []
+    for row, (side, count) in enumerate(zip(sides, counts, strict=True)):
+        [dealt] = relabel_counts(rooms[side], count, 1, rng)
+        rooms[side] -= dealt
+        [own] = dealt[:-1].nonzero()
+        parts.append([np.full(len(own), row), dealt[own], own + side * bundles[0]])
+    positions, weights, bundle = np.hstack(parts)
+    return _relabelled(positions, weights, bundle, np.arange(bundles.sum()) < bundles[0], rng)
+
+
 def _relabelled(
     positions: np.ndarray,
     weights: np.ndarray,
@@ -107,11 +172,8 @@ def _relabelled(
     rng: np.random.Generator,
 ) -> Units:
     samples = [rng.permutation(np.flatnonzero(is_numerator == side)) for side in (True, False)]
-    fewer = min(map(len, samples))
-    samples = [sample[: _MOST_UNEVEN * max(fewer, _FEWEST_BUNDLES // 2)] for sample in samples]
-    size = max(min(sum(map(len, samples)) // _BUNDLES, fewer // _FEWEST_BUNDLES), 1)
-    # Bundles must be equal to be exchangeable, so under 1% of a sample is left over.
-    x, y = (sample[: len(sample) // size * size].reshape(-1, size) for sample in samples)
+    size, bundles = bundle_sizes(np.array([len(sample) for sample in samples]))
+    x, y = (samples[i][: bundles[i] * size].reshape(-1, size) for i in (0, 1))
     # In a random order, a unit's place says nothing of its label to what is built on the rows.
     places, unit = rng.permutation(len(x) + len(y)), np.full(len(is_numerator), -1)
     unit[np.vstack([x, y])] = places[:, None]

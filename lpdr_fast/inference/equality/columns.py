@@ -10,6 +10,7 @@ import numpy as np
 _EDGE_SCORES = np.linspace(-3.5, 3.5, 57)  # bins are finer in the tails, where errors of entry lie
 _RUNS = 2, 4, 8, 16  # bins in an interval
 _SHRINKAGE = np.array([0.85, 0.7, 0.55, 0.4, 0.3, 0.25, 0.2, 0.15])  # of ever faster waves
+WAVES = len(_SHRINKAGE)
 _TWIN_GAP = 0.0102  # of the gaps on either side
 _TWIN_ROWS = 4  # at two close values, in a column where most values do not tie
 _FORMS = 5  # of a column, in products
@@ -27,9 +28,17 @@ class Binned(NamedTuple):
     linear: list[np.ndarray]  # of each row: the clipped value and flags
 
 
+def waves_at(ranks: np.ndarray) -> np.ndarray:
+    """Ever faster cosines of the normal scores of ranks from 0 to 1, as (ranks, waves)."""
+    from scipy.special import ndtr, ndtri
+
+    scores = ndtri(ranks.clip(1e-4, 1 - 1e-4)).clip(-3, 3)
+    return np.cos(np.pi * ndtr(scores / 1.5)[:, None] * np.arange(1, WAVES + 1))
+
+
 def bin_numbers(values: np.ndarray, pilot: np.ndarray, shares: np.ndarray) -> Binned:
     """By the ranks of the rows `pilot`, which stand for `shares` of the pooled sample."""
-    from scipy.special import ndtr, ndtri
+    from scipy.special import ndtr
 
     is_gap, known = np.isnan(values), ~np.isnan(values[pilot])
     values = _without_twins(values, values[pilot][known])
@@ -48,10 +57,8 @@ def bin_numbers(values: np.ndarray, pilot: np.ndarray, shares: np.ndarray) -> Bi
     count, edges = len(cuts) + 1, np.r_[0, ends[cuts], 1]
     bins = np.searchsorted(distinct[cuts], values).astype(np.uint16)
     bins[is_gap] = count
-    ranks = ((edges[1:] + edges[:-1]) / 2).clip(1e-4, 1 - 1e-4)
-    scores = ndtri(ranks).clip(-3, 3)
 
-    waves = np.cos(np.pi * ndtr(scores / 1.5)[:, None] * np.arange(1, len(_SHRINKAGE) + 1))
+    waves = waves_at((edges[1:] + edges[:-1]) / 2)
     smooth = _orthonormal(waves[:, : count - 1], np.diff(edges)) / _SCORE_UNIT
     smooth = np.vstack([smooth, np.zeros(smooth.shape[1])])
     gap = np.eye(count + 1)[:, count : count + int(is_gap.any())]

@@ -8,21 +8,18 @@ import numpy as np
 
 from ...data.notices import warn_of_columns
 from ...data.reading import read_samples
-from ...data.samples import Samples, Shard, shard_of
+from ...data.samples import Samples
 from ...data.schema import Schema
-from ...data.units import row_keys
-from ...data.weights import are_whole
 from ...engine.options import Options, is_auto, read_options
 from ...engine.progress import progress_bar
 from ..markup import unused_facts
 from ..permutation import batch_sizes, check_permutations, combine, tail_share
-from .bundles import Rows, deal_units
+from .bundles import Rows, deal_units, pool_samples
 from .features import Features
 from .local import local_statistics
 from .statistics import feature_statistics
 
 _KERNEL = "epanechnikov"
-_MOST_COUNTED = 1e12
 
 
 @dataclass(frozen=True)
@@ -148,38 +145,9 @@ def equality_of(
 ) -> EqualityTest:
     """Of samples that have been read. `clusters` tells which of them the user labelled."""
     is_category = np.array([levels is not None for levels in schema.levels])
-    rows = _pooled(samples, [labels is not None for labels in clusters])
+    rows = pool_samples(samples, [labels is not None for labels in clusters])
     found = _test(rows, is_category, options, permutations, np.random.default_rng(rng))
     return replace(found, unused_columns=schema.unused_columns)
-
-
-def _in_whole_rows(shard: Shard) -> Shard:
-    """Beside a table of counts, the other's weights are rounded, keeping each cell's sum."""
-    if shard.weights is None or are_whole(shard.weights) or (shard.weights < 0).any():
-        return shard
-    rows = shard.take(np.argsort(row_keys(shard.columns), kind="stable"))
-    return shard_of(rows.columns, np.diff(rows.row_weights.cumsum().round(), prepend=0), rows.units)
-
-
-def _pooled(samples: Samples, are_labelled: list[bool]) -> Rows:
-    shards = [sample.pilot for sample in samples]
-    if samples[0].counts and any(are_whole(shard.weights) for shard in shards):
-        shards = list(map(_in_whole_rows, shards))
-    x, y = shards
-    weights = np.concatenate([x.row_weights, y.row_weights])
-    labels = [
-        shard.units if is_labelled and shard.units is not None else np.full(len(shard), -1)
-        for shard, is_labelled in zip(shards, are_labelled, strict=True)
-    ]
-    # Only whole rows can be relabelled. Other counts are taken as sampling weights.
-    are_counts = samples[0].counts and not ((weights % 1).any() or (weights < 0).any())
-    if are_counts and weights.sum() > _MOST_COUNTED:
-        raise ValueError(
-            f"the counts add up to {weights.sum():.3g}; the limit is {_MOST_COUNTED:g}"
-        )
-    is_numerator = np.arange(len(weights)) < len(x)
-    columns = np.hstack([x.columns, y.columns])
-    return Rows(columns, is_numerator, weights, np.concatenate(labels), are_counts)
 
 
 def _test(

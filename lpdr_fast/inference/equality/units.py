@@ -48,8 +48,7 @@ class Units:
 
         Also gives each feature's variance, if f = g. The first labelling is the observed one.
         """
-        sums = sums - np.outer(self.weights.sum(1), self.pooling @ sums)
-        merged = sums if self.merge is None else self.merge @ sums
+        sums, merged = self._centred(sums)
         differences = merged.T @ contrasts.T
         if self.sizes is not None:
             return differences, self.noise @ np.square(merged)
@@ -64,6 +63,28 @@ class Units:
         widened = np.minimum(variances, own + _UNSEEN_ROWS * self.heaviest**2)
         differences[:, 1:] *= np.sqrt((widened + 1e-30) / (own + 1e-30))[:, None]
         return differences, variances
+
+    def for_screen(self, sums: np.ndarray) -> tuple[np.ndarray, int, np.ndarray]:
+        """From the slabs' sums, one pair's `sums`, `chosen` and `doubts` in a `SplitJob`."""
+        centred, merged = self._centred(sums)
+        doubts = np.zeros(merged.shape[1])
+        if self.observed is not None:
+            is_chosen = self.observed == (2 * self.observed.sum() <= len(self))
+            return merged[np.argsort(~is_chosen, kind="stable")], int(is_chosen.sum()), doubts
+        if not self.is_paired:
+            # As in `differences`, but far in the tail only shared clusters may lower the floor.
+            floor = self.noise @ np.square(centred)
+            if (abs(self.merge).sum(1) > abs(self.merge.sum(1))).any():
+                floor = self.differences(sums, np.ones((1, len(self))))[1]
+            doubts = (floor - np.square(merged).sum(0)).clip(0)
+            if self.outlier is not None:
+                doubts += _UNSEEN_ROWS * merged[self.outlier] ** 2
+        return merged, 0, doubts
+
+    def _centred(self, sums: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The slabs' sums about the pooled means, and the units'."""
+        sums = sums - np.outer(self.weights.sum(1), self.pooling @ sums)
+        return sums, sums if self.merge is None else self.merge @ sums
 
     def contrasts(self, draws: int, rng: np.random.Generator) -> np.ndarray:
         """The maps from centred sums to differences in means, as (1 + draws, units)."""
