@@ -66,7 +66,7 @@ class Fits:
         parts = ((piece, piece.evaluation.predictions()[:, None]) for piece in pieces)
         return gathered(self._members, read.each, parts, [np.nan])[0]
 
-    def estimate(self, points: Any, *, derivative: Any = None) -> Estimates:
+    def estimate(self, points: Any, *, derivative: Any = None, log: bool = False) -> Estimates:
         """Each fit's ratio, or one of its partial derivatives, with its uncertainty.
 
         Parameters
@@ -76,13 +76,16 @@ class Fits:
         derivative : sequence of d ints, optional
             How often to differentiate along each column, as for `DensityRatio.estimate`. Every
             given degree must be at least their sum.
+        log : bool, default False
+            Give log r, or its derivative, as `DensityRatio.estimate` does.
 
         Returns
         -------
         Estimates
             With `value`, `standard_error`, `status` and `confidence_interval()`.
         """
-        return estimate_many(self._members, self._members.read_points(points), derivative)
+        read = self._members.read_points(points)
+        return estimate_many(self._members, read, derivative, bool(log))
 
     def weights(self, **options: Any) -> np.ndarray | list[np.ndarray]:
         """Each fit's r at its denominator's rows, in their order.

@@ -114,7 +114,7 @@ class DensityRatio:
         """
         return self._predict(self.fitted.schema.points(points))
 
-    def estimate(self, points: Any, *, derivative: Any = None) -> Estimate:
+    def estimate(self, points: Any, *, derivative: Any = None, log: bool = False) -> Estimate:
         """The ratio, or one of its partial derivatives, with its uncertainty.
 
         Parameters
@@ -125,6 +125,9 @@ class DensityRatio:
             How often to differentiate along each column: (1, 0) is the slope along the first, per
             unit of it (per day for dates). It must be 0 for categories. A given `degree` must be
             at least their sum. By default, r itself.
+        log : bool, default False
+            Give log r, or its derivative, with errors and intervals on that scale. Where r is 0,
+            log r is minus infinity and its derivatives are NaN.
 
         Returns
         -------
@@ -145,7 +148,7 @@ class DensityRatio:
         schema, index = self.fitted.schema, multi_index(self.fitted, derivative)
         table = schema.read(points)
         schema = schema.including(table)
-        return estimate_at(self.fitted, schema.encode(table), index, schema)
+        return estimate_at(self.fitted, schema.encode(table), index, schema, log=bool(log))
 
     def derivatives(self, points: Any, order: int) -> Derivatives:
         """The ratio and all its partial derivatives up to an order, with their joint covariance.

@@ -100,6 +100,7 @@ HARD = {
     "20 clusters and 200 single rows": unlike_clusters,
     "rare counts with lognormal weights, 20 and 300": weighted,
     "importance weights, 60% effective": importance(0.7),
+    "importance weights, 37% effective": importance(1.0),
     "importance weights, 10% effective": importance(1.5),
 }
 CHANGES = {

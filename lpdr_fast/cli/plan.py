@@ -107,7 +107,9 @@ def role_columns(args: Namespace, side: str) -> dict[str, str]:
 def other_columns(args: Namespace) -> list[str]:
     """The columns that are read but not compared."""
     roles = [name for side in SIDES for name in role_columns(args, side).values()]
-    return roles if args.group is None else [*roles, args.group]
+    return roles + [
+        name for name in (args.group, getattr(args, "fit_by", None)) if name is not None
+    ]
 
 
 def check_cells(sample: Sample, selection: Selection) -> int:

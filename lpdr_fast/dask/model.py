@@ -83,7 +83,7 @@ class DaskDensityRatio(DensityRatio):
             )
         return lazy_ratios(*job, mean)
 
-    def estimate(self, points: Any, *, derivative: Any = None) -> Estimate:
+    def estimate(self, points: Any, *, derivative: Any = None, log: bool = False) -> Estimate:
         """The ratio, or one of its partial derivatives, with its uncertainty.
 
         Parameters
@@ -92,13 +92,15 @@ class DaskDensityRatio(DensityRatio):
             With the samples' columns, in memory. Lazy ones raise `TypeError`.
         derivative : sequence of d ints, optional
             As for `DensityRatio.estimate`.
+        log : bool, default False
+            Give log r, or its derivative.
 
         Returns
         -------
         Estimate
             With `value`, `standard_error`, `status` and `confidence_interval()` for each point.
         """
-        return super().estimate(_in_memory(points, "estimate"), derivative=derivative)
+        return super().estimate(_in_memory(points, "estimate"), derivative=derivative, log=log)
 
     def derivatives(self, points: Any, order: int) -> Derivatives:
         """The ratio and all its partial derivatives up to an order, with their joint covariance.

@@ -189,14 +189,9 @@ def split_pairs(
         raise ValueError(
             f"neither table has the column {by!r}; the numerator has {list(tables[0].names or ())}"
         )
-    keys = [
-        Table(table.label, None, [as_labels(np.empty(0) if at is None else table.columns[at])])
-        for table, at in zip(tables, places, strict=True)
-    ]
-    schema = common_schema(keys[0], keys[1])
-    labels = list(schema.levels[0] or ())
-    codes = [np.nan_to_num(schema.encode(own)[0], nan=len(labels)).astype(np.intp) for own in keys]
-    labels += [None] * any((own == len(labels)).any() for own in codes)
+    labels, codes = group_codes(
+        [None if at is None else t.columns[at] for t, at in zip(tables, places, strict=True)]
+    )
     if not labels:
         raise ValueError(f"the column {by!r} has no rows")
     x, y = (
@@ -206,6 +201,18 @@ def split_pairs(
         for table, at, own, *vectors in zip(tables, places, codes, weights, clusters, strict=True)
     )
     return Pairs((x, y), tuple(labels), by, _columns((x, y)))
+
+
+def group_codes(columns: Sequence[Any]) -> tuple[list[Any], list[np.ndarray]]:
+    """The labels in both samples' columns, and each row's place among them. One may be None."""
+    keys = [
+        Table(label, None, [as_labels(np.empty(0) if column is None else column)])
+        for label, column in zip(("numerator", "denominator"), columns, strict=True)
+    ]
+    schema = common_schema(keys[0], keys[1])
+    labels = list(schema.levels[0] or ())
+    codes = [np.nan_to_num(schema.encode(own)[0], nan=len(labels)).astype(np.intp) for own in keys]
+    return labels + [None] * any((own == len(labels)).any() for own in codes), codes
 
 
 def _split(table: Table, at: int, codes: np.ndarray, count: int, vectors: list[Any]) -> Side:

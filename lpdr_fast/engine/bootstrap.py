@@ -127,7 +127,7 @@ def _local_noise(
             columns[:, positions], points.take(positions), jets, theta[:wanted, :count]
         )
         bread = solved.bread.reshape(wanted, len(terms), -1)[..., :count]
-        first[:, :count] = np.einsum("jp,jtp->tp", jets.derivatives(functionals)[0], bread)
+        first[:, :count] = np.einsum("jp,jtp->tp", jets.slopes(series, functionals)[0], bread)
         noise = influence_sums(x, windows, terms, fit.kernel, first, None, fit.workers)
         noise -= influence_sums(y, windows, terms, fit.kernel, first, theta, fit.workers)
         yield positions, series, noise

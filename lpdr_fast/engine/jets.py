@@ -10,11 +10,14 @@ MultiIndex = tuple[int, ...]
 
 
 class Jets:
-    """Series with the terms that the derivatives in `wanted` depend on, the constant first."""
+    """Series with the terms that the derivatives in `wanted` depend on, the constant first.
 
-    def __init__(self, wanted: tuple[MultiIndex, ...]) -> None:
+    With `log`, the derivatives that are wanted are those of a series' logarithm.
+    """
+
+    def __init__(self, wanted: tuple[MultiIndex, ...], log: bool = False) -> None:
         terms = sorted({j for k in wanted for j in _divisors(k)}, key=lambda k: (sum(k), k))
-        self.indices = wanted
+        self.indices, self.log = wanted, log
         self.position = {k: i for i, k in enumerate(terms)}
         self.powers = np.array(terms, dtype=np.int64)
         self.order = sum(terms[-1])
@@ -75,11 +78,29 @@ class Jets:
             return series
         return series[self.wanted] * self.factorials.reshape(-1, *[1] * (series.ndim - 1))
 
+    def values(self, series: np.ndarray) -> np.ndarray:
+        """What is wanted of a series. Its logarithm is NaN unless its constant is positive."""
+        if not self.log:
+            return self.derivatives(series)
+        constant = np.where(series[0] > 0, series[0], np.nan)
+        orders = np.arange(1.0, self.order + 1)
+        logarithm = self.compose((-1) ** (orders + 1) / orders, series / constant)
+        logarithm[0] = np.log(constant)
+        return self.derivatives(logarithm)
+
+    def slopes(self, series: np.ndarray, changes: np.ndarray) -> np.ndarray:
+        """How `values` moves with each of some changes in the series: (terms, changes, points)."""
+        if self.log:
+            is_positive = series[0] > 0
+            inverse = self.power(np.where(is_positive, series, 1.0), -1.0) * is_positive
+            changes = self.multiply(changes, inverse[:, None])
+        return self.derivatives(changes)
+
 
 def _divisors(powers: MultiIndex) -> list[MultiIndex]:
     return list(itertools.product(*(range(power + 1) for power in powers)))
 
 
 @lru_cache(maxsize=64)
-def jets_for(*wanted: MultiIndex) -> Jets:
-    return Jets(wanted)
+def jets_for(*wanted: MultiIndex, log: bool = False) -> Jets:
+    return Jets(wanted, log)

@@ -204,6 +204,8 @@ class Ratio:
         """
         assert self.start is not None
         slopes, variance = self.start.noise_series(columns, jets)
+        if jets.log:  # log r₀ is a summand of log r, and what else is unsure only shifts it
+            return jets.derivatives(slopes), np.zeros_like(jets.derivatives(series))
         others = jets.derivatives(series) * np.sqrt(np.maximum(variance, 0))
         return jets.derivatives(jets.multiply(slopes, series[:, None])), others
 
@@ -218,7 +220,7 @@ class Ratio:
         self, columns: np.ndarray, points: Points, jets: Jets, local: LocalValues
     ) -> RatioValues:
         series, functionals = self.linearised(columns, points, jets, local.coefficients)
-        weights = jets.derivatives(functionals)
+        weights = jets.slopes(series, functionals)
         covariance = local.covariance
         if len(covariance):
             half = np.einsum("kip,ijp->kjp", weights, covariance)
@@ -230,7 +232,7 @@ class Ratio:
                     "kip,lip->klp", self.start.covariance_times(slopes, columns), slopes
                 )
         effect = self._row_effect(points, local) * np.abs(weights).sum(1)
-        value = jets.derivatives(series)
+        value = jets.values(series)
         is_plain = at_groups(self.share, points.groups) == 1
-        raw = np.where(is_plain, (weights * local.raw).sum(1), value)
+        raw = np.where(is_plain, jets.values((functionals * local.raw).sum(1)), value)
         return RatioValues(value, raw, covariance, local.details, effect)

@@ -1,7 +1,7 @@
 """Estimates at points, with their uncertainty."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -19,6 +19,7 @@ from .intervals import (
     Interval,
     band_multiplier,
     centred_interval,
+    logarithm,
     normal_multiplier,
     score_interval,
 )
@@ -35,7 +36,7 @@ def frozen(array: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Estimate:
-    """r, or one of its partial derivatives, at some points, as `DensityRatio.estimate` gives it.
+    """r, log r or a partial derivative, at some points, as `DensityRatio.estimate` gives it.
 
     Its arrays are read-only. `raw`, `status` and the counts of rows are computed on first use.
 
@@ -48,11 +49,15 @@ class Estimate:
         The noise in `value`, without its bias.
     derivative : tuple of d ints
         The multi-index; all zeros for r itself.
+    log : bool
+        Whether all that is of log r. Where r is 0, log r is minus infinity with an infinite
+        standard error, its derivatives are NaN, and the status is "clipped".
     """
 
     value: np.ndarray
     standard_error: np.ndarray
     derivative: MultiIndex
+    log: bool
     _evaluation: Evaluation = field(repr=False)
     _place: int = field(repr=False)  # among the evaluation's models
     _schema: Schema = field(repr=False)  # with the points' own categories
@@ -74,9 +79,12 @@ class Estimate:
         """The plain local polynomial's value, of shape (points,).
 
         It may be negative, and is 1 (0 for a derivative) where the window is singular or trimmed.
+        With `log`, it is the logarithm of that polynomial, or its derivative.
         """
         fallback = stands_as_one(self._fitted, self._values, self.n_denominator)
-        return frozen(np.where(fallback, float(not any(self.derivative)), self._values.raw[0]))
+        is_ratio = not any(self.derivative)
+        raw = np.where(fallback, float(is_ratio), self._values.raw[0])
+        return frozen(logarithm(raw) if self.log and is_ratio else raw)
 
     @cached_property
     def status(self) -> np.ndarray:
@@ -89,7 +97,8 @@ class Estimate:
         - "extrapolated": the point lies beyond the denominator, so `value` is a guess.
         - "no_data": the window holds no denominator rows, so `value` is NaN.
         """
-        return frozen(point_status(self._fitted, self._columns, self._values, sum(self.derivative)))
+        order = sum(self.derivative)
+        return frozen(point_status(self._fitted, self._columns, self._values, order, self.log))
 
     @cached_property
     def n_numerator(self) -> np.ndarray:
@@ -112,7 +121,10 @@ class Estimate:
     @property
     def row_effect(self) -> np.ndarray:
         """About how far one more numerator row there would move each value; shape (points,)."""
-        return self._values.row_effect[0]
+        effect = self._values.row_effect[0]
+        return (
+            _over_ratio(effect, self._values) if self.log and not any(self.derivative) else effect
+        )
 
     @cached_property
     def _robust(self) -> RatioValues:
@@ -151,7 +163,8 @@ class Estimate:
         Returns
         -------
         Interval
-            `(low, high)`, each of shape (points,). For r itself, `low` is never negative.
+            `(low, high)`, each of shape (points,). For r itself, `low` is never negative. For
+            log r, it is minus infinity where r may be 0.
         """
         level = check_level(confidence_level)
         robust = check_choice("method", method, ("robust", "conventional")) == "robust"
@@ -159,14 +172,24 @@ class Estimate:
         is_ratio = not any(self.derivative)
         multiplier = normal_multiplier(level)
         if simultaneous:
-            jets = jets_for(self.derivative)
+            jets = self._evaluation.jets
             ratio = (self._fitted.rougher if robust else self._fitted.ratio).for_order(jets.order)
             multiplier = band_multiplier(ratio, self._columns, jets, values, level, rng)
         if robust and self._fitted.is_automatic:
             shares = self._fitted.bias_shares
             shares = shares.for_band() if simultaneous and len(self.value) > 1 else shares
-            return centred_interval(self._values, values, multiplier, is_ratio, shares)
-        return score_interval(values, multiplier, is_ratio, skewed=robust)
+            ends = centred_interval(self._values, values, multiplier, is_ratio, shares)
+        else:
+            ends = score_interval(values, multiplier, is_ratio, skewed=robust)
+        if not (self.log and is_ratio):
+            return ends
+        # The logarithm keeps order, so these ends cover log r whenever the others cover r.
+        low, high = map(logarithm, ends)
+        if not robust:
+            is_usual = np.isfinite(self.value) & (self.standard_error > 0)
+            half = multiplier * np.where(is_usual, self.standard_error, 0)
+            low, high = np.where(is_usual, [self.value - half, self.value + half], [low, high])
+        return Interval(low, high)
 
     @property
     def points(self) -> dict[Any, np.ndarray]:
@@ -219,7 +242,7 @@ class Estimate:
         matplotlib.axes.Axes
             What was drawn on.
         """
-        from ..plots.estimates import plot_curve, plot_surface
+        from ..plots.estimates import Quantity, plot_curve, plot_surface
 
         points = self.points
         if len(points) > 2:
@@ -232,10 +255,10 @@ class Estimate:
         if not np.isfinite(self.value).any():
             raise ValueError("there is nothing to plot: no point has an estimate")
         if len(points) == 2:
-            return plot_surface(points, self.value, self.derivative, ax)
+            return plot_surface(points, self.value, Quantity(self.derivative, self.log), ax)
         ends = self.confidence_interval(confidence_level, simultaneous=simultaneous)
         band = f"{100 * confidence_level:g}% {'simultaneous' if simultaneous else 'pointwise'} band"
-        return plot_curve(points, self.value, self.derivative, ends, band, ax)
+        return plot_curve(points, self.value, Quantity(self.derivative, self.log), ends, band, ax)
 
     def __len__(self) -> int:
         return len(self.value)
@@ -245,24 +268,36 @@ class Estimate:
             name: _brief(getattr(self, name)) for name in ("value", "standard_error", "status")
         }
         fields = ", ".join(f"{name}={text}" for name, text in shown.items())
-        return f"Estimate({fields}{f', derivative={self.derivative}' * any(self.derivative)})"
+        return f"Estimate({fields}{asked_for(self.derivative, self.log)})"
 
     def _repr_html_(self) -> str:
-        head = estimate_at(self._fitted, self._columns[:, :_SHOWN], self.derivative, self._schema)
+        columns = self._columns[:, :_SHOWN]
+        head = estimate_at(self._fitted, columns, self.derivative, self._schema, log=self.log)
         cells = head.value, head.standard_error, *head.confidence_interval(), head.status
-        title = _derivative_name(self._schema.labels, self.derivative)
+        title = _derivative_name(self._schema.labels, self.derivative, "log r" if self.log else "r")
         header = [title, "standard error", "95% low", "95% high", "status"]
         points = dict(list(head.points.items())[:_SHOWN])
         table = html_table([*points, *header], zip(*points.values(), *cells, strict=True))
         return table + _points_left(len(self))
 
 
-def _derivative_name(labels: Sequence[str], index: MultiIndex) -> str:
+def asked_for(derivative: MultiIndex, log: bool) -> str:
+    """The end of a repr: those arguments of `estimate` that are not its defaults."""
+    return f", derivative={derivative}" * any(derivative) + ", log=True" * log
+
+
+def _over_ratio(spread: np.ndarray, values: RatioValues) -> np.ndarray:
+    """A spread of r becomes one of log r, which is infinite where r is 0."""
+    ratio = values.value[0]
+    return np.divide(spread, ratio, out=np.full(len(ratio), np.inf), where=~(ratio <= 0))
+
+
+def _derivative_name(labels: Sequence[str], index: MultiIndex, of: str = "r") -> str:
     def power(count: int) -> str:
         return f"^{count}" * (count > 1)
 
     below = [f"∂{label}{power(k)}" for label, k in zip(labels, index, strict=True) if k]
-    return f"∂{power(sum(index))}r / {' '.join(below)}" if below else "r"
+    return f"∂{power(sum(index))}{of} / {' '.join(below)}" if below else of
 
 
 def _points_left(count: int) -> str:
@@ -314,21 +349,34 @@ class Derivatives:
         return html_table(header, rows) + _points_left(len(self.value))
 
 
-def estimates_of(evaluation: Evaluation, schema: Schema) -> list[Estimate]:
-    """One for each of the evaluation's models."""
+def estimates_of(evaluation: Evaluation, schema: Schema, log: bool) -> list[Estimate]:
+    """One for each of the evaluation's models.
+
+    Derivatives of log r are evaluated as such. For log r itself r is, since its intervals know
+    that it may be 0.
+    """
     found, index = [], evaluation.jets.indices[0][: len(schema)]
+    if log and any(index):
+        evaluation = replace(evaluation, jets=jets_for(*evaluation.jets.indices, log=True))
     for place, values in enumerate(evaluation.values()):
         value = values.value[0].copy() if any(index) else np.maximum(values.value[0], 0)
         error = np.sqrt(np.maximum(values.covariance[0, 0], 0))
-        found.append(Estimate(frozen(value), frozen(error), index, evaluation, place, schema))
+        if log and not any(index):
+            value, error = logarithm(value), _over_ratio(error, values)
+        found.append(Estimate(frozen(value), frozen(error), index, log, evaluation, place, schema))
     return found
 
 
 def estimate_at(
-    fitted: Fitted, columns: np.ndarray, index: MultiIndex, schema: Schema | None = None
+    fitted: Fitted,
+    columns: np.ndarray,
+    index: MultiIndex,
+    schema: Schema | None = None,
+    *,
+    log: bool = False,
 ) -> Estimate:
     evaluation = Evaluation([fitted], columns, jets_for(index))
-    return estimates_of(evaluation, schema or fitted.schema)[0]
+    return estimates_of(evaluation, schema or fitted.schema, log)[0]
 
 
 def joint_estimate(

@@ -10,7 +10,7 @@ import numpy as np
 from ..engine.jets import MultiIndex
 from ..engine.options import check_choice, check_level
 from ..engine.ratio import RatioValues
-from .estimate import Estimate, estimates_of, frozen
+from .estimate import Estimate, asked_for, estimates_of, frozen
 from .intervals import Interval
 from .members import ManyPoints, Members, Piece
 
@@ -20,11 +20,13 @@ _FAILED = np.array("failed", dtype="<U12")
 Solved = tuple[Piece, list[Estimate]]
 
 
-def _solved(pieces: Iterable[Piece], kept: Sequence[list[RatioValues]] = ()) -> Iterator[Solved]:
+def _solved(
+    pieces: Iterable[Piece], log: bool, kept: Sequence[list[RatioValues]] = ()
+) -> Iterator[Solved]:
     for i, piece in enumerate(pieces):
         if i < len(kept):
             piece.evaluation.known[False] = kept[i]
-        yield piece, estimates_of(piece.evaluation, piece.schema)
+        yield piece, estimates_of(piece.evaluation, piece.schema, log)
 
 
 def gathered(
@@ -72,7 +74,7 @@ def long_frame(
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Estimates:
-    """r, or one of its partial derivatives, from many fits, as `Fits.estimate` gives it.
+    """r, log r or a partial derivative, from many fits, as `Fits.estimate` gives it.
 
     Each array is as in `Estimate`, and has the shape (fits, points), with an axis for any
     `bandwidths` and then one for any `degrees` in between. All are read-only. `raw`, `status`, the
@@ -86,11 +88,14 @@ class Estimates:
         The noise in `value`, without its bias.
     derivative : tuple of d ints
         The multi-index; all zeros for r itself.
+    log : bool
+        Whether all that is of log r.
     """
 
     value: np.ndarray
     standard_error: np.ndarray
     derivative: MultiIndex
+    log: bool
     _members: Members = field(repr=False)
     _points: ManyPoints = field(repr=False)
     _kept: list[list[RatioValues]] = field(repr=False)  # of the first pieces
@@ -100,7 +105,8 @@ class Estimates:
     ) -> list[np.ndarray]:
         pieces = self._members.pieces(self._points, self.derivative, apart=apart)
         parts = (
-            (piece, map(read, own)) for piece, own in _solved(pieces, () if apart else self._kept)
+            (piece, map(read, own))
+            for piece, own in _solved(pieces, self.log, () if apart else self._kept)
         )
         return gathered(self._members, self._points.each, parts, blanks)
 
@@ -194,17 +200,17 @@ class Estimates:
 
     def __repr__(self) -> str:
         axes = ", ".join(["fits", *(f"{name}s" for name in self._members.axes), "points"])
-        derivative = f", derivative={self.derivative}" * any(self.derivative)
-        return f"Estimates(shape={self.value.shape}, axes=({axes}){derivative})"
+        asked = asked_for(self.derivative, self.log)
+        return f"Estimates(shape={self.value.shape}, axes=({axes}){asked})"
 
 
-def estimate_many(members: Members, points: ManyPoints, derivative: Any) -> Estimates:
+def estimate_many(members: Members, points: ManyPoints, derivative: Any, log: bool) -> Estimates:
     kept: list[list[RatioValues]] = []
     indices: set[MultiIndex] = set()
 
     def parts() -> Iterator[tuple[Piece, list[tuple[np.ndarray, np.ndarray]]]]:
         count = 0
-        for piece, estimates in _solved(members.pieces(points, derivative)):
+        for piece, estimates in _solved(members.pieces(points, derivative), log):
             count += len(estimates) * len(estimates[0])
             if count <= _MOST_KEPT:
                 kept.append(piece.evaluation.values())
@@ -212,4 +218,4 @@ def estimate_many(members: Members, points: ManyPoints, derivative: Any) -> Esti
             yield piece, [(own.value, own.standard_error) for own in estimates]
 
     value, error = gathered(members, points.each, parts(), (np.nan, np.nan))
-    return Estimates(frozen(value), frozen(error), indices.pop(), members, points, kept)
+    return Estimates(frozen(value), frozen(error), indices.pop(), log, members, points, kept)

@@ -78,6 +78,12 @@ def centred_interval(
     )
 
 
+def logarithm(ratio: np.ndarray) -> np.ndarray:
+    """Minus infinity where the ratio is not positive."""
+    with np.errstate(divide="ignore"):
+        return np.log(np.maximum(ratio, 0))
+
+
 def score_interval(
     values: RatioValues, multiplier: float, is_ratio: bool, skewed: bool
 ) -> Interval:

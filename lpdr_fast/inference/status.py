@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..engine.jets import Jets
-from ..engine.ratio import DEGREE, MASS, SINGULAR, TRIMMED, RatioValues
+from ..engine.ratio import DEGREE, MASS, SINGULAR, TRIMMED, VALUE, RatioValues
 from .fitted import Fitted
 
 _WORDS = np.array(["ok", "reduced", "clipped", "trimmed", "extrapolated", "no_data"])
@@ -20,6 +20,8 @@ def blank_unknown(fitted: Fitted, values: RatioValues, jets: Jets) -> RatioValue
         x, y = fitted.samples
         constant = ~(np.fmin(x.low, y.low) < np.fmax(x.high, y.high))
         unknown = unknown | jets.powers[jets.wanted][:, constant].any(1, keepdims=True)
+    if jets.log:
+        unknown = unknown | np.isnan(values.value)
     if np.count_nonzero(unknown):
         unknown = np.broadcast_to(unknown, values.value.shape)
         values.value[unknown] = np.nan
@@ -34,7 +36,7 @@ def stands_as_one(fitted: Fitted, values: RatioValues, rows: np.ndarray) -> np.n
 
 
 def point_status(
-    fitted: Fitted, columns: np.ndarray, values: RatioValues, order: int
+    fitted: Fitted, columns: np.ndarray, values: RatioValues, order: int, log: bool = False
 ) -> np.ndarray:
     details = values.details
     extrapolated = details[DEGREE] < 0
@@ -45,5 +47,8 @@ def point_status(
         reduced |= details[SINGULAR] > 0
     reduced |= np.isnan(values.value[0])
     clipped = (values.value[0] < 0) & (order == 0)
+    if log:  # where r is 0, its logarithm is infinite and has no derivative
+        is_unknown = np.isnan(values.value[0]) & (details[VALUE] <= 0)
+        clipped = is_unknown if order else values.value[0] <= 0
     causes = [details[MASS] <= 0, details[TRIMMED] > 0, extrapolated, clipped, reduced]
     return _WORDS[np.select(causes, [5, 3, 4, 2, 1])]

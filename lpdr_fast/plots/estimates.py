@@ -1,6 +1,6 @@
 """Draws an estimate over one column or two."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.colors import CenteredNorm, Normalize
@@ -10,36 +10,59 @@ from .axes import axes_or_new
 Points = dict[Any, np.ndarray]
 
 
-def _quantity(derivative: tuple[int, ...]) -> str:
-    return f"derivative {derivative} of r" if any(derivative) else "density ratio"
+class Quantity(NamedTuple):
+    """What was estimated."""
+
+    derivative: tuple[int, ...]
+    log: bool
+
+    @property
+    def is_signed(self) -> bool:
+        """Whether it is 0, and not 1, where the samples agree."""
+        return self.log or any(self.derivative)
+
+    @property
+    def label(self) -> str:
+        log = "log " * self.log
+        return (
+            f"derivative {self.derivative} of {log}r"
+            if any(self.derivative)
+            else f"{log}density ratio"
+        )
 
 
 def plot_curve(
     points: Points,
     value: np.ndarray,
-    derivative: tuple[int, ...],
+    quantity: Quantity,
     ends: tuple[np.ndarray, np.ndarray],
     band: str,
     ax: Any,
 ) -> Any:
     [(name, x)], (low, high), ax = points.items(), ends, axes_or_new(ax)
     order = x.argsort()
-    ax.axhline(0 if any(derivative) else 1, color="0.6", linewidth=0.8)
+    ax.axhline(0 if quantity.is_signed else 1, color="0.6", linewidth=0.8)
     [line] = ax.plot(x[order], value[order], label="estimate")
+    if np.isneginf(low).any():  # where r may be 0, the band of log r runs off the picture
+        drawn = np.r_[0, value, low, high]
+        least, most = drawn[np.isfinite(drawn)].min(), drawn[np.isfinite(drawn)].max()
+        margin = (most - least) / 20 or 1.0
+        low = np.maximum(low, ax.set_ylim(least - margin, most + margin)[0])
     ax.fill_between(
         x[order], low[order], high[order], color=line.get_color(), alpha=0.2, lw=0, label=band
     )
     ax.set_xlabel(str(name), parse_math=False)
-    ax.set_ylabel(_quantity(derivative))
+    ax.set_ylabel(quantity.label)
     ax.legend(frameon=False)
     return ax
 
 
-def plot_surface(points: Points, value: np.ndarray, derivative: tuple[int, ...], ax: Any) -> Any:
+def plot_surface(points: Points, value: np.ndarray, quantity: Quantity, ax: Any) -> Any:
     ((x_name, x), (y_name, y)), ax = points.items(), axes_or_new(ax)
     # The scale leaves out the wildest values, which tend to lie where the data are thin.
-    limit = float(np.nanquantile(np.abs(value), 0.99)) or 1.0
-    if any(derivative):
+    limit = float(np.quantile(np.abs(value[np.isfinite(value)]), 0.99)) or 1.0
+    value = np.where(np.isneginf(value), -limit, value)
+    if quantity.is_signed:
         style = {"cmap": "RdBu_r", "norm": CenteredNorm(halfrange=limit)}
     else:
         style = {"cmap": "viridis", "norm": Normalize(0, limit)}
@@ -52,8 +75,8 @@ def plot_surface(points: Points, value: np.ndarray, derivative: tuple[int, ...],
     else:
         # Dots claim nothing about the gaps between the points, as triangles would.
         drawn = ax.scatter(x, y, c=value, s=np.clip(2e4 / len(x), 2, 40), linewidths=0, **style)
-    extend = "both" if any(derivative) else "max"
-    ax.figure.colorbar(drawn, ax=ax, label=_quantity(derivative), extend=extend)
+    extend = "both" if quantity.is_signed else "max"
+    ax.figure.colorbar(drawn, ax=ax, label=quantity.label, extend=extend)
     ax.set_xlabel(str(x_name), parse_math=False)
     ax.set_ylabel(str(y_name), parse_math=False)
     return ax

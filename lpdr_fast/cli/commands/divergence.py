@@ -4,9 +4,13 @@ import json
 import math
 from argparse import ArgumentParser, Namespace
 from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+import numpy as np
 
 from ...model import DensityRatio
 from .. import arguments
+from ..by import add_by, check_by, fit_groups, read_groups
 from ..models import fit_model, load_model
 from ..samples import read_samples
 from ..tables.endings import suffix
@@ -15,6 +19,7 @@ from ..tables.writing import check_outputs, destination, write_table
 
 def add_arguments(parser: ArgumentParser) -> None:
     arguments.add_samples(parser)
+    add_by(parser)
     arguments.add_fit(parser)
     arguments.add_models(parser)
     arguments.add_output(parser)
@@ -30,6 +35,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
+    check_by(args)
     as_json = args.json or suffix(args.output) == ".json"
     check_outputs(
         [*args.files, args.model],
@@ -37,6 +43,8 @@ def run(args: Namespace) -> None:
         records=[args.output] if as_json else [],
         models=[args.save_model],
     )
+    if args.fit_by is not None:
+        return _by_group(args, as_json)
     fitting: AbstractContextManager[DensityRatio]
     if args.scheduler:
         from ..streaming import model_on_cluster
@@ -52,16 +60,46 @@ def run(args: Namespace) -> None:
                 f"a divergence needs rows, and {args.model} was saved without --save-rows"
             )
         result = model.divergence(args.kind)
-    low, high = result.confidence_interval(args.level)
-    numbers = {"value": result.value, "standard_error": result.standard_error}
-    numbers |= {"low": low, "high": high, "confidence_level": args.level}
-    numbers["uncovered_share"] = result.uncovered_share
+    numbers = _numbers(result, args)
     if not as_json:
         table = {name: [value] for name, value in numbers.items()}
         return write_table({"kind": [args.kind], **table}, args.output)
-    # JSON has no infinity, which is the upper end where the value is a lower bound.
-    finite = {name: value if math.isfinite(value) else None for name, value in numbers.items()}
-    record = {"kind": args.kind, **finite, "poor_overlap": bool(model.fitted.overlap.is_poor)}
+    record = {"kind": args.kind, **numbers, "poor_overlap": bool(model.fitted.overlap.is_poor)}
     record["unused_columns"] = {str(name): form for name, form in result.unused_columns.items()}
-    with destination(args.output) as draft:
-        draft.write_text(json.dumps(record, allow_nan=False) + "\n")
+    _write_json(_finite(record), args.output)
+
+
+def _by_group(args: Namespace, as_json: bool) -> None:
+    groups = read_groups(args)
+    fits = fit_groups(groups, args)
+    numbers, tests = _numbers(fits.divergence(args.kind), args), fits.test()
+    fields = {"kind": args.kind, **numbers, "pvalue": tests["pvalue"], "qvalue": tests["qvalue"]}
+    table = groups.with_labels(
+        {name: np.broadcast_to(values, len(fits)) for name, values in fields.items()}
+    )
+    if not as_json:
+        return write_table(table, args.output)
+    labels = [None if label is None else str(label) for label in groups.labels]
+    rows = zip(labels, *(values.tolist() for values in list(table.values())[1:]), strict=True)
+    _write_json([_finite(dict(zip(table, row, strict=True))) for row in rows], args.output)
+
+
+def _numbers(result: Any, args: Namespace) -> dict[str, Any]:
+    """Of a `Divergence`, or of `Divergences`."""
+    low, high = result.confidence_interval(args.level)
+    numbers = {"value": result.value, "standard_error": result.standard_error}
+    numbers |= {"low": low, "high": high, "confidence_level": args.level}
+    return numbers | {"uncovered_share": result.uncovered_share}
+
+
+def _finite(record: dict[str, Any]) -> dict[str, Any]:
+    """JSON has no NaN, nor infinity, which is the upper end where the value is a lower bound."""
+    return {
+        name: None if isinstance(value, float) and not math.isfinite(value) else value
+        for name, value in record.items()
+    }
+
+
+def _write_json(value: Any, path: str | None) -> None:
+    with destination(path) as draft:
+        draft.write_text(json.dumps(value, allow_nan=False) + "\n")

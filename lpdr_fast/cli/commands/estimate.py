@@ -4,7 +4,10 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Mapping
 from typing import Any
 
+import numpy as np
+
 from .. import arguments
+from ..by import add_by, check_by, fit_groups, read_groups
 from ..messages import note
 from ..models import as_points, denominator_of, fit_model, load_model, readings_of
 from ..points import Columns, default_points, typed_points
@@ -16,6 +19,7 @@ from ..tables.writing import check_outputs, free_name, picture, write_table
 
 def add_arguments(parser: ArgumentParser) -> None:
     arguments.add_samples(parser)
+    add_by(parser)
     add = parser.add_argument_group("points").add_mutually_exclusive_group().add_argument
     add("--at", type=arguments.names, action="append", metavar="X,Y", help="a point; repeatable")
     add("--points", metavar="FILE", help="a table of points")
@@ -26,6 +30,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     arguments.add_level(parser)
     add = parser.add_argument
     add("--derivative", type=arguments.wholes, metavar="1,0", help="its order along each column")
+    add("--log", action="store_true", help="give log r, or its derivative")
     add(
         "--interval",
         choices=["robust", "conventional"],
@@ -37,12 +42,15 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
+    check_by(args)
     check_outputs(
         [*args.files, args.points, args.model],
         tables=[args.output],
         pictures=[args.plot],
         models=[args.save_model],
     )
+    if args.fit_by is not None:
+        return _by_group(args)
     if args.model:
         model = load_model(args)
         points = _points(readings_of(model), lambda: denominator_of(model), args)
@@ -51,7 +59,26 @@ def run(args: Namespace) -> None:
         points = _points(denominator.readings, lambda: denominator.columns, args)
         model = fit_model(numerator, denominator, args)
     note(args, model)
-    estimate = model.estimate(as_points(model, points), derivative=args.derivative)
+    estimate = model.estimate(as_points(model, points), derivative=args.derivative, log=args.log)
+    table = _table(points, estimate, args)
+    if args.plot:
+        with picture(args.plot) as ax:
+            estimate.plot(ax, confidence_level=args.level, simultaneous=args.simultaneous)
+    write_table(table, args.output)
+
+
+def _by_group(args: Namespace) -> None:
+    groups = read_groups(args)
+    denominator = groups.samples[1]
+    points = _points(denominator.readings, lambda: denominator.columns, args)
+    estimates = fit_groups(groups, args).estimate(points, derivative=args.derivative, log=args.log)
+    count, each = estimates.value.shape
+    repeated = {name: values[np.tile(np.arange(each), count)] for name, values in points.items()}
+    write_table(groups.with_labels(_table(repeated, estimates, args), each), args.output)
+
+
+def _table(points: Columns, estimate: Any, args: Namespace) -> Columns:
+    """From an `Estimate`, or from `Estimates` with the points repeated for each fit."""
     low, high = estimate.confidence_interval(
         args.level, method=args.interval, simultaneous=args.simultaneous
     )
@@ -59,11 +86,7 @@ def run(args: Namespace) -> None:
     fields |= {"low": low, "high": high}
     for name in "raw", "status", "n_numerator", "n_denominator":
         fields[name] = getattr(estimate, name)
-    if args.plot:
-        with picture(args.plot) as ax:
-            estimate.plot(ax, confidence_level=args.level, simultaneous=args.simultaneous)
-    table = points | {free_name(name, points): values for name, values in fields.items()}
-    write_table(table, args.output)
+    return points | {free_name(name, points): values.ravel() for name, values in fields.items()}
 
 
 def _points(

@@ -7,6 +7,7 @@ import numpy as np
 
 from ...inference.summary import capped, lower_cap
 from .. import arguments
+from ..by import add_by, check_by, fit_groups, read_groups
 from ..groups import check_layout, split_samples
 from ..messages import counted, note, say
 from ..models import as_points, fit_model, load_model, readings_of
@@ -21,6 +22,7 @@ from ..weighted import new_names, report_balance, weight_options, write_weights
 
 def add_arguments(parser: ArgumentParser) -> None:
     arguments.add_samples(parser)
+    add_by(parser)
     arguments.add_fit(parser)
     arguments.add_models(parser)
     arguments.add_output(parser)
@@ -40,6 +42,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
+    check_by(args)
     if args.scheduler:
         if args.calibrate or args.cap_quantile:
             option = "--calibrate" if args.calibrate else "--cap-quantile"
@@ -58,6 +61,8 @@ def run(args: Namespace) -> None:
     check_outputs(
         [*args.files, args.model, args.output], pictures=[args.plot], models=[args.save_model]
     )
+    if args.fit_by is not None:
+        return _by_group(args)
     return _from_model(args) if args.model else _from_fit(args)
 
 
@@ -67,6 +72,24 @@ def _from_fit(args: Namespace) -> None:
     model = fit_model(numerator, denominator, args)
     weights = model.weights(normalize=args.normalize, **weight_options(args))
     report_balance(model, args)
+    write_weights(
+        denominator, weights, None if args.group is None else numerator, names, args.output
+    )
+
+
+def _by_group(args: Namespace) -> None:
+    groups = read_groups(args)
+    numerator, denominator = groups.samples
+    if groups.keys[1] is None:
+        raise ValueError(
+            f"--by gives each row the weight of its own group, and {denominator.source.path} has "
+            f"no column {groups.column!r}"
+        )
+    names = new_names(denominator.source.names, args)
+    # Without options, the groups' weights are worked out together.
+    options = {"normalize": args.normalize, **weight_options(args)}
+    found = fit_groups(groups, args).weights(**{name: own for name, own in options.items() if own})
+    weights = groups.in_file_order(found)
     write_weights(
         denominator, weights, None if args.group is None else numerator, names, args.output
     )

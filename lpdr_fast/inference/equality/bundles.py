@@ -213,6 +213,8 @@ def _flipped(
     top = np.abs(weights).argmax()
     stands_out = abs(weights[top]) > _LONG_TAIL * np.abs(weights[side == side[top]]).mean()
     outlier = int(unit[top]) if stands_out and not is_paired else None
+    variances = np.bincount(2 * clusters + side, weights) ** 2
+    edf = np.inf if outlier is None else max(variances.sum() / variances.max() - 1, 1)
     precisions = 1 / np.bincount(parts % 2, np.bincount(part, weights) ** 2)
     squares = np.bincount(side, weights**2)
     rows, weights, owner = _slabs(positions, weights, part, rng)
@@ -221,7 +223,15 @@ def _flipped(
     noise = pooling * (squares.sum() / squares).astype(np.float32)[side]
     merge = _merge(unit, 2 * side - 1)
     return Units(
-        rows, weights, pooling, merge, noise, heaviest, outlier=outlier, is_paired=is_paired
+        rows,
+        weights,
+        pooling,
+        merge,
+        noise,
+        heaviest,
+        outlier=outlier,
+        is_paired=is_paired,
+        edf=edf,
     )
 
 

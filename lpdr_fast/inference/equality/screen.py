@@ -137,4 +137,10 @@ def _test_units(
     sums, chosen, doubts = units.for_screen(slabs)
     layout = {"offsets": np.array([0, len(sums)]), "chosen": np.array([chosen])}
     [pvalue] = scores.pvalues(sums, workers, doubts=doubts[None], seeds=seeds, **layout)
+    if units.edf < np.inf:
+        # Flips cannot show weights heavier than those seen. The fewer rows carry the noise, the
+        # less sure its size is, so the tail is read from Student's law in place of the normal.
+        from scipy.special import ndtri, stdtr
+
+        pvalue = 2 * stdtr(units.edf, ndtri(pvalue / 2))
     return pvalue, units.is_exact

@@ -28,6 +28,7 @@ class Units:
     observed: np.ndarray | None = None
     outlier: int | None = None  # the unit of the heaviest row, if that stands out
     is_paired: bool = False  # each cluster is alike in both samples, so a flip swaps its halves
+    edf: float = np.inf  # the degrees of freedom of the noise, if a heavy row stands out
 
     def __len__(self) -> int:
         return len(self.rows) if self.merge is None else self.merge.shape[0]
