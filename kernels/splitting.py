@@ -27,7 +27,6 @@ _DRAWS = 1024  # independent labellings, before the first level
 _ENOUGH = 64  # of them that reach the statistic, after which a p-value is large and known well
 _FEWEST_COPIES = 48
 _MORE_COPIES = 640  # at a level, divided by its number: a tiny p-value need not be precise
-_LEVELS = 28  # about a third of the copies pass each, so the last is passed with a chance of 1e-13
 _PILOT = 16  # the moves that set a level, over those of one copy
 _FEWEST_MOVES = 10
 _GRID = 2.0**24  # scores are multiples of its inverse, so their sums do not depend on the order
@@ -43,6 +42,7 @@ class SplitJob(NamedTuple):
     slopes: np.ndarray
     prices: np.ndarray
     seeds: np.ndarray  # uint64
+    depth: int  # the most levels; about a third of the copies pass each
     pvalues: np.ndarray
 
 
@@ -155,13 +155,15 @@ def _set_levels(test: Any, order: Any, z: Any, line: int, reach: float, levels: 
     """Each level is the mean statistic above the last. Returns how many lie below `reach`."""
     _shuffle(test, order, z, line)
     level = 0.0
-    for stage in range(-1, _LEVELS):  # the overall mean is skipped, as too easy to pass
+    for stage in range(-1, len(levels) - 1):  # the overall mean is skipped, as too easy to pass
         excess = _wander(test, order, z, line, level, _PILOT * _moves(test, max(stage, 0)))
+        if excess <= 0:  # among ties, only a few rare units may lead higher, so all are tried
+            excess = _wander(test, order, z, line, level, _PILOT * len(order))
         level += excess
         if excess <= 0 or level >= reach:
             return max(stage, 0)
         levels[max(stage, 0)] = level
-    return _LEVELS
+    return len(levels) - 1
 
 
 @routine
@@ -170,7 +172,7 @@ def _pvalue(test: Any, orders: Any, z: Any, levels: Any, reach: float) -> float:
 
     The lines hold its ancestors, then a spare labelling, then those that pass a level in turn.
     """
-    spare = int64(_LEVELS + 1)
+    spare = len(levels)
     old, new = spare + 1, spare + 1 + _DRAWS
     _copy(orders, z, int64(0), spare)
     count = _set_levels(test, orders[spare], z, spare, reach, levels)
@@ -240,14 +242,14 @@ def _test_pair(job: Any, task: int) -> float:
         shape[0, k], shape[1, k] = job.slopes[k], job.prices[k]
     random[0] = job.seeds[task]
     test = _Test(scratch(units, width), shape, job.chosen[task] + flips * len(sums), flips, random)
-    lines = _LEVELS + 2 + _DRAWS + _FEWEST_COPIES + _MORE_COPIES
+    lines = job.depth + 2 + _DRAWS + _FEWEST_COPIES + _MORE_COPIES
     orders, z = np.empty((lines, units), np.uint16), scratch(lines, width)
     for unit in range(units):
         orders[0, unit] = unit
     _score(test, sums, job.doubts[task], z)
     _sum_chosen(test, orders[0], z, int64(0))
     reach = _statistic(test, z, int64(1)) * (1 - 1e-5) - 1e-9  # ties reach it, despite rounding
-    return _pvalue(test, orders, z, np.empty(_LEVELS + 1), reach)
+    return _pvalue(test, orders, z, np.empty(job.depth + 1), reach)
 
 
 @Kernel

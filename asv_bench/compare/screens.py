@@ -1,6 +1,6 @@
-"""The level, power and time of `Fits.test`, as docs/many.md gives them.
+"""The level, power and time of `Fits.test`, and the coverage of log r, as the manual gives them.
 
-python -m asv_bench.compare.screens [level] [hard] [power] [time] [--scale 0.1]
+python -m asv_bench.compare.screens [level] [hard] [power] [time] [log] [--scale 0.1]
 """
 
 import argparse
@@ -189,8 +189,32 @@ def timing(scale):
         row(columns, f"{share:.0%} by {shift}", *cells)
 
 
+def log_coverage(scale):
+    """Of 95% intervals and bands at five points, where log r is a line and where it is a wave."""
+    rng, runs = np.random.default_rng(5), int(400 * scale)
+    y, z = rng.random((runs, 2000, 1)), np.linspace(0.1, 0.9, 5)
+    grid, turn = np.linspace(0, 1, 10_001), 2 * np.pi
+    shapes = {
+        "line": (lambda z: 2 * z, lambda z: 2 + 0 * z),
+        "wave": (lambda z: 0.7 * np.sin(turn * z), lambda z: 0.7 * turn * np.cos(turn * z)),
+    }
+    for name, (curve, slope) in shapes.items():
+        density = np.exp(curve(grid))
+        x = np.interp(rng.random(y.shape), density.cumsum() / density.sum(), grid)
+        truths = {None: curve(z) - np.log(density.mean()), (1,): slope(z)}
+        for mode, options in ("automatic", {}), ("given", {"bandwidth": 0.2, "degree": 2}):
+            fits, cells = lp.fit_many(x, y, workers=1, **options), []
+            for derivative, truth in truths.items():
+                found = fits.estimate(z, derivative=derivative, log=True)
+                for band in False, True:
+                    low, high = found.confidence_interval(simultaneous=band)
+                    covers = (low <= truth) & (truth <= high)
+                    cells.append(covers.all(1).mean() if band else covers.mean(0).min())
+            row(f"{name}, {mode}", *(f"{cell:.2f}" for cell in cells))
+
+
 if __name__ == "__main__":
-    parts = {"level": level, "hard": hard, "power": power, "time": timing}
+    parts = {"level": level, "hard": hard, "power": power, "time": timing, "log": log_coverage}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts))
     parser.add_argument("--scale", type=float, default=1.0, help="of the numbers of runs")

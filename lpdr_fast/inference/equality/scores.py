@@ -5,7 +5,7 @@ little while it may be noise, and all of z² less the price of the search once i
 """
 
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -59,7 +59,7 @@ class Scores(NamedTuple):
         tables = {"waves": _wave_table(), "widths": self.widths, "products": self.products}
         return wave_sums(columns, workers=workers, **tables, **rows)
 
-    def pvalues(self, sums: np.ndarray, workers: int, **units: np.ndarray) -> np.ndarray:
+    def pvalues(self, sums: np.ndarray, workers: int, **units: Any) -> np.ndarray:
         """Of each pair, for the other fields of a `SplitJob`."""
         slopes, prices = self.shares**_SLOPE_POWER, -2 * np.log(self.shares)
         return tail_pvalues(sums, workers=workers, slopes=slopes, prices=prices, **units)

@@ -21,6 +21,8 @@ from .bundles import Rows, bundle_sizes, deal_units, pool_samples
 from .scores import Scores, as_numbers
 
 _CHUNK_VALUES = 2**17  # of both samples. Their features take about ten times as much memory
+_DEPTH = 28  # levels, which resolve p-values to about 1e-14
+_STUDENT_DEPTH = 4 * _DEPTH  # where Student's law then raises the p-value
 
 
 class Screen(NamedTuple):
@@ -67,19 +69,25 @@ def _unweighted_pairs(batch: Batch) -> Iterator[tuple[np.ndarray, PooledPairs]]:
             yield own, PooledPairs.of(batch.shard(0, own), batch.shard(1, own), len(own))
 
 
-def _seeds(columns: np.ndarray, starts: np.ndarray, seed: np.uint64) -> np.ndarray:
+def _seeds(columns: np.ndarray, rows: np.ndarray, seed: np.uint64) -> np.ndarray:
     """One for each pair, from its own rows, so that pairs neither share draws nor affect them."""
-    return mixed(np.add.reduceat(row_keys(columns), starts) ^ seed)
+    keys = row_keys(np.vstack([columns, _places(rows)]))
+    return mixed(np.add.reduceat(keys, rows.cumsum() - rows) ^ seed)
+
+
+def _places(sizes: np.ndarray) -> np.ndarray:
+    """Each row's place in its own run, for runs of these sizes."""
+    return np.arange(sizes.sum()) - (sizes.cumsum() - sizes).repeat(sizes)
 
 
 def _test_together(pairs: PooledPairs, seed: np.uint64, workers: int) -> np.ndarray:
     """Each sample's rows are shuffled and dealt into bundles, the smaller sample's first."""
-    seeds, sizes = _seeds(pairs.columns, pairs.offsets[:-1:2], seed), np.diff(pairs.offsets)
+    seeds, sizes = _seeds(pairs.columns, pairs.rows, seed), np.diff(pairs.offsets)
     size, bundles = bundle_sizes(sizes.reshape(-1, 2))
     offsets, chosen = np.append(0, bundles.sum(1).cumsum()), bundles.min(1)
     is_second = np.column_stack([bundles[:, 0] > chosen, bundles[:, 0] == chosen])
     sample = np.arange(len(sizes), dtype=np.uint64).repeat(sizes)
-    place = np.arange(len(sample)) - pairs.offsets[:-1].repeat(sizes)
+    place = _places(sizes)
     keys = mixed(mixed(place) ^ pairs.by_row(np.column_stack([seeds, ~seeds])))
     bundle = place // pairs.by_row(size[:, None])
     is_used = bundle < pairs.by_row(bundles)
@@ -96,7 +104,8 @@ def _test_together(pairs: PooledPairs, seed: np.uint64, workers: int) -> np.ndar
         offsets=np.append(0, rows.cumsum()),
     )
     doubts = np.zeros((len(seeds), sums.shape[1]))
-    return scores.pvalues(sums, workers, offsets=offsets, chosen=chosen, doubts=doubts, seeds=seeds)
+    layout = {"offsets": offsets, "chosen": chosen}
+    return scores.pvalues(sums, workers, doubts=doubts, seeds=seeds, depth=_DEPTH, **layout)
 
 
 def pvalue_of(
@@ -114,7 +123,8 @@ def pvalue_of(
             return _test_together(pair, seed, workers)[0], True
     rows = pool_samples(samples, are_clustered)
     is_category = np.array([levels is not None for levels in schema.levels])
-    return _test_units(rows, is_category, _seeds(rows.columns, np.zeros(1, int), seed), workers)
+    seeds = _seeds(np.vstack([rows.columns, rows.weights]), np.array([len(rows.weights)]), seed)
+    return _test_units(rows, is_category, seeds, workers)
 
 
 def _test_units(
@@ -136,7 +146,10 @@ def _test_units(
     )
     sums, chosen, doubts = units.for_screen(slabs)
     layout = {"offsets": np.array([0, len(sums)]), "chosen": np.array([chosen])}
-    [pvalue] = scores.pvalues(sums, workers, doubts=doubts[None], seeds=seeds, **layout)
+    depth = _DEPTH if units.edf == np.inf else _STUDENT_DEPTH
+    [pvalue] = scores.pvalues(
+        sums, workers, doubts=doubts[None], seeds=seeds, depth=depth, **layout
+    )
     if units.edf < np.inf:
         # Flips cannot show weights heavier than those seen. The fewer rows carry the noise, the
         # less sure its size is, so the tail is read from Student's law in place of the normal.
