@@ -82,10 +82,11 @@ def weighted(rng):
     return rng.poisson(0.3, 20), rng.poisson(0.3, 300), {"weights": weights}
 
 
-def importance(shift):
+def importance(shift, noise=0.0):
     def draw(rng):
         y = rng.normal(size=200)
-        return rng.normal(shift, 1, 200), y, {"weights": (None, np.exp(shift * y))}
+        weights = np.exp(shift * y + noise * rng.normal(size=200))
+        return rng.normal(shift, 1, 200), y, {"weights": (None, weights)}
 
     return draw
 
@@ -99,6 +100,8 @@ HARD = {
     "a table of counts, 40 and 100,000": counts,
     "20 clusters and 200 single rows": unlike_clusters,
     "rare counts with lognormal weights, 20 and 300": weighted,
+    "unrelated weights, 10% effective": importance(0.0, 1.5),
+    "partly related weights, 37% effective": importance(0.7, 0.7),
     "importance weights, 60% effective": importance(0.7),
     "importance weights, 37% effective": importance(1.0),
     "importance weights, 10% effective": importance(1.5),

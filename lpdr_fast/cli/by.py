@@ -1,7 +1,9 @@
 """`--by COLUMN`: a fit for each value of a column, in `estimate`, `weights` and `divergence`."""
 
+import re
 import warnings
 from argparse import ArgumentParser, Namespace
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -71,9 +73,7 @@ class Grouped(NamedTuple):
 def read_groups(args: Namespace) -> Grouped:
     samples, column = read_samples(args), args.fit_by
     keys = [
-        cells_of(rows.source, column).values(Reading(CATEGORY))[0][rows.kept].pruned()
-        if name_key(column) in map(name_key, rows.source.names)
-        else None
+        _labels_of(rows, column) if name_key(column) in map(name_key, rows.source.names) else None
         for rows in samples
     ]
     if keys[0] is None and keys[1] is None:
@@ -83,6 +83,14 @@ def read_groups(args: Namespace) -> Grouped:
     shared = [f", each against all the {SIDES[i]}" for i in (0, 1) if keys[i] is None]
     note(args, f"by {column}: {counted(len(labels), 'group')}{''.join(shared)}")
     return Grouped(column, samples, keys, labels, codes)
+
+
+def _labels_of(rows: Rows, column: str) -> Coded:
+    """Plain whole numbers become numbers, so that group 9 comes before group 10."""
+    found = cells_of(rows.source, column).values(Reading(CATEGORY))[0][rows.kept].pruned()
+    if all(re.fullmatch("0|-?[1-9][0-9]{0,14}", str(label)) for label in found.values):
+        return replace(found, values=list(map(int, found.values)))
+    return found
 
 
 def fit_groups(groups: Grouped, args: Namespace) -> Fits:

@@ -81,6 +81,7 @@ def test_a_given_bandwidth_matches_the_local_fit():
     assert_array_equal(ours.n_denominator, theirs.n_denominator)
     assert_array_equal(ours.status, theirs.status)
     assert_same_estimates(model, local, points, derivative=(1, 0))
+    assert assert_same_estimates(model, local, points, log=True)[0].log
     assert_close(model.derivatives(points, 1).covariance, local.derivatives(points, 1).covariance)
 
 

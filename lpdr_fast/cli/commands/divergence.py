@@ -79,8 +79,9 @@ def _by_group(args: Namespace, as_json: bool) -> None:
     )
     if not as_json:
         return write_table(table, args.output)
-    labels = [None if label is None else str(label) for label in groups.labels]
-    rows = zip(labels, *(values.tolist() for values in list(table.values())[1:]), strict=True)
+    rows = zip(
+        groups.labels, *(values.tolist() for values in list(table.values())[1:]), strict=True
+    )
     _write_json([_finite(dict(zip(table, row, strict=True))) for row in rows], args.output)
 
 

@@ -59,6 +59,19 @@ class Scores(NamedTuple):
         tables = {"waves": _wave_table(), "widths": self.widths, "products": self.products}
         return wave_sums(columns, workers=workers, **tables, **rows)
 
+    def share_explained(self, columns: np.ndarray, values: np.ndarray, workers: int) -> float:
+        """About how much of the variance of some values at the rows the features account for."""
+        rows = len(values)
+        correlations = self.sums(
+            columns,
+            workers,
+            shares=np.full(rows, 1 / rows),
+            weights=values / (rows * values.std()),
+            slots=np.zeros(rows, dtype=np.int64),
+            offsets=np.array([0, rows]),
+        )
+        return float(np.square(correlations).sum().clip(1 / rows, 1))
+
     def pvalues(self, sums: np.ndarray, workers: int, **units: Any) -> np.ndarray:
         """Of each pair, for the other fields of a `SplitJob`."""
         slopes, prices = self.shares**_SLOPE_POWER, -2 * np.log(self.shares)

@@ -151,9 +151,12 @@ def _test_units(
         sums, workers, doubts=doubts[None], seeds=seeds, depth=depth, **layout
     )
     if units.edf < np.inf:
-        # Flips cannot show weights heavier than those seen. The fewer rows carry the noise, the
-        # less sure its size is, so the tail is read from Student's law in place of the normal.
         from scipy.special import ndtri, stdtr
 
-        pvalue = 2 * stdtr(units.edf, ndtri(pvalue / 2))
+        # Flips cannot show weights heavier than those seen, whose lack biases the features that
+        # predict them. So far as any do, the tail is read from Student's law and not the normal.
+        sides = rows.is_numerator[units.rows[slots, places]]
+        own = sides == sides[np.abs(weights).argmax()]
+        explained = scores.share_explained(columns[:, own], np.log(np.abs(weights[own])), workers)
+        pvalue = 2 * stdtr(units.edf / explained, ndtri(pvalue / 2))
     return pvalue, units.is_exact
