@@ -22,6 +22,7 @@ from .tables.source import name_key
 from .tables.writing import free_name
 
 _FOR_ONE_FIT = "model", "save_model", "save_rows", "plot", "scheduler"
+_PLAIN_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]*[1-9])?")  # unlike 007 or 1.10
 _MOST_NAMED = 10  # groups that failed, each in a warning of its own
 
 
@@ -86,25 +87,24 @@ def read_groups(args: Namespace) -> Grouped:
 
 
 def _labels_of(rows: Rows, column: str) -> Coded:
-    """Plain whole numbers become numbers, so that group 9 comes before group 10."""
+    """Plainly written numbers become numbers, so that group 9 comes before group 10."""
     found = cells_of(rows.source, column).values(Reading(CATEGORY))[0][rows.kept].pruned()
-    if all(re.fullmatch("0|-?[1-9][0-9]{0,14}", str(label)) for label in found.values):
-        return replace(found, values=list(map(int, found.values)))
+    texts = list(map(str, found.values))
+    if all(map(_PLAIN_NUMBER.fullmatch, texts)):
+        return replace(found, values=[float(own) if "." in own else int(own) for own in texts])
     return found
 
 
 def fit_groups(groups: Grouped, args: Namespace) -> Fits:
     """A group that cannot be fitted is named in a warning, and the others go on."""
     lone = _in_one_sample(groups)
-    tables = [
+    x, y = [
         rows.columns if key is None else rows.columns | {groups.column: key}
         for rows, key in zip(groups.samples, groups.keys, strict=True)
     ]
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".* pairs could not be fitted", RuntimeWarning)
-        fits = fit_many(
-            *tables, by=groups.column, **row_options(*groups.samples), **fit_options(args)
-        )
+        fits = fit_many(x, y, by=groups.column, **row_options(*groups.samples), **fit_options(args))
     failed = [label for label in fits.failures if label not in lone]
     for label in failed[:_MOST_NAMED]:
         say("warning", f"no result for {groups.column} = {label!r}: {fits.failures[label]}")
@@ -117,7 +117,8 @@ def _in_one_sample(groups: Grouped) -> set[Any]:
     """The labels that only one sample has, after a warning; or an error, if all are such."""
     if any(key is None for key in groups.keys):
         return set()
-    lone = [[groups.labels[i] for i in np.setdiff1d(*groups.codes[::step])] for step in (1, -1)]
+    x, y = groups.codes
+    lone = [[groups.labels[i] for i in own] for own in (np.setdiff1d(x, y), np.setdiff1d(y, x))]
     sentence = ", and ".join(
         f"only the {side} has {groups.column} = {listing(own)}"
         for side, own in zip(SIDES, lone, strict=True)

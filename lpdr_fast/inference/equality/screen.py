@@ -64,7 +64,7 @@ def qvalues_of(pvalues: np.ndarray) -> np.ndarray:
 def _unweighted_pairs(batch: Batch) -> Iterator[tuple[np.ndarray, PooledPairs]]:
     [fits] = (batch.kinds >= 0).nonzero()
     if len(fits) and all(side.weights is None for side in batch.sides):
-        values = sum(totals[ROWS, fits] for totals in batch.totals) * len(batch.schema)
+        values = np.add(*(totals[ROWS, fits] for totals in batch.totals)) * len(batch.schema)
         for own in np.split(fits, np.diff(values.cumsum() // _CHUNK_VALUES).nonzero()[0] + 1):
             yield own, PooledPairs.of(batch.shard(0, own), batch.shard(1, own), len(own))
 
