@@ -121,10 +121,9 @@ class Estimate:
     @property
     def row_effect(self) -> np.ndarray:
         """About how far one more numerator row there would move each value; shape (points,)."""
-        effect = self._values.row_effect[0]
-        return (
-            _over_ratio(effect, self._values) if self.log and not any(self.derivative) else effect
-        )
+        if self.log and not any(self.derivative):
+            return _over_ratio(self._values.row_effect[0], self._values)
+        return self._values.row_effect[0]
 
     @cached_property
     def _robust(self) -> RatioValues:

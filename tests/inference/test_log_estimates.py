@@ -89,9 +89,9 @@ def test_many_fits_agree_with_one_and_cover(options):
 def test_a_band_of_the_slope_has_the_correlations_of_the_log_scale(samples):
     """Where log r is nearly a plane its slope is one number, so its band is its interval."""
     model = lp.fit(*samples, start="linear", bandwidth=1e6, degree=1)
-    found = model.estimate(3 * POINTS, derivative=(1, 0), log=True)
+    found = model.estimate(3 * np.vstack([POINTS, -POINTS]), derivative=(1, 0), log=True)
     high = found.confidence_interval(method="conventional", simultaneous=True).high
-    # A quantile of 600 draws has an error of 0.08. Independent points would need 2.39.
+    # A quantile of 600 draws has an error of 0.08. The slopes of r itself need more than 2.3.
     assert_allclose((high - found.value) / found.standard_error, 1.96, atol=0.25)
 
 

@@ -23,9 +23,12 @@ from .scores import Scores, as_numbers
 _CHUNK_VALUES = 2**17  # of both samples. Their features take about ten times as much memory
 _DEPTH = 28  # levels, which resolve p-values to about 1e-14
 _STUDENT_DEPTH = 4 * _DEPTH  # where Student's law then raises the p-value
+_SURE_EDF = 0.5  # of the degrees of freedom, which a sample that lacks its heaviest rows overstates
 
 
 class Screen(NamedTuple):
+    """The columns of the frame that `Fits.test` gives."""
+
     pvalue: np.ndarray
     qvalue: np.ndarray
     exact: np.ndarray
@@ -113,11 +116,8 @@ def pvalue_of(
 ) -> tuple[float, bool]:
     """One pair's, and whether it is exact. A plain pair gets what it would get in a batch."""
     x, y = (sample.pilot for sample in samples)
-    if (
-        x.weights is None
-        and y.weights is None
-        and not (any(are_clustered) or schema.has_categories)
-    ):
+    is_weighted = x.weights is not None or y.weights is not None
+    if not (is_weighted or any(are_clustered) or schema.has_categories):
         pair = PooledPairs.of(x, y, 1)
         if not (np.isnan(pair.columns).any() or pair.have_copies().any()):
             return _test_together(pair, seed, workers)[0], True
@@ -130,12 +130,13 @@ def pvalue_of(
 def _test_units(
     rows: Rows, is_category: np.ndarray, seeds: np.ndarray, workers: int
 ) -> tuple[float, bool]:
+    """For rows with gaps, levels, weights, clusters or copies."""
     units = deal_units(rows, np.random.default_rng(seeds), bundles_counts=True)
     slots, places = units.weights.nonzero()
-    weights = units.weights[slots, places].astype(float)
+    positions, weights = units.rows[slots, places], units.weights[slots, places].astype(float)
     shares = np.abs(weights * units.pooling[slots])
     shares /= shares.sum()
-    columns, scores = as_numbers(rows.columns[:, units.rows[slots, places]], is_category, shares)
+    columns, scores = as_numbers(rows.columns[:, positions], is_category, shares)
     slabs = scores.sums(
         columns,
         workers,
@@ -155,8 +156,8 @@ def _test_units(
 
         # Flips cannot show weights heavier than those seen, whose lack biases the features that
         # predict them. So far as any do, the tail is read from Student's law and not the normal.
-        sides = rows.is_numerator[units.rows[slots, places]]
+        sides = rows.is_numerator[positions]
         own = sides == sides[np.abs(weights).argmax()]
         explained = scores.share_explained(columns[:, own], np.log(np.abs(weights[own])), workers)
-        pvalue = 2 * stdtr(units.edf / explained, ndtri(pvalue / 2))
+        pvalue = 2 * stdtr(max(_SURE_EDF * units.edf / explained, 1), ndtri(pvalue / 2))
     return pvalue, units.is_exact
