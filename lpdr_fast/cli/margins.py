@@ -41,6 +41,8 @@ def plan_raking(args: Namespace) -> tuple[Sample, Selection, dict[Any, Any]]:
     unwanted = [*_OF_A_FIT, "model", "save_model", "scheduler"]
     if given := [*given_fit_options(args), *(own for own in unwanted if getattr(args, own, None))]:
         raise ValueError(f"--{given[0].replace('_', '-')} cannot be used with --margins")
+    if getattr(args, "fit_by", None):
+        raise ValueError("--by cannot be used with --margins; give joint margins with that column")
     if len(args.files) != 1:
         raise ValueError(f"with --margins, give one file; got {listing(args.files) or 'none'}")
     source = read_source(args.files[0], args)

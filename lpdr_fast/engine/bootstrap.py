@@ -128,7 +128,7 @@ def _local_noise(
             columns[:, positions], points.take(positions), jets, theta[:wanted, :count]
         )
         bread = solved.bread.reshape(wanted, len(terms), -1)[..., :count]
-        first[:, :count] = np.einsum("jp,jtp->tp", jets.derivatives(functionals)[0], bread)
+        first[:, :count] = np.einsum("jp,jtp->tp", jets.slopes(series, functionals)[0], bread)
         noise = np.zeros((DRAWS, count))
         for [own] in images([windows], fit.view.periods):
             noise += influence_sums(x, own, terms, fit.kernel, first, None, fit.workers)

@@ -58,3 +58,10 @@ def test_an_effect_takes_periods(lpdr, weather):
 )
 def test_a_bad_period_is_named(lpdr, weather, given, words):
     lpdr(f"estimate weather.csv {SPLIT} --columns wind --periodic {given}").refused(*words)
+
+
+def test_each_group_wraps(lpdr, weather):
+    weather.assign(site=np.arange(1200) % 2).to_csv("weather.csv", index=False)
+    line = f"estimate weather.csv {SPLIT} --columns wind --periodic wind=360 --by site --at 0,360"
+    found = lpdr(line).table.value.to_numpy()
+    assert_allclose(found[::2], found[1::2])

@@ -248,3 +248,11 @@ def test_a_bad_period_is_named(call, options, cause):
     table = {"wind": COMPASS, "site": ["a", "b"] * 36}
     with pytest.raises(ValueError, match=cause):
         call(table, table, **options)
+
+
+@pytest.mark.parametrize("options", [{}, {"bandwidth": 30}])
+def test_the_equality_test_sees_directions_and_not_their_spelling(options):
+    x, y = sample_of_lobes(300, 11)
+    options = options | {"periodic": 360, "permutations": 199}
+    assert lp.equality_test(x, y, **options).pvalue == 0.005
+    assert lp.equality_test(y[:150] - 360, y[150:], **options).pvalue > 0.05

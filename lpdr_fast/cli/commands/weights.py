@@ -9,6 +9,7 @@ import numpy as np
 from ...data.samples import Shard
 from ...inference.caps import capped, lower_cap, mildest_cap
 from .. import arguments
+from ..by import add_by, check_by, fit_groups, read_groups
 from ..groups import check_layout, split_samples
 from ..margins import add_margins, plan_raking, raked
 from ..messages import counted, note, say
@@ -25,6 +26,7 @@ from ..weighted import new_names, report_balance, weight_options, write_weights
 def add_arguments(parser: ArgumentParser) -> None:
     arguments.add_samples(parser)
     add_margins(parser)
+    add_by(parser)
     arguments.add_fit(parser)
     arguments.add_models(parser)
     arguments.add_output(parser)
@@ -52,6 +54,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> None:
     if args.tolerance and not (args.calibrate or args.margins):
         raise ValueError("--tolerance needs --calibrate or --margins")
+    check_by(args)
     if args.scheduler:
         for option in "calibrate", "cap-quantile", "max-design-effect", "margins":
             if getattr(args, option.replace("-", "_")):
@@ -74,6 +77,8 @@ def run(args: Namespace) -> None:
     )
     if args.margins:
         return _from_margins(args)
+    if args.fit_by is not None:
+        return _by_group(args)
     return _from_model(args) if args.model else _from_fit(args)
 
 
@@ -95,6 +100,24 @@ def _from_margins(args: Namespace) -> None:
     weights = model.weights(**weight_options(args))
     report_balance(model, args)
     write_weights(rows, weights, None, names, args.output)
+
+
+def _by_group(args: Namespace) -> None:
+    groups = read_groups(args)
+    numerator, denominator = groups.samples
+    if groups.keys[1] is None:
+        raise ValueError(
+            f"--by gives each row the weight of its own group, and {denominator.source.path} has "
+            f"no column {groups.column!r}"
+        )
+    names = new_names(denominator.source.names, args)
+    # Without options, the groups' weights are worked out together.
+    options = {"normalize": args.normalize, **weight_options(args)}
+    found = fit_groups(groups, args).weights(**{name: own for name, own in options.items() if own})
+    weights = groups.in_file_order(found)
+    write_weights(
+        denominator, weights, None if args.group is None else numerator, names, args.output
+    )
 
 
 def _from_model(args: Namespace) -> None:
