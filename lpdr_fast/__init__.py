@@ -1,8 +1,8 @@
 """Local polynomial estimation of the density ratio r = f/g from two samples.
 
 Begin with `fit`, whose model gives the ratio, its intervals and weights. `fit_many` fits many
-pairs at once. `compare`, `effect`, `risk_map`, `equality_test` and `kl_divergence` each do a whole
-task from two samples.
+pairs at once, and `fit_margins` a sample and published totals. `compare`, `effect`, `risk_map`,
+`equality_test` and `kl_divergence` each do a whole task from two samples.
 """
 
 from .api import f_divergence, fit, kl_divergence, load

@@ -278,8 +278,8 @@ class DensityRatio:
         >>> model, outcome = lp.fit(x, y), 3 * y + rng.normal(size=5000)
         >>> round(model.mean(outcome).value)
         3
-        >>> round(model.mean(outcome, by=np.where(y > 1, "high", "low"))["high"].value)
-        5
+        >>> round(model.mean(outcome, by=np.where(y > 1, "high", "low"))["low"].value, 1)
+        0.6
         """
         if isinstance(outcome, str):
             raise TypeError(f"outcome must hold the values, such as table[{outcome!r}], not a name")

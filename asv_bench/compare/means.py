@@ -184,7 +184,7 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--output", help="a CSV file for every run of the intervals")
     options = parser.parse_args(arguments)
     options.replicates = options.replicates or (4 if options.what == "intervals" else 40)
-    with warnings.catch_warnings(action="ignore", category=lp.OverlapWarning):
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
         {"intervals": intervals, "calibration": calibration}[options.what](options)
 
 

@@ -44,6 +44,7 @@ nav:
   - command.md
   - Tasks:
       - covariate-shift.md
+      - margins.md
       - causal.md
       - drift.md
       - risk-maps.md

@@ -157,4 +157,6 @@ def stratified_error(
     # stratum of few units just when its variance comes out too small.
     quantile = math.sqrt(np.average(stdtrit(freedoms, _USUAL) ** 2, weights=variances))
     is_normal = quantile < stdtrit(_MOST_FREEDOM, _USUAL)
-    return reach * sum(variances) ** 0.5, math.inf if is_normal else stdtridf(_USUAL, quantile)
+    return reach * sum(variances) ** 0.5, math.inf if is_normal else float(
+        stdtridf(_USUAL, quantile)
+    )

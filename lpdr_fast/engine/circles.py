@@ -13,7 +13,7 @@ import numpy as np
 from .requests import Answer, Nest
 from .sums import Windows
 
-MOST_PERIODIC_AXES = 4  # each triples the work
+MOST_PERIODIC_AXES = 5  # as many as an automatic fit may have; each triples the work
 _MOST_TURNS = 8  # a window that is widened farther has long been level along the axis
 
 

@@ -56,8 +56,11 @@ class OwnAxes:
         if self.limits is None:
             return columns if len(self.columns) == len(columns) else columns[self.columns]
         columns, (low, high) = np.nan_to_num(columns, nan=-1), self.limits[:, :, None]
-        places = columns[self.columns]
-        places[0, ((columns < low) | (columns > high)).any(0)] = low[self.columns[0], 0]
+        places, is_outside = columns[self.columns], (columns < low) | (columns > high)
+        if self.periods is not None:
+            beyond = (columns - low)[is_round] % self.periods[is_round, None]
+            is_outside[is_round] = beyond > (high - low)[is_round]
+        places[0, is_outside.any(0)] = low[self.columns[0], 0]
         return places
 
     def strata(self, columns: np.ndarray) -> np.ndarray:
@@ -98,7 +101,8 @@ def own_axes(schema: Schema, samples: Samples, bandwidth: np.ndarray) -> OwnAxes
     # Past these limits, on a constant column too, a window is empty.
     limits = np.array([low - 1.001 * bandwidth, high + 1.001 * bandwidth])
     for i, period in schema.periods.items():
-        limits[:, i] = -2 * period, period
+        if used[i] or bandwidth[i] == np.inf:  # no image of a window at the lower limit has rows
+            limits[:, i] = -2 * period, period
     strides = np.where(sizes > 1, sizes.cumprod() / sizes, 0).astype(np.int64)
     axes = numeric if len(numeric) else used.nonzero()[0][:1]
     return OwnAxes(axes, limits, strides if strides.any() else None, periods)

@@ -47,10 +47,10 @@ class Linearised(NamedTuple):
 
     def scaled(self, factor: float, origin: float) -> "Linearised":
         return self._replace(
-            value=origin + factor * self.value,
+            value=float(origin + factor * self.value),
             errors=factor * self.errors,
             bias_variance=factor**2 * self.bias_variance,
-            classical_error=factor * self.classical_error,
+            classical_error=float(factor * self.classical_error),
         )
 
     def uncertainty(self, is_share: bool = False) -> Uncertainty:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ..data.kinds import NUMBER
 from ..data.outcomes import MOST_GROUPS, Outcome
 from ..data.prepare import PREPARED_ROWS, Prepared, prepare
 from ..data.samples import Samples, Shard, sample_of
@@ -66,6 +67,8 @@ def subgroups_of(fitted: Fitted, name: Hashable) -> dict[Any, Subgroup]:
             f"column {name!r} has {len(values):,} groups; the limit is {MOST_GROUPS:,}"
         )
     [labels] = Schema(None, schema.kinds[i : i + 1], schema.levels[i : i + 1]).decode(values[None])
+    if schema.kinds[i] == NUMBER and not np.nan_to_num(values % 1).any():
+        labels = np.array([own if np.isnan(own) else int(own) for own in values], object)
     return {
         None if np.isnan(value) else RARE if label is None else label: Subgroup(i, value)
         for value, label in zip(values, labels.tolist(), strict=True)
@@ -152,6 +155,8 @@ def gathered(
             for group, mean in each(values)
         }
         found |= own if outcome.categories is None else _adding_up(own)
+    if not found:
+        raise ValueError("no subgroup of by is in both samples; it needs labels that recur")
     varies = len(outcomes) > 1, any(own.categories is not None for own in outcomes), has_groups
     if not any(varies):
         return next(iter(found.values()))

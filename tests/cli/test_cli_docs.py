@@ -24,6 +24,7 @@ def write_files():
     homes.assign(type=["case", "control"] * 200).to_csv("homes.csv", index=False)
     days = np.datetime64("2024-01-01") + np.arange(400) // 100 * 30
     homes.assign(type=["case", "control"] * 200, day=days).to_csv("visits.csv", index=False)
+    Path("totals.csv").write_text("column,level,total\nsite,north,52\nsite,south,48\nage,,43.5\n")
     Path("region.csv").write_text("x,y\n0,0\n10,0\n5,10\n")
 
 

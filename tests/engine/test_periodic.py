@@ -252,7 +252,24 @@ def test_a_bad_period_is_named(call, options, cause):
 
 @pytest.mark.parametrize("options", [{}, {"bandwidth": 30}])
 def test_the_equality_test_sees_directions_and_not_their_spelling(options):
-    x, y = sample_of_lobes(300, 11)
+    x, y = sample_of_lobes(1000, 11)
     options = options | {"periodic": 360, "permutations": 199}
     assert lp.equality_test(x, y, **options).pvalue == 0.005
-    assert lp.equality_test(y[:150] - 360, y[150:], **options).pvalue > 0.05
+    assert lp.equality_test(y[:500] - 360, y[500:], **options).pvalue > 0.05
+
+
+def test_a_constant_direction_has_rows_only_near_itself():
+    x, y = ({"wind": np.full(300, 10), "z": own} for own in sample_of_lobes(300, 12))
+    model = lp.fit(x, y, periodic={"wind": 360}, bandwidth=30)
+    near, across, far = model.predict({"wind": [5, 355, 100], "z": [90] * 3})
+    assert near == across > 0 and np.isnan(far)
+
+
+def test_a_model_with_the_most_periodic_axes_can_be_loaded(tmp_path):
+    rng = np.random.default_rng(13)
+    x, y = rng.vonmises(0, 1, (200, 5)), rng.uniform(0, 2 * np.pi, (200, 5))
+    model = lp.fit(x, y, periodic=dict.fromkeys(range(5), 2 * np.pi), start=None)
+    model.save(tmp_path / "model.lpdr")
+    np.testing.assert_allclose(
+        lp.load(tmp_path / "model.lpdr").predict(y[:9]), model.predict(y[:9])
+    )

@@ -71,7 +71,12 @@ def test_dask_gives_the_same_subgroups():
 
 
 @pytest.mark.parametrize(
-    ("by", "cause"), [("town", "by names 'town'"), (["a"] * 5, "by must hold one value for each")]
+    ("by", "cause"),
+    [
+        ("town", "by names 'town'"),
+        (["a"] * 5, "by must hold one value for each"),
+        ("z", "no subgroup of by is in both"),
+    ],
 )
 def test_bad_subgroups_are_named(by, cause):
     target, source, pay = tables(100)
