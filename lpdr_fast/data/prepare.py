@@ -6,6 +6,7 @@ A saved model holds these descriptions, so a value that few people hold enters t
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from typing import Any
 
 import numpy as np
 from scipy.special import ndtri
@@ -21,9 +22,7 @@ _MANY_VALUES = 12
 _MOST_TWINS = 100  # among more, no smooth term can tell twins apart
 _RECURRING_SHARE = 0.25  # of each sample, on values that recur, before any needs a stand-in
 _NEAR = 0.05  # of a column's bulk: one value may stand in for another that is so near
-_FARTHEST = (
-    4.6  # spreads from the centre: no row may have more leverage than a normal one in 250,000
-)
+_FARTHEST = 4.6  # spreads: no row may have more leverage than a normal one in 250,000
 _BEYOND_EDGE = 0.3  # of the rows; the score is then about as steep at a hard edge as beside it
 _FALLING = 0.3, 0.6  # an end's density over its shoulder's: a tail has less, and a hard edge more
 _CLOSE = 0.98  # a correlation at which the difference of two columns is a column of its own
@@ -387,6 +386,20 @@ def _standardised(values: np.ndarray, shares: np.ndarray) -> tuple[float, float,
     return centre, spread * reach, offsets / spread
 
 
+def clipping_limits(least: Any, first: Any, last: Any, greatest: Any, span: Any) -> tuple[Any, Any]:
+    """They tame typing errors, and leave room for the support to go on past the last row.
+
+    The bulk of the values runs from `first` to `last`, and has the length `span`.
+    """
+    low = np.maximum(first - 0.6 * span, least - 0.25 * span)
+    return low, np.minimum(last + 0.6 * span, greatest + 0.25 * span)
+
+
+def within_leverage(low: Any, high: Any, centre: Any, spread: Any) -> tuple[Any, Any]:
+    reach = _FARTHEST * spread
+    return np.maximum(low, centre - reach), np.minimum(high, centre + reach)
+
+
 def _scale(
     values: np.ndarray, rows: np.ndarray
 ) -> tuple[float, float, float, float, np.ndarray, float, bool]:
@@ -398,10 +411,9 @@ def _scale(
     if inner[0] == inner[1]:
         inner = values[[0, -1]]
     span = (inner[1] - inner[0]) or abs(inner[0]) or 1.0
-    low = max(inner[0] - 0.6 * span, values[0] - 0.25 * span)
-    high = min(inner[1] + 0.6 * span, values[-1] + 0.25 * span)
+    low, high = clipping_limits(values[0], inner[0], inner[1], values[-1], span)
     centre, spread, plain = _standardised(values.clip(low, high), shares)
-    low, high = max(low, centre - _FARTHEST * spread), min(high, centre + _FARTHEST * spread)
+    low, high = within_leverage(low, high, centre, spread)
     below, above = _rows_beyond(values, rows), _rows_beyond(-values[::-1], rows[::-1])
     scores = _standardised(ndtri((below + upto - rows / 2) / (below + total + above)), shares)[2]
     sizes = (plain**2 @ shares) * (scores**2 @ shares)

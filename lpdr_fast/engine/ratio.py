@@ -21,7 +21,7 @@ __all__ = ["DEGREE", "LEVERAGE", "MASS", "SINGULAR", "TRIMMED", "VALUE"]  # rows
 
 _CHUNK_VALUES = 2_000_000
 _CHUNK = 262_144
-_LEAST_SHARED = 0.02  # of a local fit under a power, whose slope at zero would be infinite
+LEAST_FACTOR = 0.02  # of a local fit under a power or a logarithm, whose slope at 0 is infinite
 
 
 class RatioValues(NamedTuple):
@@ -102,7 +102,7 @@ class Ratio:
     def at(self, points: Points, advance: Advance | None = None) -> Any:
         factor, share = 1.0, at_groups(self.share, points.groups)
         if self.fit is not None:
-            factor = np.maximum(self.fit.values(points, advance), _LEAST_SHARED * (share < 1))
+            factor = np.maximum(self.fit.values(points, advance), LEAST_FACTOR * (share < 1))
             factor **= share
         elif advance:
             advance(len(points))
@@ -119,8 +119,8 @@ class Ratio:
         values = np.exp(scores.clip(*self.start.bounds))
         if self.fit is not None and self.local is not None:
             points = self.local.view.placed(columns, values, self.workers)
-            local = np.fmax(self.fit.values(points), _LEAST_SHARED * (self.share < 1)) ** self.share
-            scores, values = scores + np.log(np.maximum(local, _LEAST_SHARED)), values * local
+            local = np.fmax(self.fit.values(points), LEAST_FACTOR * (self.share < 1)) ** self.share
+            scores, values = scores + np.log(np.maximum(local, LEAST_FACTOR)), values * local
         return scores, values
 
     def local_values(
@@ -183,8 +183,8 @@ class Ratio:
                 monomials[:, k] = jets.multiply(monomials[:, parent], offsets[:, axis])
         series = (monomials * theta).sum(1)
         if np.any((share := at_groups(self.share, points.groups)) < 1):
-            is_low = (series[0] < _LEAST_SHARED) & (share < 1)
-            series[1:, is_low], series[0, is_low] = 0, _LEAST_SHARED
+            is_low = (series[0] < LEAST_FACTOR) & (share < 1)
+            series[1:, is_low], series[0, is_low] = 0, LEAST_FACTOR
             # Not `share` but its root: the two models' variances are averaged, as `averaged` says.
             positive = np.where(share < 1, series, 1.0)
             slope = share**0.5 * jets.power(positive, share - 1)

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..engine.ratio import LEAST_FACTOR
 from ..engine.start import with_given
 from .fitted import Fitted
 
@@ -131,7 +132,7 @@ def part_values(
         local = np.nan_to_num(ratio.fit.values(ratio.points(columns)), nan=1.0)
         weight = f", with a weight of {ratio.share:.0%}" * (ratio.share < 1)
         parts.append(("local fit", f"{named}: degree {fitted.degree}{weight}", own))
-        values = np.vstack([values, ratio.share * np.log(np.maximum(local, 0.02))])
+        values = np.vstack([values, ratio.share * np.log(np.maximum(local, LEAST_FACTOR))])
     return parts, values
 
 

@@ -18,7 +18,8 @@ from ..engine.local import Advance
 from ..engine.options import Options
 from ..engine.survey import ROWS
 from ..engine.view import CommonPoints
-from ..tuning.narrow.fitting import fit_narrow, size_classes
+from ..tuning.ladder import size_classes
+from ..tuning.narrow.fitting import fit_narrow
 from ..tuning.narrow.models import alike, ratios_of
 from ..tuning.narrow.stacking import joined, taken
 from ..tuning.narrow.trial import NarrowFits

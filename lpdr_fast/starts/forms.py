@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtr
 
+from ..data.prepare import clipping_limits, within_leverage
 from ..engine.formula import Builder
 
 VALUE, SCORE, AXIS = range(3)  # the identity; a nearly normal form; and one of those two
@@ -22,7 +23,6 @@ _WIDTHS = 2.0 ** np.arange(1, -3, -1)  # of the straight part between two heavy 
 # For each form, the gain in correlation with normal scores that is worth a bend. A bend steepens
 # one end, where a local fit then has noisy slopes, so an axis takes one only for a strong skew.
 _WORTH_BENDING = np.array([np.inf, 0.01, 0.12])
-_FARTHEST = 4.6  # deviations: no row may have more leverage than a normal one in 250,000
 
 
 class Forms(NamedTuple):
@@ -98,13 +98,9 @@ def forms_of(in_order: np.ndarray, rows: np.ndarray) -> Forms:
     origin, scale, is_bent = _members(quantiles[..., 4 : 4 + len(_SCORES)])
     values = _bent(np.delete(quantiles, np.s_[4 : 4 + len(_SCORES)], -1), origin, scale, is_bent)
     least, first, last, greatest = np.moveaxis(values[..., :4], -1, 0)
-    # The limits tame typing errors, and leave room for the support to go on past the last row.
-    span = last - first
-    low = np.maximum(first - 0.6 * span, least - 0.25 * span)
-    high = np.minimum(last + 0.6 * span, greatest + 0.25 * span)
     centre, spread = values[..., 4:].mean(-1), values[..., 4:].std(-1)
-    low = np.maximum(low, centre - _FARTHEST * spread)
-    high = np.minimum(high, centre + _FARTHEST * spread)
+    limits = clipping_limits(least, first, last, greatest, last - first)
+    low, high = within_leverage(*limits, centre, spread)
     unit = spread * scale * np.cosh(centre * is_bent)
     return Forms(
         *(own.swapaxes(1, 2) for own in (origin, scale, is_bent, low, high, centre, spread, unit))

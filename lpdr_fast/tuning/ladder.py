@@ -56,10 +56,15 @@ def without_faint(weights: np.ndarray) -> np.ndarray:
     return kept / kept.sum(-1, keepdims=True)
 
 
+def size_classes(sizes: Any) -> Any:
+    """The nearest powers of root two. Pairs whose rows are of one class have ladders alike."""
+    return 2 ** (np.rint(2 * np.log2(sizes)) / 2)
+
+
 def cell_count(rows: float, axes: int) -> int:
     """For a ladder, in steps of root two. Their blur shrinks faster than the noise does."""
     count = min((1 + 2 / axes) * rows ** (axes / (axes + 2)), policy.TUNING_CELLS[axes])
-    return round(2 ** (round(2 * math.log2(max(count, 16))) / 2))
+    return round(size_classes(max(count, 16)))
 
 
 def degrees_for(axes: int, cells: int, options: Options) -> range:

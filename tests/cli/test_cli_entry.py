@@ -25,10 +25,11 @@ def test_demo_needs_no_extras():
         [sys.executable, "-c", script], capture_output=True, text=True, check=True, env=ENVIRONMENT
     )
     rows = [line.replace("to", "").split() for line in run.stdout.splitlines()[4:13]]
-    x, truth, value, low, high = np.array(rows, dtype=float).T
-    np.testing.assert_allclose(truth, np.exp(x / 2 - 1 / 8), atol=1e-3)
+    x, truth, value, low, high, slope = np.array(rows, dtype=float).T
+    np.testing.assert_allclose(truth, 0.4 + 1.2 * x, atol=1e-3)
     np.testing.assert_allclose(value, truth, rtol=0.2)
     assert (low < high).all()
+    assert slope[4] == pytest.approx(1.2, abs=0.3)
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from ...api import fit
 from ..arguments import whole
 from ..messages import shows_progress
 
-_SHIFT = 0.5
+_LOW, _HIGH = 0.4, 1.6  # the true ratio at 0 and at 1, between which it is a line
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -23,19 +23,24 @@ def run(args: Namespace) -> None:
 
 
 def _show_curve(rng: np.random.Generator, args: Namespace) -> None:
-    numerator, denominator = rng.normal(_SHIFT, 1, args.rows), rng.normal(0, 1, args.rows)
-    model = fit(numerator, denominator, progress=shows_progress(args))
-    points = np.linspace(-2, 2, 9)
-    estimate = model.estimate(points)
-    truth = np.exp(_SHIFT * points - _SHIFT**2 / 2)
-    print(f"r = f/g for f = N({_SHIFT}, 1) and g = N(0, 1), from {args.rows:,} rows of each")
-    print(f"{model}\n\n{'x':>5}  {'true r':>7}  {'estimate':>8}  95% interval")
-    for row in zip(points, truth, estimate.value, *estimate.confidence_interval(), strict=True):
-        print("{:5.1f}  {:7.3f}  {:8.3f}  {:.3f} to {:.3f}".format(*row))
-    kl = model.divergence()
+    slope, points = _HIGH - _LOW, np.linspace(0, 1, 9)
+    numerator = (np.sqrt(_LOW**2 + 2 * slope * rng.random(args.rows)) - _LOW) / slope
+    model = fit(numerator, rng.random(args.rows), start=None, progress=shows_progress(args))
+    estimate, slopes = model.estimate(points), model.estimate(points, derivative=1).value
+    print(f"r = f/g = {_LOW} + {slope:.1f} x between 0 and 1, from {args.rows:,} rows of each")
+    print(
+        f"A local polynomial of degree {model.degree} and bandwidth {model.bandwidth[0]:.2g}, "
+        "which is not told where the samples end"
+    )
+    print(f"\n{'x':>5}  {'true r':>7}  {'estimate':>8}  {'95% interval':>14}  slope")
+    columns = points, _LOW + slope * points, estimate.value, *estimate.confidence_interval(), slopes
+    for row in zip(*columns, strict=True):
+        print("{:5.3f}  {:7.3f}  {:8.3f}  {:.3f} to {:.3f}  {:5.2f}".format(*row))
+    ends, kl = np.array([_LOW, _HIGH]), model.divergence()
+    [truth] = np.diff(ends**2 * (2 * np.log(ends) - 1)) / (4 * slope)
     low, high = kl.confidence_interval()
     print(
-        f"\nKL divergence: true {_SHIFT**2 / 2:.3f}, estimate {kl.value:.3f}, "
+        f"\nKL divergence: true {truth:.3f}, estimate {kl.value:.3f}, "
         f"95% interval {low:.3f} to {high:.3f}"
     )
 

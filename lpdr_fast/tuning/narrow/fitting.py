@@ -11,6 +11,7 @@ from ...engine.options import Options
 from ...starts.forms import forms_of, quantiles_of
 from ...starts.smooth import Regressions
 from .. import policy
+from ..ladder import size_classes
 from .stacking import taken
 from .trial import NarrowFits, Trial
 
@@ -35,11 +36,6 @@ def _are_continuous(rows: PooledPairs, in_order: np.ndarray) -> np.ndarray:
     marks = quantiles_of(in_order, rows.rows, _PERCENTILES)
     found &= (ends[..., ::2] < ends[..., 1::2]).all((0, 2))
     return found & (marks[..., :-_HEAP] < marks[..., _HEAP:]).all((1, 2))
-
-
-def size_classes(rows: np.ndarray) -> np.ndarray:
-    """The nearest powers of root two. The pairs of one class have cells and ladders alike."""
-    return 2 ** (np.rint(2 * np.log2(rows)) / 2)
 
 
 def fit_narrow(

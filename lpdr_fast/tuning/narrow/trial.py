@@ -11,6 +11,7 @@ import numpy as np
 from ...engine.cells import Cells
 from ...engine.logistic import Regression
 from ...engine.options import Options
+from ...engine.ratio import LEAST_FACTOR
 from ...engine.scoring import WindowScorer
 from ...starts.forms import Forms
 from ...starts.smooth import Regressions, SmoothStarts
@@ -23,7 +24,6 @@ from .checks import has_detail, has_ridge, has_steps, is_unbalanced
 # No screen stands before a surface here, so it must show a clear gain instead.
 _SURFACE_PRICE = policy.PAIR_PRICE + policy.LEAST_GAIN
 _PRICES = policy.LINEAR_PRICE, policy.QUADRATIC_PRICE, policy.CURVE_PRICE, _SURFACE_PRICE
-_LEAST_FACTOR = 0.02  # of a local fit, under a logarithm
 
 
 class NarrowFits(NamedTuple):
@@ -134,7 +134,7 @@ class Trial:
             self.cells,
         )
         is_real = np.arange(choice.value.shape[1]) < coarse[0].counts[:, None]
-        fitted = choice.value[is_real][parents].clip(_LEAST_FACTOR)
+        fitted = choice.value[is_real][parents].clip(LEAST_FACTOR)
         log_ratio = log_start + (np.log(fitted) * share.repeat(cells.counts))[row_cells]
         found = np.isfinite(self.rich.loss + self.simple.loss) & choice.is_resolved
         found &= ~has_detail(cells, fitted, choice.freedom)
