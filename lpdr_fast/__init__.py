@@ -19,7 +19,7 @@ from .inference.intervals import Interval
 from .inference.means import Mean
 from .inference.overlap import OverlapWarning
 from .inference.summary import Summary
-from .jobs.drift import ColumnChange, Combination, DriftReport, compare
+from .jobs.drift import ColumnChange, Combination, DriftReport, Example, compare
 from .jobs.effects import Effect, effect
 from .jobs.risk import RiskMap, risk_map
 from .many import fit_many
@@ -41,6 +41,7 @@ __all__ = [
     "EqualityTest",
     "Estimate",
     "Estimates",
+    "Example",
     "Explanation",
     "Fits",
     "Interval",

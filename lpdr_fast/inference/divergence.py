@@ -188,9 +188,12 @@ def _pieces(fitted: Fitted, folds: int, seed: int) -> list[tuple[Ratio, list[Sam
     return pieces
 
 
-def divergence_of(fitted: Fitted, kind: str, rng: Any = 0) -> Divergence:
+def divergence_of(
+    fitted: Fitted, kind: str, rng: Any = 0, most_folds: int | None = None
+) -> Divergence:
     check_kind(kind)
     (x, y), greatest, folds = fitted.samples, _KINDS[kind].greatest, _fold_count(fitted)
+    folds = min(folds, most_folds or folds)
     scorer = _Scorer(
         kind, 0.5 / (x.size + 1) ** 0.5, 2 * (y.size + 1) ** 0.5, folds > 0, fitted.overlap.is_poor
     )

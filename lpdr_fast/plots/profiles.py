@@ -33,6 +33,9 @@ class Bars(NamedTuple):
 class Profile(NamedTuple):
     histogram: Histogram | None
     bars: Bars | None
+    excess: Histogram | None = None  # of the column, less its usual value for the columns `given`
+    given: str = ""
+    note: str = ""
 
 
 def lay_out_histogram(histogram: Histogram) -> dict[str, Any]:

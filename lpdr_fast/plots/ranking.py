@@ -8,6 +8,7 @@ from matplotlib.ticker import PercentFormatter
 from .axes import axes_or_new
 
 _COLOURS = {"moved": "#c8500a", "combined": "#e3944f", "follows": "#1f5fa8"}
+_COLOURS |= dict.fromkeys(["appeared", "vanished", "retyped"], _COLOURS["moved"])
 
 
 def plot_ranking(

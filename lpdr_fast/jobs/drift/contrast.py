@@ -9,7 +9,7 @@ from .features import FLAG, GAP, Binned, Pooled, deviance
 
 _ROWS = 16_384  # of each sample, for covariances
 _STRONG_PAIRS, _CHANGED_PAIRS = 200, 40
-_LEAST_SHRINKAGE = 0.005  # so that twin columns leave the covariance invertible
+LEAST_SHRINKAGE = 0.005  # so that twin columns leave the covariance invertible
 _LEAST_EFFECT = 0.05  # a sample against itself has no noise at all
 _UNEVEN = 1.25  # the ratio of two estimates of a variance that chance may give
 _PRIOR_ROWS = 1.0  # in a product's variance, which a few rows may otherwise make up
@@ -123,7 +123,7 @@ def contrast_of(columns: Sequence[Binned], shifts: Sequence[Shifts], pooled: Poo
     extra[len(owners) :] += np.maximum(apart[len(owners) :] / scales**2 - _UNEVEN * noise, 0)
     rows = sum(map(len, few))
     known = rows / np.median(effects).clip(1) if not pooled.samples[0].counts else sizes.sum()
-    shrinkage = max(len(within) / (len(within) + known), _LEAST_SHRINKAGE)
+    shrinkage = max(len(within) / (len(within) + known), LEAST_SHRINKAGE)
     covariance = (1 - shrinkage) * within
     np.fill_diagonal(covariance, 1)
     covariance = noise * covariance * np.sqrt(np.outer(effects, effects)) + np.diag(extra)

@@ -11,7 +11,7 @@ from scipy.special import chdtri, ndtri, xlogy
 from ...data.people import People
 from ...data.prepare import PREPARED_ROWS, Levels, Numbers, Prepared, prepare
 from ...data.reading import with_units
-from ...data.samples import Samples, Shard, spread_rows
+from ...data.samples import Samples, Shard, sample_of, spread_rows
 from ...data.schema import Schema
 from ...data.variance import Clusters
 
@@ -30,6 +30,7 @@ class Pooled:
     """Both samples' rows, the numerator's first."""
 
     samples: Samples
+    origin: "Pooled | None" = None  # the same rows, before weights or columns were added
 
     @classmethod
     def of(cls, samples: Samples) -> "Pooled":
@@ -43,6 +44,12 @@ class Pooled:
             for sample, side in zip(samples, self.sides, strict=True)
         )
         return x, y
+
+    def reweighted(self, factors: np.ndarray) -> "Pooled":
+        """With the weight of each of the denominator's rows times its factor."""
+        x, y = self.samples
+        rows = Shard(y.pilot.columns, y.pilot.row_weights * factors, y.pilot.units)
+        return Pooled((x, sample_of(rows, False, y.counts)), self)
 
     @cached_property
     def sides(self) -> tuple[slice, slice]:
@@ -71,6 +78,8 @@ class Pooled:
     @cached_property
     def people(self) -> People:
         """A report names no level or value that too few of them hold."""
+        if self.origin is not None:
+            return self.origin.people
         return People.of([sample.pilot for sample in self.samples], self.samples[0].counts)
 
     @cached_property
@@ -120,10 +129,14 @@ class Binned(NamedTuple):
         return self.table.argmax(1)
 
 
-def bin_columns(schema: Schema, pooled: Pooled) -> list[Binned]:
-    """The columns that vary."""
+def bin_columns(schema: Schema, pooled: Pooled, first: int = 0) -> list[Binned]:
+    """The columns that vary, from the place `first` on."""
+    if first == len(schema):
+        return []
     x, y = (sample.pilot.thinned(PREPARED_ROWS) for sample in pooled.samples)
-    prepared = prepare(schema.levels, x, y, pooled.samples[0].counts)
+    x, y = (Shard(own.columns[first:], own.weights, own.units) for own in (x, y))
+    prepared = prepare(schema.levels[first:], x, y, pooled.samples[0].counts)
+    prepared = [replace(source, column=first + source.column) for source in prepared]
     found = [_binned(source, pooled) for source in prepared if len(source.columns) == 1]
     return [column for column in found if column.kinds]
 

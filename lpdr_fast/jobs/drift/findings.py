@@ -2,6 +2,9 @@
 
 from typing import Any, NamedTuple
 
+MOVED, COMBINED, FOLLOWS, SUSPECTED, STEADY = "moved", "combined", "follows", "suspected", "steady"
+APPEARED, VANISHED, RETYPED = MISMATCHED = "appeared", "vanished", "retyped"
+
 
 class ColumnChange(NamedTuple):
     """One column of a drift report.
@@ -9,14 +12,16 @@ class ColumnChange(NamedTuple):
     Attributes
     ----------
     name : hashable
-        As in the tables; "x0", "x1" and so on if they have no names.
+        As in the tables; "x0", "x1" and so on if they have no names. A group of columns has its
+        own name.
     share : float
         Its part in the change, from 0 to 1. The shares add up to 1 even where nothing changed,
         unless no column varies.
     role : str
         "moved": it changed by itself. "combined": its relation to other columns changed.
         "follows": it changed, but only as another column's change explains. "suspected": it may
-        have a part, on weak evidence. "steady": none of those.
+        have a part, on weak evidence. "steady": none of those. A column that could not be compared
+        has "appeared", "vanished" or, if it holds another kind of value, "retyped", and no share.
     follows : hashable or None
         The column that it follows.
     description : str
@@ -55,3 +60,21 @@ class Combination(NamedTuple):
 
     columns: tuple[Any, ...]
     description: str
+
+
+class Example(NamedTuple):
+    """One of the new rows that changed most.
+
+    Attributes
+    ----------
+    row : hashable
+        Its label in a pandas frame's index; otherwise its position, from 0.
+    ratio : float
+        How many times commoner such rows are among the new rows than among the old.
+    values : dict
+        Its cells, by column. A gap is None.
+    """
+
+    row: Any
+    ratio: float
+    values: dict[Any, Any]

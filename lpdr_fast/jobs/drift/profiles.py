@@ -3,9 +3,10 @@
 import numpy as np
 from scipy.special import betaincinv
 
-from ...data.kinds import DATE
+from ...data.kinds import DATE, NUMBER
 from ...data.prepare import Levels, Numbers
 from ...data.reading import read_samples
+from ...data.schema import Schema
 from ...engine.options import Options
 from ...inference.estimate import estimate_at
 from ...inference.fitted import fit_samples
@@ -13,7 +14,8 @@ from ...plots.profiles import Bars, Histogram, Profile
 from .absences import Absences
 from .contrast import design_effect
 from .features import Binned, Pooled, deviance
-from .wording import FEW_VALUES, Words
+from .matching import Matched
+from .wording import FEW_VALUES, Words, listing
 
 _BINS = 24
 _MOST_BARS = 10
@@ -49,6 +51,21 @@ def profile_of(
     has_rest = pooled.people.take(is_rest).are_enough() and np.ptp(values[is_rest]) > 0
     curve = _histogram(source, values, is_rest, pooled, words, options) if has_rest else None
     return Profile(curve, bars)
+
+
+def matched_profile(
+    matched: Matched, absences: Absences, schema: Schema, options: Options
+) -> Profile:
+    """With the old rows weighted. A number is also drawn less what is usual for such a row."""
+    pooled, source = matched.pooled, matched.column.source
+    words, given = Words(schema, pooled), listing([schema.labels[i] for i in matched.given])
+    profile = profile_of(matched.column, absences, pooled, words, options)
+    excess, is_known = None, ~np.isnan(matched.excess)
+    is_number = profile.histogram is not None and schema.kinds[source.column] == NUMBER
+    if isinstance(source, Numbers) and is_number and np.ptp(matched.excess[is_known]) > 0:
+        excess = _histogram(source, matched.excess, is_known, pooled, words, options)
+    note = f"The old rows are weighted to match the new in {given}."
+    return profile._replace(excess=excess, given=given, note=note)
 
 
 def _bars(codes: np.ndarray, labels: list[str], pooled: Pooled, wanted: list[int]) -> Bars:

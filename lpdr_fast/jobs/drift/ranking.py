@@ -8,13 +8,14 @@ import numpy as np
 from scipy.special import expit, logsumexp
 
 from .causes import LOOSENED, PAIRED, SELECTED, Cause, column_profiles, find_causes, total_moves
-from .contrast import Contrast, column_shifts, contrast_of
+from .contrast import Contrast, Shifts, column_shifts, contrast_of
 from .features import Binned, Pooled
+from .findings import COMBINED, FOLLOWS, MOVED, STEADY
+from .screen import Covariances, screen_columns
 
-MOVED, COMBINED, FOLLOWS, SUSPECTED, STEADY = "moved", "combined", "follows", "suspected", "steady"
-_MOST_FEATURES = 1500  # that are weighed together: the cost grows as their cube
 _VARIANCES = 4.0 ** np.arange(1, 8)[:, None, None]  # of a shift, in units of its noise
 _SHOWS = 9  # a squared shift, in units of its noise
+_TOLD = 2.0  # standard errors, at which a follower's shift may be put into words
 _PARTNER = 5.0  # a part that is above chance, but below that of any admitted cause
 _SURE = 1.5  # the log odds at which a cause is named
 _CANCELLED = 0.35  # of an edit's own size: if less is seen, it only undoes what a selection did
@@ -41,38 +42,81 @@ class Ranking(NamedTuple):
 
 
 def rank_columns(columns: Sequence[Binned], pooled: Pooled, width: int) -> Ranking:
-    shifts = {c.source.column: column_shifts(c, pooled) for c in columns}
-    signs = {place: own.z for place, own in shifts.items()}
+    shifts = [column_shifts(column, pooled) for column in columns]
+    signs = {c.source.column: own.z for c, own in zip(columns, shifts, strict=True)}
     ranking = Ranking(np.zeros(width), [STEADY] * width, np.full(width, -1), [], signs)
     if not columns:
         return ranking
     # Log odds that a column's own distribution changed, for whatever reason.
-    price = math.log(len(columns)) + 1
+    price, covariances = math.log(len(columns)) + 1, Covariances(pooled)
     alone = np.array([_evidence(c, signs[c.source.column]) - price for c in columns])
-    order = np.argsort(-alone, kind="stable")
-    fits = np.cumsum([len(columns[i].kinds) for i in order]) <= _MOST_FEATURES
-    for i in order[~fits]:
-        ranking.roles[columns[i].source.column] = MOVED if alone[i] > _SURE else STEADY
-        ranking.parts[columns[i].source.column] = expit(alone[i]) * np.logaddexp(0, 2 * alone[i])
-    kept = np.sort(order[fits])
-    columns, places = [columns[i] for i in kept], [columns[i].source.column for i in kept]
-    contrast = contrast_of(columns, [shifts[place] for place in places], pooled)
-    causes = find_causes(columns, contrast, len(order))
+    kept = screen_columns(columns, shifts, alone, covariances).tolist()
+    weighed, places = [columns[i] for i in kept], [columns[i].source.column for i in kept]
+    contrast = contrast_of(weighed, [shifts[i] for i in kept], pooled)
+    causes = find_causes(weighed, contrast, len(columns))
     admitted = [cause for cause in causes if cause.is_admitted]
     for cause in causes:
         _credit(cause, admitted, contrast, places, ranking)
-    explained = total_moves(admitted, contrast)
-    for i, place in enumerate(places):
-        own, leader = np.flatnonzero(contrast.owners == i), _leader(i, admitted, contrast)
-        rest = shifts[place]._replace(values=shifts[place].values - explained[own])
-        left, whole = _evidence(columns[i], rest.z) - price, alone[kept[i]]
+    selections = [(cause, _slopes(cause, contrast)) for cause in admitted if cause.kind == SELECTED]
+    for i, (column, own) in enumerate(zip(columns, shifts, strict=True)):
+        place = column.source.column
+        if i in kept:
+            features = np.flatnonzero(contrast.owners == kept.index(i))
+            moves = [(c, c.moves[features]) for c in admitted]
+        else:  # it takes no part in the search, but it follows a selection like any other column
+            moves = [
+                (c, covariances.between(column, weighed[c.columns[0]]) @ slopes)
+                for c, slopes in selections
+            ]
+        rest = own._replace(values=own.values - sum(part for _, part in moves))
+        left, whole = _evidence(column, rest.z) - price, alone[i]
+        leader = _leader([m for m in moves if kept[m[0].columns[0]] != i], own.values)
         if ranking.roles[place] == MOVED:
-            signs[place] = _own_signs(i, admitted, contrast)
+            signs[place] = _own_signs(kept.index(i), admitted, contrast)
         elif left > max(2 * _SURE, whole / 2):
             ranking.roles[place] = MOVED  # a small change beside a great one, and unexplained by it
         elif ranking.roles[place] == STEADY and whole > max(left + _SURE, 0) and leader >= 0:
             ranking.roles[place], ranking.leaders[place] = FOLLOWS, places[leader]
+        if i not in kept:
+            odds = min(left, whole)
+            ranking.parts[place] = expit(odds) * np.logaddexp(0, 2 * odds)
+    order = np.argsort(-alone, kind="stable")
+    _free_contrary_followers([(columns[i], shifts[i]) for i in order], covariances, ranking)
     return ranking
+
+
+def _slopes(selection: Cause, contrast: Contrast) -> np.ndarray:
+    """The log odds of being selected, for each deviation in the features of the cause's column."""
+    own = np.flatnonzero(contrast.owners == selection.columns[0])
+    return np.linalg.lstsq(contrast.within[np.ix_(own, own)], selection.moves[own], rcond=1e-4)[0]
+
+
+def _free_contrary_followers(
+    columns: list[tuple[Binned, Shifts]], covariances: Covariances, ranking: Ranking
+) -> None:
+    """No column follows a leader that went the other way. The most changed `columns` come first.
+
+    A leader that was selected upwards and then edited downwards is no different from one that was
+    only edited, while rows were selected by its closest follower. So that follower has moved by
+    itself, and it leads the others.
+    """
+    found, heirs = {own[0].source.column: own for own in columns}, dict[int, int]()
+
+    def agrees(place: int, leader: int) -> bool:
+        z, covariance = found[place][1].z, covariances.between(found[place][0], found[leader][0])
+        told = [int(np.abs(z).argmax()), *[0] * bool(abs(z[0]) > _TOLD)]
+        implied = covariance[told] @ np.array([found[leader][1].z, ranking.signs[leader]]).T
+        return bool((implied * z[told, None] > 0).all())
+
+    for place, (_, shifts) in found.items():
+        if (leader := int(ranking.leaders[place])) < 0 or agrees(place, leader):
+            continue
+        if leader in heirs and agrees(place, heirs[leader]):
+            ranking.leaders[place] = heirs[leader]
+        else:
+            heirs.setdefault(leader, place)
+            ranking.roles[place], ranking.leaders[place] = MOVED, -1
+            ranking.parts[place] += np.square(shifts.z).max()
 
 
 def _own_signs(column: int, admitted: list[Cause], contrast: Contrast) -> np.ndarray:
@@ -92,7 +136,7 @@ def _credit(
     cause: Cause, admitted: list[Cause], contrast: Contrast, places: list[int], ranking: Ranking
 ) -> None:
     """Add a cause's size to its columns' parts and, if it was admitted, give them their role."""
-    size, first = cause.size * expit(cause.worth), cause.columns[0]
+    size = cause.size * expit(cause.worth)
     own, role = [places[i] for i in cause.columns], MOVED
     if not cause.is_admitted or cause.worth < _SURE:
         ranking.parts[own] += size / len(own)
@@ -104,7 +148,7 @@ def _credit(
         if cause.kind == LOOSENED:  # its closest partner may be the one that changed
             ranking.parts[list(ranking.relations[-1].columns)] += _PARTNER
     elif (seen := _seen_share(cause, admitted, contrast)) < _CANCELLED and (
-        leader := _leader(first, admitted, contrast, -cause.moves)
+        leader := _undone_leader(cause, admitted, contrast)
     ) >= 0:
         ranking.relations.append(Relation((places[leader], own[0]), size, None))
         ranking.parts[places[leader]] += size * (1 - seen)
@@ -124,16 +168,19 @@ def _seen_share(cause: Cause, admitted: list[Cause], contrast: Contrast) -> floa
     return float(np.square(total).sum() / (np.square(cause.moves[own]).sum() + 1e-300))
 
 
-def _leader(
-    column: int, admitted: list[Cause], contrast: Contrast, moves: np.ndarray | None = None
-) -> int:
-    """The other column that does most to bring about this one's `moves`, by default its shifts."""
-    own = np.flatnonzero(contrast.owners == column)
-    wanted = (contrast.shifts if moves is None else moves)[own]
+def _undone_leader(cause: Cause, admitted: list[Cause], contrast: Contrast) -> int:
+    """The column whose selection would have moved the cause's own column the other way."""
+    own = np.flatnonzero(contrast.owners == cause.columns[0])
+    others = [(c, c.moves[own]) for c in admitted if c.columns != cause.columns]
+    return _leader(others, -cause.moves[own])
+
+
+def _leader(moves: list[tuple[Cause, np.ndarray]], wanted: np.ndarray) -> int:
+    """The column whose selection does most to move some features as `wanted`, or else -1."""
     pulls = [
-        (float(cause.moves[own] @ wanted), cause.columns[0])
-        for cause in admitted
-        if cause.kind == SELECTED and column not in cause.columns and cause.worth >= _SURE
+        (float(own @ wanted), cause.columns[0])
+        for cause, own in moves
+        if cause.kind == SELECTED and cause.worth >= _SURE
     ]
     pull, leader = max(pulls, default=(0.0, -1))
     return leader if pull > 0 else -1

@@ -5,20 +5,23 @@ import os
 from dataclasses import dataclass, field
 from typing import Any
 
-from ...files import replacing
 from ...inference.divergence import Divergence
 from ...inference.markup import html_table
 from ...plots.profiles import Profile
 from . import verdict
-from .findings import ColumnChange, Combination
-from .ranking import FOLLOWS, STEADY
+from .findings import FOLLOWS, MISMATCHED, STEADY, ColumnChange, Combination, Example
+from .page import write_page
 
+_TITLE = "Drift report"
 _MOST_LISTED = 12
+_EXAMPLE_COLUMNS = 6  # the leading ones, in which an example is shown
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class DriftReport:
-    """How the numerator, the new rows, differs from the denominator. It holds no rows.
+    """How the numerator, the new rows, differs from the denominator.
+
+    It holds no rows, unless `examples` were asked for.
 
     Attributes
     ----------
@@ -29,13 +32,17 @@ class DriftReport:
     divergence : Divergence
         KL(new || old) in nats, with `confidence_interval()`.
     columns : tuple of ColumnChange
-        Every column, the most responsible first.
+        Every column: any that appeared, vanished or changed kind, and then the most responsible.
     combinations : tuple of Combination
         Columns that changed in how they go together.
     rows : tuple of int
         Of the numerator and the denominator, without those of weight zero.
     permutations : int
         The test's relabellings. The least `pvalue` is 1 / (`permutations` + 1).
+    periods : tuple of str or None
+        What the new rows and the old ones are called.
+    examples : tuple of Example
+        The new rows at which the ratio is greatest, if any were asked for.
     """
 
     pvalue: float
@@ -46,11 +53,18 @@ class DriftReport:
     rows: tuple[int, int]
     permutations: int
     _profiles: dict[Any, Profile] = field(repr=False)  # of the leading columns, by name
+    periods: tuple[str, str] | None = None
+    examples: tuple[Example, ...] = ()
 
     @property
     def changed(self) -> bool:
-        """Whether `pvalue` is at most `significance_level`."""
-        return self.pvalue <= self.significance_level
+        """Whether `pvalue` is at most `significance_level`, or there are `mismatched_columns`."""
+        return self.pvalue <= self.significance_level or bool(self.mismatched_columns)
+
+    @property
+    def mismatched_columns(self) -> tuple[Any, ...]:
+        """The names of the columns that appeared, vanished or changed kind."""
+        return tuple(column.name for column in self.columns if column.role in MISMATCHED)
 
     @property
     def unused_columns(self) -> dict[Any, str]:
@@ -87,7 +101,7 @@ class DriftReport:
         """
         (low, high), divergence = self.divergence.confidence_interval(), {**vars(self.divergence)}
         unused = divergence.pop("unused_columns")
-        return _plain(
+        return plain(
             {
                 "changed": self.changed,
                 "pvalue": self.pvalue,
@@ -99,12 +113,15 @@ class DriftReport:
                 "rows": dict(zip(("numerator", "denominator"), self.rows, strict=True)),
                 "columns": [column._asdict() for column in self.columns],
                 "combinations": [found._asdict() for found in self.combinations],
+                "periods": self.periods,
+                "examples": [
+                    own._asdict() | {"values": {str(k): v for k, v in own.values.items()}}
+                    for own in self.examples
+                ],
             }
         )
 
-    def to_html(
-        self, path: str | os.PathLike[str] | None = None, *, title: str = "Drift report"
-    ) -> str:
+    def to_html(self, path: str | os.PathLike[str] | None = None, *, title: str = _TITLE) -> str:
         """The report as one page, with no scripts and no links to other files. Needs Jinja2.
 
         Parameters
@@ -112,26 +129,26 @@ class DriftReport:
         path : path, optional
             Where to write it, in UTF-8.
         title : str, default "Drift report"
+            One of your own, such as "July against May", stands in the headline.
 
         Returns
         -------
         str
             The page.
         """
-        from .page import render_page
-
-        page = render_page(
-            self._profiles,
+        return write_page(
+            __package__,
+            "report.html",
+            path,
             report=self,
             title=title,
+            has_own_title=title != _TITLE,
+            profiles=self._profiles,
+            examples=self._example_table(),
             sentences=self._sentences(),
             pvalue=self._pvalue_text(),
             divergence=verdict.divergence_text(self.divergence),
         )
-        if path is not None:
-            with replacing(path) as draft:
-                draft.write_text(page, encoding="utf-8", errors="xmlcharrefreplace")
-        return page
 
     def plot(self, ax: Any = None, *, most: int = 12) -> Any:
         """Draw the leading columns' shares as bars, coloured by role.
@@ -154,15 +171,17 @@ class DriftReport:
             [column.share for column in shown],
             [column.role for column in shown],
             [_role_text(column) for column in shown],
-            f"{verdict.headline(self.changed)} p = {self._pvalue_text()}",
+            f"{verdict.headline(self.changed, self.periods)} p = {self._pvalue_text()}",
             ax,
         )
 
     def _sentences(self) -> list[str]:
+        differs = self.pvalue <= self.significance_level
         found = [
-            verdict.headline(self.changed),
-            verdict.where(self.changed, self.columns),
-            verdict.size(self.changed, self.divergence),
+            verdict.headline(self.changed, self.periods),
+            verdict.mismatched(self.columns),
+            verdict.where(differs, self.columns),
+            verdict.size(differs, self.divergence),
             verdict.left_out(self.unused_columns),
         ]
         return list(filter(None, found))
@@ -185,28 +204,55 @@ class DriftReport:
         header = [["column", "share", "role", "how"]] * bool(rows)
         return header + rows, more + [c.description for c in self.combinations[:_MOST_LISTED]]
 
+    def _example_table(self) -> list[list[str]]:
+        """The header and a row for each example, in the leading columns."""
+        if not self.examples:
+            return []
+        places = {column.name: k for k, column in enumerate(self.columns)}
+        names = sorted(self.examples[0].values, key=lambda name: places.get(name, len(places)))
+        names = names[:_EXAMPLE_COLUMNS]
+        rows = [
+            [str(own.row), f"{own.ratio:,.1f}", *(_cell_text(own.values[name]) for name in names)]
+            for own in self.examples
+        ]
+        return [["row", "new ÷ old", *map(str, names)], *rows]
+
     def __repr__(self) -> str:
         rows, after = self._table()
         name, role = (max((len(row[k]) for row in rows), default=0) for k in (0, 2))
         table = [f"{r[0]:<{name}}  {r[1]:>5}  {r[2]:<{role}}  {r[3]}".rstrip() for r in rows]
-        parts = [*self._sentences(), self._figures()], table, after
+        parts: tuple[list[str], ...] = [*self._sentences(), self._figures()], table, after
+        if self.examples:
+            parts += (["The most changed rows:", *text_table(self._example_table())],)
         return "\n\n".join("\n".join(lines) for lines in parts if lines)
 
     def _repr_html_(self) -> str:
         (headline, *rest), (rows, after) = self._sentences(), self._table()
         summary = html_table([headline], [[line] for line in (*rest, self._figures(), *after)])
-        return f"<div>{summary}{html_table(rows[0], rows[1:]) if rows else ''}</div>"
+        tables = [html_table(own[0], own[1:]) for own in (rows, self._example_table()) if own]
+        return f"<div>{summary}{''.join(tables)}</div>"
+
+
+def text_table(rows: list[list[str]]) -> list[str]:
+    """The lines of a table whose cells are aligned on the left."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+
+
+def _cell_text(value: Any) -> str:
+    return "(gap)" if value is None else f"{value:.7g}" if isinstance(value, float) else str(value)
 
 
 def _role_text(column: ColumnChange) -> str:
     return f"follows {column.follows}" if column.role == FOLLOWS else column.role
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
+    """The same in the types of JSON."""
     if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
+        return {key: plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return list(map(_plain, value))
+        return list(map(plain, value))
     if isinstance(value, float):
         return float(value) if math.isfinite(value) else None
     return value if isinstance(value, str | int | None) else str(value)

@@ -5,8 +5,17 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ...inference.divergence import Divergence
-from .findings import ColumnChange
-from .ranking import COMBINED, FOLLOWS, MOVED, SUSPECTED
+from .findings import (
+    APPEARED,
+    COMBINED,
+    FOLLOWS,
+    MISMATCHED,
+    MOVED,
+    RETYPED,
+    SUSPECTED,
+    VANISHED,
+    ColumnChange,
+)
 from .wording import listing
 
 _SLIGHT = 0.03  # a share of the change
@@ -14,8 +23,20 @@ _UNCOVERED = 0.05  # a share of the new rows that says more than a divergence
 _SIZES = (0.02, "small"), (0.125, "moderate"), (math.inf, "large")  # 0.2 and 0.5 deviations
 
 
-def headline(changed: bool) -> str:
-    return "The table has changed." if changed else "No change in the table was found."
+def headline(changed: bool, periods: tuple[str, str] | None = None) -> str:
+    span = f" from {periods[1]} to {periods[0]}" if periods else ""
+    return (
+        f"The table has changed{span}." if changed else f"No change in the table was found{span}."
+    )
+
+
+def mismatched(columns: Sequence[ColumnChange]) -> str:
+    """The columns that could not be compared."""
+    sentences = []
+    for role, verb in (APPEARED, "appeared"), (VANISHED, "vanished"), (RETYPED, "changed kind"):
+        if names := [column.name for column in columns if column.role == role]:
+            sentences.append(f"The column{'s' * (len(names) > 1)} {listing(names)} {verb}.")
+    return " ".join(sentences)
 
 
 def where(changed: bool, columns: Sequence[ColumnChange]) -> str:
@@ -24,7 +45,10 @@ def where(changed: bool, columns: Sequence[ColumnChange]) -> str:
         for role in (MOVED, COMBINED, FOLLOWS, SUSPECTED)
     )
     if not changed:
-        text = "Taken as a whole, the new rows differ from the old no more than chance explains."
+        is_compared = [column.role not in MISMATCHED for column in columns]
+        scope = "Taken as a whole" if all(is_compared) else "In the other columns"
+        text = f"{scope}, the new rows differ from the old no more than chance explains."
+        text *= any(is_compared)
         return text + f" Still, see the gaps or levels of {listing(moved)}." * bool(moved)
     shares = {column.name: column.share for column in columns}
     slight = [name for name in moved[1:] if shares[name] < _SLIGHT]

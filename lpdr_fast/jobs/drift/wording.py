@@ -113,6 +113,30 @@ class Words:
         is_shape = column.kinds[weights.argmax()] in (SPREAD, SHAPE)
         return "another shape" if is_shape else "changed, given the other columns"
 
+    def conditional(self, column: Binned, k: int, has_risen: bool, given: Sequence[int]) -> str:
+        """The change in feature `k`, where the old rows match the new in the columns `given`."""
+        source, word = column.source, "higher" if has_risen else "lower"
+        phrase = self._feature(column, k, has_risen, Absences(np.zeros(2), False, {}, {}), False)
+        if not phrase:
+            phrase = word if column.kinds[k] == SHIFT else "changed"
+        values = self.pooled.column(source.column)
+        is_amount = self.schema.kinds[source.column] != DATE and np.nanmin(values) > 0
+        if phrase.startswith(word) and is_amount:
+            logs = self.pooled.means(np.nan_to_num(np.log(values)))
+            change = np.expm1(np.subtract(*logs / self.pooled.means(np.isfinite(values) * 1.0)))
+            phrase = f"{percent(abs(change))} " * bool((change > 0) == has_risen) + phrase
+        return f"for the same {listing([self.schema.labels[i] for i in given])}, {phrase}"
+
+    def direction(self, i: int) -> str:
+        """The change in a column that holds a group's scores."""
+        values = self.pooled.column(i)
+        means = self.pooled.means(values)
+        spread = np.sqrt(
+            self.pooled.means((values - means[1]) ** 2).mean() - np.ptp(means) ** 2 / 2
+        )
+        size = f"{np.ptp(means) / (spread + 1e-12):.2g}"
+        return f"its columns moved together, by {size} standard deviations along one direction"
+
     def _feature(
         self, column: Binned, k: int, has_risen: bool, absences: Absences, is_first: bool
     ) -> str:
