@@ -2,7 +2,7 @@
 
 Begin with `fit`, whose model gives the ratio, its intervals and weights. `fit_many` fits many
 pairs at once. `compare`, `effect`, `risk_map`, `equality_test` and `kl_divergence` each do a whole
-task from two samples.
+task from two samples, and `monitor` compares many batches with one reference.
 """
 
 from .api import f_divergence, fit, kl_divergence, load
@@ -21,6 +21,7 @@ from .inference.overlap import OverlapWarning
 from .inference.summary import Summary
 from .jobs.drift import ColumnChange, Combination, DriftReport, Example, compare
 from .jobs.effects import Effect, effect
+from .jobs.monitor import BatchChange, Monitor, monitor
 from .jobs.risk import RiskMap, risk_map
 from .many import fit_many
 from .model import DensityRatio
@@ -28,6 +29,7 @@ from .model import DensityRatio
 __version__ = "0.2.0"
 __all__ = [
     "Balance",
+    "BatchChange",
     "ColumnChange",
     "ColumnWarning",
     "Combination",
@@ -46,6 +48,7 @@ __all__ = [
     "Fits",
     "Interval",
     "Mean",
+    "Monitor",
     "OverlapWarning",
     "RiskMap",
     "Summary",
@@ -57,5 +60,6 @@ __all__ = [
     "fit_many",
     "kl_divergence",
     "load",
+    "monitor",
     "risk_map",
 ]

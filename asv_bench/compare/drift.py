@@ -5,6 +5,8 @@ python -m asv_bench.compare.drift [--runs 40] [--tables loans] [--changes gaps n
 Each run draws 400 new rows and 4,000 old ones from one table, and changes two columns of the new
 rows, picked at random. Beside the report's ranking stands that by a test of each column alone:
 Kolmogorov and Smirnov's and Fisher's for numbers and their gaps, or chi-squared for levels.
+
+--monitor gives the figures of `monitoring`, for the monitor and for wide reports.
 """
 
 import argparse
@@ -19,7 +21,7 @@ from lpdr_fast.data.reading import read_samples
 from lpdr_fast.jobs.drift.features import Pooled, bin_columns
 from lpdr_fast.jobs.drift.ranking import rank_columns
 
-from . import reference
+from . import monitoring, reference
 from .splits import real, simulated
 
 NEW, OLD, WIDTH = 400, 4000, 20
@@ -194,8 +196,11 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--runs", type=int, default=40, help="for each table and change")
     parser.add_argument("--null-runs", type=int, default=200, help="for each unchanged table")
     parser.add_argument("--whole", action="store_true", help="make each report in full")
+    parser.add_argument("--monitor", nargs="+", choices=monitoring.PARTS, help="measure it instead")
     options = parser.parse_args(arguments)
-    for change in options.changes:
+    for part in options.monitor or ():
+        monitoring.PARTS[part](options.runs)
+    for change in () if options.monitor else options.changes:
         if change == "none":
             measure, runs, titles = alarms, options.null_runs, ["p <= 0.01", "0.05", "0.1"]
         else:

@@ -79,7 +79,8 @@ def _encoding(text: str) -> str:
     return codecs.lookup(text).name
 
 
-def add_samples(parser: ArgumentParser, *, categories: bool = True) -> None:
+def add_samples(parser: ArgumentParser, *, categories: bool = True, sets: bool = False) -> None:
+    """With `sets`, --group may also name sets of columns, and it gives a list."""
     add = parser.add_argument_group("samples").add_argument
     add(
         "files",
@@ -88,7 +89,11 @@ def add_samples(parser: ArgumentParser, *, categories: bool = True) -> None:
         help="the numerator's file and then the denominator's, or one file with --group: "
         "CSV, TSV, Parquet, .npy, or - for standard input",
     )
-    add("--group", metavar="COLUMN", help="the column that says which sample a row is in")
+    group: dict[str, Any] = {"help": "the column that says which sample a row is in"}
+    if sets:
+        group["help"] += "; or NAME=A,B or 'NAME=emb_*', to report columns as one (repeatable)"
+        group |= {"action": "append", "default": []}
+    add("--group", metavar="COLUMN", **group)
     add("--numerator", metavar="VALUE", help="the numerator's value in that column")
     add("--denominator", metavar="VALUE", help="the denominator's (default: every other value)")
     add("--columns", type=names, metavar="A,B", help="the columns to compare (default: all)")

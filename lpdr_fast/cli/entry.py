@@ -12,11 +12,11 @@ from contextlib import ExitStack, contextmanager
 from typing import Any, NoReturn
 
 from .. import OverlapWarning, __version__
-from .commands import compare, demo, divergence, effect, estimate, map, study, weights
+from .commands import compare, demo, divergence, effect, estimate, map, monitor, study, weights
 from .messages import say
 
 BAD_INPUT, SIGNALLED, PIPE_CLOSED = 2, 128, 141  # the signal's number is added to the second
-_COMMANDS = demo, estimate, weights, effect, divergence, compare, map, study
+_COMMANDS = demo, estimate, weights, effect, divergence, compare, monitor, map, study
 _EXTRAS = {
     **dict.fromkeys(["jinja2", "joblib", "matplotlib", "pandas", "pyarrow", "tqdm"], "cli"),
     **dict.fromkeys(["dask", "distributed"], "cli,dask"),

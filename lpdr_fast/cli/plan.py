@@ -82,8 +82,15 @@ def plan_samples(
 ) -> tuple[Selection, Selection]:
     """For the numerator, which is in the first file, and the denominator, which is in the last."""
     samples = split_samples(files, args)
-    names = _choose_columns([file.header for file in files], args)
+    names = choose_columns([file.header for file in files], args)
     names += [name for name in also if name_key(name) not in map(name_key, names)]
+    return plan_selections(samples, names, args, coordinates)
+
+
+def plan_selections(
+    samples: Sequence[Sample], names: Sequence[str], args: Namespace, coordinates: bool = False
+) -> tuple[Selection, Selection]:
+    """For the columns `names`, which both samples have."""
     if not coordinates:
         readings = choose_readings(samples, names, args)
     elif len(names) == 2:
@@ -122,17 +129,26 @@ def check_cells(sample: Sample, selection: Selection) -> int:
     return int(kept)
 
 
-def _choose_columns(headers: Sequence[Source], args: Namespace) -> list[str]:
-    """Those asked for, or else all that have a name and no other role."""
+def choose_columns(
+    headers: Sequence[Source], args: Namespace, may_differ: bool = False
+) -> list[str]:
+    """Those asked for, or else all that have a name and no other role.
+
+    If the files `may_differ`, it is enough that one of them has a column.
+    """
     if args.columns is not None:
-        places = {headers[0].find(name) for name in args.columns}
-        if len(places) < len(args.columns):
+        first = headers[0]
+        lone = [n for n in args.columns if may_differ and not first.has(n) and headers[-1].has(n)]
+        places = {first.find(name) for name in args.columns if name not in lone}
+        if len(places) + len(set(lone)) < len(args.columns):
             raise ValueError(f"--columns names a column twice: {listing(args.columns)}")
         if args.group is not None and headers[0].find(args.group) in places:
             raise ValueError(f"--columns includes {args.group!r}, which is the --group column")
         return list(args.columns)
     free = [_free_columns(header, other_columns(args)) for header in headers]
     shared = set.intersection(*(set(map(name_key, names)) for names in free))
+    if may_differ and shared:
+        return free[0] + [name for name in free[-1] if name_key(name) not in shared]
     for header, names in zip(headers, free, strict=True):
         if lone := [name for name in names if name_key(name) not in shared]:
             common = ",".join(name for name in names if name_key(name) in shared)

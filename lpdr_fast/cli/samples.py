@@ -26,12 +26,19 @@ def read_samples(
     read even if --columns leaves them out.
     """
     check_layout(args)
-    sources = _share_names([read_source(path, args) for path in args.files])
+    sources = read_sources(args)
     numerator, denominator = plan_samples(sources, args, coordinates=coordinates, also=also)
-    samples = numerator.rows(sources[0]), denominator.rows(sources[-1])
-    for rows in samples:
-        _refuse_totals(rows)
-    return samples
+    return rows_in_memory(numerator, sources[0]), rows_in_memory(denominator, sources[-1])
+
+
+def read_sources(args: Namespace) -> list[Source]:
+    return _share_names([read_source(path, args) for path in args.files])
+
+
+def rows_in_memory(selection: Selection, source: Source) -> Rows:
+    rows = selection.rows(source)
+    _refuse_totals(rows)
+    return rows
 
 
 def row_options(numerator: Rows, denominator: Rows) -> dict[str, Any]:

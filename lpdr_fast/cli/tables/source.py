@@ -128,6 +128,9 @@ class Source:
             places.setdefault(name_key(name), []).append(i)
         return places
 
+    def has(self, name: object) -> bool:
+        return name_key(name) in self._places
+
     def find(self, name: object) -> int:
         """The place of a column. Case and padding count only where they tell two apart."""
         found = self._places.get(name_key(name), [])

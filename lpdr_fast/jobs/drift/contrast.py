@@ -8,9 +8,9 @@ import numpy as np
 from .features import FLAG, GAP, Binned, Pooled, deviance
 
 _ROWS = 16_384  # of each sample, for covariances
-_STRONG_PAIRS, _CHANGED_PAIRS = 200, 40
+STRONG_PAIRS, _CHANGED_PAIRS = 200, 40
 LEAST_SHRINKAGE = 0.005  # so that twin columns leave the covariance invertible
-_LEAST_EFFECT = 0.05  # a sample against itself has no noise at all
+LEAST_EFFECT = 0.05  # a sample against itself has no noise at all
 _UNEVEN = 1.25  # the ratio of two estimates of a variance that chance may give
 _PRIOR_ROWS = 1.0  # in a product's variance, which a few rows may otherwise make up
 
@@ -53,7 +53,7 @@ def column_shifts(column: Binned, pooled: Pooled) -> Shifts:
     noise = float((1 / pooled.sizes).sum())
     values = column.table @ (column.shares[0] - column.shares[1])
     effects, extra = np.ones(len(values)), np.zeros(len(values))
-    if _has_design(pooled):
+    if pooled.has_design:
         effects, extra = np.array([_design(row[column.bins], pooled) for row in column.table]).T
         # A rare flag's own design effect is little more than a guess.
         effects = np.maximum(effects, np.median(effects))
@@ -65,12 +65,7 @@ def column_shifts(column: Binned, pooled: Pooled) -> Shifts:
 
 def design_effect(values: np.ndarray, pooled: Pooled) -> float:
     """The variance of a difference in means, over what it would be for independent rows."""
-    return _design(values, pooled)[0] if _has_design(pooled) else 1.0
-
-
-def _has_design(pooled: Pooled) -> bool:
-    is_weighted = any(s.pilot.weights is not None and not s.counts for s in pooled.samples)
-    return is_weighted or pooled.units is not None
+    return _design(values, pooled)[0] if pooled.has_design else 1.0
 
 
 def _design(values: np.ndarray, pooled: Pooled) -> tuple[float, float]:
@@ -84,7 +79,7 @@ def _design(values: np.ndarray, pooled: Pooled) -> tuple[float, float]:
     freedom = max(min(pooled.sizes) - 1, 1)
     if pooled.units is not None:
         freedom = max(min(freedom, pooled.fewest_units - 1), 1)
-    effect = max(float(pooled.clusters.variance(pulls) / plain * (1 + 1 / freedom)), _LEAST_EFFECT)
+    effect = max(float(pooled.clusters.variance(pulls) / plain * (1 + 1 / freedom)), LEAST_EFFECT)
     variance, square = effect * (1 / pooled.sizes).sum(), (means[0] - means[1]) ** 2 + 1e-30
     return effect, max(square / (freedom * np.log1p(square / variance / freedom)) - variance, 0)
 
@@ -106,7 +101,7 @@ def contrast_of(columns: Sequence[Binned], shifts: Sequence[Shifts], pooled: Poo
     for row, pair in zip(found, forms[pairs], strict=True):
         product = np.prod([c.table[k][c.bins] for c, k in (sources[i] for i in pair)], axis=0)
         row[0] = np.subtract(*pooled.means(product))
-        row[1:] = _design(product, pooled) if _has_design(pooled) else (1, 0)
+        row[1:] = _design(product, pooled) if pooled.has_design else (1, 0)
     parts = [
         _covariance(np.vstack([table, table[forms][pairs].prod(1)]), own)
         for table, own in zip(tables, weights, strict=True)
@@ -125,7 +120,8 @@ def contrast_of(columns: Sequence[Binned], shifts: Sequence[Shifts], pooled: Poo
     known = rows / np.median(effects).clip(1) if not pooled.samples[0].counts else sizes.sum()
     shrinkage = max(len(within) / (len(within) + known), LEAST_SHRINKAGE)
     covariance = (1 - shrinkage) * within
-    np.fill_diagonal(covariance, 1)
+    # In a subsample a variance may pass 1, and to lower it would leave no valid covariance.
+    np.fill_diagonal(covariance, np.maximum(covariance.diagonal() + shrinkage, 1))
     covariance = noise * covariance * np.sqrt(np.outer(effects, effects)) + np.diag(extra)
     changes = np.append(changes, found[:, 0] / scales)
     return Contrast(
@@ -154,7 +150,7 @@ def _chosen_pairs(
     """The forms that are most correlated, and those whose correlation changed most."""
     first, second = np.nonzero(owners[:, None] < owners)
     both = correlations[:, first, second]
-    strong = np.argsort(-np.abs(sizes @ both), kind="stable")[:_STRONG_PAIRS]
+    strong = np.argsort(-np.abs(sizes @ both), kind="stable")[:STRONG_PAIRS]
     moves = np.abs(np.subtract(*np.arctanh(0.98 * both)))
     chosen = np.union1d(strong, np.argsort(-moves, kind="stable")[:_CHANGED_PAIRS])
     return np.column_stack([first, second])[chosen], np.isin(chosen, strong)

@@ -71,6 +71,12 @@ class Pooled:
         x, y = (sample.pilot.units for sample in self.samples)
         return None if x is None or y is None else np.append(x, y)
 
+    @property
+    def has_design(self) -> bool:
+        """Whether sampling weights or clusters make the rows' noise differ from a simple sample's."""
+        is_weighted = any(s.pilot.weights is not None and not s.counts for s in self.samples)
+        return is_weighted or self.units is not None
+
     @cached_property
     def clusters(self) -> Clusters:
         return Clusters(self.units)

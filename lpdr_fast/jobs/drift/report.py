@@ -108,16 +108,13 @@ class DriftReport:
                 "significance_level": self.significance_level,
                 "permutations": self.permutations,
                 "verdict": self.verdict,
-                "unused_columns": {str(name): form for name, form in unused.items()},
+                "unused_columns": unused,
                 "divergence": divergence | {"low": low, "high": high},
                 "rows": dict(zip(("numerator", "denominator"), self.rows, strict=True)),
                 "columns": [column._asdict() for column in self.columns],
                 "combinations": [found._asdict() for found in self.combinations],
                 "periods": self.periods,
-                "examples": [
-                    own._asdict() | {"values": {str(k): v for k, v in own.values.items()}}
-                    for own in self.examples
-                ],
+                "examples": [example._asdict() for example in self.examples],
             }
         )
 
@@ -250,7 +247,7 @@ def _role_text(column: ColumnChange) -> str:
 def plain(value: Any) -> Any:
     """The same in the types of JSON."""
     if isinstance(value, dict):
-        return {key: plain(item) for key, item in value.items()}
+        return {str(key): plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return list(map(plain, value))
     if isinstance(value, float):

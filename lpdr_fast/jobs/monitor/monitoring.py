@@ -1,0 +1,174 @@
+"""`monitor`: from batches and a reference to the trend of their change, and alarms."""
+
+import warnings
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+import numpy as np
+
+from ...data.notices import warn_of_columns
+from ...engine.options import read_options
+from ...engine.progress import progress_bar
+from ..drift.comparing import check_significance
+from ..drift.features import Pooled, bin_columns
+from ..drift.findings import FOLLOWS, STEADY
+from .batches import read_batches, read_reference
+from .comparisons import Comparisons
+from .result import BatchChange, Monitor
+from .sizes import Measure, divergence_at
+from .usual import FEWEST_BATCHES, Usual
+
+_CONFIDENCE = 0.95
+_MOST_LEADING = 3
+
+
+def monitor(
+    batches: Any,
+    reference: Any,
+    *,
+    by: Hashable | None = None,
+    every: str | None = None,
+    numerator_weights: Any = None,
+    denominator_weights: Any = None,
+    numerator_clusters: Any = None,
+    denominator_clusters: Any = None,
+    counts: bool | str = "auto",
+    significance_level: float = 0.05,
+    groups: Mapping[Any, Any] | None = None,
+    rng: Any = 0,
+    workers: int = -1,
+    progress: bool = False,
+) -> Monitor:
+    """Compare each of many batches with one reference, and raise alarms.
+
+    If the reference has the column `by` too, with at least three values, a batch raises an alarm
+    when it differs more than the reference's own batches do. Otherwise it does so when the equality
+    test finds a difference. A column that appears, vanishes or changes kind always raises one.
+
+    Parameters
+    ----------
+    batches
+        A table with the column `by`; or a list of tables, or a mapping from labels to tables.
+    reference
+        The table of old rows.
+    by : hashable, optional
+        The column that says which batch each row is in. It is not compared.
+    every : {"day", "week", "month"}, optional
+        Divides a column `by` of dates. A week is labelled with its Monday.
+    numerator_weights, denominator_weights : array of shape (rows,), optional
+        Row weights of the batches and of the reference. Batches that come as separate tables take
+        a list or mapping of arrays.
+    numerator_clusters, denominator_clusters : array of shape (rows,), optional
+        A label for each row, likewise. Rows with one label may depend on each other.
+    counts : bool or "auto"
+        Whether the weights count independent rows, as in `fit`.
+    significance_level : float, default 0.05
+        The chance of any false alarm, over all the batches.
+    groups : mapping, optional
+        Sets of columns to report as one, as in `compare`.
+    rng : int or numpy.random.Generator, default 0
+        The seed of the tests' relabellings.
+    workers : int, default -1
+        Threads, or -1 for all.
+    progress : bool, default False
+        Show a progress bar. Needs tqdm.
+
+    Returns
+    -------
+    Monitor
+
+    Examples
+    --------
+    >>> import numpy as np, lpdr_fast as lp
+    >>> rng = np.random.default_rng(0)
+    >>> week = np.arange(3000) // 500
+    >>> new = {"week": week, "age": rng.normal(40, 9, 3000), "fee": rng.normal(20 + 3 * (week == 4), 5)}
+    >>> old = {"age": rng.normal(40, 9, 4000), "fee": rng.normal(20, 5, 4000)}
+    >>> found = lp.monitor(new, old, by="week")
+    >>> found.alarms, found.batches[4].columns
+    ((4,), ('fee',))
+    """
+    level = check_significance(significance_level)
+    given = read_batches(batches, numerator_weights, numerator_clusters, by, every)
+    old, own_batches = read_reference(
+        reference, denominator_weights, denominator_clusters, by, every
+    )
+    shared = {"counts": counts, "groups": groups, "rng": rng, "workers": workers}
+    comparisons = Comparisons(list(given.values()), old, significance_level=level, **shared)
+    schema = comparisons.tested.schema
+    options = read_options(schema, workers=workers, progress=progress)
+    warn_of_columns([schema])
+    if 0 < len(own_batches) < FEWEST_BATCHES:
+        warnings.warn(
+            f"the reference has {len(own_batches)} of the {FEWEST_BATCHES} values of {by!r} that it "
+            "takes to learn how batches usually differ, so each batch is judged by the test",
+            stacklevel=2,
+        )
+        own_batches = []
+
+    sets: dict[Any, list[int]] = {}  # each group, and each other column
+    for place, name in enumerate(comparisons.names):
+        sets.setdefault(comparisons.groups.get(name, name), []).append(place)
+    pooled, places = Pooled.of(comparisons.whole.samples), range(len(given))
+    measure = Measure(bin_columns(comparisons.whole.schema, pooled), pooled, list(sets.values()))
+    distances = measure.of_batches(comparisons.rows, list(map(comparisons.lacking, places)))
+    lows, highs = (distances.bound(own) for own in (0.5 - _CONFIDENCE / 2, 0.5 + _CONFIDENCE / 2))
+    sizes = divergence_at(np.array([np.nan_to_num(distances.value).clip(0), lows, highs]))
+    each = level / len(given)  # Bonferroni's bound holds the false alarms over all batches
+    chances, limits = np.ones(distances.value.shape), np.full(len(given), np.nan)
+    if own_batches:
+        usual = Usual.of(measure.of_reference(own_batches))
+        chances = _adjusted(usual.tail(distances))
+        limits = divergence_at(usual.limits(distances, each * _shares(len(sets))[0]))
+    beyond_noise = _adjusted(distances.tail(0.0)).min(1) <= level
+
+    found, differ = [], []
+    with progress_bar(options.progress, len(given), "batches", counted=True) as advance:
+        for k, (label, batch) in enumerate(given.items()):
+            pvalue = float(chances[k].min()) if own_batches else comparisons.pvalue(k, each)
+            differ.append(pvalue <= each or bool(own_batches and beyond_noise[k]))
+            order = np.argsort(chances[k, 1:], kind="stable")
+            unusual = tuple(list(sets)[i] for i in order if chances[k, 1 + i] <= each)
+            mismatched = {column.name: column.role for column in comparisons.mismatches[k]}
+            columns = comparisons.description(k, True).columns if differ[k] else ()
+            blamed = [column.name for column in columns if column.role not in (STEADY, FOLLOWS)]
+            # Columns that only follow an unusual one are unusual too, so they come after it.
+            leading = [*mismatched, *filter(unusual.__contains__, blamed), *unusual, *blamed]
+            found.append(
+                BatchChange(
+                    label,
+                    batch.table.rows,
+                    *sizes[:, k, 0].tolist(),
+                    float(limits[k]),
+                    pvalue,
+                    pvalue <= each or bool(mismatched),
+                    tuple(dict.fromkeys(leading))[:_MOST_LEADING],
+                    unusual,
+                    mismatched,
+                )
+            )
+            advance(1)
+    return Monitor(
+        tuple(found),
+        by,
+        level,
+        len(own_batches),
+        schema.unused_columns,
+        dict(zip(sets, sizes[:2, :, 1:].transpose(2, 0, 1), strict=True)),
+        tuple(differ),
+        tuple(pooled.people.take(rows).are_enough() for rows in comparisons.rows),
+        comparisons,
+    )
+
+
+def _adjusted(chances: np.ndarray) -> np.ndarray:
+    """Each batch's p-values, of which the least is again a p-value.
+
+    The whole table has half of the level, and its columns share the other half.
+    """
+    return np.fmin(chances / _shares(chances.shape[1] - 1), 1)
+
+
+def _shares(columns: int) -> np.ndarray:
+    # One column is the whole table, so both tests are the same and the level need not be shared.
+    return np.ones(2) if columns == 1 else np.append(1 / 2, np.full(columns, 1 / (2 * columns)))
