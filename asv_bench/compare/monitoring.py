@@ -142,4 +142,8 @@ def print_flights(runs):
             reference.print_row(kind + ", by the test" * (not has_batches), *found)
 
 
-PARTS = {"simulations": print_simulations, "flights": print_flights, "costs": lambda _: print_costs()}
+PARTS = {
+    "simulations": print_simulations,
+    "flights": print_flights,
+    "costs": lambda _: print_costs(),
+}

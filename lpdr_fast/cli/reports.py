@@ -43,7 +43,7 @@ def add_arguments(parser: ArgumentParser, level: str, change: str) -> Any:
 
 
 def check_arguments(args: Namespace) -> None:
-    """Before any work is done. It leaves in `args.group` only the column that splits the samples."""
+    """Also parts `args.group` into the column that splits the samples, and `args.sets`."""
     columns = [text for text in args.group if "=" not in text]
     if args.numerator is not None and not columns and len(args.files) == 1:
         columns = args.group[:1]  # that column's name has an equals sign

@@ -33,7 +33,7 @@ def lay_out_trend(
     return {
         "foot": _FOOT,
         "step": round(step, 4),
-        "radius": round(float(np.clip(step, 2, 4.5)), 1),
+        "radius": round(float(np.clip(step, 2.5, 4.5)), 1),
         "across": (step * (np.arange(len(labels)) + 0.5)).round(3).tolist(),
         "value": height(value),
         "low": height(low),

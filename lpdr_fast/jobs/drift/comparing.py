@@ -24,7 +24,7 @@ PERMUTATIONS, MOST_PERMUTATIONS = 999, 999_999
 _TAIL_DRAWS = 10  # that are expected beyond the significance level, so that it can be reached
 _MOST_EXAMPLES = 1000
 # Each fold of the divergence costs most of a fit, and in a wide table the test costs another.
-_WIDE, _WIDE_FOLDS = 100, 3
+_WIDE, _WIDE_FOLDS = 100, 2
 
 
 class Read(NamedTuple):

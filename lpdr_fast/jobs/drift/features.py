@@ -73,7 +73,7 @@ class Pooled:
 
     @property
     def has_design(self) -> bool:
-        """Whether sampling weights or clusters make the rows' noise differ from a simple sample's."""
+        """Whether there are sampling weights or clusters, which change the noise."""
         is_weighted = any(s.pilot.weights is not None and not s.counts for s in self.samples)
         return is_weighted or self.units is not None
 

@@ -11,6 +11,7 @@ from ...data.kinds import NUMBER
 from ...data.samples import Shard, sample_of
 from ...data.schema import Schema
 from ...data.units import mixed, row_keys
+from .contrast import design_effect
 from .features import Binned, Pooled
 from .findings import COMBINED, FOLLOWS, MOVED, STEADY, SUSPECTED, ColumnChange
 from .wording import listing
@@ -18,6 +19,7 @@ from .wording import listing
 Groups = dict[Any, Any]  # for each column that is in a group, by name: the group's name
 FEW_MEMBERS = 8  # a change in no more columns is found, and told, column by column
 _FOLDS = 7
+_CLEAR = 3.0  # standard errors
 _ROWS = 8192  # of each sample, from which a direction is learned
 _ROLES = MOVED, COMBINED, FOLLOWS, SUSPECTED, STEADY  # a group takes the first that a member has
 _MOST_TOLD = 2
@@ -55,7 +57,7 @@ def read_groups(groups: Any, names: Sequence[Any]) -> Groups:
 def with_directions(
     schema: Schema, pooled: Pooled, columns: Sequence[Binned], groups: Groups
 ) -> tuple[Schema, Pooled]:
-    """Adds a column for each large group: each row's place along the way that the group moved.
+    """Adds a column for each large group that moved: each row's place along the way that it moved.
 
     A small change in each of hundreds of columns shows in that column, and in none of its members.
     It has the group's name.
@@ -65,6 +67,7 @@ def with_directions(
         if (name := names[column.source.column]) in groups:
             members.setdefault(groups[name], []).append(column)
     added = {name: _scores(own, pooled) for name, own in members.items() if len(own) > FEW_MEMBERS}
+    added = {name: scores for name, scores in added.items() if _has_risen(scores, pooled)}
     if not added:
         return schema, pooled
     kinds, levels = schema.kinds + (NUMBER,) * len(added), schema.levels + (None,) * len(added)
@@ -79,6 +82,11 @@ def with_directions(
     )
     schema = replace(schema, names=(*names, *added), kinds=kinds, levels=levels)
     return schema, Pooled((x, y), pooled)
+
+
+def _has_risen(scores: np.ndarray, pooled: Pooled) -> bool:
+    noise = scores.var() * (1 / pooled.sizes).sum() * design_effect(scores, pooled)
+    return bool(np.subtract(*pooled.means(scores)) > _CLEAR * np.sqrt(noise))
 
 
 def _scores(members: Sequence[Binned], pooled: Pooled) -> np.ndarray:

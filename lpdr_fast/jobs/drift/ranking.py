@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit, logsumexp
+from scipy.special import expit
 
 from .causes import LOOSENED, PAIRED, SELECTED, Cause, column_profiles, find_causes, total_moves
 from .contrast import Contrast, Shifts, column_shifts, contrast_of
@@ -129,7 +129,7 @@ def _own_signs(column: int, admitted: list[Cause], contrast: Contrast) -> np.nda
 def _evidence(column: Binned, z: np.ndarray) -> float:
     growth = 1 + _VARIANCES * column_profiles(column.kinds)
     factors = (z**2 * (1 - 1 / growth) - np.log(growth)).sum(2) / 2
-    return float(logsumexp(factors) - math.log(factors.size))
+    return float(np.logaddexp.reduce(factors, axis=None) - math.log(factors.size))
 
 
 def _credit(

@@ -45,7 +45,7 @@ class Rows(NamedTuple):
 
 
 def read_batches(data: Any, weights: Any, clusters: Any, by: Any, every: Any) -> dict[Any, Rows]:
-    """By label, in order. `data` is a table with the column `by`, or a list or mapping of tables."""
+    """By label, in order. `data` is a table with the column `by`, or holds several tables."""
     if every is not None:
         check_choice("every", every, EVERY)
     values = list(data.values()) if isinstance(data, Mapping) else data
@@ -175,7 +175,7 @@ def split_rows(key: Column, by: Any, every: str | None, owner: str) -> dict[Any,
         key = from_floats(days - (days - _MONDAY) % 7 * (every == "week"), DATE)
         key = key.astype("M8[M]" if every == "month" else "M8[D]")
     coded = as_coded(key).pruned()
-    if gaps := np.count_nonzero(coded.codes < 0):
+    if gaps := int(np.count_nonzero(coded.codes < 0)):
         raise ValueError(f"{title} has {gaps:,} gap{'s' * (gaps > 1)}; each row needs a batch")
     if len(labels := coded.values) > _MOST_BATCHES:
         advice = ". Divide it by every day, week or month" * (kind == DATE and every != "month")

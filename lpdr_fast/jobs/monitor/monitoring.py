@@ -82,7 +82,8 @@ def monitor(
     >>> import numpy as np, lpdr_fast as lp
     >>> rng = np.random.default_rng(0)
     >>> week = np.arange(3000) // 500
-    >>> new = {"week": week, "age": rng.normal(40, 9, 3000), "fee": rng.normal(20 + 3 * (week == 4), 5)}
+    >>> fee = rng.normal(20, 5, 3000) + 3 * (week == 4)
+    >>> new = {"week": week, "age": rng.normal(40, 9, 3000), "fee": fee}
     >>> old = {"age": rng.normal(40, 9, 4000), "fee": rng.normal(20, 5, 4000)}
     >>> found = lp.monitor(new, old, by="week")
     >>> found.alarms, found.batches[4].columns
@@ -100,8 +101,8 @@ def monitor(
     warn_of_columns([schema])
     if 0 < len(own_batches) < FEWEST_BATCHES:
         warnings.warn(
-            f"the reference has {len(own_batches)} of the {FEWEST_BATCHES} values of {by!r} that it "
-            "takes to learn how batches usually differ, so each batch is judged by the test",
+            f"the reference has {len(own_batches)} of the {FEWEST_BATCHES} values of {by!r} that "
+            "it takes to learn how batches usually differ, so each batch is judged by the test",
             stacklevel=2,
         )
         own_batches = []

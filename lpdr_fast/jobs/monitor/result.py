@@ -17,7 +17,7 @@ from ..drift.wording import listing
 from .comparisons import Comparisons
 
 _MOST_LISTED = 30  # batches in the summary; of more, it lists the alarms and the latest
-_PICTURES = 2, 4  # in the page's report of a batch without an alarm, and of one with
+_PICTURES = 2  # in the page's report of a batch that differs, and as many again for an alarm
 
 
 class BatchChange(NamedTuple):
@@ -221,12 +221,12 @@ class Monitor:
         is_unusual = batch.pvalue <= self.significance_level / len(self.batches)
         sentences = [verdict.mismatched(found.columns)]
         if self.reference_batches and differs:
-            how = "more than" if is_unusual else "no more than is usual between"
-            sentences.append(f"It differs from the reference {how} the reference's own batches")
-            sentences[-1] += " do" * is_unusual
-            if batch.unusual_columns:
-                sentences[-1] += f", unusually so in {listing(batch.unusual_columns)}"
-            sentences[-1] += "."
+            chiefly = f", unusually so in {listing(batch.unusual_columns)}"
+            sentences.append(
+                f"It differs from the reference {'more' if is_unusual else 'no more'} than the "
+                f"reference's own batches {'do' if is_unusual else 'may'}"
+                f"{chiefly * bool(batch.unusual_columns)}."
+            )
         return {
             "title": self._title(k),
             "figures": _figures(batch),
@@ -235,7 +235,7 @@ class Monitor:
             "columns": found.columns,
             "combinations": found.combinations,
             "profiles": found.profiles(
-                self._comparisons.options["workers"], _PICTURES[batch.alarm]
+                self._comparisons.options["workers"], _PICTURES * differs * (1 + batch.alarm)
             ),
         }
 

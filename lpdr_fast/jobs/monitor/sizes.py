@@ -49,7 +49,7 @@ class Distances(NamedTuple):
     rows: np.ndarray  # each batch's effective number
 
     def tail(self, truth: np.ndarray | float, seen: np.ndarray | None = None) -> np.ndarray:
-        """The chance of an estimate above `seen`, by default its own, if the distance is `truth`."""
+        """The chance of an estimate above `seen` (or else its own), if the distance is `truth`."""
         noise, seen = self.scale * self.freedom, self.value if seen is None else seen
         mean, half_variance = noise + truth, self.scale * (noise + 2 * truth)
         # Patnaik's approximation is the gamma law with the same mean and variance.
@@ -70,7 +70,7 @@ class Distances(NamedTuple):
 def rising_root(function: Callable[[np.ndarray], np.ndarray], shape: tuple[int, ...]) -> np.ndarray:
     """The distances at which a rising function passes zero, by bisection of their logarithms."""
     low, high = np.full(shape, -30.0), np.full(shape, 30.0)
-    for _ in range(30):
+    for _ in range(24):
         is_below = function(np.exp(middle := (low + high) / 2)) < 0
         low, high = np.where(is_below, middle, low), np.where(is_below, high, middle)
     return np.where(low > -30, np.exp(high), 0)

@@ -1,8 +1,10 @@
 """How far a batch usually lies from the reference, as the reference's own batches show.
 
-Real batches wander, beyond their sampling noise. If a batch's true means wander normally in v
-directions, its true divergence over the mean of K earlier ones has the F law on v and v (K - 1)
-degrees of freedom. That allows for a small K. The batch's own sampling noise comes on top.
+Real batches wander, beyond their sampling noise. If a batch's true means wander normally in one
+direction, its true divergence over the mean of K earlier ones has the F law on 1 and K - 1 degrees
+of freedom. That allows for a small K, and wander in more directions has a shorter tail. Where the
+reference's batches show a longer one, as storms give, both degrees are lowered in proportion. The
+batch's own sampling noise comes on top.
 """
 
 from typing import NamedTuple
@@ -13,8 +15,9 @@ from scipy.special import fdtri
 from .sizes import Distances, distance_at, divergence_at, rising_root
 
 FEWEST_BATCHES = 3  # two batches differ from each other by one amount, which tells no spread
-_PRIOR_BATCHES = 6  # that are taken to wander in one direction, which gives the longest tail
-_TAILS = np.append(np.linspace(1, 0.1, 19)[:-1], np.geomspace(0.1, 1e-9, 140))  # of the F law
+_PRIOR_BATCHES = 6  # that are taken to wander normally, beside those that were seen
+_BATCH_VALUES = 10_000  # for each quantile, beyond which the quantiles are taken in parts
+_TAILS = np.append(np.linspace(1, 0.1, 10)[:-1], np.geomspace(0.1, 1e-9, 65))  # of the F law
 
 
 class Usual(NamedTuple):
@@ -33,7 +36,8 @@ class Usual(NamedTuple):
         mean += np.sqrt(own.variance(np.zeros(1)).mean(0) / 4 / count)
         # Over its squared mean, the variance of chi-squared on v degrees of freedom is 2 / v.
         spread = (values.var(0, ddof=1) - noise).clip(0) / (mean**2 + noise)
-        freedom = 2 * (_PRIOR_BATCHES + count - 1) / (2 * _PRIOR_BATCHES + (count - 1) * spread)
+        spread = (2 * _PRIOR_BATCHES + (count - 1) * spread) / (_PRIOR_BATCHES + count - 1)
+        freedom = np.minimum(2 / spread, 1)
         tails = np.sqrt(_TAILS[1:] * _TAILS[:-1])[:, None]
         quantiles = mean / fdtri(freedom * (count - 1), freedom, tails)
         return cls(quantiles, float(1 / (1 / own.rows).mean()))
@@ -42,10 +46,11 @@ class Usual(NamedTuple):
         """The chance that a usual batch of each one's size seems as far off as it does."""
         # A small batch may cover less time, such as half a week, and then it wanders more.
         growth = np.maximum(self.rows / batches.rows, 1)
-        chances = zip(-np.diff(_TAILS), self.divergences, strict=True)
-        return _TAILS[-1] + sum(
-            p * batches.tail(distance_at(growth * own), seen) for p, own in chances
-        )
+        found, chances = np.full(growth.shape, _TAILS[-1]), -np.diff(_TAILS)
+        for part in np.array_split(np.arange(len(chances)), growth.size // _BATCH_VALUES + 1):
+            truths = distance_at(growth * self.divergences[part, None])
+            found += np.tensordot(chances[part], batches.tail(truths, seen), 1)
+        return found
 
     def limits(self, batches: Distances, chance: float) -> np.ndarray:
         """For each batch, the whole table's distance that is exceeded with this chance."""
