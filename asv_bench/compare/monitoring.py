@@ -19,7 +19,7 @@ from ..benchmarks.drift import embeddings
 from . import reference
 
 BATCHES, WIDTH = 12, 4
-COLUMNS = "carrier origin dest distance hour dep_delay arr_delay air_time".split()
+COLUMNS = ["carrier", "origin", "dest", "distance", "hour", "dep_delay", "arr_delay", "air_time"]
 # The reference's batches and their rows, a new batch's rows, the wander of the means, and in how
 # many columns they wander.
 SIMULATIONS = {

@@ -45,6 +45,7 @@ nav:
       - covariate-shift.md
       - causal.md
       - drift.md
+      - monitoring.md
       - risk-maps.md
       - divergences.md
       - equality.md

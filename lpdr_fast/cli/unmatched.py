@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ..data.tables import Coded, Column
 from ..jobs.drift.mismatches import change_of_kind
 from ..jobs.monitor.batches import split_rows
 from . import arguments
@@ -14,7 +15,8 @@ from .groups import Sample, split_samples
 from .kinds import choose_readings
 from .plan import Rows, Selection, check_cells, choose_columns, plan_selections
 from .samples import read_sources, row_options, rows_in_memory
-from .tables.cells import cells_of
+from .tables.casts import is_missing
+from .tables.cells import Cells, cells_of
 from .tables.source import name_key
 
 
@@ -29,7 +31,7 @@ def read_tables(args: Namespace, by: str | None = None) -> tuple[Rows, Rows, dic
     masks = [sample.group.mask(sample.file.header) for sample in samples]
     names = choose_columns(sources, args, may_differ=True)
     declared, batches = set(map(name_key, args.categorical)), [np.flatnonzero(masks[0])]
-    keys: list[Any] = [None, None]
+    keys: Any = None, None
     if by is not None:
         sources[0].find(by)
         names = [name for name in names if name_key(name) != name_key(by)]
@@ -61,14 +63,21 @@ def read_tables(args: Namespace, by: str | None = None) -> tuple[Rows, Rows, dic
             selection = replace(selection, readings={**selection.readings, **key.readings})
         rows = rows_in_memory(selection, source)
         for name in filter(source.has, unmatched):
-            cells = cells_of(source, name)
-            rows.columns[name] = (cells.judged if cells.array is None else cells.array)[rows.kept]
+            rows.columns[name] = _as_written(cells_of(source, name))[rows.kept]
         found.append(rows)
     # Names match whatever their case, but the library needs them as the tables have them.
     spellings = {name_key(name): name for name in names}
     groups = {k: [spellings.get(name_key(n), n) for n in own] for k, own in args.sets.items()}
     options = {"significance_level": args.significance_level, "groups": groups}
     return found[0], found[1], options | row_options(*found) | arguments.fit_options(args)
+
+
+def _as_written(cells: Cells) -> Column:
+    """For the library to judge. Empty cells and NA are gaps."""
+    if not isinstance(column := cells.judged if cells.array is None else cells.array, Coded):
+        return column
+    is_gap = is_missing(cells.labels[0])[column.codes]
+    return replace(column, codes=np.where(is_gap, -1, column.codes))
 
 
 def _read_keys(samples: Sequence[Sample], by: str, args: Namespace) -> list[Rows | None]:

@@ -45,20 +45,21 @@ def test_the_exit_status_tells_of_an_alarm(lpdr, weeks, options, status):
     assert lpdr(f"monitor new.csv old.csv --by DAY --every week {options}").status == status
 
 
-def test_a_column_that_turns_to_text_in_one_batch_is_a_finding(lpdr, weeks):
+def test_a_column_that_turns_to_text_or_appears_in_one_batch_is_a_finding(lpdr, weeks):
     new, old = weeks
     week = np.arange(len(new)) // 140
+    new["c"] = np.where(week == 3, "yes", "")
     new.assign(week=week, b=new.b.astype(object).mask(week == 1, "failed")).drop(
         columns="day"
     ).to_csv("new.csv", index=False)
     old[["a", "b"]].to_csv("old.csv", index=False)
     record = json.loads(lpdr("monitor new.csv old.csv --by week --json").out)
-    assert record["alarms"] == [1, 2] and record["reference_batches"] == 0
+    assert record["alarms"] == [1, 2, 3] and record["reference_batches"] == 0
     assert [own["mismatched_columns"] for own in record["batches"]] == [
         {},
         {"b": "retyped"},
         {},
-        {},
+        {"c": "appeared"},
     ]
 
 

@@ -108,7 +108,8 @@ def _scores(members: Sequence[Binned], pooled: Pooled) -> np.ndarray:
     covariance = np.cov(np.hstack(values))
     directions = np.linalg.solve(covariance + np.eye(len(members)), means[0] - means[1])
     directions /= np.sqrt((directions * (covariance @ directions)).sum(0)) + 1e-300
-    return sum(own[folds] * c.table[0][c.bins] for c, own in zip(members, directions, strict=True))
+    terms = (own[folds] * c.table[0][c.bins] for c, own in zip(members, directions, strict=True))
+    return sum(terms, np.zeros(len(folds)))
 
 
 def merged(

@@ -101,7 +101,8 @@ def _regression(
             break
         given, residuals = tried, left
         parts = np.split(coefficients, np.cumsum([len(c.kinds) for c in given]))
-        predicted = sum((own @ c.table)[c.bins] for c, own in zip(given, parts, strict=False))
+        terms = [(own @ c.table)[c.bins] for c, own in zip(given, parts, strict=False)]
+        predicted = np.sum(terms, axis=0)
     return given, predicted
 
 

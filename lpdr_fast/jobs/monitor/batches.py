@@ -50,7 +50,9 @@ def read_batches(data: Any, weights: Any, clusters: Any, by: Any, every: Any) ->
         check_choice("every", every, EVERY)
     values = list(data.values()) if isinstance(data, Mapping) else data
     is_list = isinstance(values, list | tuple) and not isinstance(data, Table)
-    if is_list and (by is None or all(map(_is_table, values))):
+    # Flat arrays are batches of one column, unless they are the named columns of one table.
+    may_be_flat = by is None and not isinstance(data, Mapping)
+    if is_list and (may_be_flat or all(map(_is_table, values))):
         if every is not None and by is None:
             raise ValueError("every divides the dates in a column; name that column with by")
         labels = list(data) if isinstance(data, Mapping) else list(range(len(values)))
@@ -89,15 +91,13 @@ def read_reference(
     return rows, [] if key is None else list(split_rows(key, by, every, "reference").values())
 
 
-def stacked(batches: Sequence[Rows], reference: Table) -> Rows:
-    """All the batches' rows, in the reference's columns. One that a batch lacks holds gaps."""
-    names = reference.names or batches[0].table.names
-    keys = names or range(len(reference.columns))
-    tables = [dict(zip(own.table.names or keys, own.table.columns, strict=True)) for own in batches]
+def stacked(batches: Sequence[Rows], names: tuple[Any, ...]) -> Rows:
+    """All the batches' rows, in the columns `names`. One that a batch lacks holds gaps there."""
+    tables = [dict(zip(own.table.names or (), own.table.columns, strict=True)) for own in batches]
     gaps = [Coded(np.full(own.table.rows, -1), []) for own in batches]
     columns = [
-        _joined([table.get(key, gap) for table, gap in zip(tables, gaps, strict=True)])
-        for key in keys
+        _joined([table.get(name, gap) for table, gap in zip(tables, gaps, strict=True)])
+        for name in names
     ]
     weights = [own.weights for own in batches if own.weights is not None]
     labels = [own.clusters.columns[0] for own in batches if own.clusters is not None]

@@ -27,22 +27,19 @@ class Comparisons:
     """A batch is given by its place. `options` are the keywords that `compare` shares."""
 
     def __init__(self, batches: Sequence[Rows], reference: Rows, **options: Any) -> None:
-        self._reference, self.options = reference, options
-        self._batches = [own._replace(table=self._without_blanks(own.table)) for own in batches]
+        plain = tuple(f"x{i}" for i in range(len(reference.table.columns)))
+        names = reference.table.names or batches[0].table.names or plain
+        self._batches = [own._replace(table=_named(own.table, names)) for own in batches]
+        self._reference = reference = reference._replace(table=_named(reference.table, names))
+        self.options, matched = options, []
         self.mismatches: list[list[ColumnChange]] = []
-        matched = []
         for batch in self._batches:
-            table, old, found = match_columns(batch.table, reference.table)
-            if len(table.columns) != len(old.columns):
-                raise ValueError(
-                    f"{table.label} has {len(table.columns)} columns, where the reference has "
-                    f"{len(old.columns)}"
-                )
+            table, _, found = match_columns(batch.table, reference.table)
             if found and table.names == (found[0].name,):  # none of its columns can be compared
                 table = Table(table.label, ("",), table.columns)
             matched.append(batch._replace(table=table))
             self.mismatches.append(found)
-        new = stacked(matched, reference.table)
+        new = stacked(matched, names)
         self._clusters = new.clusters, reference.clusters
         self.tested, self.whole = read_twice(
             new.table,
@@ -51,22 +48,11 @@ class Comparisons:
             self._clusters,
             options["counts"],
         )
-        self.names = list(self.whole.schema.names or self.whole.schema.labels)
+        self.names = list(names)
         every = [*self.names, *(column.name for own in self.mismatches for column in own)]
         self.groups = read_groups(options["groups"], list(dict.fromkeys(every)))
         ends = np.cumsum([batch.table.rows for batch in batches])
         self.rows = np.split(np.arange(ends[-1]), ends[:-1])  # in the numerator
-
-    def _without_blanks(self, table: Table) -> Table:
-        """A column that the reference lacks has not appeared while it holds only gaps."""
-        if not (table.names and (known := self._reference.table.names)):
-            return table
-        kept = {
-            name: column
-            for name, column in zip(table.names, table.columns, strict=True)
-            if name in known or (as_coded(column).codes >= 0).any()
-        }
-        return Table(table.label, tuple(kept), list(kept.values())) if kept else table
 
     def lacking(self, batch: int) -> list[int]:
         """The places of the reference's columns in which the batch cannot be compared."""
@@ -92,6 +78,7 @@ class Comparisons:
         groups: dict[Any, list[Any]] = {}
         for name in filter(names.__contains__, self.groups):
             groups.setdefault(self.groups[name], []).append(name)
+        options: dict[str, Any] = self.options | {"groups": groups} | more
         with warnings.catch_warnings(action="ignore", category=ColumnWarning):  # said once already
             return compare(
                 new.table,
@@ -100,7 +87,7 @@ class Comparisons:
                 denominator_weights=old.weights,
                 numerator_clusters=new.clusters,
                 denominator_clusters=old.clusters,
-                **self.options | {"groups": groups} | more,
+                **options,
             )
 
     def _samples(self, samples: Samples, batch: int) -> Samples:
@@ -111,3 +98,17 @@ class Comparisons:
             old = Shard(old.columns.copy(), old.weights, old.units)
             new.columns[lacking] = old.columns[lacking] = 0
         return sample_of(new, True, x.counts), sample_of(old, False, y.counts) if lacking else y
+
+
+def _named(table: Table, names: tuple[Any, ...]) -> Table:
+    """A table with no names takes these. Any other column is left out while it holds only gaps."""
+    if table.names is None and len(table.columns) != len(names):
+        raise ValueError(
+            f"{table.label} has {len(table.columns)} columns, where {len(names)} are expected"
+        )
+    kept = {
+        name: column
+        for name, column in zip(table.names or names, table.columns, strict=True)
+        if name in names or (as_coded(column).codes >= 0).any()
+    }
+    return Table(table.label, tuple(kept), list(kept.values())) if kept else table

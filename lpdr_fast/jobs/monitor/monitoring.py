@@ -113,8 +113,10 @@ def monitor(
     pooled, places = Pooled.of(comparisons.whole.samples), range(len(given))
     measure = Measure(bin_columns(comparisons.whole.schema, pooled), pooled, list(sets.values()))
     distances = measure.of_batches(comparisons.rows, list(map(comparisons.lacking, places)))
-    lows, highs = (distances.bound(own) for own in (0.5 - _CONFIDENCE / 2, 0.5 + _CONFIDENCE / 2))
-    sizes = divergence_at(np.array([np.nan_to_num(distances.value).clip(0), lows, highs]))
+    # An estimate below 0 is luck, and must not close the interval up.
+    seen = distances._replace(value=distances.value.clip(0))
+    lows, highs = (seen.bound(own) for own in (0.5 - _CONFIDENCE / 2, 0.5 + _CONFIDENCE / 2))
+    sizes = divergence_at(np.array([np.nan_to_num(seen.value), lows, highs]))
     each = level / len(given)  # Bonferroni's bound holds the false alarms over all batches
     chances, limits = np.ones(distances.value.shape), np.full(len(given), np.nan)
     if own_batches:
@@ -135,11 +137,14 @@ def monitor(
             blamed = [column.name for column in columns if column.role not in (STEADY, FOLLOWS)]
             # Columns that only follow an unusual one are unusual too, so they come after it.
             leading = [*mismatched, *filter(unusual.__contains__, blamed), *unusual, *blamed]
+            size, low, high = sizes[:, k, 0].tolist()
             found.append(
                 BatchChange(
                     label,
                     batch.table.rows,
-                    *sizes[:, k, 0].tolist(),
+                    size,
+                    low,
+                    high,
                     float(limits[k]),
                     pvalue,
                     pvalue <= each or bool(mismatched),

@@ -30,7 +30,8 @@ class BatchChange(NamedTuple):
     rows : int
         Without those of weight zero.
     divergence, low, high : float
-        The size of its change and a 95% interval. It approximates KL(batch || reference), in nats.
+        The size of its change and a 95% interval. It is the part of KL(batch || reference), in
+        nats, that shows in the columns' shapes and their correlations.
     limit : float
         The divergence above which a batch of this size is unusual; NaN if the test judges it.
     pvalue : float
@@ -207,10 +208,14 @@ class Monitor:
             reports=list(map(self._section, places)),
         )
 
+    def _is_unusual(self, batch: BatchChange) -> bool:
+        """Whether the columns that could be compared raise an alarm."""
+        return batch.pvalue <= self.significance_level / len(self.batches)
+
     def _marks(self, batch: BatchChange) -> dict[Any, str]:
         """The columns behind an alarm, each with what became of it."""
         groups = self._comparisons.groups
-        blamed = (batch.unusual_columns or batch.columns) if batch.alarm else ()
+        blamed = (batch.unusual_columns or batch.columns) if self._is_unusual(batch) else ()
         found = dict.fromkeys(blamed, "alarm") | batch.mismatched_columns
         return {groups.get(name, name): mark for name, mark in found.items()}
 
@@ -218,7 +223,7 @@ class Monitor:
         """What the page says of one batch."""
         batch, differs = self.batches[k], self._differ[k]
         found = self._comparisons.description(k, differs)
-        is_unusual = batch.pvalue <= self.significance_level / len(self.batches)
+        is_unusual = self._is_unusual(batch)
         sentences = [verdict.mismatched(found.columns)]
         if self.reference_batches and differs:
             chiefly = f", unusually so in {listing(batch.unusual_columns)}"
@@ -257,8 +262,10 @@ class Monitor:
         batches = f"{count:,} batch{'es' * (count > 1)}"
         headline = f"No alarm in {batches}."
         if alarms:
-            named = listing(list(map(self._title, alarms)))
+            named = listing(list(map(self._title, alarms)), 3)
             headline = f"{len(alarms):,} of {batches} raised an alarm: {named}."
+        if len(alarms) == count > 1:
+            headline = f"All {batches} raised an alarm."
         judge = (
             f"against how far the reference's own {self.reference_batches:,} batches differ"
             if self.reference_batches
@@ -301,5 +308,5 @@ class Monitor:
 
 def _figures(batch: BatchChange) -> tuple[str, str]:
     """The divergence and its interval, to the digits that the interval's width calls for."""
-    digits = int(np.clip(1 - np.floor(np.log10(batch.high - batch.low + 1e-9)), 2, 5))
+    digits = int(np.clip(1 - np.floor(np.log10(batch.high - batch.low + 1e-9)), 3, 5))
     return f"{batch.divergence:.{digits}f}", f"{batch.low:.{digits}f} to {batch.high:.{digits}f}"
