@@ -47,7 +47,10 @@ def read_tables(args: Namespace, by: str | None = None) -> tuple[Rows, Rows, dic
         if name_key(name) in declared or (new.type is not None and new.type == old.type):
             return False
         reference = old.judged[masks[1]]
-        return any(change_of_kind(new.judged[own], reference, args.date_format) for own in batches)
+        return any(
+            change_of_kind(new.judged[own], reference, args.date_format, args.drop_missing)
+            for own in batches
+        )
 
     unmatched = list(filter(is_unmatched, names))
     unread = {name_key(name) for name in (*unmatched, by) if name is not None}

@@ -70,3 +70,12 @@ def test_columns_that_differ_are_findings(lpdr, samples, options):
     roles = {column["name"]: column["role"] for column in json.loads(run.out)["columns"]}
     assert run.status == 3
     assert roles == {"a": "moved", "b": "retyped", "c": "appeared", "d": "vanished"}
+
+
+def test_stray_words_are_dropped_on_request_and_are_then_no_change_of_kind(lpdr, samples):
+    x = samples[0]
+    x.assign(b=x.b.astype(object).mask(x.index < 40, "unknown")).to_csv("x.csv", index=False)
+    assert "The column b changed kind." in lpdr("compare x.csv y.csv").out
+    record = json.loads(lpdr("compare x.csv y.csv --json --drop-missing").out)
+    assert record["rows"]["numerator"] == 160
+    assert "retyped" not in [column["role"] for column in record["columns"]]

@@ -40,7 +40,7 @@ def test_a_steady_column_alarms_where_a_wandering_one_does_not(found, tables):
     assert found.alarms == (4,) and frame.alarm.dtype == bool and found.reference_batches == 12
     assert frame["columns"][4][0] == "b" and frame.unusual_columns[4] == ("b",)
     assert found.to_grid().b.idxmax() == 4
-    assert repr(found).startswith("1 of 6 batches raised an alarm: week 4.\nLook first at b.")
+    assert repr(found).startswith("1 of 6 batches raised an alarm.\nSee week 4. Look first at b.")
     by_test = lp.monitor(tables[0], tables[1].drop(columns="week"), by="week")
     assert {1, 4} <= set(by_test.alarms) and by_test.to_frame().limit.isna().all()
 

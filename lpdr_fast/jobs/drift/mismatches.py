@@ -42,10 +42,13 @@ def match_columns(new: Table, old: Table) -> tuple[Table, Table, list[ColumnChan
     )
 
 
-def change_of_kind(new: Column, old: Column, date_formats: Sequence[str] = ()) -> str:
+def change_of_kind(
+    new: Column, old: Column, date_formats: Sequence[str] = (), drops: bool = False
+) -> str:
     """Words such as "holds dates (was numbers)", or nothing if the two can be read alike.
 
-    Another spelling of the same values, such as "7" for 7, is no change.
+    Another spelling of the same values, such as "7" for 7, is no change. With `drops`, the rows that
+    have stray words will be left out.
     """
     are_typed = isinstance(new, np.ndarray) and isinstance(old, np.ndarray)
     if are_typed and kind_of_array(np.asarray(new)) == kind_of_array(np.asarray(old)):
@@ -60,7 +63,9 @@ def change_of_kind(new: Column, old: Column, date_formats: Sequence[str] = ()) -
             continue
         values, is_unread = parsed(tally.values, other.kind, other.settled.notation)
         filled = tally.rows @ (is_unread | ~np.isnan(values))
-        if tally.rows @ is_unread > filled * (_WORDS if together.kind == CATEGORY else _SLIPS):
+        if tally.rows @ is_unread > filled * (
+            _WORDS if drops or together.kind == CATEGORY else _SLIPS
+        ):
             kinds = [f"{verdict.kind}s" for verdict in alone]
             if alone[side].kind in (CATEGORY, other.kind):
                 kinds[side] = "text"

@@ -260,12 +260,12 @@ class Monitor:
     def _sentences(self) -> list[str]:
         count, alarms = len(self.batches), [k for k, own in enumerate(self.batches) if own.alarm]
         batches = f"{count:,} batch{'es' * (count > 1)}"
-        headline = f"No alarm in {batches}."
-        if alarms:
-            named = listing(list(map(self._title, alarms)), 3)
-            headline = f"{len(alarms):,} of {batches} raised an alarm: {named}."
+        headline, named = f"No alarm in {batches}.", ""
         if len(alarms) == count > 1:
             headline = f"All {batches} raised an alarm."
+        elif alarms:
+            headline = f"{len(alarms):,} of {batches} raised an alarm."
+            named = f"See {listing(list(map(self._title, alarms)))}. "
         judge = (
             f"against how far the reference's own {self.reference_batches:,} batches differ"
             if self.reference_batches
@@ -275,7 +275,7 @@ class Monitor:
         names = sorted(dict.fromkeys(blamed), key=blamed.count, reverse=True)
         found = [
             headline,
-            f"Look first at {listing(names)}." * bool(names),
+            (named + f"Look first at {listing(names)}." * bool(names)).strip(),
             f"Each batch is judged {judge}.",
             verdict.left_out(self.unused_columns),
         ]
