@@ -47,8 +47,8 @@ def change_of_kind(
 ) -> str:
     """Words such as "holds dates (was numbers)", or nothing if the two can be read alike.
 
-    Another spelling of the same values, such as "7" for 7, is no change. With `drops`, the rows that
-    have stray words will be left out.
+    Another spelling of the same values, such as "7" for 7, is no change. With `drops`, the rows
+    that have stray words will be left out.
     """
     are_typed = isinstance(new, np.ndarray) and isinstance(old, np.ndarray)
     if are_typed and kind_of_array(np.asarray(new)) == kind_of_array(np.asarray(old)):

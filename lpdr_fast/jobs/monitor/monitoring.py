@@ -4,21 +4,17 @@ import warnings
 from collections.abc import Hashable, Mapping
 from typing import Any
 
-import numpy as np
-
 from ...data.notices import warn_of_columns
 from ...engine.options import read_options
 from ...engine.progress import progress_bar
 from ..drift.comparing import check_significance
-from ..drift.features import Pooled, bin_columns
 from ..drift.findings import FOLLOWS, STEADY
 from .batches import read_batches, read_reference
 from .comparisons import Comparisons
+from .judging import Judgement, judge_batches
 from .result import BatchChange, Monitor
-from .sizes import Measure, divergence_at
-from .usual import FEWEST_BATCHES, Usual
+from .usual import FEWEST_BATCHES
 
-_CONFIDENCE = 0.95
 _MOST_LEADING = 3
 
 
@@ -107,74 +103,32 @@ def monitor(
         )
         own_batches = []
 
-    sets: dict[Any, list[int]] = {}  # each group, and each other column
-    for place, name in enumerate(comparisons.names):
-        sets.setdefault(comparisons.groups.get(name, name), []).append(place)
-    pooled, places = Pooled.of(comparisons.whole.samples), range(len(given))
-    measure = Measure(bin_columns(comparisons.whole.schema, pooled), pooled, list(sets.values()))
-    distances = measure.of_batches(comparisons.rows, list(map(comparisons.lacking, places)))
-    # An estimate below 0 is luck, and must not close the interval up.
-    seen = distances._replace(value=distances.value.clip(0))
-    lows, highs = (seen.bound(own) for own in (0.5 - _CONFIDENCE / 2, 0.5 + _CONFIDENCE / 2))
-    sizes = divergence_at(np.array([np.nan_to_num(seen.value), lows, highs]))
-    each = level / len(given)  # Bonferroni's bound holds the false alarms over all batches
-    chances, limits = np.ones(distances.value.shape), np.full(len(given), np.nan)
-    if own_batches:
-        usual = Usual.of(measure.of_reference(own_batches))
-        chances = _adjusted(usual.tail(distances))
-        limits = divergence_at(usual.limits(distances, each * _shares(len(sets))[0]))
-    beyond_noise = _adjusted(distances.tail(0.0)).min(1) <= level
-
-    found, differ = [], []
-    with progress_bar(options.progress, len(given), "batches", counted=True) as advance:
-        for k, (label, batch) in enumerate(given.items()):
-            pvalue = float(chances[k].min()) if own_batches else comparisons.pvalue(k, each)
-            differ.append(pvalue <= each or bool(own_batches and beyond_noise[k]))
-            order = np.argsort(chances[k, 1:], kind="stable")
-            unusual = tuple(list(sets)[i] for i in order if chances[k, 1 + i] <= each)
-            mismatched = {column.name: column.role for column in comparisons.mismatches[k]}
-            columns = comparisons.description(k, True).columns if differ[k] else ()
-            blamed = [column.name for column in columns if column.role not in (STEADY, FOLLOWS)]
-            # Columns that only follow an unusual one are unusual too, so they come after it.
-            leading = [*mismatched, *filter(unusual.__contains__, blamed), *unusual, *blamed]
-            size, low, high = sizes[:, k, 0].tolist()
-            found.append(
-                BatchChange(
-                    label,
-                    batch.table.rows,
-                    size,
-                    low,
-                    high,
-                    float(limits[k]),
-                    pvalue,
-                    pvalue <= each or bool(mismatched),
-                    tuple(dict.fromkeys(leading))[:_MOST_LEADING],
-                    unusual,
-                    mismatched,
-                )
-            )
+    with progress_bar(options.progress, 2 * len(given), "monitoring") as advance:
+        judged, found = judge_batches(comparisons, own_batches, level, advance), []
+        for k, label in enumerate(given):
+            found.append(_batch_change(label, k, judged, comparisons))
             advance(1)
-    return Monitor(
-        tuple(found),
-        by,
-        level,
-        len(own_batches),
-        schema.unused_columns,
-        dict(zip(sets, sizes[:2, :, 1:].transpose(2, 0, 1), strict=True)),
-        tuple(differ),
-        tuple(pooled.people.take(rows).are_enough() for rows in comparisons.rows),
-        comparisons,
+    unused = schema.unused_columns
+    return Monitor(tuple(found), by, level, len(own_batches), unused, judged, comparisons)
+
+
+def _batch_change(label: Any, k: int, judged: Judgement, comparisons: Comparisons) -> BatchChange:
+    mismatched = {column.name: column.role for column in comparisons.mismatches[k]}
+    columns = comparisons.description(k, True).columns if judged.differs[k] else ()
+    blamed = [column.name for column in columns if column.role not in (STEADY, FOLLOWS)]
+    unusual, (size, low, high) = judged.unusual_columns[k], judged.sizes[k, 0].tolist()
+    # Columns that only follow an unusual one are unusual too, so they come after it.
+    leading = [*mismatched, *(name for name in blamed if name in unusual), *unusual, *blamed]
+    return BatchChange(
+        label,
+        len(comparisons.rows[k]),
+        size,
+        low,
+        high,
+        float(judged.limits[k]),
+        float(judged.pvalues[k]),
+        bool(judged.is_unusual[k] or mismatched),
+        tuple(dict.fromkeys(leading))[:_MOST_LEADING],
+        unusual,
+        mismatched,
     )
-
-
-def _adjusted(chances: np.ndarray) -> np.ndarray:
-    """Each batch's p-values, of which the least is again a p-value.
-
-    The whole table has half of the level, and its columns share the other half.
-    """
-    return np.fmin(chances / _shares(chances.shape[1] - 1), 1)
-
-
-def _shares(columns: int) -> np.ndarray:
-    # One column is the whole table, so both tests are the same and the level need not be shared.
-    return np.ones(2) if columns == 1 else np.append(1 / 2, np.full(columns, 1 / (2 * columns)))

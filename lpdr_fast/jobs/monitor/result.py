@@ -15,6 +15,7 @@ from ..drift.page import write_page
 from ..drift.report import DriftReport, plain, text_table
 from ..drift.wording import listing
 from .comparisons import Comparisons
+from .judging import Judgement
 
 _MOST_LISTED = 30  # batches in the summary; of more, it lists the alarms and the latest
 _PICTURES = 2  # in the page's report of a batch that differs, and as many again for an alarm
@@ -83,9 +84,7 @@ class Monitor:
     significance_level: float
     reference_batches: int
     unused_columns: dict[Any, str]
-    _sizes: dict[Any, np.ndarray]  # each column's own divergences and their lower bounds, by batch
-    _differ: tuple[bool, ...]  # whether each batch differs by more than sampling noise
-    _can_be_named: tuple[bool, ...]  # whether enough people are in each batch
+    _judged: Judgement
     _comparisons: Comparisons
     _reports: dict[tuple[int, int], DriftReport] = field(default_factory=dict)
 
@@ -149,8 +148,8 @@ class Monitor:
         """
         import pandas as pd
 
-        sizes = {name: own[0] for name, own in self._sizes.items()}
-        return pd.DataFrame(sizes, self.to_frame().index)
+        names = pd.Index(self._judged.names, tupleize_cols=False)
+        return pd.DataFrame(self._judged.sizes[:, 1:, 0], self.to_frame().index, names)
 
     def to_dict(self) -> dict[str, Any]:
         """The result in the types of JSON.
@@ -194,7 +193,7 @@ class Monitor:
         """
         places, batches = range(len(self.batches)), self.batches
         figures = np.array([(b.divergence, b.low, b.high, b.limit) for b in batches]).T
-        marks = [self._marks(batch) for batch in batches]
+        lows = dict(zip(self._judged.names, self._judged.sizes[:, 1:, 1].T, strict=True))
         return write_page(
             __package__,
             "monitor.html",
@@ -204,26 +203,22 @@ class Monitor:
             sentences=self._sentences(),
             reference_rows=self._comparisons.whole.samples[1].rows,
             trend=lay_out_trend(list(map(self._label, places)), *figures),
-            grid=lay_out_grid({name: own[1] for name, own in self._sizes.items()}, marks),
+            grid=lay_out_grid(lows, list(map(self._marks, places))),
             reports=list(map(self._section, places)),
         )
 
-    def _is_unusual(self, batch: BatchChange) -> bool:
-        """Whether the columns that could be compared raise an alarm."""
-        return batch.pvalue <= self.significance_level / len(self.batches)
-
-    def _marks(self, batch: BatchChange) -> dict[Any, str]:
-        """The columns behind an alarm, each with what became of it."""
-        groups = self._comparisons.groups
-        blamed = (batch.unusual_columns or batch.columns) if self._is_unusual(batch) else ()
+    def _marks(self, k: int) -> dict[Any, str]:
+        """The columns behind a batch's alarm, each with what became of it."""
+        batch, groups = self.batches[k], self._comparisons.groups
+        blamed = (batch.unusual_columns or batch.columns) if self._judged.is_unusual[k] else ()
         found = dict.fromkeys(blamed, "alarm") | batch.mismatched_columns
         return {groups.get(name, name): mark for name, mark in found.items()}
 
     def _section(self, k: int) -> dict[str, Any]:
         """What the page says of one batch."""
-        batch, differs = self.batches[k], self._differ[k]
+        batch, differs = self.batches[k], bool(self._judged.differs[k])
         found = self._comparisons.description(k, differs)
-        is_unusual = self._is_unusual(batch)
+        is_unusual = bool(self._judged.is_unusual[k])
         sentences = [verdict.mismatched(found.columns)]
         if self.reference_batches and differs:
             chiefly = f", unusually so in {listing(batch.unusual_columns)}"
@@ -247,7 +242,7 @@ class Monitor:
     def _label(self, k: int) -> str:
         """A label that too few people hold gives way to the batch's place."""
         label = self.batches[k].label
-        if not self._can_be_named[k]:
+        if not self._judged.can_be_named[k]:
             return f"#{k + 1}"
         return label_key(label) if isinstance(label, datetime.date) else str(label)
 
@@ -271,7 +266,7 @@ class Monitor:
             if self.reference_batches
             else "by the equality test, which finds any difference beyond sampling noise"
         )
-        blamed = [name for k in alarms for name in self._marks(self.batches[k])]
+        blamed = [name for k in alarms for name in self._marks(k)]
         names = sorted(dict.fromkeys(blamed), key=blamed.count, reverse=True)
         found = [
             headline,
