@@ -1,10 +1,9 @@
 """How far a batch usually lies from the reference, as the reference's own batches show.
 
-Real batches wander, beyond their sampling noise. If a batch's true means wander normally in one
-direction, its true divergence over the mean of K earlier ones has the F law on 1 and K - 1 degrees
-of freedom. That allows for a small K, and wander in more directions has a shorter tail. Where the
-reference's batches show a longer one, as storms give, both degrees are lowered in proportion. The
-batch's own sampling noise comes on top.
+Real batches wander, beyond their sampling noise. If a batch's true means wander normally in v
+directions, its true divergence over the mean of K earlier ones has the F law on v and v (K - 1)
+degrees of freedom. That allows for a small K. The spread of the reference's batches tells v, which
+storms can bring below 1. The batch's own sampling noise comes on top.
 """
 
 from typing import NamedTuple
@@ -15,7 +14,7 @@ from scipy.special import fdtri
 from .sizes import Distances, distance_at, divergence_at, rising_root
 
 FEWEST_BATCHES = 3  # two batches differ from each other by one amount, which tells no spread
-_PRIOR_BATCHES = 6  # that are taken to wander normally, beside those that were seen
+_PRIOR_BATCHES = 6  # that are taken to wander in one direction, beside those that were seen
 _BATCH_VALUES = 10_000  # for each quantile, beyond which the quantiles are taken in parts
 _TAILS = np.append(np.linspace(1, 0.1, 10)[:-1], np.geomspace(0.1, 1e-9, 65))  # of the F law
 
@@ -37,7 +36,9 @@ class Usual(NamedTuple):
         # Over its squared mean, the variance of chi-squared on v degrees of freedom is 2 / v.
         spread = (values.var(0, ddof=1) - noise).clip(0) / (mean**2 + noise)
         spread = (2 * _PRIOR_BATCHES + (count - 1) * spread) / (_PRIOR_BATCHES + count - 1)
-        freedom = np.minimum(2 / spread, 1)
+        # One column mostly wanders in one direction, and chance must not make it seem to have more.
+        freedom, columns = 2 / spread, slice(1 if len(spread) > 2 else 0, None)
+        freedom[columns] = freedom[columns].clip(max=1)
         tails = np.sqrt(_TAILS[1:] * _TAILS[:-1])[:, None]
         quantiles = mean / fdtri(freedom * (count - 1), freedom, tails)
         return cls(quantiles, float(1 / (1 / own.rows).mean()))
