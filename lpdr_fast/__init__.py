@@ -2,7 +2,8 @@
 
 Begin with `fit`, whose model gives the ratio, its intervals and weights. `fit_many` fits many
 pairs at once, and `fit_margins` a sample and published totals. `compare`, `effect`, `risk_map`,
-`equality_test` and `kl_divergence` each do a whole task from two samples.
+`equality_test` and `kl_divergence` each do a whole task from two samples, and `monitor` compares
+many batches with one reference.
 """
 
 from .api import f_divergence, fit, kl_divergence, load
@@ -20,9 +21,10 @@ from .inference.intervals import Interval
 from .inference.overlap import OverlapWarning
 from .inference.summary import Summary
 from .jobs.contrasts import Effect, MeanRatio
-from .jobs.drift import ColumnChange, Combination, DriftReport, compare
+from .jobs.drift import ColumnChange, Combination, DriftReport, Example, compare
 from .jobs.effects import effect
 from .jobs.margins import MarginFit, MarginSummary, fit_margins
+from .jobs.monitor import BatchChange, Monitor, monitor
 from .jobs.risk import RiskMap, RiskMaps, risk_map
 from .many import fit_many
 from .model import DensityRatio
@@ -30,6 +32,7 @@ from .model import DensityRatio
 __version__ = "0.2.0"
 __all__ = [
     "Balance",
+    "BatchChange",
     "ColumnChange",
     "ColumnWarning",
     "Combination",
@@ -43,6 +46,7 @@ __all__ = [
     "EqualityTest",
     "Estimate",
     "Estimates",
+    "Example",
     "Explanation",
     "Fits",
     "Interval",
@@ -51,6 +55,7 @@ __all__ = [
     "Mean",
     "MeanRatio",
     "Means",
+    "Monitor",
     "OverlapWarning",
     "RiskMap",
     "RiskMaps",
@@ -65,5 +70,6 @@ __all__ = [
     "fit_margins",
     "kl_divergence",
     "load",
+    "monitor",
     "risk_map",
 ]

@@ -47,6 +47,7 @@ nav:
       - margins.md
       - causal.md
       - drift.md
+      - monitoring.md
       - risk-maps.md
       - divergences.md
       - equality.md
