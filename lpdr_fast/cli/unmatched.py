@@ -12,7 +12,7 @@ from ..jobs.drift.mismatches import change_of_kind
 from ..jobs.monitor.batches import split_rows
 from . import arguments
 from .groups import Sample, split_samples
-from .kinds import choose_readings
+from .kinds import choose_readings, periods_of
 from .plan import Rows, Selection, check_cells, choose_columns, plan_selections
 from .samples import read_sources, row_options, rows_in_memory
 from .tables.casts import is_missing
@@ -55,10 +55,11 @@ def read_tables(args: Namespace, by: str | None = None) -> tuple[Rows, Rows, dic
     unmatched = list(filter(is_unmatched, names))
     unread = {name_key(name) for name in (*unmatched, by) if name is not None}
     categorical = [name for name in args.categorical if name_key(name) not in unread]
+    periodic = {name: own for name, own in args.periodic.items() if name_key(name) not in unread}
     selections = plan_selections(
         samples,
         [name for name in names if name not in unmatched],
-        Namespace(**vars(args) | {"categorical": categorical}),
+        Namespace(**vars(args) | {"categorical": categorical, "periodic": periodic}),
     )
     found = []
     for selection, key, source in zip(selections, keys, (sources[0], sources[-1]), strict=True):
@@ -72,6 +73,7 @@ def read_tables(args: Namespace, by: str | None = None) -> tuple[Rows, Rows, dic
     spellings = {name_key(name): name for name in names}
     groups = {k: [spellings.get(name_key(n), n) for n in own] for k, own in args.sets.items()}
     options = {"significance_level": args.significance_level, "groups": groups}
+    options["periodic"] = periods_of(selections[1].readings)
     return found[0], found[1], options | row_options(*found) | arguments.fit_options(args)
 
 
@@ -88,7 +90,7 @@ def _read_keys(samples: Sequence[Sample], by: str, args: Namespace) -> list[Rows
     categorical = [name for name in args.categorical if name_key(name) == name_key(by)]
     having = [sample for sample in samples if sample.file.header.has(by)]
     [reading] = choose_readings(
-        having, [by], Namespace(**vars(args) | {"categorical": categorical})
+        having, [by], Namespace(**vars(args) | {"categorical": categorical, "periodic": {}})
     ).values()
     found: list[Rows | None] = [None, None]
     for side, sample in enumerate(having):

@@ -65,3 +65,12 @@ def test_each_group_wraps(lpdr, weather):
     line = f"estimate weather.csv {SPLIT} --columns wind --periodic wind=360 --by site --at 0,360"
     found = lpdr(line).table.value.to_numpy()
     assert_allclose(found[::2], found[1::2])
+
+
+@pytest.mark.parametrize("command", ["compare", "monitor --by week"])
+def test_reports_take_periods(lpdr, weather, command):
+    table = weather[600:][["Wind"]].assign(**{"week": 1} if "--by" in command else {})
+    table[:300].assign(Wind=table.Wind - 360).to_csv("new.csv", index=False)
+    table[300:][["Wind"]].to_csv("old.csv", index=False)
+    line = f"{command} new.csv old.csv --json --fail-on-change"
+    assert [lpdr(line + more).status for more in ("", " --periodic wind=360")] == [3, 0]

@@ -1,6 +1,7 @@
 """Periodic columns: nothing may tell where the user's zero lies."""
 
 import datetime
+import re
 
 import numpy as np
 import oracle
@@ -273,3 +274,33 @@ def test_a_model_with_the_most_periodic_axes_can_be_loaded(tmp_path):
     np.testing.assert_allclose(
         lp.load(tmp_path / "model.lpdr").predict(y[:9]), model.predict(y[:9])
     )
+
+
+def winds(rng, rows, direction):
+    return {"wind": np.degrees(rng.vonmises(np.radians(direction), 8, rows)) % 360}
+
+
+def test_a_report_says_that_a_direction_turned_across_the_seam():
+    rng = np.random.default_rng(14)
+    report = lp.compare(winds(rng, 3000, 10), winds(rng, 3000, 350), periodic={"wind": 360})
+    words = re.match(r"turned forward: median (\S+) \(was (\S+)\)", report.columns[0].description)
+    assert list(map(float, words.groups())) == pytest.approx([10, 350], abs=2)
+    new, old = ({"at": as_times(winds(rng, 3000, own)["wind"])} for own in (352, 8))
+    assert re.match(
+        r"turned back: median 23:\d\d \(was 00:", lp.compare(new, old).columns[0].description
+    )
+
+
+@pytest.mark.parametrize("is_named", [True, False])
+def test_a_monitor_takes_no_other_spelling_of_a_direction_for_a_change(is_named):
+    rng = np.random.default_rng(15)
+    batches = [
+        winds(rng, 500, 0)["wind"] - 360,
+        winds(rng, 500, 0)["wind"],
+        winds(rng, 500, 30)["wind"],
+    ]
+    *batches, reference = (
+        {"wind": own} if is_named else own for own in [*batches, winds(rng, 2000, 0)["wind"]]
+    )
+    found = lp.monitor(batches, reference, periodic={"wind" if is_named else 0: 360})
+    assert found.alarms == (2,) and not found.report(0).changed

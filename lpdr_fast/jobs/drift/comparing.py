@@ -17,7 +17,7 @@ from ...inference.fitted import fit_samples
 from .describing import Description
 from .examples import find_examples
 from .groups import read_groups
-from .mismatches import match_columns
+from .mismatches import match_columns, without_mismatches
 from .report import DriftReport
 
 PERMUTATIONS, MOST_PERMUTATIONS = 999, 999_999
@@ -33,14 +33,23 @@ class Read(NamedTuple):
 
 
 def read_twice(
-    new: Table, old: Table, weights: tuple[Any, Any], clusters: tuple[Any, Any], counts: Any
+    new: Table,
+    old: Table,
+    weights: tuple[Any, Any],
+    clusters: tuple[Any, Any],
+    counts: Any,
+    periodic: Any,
 ) -> tuple[Read, Read]:
     """The samples as the test and the fit take them, and again with a level for every label.
 
     The fit pools rare levels, but a new level must be named however few rows it has.
     """
     pooled, whole = (
-        Read(*read_samples(new, old, weights, clusters, counts, pools_levels=pools)[:2])
+        Read(
+            *read_samples(
+                new, old, weights, clusters, counts, pools_levels=pools, periodic=periodic
+            )[:2]
+        )
         for pools in (True, False)
     )
     return pooled, whole
@@ -50,6 +59,7 @@ def compare(
     numerator: Any,
     denominator: Any,
     *,
+    periodic: Any = None,
     numerator_weights: Any = None,
     denominator_weights: Any = None,
     numerator_clusters: Any = None,
@@ -70,6 +80,8 @@ def compare(
     numerator, denominator
         The new rows and the old ones: any tables that `fit` takes. A column that only one has, or
         that holds another kind of value in each, is a finding.
+    periodic : mapping, optional
+        The period of each column that comes round again, as in `fit`.
     numerator_weights, denominator_weights : array of shape (rows,), optional
         Row weights. The weighted distributions are compared.
     numerator_clusters, denominator_clusters : array of shape (rows,), optional
@@ -116,7 +128,8 @@ def compare(
     tables = read_table(numerator, "numerator"), read_table(denominator, "denominator")
     check_vectors((numerator, denominator), weights, clusters)
     new, old, mismatches = match_columns(*tables)
-    (schema, samples), whole = read_twice(new, old, weights, clusters, counts)
+    periodic = without_mismatches(periodic, mismatches)
+    (schema, samples), whole = read_twice(new, old, weights, clusters, counts, periodic)
     groups = read_groups(groups, [*(schema.names or schema.labels), *(c.name for c in mismatches)])
     options = read_options(schema, workers=workers, progress=progress)
     warn_of_columns([schema])

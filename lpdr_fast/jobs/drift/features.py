@@ -95,6 +95,12 @@ class Pooled:
     def column(self, i: int) -> np.ndarray:
         return np.concatenate([sample.pilot.columns[i] for sample in self.samples])
 
+    def values(self, source: Prepared) -> np.ndarray:
+        """As its bins order them: a periodic column runs round from its cut, not from its zero."""
+        if not isinstance(source, Numbers):
+            return self.column(source.column)
+        return np.concatenate([source.values(sample.pilot.columns) for sample in self.samples])
+
     def means(self, values: np.ndarray) -> np.ndarray:
         return np.array([values[side] @ self.weights[side] for side in self.sides])
 

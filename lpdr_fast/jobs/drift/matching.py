@@ -70,7 +70,7 @@ def match_on_others(
     difference = new - old * factors
     if abs(difference @ predicted) > _IMBALANCE * np.sign(z) * (difference @ target):
         return None
-    matched, values = pooled.reweighted(factors[~is_new]), pooled.column(column.source.column)
+    matched, values = pooled.reweighted(factors[~is_new]), pooled.values(column.source)
     usual = np.bincount(strata, old * np.nan_to_num(values)) / old_shares
     column = column._replace(shares=matched.shares(column.bins, column.source.bin_count))
     places = tuple(own.source.column for own in given)

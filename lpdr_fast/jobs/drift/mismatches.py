@@ -42,6 +42,14 @@ def match_columns(new: Table, old: Table) -> tuple[Table, Table, list[ColumnChan
     )
 
 
+def without_mismatches(by_column: Any, mismatches: Sequence[ColumnChange]) -> Any:
+    """An option that goes by column, less the columns that cannot be compared."""
+    if not hasattr(by_column, "items"):
+        return by_column
+    unmatched = {finding.name for finding in mismatches}
+    return {name: own for name, own in by_column.items() if name not in unmatched}
+
+
 def change_of_kind(
     new: Column, old: Column, date_formats: Sequence[str] = (), drops: bool = False
 ) -> str:

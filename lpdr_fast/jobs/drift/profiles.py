@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import betaincinv
 
 from ...data.kinds import DATE, NUMBER
-from ...data.prepare import Levels, Numbers
+from ...data.prepare import Circular, Levels, Numbers
 from ...data.reading import read_samples
 from ...data.schema import Schema
 from ...engine.options import Options
@@ -28,7 +28,7 @@ _LEVEL = 0.95
 def profile_of(
     column: Binned, absences: Absences, pooled: Pooled, words: Words, options: Options
 ) -> Profile:
-    source, values = column.source, pooled.column(column.source.column)
+    source, values = column.source, pooled.values(column.source)
     is_gap = np.isnan(values)
     if isinstance(source, Levels):
         codes = np.where(is_gap, 0, values + 1).astype(np.intp)
@@ -62,6 +62,7 @@ def matched_profile(
     profile = profile_of(matched.column, absences, pooled, words, options)
     excess, is_known = None, ~np.isnan(matched.excess)
     is_number = profile.histogram is not None and schema.kinds[source.column] == NUMBER
+    is_number &= source.column not in schema.periods
     if isinstance(source, Numbers) and is_number and np.ptp(matched.excess[is_known]) > 0:
         excess = _histogram(source, matched.excess, is_known, pooled, words, options)
     note = f"The old rows are weighted to match the new in {given}."
@@ -116,6 +117,7 @@ def _histogram(
         low, high = values[is_shown].min(), values[is_shown].max()
     # Near zero asinh is straight, and far from it a logarithm.
     is_long = high - low > _LONG_TAIL * (upper - lower) and max(-low, high) < 2 * (high - low)
+    is_long &= not isinstance(source, Circular)
     unit = float(np.quantile(np.abs(values[is_shown & (values != 0)]), 0.1)) if is_long else None
 
     def along(numbers: np.ndarray) -> np.ndarray:
@@ -135,6 +137,10 @@ def _histogram(
     middles = (edges[1:] + edges[:-1]) / 2
     ratio = _ratio(np.append(middles, np.nan)[bins], middles, pooled, options)
     ticks = _ticks(low, high, unit, words.schema.kinds[source.column] == DATE)
+    if isinstance(source, Circular) and high - low > source.period / 2:
+        ticks = (
+            source.period / 4 * _whole_numbers(4 * low / source.period, 4 * high / source.period)
+        )
     labels = [words.value(source, tick) for tick in ticks]
     return Histogram(edges, shares, middles, ratio, along(ticks), labels, unit is not None)
 
@@ -167,4 +173,8 @@ def _ticks(low: float, high: float, unit: float | None, is_date: bool) -> np.nda
             return ticks
     steps = 10 ** np.floor(np.log10((high - low) / 5)) * np.array([1, 2, 5, 10])
     step = steps[(high - low) / steps <= 5][0]
-    return step * np.arange(np.ceil(low / step), np.floor(high / step) + 1) + 0.0
+    return step * _whole_numbers(low / step, high / step)
+
+
+def _whole_numbers(low: float, high: float) -> np.ndarray:
+    return np.arange(np.ceil(low), np.floor(high) + 1) + 0.0

@@ -8,7 +8,7 @@ import numpy as np
 
 from ...data.blurring import rounded_for_many
 from ...data.kinds import DATE, NUMBER
-from ...data.prepare import Levels, Numbers
+from ...data.prepare import Circular, Levels, Numbers
 from ...data.schema import Schema
 from ...starts.features import UNNAMED, Names
 from .absences import Absences
@@ -39,6 +39,13 @@ def _now_and_then(shares: np.ndarray) -> str:
     return f"{percent(shares[0])} of rows (was {percent(shares[1])})"
 
 
+def _time_in_period(days: float, period: float) -> str:
+    """The periods of dates are counted from 1 January 1970."""
+    day, minutes = divmod(round(days * 1440) % max(round(period * 1440), 1), 1440)
+    clock = "{:02}:{:02}".format(*divmod(minutes, 60))
+    return clock if period <= 1 else f"day {day} of {period:g}, {clock}"
+
+
 class Words:
     def __init__(self, schema: Schema, pooled: Pooled) -> None:
         self.schema, self.pooled, self._names = schema, pooled, Names(schema)
@@ -48,6 +55,10 @@ class Words:
 
     def value(self, source: Numbers, value: float, *, is_exact: bool = False) -> str:
         """Unless it is exact, to as many digits as the column's spread calls for."""
+        if isinstance(source, Circular):
+            value %= source.period
+            if self.schema.kinds[source.column] != NUMBER:
+                return _time_in_period(value, source.period)
         text, kind = self._names.value(source, value), self.schema.kinds[source.column]
         if kind == DATE:
             text = text.replace("T", " ").removesuffix(" 00:00:00")
@@ -79,7 +90,7 @@ class Words:
 
     def span(self, source: Numbers, rows: np.ndarray) -> str:
         """The value, or the range of values, at some of the pooled rows."""
-        values, people = self.pooled.column(source.column)[rows], self.pooled.people.take(rows)
+        values, people = self.pooled.values(source)[rows], self.pooled.people.take(rows)
         if not people.are_enough():
             return RARE_VALUES
         ends = np.sort(rounded_for_many(np.array([values.min(), values.max()]), values, people))
@@ -119,8 +130,9 @@ class Words:
         phrase = self._feature(column, k, has_risen, Absences(np.zeros(2), False, {}, {}), False)
         if not phrase:
             phrase = word if column.kinds[k] == SHIFT else "changed"
-        values = self.pooled.column(source.column)
+        values = self.pooled.values(source)
         is_amount = self.schema.kinds[source.column] != DATE and np.nanmin(values) > 0
+        is_amount &= not isinstance(source, Circular)
         if phrase.startswith(word) and is_amount:
             logs = self.pooled.means(np.nan_to_num(np.log(values)))
             change = np.expm1(np.subtract(*logs / self.pooled.means(np.isfinite(values) * 1.0)))
@@ -163,6 +175,8 @@ class Words:
         if kind == SHIFT:
             is_date = self.schema.kinds[source.column] == DATE
             word = (("lower", "higher"), ("earlier", "later"))[is_date][int(has_risen)]
+            if isinstance(source, Circular):
+                word = "turned forward" if has_risen else "turned back"
             # Where most rows tie, the median may stay although the rest has moved.
             for q, name in (1, "median"), (2, "90th percentile"), (0, "10th percentile"):
                 if new[q] != old[q] and (quantiles[0, q] > quantiles[1, q]) == has_risen:
@@ -176,7 +190,7 @@ class Words:
 
     def _quantiles(self, source: Numbers) -> np.ndarray | None:
         """Three of each sample's, rounded. None if too few people have a value."""
-        column, found = self.pooled.column(source.column), []
+        column, found = self.pooled.values(source), []
         few = [rows[~np.isnan(column[rows])] for rows in self.pooled.few(_ROWS)]
         people = self.pooled.people.take(both := np.concatenate(few))
         if not (all(map(len, few)) and people.are_enough()):

@@ -29,6 +29,8 @@ class Comparisons:
     def __init__(self, batches: Sequence[Rows], reference: Rows, **options: Any) -> None:
         plain = tuple(f"x{i}" for i in range(len(reference.table.columns)))
         names = reference.table.names or batches[0].table.names or plain
+        if names is plain and hasattr(periodic := options["periodic"], "items"):
+            options["periodic"] = {f"x{place}": own for place, own in periodic.items()}
         self._batches = [own._replace(table=_named(own.table, names)) for own in batches]
         self._reference = reference = reference._replace(table=_named(reference.table, names))
         self.options, matched = options, []
@@ -47,6 +49,7 @@ class Comparisons:
             (new.weights, reference.weights),
             self._clusters,
             options["counts"],
+            options["periodic"],
         )
         self.names = list(names)
         every = [*self.names, *(column.name for own in self.mismatches for column in own)]

@@ -24,6 +24,7 @@ def monitor(
     *,
     by: Hashable | None = None,
     every: str | None = None,
+    periodic: Any = None,
     numerator_weights: Any = None,
     denominator_weights: Any = None,
     numerator_clusters: Any = None,
@@ -51,6 +52,8 @@ def monitor(
         The column that says which batch each row is in. It is not compared.
     every : {"day", "week", "month"}, optional
         Divides a column `by` of dates. A week is labelled with its Monday.
+    periodic : mapping, optional
+        The period of each column that comes round again, as in `fit`.
     numerator_weights, denominator_weights : array of shape (rows,), optional
         Row weights of the batches and of the reference. Batches that come as separate tables take
         a list or mapping of arrays.
@@ -90,7 +93,8 @@ def monitor(
     old, own_batches = read_reference(
         reference, denominator_weights, denominator_clusters, by, every
     )
-    shared = {"counts": counts, "groups": groups, "rng": rng, "workers": workers}
+    shared = {"counts": counts, "groups": groups, "periodic": periodic}
+    shared |= {"rng": rng, "workers": workers}
     comparisons = Comparisons(list(given.values()), old, significance_level=level, **shared)
     schema = comparisons.tested.schema
     options = read_options(schema, workers=workers, progress=progress)
