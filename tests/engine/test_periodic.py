@@ -294,13 +294,11 @@ def test_a_report_says_that_a_direction_turned_across_the_seam():
 @pytest.mark.parametrize("is_named", [True, False])
 def test_a_monitor_takes_no_other_spelling_of_a_direction_for_a_change(is_named):
     rng = np.random.default_rng(15)
-    batches = [
-        winds(rng, 500, 0)["wind"] - 360,
-        winds(rng, 500, 0)["wind"],
-        winds(rng, 500, 30)["wind"],
-    ]
-    *batches, reference = (
-        {"wind": own} if is_named else own for own in [*batches, winds(rng, 2000, 0)["wind"]]
+    same, old = (winds(rng, 1000, 0)["wind"] for _ in range(2))
+    new, respelt, reference = (
+        {"wind": own} if is_named else own for own in (same, same - 360, old)
     )
-    found = lp.monitor(batches, reference, periodic={"wind" if is_named else 0: 360})
-    assert found.alarms == (2,) and not found.report(0).changed
+    periodic = {"wind" if is_named else 0: 360}
+    found, expected = (lp.monitor([own], reference, periodic=periodic) for own in (respelt, new))
+    assert found.batches[0].divergence == pytest.approx(expected.batches[0].divergence)
+    assert found.batches[0].divergence < 0.02 and found.report(0).divergence.value < 0.02
