@@ -3,17 +3,15 @@
 from argparse import ArgumentParser, Namespace
 from typing import Any
 
-import numpy as np
-
 from ..data.kinds import CATEGORY, NUMBER
 from ..jobs.margins import MarginFit, fit_margins
 from .arguments import given_fit_options, number
 from .groups import Sample
 from .messages import counted, listing, note
 from .plan import Rows, Selection, check_cells, role_columns
-from .tables.cells import Reading, cells_of, usable
+from .tables.cells import Reading, cells_of
 from .tables.reading import read_source
-from .tables.source import Source, name_key
+from .tables.source import SKIP_HINT, Source, name_key
 
 _JOINT = ":"  # between the columns of a joint margin, and between their levels
 _OF_A_FIT = "group", "numerator", "denominator", "columns", "numerator_weights", "periodic"
@@ -46,9 +44,7 @@ def plan_raking(args: Namespace) -> tuple[Sample, Selection, dict[Any, Any]]:
     if len(args.files) != 1:
         raise ValueError(f"with --margins, give one file; got {listing(args.files) or 'none'}")
     source = read_source(args.files[0], args)
-    # The options for a title or a missing header describe the sample's file alone.
-    plainly = Namespace(**vars(args) | {"skip": 0, "no_header": False})
-    margins = _margins(read_source(args.margins, plainly), source)
+    margins = _read_margins(source, args)
     readings: dict[str, Reading] = {}
     for names, totals in margins.items():
         for i, name in enumerate(names):
@@ -76,6 +72,16 @@ def raked(rows: Rows, margins: dict[Any, Any], args: Namespace) -> MarginFit:
     )
 
 
+def _read_margins(sample: Source, args: Namespace) -> dict[Any, Any]:
+    """The options for a title or a missing header describe the sample's file alone."""
+    plainly = Namespace(**vars(args) | {"skip": 0, "no_header": False})
+    try:
+        return _margins(read_source(args.margins, plainly), sample)
+    except ValueError as error:
+        advice = "A file of margins must begin with its header: column, level and total"
+        raise ValueError(str(error).replace(SKIP_HINT, advice)) from None
+
+
 def _texts(table: Source, name: str) -> list[str]:
     texts, codes = cells_of(table, name).labels
     return texts.take(codes).to_pylist()
@@ -85,7 +91,10 @@ def _margins(table: Source, sample: Source) -> dict[Any, Any]:
     """By tuples of columns, and of levels. A column's only row, with no level, is its mean."""
     reading, found = Reading(NUMBER, takes_gaps=False), dict[tuple[str, ...], Any]()
     columns, levels = _texts(table, "column"), _texts(table, "level")
-    usable(table, "total", reading, np.ones(table.rows, bool), False)
+    if len(bad := cells_of(table, "total").faults(reading).nonzero()[0]):
+        raise ValueError(
+            f"{table.locate(table.find('total'), bad[0])}, where a plain number is expected"
+        )
     totals, known = cells_of(table, "total").values(reading)[0], set(map(name_key, sample.names))
     for i, (column, level, total) in enumerate(zip(columns, levels, totals.tolist(), strict=True)):
         parts = [column] if name_key(column) in known else column.split(_JOINT)

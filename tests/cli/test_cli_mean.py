@@ -76,6 +76,7 @@ def test_a_joint_margin_joins_its_names_with_colons(lpdr, panel):
         (TOTALS + "town,a,many\n", "", ["line 5", "number"]),
         (TOTALS + "sex:town,F,1\n", "", ["line 5", "needs 2 levels"]),
         (TOTALS + "town,a,1000\n", "", ["margin 'town' has no total for 'b'"]),
+        ("Census totals,,\n" + TOTALS, "", ["must begin with its header"]),
         ("column,total\nage,45\n", "", ["level"]),
         (TOTALS, "--degree 1", ["--degree cannot be used with --margins"]),
         (TOTALS, "census.csv", ["give one file"]),

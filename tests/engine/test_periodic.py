@@ -287,7 +287,7 @@ def test_a_report_says_that_a_direction_turned_across_the_seam():
     assert list(map(float, words.groups())) == pytest.approx([10, 350], abs=2)
     new, old = ({"at": as_times(winds(rng, 3000, own)["wind"])} for own in (352, 8))
     assert re.match(
-        r"turned back: median 23:\d\d \(was 00:", lp.compare(new, old).columns[0].description
+        r"earlier: median 23:\d\d \(was 00:", lp.compare(new, old).columns[0].description
     )
 
 

@@ -173,10 +173,7 @@ class Words:
             return ""
         new, old = ([self.value(source, value) for value in own] for own in quantiles)
         if kind == SHIFT:
-            is_date = self.schema.kinds[source.column] == DATE
-            word = (("lower", "higher"), ("earlier", "later"))[is_date][int(has_risen)]
-            if isinstance(source, Circular):
-                word = "turned forward" if has_risen else "turned back"
+            word = self._directions(source)[int(has_risen)]
             # Where most rows tie, the median may stay although the rest has moved.
             for q, name in (1, "median"), (2, "90th percentile"), (0, "10th percentile"):
                 if new[q] != old[q] and (quantiles[0, q] > quantiles[1, q]) == has_risen:
@@ -187,6 +184,13 @@ class Words:
         if kind == SPREAD and widths[1 - int(has_risen)] > _WIDER * widths[int(has_risen)]:
             return f"{'more' if has_risen else 'less'} spread out: {ranges}"
         return ""
+
+    def _directions(self, source: Numbers) -> tuple[str, str]:
+        """The words for a fall and for a rise."""
+        kind, is_round = self.schema.kinds[source.column], isinstance(source, Circular)
+        if kind == DATE or (is_round and kind != NUMBER):
+            return "earlier", "later"
+        return ("turned back", "turned forward") if is_round else ("lower", "higher")
 
     def _quantiles(self, source: Numbers) -> np.ndarray | None:
         """Three of each sample's, rounded. None if too few people have a value."""
