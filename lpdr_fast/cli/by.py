@@ -74,10 +74,7 @@ class Grouped(NamedTuple):
 
 def read_groups(args: Namespace) -> Grouped:
     samples, column = read_samples(args), args.fit_by
-    keys = [
-        _labels_of(rows, column) if name_key(column) in map(name_key, rows.source.names) else None
-        for rows in samples
-    ]
+    keys = [_labels_of(rows, column) if rows.source.has(column) else None for rows in samples]
     if keys[0] is None and keys[1] is None:
         names = listing(dict.fromkeys(name for rows in samples for name in rows.source.names), 30)
         raise ValueError(f"--by names {column!r}, but no file has that column; they have {names}")

@@ -11,7 +11,7 @@ from .messages import counted, listing, note
 from .plan import Rows, Selection, check_cells, role_columns
 from .tables.cells import Reading, cells_of
 from .tables.reading import read_source
-from .tables.source import SKIP_HINT, Source, name_key
+from .tables.source import SKIP_HINT, Source
 
 _JOINT = ":"  # between the columns of a joint margin, and between their levels
 _OF_A_FIT = "group", "numerator", "denominator", "columns", "numerator_weights", "periodic"
@@ -95,9 +95,9 @@ def _margins(table: Source, sample: Source) -> dict[Any, Any]:
         raise ValueError(
             f"{table.locate(table.find('total'), bad[0])}, where a plain number is expected"
         )
-    totals, known = cells_of(table, "total").values(reading)[0], set(map(name_key, sample.names))
+    totals = cells_of(table, "total").values(reading)[0]
     for i, (column, level, total) in enumerate(zip(columns, levels, totals.tolist(), strict=True)):
-        parts = [column] if name_key(column) in known else column.split(_JOINT)
+        parts = [column] if sample.has(column) else column.split(_JOINT)
         names = tuple(sample.names[sample.find(part)] for part in parts)
         cell = tuple(own.strip() or None for own in level.split(_JOINT, len(names) - 1))
         if len(cell) < len(names) or cell in found.setdefault(names, {}):

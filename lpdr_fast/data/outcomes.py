@@ -7,10 +7,9 @@ import numpy as np
 
 from .columns import common_schema
 from .kinds import CATEGORY, BadValuesError
-from .labels import level_codes
+from .pairs import group_codes
 from .schema import Schema
-from .tables import Coded, Table, as_coded, read_table
-from .tallies import Tally, common_levels
+from .tables import Coded, Table, read_table
 
 MOST_CATEGORIES, MOST_GROUPS = 200, 2000  # each has a mean of its own
 
@@ -79,21 +78,22 @@ def _is_text(table: Table) -> bool:
 
 
 def _coded(table: Table, most: int, what: str) -> tuple[np.ndarray, tuple]:
-    """Each row's place among the labels, with NaN for a gap; and those labels."""
-    coded = as_coded(table.columns[0])
-    if len(labels := common_levels([Tally.of(coded)], 1)) > most:
+    """Each row's place among the labels, and those labels. That of any gaps is None."""
+    labels, (codes, _) = group_codes([table.columns[0], None])
+    if (count := len(labels) - (None in labels[-1:])) > most:
         raise ValueError(
-            f"{table.label} has {len(labels):,} {what}, such as {labels[0]!r}; "
-            f"the limit is {most:,}"
+            f"{table.label} has {count:,} {what}, such as {labels[0]!r}; the limit is {most:,}"
         )
-    return level_codes(coded, labels), labels
+    return codes, tuple(labels)
 
 
 def _categories(table: Table) -> tuple[np.ndarray, tuple]:
     codes, labels = _coded(table, MOST_CATEGORIES, "categories")
-    if gaps := int(np.isnan(codes).sum()):
+    if labels[-1] is None:
         remark = "; leave those rows out before fitting, or give them a label"
-        raise BadValuesError(table.label, {"missing": gaps}, remark)
+        raise BadValuesError(
+            table.label, {"missing": int((codes == len(labels) - 1).sum())}, remark
+        )
     return codes, labels
 
 
@@ -102,5 +102,4 @@ def read_groups(by: Any, rows: int, weights: np.ndarray | None) -> tuple[np.ndar
     table = _used_rows(by, "by", rows, weights)
     if len(table.columns) != 1:
         raise ValueError(f"by must be one column, got {len(table.columns)}; join their labels")
-    codes, labels = _coded(table, MOST_GROUPS, "groups")
-    return np.nan_to_num(codes, nan=len(labels)), labels + (None,) * bool(np.isnan(codes).any())
+    return _coded(table, MOST_GROUPS, "groups")

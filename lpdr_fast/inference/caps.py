@@ -18,16 +18,23 @@ def capped(weights: Any, cap: float | None) -> Any:
     return np.minimum(weights, np.inf if cap is None else cap)
 
 
-def lower_cap(
-    weights: np.ndarray, copies: np.ndarray | None, cap: float | None, quantile: float
-) -> float:
-    """Of `cap`, and the `quantile` of the weights, each repeated as often as its `copies`."""
+def _copies(rows: Shard, counts: bool) -> np.ndarray:
+    """How many independent rows each one stands for."""
+    return np.abs(rows.row_weights) if counts else rows.row_weights != 0
+
+
+def quantile_cap(
+    weights: np.ndarray, rows: Shard, counts: bool, cap: float | None, quantile: float | None
+) -> float | None:
+    """The lower of `cap` and the weights' `quantile`, over the rows that they stand for."""
+    if quantile is None:
+        return cap
     if isinstance(quantile, bool) or not (isinstance(quantile, numbers.Real) and 0 < quantile <= 1):
         raise ValueError(
             f"cap_quantile must be above 0 and at most 1, as 0.99 is, got {quantile!r}"
         )
     order = np.argsort(weights)
-    upto = np.cumsum(np.ones(len(weights)) if copies is None else copies[order])
+    upto = _copies(rows, counts)[order].cumsum()
     place, part = divmod((upto[-1] - 1) * quantile, 1)
     low, high = weights[
         order[upto.searchsorted([place, place + 1], "right").clip(0, len(upto) - 1)]
@@ -46,21 +53,8 @@ def normalized(weights: Any, mean: float) -> Any:
 def design_effect(weights: np.ndarray, rows: Shard, counts: bool) -> float:
     """Kish's, of the weights times the row weights: the rows over their effective number."""
     sizes = np.abs(rows.row_weights)
-    copies = sizes if counts else sizes > 0
     squares = weights**2 @ (sizes if counts else sizes**2)
-    return float(copies.sum() * squares / (weights @ rows.row_weights) ** 2)
-
-
-def quantile_cap(
-    weights: np.ndarray, rows: Shard, counts: bool, cap: float | None, quantile: float | None
-) -> float | None:
-    """As `lower_cap`, over the rows that are used, or over those that counts stand for."""
-    sizes = np.abs(rows.row_weights)
-    return (
-        cap
-        if quantile is None
-        else lower_cap(weights, sizes if counts else sizes > 0, cap, quantile)
-    )
+    return float(_copies(rows, counts).sum() * squares / (weights @ rows.row_weights) ** 2)
 
 
 def mildest_cap(

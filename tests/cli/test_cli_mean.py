@@ -86,3 +86,10 @@ def test_a_joint_margin_joins_its_names_with_colons(lpdr, panel):
 def test_bad_margins_are_named(lpdr, panel, totals, more, words):
     Path("totals.csv").write_text(totals)
     lpdr(f"weights --margins totals.csv panel.csv {more}").refused(*words)
+
+
+@pytest.mark.parametrize("line", ["mean --outcome age", "weights"])
+def test_a_row_of_totals_is_refused_as_in_every_other_sample(lpdr, panel, line):
+    Path("totals.csv").write_text("column,level,total\nage,,30\n")
+    Path("panel.csv").write_text("name,age\na,20\nb,25\nc,40\nTotal,85\n")
+    lpdr(f"{line} --margins totals.csv panel.csv").refused("row of totals")

@@ -1,7 +1,5 @@
 """Measure how far the numerator is from the denominator."""
 
-import json
-import math
 from argparse import ArgumentParser, Namespace
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
@@ -14,7 +12,7 @@ from ..by import add_by, check_by, fit_groups, read_groups
 from ..models import fit_model, load_model
 from ..samples import read_samples
 from ..tables.endings import suffix
-from ..tables.writing import check_outputs, destination, write_table
+from ..tables.writing import check_outputs, write_json, write_table
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -66,7 +64,7 @@ def run(args: Namespace) -> None:
         return write_table({"kind": [args.kind], **table}, args.output)
     record = {"kind": args.kind, **numbers, "poor_overlap": bool(model.fitted.overlap.is_poor)}
     record["unused_columns"] = {str(name): form for name, form in result.unused_columns.items()}
-    _write_json(_finite(record), args.output)
+    write_json(record, args.output)
 
 
 def _by_group(args: Namespace, as_json: bool) -> None:
@@ -82,7 +80,7 @@ def _by_group(args: Namespace, as_json: bool) -> None:
     rows = zip(
         groups.labels, *(values.tolist() for values in list(table.values())[1:]), strict=True
     )
-    _write_json([_finite(dict(zip(table, row, strict=True))) for row in rows], args.output)
+    write_json([dict(zip(table, row, strict=True)) for row in rows], args.output)
 
 
 def _numbers(result: Any, args: Namespace) -> dict[str, Any]:
@@ -91,16 +89,3 @@ def _numbers(result: Any, args: Namespace) -> dict[str, Any]:
     numbers = {"value": result.value, "standard_error": result.standard_error}
     numbers |= {"low": low, "high": high, "confidence_level": args.level}
     return numbers | {"uncovered_share": result.uncovered_share}
-
-
-def _finite(record: dict[str, Any]) -> dict[str, Any]:
-    """JSON has no NaN, nor infinity, which is the upper end where the value is a lower bound."""
-    return {
-        name: None if isinstance(value, float) and not math.isfinite(value) else value
-        for name, value in record.items()
-    }
-
-
-def _write_json(value: Any, path: str | None) -> None:
-    with destination(path) as draft:
-        draft.write_text(json.dumps(value, allow_nan=False) + "\n")

@@ -1,6 +1,5 @@
 """Estimate a treatment's average effect. The treated are the numerator."""
 
-import json
 from argparse import ArgumentParser, Namespace
 from typing import Any
 
@@ -15,7 +14,7 @@ from ..plan import Rows, other_columns
 from ..samples import read_samples, row_options
 from ..tables.endings import suffix
 from ..tables.source import name_key
-from ..tables.writing import check_outputs, destination, picture, write_table
+from ..tables.writing import check_outputs, picture, write_json, write_table
 
 _ANSWERS = {"true": 1.0, "yes": 1.0, "1": 1.0, "false": 0.0, "no": 0.0, "0": 0.0}
 
@@ -77,10 +76,7 @@ def run(args: Namespace) -> None:
     record["sensitivity"] = result.sensitivity(0, args.level).standardised
     if not as_json:
         return write_table({key: [value] for key, value in record.items()}, args.output)
-    with destination(args.output) as draft:
-        # JSON has no infinity, which a ratio's interval may reach.
-        record = {k: v if isinstance(v, str) or np.isfinite(v) else None for k, v in record.items()}
-        draft.write_text(json.dumps(record, allow_nan=False) + "\n")
+    write_json(record, args.output)
 
 
 def _outcome(rows: Rows, name: str) -> np.ndarray:

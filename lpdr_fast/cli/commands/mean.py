@@ -12,8 +12,8 @@ from ..margins import add_margins, plan_raking, raked
 from ..messages import note
 from ..models import fit_model
 from ..plan import Rows, Selection, check_cells, other_columns, plan_samples
+from ..samples import read_sources, rows_in_memory
 from ..tables.cells import Reading, cells_of
-from ..tables.reading import read_source
 from ..tables.source import name_key
 from ..tables.writing import check_outputs, write_table
 
@@ -41,7 +41,8 @@ def run(args: Namespace) -> None:
     if taken := set(map(name_key, args.outcome)) & set(map(name_key, other_columns(args))):
         raise ValueError(f"--outcome has {taken.pop()!r}, which holds groups, weights or clusters")
     model, rows, outcomes = _from_margins(args) if args.margins else _from_fit(args)
-    note(args, model.summary())
+    if not args.quiet:
+        note(args, model.summary())
     by = None
     if args.subgroups is not None:
         by = cells_of(rows.source, args.subgroups).values(Reading("category"))[0][rows.kept]
@@ -61,12 +62,9 @@ def _from_fit(args: Namespace) -> tuple[Any, Rows, dict[str, Any]]:
     if args.tolerance:
         raise ValueError("--tolerance needs --margins")
     check_layout(args)
-    sources = [read_source(path, args) for path in args.files]
-    known = set(map(name_key, sources[0].names))
-    apart = [
-        *args.outcome,
-        *(own for own in [args.subgroups] if own and name_key(own) not in known),
-    ]
+    sources, apart = read_sources(args), list(args.outcome)
+    if args.subgroups and not sources[0].has(args.subgroups):
+        apart.append(args.subgroups)
     keys = set(map(name_key, apart))
     kept = {
         option: [name for name in getattr(args, option) if name_key(name) not in keys]
@@ -75,7 +73,7 @@ def _from_fit(args: Namespace) -> tuple[Any, Rows, dict[str, Any]]:
     }
     above, below = plan_samples(sources, Namespace(**vars(args) | kept | {"apart": apart}))
     rows, outcomes = _with_outcomes(Sample(sources[-1], below.group), below, args)
-    return fit_model(above.rows(sources[0]), rows, args), rows, outcomes
+    return fit_model(rows_in_memory(above, sources[0]), rows, args), rows, outcomes
 
 
 def _readings(sample: Sample, args: Namespace) -> dict[str, Reading]:
@@ -94,7 +92,7 @@ def _with_outcomes(
     check_cells(sample, Selection(sample.group, readings, args.drop_missing))
     # An outcome may also be a margin's column, so each is read under a padded name.
     padded = {f" {name}": own for name, own in readings.items()}
-    rows = replace(selection, readings={**selection.readings, **padded}).rows(source)
+    rows = rows_in_memory(replace(selection, readings={**selection.readings, **padded}), source)
     outcomes = {name: rows.columns.pop(f" {name}") for name in readings}
     return replace(rows, readings=selection.readings), outcomes
 

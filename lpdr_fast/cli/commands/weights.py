@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from ...data.samples import Shard
-from ...inference.caps import capped, lower_cap, mildest_cap
+from ...inference.caps import capped, mildest_cap, quantile_cap
 from .. import arguments
 from ..by import add_by, check_by, fit_groups, read_groups
 from ..groups import check_layout, split_samples
@@ -15,7 +15,7 @@ from ..margins import add_margins, plan_raking, raked
 from ..messages import counted, note, say
 from ..models import as_points, fit_model, load_model, readings_of
 from ..plan import Selection
-from ..samples import read_points, read_samples
+from ..samples import read_points, read_samples, rows_in_memory
 from ..tables.endings import FORMATS, inner_suffix
 from ..tables.reading import read_source
 from ..tables.source import name_key
@@ -95,7 +95,7 @@ def _from_fit(args: Namespace) -> None:
 
 def _from_margins(args: Namespace) -> None:
     sample, selection, margins = plan_raking(args)
-    rows = selection.rows(sample.file.header)
+    rows = rows_in_memory(selection, sample.file.header)
     names, model = new_names(rows.source.names, args), raked(rows, margins, args)
     weights = model.weights(**weight_options(args))
     report_balance(model, args)
@@ -143,13 +143,11 @@ def _from_model(args: Namespace) -> None:
     values = capped(model.predict(as_points(model, rows.columns)), args.cap)
     if unknown := np.count_nonzero(np.isnan(values)):
         say("warning", f"no weight for {counted(unknown, 'row')} beyond the model's denominator")
-    if args.cap_quantile and unknown < len(values):
-        values = capped(values, lower_cap(values[~np.isnan(values)], None, None, args.cap_quantile))
-    if args.max_design_effect and unknown < len(values):
-        known = values[~np.isnan(values)]
+    if len(known := values[~np.isnan(values)]):
         plain = Shard(np.empty((0, len(known))), None)
-        limit = args.max_design_effect
-        values = capped(values, mildest_cap(partial(capped, known), plain, False, None, limit))
+        cap = quantile_cap(known, plain, False, None, args.cap_quantile)
+        cap = mildest_cap(partial(capped, known), plain, False, cap, args.max_design_effect)
+        values = capped(values, cap)
     if args.normalize:
         if not np.nansum(values) > 0:
             raise ValueError("no row has a positive weight, so the weights cannot be normalised")

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import json
+import math
 import os
 import shutil
 import sys
@@ -166,6 +168,21 @@ def joining(path: str) -> Iterator[Path]:
 def write_table(table: Mapping[Any, Any], path: str | None) -> None:
     """Write columns of numbers, dates or text. NaN becomes an empty cell."""
     write_arrow(pa.table(list(map(_as_arrow, table.values())), list(map(str, table))), path)
+
+
+def write_json(records: dict[str, Any] | list[dict[str, Any]], path: str | None) -> None:
+    """Write one record, or a list of them."""
+    finite = _finite(records) if isinstance(records, dict) else list(map(_finite, records))
+    with destination(path) as draft:
+        draft.write_text(json.dumps(finite, allow_nan=False) + "\n")
+
+
+def _finite(record: dict[str, Any]) -> dict[str, Any]:
+    """JSON has no NaN, nor infinity, which an interval's end may be."""
+    return {
+        name: None if isinstance(value, float) and not math.isfinite(value) else value
+        for name, value in record.items()
+    }
 
 
 def _as_arrow(values: Any) -> pa.Array:

@@ -10,9 +10,7 @@ from ...data.reading import check_vectors
 from ...data.samples import Shard
 from ...data.tables import read_table
 from ...data.weights import check_rows, read_weights
-from ...inference.tilting import (
-    check_tolerance,
-)
+from ...inference.tilting import check_tolerance
 from .raking import Raking
 from .result import MarginFit
 
