@@ -10,10 +10,10 @@ from .launch import Kernel
 
 # What a cell holds, for row weight u and tilt t. Sums of |u| z, then of |u| z^2, follow.
 COUNT, WEIGHT, SIZE = range(3)  # 1, u, |u|
-TILTED, SIZE_TILTED, SIZE_TILTED_TWICE = range(3, 6)  # u t, |u| t, |u| t^2
-SQUARE_TILTED, SQUARE = range(6, 8)  # u^2 t, (u t)^2
+CLASS_WEIGHTED, SIZE_CLASS_WEIGHTED, SIZE_CLASS_WEIGHTED_TWICE = range(3, 6)  # u t, |u| t, |u| t^2
+SQUARE_CLASS_WEIGHTED, SQUARE = range(6, 8)  # u^2 t, (u t)^2
 TOTALS = 8
-PER_TILT = TOTALS - TILTED
+PER_START = TOTALS - CLASS_WEIGHTED
 
 _RUN = 256  # rows whose cells are found first, so that waits for those cells' memory overlap
 
@@ -21,7 +21,7 @@ _RUN = 256  # rows whose cells are found first, so that waits for those cells' m
 class BinJob(NamedTuple):
     places: np.ndarray  # (axes, rows)
     weights: np.ndarray
-    tilts: np.ndarray  # (starts, rows)
+    class_weights: np.ndarray  # (starts, rows)
     edges: np.ndarray  # (axes, a multiple of LANES^2), each row ending in infinity; or no rows
     guides: np.ndarray  # the last edge of each vector of edges
     strides: np.ndarray  # of the axes, among the cells
@@ -52,14 +52,14 @@ def _add_rows(job: Any, sums: Any, start: int, count: int, cells: Any) -> None:
             value = entry(job.places, a, start + j)
             own[np.uint64(TOTALS + a)] += size * value
             own[np.uint64(TOTALS + axes + a)] += size * value * value
-        for k in range(len(job.tilts)):
-            tilt = entry(job.tilts, k, start + j)
-            at = np.uint64(2 * axes + PER_TILT * k if k else 0)
-            own[at + np.uint64(TILTED)] += weight * tilt
-            own[at + np.uint64(SIZE_TILTED)] += size * tilt
-            own[at + np.uint64(SIZE_TILTED_TWICE)] += size * tilt * tilt
-            own[at + np.uint64(SQUARE_TILTED)] += size * size * tilt
-            own[at + np.uint64(SQUARE)] += (size * tilt) ** 2
+        for k in range(len(job.class_weights)):
+            class_weight = entry(job.class_weights, k, start + j)
+            at = np.uint64(2 * axes + PER_START * k if k else 0)
+            own[at + np.uint64(CLASS_WEIGHTED)] += weight * class_weight
+            own[at + np.uint64(SIZE_CLASS_WEIGHTED)] += size * class_weight
+            own[at + np.uint64(SIZE_CLASS_WEIGHTED_TWICE)] += size * class_weight * class_weight
+            own[at + np.uint64(SQUARE_CLASS_WEIGHTED)] += size * size * class_weight
+            own[at + np.uint64(SQUARE)] += (size * class_weight) ** 2
 
 
 @Kernel

@@ -43,7 +43,7 @@ class BlendJob(NamedTuple):
     leaves: np.ndarray
     order: np.ndarray  # where each of the tree's points goes in the results
     per_bandwidth: np.ndarray
-    per_unit: np.ndarray
+    per_scale: np.ndarray
     anchors: np.ndarray  # (axes + 2, anchors): place, the cell's squared radius, greatest offset
     clusters: np.ndarray  # (2 x axes + 1, clusters + padding): low, high, greatest squared radius
     factors: np.ndarray
@@ -91,7 +91,7 @@ def _list_clusters(clusters: Any, lists: Any, reach: float) -> int:
 @inlined
 def _list_anchors(job: Any, lists: Any, leaf: int) -> int:
     """Those that may count for a point of the leaf, or be its nearest. Returns how many."""
-    boxes, scales, axes, zero = job.points.boxes, job.per_bandwidth, len(job.per_unit), int64(0)
+    boxes, scales, axes, zero = job.points.boxes, job.per_bandwidth, len(job.per_scale), int64(0)
     bound = splat(np.inf)  # on every point's least squared distance
     for j in range(0, job.clusters.shape[1], LANES):
         near, far = _gaps(boxes, scales, leaf, job.clusters, axes, j)
@@ -131,11 +131,11 @@ def _add_covariance(covariances: Any, work: Any, anchor: int, wanted: int, weigh
 
 @inlined
 def _add_anchor(job: Any, work: Any, anchor: int, weight: Any) -> None:
-    moved, axes, wanted, terms = work.moved, len(job.per_unit), len(job.below), len(work.half)
+    moved, axes, wanted, terms = work.moved, len(job.per_scale), len(job.below), len(work.half)
     for a in range(axes):
         limit = entry(job.anchors, axes + 1, anchor) * (1 / job.per_bandwidth[a])
         gap = load(work.places, a, 0) - entry(job.anchors, a, anchor)
-        store(work.offsets, a, 0, smaller(larger(gap, -limit), limit) * job.per_unit[a])
+        store(work.offsets, a, 0, smaller(larger(gap, -limit), limit) * job.per_scale[a])
     for j in range(wanted):
         value = load(moved, j * terms, 0) * entry(job.coefficients, anchor, 0)
         for k in range(1, terms):
@@ -154,7 +154,7 @@ def _add_anchor(job: Any, work: Any, anchor: int, weight: Any) -> None:
 
 @inlined
 def _blend_places(job: Any, work: Any, count: int) -> None:
-    axes, sums = len(job.per_unit), len(work.sums) - 2
+    axes, sums = len(job.per_scale), len(work.sums) - 2
     least, nearest, weights = splat(np.inf), splat(0.0), splat(0.0)
     for i in range(count):
         number, distance = entry(work.lists, 2, i), splat(0.0)
@@ -205,8 +205,8 @@ def blend_anchors(job: BlendJob, first: int, last: int) -> None:
     work = _Work(
         scratch(int64(3), job.anchors.shape[1] + 2 * LANES),
         scratch(int64(1), job.anchors.shape[1] * LANES),
-        scratch(len(job.per_unit), width),
-        scratch(len(job.per_unit), width),
+        scratch(len(job.per_scale), width),
+        scratch(len(job.per_scale), width),
         scratch(wanted * terms, width),
         scratch(terms, width),
         scratch(wanted + 3 + len(job.out_covariance), width),

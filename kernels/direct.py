@@ -32,7 +32,7 @@ class DirectJob(NamedTuple):
     code: int
     targets: np.ndarray  # (moments, 2): each total's row of `out`, and its power of the row weights
     weights: np.ndarray  # what row weights are divided by: one number, or one for each group
-    copies: float  # multiplies the sums under squared weights
+    design_effect: float  # multiplies the sums under squared weights
     out: np.ndarray  # (windows x moments, points + padding)
 
 
@@ -78,7 +78,7 @@ def _sum_block(job: Any, work: Any, group: int, first: int, points: int) -> None
         for k in range(moments):
             row = np.uint64(window * moments + entry(job.targets, k, 0))
             power = entry(job.targets, k, 1)
-            factor = share * share * job.copies if power == 2 else share if power else 1.0
+            factor = share * share * job.design_effect if power == 2 else share if power else 1.0
             q = 0
             while q < points:
                 job.out[row, np.uint64(first + q)] = entry(totals, window * points + q, k) * factor
@@ -108,7 +108,10 @@ def _sum_points(job: Any, work: Any, point: int, stop: int) -> None:
 @Kernel
 def sum_directly(job: DirectJob, first: int, last: int) -> None:
     axes, windows, width = job.rows.axes, len(job.sizes), int64(RUN_WIDTH)
-    lines, block = axes + len(job.rows.weights) + len(job.rows.tilts), min(_BLOCK, job.out.shape[1])
+    lines, block = (
+        axes + len(job.rows.weights) + len(job.rows.class_weights),
+        min(_BLOCK, job.out.shape[1]),
+    )
     work = (
         scratch(lines, width),
         scratch(lines + axes + 2, width),

@@ -18,7 +18,7 @@ class HistogramJob(NamedTuple):
     rows: np.ndarray  # those that are summed
     weights: np.ndarray  # (2, those rows): a curvature and a pull
     curvature: float  # of all the rows
-    pull: float  # likewise
+    score: float  # likewise
     sums: np.ndarray  # (wanted columns, 2 x most bins): curvature and pull of each bin in turn
     cuts: np.ndarray  # (wanted columns, 4): gain, first bin above, is above, takes the gaps
 
@@ -27,16 +27,16 @@ class HistogramJob(NamedTuple):
 def _best_cut(job: Any, i: int, size: int) -> None:
     """The side whose mean pull most differs from that of all other rows."""
     sums, best = job.sums[i], job.cuts[i]
-    whole = pulled = below = drawn = 0.0
+    whole = score_sums = below = drawn = 0.0
     for b in range(1, size):
-        whole, pulled = whole + sums[2 * b], pulled + sums[2 * b + 1]
-    mean = job.pull / job.curvature
+        whole, score_sums = whole + sums[2 * b], score_sums + sums[2 * b + 1]
+    mean = job.score / job.curvature
     for b in range(1, size):
         for case in range(4 if sums[0] > 0 else 2):
             inside = (whole - below if case & 1 else below) + (sums[0] if case & 2 else 0.0)
-            pull = (pulled - drawn if case & 1 else drawn) + (sums[1] if case & 2 else 0.0)
+            score = (score_sums - drawn if case & 1 else drawn) + (sums[1] if case & 2 else 0.0)
             square, spread = (
-                (pull - mean * inside) ** 2,
+                (score - mean * inside) ** 2,
                 2 * inside * (1 - inside / job.curvature) + 4,
             )
             if square > best[0] * spread * (1 + 1e-9):

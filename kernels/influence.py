@@ -24,7 +24,7 @@ class InfluenceJob(NamedTuple):
     radii: np.ndarray  # (1, points + padding)
     strata: np.ndarray  # likewise
     n_points: int
-    per_unit: np.ndarray
+    per_scale: np.ndarray
     stretch: np.ndarray
     factors: np.ndarray
     power: int
@@ -38,13 +38,13 @@ class InfluenceJob(NamedTuple):
 def _fill_influence(job: Any, work: Any, point: int, start: int) -> bool:
     """One row of the tile. Returns whether the run reaches into the point's window."""
     offsets, monomials, tile = work
-    axes, q, top = len(job.per_unit), point % GROUP, splat(0.0)
+    axes, q, top = len(job.per_scale), point % GROUP, splat(0.0)
     for j in range(0, RUN, LANES):
         squared = splat(0.0)
         for a in range(axes):
-            offset = (load(job.columns, a, start + j) - entry(job.points, a, point)) * job.per_unit[
-                a
-            ]
+            offset = (
+                load(job.columns, a, start + j) - entry(job.points, a, point)
+            ) * job.per_scale[a]
             store(offsets, a, j, larger(smaller(offset, 1e12), -1e12))
             squared += offset * offset * job.stretch[a]
         squared = squared * job.radii[0, point] ** -2.0
@@ -72,7 +72,7 @@ def _fill_influence(job: Any, work: Any, point: int, start: int) -> bool:
 def sum_influence(job: InfluenceJob, first: int, last: int) -> None:
     run = int64(RUN)
     work = (
-        scratch(len(job.per_unit), run),
+        scratch(len(job.per_scale), run),
         scratch(len(job.first), run),
         scratch(int64(GROUP), run),
     )

@@ -13,7 +13,7 @@ from .lanes import entry, keep_rolled, load, splat, store
 def add_interior(job: Any, block: Any, moments: Any, work: Any, shifted: Any, query: int) -> None:
     """Add `moments`, which are about the block's centre, to the sums of LANES queries."""
     above, (factors, _, sizes) = job.summaries.above, job.summaries.tables
-    axes, order = len(job.per_unit), len(sizes) - 1
+    axes, order = len(job.per_scale), len(sizes) - 1
     for k in range(len(moments)):
         keep_rolled()
         store(work, k, 0, splat(moments[k]))

@@ -74,8 +74,8 @@ def _add_task(job: Any, task: int, used: Any, work: Any) -> None:
         for first in range(0, size + 1, GROUP):
             for k in range(first, min(first + GROUP, size + 1)):
                 for j in range(0, count, LANES):
-                    curved = load(rows, 0, j) * load(features, k, j)
-                    store(tile, k - first, j, curved if k < size else load(rows, 1, j))
+                    curvature_sums = load(rows, 0, j) * load(features, k, j)
+                    store(tile, k - first, j, curvature_sums if k < size else load(rows, 1, j))
             add_products(tile, features[: min(first + GROUP, size)], count, sums, first)
     if len(job.sums):
         job.sums[task, border, border] = loss

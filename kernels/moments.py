@@ -68,7 +68,7 @@ class MomentJob(NamedTuple):
     summaries: Summaries
     windows: WindowTree
     per_bandwidth: np.ndarray
-    per_unit: np.ndarray  # monomials are in (z - point) x per_unit
+    per_scale: np.ndarray  # monomials are in (z - point) x per_unit
     stretch: np.ndarray  # (per_bandwidth / per_unit)^2
     tables: Tables
     power: int
@@ -104,13 +104,13 @@ def _frame(job: Any, block: Any, start: int, stop: int) -> tuple[float, float, f
     """Box some queries: their least and greatest radius, squared half-diagonal, and if in reach."""
     least, greatest, _ = extent(job.windows.radii, int64(0), start, stop)
     frame, size, in_reach = block.frame, 0.0, True
-    for a in range(len(job.per_unit)):
+    for a in range(len(job.per_scale)):
         keep_rolled()
         low, high, _ = extent(job.windows.tree.columns, a, start, stop)
         half = 0.5 * (high - low)
         frame[LOW, a], frame[HIGH, a], frame[CENTRE, a] = low, high, 0.5 * (low + high)
         size += (half * job.per_bandwidth[a]) ** 2
-        in_reach &= half * job.per_unit[a] <= job.reach * least
+        in_reach &= half * job.per_scale[a] <= job.reach * least
     return least, greatest, size, in_reach
 
 
@@ -120,7 +120,7 @@ def _sure_weight(job: Any, frame: Any, start: int, stop: int, inner: float) -> f
     weight = splat(0.0)
     for row in range(start, stop, LANES):
         far = middle = splat(0.0)
-        for a in range(len(job.per_unit)):
+        for a in range(len(job.per_scale)):
             keep_rolled()
             value, scale = load(job.tree.columns, a, row), job.per_bandwidth[a]
             gap = larger(entry(frame, HIGH, a) - value, value - entry(frame, LOW, a)) * scale
@@ -136,7 +136,7 @@ def _sift(job: Any, block: Any, walk: Any, level: int, shape: Any, is_block: boo
     """Sort the parent's undecided nodes into outside, inside and still undecided."""
     (_, nodes, boxes), frame = job.tree, block.frame
     slots, moments, tables, _ = job.summaries
-    mover, axes, (least, greatest, size, overhang) = walk.mover, len(job.per_unit), shape
+    mover, axes, (least, greatest, size, overhang) = walk.mover, len(job.per_scale), shape
     inner, outer = least * least * (1 - 1e-9), greatest * greatest
     kept, filled, credit = walk.marks[level], int64(0), entry(walk.credits, 0, level - 1)
     half = len(walk.ranges) // 2
@@ -145,7 +145,7 @@ def _sift(job: Any, block: Any, walk: Any, level: int, shape: Any, is_block: boo
         enqueue(mover, walk.interiors, level - 1, filled)
         for a in range(axes):
             keep_rolled()
-            mover.offsets[a, 0] = (walk.centres[level - 1, a] - frame[CENTRE, a]) * job.per_unit[a]
+            mover.offsets[a, 0] = (walk.centres[level - 1, a] - frame[CENTRE, a]) * job.per_scale[a]
         filled += 1
     for i in range(walk.marks[level - 1], walk.marks[level]):
         node = int64(walk.pending[i])
@@ -182,7 +182,7 @@ def _sift(job: Any, block: Any, walk: Any, level: int, shape: Any, is_block: boo
                     for a in range(axes):
                         keep_rolled()
                         gap = centre(boxes, node, a) - entry(frame, CENTRE, a)
-                        mover.offsets[a, filled] = gap * job.per_unit[a]
+                        mover.offsets[a, filled] = gap * job.per_scale[a]
                     filled += 1
                     if filled == LANES:
                         flush(mover, tables.shifts, filled)
@@ -210,10 +210,10 @@ def _sift(job: Any, block: Any, walk: Any, level: int, shape: Any, is_block: boo
 @routine
 def _open_block(job: Any, block: Any, start: int, queries: int) -> None:
     for q in range(0, queries, LANES):
-        for a in range(len(job.per_unit)):
+        for a in range(len(job.per_scale)):
             keep_rolled()
             point = load(job.windows.tree.columns, a, start + q)
-            store(block.query_offsets, a, q, (block.frame[CENTRE, a] - point) * job.per_unit[a])
+            store(block.query_offsets, a, q, (block.frame[CENTRE, a] - point) * job.per_scale[a])
         for k in range(len(block.sums)):
             keep_rolled()
             store(block.sums, k, q, splat(0.0))
@@ -303,7 +303,7 @@ def _walk_subtree(job: Any, block: Any, walk: Any, root: int) -> int:
 
 @Kernel
 def sum_moments(job: MomentJob, first: int, last: int) -> None:
-    axes, size, stored = len(job.per_unit), len(job.out), job.summaries.moments.shape[1]
+    axes, size, stored = len(job.per_scale), len(job.out), job.summaries.moments.shape[1]
     queries, width, one = int64(BLOCK_CAPACITY), int64(LANES), int64(1)
     rows, leaves = job.run + SPARE_ROWS, len(job.tree.nodes) // 2 + 1
     block = Block(

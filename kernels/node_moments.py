@@ -22,7 +22,7 @@ class Summaries(NamedTuple):
 class SummaryJob(NamedTuple):
     tree: Tree
     weights: np.ndarray  # (1, rows + padding)
-    per_unit: np.ndarray  # monomials are in (z - centre) x per_unit
+    per_scale: np.ndarray  # monomials are in (z - centre) x per_unit
     summaries: Summaries  # moments are filled in
     roots: np.ndarray  # each task does a subtree, down to the nodes already done
     done: np.ndarray
@@ -68,10 +68,10 @@ def centre(boxes: Any, node: int, axis: int) -> float:
 @routine
 def _add_rows(job: Any, mover: Any, node: int, start: int, stop: int) -> None:
     for j in range(start, stop, LANES):
-        for a in range(len(job.per_unit)):
+        for a in range(len(job.per_scale)):
             keep_rolled()
             gap = load(job.tree.columns, a, j) - centre(job.tree.boxes, node, a)
-            offset = if_above(stop - j, lane_numbers(), gap * job.per_unit[a], 0.0)
+            offset = if_above(stop - j, lane_numbers(), gap * job.per_scale[a], 0.0)
             store(mover.offsets, a, 0, offset)
         store(mover.waiting, 0, 0, if_above(stop - j, lane_numbers(), load(job.weights, 0, j), 0.0))
         fill_monomials(mover.waiting, mover.offsets, job.summaries.tables.factors, int64(LANES))
@@ -90,10 +90,10 @@ def _summarise(job: Any, mover: Any, node: int) -> None:
         for child in left, int64(right):
             if slots[child] >= 0:
                 enqueue(mover, moments, int64(slots[child]), filled)
-                for a in range(len(job.per_unit)):
+                for a in range(len(job.per_scale)):
                     keep_rolled()
                     gap = centre(boxes, child, a) - centre(boxes, node, a)
-                    mover.offsets[a, filled] = gap * job.per_unit[a]
+                    mover.offsets[a, filled] = gap * job.per_scale[a]
                 filled += 1
         start = nodes[left, STOP] if slots[left] >= 0 else start
         stop = nodes[left, STOP] if slots[right] >= 0 else stop
@@ -105,7 +105,7 @@ def _summarise(job: Any, mover: Any, node: int) -> None:
 
 @Kernel
 def summarise_nodes(job: SummaryJob, first: int, last: int) -> None:
-    size, axes = job.summaries.moments.shape[1], len(job.per_unit)
+    size, axes = job.summaries.moments.shape[1], len(job.per_scale)
     width = int64(LANES)
     mover = Mover(scratch(size, width), scratch(axes, width), scratch(size, width))
     for task in range(first, last):

@@ -21,7 +21,7 @@ class Rows(NamedTuple):
     row_step: int
     axis_step: int
     weights: np.ndarray  # (1, rows), or empty
-    tilts: np.ndarray  # likewise
+    class_weights: np.ndarray  # likewise
 
 
 def _spaced_load(step: int) -> Any:
@@ -63,11 +63,11 @@ def _copy_line(values: Any, first: int, step: int, count: int, run: Any, line: i
 @routine
 def load_run(rows: Any, start: int, count: int, run: Any) -> None:
     """Fill a line of `run` for each axis, then one for any weights and one for any tilts."""
-    for line in range(rows.axes + len(rows.weights) + len(rows.tilts)):
+    for line in range(rows.axes + len(rows.weights) + len(rows.class_weights)):
         values, first, step = rows.values, start * rows.row_step, rows.row_step
         if line < rows.axes:
             first += line * rows.axis_step
         else:
-            values = rows.weights if line < rows.axes + len(rows.weights) else rows.tilts
+            values = rows.weights if line < rows.axes + len(rows.weights) else rows.class_weights
             first, step = start, 1
         _copy_line(values, first, step, count, run, line)

@@ -64,14 +64,14 @@ _ROUNDING = 1e-6  # bounds what each step of a sum in single precision adds to i
 @routine
 def aim_kernel(job: Any, block: Any, start: int, queries: int, back: int, greatest: float) -> None:
     """Write each query's kernel as a polynomial about the block's centre."""
-    axes, sign = len(job.per_unit), 1.0 - 2 * back
+    axes, sign = len(job.per_scale), 1.0 - 2 * back
     for q in range(0, queries, LANES):
         radius = load(job.windows.radii, 0, start + q)
         constant = radius * radius * _RIM
         for a in range(axes):
             keep_rolled()
             offset, stretch = load(block.query_offsets, a, q), job.stretch[a]
-            block.frame[TO_RADII, a] = scale = job.per_bandwidth[a] / job.per_unit[a] / greatest
+            block.frame[TO_RADII, a] = scale = job.per_bandwidth[a] / job.per_scale[a] / greatest
             store(block.kernel, a, q, offset * (-2 * sign * stretch))
             store_singles(block.rough_kernel, a, q, offset * (-2 * sign * scale))
             constant -= offset * offset * stretch
@@ -90,7 +90,7 @@ def gather_run(job: Any, block: Any, first: int, end: int, back: int, limit: flo
     Rows beyond the squared distance `limit` from the whole block are left out; with `back`, those
     within it. Each step has a loop of its own: short steps overlap, where a long chain would wait.
     """
-    columns, axes, frame = job.tree.columns, len(job.per_unit), block.frame
+    columns, axes, frame = job.tree.columns, len(job.per_scale), block.frame
     listed, rooms, sign, count = block.vectors, block.rooms, 1.0 - 2 * back, int64(0)
     factor = 1.0 if job.power & 1 else sign
     while first < end and count <= job.run - BATCH // 2:
@@ -111,7 +111,7 @@ def gather_run(job: Any, block: Any, first: int, end: int, back: int, limit: flo
                 gap = larger(larger(low - value, value - high), 0.0) * scale
                 store(rooms, i, 0, load(rooms, i, 0) - gap * (gap * sign))
         for a in range(axes):
-            middle, scale, filled = entry(frame, CENTRE, a), job.per_unit[a], count
+            middle, scale, filled = entry(frame, CENTRE, a), job.per_scale[a], count
             for i in range(size):
                 keep_rolled()
                 offset = (load(columns, a, entry(listed, first + i, 0)) - middle) * scale
@@ -141,7 +141,7 @@ def _raise_weights(weights: Any, power: int, count: int) -> None:
 @routine
 def add_for_one(job: Any, block: Any, start: int, count: int) -> None:
     """A lone query is its block's centre, and has no one to share monomials with."""
-    offsets, weights, axes = block.offsets, block.weights, len(job.per_unit)
+    offsets, weights, axes = block.offsets, block.weights, len(job.per_scale)
     radius, terms = entry(job.windows.radii, 0, start), len(block.polynomial)
     for j in range(0, count, LANES):
         squared = splat(0.0)
@@ -166,7 +166,7 @@ def add_for_one(job: Any, block: Any, start: int, count: int) -> None:
 @routine
 def expand_rows(job: Any, block: Any, back: int, greatest: float, count: int) -> None:
     """Work out what all the block's queries need of the gathered rows."""
-    offsets, rough, axes = block.offsets, block.rough_offsets, len(job.per_unit)
+    offsets, rough, axes = block.offsets, block.rough_offsets, len(job.per_scale)
     to_radii = (1.0 - 2 * back) / greatest / greatest
     for j in range(0, count, LANES):
         squared = splat(0.0)
@@ -194,7 +194,7 @@ def _combine(
 
 @routine
 def add_for_many(job: Any, block: Any, start: int, queries: int, count: int) -> None:
-    offsets, picks, weights, axes = block.offsets, block.picks, block.weights, len(job.per_unit)
+    offsets, picks, weights, axes = block.offsets, block.picks, block.weights, len(job.per_scale)
     for query in range(0, queries, LANES):
         picked = pick_rows(block.rough_kernel, query, block.rough_offsets, count, picks)
         if picked == 0:

@@ -216,35 +216,39 @@ def _pvalue(test: Any, orders: Any, z: Any, levels: Any, reach: float) -> float:
 @routine
 def _score(test: Any, sums: Any, doubts: Any, z: Any) -> None:
     """Scales the sums so that z has a variance of at most one. Line 1 of `z` is the observed z."""
-    units, chosen = len(sums), test.chosen
-    factor = 1.0 if test.flips else chosen * (units - chosen) / (units * (units - 1))
+    cluster_ids, chosen = len(sums), test.chosen
+    factor = (
+        1.0 if test.flips else chosen * (cluster_ids - chosen) / (cluster_ids * (cluster_ids - 1))
+    )
     for k in range(sums.shape[1]):
         squares = heaviest = observed = 0.0
-        for unit in range(units):
+        for unit in range(cluster_ids):
             squares, heaviest = squares + sums[unit, k] ** 2, max(heaviest, sums[unit, k] ** 2)
         # Without the heaviest unit's square, features that a few rows hold would fill the tail.
         variance = factor * squares + heaviest + 1e-18
         scale = _GRID / math.sqrt(variance)
-        for unit in range(units):
+        for unit in range(cluster_ids):
             test.scores[unit, k] = score = np.rint(sums[unit, k] * scale) / _GRID
             observed += score * (unit < chosen)
             if test.flips:
-                test.scores[units + unit, k] = -score
+                test.scores[cluster_ids + unit, k] = -score
         z[1, k] = observed * math.sqrt(variance / (variance + doubts[k]))
 
 
 @numba.njit(**INNER)
 def _test_pair(job: Any, task: int) -> float:
     sums, flips = job.sums[job.offsets[task] : job.offsets[task + 1]], job.chosen[task] == 0
-    units, width = len(sums) * (1 + flips), -(-sums.shape[1] // LANES) * LANES
+    cluster_ids, width = len(sums) * (1 + flips), -(-sums.shape[1] // LANES) * LANES
     shape, random = scratch(int64(2), width), np.empty(1, np.uint64)
     for k in range(sums.shape[1]):
         shape[0, k], shape[1, k] = job.slopes[k], job.prices[k]
     random[0] = job.seeds[task]
-    test = _Test(scratch(units, width), shape, job.chosen[task] + flips * len(sums), flips, random)
+    test = _Test(
+        scratch(cluster_ids, width), shape, job.chosen[task] + flips * len(sums), flips, random
+    )
     lines = job.depth + 2 + _DRAWS + _FEWEST_COPIES + _MORE_COPIES
-    orders, z = np.empty((lines, units), np.uint16), scratch(lines, width)
-    for unit in range(units):
+    orders, z = np.empty((lines, cluster_ids), np.uint16), scratch(lines, width)
+    for unit in range(cluster_ids):
         orders[0, unit] = unit
     _score(test, sums, job.doubts[task], z)
     _sum_chosen(test, orders[0], z, int64(0))

@@ -33,7 +33,7 @@ class Sums(NamedTuple):
     order: int
     power: int
     weight_power: int
-    tilt_power: int
+    class_power: int
     has_polynomial: bool = False  # if so, also times the square of a polynomial of half the order
 
 
@@ -44,7 +44,7 @@ class Form(NamedTuple):
     cone: int  # 1 where K is 1 - |u|, 0 where it is 1 - |u|^2
     has_weights: bool
     are_counts: bool  # then the square of a weight is its size
-    has_tilts: bool
+    has_class_weights: bool
     requests: tuple[Sums, ...]
 
 
@@ -82,9 +82,9 @@ class _Writer:
         self.run, self.near, self.point, self.polynomial, self.scales, self.totals = (
             builder.inttoptr(args[i], ir.DoubleType().as_pointer()) for i in (0, 2, 3, 4, 6, 7)
         )
-        self.lines = form.axes + form.has_weights + form.has_tilts
+        self.lines = form.axes + form.has_weights + form.has_class_weights
         self.per_bandwidth = [self._number(self.scales, a) for a in range(form.axes)]
-        self.per_unit = [self._number(self.scales, form.axes + a) for a in range(form.axes)]
+        self.per_scale = [self._number(self.scales, form.axes + a) for a in range(form.axes)]
         self.has_several_loops = len(moments_of(form)) > _TILE
 
     def _number(self, pointer: Any, index: int, stride: Any = None) -> Any:
@@ -146,9 +146,9 @@ class _Writer:
                 factors = [call_llvm(builder, "fabs", weight)]
             else:
                 factors = [weight] * request.weight_power
-        if form.has_tilts:
-            tilt = load_at(builder, self._at(self.near, self.lines - 1, j))
-            factors += [tilt] * request.tilt_power
+        if form.has_class_weights:
+            class_weight = load_at(builder, self._at(self.near, self.lines - 1, j))
+            factors += [class_weight] * request.class_power
         return factors
 
     def _kept(self, line: int, j: Any, is_first: bool, make: Callable[[], Any]) -> Any:
@@ -172,7 +172,7 @@ class _Writer:
             return builder.select(inside, vector, VECTOR(None))
 
         def offset(axis: int) -> Any:
-            return masked(builder.fmul(gaps[axis], self.per_unit[axis]))
+            return masked(builder.fmul(gaps[axis], self.per_scale[axis]))
 
         offsets = [
             self._kept(a, j, is_first, functools.partial(offset, a)) for a in range(form.axes)

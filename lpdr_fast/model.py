@@ -33,6 +33,7 @@ from .inference.summary import (
     weight_sums,
 )
 from .inference.support import outline_of
+from .phrases import listing
 from .storage.hiding import with_hidden_labels
 from .storage.models import Reports, Saved
 from .storage.saving import check_savable, write_model
@@ -392,7 +393,7 @@ class DensityRatio:
     def _repr_html_(self) -> str:
         labels, (x, y) = self.fitted.schema.labels, self.fitted.samples
         rows = f"{x.rows:,} numerator rows over {y.rows:,} denominator rows"
-        columns = ", ".join(labels[:12]) + f" and {len(labels) - 12:,} more" * (len(labels) > 12)
+        columns = listing(labels, 12)
         facts = {"DensityRatio": rows, "columns": columns} | choices(self, labels)
         return html_facts(facts | {"overlap": self.fitted.overlap.message or "no fault found"})
 

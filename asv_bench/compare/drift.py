@@ -18,7 +18,7 @@ from scipy import stats
 
 import lpdr_fast as lp
 from lpdr_fast.data.reading import read_samples
-from lpdr_fast.jobs.drift.features import Pooled, bin_columns
+from lpdr_fast.jobs.drift.features import PooledRows, bin_columns
 from lpdr_fast.jobs.drift.ranking import rank_columns
 
 from . import monitoring, reference
@@ -171,7 +171,7 @@ def by_whole_report(new, old):
 def by_ranking(new, old):
     """The report's own ranking, without the fits that take most of its time."""
     schema, samples, _ = read_samples(new, old, pools_levels=False)
-    pooled = Pooled.of(samples)
+    pooled = PooledRows.of(samples)
     ranking = rank_columns(bin_columns(schema, pooled), pooled, len(schema))
     return {schema.names[i]: ranking.roles[i] for i in np.argsort(-ranking.parts, kind="stable")}
 

@@ -13,9 +13,10 @@ from ..data.pairs import group_codes
 from ..data.tables import Coded
 from ..fits import Fits
 from ..many import fit_many
+from ..phrases import counted, quoted
 from .arguments import fit_options
 from .kinds import periods_of
-from .messages import counted, listing, note, say
+from .messages import note, say
 from .plan import SIDES, Rows
 from .samples import read_samples, row_options
 from .tables.cells import Reading, cells_of
@@ -76,7 +77,7 @@ def read_groups(args: Namespace) -> Grouped:
     samples, column = read_samples(args), args.fit_by
     keys = [_labels_of(rows, column) if rows.source.has(column) else None for rows in samples]
     if keys[0] is None and keys[1] is None:
-        names = listing(dict.fromkeys(name for rows in samples for name in rows.source.names), 30)
+        names = quoted(dict.fromkeys(name for rows in samples for name in rows.source.names), 30)
         raise ValueError(f"--by names {column!r}, but no file has that column; they have {names}")
     labels, codes = group_codes(keys)
     shared = [f", each against all the {SIDES[i]}" for i in (0, 1) if keys[i] is None]
@@ -109,7 +110,7 @@ def fit_groups(groups: Grouped, args: Namespace) -> Fits:
     for label in failed[:_MOST_NAMED]:
         say("warning", f"no result for {groups.column} = {label!r}: {fits.failures[label]}")
     if failed[_MOST_NAMED:]:
-        say("warning", f"nor for {groups.column} = {listing(failed[_MOST_NAMED:])}")
+        say("warning", f"nor for {groups.column} = {quoted(failed[_MOST_NAMED:])}")
     return fits
 
 
@@ -120,7 +121,7 @@ def _in_one_sample(groups: Grouped) -> set[Any]:
     x, y = groups.codes
     lone = [[groups.labels[i] for i in own] for own in (np.setdiff1d(x, y), np.setdiff1d(y, x))]
     sentence = ", and ".join(
-        f"only the {side} has {groups.column} = {listing(own)}"
+        f"only the {side} has {groups.column} = {quoted(own)}"
         for side, own in zip(SIDES, lone, strict=True)
         if own
     )

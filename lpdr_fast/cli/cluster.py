@@ -10,7 +10,8 @@ from contextlib import ExitStack, contextmanager
 from distributed import Client, KilledWorker, LocalCluster
 
 from ..engine.options import thread_count
-from .messages import counted, note
+from ..phrases import counted
+from .messages import note
 
 _LOOPBACK = "127.0.0.1"
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from ..data.labels import label_key
 from ..data.spellings import MISSING
-from .messages import counted, listing
+from ..phrases import counted, quoted
 from .tables.casts import NUMBER
 from .tables.cells import cells_of
 from .tables.libraries import pa, pc
@@ -57,7 +57,7 @@ class Sample(NamedTuple):
     def title(self) -> str:
         if self.group.column is None:
             return self.file.header.path
-        return f"{self.group.column} = {listing(self.group.labels, 5)}"
+        return f"{self.group.column} = {quoted(self.group.labels, 5)}"
 
     def each(self, function: Callable[[Source, np.ndarray], T]) -> list[T]:
         """The function's result for each part, given the mask of the sample's rows in it."""
@@ -73,7 +73,7 @@ def check_layout(args: Namespace) -> None:
     if len(args.files) != (2 if args.group is None else 1):
         raise ValueError(
             "give two files, the numerator's first, or one file with --group COLUMN "
-            f"--numerator VALUE; got {listing(args.files) or 'no file'}"
+            f"--numerator VALUE; got {quoted(args.files) or 'no file'}"
         )
 
 
@@ -91,7 +91,7 @@ def split_samples(files: Sequence[File], args: Namespace) -> tuple[Sample, Sampl
     for part in files[0].each(partial(_count_labels, args.group)):
         counts.update(part)
     present = [label for label in sorted(counts) if label.casefold() not in MISSING]
-    found = listing(present) or "only gaps"
+    found = quoted(present) or "only gaps"
 
     def matching(value: str) -> list[str]:
         key = _key(value)
@@ -105,7 +105,7 @@ def split_samples(files: Sequence[File], args: Namespace) -> tuple[Sample, Sampl
         raise ValueError(f"no rows are left for the denominator; column {args.group!r} has {found}")
     if args.denominator is None and len(set(map(_key, below))) > 1:
         warnings.warn(
-            f"the denominator pools the groups {listing(below)}; --denominator picks one",
+            f"the denominator pools the groups {quoted(below)}; --denominator picks one",
             stacklevel=1,
         )
     if ungrouped := sum(counts[label] for label in counts.keys() - {*present, *above, *below}):

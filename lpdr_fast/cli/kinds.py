@@ -14,9 +14,9 @@ from ..data.notations import date_patterns
 from ..data.notices import ColumnWarning
 from ..data.spellings import Notation, Texts
 from ..data.tallies import MOST_VALUES, Tally
+from ..phrases import quoted
 from .arguments import has_bandwidth
 from .groups import Sample
-from .messages import listing
 from .tables.cells import Reading, cells_of
 from .tables.source import Source, name_key
 from .tables.texts import to_texts
@@ -31,8 +31,7 @@ def choose_readings(
     for option in "categorical", "periodic":
         if strangers := [name for name in getattr(args, option) if name_key(name) not in keys]:
             raise ValueError(
-                f"--{option} names {listing(strangers)}, but the columns in use are "
-                f"{listing(names)}"
+                f"--{option} names {quoted(strangers)}, but the columns in use are {quoted(names)}"
             )
     readings = dict.fromkeys(names, Reading(CATEGORY, labels=None))
     names = [

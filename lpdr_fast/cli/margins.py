@@ -5,9 +5,10 @@ from typing import Any
 
 from ..data.kinds import CATEGORY, NUMBER
 from ..jobs.margins import MarginFit, fit_margins
+from ..phrases import counted, quoted
 from .arguments import given_fit_options, number
 from .groups import Sample
-from .messages import counted, listing, note
+from .messages import note
 from .plan import Rows, Selection, check_cells, role_columns
 from .tables.cells import Reading, cells_of
 from .tables.reading import read_source
@@ -42,7 +43,7 @@ def plan_raking(args: Namespace) -> tuple[Sample, Selection, dict[Any, Any]]:
     if getattr(args, "fit_by", None):
         raise ValueError("--by cannot be used with --margins; give joint margins with that column")
     if len(args.files) != 1:
-        raise ValueError(f"with --margins, give one file; got {listing(args.files) or 'none'}")
+        raise ValueError(f"with --margins, give one file; got {quoted(args.files) or 'none'}")
     source = read_source(args.files[0], args)
     margins = _read_margins(source, args)
     readings: dict[str, Reading] = {}
@@ -62,7 +63,7 @@ def plan_raking(args: Namespace) -> tuple[Sample, Selection, dict[Any, Any]]:
 
 
 def raked(rows: Rows, margins: dict[Any, Any], args: Namespace) -> MarginFit:
-    note(args, f"margins: {listing([_JOINT.join(names) for names in margins])}")
+    note(args, f"margins: {quoted([_JOINT.join(names) for names in margins])}")
     return fit_margins(
         margins,
         rows.columns,

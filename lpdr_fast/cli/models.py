@@ -7,9 +7,9 @@ from ..api import fit, load
 from ..data.spellings import Notation
 from ..data.tables import read_column
 from ..model import DensityRatio
+from ..phrases import quoted
 from .arguments import fit_options, given_fit_options, has_bandwidth
 from .kinds import periods_of
-from .messages import listing
 from .plan import Rows
 from .samples import row_options
 from .tables.cells import Reading
@@ -51,7 +51,7 @@ def load_model(args: Namespace, *, reads_file: bool = False) -> DensityRatio:
         raise ValueError(f"--{option} cannot be used with --model, which is already fitted")
     if len(args.files) != reads_file:
         wanted = "one file, with the rows to weight" if reads_file else "no sample files"
-        raise ValueError(f"with --model, give {wanted}; got {listing(args.files) or 'none'}")
+        raise ValueError(f"with --model, give {wanted}; got {quoted(args.files) or 'none'}")
     return load(args.model, workers=args.workers)
 
 

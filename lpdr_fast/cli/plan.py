@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from ..phrases import counted, quoted
 from .groups import File, Group, Sample, split_samples
 from .kinds import choose_readings
-from .messages import counted, listing, note
+from .messages import note
 from .tables.casts import is_missing
 from .tables.cells import Cells, Reading, cells_of, usable
 from .tables.source import SKIP_HINT, Source, name_key
@@ -105,7 +106,7 @@ def plan_selections(
         times = choose_readings(samples, [name for name in names if name not in places], args)
         readings |= {name: own._replace(takes_gaps=False) for name, own in times.items()}
     else:
-        raise ValueError(f"a map needs two columns, not {listing(places)}; give --columns X,Y")
+        raise ValueError(f"a map needs two columns, not {quoted(places)}; give --columns X,Y")
     selections = []
     for side, sample in zip(SIDES, samples, strict=True):
         selection = Selection(sample.group, readings, args.drop_missing, role_columns(args, side))
@@ -153,7 +154,7 @@ def choose_columns(
         lone = [n for n in args.columns if may_differ and not first.has(n) and headers[-1].has(n)]
         places = {first.find(name) for name in args.columns if name not in lone}
         if len(places) + len(set(lone)) < len(args.columns):
-            raise ValueError(f"--columns names a column twice: {listing(args.columns)}")
+            raise ValueError(f"--columns names a column twice: {quoted(args.columns)}")
         if args.group is not None and headers[0].find(args.group) in places:
             raise ValueError(f"--columns includes {args.group!r}, which is the --group column")
         return list(args.columns)
@@ -165,7 +166,7 @@ def choose_columns(
         if lone := [name for name in names if name_key(name) not in shared]:
             common = ",".join(name for name in names if name_key(name) in shared)
             advice = f"To use those in both files, give --columns {common}" if common else SKIP_HINT
-            raise ValueError(f"only {header.path} has the columns {listing(lone)}. {advice}")
+            raise ValueError(f"only {header.path} has the columns {quoted(lone)}. {advice}")
     if not shared:
         raise ValueError(f"{headers[0].path} has no columns to compare")
     return free[0]

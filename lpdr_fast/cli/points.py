@@ -7,7 +7,7 @@ import numpy as np
 
 from ..data.kinds import DATE, from_floats, kind_of_array
 from ..data.tables import Coded
-from .messages import listing
+from ..phrases import quoted
 from .tables.cells import Cells, Reading
 from .tables.libraries import pa
 
@@ -77,12 +77,12 @@ def typed_points(given: Sequence[Sequence[str]], readings: Mapping[Any, Reading]
     for point in given:
         if len(point) != len(readings):
             raise ValueError(
-                f"--at {','.join(point)} must have one value for each of {listing(readings)}"
+                f"--at {','.join(point)} must have one value for each of {quoted(readings)}"
             )
     points = {}
     for (name, reading), texts in zip(readings.items(), zip(*given, strict=True), strict=True):
         cells = Cells(pa.chunked_array([texts]))
         points[name] = cells.values(reading)[0]
         if cells.faults(reading).any():
-            raise ValueError(f"--at needs {reading.kind}s for {name!r}, not {listing(texts)}")
+            raise ValueError(f"--at needs {reading.kind}s for {name!r}, not {quoted(texts)}")
     return points

@@ -45,7 +45,7 @@ class Unread:
 def _as_block(parts: Sequence[Encoded]) -> Iterator[Shard]:
     """The shards of one partition, or several small partitions as one shard."""
     for shard in parts[0] if len(parts) == 1 else [joined([s for own in parts for s in own])]:
-        yield shard_of(shard.columns, shard.weights, shard.units)
+        yield shard_of(shard.columns, shard.weights, shard.cluster_ids)
 
 
 def _kept_block(*parts: list[Shard]) -> list[Shard]:
@@ -74,7 +74,7 @@ def shards(block: Encoded, span: slice | None = None) -> Iterator[Shard]:
             rows = slice(max(span.start - first, 0), max(span.stop - first, 0))
         first += len(shard)
         if len(part := shard.take(rows)):
-            yield shard_of(part.columns, part.weights, part.units)
+            yield shard_of(part.columns, part.weights, part.cluster_ids)
 
 
 @dataclass(eq=False)

@@ -96,7 +96,10 @@ def fit(
     reader = DaskReader(sources, pilot, seed, room)
     pools_levels = is_automatic and not callable(options.get("start"))
     schema, samples = read_with(reader, are_counts, pools_levels, is_automatic, periodic)
-    checked, has_clusters = read_options(schema, **options), samples[0].pilot.units is not None
+    checked, has_clusters = (
+        read_options(schema, **options),
+        samples[0].pilot.cluster_ids is not None,
+    )
     x, y = (
         on_blocks(sample, Blocks.of(source, schema), pilot, has_clusters)
         for sample, source in zip(samples, reader.sources, strict=True)

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..data.clusters import row_keys
 from ..data.kinds import BadValuesError
 from ..data.schema import Schema
 from ..data.tables import read_table
-from ..data.units import row_keys
 from .sources import pieces
 
 

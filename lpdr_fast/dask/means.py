@@ -3,9 +3,9 @@
 from dataclasses import replace
 from typing import Any
 
+from ..data.clusters import singleton_ids
 from ..data.outcomes import Outcome
 from ..data.samples import Samples, Shard
-from ..data.units import own_units
 from ..engine.ratio import Ratio
 from ..inference.averages import Mean, Means
 from ..inference.fitted import Fitted
@@ -18,7 +18,7 @@ from ..inference.means import (
     samples_for_mean,
 )
 from .blocks import Blocks, shards
-from .folds import unit_keys
+from .folds import cluster_keys
 from .pairing import with_vectors
 from .pilot import Pilot
 from .samples import DaskSample, blocks_of, on_blocks, portable, surveyed
@@ -48,7 +48,7 @@ def _samples_for_mean(fitted: Fitted, denominator: Source, outcome: Any) -> Samp
         [(_, draw)] = surveyed([blocks], Pilot(y.rows, 0), 0)
         return samples_for_mean(fitted, draw.rows.columns[-1])
     ratio, sides = portable(fitted.ratio), []
-    has_copies = y.pilot.units is not None and not any(
+    has_copies = y.pilot.cluster_ids is not None and not any(
         getattr(s, "has_clusters", 0) for s in (x, y)
     )
     for is_numerator, own in (True, blocks_of(x)), (False, blocks):
@@ -74,9 +74,9 @@ def _extended(
         columns, outcome = (
             (shard.columns, None) if is_numerator else (shard.columns[:-1], shard.columns[-1])
         )
-        units = unit_keys(columns) if has_copies else shard.units
-        if units is None:
-            units = own_units(len(shard), is_numerator, first)
-        found.append(for_mean(Shard(columns, shard.weights, units), outcome, ratio))
+        cluster_ids = cluster_keys(columns) if has_copies else shard.cluster_ids
+        if cluster_ids is None:
+            cluster_ids = singleton_ids(len(shard), is_numerator, first)
+        found.append(for_mean(Shard(columns, shard.weights, cluster_ids), outcome, ratio))
         first += len(shard)
     return found

@@ -35,7 +35,10 @@ class Draw:
         """Rows of weight zero get keys too, so that a table of counts has one pilot."""
         keys = rng.random(len(rows))
         if rows.weights is not None:
-            keys, rows = keys[rows.weights != 0], shard_of(rows.columns, rows.weights, rows.units)
+            keys, rows = (
+                keys[rows.weights != 0],
+                shard_of(rows.columns, rows.weights, rows.cluster_ids),
+            )
         return cls(rows, keys, pilot)._reduced()
 
     def _reduced(self) -> "Draw":
@@ -57,9 +60,9 @@ class Draw:
         """
         own = self.rows
         if len(own) == rows or not self.pilot.end_rows:
-            return shard_of(own.columns, own.weights, own.units)
+            return shard_of(own.columns, own.weights, own.cluster_ids)
         shares = np.where(self._at_ends(), self.pilot.size / rows, 1.0)
-        return shard_of(own.columns, shares * own.row_weights, own.units)
+        return shard_of(own.columns, shares * own.row_weights, own.cluster_ids)
 
     def _at_ends(self) -> np.ndarray:
         count, chosen = self.pilot.end_rows, np.zeros(len(self.keys), dtype=bool)

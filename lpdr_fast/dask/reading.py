@@ -116,7 +116,7 @@ def _look(job: bytes, index: int, part: Any, vectors: Any) -> tuple[_Found | _Fa
             # Within a column, text is found before any number is looked at.
             place = [*titles, error.title].index(error.title)
             return _Fault((place, "infinite" in error.counts), error)
-        used, is_first = shard_of(rows.columns, rows.weights, rows.units), span.start == 0
+        used, is_first = shard_of(rows.columns, rows.weights, rows.cluster_ids), span.start == 0
         kept.extend([used] * is_kept)
         return _Found(
             (table.rows,) * is_first,

@@ -10,11 +10,11 @@ import dask
 import numpy as np
 from dask.delayed import Delayed
 
+from ..data.clusters import singleton_ids
 from ..data.samples import Sample, Totals
-from ..data.units import own_units
 from ..engine.ratio import Ratio
 from .blocks import Blocks, shards
-from .folds import Fold, unit_keys
+from .folds import Fold, cluster_keys
 from .graphs import add, literal, pack, reduce_tree, task, unpack, writable
 from .pilot import Draw, Pilot
 from .portable import PortableRatio, sum_over
@@ -50,7 +50,7 @@ class DaskSample(Sample):
 
     def split(self, fold: int, folds: int, seed: int) -> tuple[Sample, Sample | None]:
         """One pass, in which each part's pilot is drawn from that part's own rows."""
-        has_copies = self.pilot.units is not None and not self.has_clusters
+        has_copies = self.pilot.cluster_ids is not None and not self.has_clusters
         cut = Fold(fold, folds, seed, self.is_numerator, self.counts, has_copies)
         parts = [self.blocks.mapped(cut.rows, is_inside) for is_inside in (False, True)]
         found = surveyed(parts, self.drawing, seed)
@@ -62,9 +62,11 @@ class DaskSample(Sample):
     def _like(self, blocks: Blocks, totals: Totals, draw: Draw) -> Sample:
         """Of other rows, whose units are of the same sort as this sample's."""
         rows = draw.shard(totals.rows)
-        if rows.units is None and self.pilot.units is not None:
-            units = own_units(len(rows), self.is_numerator)
-            rows = replace(rows, units=units if self.has_clusters else unit_keys(rows.columns))
+        if rows.cluster_ids is None and self.pilot.cluster_ids is not None:
+            cluster_ids = singleton_ids(len(rows), self.is_numerator)
+            rows = replace(
+                rows, cluster_ids=cluster_ids if self.has_clusters else cluster_keys(rows.columns)
+            )
         sample = totals.sample(rows, self.is_numerator, self.counts)
         return on_blocks(sample, blocks, self.drawing, self.has_clusters)
 

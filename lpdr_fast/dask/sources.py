@@ -12,7 +12,7 @@ import numpy as np
 from dask.dataframe.utils import make_meta
 from dask.delayed import Delayed
 
-from ..data.labels import units_of
+from ..data.labels import cluster_ids_of
 from ..data.outcomes import read_outcome
 from ..data.samples import Shard
 from ..data.schema import Schema
@@ -59,17 +59,17 @@ class Encoder:
 
     def encode(self, piece: Table, vectors: dict[str, Table], span: slice) -> Shard:
         """With its rows of weight zero. `span` is the piece's place in its partition."""
-        columns, weights, units = self.schema.encode(piece), None, None
+        columns, weights, cluster_ids = self.schema.encode(piece), None, None
         if "weights" in vectors:
             given = vectors["weights"].take(span)
             weights = self.factor * np.asarray(read_weights(given, piece.rows, self.label))
         if "clusters" in vectors:
-            units = units_of(vectors["clusters"].take(span))
+            cluster_ids = cluster_ids_of(vectors["clusters"].take(span))
         if "outcome" in vectors:  # it becomes a last column
             columns = np.vstack([columns, np.zeros(piece.rows)])
             outcome = read_outcome(vectors["outcome"].take(span), "outcome", piece.rows, weights)
             columns[-1, slice(None) if weights is None else weights != 0] = outcome
-        return Shard(columns, weights, units)
+        return Shard(columns, weights, cluster_ids)
 
     def shards(self, part: Any, vectors: dict[str, Table]) -> Iterator[tuple[Shard, slice]]:
         for piece, span in pieces(self.schema, read_table(part, self.label)):

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .clusters import mixed, row_keys
 from .samples import Shard, Totals
 from .schema import Schema
-from .units import mixed, row_keys
 from .weights import are_whole
 
 _FEWEST_CELLS = 4  # fewer may be equally common by chance
@@ -89,7 +89,7 @@ def judge_counts(found: list[Census], pilots: list[Shard]) -> tuple[bool, list[f
             continue
         if len(sample) < _FEWEST_RESPONDENTS:
             continue
-        if times > 1 or found[side].key is None or table.units is not None:
+        if times > 1 or found[side].key is None or table.cluster_ids is not None:
             raise ValueError(
                 f"the {label} looks like a table of a population by cell, but it could be a small "
                 f"sample. If it is a table, give {label}_weights as numbers of people, and pass "

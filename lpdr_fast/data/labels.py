@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from .clusters import hashed_cluster_ids, mixed
 from .kinds import CATEGORY, NUMBER, BadValuesError, kind_of_type, plain_time
 from .spellings import TRUTHS
 from .tables import Coded, Table, as_coded
-from .units import hashed_units, mixed
 
 ESCAPED = r"(?s)^'(\s*[-+=@].+)$"  # as text that a spreadsheet would run is written
 _MIDNIGHT = r"[T ]00:00(?::00(?:\.0+)?)?Z?"
@@ -81,7 +81,7 @@ def check_labels(labels: Table, count: int, rows: int) -> None:
         raise ValueError(f"{labels.label} must hold one label for each of {rows:,} rows")
 
 
-def units_of(labels: Table) -> np.ndarray:
+def cluster_ids_of(labels: Table) -> np.ndarray:
     """A number for each row's cluster. It depends on the label alone, so parts need not confer."""
     [column] = labels.columns
     if not (isinstance(column, np.ndarray) and column.dtype.kind in "iub"):
@@ -89,4 +89,4 @@ def units_of(labels: Table) -> np.ndarray:
         if gaps := int(np.count_nonzero(coded.codes < 0)):
             raise BadValuesError(labels.label, {"missing": gaps})
         column = np.fromiter(map(_number_of, coded.values), np.uint64)[coded.codes]
-    return hashed_units(mixed(column))
+    return hashed_cluster_ids(mixed(column))

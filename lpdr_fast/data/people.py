@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .clusters import is_crowded, occurrence, row_keys
 from .samples import Samples, Shard
-from .units import is_crowded, occurrence, row_keys
 
 FEWEST_PEOPLE = 4  # behind any cell, effect, exact value or label
 VISITS = 8  # equal rows that count as one person; only a larger heap is sure to hold several
@@ -82,25 +82,28 @@ class People(NamedTuple):
     @classmethod
     def of(cls, shards: Sequence[Shard], counts: bool) -> "People":
         """Of the shards' rows, one shard after another. `counts` says that weights are counts."""
-        units = [shard.units for shard in shards if shard.units is not None]
+        cluster_ids = [shard.cluster_ids for shard in shards if shard.cluster_ids is not None]
         return cls.of_rows(
             np.hstack([shard.columns for shard in shards]),
-            np.concatenate(units) if len(units) == len(shards) else None,
+            np.concatenate(cluster_ids) if len(cluster_ids) == len(shards) else None,
             np.abs(np.concatenate([shard.row_weights for shard in shards])) if counts else None,
         )
 
     @classmethod
     def of_rows(
-        cls, columns: np.ndarray, units: np.ndarray | None = None, counts: np.ndarray | None = None
+        cls,
+        columns: np.ndarray,
+        cluster_ids: np.ndarray | None = None,
+        counts: np.ndarray | None = None,
     ) -> "People":
         """Copies are merged here even where they are too few to change any error."""
         groups = _copies(columns, counts is not None)
         sizes = np.ones(columns.shape[1]) if counts is None else counts
-        if units is None:
+        if cluster_ids is None:
             if groups is None:
                 return cls(None, sizes)
             return cls(groups, np.ceil(np.bincount(groups, sizes) / VISITS)[groups])
-        people = cls(units, np.full(len(units), _worth(units)))
+        people = cls(cluster_ids, np.full(len(cluster_ids), _worth(cluster_ids)))
         if groups is None:
             return people
         _, first, runs = np.unique(_in_runs(groups), return_index=True, return_inverse=True)
@@ -132,11 +135,11 @@ def _in_runs(keys: np.ndarray) -> np.ndarray:
     return row_keys(np.array([keys >> 11, keys & 2047, occurrence(keys) // VISITS], dtype=float))
 
 
-def _worth(units: np.ndarray) -> float:
+def _worth(cluster_ids: np.ndarray) -> float:
     """A handful of clusters are sites rather than people, and half of them are then enough."""
-    if len(np.unique(units[:: len(units) // _GLANCE + 1])) >= 2 * FEWEST_PEOPLE:
+    if len(np.unique(cluster_ids[:: len(cluster_ids) // _GLANCE + 1])) >= 2 * FEWEST_PEOPLE:
         return 1.0
-    return max(2 * FEWEST_PEOPLE / len(np.unique(units)), 1.0)
+    return max(2 * FEWEST_PEOPLE / len(np.unique(cluster_ids)), 1.0)
 
 
 class Headcount(NamedTuple):
@@ -147,13 +150,15 @@ class Headcount(NamedTuple):
 
     @classmethod
     def of(cls, samples: Samples) -> "Headcount":
-        x, y = (sample.pilot.units for sample in samples)
+        x, y = (sample.pilot.cluster_ids for sample in samples)
         return cls(samples[0].counts, None if x is None or y is None else _worth(np.append(x, y)))
 
     def people(self, shard: Shard) -> People:
         if self.worth is None:
             return People(None, np.abs(shard.row_weights) if self.counts else np.ones(len(shard)))
-        if shard.units is None:  # copies that were found in a pilot have no labels in other shards
+        if (
+            shard.cluster_ids is None
+        ):  # copies that were found in a pilot have no labels in other shards
             labels = _in_runs(row_keys(shard.columns)).astype(np.int64)
             return People(labels, np.full(len(shard), self.worth))
         return People.of([shard], self.counts)._replace(counts=np.full(len(shard), self.worth))

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from .clusters import FEW_TIES, find_clusters, row_keys
 from .people import Holders, People
 from .samples import Shard
-from .units import FEW_TIES, find_units, row_keys
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,21 +102,21 @@ class PooledPairs:
         ]
         return np.sort(table)
 
-    def have_units(self, in_order: np.ndarray, among: np.ndarray) -> np.ndarray:
-        """Whether rows are copies, as `find_units` judges. Only pairs with many ties are asked."""
+    def have_clusters(self, in_order: np.ndarray, among: np.ndarray) -> np.ndarray:
+        """Whether `find_clusters` finds copied rows. It is run only on pairs with many ties."""
         ties = np.count_nonzero(in_order[..., 1:] == in_order[..., :-1], axis=2).min(0)
-        return self._with_units(ties, among)
+        return self._with_clusters(ties, among)
 
     def have_copies(self) -> np.ndarray:
-        """As `have_units`, for all the pairs, where their values are not sorted."""
-        return self._with_units(self._repeats(), np.True_)
+        """As `have_clusters`, for all the pairs, where their values are not sorted."""
+        return self._with_clusters(self._repeats(), np.True_)
 
-    def _with_units(self, ties: np.ndarray, among: Any) -> np.ndarray:
+    def _with_clusters(self, ties: np.ndarray, among: Any) -> np.ndarray:
         found = among & (ties >= FEW_TIES * np.diff(self.spans).min(1))
         for pair in found.nonzero()[0]:
             first, split, stop = self.spans[pair]
             found[pair] = (
-                find_units(self.columns[:, first:split], self.columns[:, split:stop]) is not None
+                find_clusters(self.columns[:, first:split], self.columns[:, split:stop]) is not None
             )
         return found
 

@@ -47,7 +47,7 @@ class Numbers:
     centre: float
     spread: float
     knots: np.ndarray  # (2, knots): some values, and their standardised normal scores
-    likeness: float  # the correlation of the clipped values with their scores
+    normal_correlation: float  # the correlation of the clipped values with their scores
     has_edge: bool  # at one end or both, the rows stop without thinning out
     heaps: tuple[tuple[float, float], ...]  # each a span around one value
     codes: tuple[tuple[float, float], ...]  # heaps that are far off the scale, as 99999 is
@@ -417,7 +417,7 @@ def _scale(
     below, above = _rows_beyond(values, rows), _rows_beyond(-values[::-1], rows[::-1])
     scores = _standardised(ndtri((below + upto - rows / 2) / (below + total + above)), shares)[2]
     sizes = (plain**2 @ shares) * (scores**2 @ shares)
-    likeness = float(plain * scores @ shares / sizes**0.5) if sizes else 1.0
+    normal_correlation = float(plain * scores @ shares / sizes**0.5) if sizes else 1.0
     # Few knots keep the map smooth, since each quantile has its noise.
     count = int(min(max(total ** (1 / 3), 8), 24))
     wanted = scores[0] + (scores[-1] - scores[0]) * (np.arange(count + 1) - 1e-6) / count
@@ -426,7 +426,7 @@ def _scale(
     knots = np.array([values[at], scores[at]])
     if len(at) > 1:  # the map goes on for a piece, since the support does not end at the last row
         knots = np.pad(knots, ((0, 0), (1, 1)), "reflect", reflect_type="odd")
-    return low, high, centre, spread, knots, likeness, below + above > 0
+    return low, high, centre, spread, knots, normal_correlation, below + above > 0
 
 
 def _rows_beyond(values: np.ndarray, rows: np.ndarray) -> float:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 import numpy as np
 
 from .census import Census, judge_counts
+from .clusters import find_clusters, singleton_ids
 from .columns import (
     Tallies,
     schema_of,
@@ -17,13 +18,12 @@ from .columns import (
     with_empty_columns,
     with_unused,
 )
-from .labels import check_labels, units_of
+from .labels import check_labels, cluster_ids_of
 from .periods import with_periods
 from .prepare import least_level
 from .samples import Sample, Samples, Shard, shard_of
 from .schema import Schema, aligned_tables
 from .tables import Table, check_order_of_rows, index_of, read_table
-from .units import find_units, own_units
 from .weights import check_counts, check_rows, read_weights, taming_factor
 
 T = TypeVar("T")
@@ -92,14 +92,14 @@ def _level_sizes(found: list[Census], factors: list[float], counts: bool) -> dic
 def _with_clusters(samples: Samples) -> Samples:
     """Where only one sample has labels, each row of the other is a cluster by itself."""
     x, y = samples
-    if x.pilot.units is None and y.pilot.units is None:
+    if x.pilot.cluster_ids is None and y.pilot.cluster_ids is None:
         return samples
     for sample, label in zip(samples, ("numerator", "denominator"), strict=True):
-        if sample.pilot.units is not None and not np.ptp(sample.pilot.units):
+        if sample.pilot.cluster_ids is not None and not np.ptp(sample.pilot.cluster_ids):
             raise ValueError(f"{label}_clusters has one cluster; at least 2 are needed")
     x, y = (
-        _labelled(own, own_units(len(own.pilot), own.is_numerator))
-        if own.pilot.units is None
+        _labelled(own, singleton_ids(len(own.pilot), own.is_numerator))
+        if own.pilot.cluster_ids is None
         else own
         for own in samples
     )
@@ -132,16 +132,16 @@ class _InMemory:
         columns = [self._once(own, Schema.encode, schema, own) for own in self.headers]
         self.rows, found, used = [], [], []
         for side, (table, factor) in enumerate(zip(self.headers, factors, strict=True)):
-            weights, units = self.weights[side], None
+            weights, cluster_ids = self.weights[side], None
             if weights is not None:
                 read: Any = partial(read_weights, weights)
                 weights = factor * self._once(table, read, table.rows, table.label)
             if self.clusters[side] is not None:
                 labels = read_table(self.clusters[side], f"{table.label}_clusters")
                 check_labels(labels, labels.rows, table.rows)
-                units = units_of(labels)
-            self.rows.append(Shard(columns[side], weights, units))
-            used.append(shard_of(columns[side], weights, units))
+                cluster_ids = cluster_ids_of(labels)
+            self.rows.append(Shard(columns[side], weights, cluster_ids))
+            used.append(shard_of(columns[side], weights, cluster_ids))
             found.append(Census.of(schema, self.rows[side], used[side]))
         return found, used
 
@@ -190,15 +190,15 @@ def read_samples(
     return Reading(*read_with(reader, counts, pools_levels, allows_gaps, periodic), reader.rows[1])
 
 
-def with_units(samples: Samples) -> Samples:
+def with_clusters(samples: Samples) -> Samples:
     """Where no clusters were given, repeated and shared rows are the units."""
     x, y = samples
-    if x.pilot.units is not None or x.counts:
+    if x.pilot.cluster_ids is not None or x.counts:
         return samples
-    if (units := find_units(x.pilot.columns, y.pilot.columns)) is None:
+    if (cluster_ids := find_clusters(x.pilot.columns, y.pilot.columns)) is None:
         return samples
-    return _labelled(x, units[0]), _labelled(y, units[1])
+    return _labelled(x, cluster_ids[0]), _labelled(y, cluster_ids[1])
 
 
-def _labelled(sample: Sample, units: np.ndarray) -> Sample:
-    return replace(sample, pilot=Shard(sample.pilot.columns, sample.pilot.weights, units))
+def _labelled(sample: Sample, cluster_ids: np.ndarray) -> Sample:
+    return replace(sample, pilot=Shard(sample.pilot.columns, sample.pilot.weights, cluster_ids))

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from .units import mixed
+from .clusters import mixed
 
 T = TypeVar("T")
 
@@ -18,7 +18,9 @@ class Shard:
 
     columns: np.ndarray  # (columns, rows)
     weights: np.ndarray | None  # none is zero, except in a batch
-    units: np.ndarray | None = None  # rows of one unit, in either sample, depend on each other
+    cluster_ids: np.ndarray | None = (
+        None  # rows of one unit, in either sample, depend on each other
+    )
     offsets: np.ndarray | None = None  # in a batch: where each fit's rows begin, then their number
     built: dict[Hashable, Any] = field(default_factory=dict, repr=False)
 
@@ -26,11 +28,11 @@ class Shard:
         return self.columns.shape[1]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return shard_of, (self.columns, self.weights, self.units)
+        return shard_of, (self.columns, self.weights, self.cluster_ids)
 
     def __sizeof__(self) -> int:
         return sum(
-            own.nbytes for own in (self.columns, self.weights, self.units) if own is not None
+            own.nbytes for own in (self.columns, self.weights, self.cluster_ids) if own is not None
         )
 
     @property
@@ -44,12 +46,12 @@ class Shard:
         return found
 
     def take(self, rows: np.ndarray | slice) -> "Shard":
-        weights, units = (
-            None if part is None else part[rows] for part in (self.weights, self.units)
+        weights, cluster_ids = (
+            None if part is None else part[rows] for part in (self.weights, self.cluster_ids)
         )
         if isinstance(rows, slice):
-            return Shard(np.ascontiguousarray(self.columns[:, rows]), weights, units)
-        return Shard(self.columns.take(rows, axis=1), weights, units)
+            return Shard(np.ascontiguousarray(self.columns[:, rows]), weights, cluster_ids)
+        return Shard(self.columns.take(rows, axis=1), weights, cluster_ids)
 
     def thinned(self, most: int) -> "Shard":
         return self if len(self) <= most else self.take(spread_rows(len(self), most))
@@ -96,20 +98,20 @@ def _dense(array: np.ndarray) -> np.ndarray:
 
 
 def shard_of(
-    columns: np.ndarray, weights: np.ndarray | None, units: np.ndarray | None = None
+    columns: np.ndarray, weights: np.ndarray | None, cluster_ids: np.ndarray | None = None
 ) -> Shard:
     """Rows of weight zero are left out. Kernels are compiled for writable C-ordered arrays."""
-    shard = Shard(_dense(columns), None if weights is None else _dense(weights), units)
+    shard = Shard(_dense(columns), None if weights is None else _dense(weights), cluster_ids)
     return shard if weights is None or weights.all() else shard.take(weights.nonzero()[0])
 
 
 def joined(shards: Sequence[Shard]) -> Shard:
     """The rows of each in turn. All have weights or none has, and likewise units."""
-    weights, units = (
+    weights, cluster_ids = (
         None if parts[0] is None else np.concatenate(parts)
-        for parts in zip(*((own.weights, own.units) for own in shards), strict=True)
+        for parts in zip(*((own.weights, own.cluster_ids) for own in shards), strict=True)
     )
-    return Shard(np.hstack([own.columns for own in shards]), weights, units)
+    return Shard(np.hstack([own.columns for own in shards]), weights, cluster_ids)
 
 
 def split_shard(
@@ -120,14 +122,18 @@ def split_shard(
         whole, signs = np.abs(shard.row_weights).astype(np.int64), np.sign(shard.row_weights)
         held = signs * rng.multinomial(whole, np.full(folds, 1 / folds))[:, fold]
         held += (shard.row_weights - signs * whole) / folds
-    elif shard.units is None:
+    elif shard.cluster_ids is None:
         held = shard.row_weights * (rng.permutation(len(shard)) % folds == fold)
     else:
         # Each sample sees the same number for a unit that they share.
-        held = shard.row_weights * (mixed(mixed(shard.units + seed)) % np.uint64(folds) == fold)
-    parts = [shard_of(shard.columns, own, shard.units) for own in (shard.row_weights - held, held)]
+        held = shard.row_weights * (
+            mixed(mixed(shard.cluster_ids + seed)) % np.uint64(folds) == fold
+        )
+    parts = [
+        shard_of(shard.columns, own, shard.cluster_ids) for own in (shard.row_weights - held, held)
+    ]
     if shard.weights is None and not counts:
-        return [Shard(part.columns, None, part.units) for part in parts]
+        return [Shard(part.columns, None, part.cluster_ids) for part in parts]
     return parts
 
 
@@ -147,7 +153,7 @@ class Sample:
     square_weight: Any  # of their squares; or of their sizes, where they are counts
     row_weight: Any  # what counts as one row
     counts: bool = False  # the weights count independent rows
-    copies: float = 1.0  # how many rows tell as much as an independent one
+    design_effect: float = 1.0  # how many rows tell as much as an independent one
 
     def total(self, function: Callable[..., T], *args: Any) -> T:
         """The sum over shards of `function(shard, *args)`, an array or a tuple of arrays."""
@@ -156,7 +162,7 @@ class Sample:
     @property
     def size(self) -> float:
         """The effective number of independent rows."""
-        return self.weight**2 / (self.square_weight * self.copies)
+        return self.weight**2 / (self.square_weight * self.design_effect)
 
     @property
     def has_equal_weights(self) -> bool:
@@ -172,13 +178,21 @@ class Sample:
     def of_pilot(self) -> "Sample":
         if self.is_whole and type(self) is Sample:
             return self
-        return replace(sample_of(self.pilot, self.is_numerator, self.counts), copies=self.copies)
+        return replace(
+            sample_of(self.pilot, self.is_numerator, self.counts), design_effect=self.design_effect
+        )
 
     @property
-    def unit_count(self) -> float:
+    def cluster_count(self) -> float:
         """Of the groups of rows that are independent of each other."""
-        units = self.pilot.units
-        return self.weight if self.counts else self.rows if units is None else len(np.unique(units))
+        cluster_ids = self.pilot.cluster_ids
+        return (
+            self.weight
+            if self.counts
+            else self.rows
+            if cluster_ids is None
+            else len(np.unique(cluster_ids))
+        )
 
     def split(self, fold: int, folds: int, seed: int) -> tuple["Sample", "Sample | None"]:
         """The rows outside a fold, and those in it, if any. A unit is never parted."""

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from .clusters import mixed
 from .labels import label_key, unpadded
 from .tables import Column, as_coded
-from .units import mixed
 
 MOST_VALUES = 200_000  # that are kept of a column that comes in parts
 

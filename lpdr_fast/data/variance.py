@@ -14,7 +14,7 @@ from scipy.special import stdtridf, stdtrit
 _BUCKETS = 65_537  # a prime, so that labels in any regular run are dealt evenly
 _ALONE = 1e-14  # what is left of a unit's error, where it has all the weight but for rounding
 _USUAL = 0.975  # the quantile at which several strata are given one number of degrees of freedom
-_MOST_FREEDOM = 1e7
+_MOST_DOF = 1e7
 _LEAST_DISPERSION = 0.02  # a sample against itself has no noise at all
 
 
@@ -106,57 +106,57 @@ def window_design_effect(
     return float(for_all_rows(effect, 1.0, share))
 
 
-def with_leverage(errors: np.ndarray, shares: np.ndarray, copies: np.ndarray) -> np.ndarray:
+def with_leverage(errors: np.ndarray, shares: np.ndarray, frequencies: np.ndarray) -> np.ndarray:
     """The errors of units in weighted means, along the last axis, with their own pull undone.
 
     A unit with a large share draws the mean towards itself, and so hides its error. This is Bell
     and McCaffrey's correction (CR2), for units whose own means are equally noisy. It is NaN for a
     unit that has all the weight.
     """
-    left = 1 - 2 * shares + (shares**2 @ copies)[..., None]
+    left = 1 - 2 * shares + (shares**2 @ frequencies)[..., None]
     return errors / np.sqrt(np.where(left > _ALONE, left, np.nan))
 
 
-def _freedom(shares: np.ndarray, copies: np.ndarray) -> float:
+def _satterthwaite_dof(shares: np.ndarray, frequencies: np.ndarray) -> float:
     """Of a variance from `with_leverage`, if the units' means are normal (Bell and McCaffrey)."""
-    shares = shares / (copies @ shares)
-    square = copies @ shares**2
+    shares = shares / (frequencies @ shares)
+    square = frequencies @ shares**2
     if (left := 1 - 2 * shares + square).min() <= _ALONE:
         return 1.0
-    # The mean couples any two units by their weights, times the sum of their two `pulls`.
-    weights, pulls = shares**2 / left, square / 2 - shares
-    level, line, bend = (copies @ (weights * pulls**power) for power in range(3))
-    coupled = 2 * (level * bend + line**2) - 4 * copies @ (weights * pulls) ** 2
-    return max(float(square**2 / (copies @ shares**4 + max(coupled, 0))), 1.0)
+    # The mean couples any two units by their weights, times the sum of their two `couplings`.
+    weights, couplings = shares**2 / left, square / 2 - shares
+    level, line, bend = (frequencies @ (weights * couplings**power) for power in range(3))
+    coupled = 2 * (level * bend + line**2) - 4 * frequencies @ (weights * couplings) ** 2
+    return max(float(square**2 / (frequencies @ shares**4 + max(coupled, 0))), 1.0)
 
 
 def stratified_error(
     errors: np.ndarray,
     shares: np.ndarray,
     strata: np.ndarray,
-    copies: np.ndarray,
+    frequencies: np.ndarray,
     bias_variance: float = 0.0,
     heeds_tails: bool = True,
 ) -> tuple[float, float]:
     """The standard error of a sum, and the degrees of freedom for its interval.
 
-    Each of the `errors`, from `with_leverage`, is that of a row or a cluster, and occurs `copies`
+    Each of the `errors`, from `with_leverage`, is a row or a cluster, and occurs `frequencies`
     times independently. The freedom of each stratum follows from its units' `shares`, and with
     `heeds_tails` from any heavy tails of their errors. `bias_variance` is taken as known.
     """
     if not (reach := float(np.abs(errors).max())):
         return 0.0, math.inf
-    variances, freedoms = [bias_variance / reach**2], [math.inf]
+    variances, dofs = [bias_variance / reach**2], [math.inf]
     for own in (strata == stratum for stratum in np.unique(strata)):
-        squares, count = (errors[own] / reach) ** 2, copies[own].sum()
-        variances.append(total := float(copies[own] @ squares))
-        freedom = _freedom(shares[own], copies[own]) if shares[own].any() else count
-        noise = float(copies[own] @ (squares - total / count) ** 2)  # of the variance itself
-        freedoms.append(min(freedom, 2 * total**2 / noise) if heeds_tails and noise else freedom)
+        squares, count = (errors[own] / reach) ** 2, frequencies[own].sum()
+        variances.append(total := float(frequencies[own] @ squares))
+        dof = _satterthwaite_dof(shares[own], frequencies[own]) if shares[own].any() else count
+        noise = float(frequencies[own] @ (squares - total / count) ** 2)  # of the variance itself
+        dofs.append(min(dof, 2 * total**2 / noise) if heeds_tails and noise else dof)
     # Each stratum brings its own quantile (Banerjee). Satterthwaite's freedom would overlook a
     # stratum of few units just when its variance comes out too small.
-    quantile = math.sqrt(np.average(stdtrit(freedoms, _USUAL) ** 2, weights=variances))
-    is_normal = quantile < stdtrit(_MOST_FREEDOM, _USUAL)
+    quantile = math.sqrt(np.average(stdtrit(dofs, _USUAL) ** 2, weights=variances))
+    is_normal = quantile < stdtrit(_MOST_DOF, _USUAL)
     return reach * sum(variances) ** 0.5, math.inf if is_normal else float(
         stdtridf(_USUAL, quantile)
     )

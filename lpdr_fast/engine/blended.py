@@ -135,7 +135,7 @@ class BlendedFit:
             is_leaf(tree).nonzero()[0],
             order,
             1 / exact.bandwidth,
-            1 / exact.unit,
+            1 / exact.scale,
             *self._layout,
             terms.tables.factors,
             terms.below[:wanted],

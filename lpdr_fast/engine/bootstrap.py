@@ -7,7 +7,7 @@ import numpy as np
 
 from ..data.samples import Sample, sample_of
 from ..kernels import influence
-from ..kernels.binning import SIZE, SQUARE, SQUARE_TILTED, TILTED, TOTALS, WEIGHT
+from ..kernels.binning import CLASS_WEIGHTED, SIZE, SQUARE, SQUARE_CLASS_WEIGHTED, TOTALS, WEIGHT
 from ..kernels.launch import task_count
 from .basis import Basis, count_terms
 from .circles import images
@@ -54,7 +54,7 @@ def influence_sums(
     if second is None:
         second = np.zeros_like(first)
         second[0] = 1
-    _, per_unit, stretch = windows.scales
+    _, per_scale, stretch = windows.scales
     draws, strata = rows.multipliers.shape[1], np.zeros_like(windows.radii)
     if windows.groups.keys is not None:
         strata[0, : windows.count] = windows.groups.keys.repeat(windows.groups.sizes)
@@ -64,7 +64,7 @@ def influence_sums(
         windows.radii,
         strata,
         windows.count,
-        per_unit,
+        per_scale,
         stretch,
         terms.tables.factors,
         *KERNELS[kernel],
@@ -99,9 +99,9 @@ def _gaussian_rows(fit: LocalFit, sample: Sample, rng: np.random.Generator) -> M
     draws = rng.standard_normal((DRAWS, len(order)))
     # The sample's size is fixed, which centres each row's influence.
     multipliers = draws * spread - np.outer(
-        draws @ (own[SQUARE_TILTED] / spread), own[TILTED] / total
+        draws @ (own[SQUARE_CLASS_WEIGHTED] / spread), own[CLASS_WEIGHTED] / total
     )
-    scale = (sample.size * total / (sample.copies if fit.cells else 1)) ** -0.5
+    scale = (sample.size * total / (sample.design_effect if fit.cells else 1)) ** -0.5
     if not sample.is_numerator:
         scale /= fit.view.odds
     if fit.view.start is None:

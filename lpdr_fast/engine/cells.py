@@ -8,13 +8,13 @@ import numpy as np
 
 from ..data.pooled import runs_of
 from ..kernels.binning import (
+    CLASS_WEIGHTED,
     COUNT,
     SIZE,
-    SIZE_TILTED,
-    SIZE_TILTED_TWICE,
+    SIZE_CLASS_WEIGHTED,
+    SIZE_CLASS_WEIGHTED_TWICE,
     SQUARE,
-    SQUARE_TILTED,
-    TILTED,
+    SQUARE_CLASS_WEIGHTED,
     TOTALS,
     WEIGHT,
 )
@@ -27,19 +27,19 @@ from .trees import PADDING, build_tree
 from .view import Points
 
 __all__ = [
+    "CLASS_WEIGHTED",
     "COUNT",
     "SIZE",
-    "SIZE_TILTED",
-    "SIZE_TILTED_TWICE",
+    "SIZE_CLASS_WEIGHTED",
+    "SIZE_CLASS_WEIGHTED_TWICE",
     "SQUARE",
-    "TILTED",
     "TOTALS",
     "WEIGHT",
 ]
 
 _LEAF_SIZE = 24
-_TILT_STEP = 0.01  # in log r0; the error of rounding is far under any cell's noise
-_BY_POWERS = {(0, 0): COUNT, (1, 1): TILTED, (2, 1): SQUARE_TILTED, (2, 2): SQUARE}
+_CLASS_WEIGHT_STEP = 0.01  # in log r0; the error of rounding is far under any cell's noise
+_BY_POWERS = {(0, 0): COUNT, (1, 1): CLASS_WEIGHTED, (2, 1): SQUARE_CLASS_WEIGHTED, (2, 2): SQUARE}
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,7 +105,7 @@ class Cells:
     def chance(self) -> np.ndarray:
         """That a row in each cell is the numerator's, by the start."""
         x, y = self.sums
-        chance = (y[SIZE_TILTED] + x[SIZE] - x[SIZE_TILTED]) / self._pooled[SIZE]
+        chance = (y[SIZE_CLASS_WEIGHTED] + x[SIZE] - x[SIZE_CLASS_WEIGHTED]) / self._pooled[SIZE]
         return chance.clip(1e-15, 1 - 1e-15)
 
     @property
@@ -120,12 +120,17 @@ class Cells:
         """
         sums, sizes = self.sums.copy(), self.sums[:, SIZE]
         sums[:, TOTALS:] = self._pooled[TOTALS:] / self._pooled[SIZE] * sizes[:, None]
-        chance, tilted = self.chance, sums[:, SIZE_TILTED]
-        usual, steps = sizes * [1 - chance, chance], sizes * (_TILT_STEP * chance * (1 - chance))
-        rounded = (usual + np.rint((tilted - usual) / (steps + 1e-300)) * steps).clip(0, sizes)
-        factors = (rounded / (tilted + 1e-300))[:, None]
-        sums[:, [TILTED, SIZE_TILTED, SQUARE_TILTED]] *= factors
-        sums[:, [SIZE_TILTED_TWICE, SQUARE]] *= factors**2
+        chance, class_weighted = self.chance, sums[:, SIZE_CLASS_WEIGHTED]
+        usual, steps = (
+            sizes * [1 - chance, chance],
+            sizes * (_CLASS_WEIGHT_STEP * chance * (1 - chance)),
+        )
+        rounded = (usual + np.rint((class_weighted - usual) / (steps + 1e-300)) * steps).clip(
+            0, sizes
+        )
+        factors = (rounded / (class_weighted + 1e-300))[:, None]
+        sums[:, [CLASS_WEIGHTED, SIZE_CLASS_WEIGHTED, SQUARE_CLASS_WEIGHTED]] *= factors
+        sums[:, [SIZE_CLASS_WEIGHTED_TWICE, SQUARE]] *= factors**2
         return Cells(sums, self.offsets)
 
     def points(self, odds: float) -> Points:
@@ -149,18 +154,20 @@ class Cells:
         return self._trees[key]
 
     def tree_for(self, is_numerator: bool, sums: Sums) -> WeightedTree:
-        return self.rows(is_numerator, _BY_POWERS[sums.weight_power, sums.tilt_power])
+        return self.rows(is_numerator, _BY_POWERS[sums.weight_power, sums.class_power])
 
     def direct_moments(
-        self, is_numerator: bool, nest: Nest, request: Request, tilt: Any, workers: int
+        self, is_numerator: bool, nest: Nest, request: Request, class_weight: Any, workers: int
     ) -> Answer:
         """As `Request.from_trees`, for one window about the points of a batch, with no tree."""
         assert self.offsets is not None
         groups, [windows], found = Groups(self.offsets, are_numbered=True), nest.windows, []
         for own in request.sums:
-            column = _BY_POWERS[own.weight_power, own.tilt_power]
+            column = _BY_POWERS[own.weight_power, own.class_power]
             rows = kernel_rows(self.places, self.sums[1 - is_numerator, column])
-            plain = request._replace(sums=(own._replace(weight_power=1, tilt_power=0),), weight=1.0)
+            plain = request._replace(
+                sums=(own._replace(weight_power=1, class_power=0),), weight=1.0
+            )
             [[sums]] = direct_moments(rows, groups, False, nest, plain, workers, windows.radii)
-            found.append(np.multiply(sums, request.factor(nest, own, tilt), out=sums))
+            found.append(np.multiply(sums, request.factor(nest, own, class_weight), out=sums))
         return [found]

@@ -26,15 +26,17 @@ _TREE_NANOSECONDS, _ROW_NANOSECONDS, _WALK_NANOSECONDS = 100_000, 40, 100
 
 
 def kernel_rows(
-    places: np.ndarray, weights: np.ndarray | None = None, tilts: np.ndarray | None = None
+    places: np.ndarray, weights: np.ndarray | None = None, class_weights: np.ndarray | None = None
 ) -> Rows:
     """Of a matrix of shape (axes, rows), which is not copied if either of its layouts is dense."""
     axes, count = places.shape
     weights = _NO_FACTOR if weights is None else weights[None]
-    tilts = _NO_FACTOR if tilts is None else tilts[None]
+    class_weights = _NO_FACTOR if class_weights is None else class_weights[None]
     if axes > 1 and places.flags.f_contiguous:
-        return Rows(places.T.reshape(1, -1), axes, axes, 1, weights, tilts)
-    return Rows(places if axes == 1 else places.reshape(1, -1), axes, 1, count, weights, tilts)
+        return Rows(places.T.reshape(1, -1), axes, axes, 1, weights, class_weights)
+    return Rows(
+        places if axes == 1 else places.reshape(1, -1), axes, 1, count, weights, class_weights
+    )
 
 
 def _point_nanoseconds(rows: float, axes: int, moments: int) -> float:
@@ -88,9 +90,9 @@ def direct_moments(
 ) -> Answer:
     """A nest of one window may have `radii`, as in DirectJob."""
     has_weights, points, weight = rows.weights is not _NO_FACTOR, nest.groups, request.weight
-    flags = has_weights, has_weights and counts, rows.tilts is not _NO_FACTOR
+    flags = has_weights, has_weights and counts, rows.class_weights is not _NO_FACTOR
     code, targets, parts = _layout(rows.axes, request.cone, *flags, request.sums)
-    sizes = np.array([(own.bandwidth, own.unit) for own in nest.windows])
+    sizes = np.array([(own.bandwidth, own.scale) for own in nest.windows])
     group_rows = rows.values.size / (rows.axes * (len(groups.offsets) - 1))
     each = len(sizes) * _point_nanoseconds(group_rows, rows.axes, len(targets))
     # A group's points share a copy of its rows, so a task takes several even where they are slow.
@@ -109,7 +111,7 @@ def direct_moments(
         code,
         targets,
         weight[points.keys] if isinstance(weight, np.ndarray) else np.array([weight]),
-        request.copies,
+        request.design_effect,
         out,
     )
     tasks = task_count(nest.count, per_task)

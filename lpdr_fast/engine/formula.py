@@ -31,8 +31,8 @@ _NO_MATRIX, _NO_STACK = np.empty((0, 0)), np.empty((0, 0, 0))
 class Sums(NamedTuple):
     """Over rows, for each output of a formula."""
 
-    curved: np.ndarray  # times the curvature
-    pulled: np.ndarray  # times the pull
+    curvature_sums: np.ndarray  # times the curvature
+    score_sums: np.ndarray  # times the pull
     products: np.ndarray  # with each other output, times the curvature; or empty
 
 

@@ -16,12 +16,15 @@ _FLOOR = 0.05  # on r / r0, so that one numerator row in a noisy window cannot d
 
 
 def _leave_out(
-    details: np.ndarray, sample: Sample, weights: np.ndarray, tilts: Any, if_empty: float
+    details: np.ndarray, sample: Sample, weights: np.ndarray, class_weights: Any, if_empty: float
 ) -> tuple[np.ndarray, ...]:
     """At a sample's rows: the local fit with each and without it, its leverage and its share."""
     one = np.sign(weights) if sample.counts else weights
-    share, has_rows = np.minimum(one * (sample.copies / sample.weight), 0.5), details[MASS] > 0
-    leverage = np.where(has_rows, details[LEVERAGE], 0) * (share * tilts)
+    share, has_rows = (
+        np.minimum(one * (sample.design_effect / sample.weight), 0.5),
+        details[MASS] > 0,
+    )
+    leverage = np.where(has_rows, details[LEVERAGE], 0) * (share * class_weights)
     value, floor = np.where(has_rows, details[VALUE], if_empty), _FLOOR * sample.is_numerator
     if sample.is_numerator:
         without = (value - leverage) / (1 - share)
@@ -40,8 +43,8 @@ def held_out_losses(fits: list[LocalFit], x: Shard, y: Shard) -> np.ndarray:
         (fit.denominator, y, slice(len(x), None)),
     ):
         start, weights = None if points.start is None else points.start[own], rows.row_weights
-        tilts = fit.view.tilts(start, sample.is_numerator)
-        odds = _leave_out(details[..., own], sample, weights, tilts, 1.0)[1]
+        class_weights = fit.view.class_weights(start, sample.is_numerator)
+        odds = _leave_out(details[..., own], sample, weights, class_weights, 1.0)[1]
         odds *= fit.numerator.size / fit.denominator.size * (1 if start is None else start)
         scale = sample.size / sample.weight * sample.rows / len(rows)
         losses += np.log1p(1 / odds if sample.is_numerator else odds) @ weights * scale
@@ -57,17 +60,21 @@ def held_out_ratios(
     """
     points, (x, y) = ratio.points(columns), ratio.samples
     local, sample = ratio.local_values(points, 0, errors=False), x if is_numerator else y
-    tilts = 1.0 if ratio.local is None else ratio.local.view.tilts(points.start, is_numerator)
-    value, without, leverage, share = _leave_out(local.details, sample, weights, tilts, if_empty)
+    class_weights = (
+        1.0 if ratio.local is None else ratio.local.view.class_weights(points.start, is_numerator)
+    )
+    value, without, leverage, share = _leave_out(
+        local.details, sample, weights, class_weights, if_empty
+    )
     start = 1.0 if points.start is None else points.start
     odds, without = start * x.size / y.size, without * start
     other_class = (1 if is_numerator else odds) / (1 + odds)
     if ratio.start is not None:
         [slopes], spread = ratio.start.noise_series(columns, jets_for((0,) * len(columns)))
         spread = spread + np.einsum("ip,ip->p", ratio.start.covariance @ slopes, slopes)
-        pull = np.clip(spread * other_class * share * sample.size, -1, 1)
-        without *= np.exp(-pull if is_numerator else pull)
-        leverage += pull
+        influence = np.clip(spread * other_class * share * sample.size, -1, 1)
+        without *= np.exp(-influence if is_numerator else influence)
+        leverage += influence
     return value * start, without, np.minimum(leverage, 1) * other_class
 
 
@@ -85,8 +92,8 @@ def least_variance(fit: LocalFit, points: Points, details: np.ndarray) -> np.nda
     mean_kernel = math.prod(k / (k + half) for k in range(power + 1, 2 * power + 1))
     value, variance, centring = np.maximum(details[VALUE], 0.1), 0.0, 0.0
     for sample in fit.numerator, fit.denominator:
-        tilt = fit.view.tilts(points.start, sample.is_numerator)
-        variance += tilt * value ** (2 - sample.is_numerator) / sample.size
+        class_weight = fit.view.class_weights(points.start, sample.is_numerator)
+        variance += class_weight * value ** (2 - sample.is_numerator) / sample.size
         centring += value**2 / sample.size
     variance *= mean_kernel * details[LEVERAGE]
     return np.maximum(variance - centring, 0.2 * variance)

@@ -8,14 +8,14 @@ from ..data.people import VISITS, Headcount, Holders, People
 from ..data.samples import Sample, Samples, Shard, total_of_both
 from ..kernels import binning
 from ..kernels.binning import (
+    CLASS_WEIGHTED,
     COUNT,
-    PER_TILT,
+    PER_START,
     SIZE,
-    SIZE_TILTED,
-    SIZE_TILTED_TWICE,
+    SIZE_CLASS_WEIGHTED,
+    SIZE_CLASS_WEIGHTED_TWICE,
     SQUARE,
-    SQUARE_TILTED,
-    TILTED,
+    SQUARE_CLASS_WEIGHTED,
     TOTALS,
     WEIGHT,
 )
@@ -49,7 +49,7 @@ def edges_for(values: np.ndarray, bins: int) -> np.ndarray:
 
 def _chances(view: View, columns: np.ndarray, is_numerator: bool, workers: int) -> np.ndarray:
     ratio = np.ones(columns.shape[1]) if view.start is None else view.start.ratio(columns, workers)
-    return np.asarray(view.tilts(ratio, is_numerator)) * (1 if is_numerator else view.odds)
+    return np.asarray(view.class_weights(ratio, is_numerator)) * (1 if is_numerator else view.odds)
 
 
 def _lattice_sums(
@@ -65,7 +65,9 @@ def _lattice_sums(
     strides = np.cumprod([1, *(len(own) + 1 for own in cuts)])
     cells, chunk = (int(strides[-1]), _CHUNK) if cuts else (len(shard), len(shard))
     tasks = 2 if len(shard) > 4 * cells else 1
-    sums = np.zeros((tasks, cells, TOTALS + 2 * len(views[0].metric) + PER_TILT * (len(views) - 1)))
+    sums = np.zeros(
+        (tasks, cells, TOTALS + 2 * len(views[0].metric) + PER_START * (len(views) - 1))
+    )
     row_cells = np.zeros(0 if people is None else len(shard), dtype=np.intp)
     for first in range(0, len(shard), chunk):
         part = shard.take(slice(first, first + chunk))
@@ -109,19 +111,21 @@ def _unlabelled(sums: np.ndarray, axes: int, counts: bool) -> Holders:
 
 def _by_view(sums: np.ndarray, views: int) -> np.ndarray:
     """From (cells, sums) to (views, sums, cells)."""
-    size = sums.shape[1] - PER_TILT * (views - 1)
+    size = sums.shape[1] - PER_START * (views - 1)
     found = np.empty((views, size, len(sums)))
     found[:] = np.ascontiguousarray(sums[:, :size].T)
-    found[1:, TILTED:TOTALS] = sums[:, size:].T.reshape(views - 1, PER_TILT, len(sums))
+    found[1:, CLASS_WEIGHTED:TOTALS] = sums[:, size:].T.reshape(views - 1, PER_START, len(sums))
     return found
 
 
 def _in_effective_rows(found: np.ndarray, sample: Sample) -> np.ndarray:
     if sample.counts:
-        found[:, [SQUARE_TILTED, SQUARE]] = found[:, [SIZE_TILTED, SIZE_TILTED_TWICE]]
+        found[:, [SQUARE_CLASS_WEIGHTED, SQUARE]] = found[
+            :, [SIZE_CLASS_WEIGHTED, SIZE_CLASS_WEIGHTED_TWICE]
+        ]
     if (scale := sample.size / sample.weight) != 1:
         found[:, WEIGHT:] *= scale
-        found[:, SQUARE_TILTED:TOTALS] *= scale
+        found[:, SQUARE_CLASS_WEIGHTED:TOTALS] *= scale
     return found
 
 
@@ -162,7 +166,7 @@ def bin_known(
     A row's slot is its cell, plus `count` for a denominator row. Weights are in effective rows.
     """
     none = np.empty((0, 0))
-    sums = np.zeros((1, 2 * count, TOTALS + 2 * len(places) + PER_TILT * (len(chances) - 1)))
+    sums = np.zeros((1, 2 * count, TOTALS + 2 * len(places) + PER_START * (len(chances) - 1)))
     binning.bin_rows(
         binning.BinJob(places, weights, chances, none, none, slots[:0], slots, len(weights), sums)
     )

@@ -43,7 +43,7 @@ class LocalFit:
     view: View
     degree: int
     bandwidth: np.ndarray
-    unit: np.ndarray
+    scale: np.ndarray
     kernel: str
     trim: float
     widening: Widening | None
@@ -144,7 +144,7 @@ class Pass:
                 radii = window_radii(
                     places, count, own.bandwidth, own.widening, own.workers, groups
                 )
-                windows.append(Windows(places, groups, tree, radii, own.bandwidth, own.unit))
+                windows.append(Windows(places, groups, tree, radii, own.bandwidth, own.scale))
             yield Nest(windows, positions, groups, count, places.shape[1])
 
     def sums(self, sample: Sample, nest: Nest, sums: tuple[Sums, ...], *polynomial: Any) -> Answer:
@@ -156,16 +156,16 @@ class Pass:
             sample.weight if fit.cells is None else sample.size,
             self._cone * (sums[0].power > 0),
         )
-        request = Request(sums, cone, weight, sample.copies, *polynomial)
+        request = Request(sums, cone, weight, sample.design_effect, *polynomial)
         if fit.cells is None:
             job = side, sample.counts, fit.view, nest, request, self._is_direct[side], fit.workers
             return sample.total(shard_moments, *job)
-        cells, tilt = fit.cells, 1.0 if side else fit.view.odds
+        cells, class_weight = fit.cells, 1.0 if side else fit.view.odds
 
         def of_cells(own: Nest) -> Answer:
             if self._is_direct[side]:
-                return cells.direct_moments(side, own, request, tilt, fit.workers)
-            return request.from_trees(own, partial(cells.tree_for, side), fit.workers, tilt)
+                return cells.direct_moments(side, own, request, class_weight, fit.workers)
+            return request.from_trees(own, partial(cells.tree_for, side), fit.workers, class_weight)
 
         return summed_around(nest, fit.view.periods, of_cells)
 
@@ -173,7 +173,7 @@ class Pass:
         """Of a sample that all the fits of a batch share, at points that they share too."""
         common, windows = self.points.common, len(nest.windows)
         assert common is not None
-        sizes = np.array([(own.bandwidth, own.unit) for own in nest.windows]).tobytes()
+        sizes = np.array([(own.bandwidth, own.scale) for own in nest.windows]).tobytes()
         if (key := (sample.is_numerator, sample.counts, sizes, sums)) not in common.sums:
             # Only this sample is read, so it alone decides whether the points need a tree.
             over = Pass(
@@ -199,10 +199,12 @@ class Pass:
 
     def _solve(self, nest: Nest, above: Answer, below: Answer, wanted: int) -> list[list[Solution]]:
         fit, rows, start = self.fit, self.fit.denominator, self.points.start
-        row_weight = nest.by_point(rows.row_weight * rows.copies / rows.weight)
+        row_weight = nest.by_point(rows.row_weight * rows.design_effect / rows.weight)
         if start is not None:
             groups = None if self.points.groups is None else self.points.groups[nest.positions]
-            row_weight[0, : nest.count] *= fit.view.tilts(start[nest.positions], False, groups)
+            row_weight[0, : nest.count] *= fit.view.class_weights(
+                start[nest.positions], False, groups
+            )
         return solve_windows(
             [(own, x[0], y[0]) for own, x, y in zip(nest.windows, above, below, strict=True)],
             self.degrees,

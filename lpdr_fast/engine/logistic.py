@@ -23,7 +23,7 @@ class Regression(NamedTuple):
     covariance: np.ndarray
     tables: np.ndarray  # as `block_table` gives them
     loss: np.ndarray  # infinite where the steps did not settle
-    freedom: np.ndarray
+    edf: np.ndarray
     price: np.ndarray  # of the blocks that were admitted
 
     @property
@@ -90,7 +90,7 @@ class Design(NamedTuple):
             covariance = job.matrix[is_done, :size, :size] * -1.0 * own[:, None] * own[..., None]
             found.covariance[done] = covariance
             found.loss[done] = (sums[:, size, size] - np.vecdot(gradient, step) + bend)[is_done]
-            found.freedom[done] = own.sum(1) - np.vecdot(
+            found.edf[done] = own.sum(1) - np.vecdot(
                 job.precision[is_done], covariance.diagonal(0, 1, 2)
             )
             active = active[~is_done]

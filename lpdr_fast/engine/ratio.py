@@ -176,7 +176,7 @@ class Ratio:
         if self.local is not None and len(theta) > 1:
             offsets = (
                 self.local.view.axes.series(jets.of_columns(columns), jets)
-                / self.local.unit[:, None]
+                / self.local.scale[:, None]
             )
             offsets[0] = 0
             for k, (parent, axis) in enumerate(self.local.terms.tables.factors[1 : len(theta)], 1):
@@ -213,7 +213,7 @@ class Ratio:
         """On the local fit's value."""
         factor = 0.75 / at_groups(self.samples[0].size, points.groups)
         if self.local is not None:
-            factor = factor * self.local.view.tilts(points.start, True, points.groups)
+            factor = factor * self.local.view.class_weights(points.start, True, points.groups)
         return factor * local.details[LEVERAGE]
 
     def _combine(

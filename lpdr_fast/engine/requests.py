@@ -41,23 +41,27 @@ class Request(NamedTuple):
     sums: tuple[Sums, ...]
     cone: int  # as in Moments
     weight: Any  # row weights are divided by it: one number, or one for each fit of a batch
-    copies: float  # multiplies the sums under squared weights
+    design_effect: float  # multiplies the sums under squared weights
     polynomial: np.ndarray = NO_POLYNOMIAL  # for a request of one sum that has one
     scan_only: bool = False
 
-    def factor(self, nest: Nest, sums: Sums, tilt: Any) -> np.ndarray:
+    def factor(self, nest: Nest, sums: Sums, class_weight: Any) -> np.ndarray:
         """For each point, on sums whose weights and tilts have not been divided."""
-        factor = self.weight**-sums.weight_power * np.float_power(tilt, -sums.tilt_power)
-        return nest.by_point(factor * (self.copies if sums.weight_power == 2 else 1))
+        factor = self.weight**-sums.weight_power * np.float_power(class_weight, -sums.class_power)
+        return nest.by_point(factor * (self.design_effect if sums.weight_power == 2 else 1))
 
     def from_trees(
-        self, nest: Nest, tree_for: Callable[[Sums], WeightedTree], workers: int, tilt: float = 1.0
+        self,
+        nest: Nest,
+        tree_for: Callable[[Sums], WeightedTree],
+        workers: int,
+        class_weight: float = 1.0,
     ) -> Answer:
-        """`tree_for` gives the rows under the right powers. Tilts are divided by `tilt`."""
+        """`tree_for` gives the rows under the right powers. Tilts are divided by `class_weight`."""
         answer: Answer = [[] for _ in nest.windows]
         for own in self.sums:
             moments = Moments(own.order, own.power, self.cone, self.polynomial, self.scan_only)
-            factor = self.factor(nest, own, tilt)
+            factor = self.factor(nest, own, class_weight)
             for found, windows in zip(answer, nest.windows, strict=True):
                 sums = tree_for(own).moments(windows, moments, workers)
                 found.append(np.multiply(sums, factor, out=sums))

@@ -57,11 +57,12 @@ def _tree(shard: Shard, view: View, workers: int) -> tuple[Tree, np.ndarray]:
     return shard.cached((view, "tree"), build)
 
 
-def _tilts(shard: Shard, is_numerator: bool, view: View, workers: int) -> np.ndarray | None:
+def _class_weights(shard: Shard, is_numerator: bool, view: View, workers: int) -> np.ndarray | None:
     if (start := view.start) is None:
         return None
     return shard.cached(
-        view, lambda: np.asarray(view.tilts(start.ratio(shard.columns, workers), is_numerator))
+        view,
+        lambda: np.asarray(view.class_weights(start.ratio(shard.columns, workers), is_numerator)),
     )
 
 
@@ -69,7 +70,7 @@ def _weighted_tree(
     shard: Shard, is_numerator: bool, counts: bool, view: View, workers: int, sums: Sums
 ) -> WeightedTree:
     weight_power = 0 if shard.weights is None else sums.weight_power
-    tilt_power = 0 if view.start is None else sums.tilt_power
+    class_power = 0 if view.start is None else sums.class_power
 
     def build() -> WeightedTree:
         tree, order = _tree(shard, view, workers)
@@ -79,11 +80,14 @@ def _weighted_tree(
             weights = (
                 np.abs(own) if counts and weight_power == 2 else own**weight_power * (own != 0)
             )
-        if tilt_power and (tilts := _tilts(shard, is_numerator, view, workers)) is not None:
-            weights *= tilts[order] ** tilt_power
+        if (
+            class_power
+            and (class_weights := _class_weights(shard, is_numerator, view, workers)) is not None
+        ):
+            weights *= class_weights[order] ** class_power
         return WeightedTree(tree, weights, _grouping(shard, view).groups)
 
-    return shard.cached((view, weight_power, tilt_power), build)
+    return shard.cached((view, weight_power, class_power), build)
 
 
 def _dense_rows(shard: Shard, is_numerator: bool, view: View, workers: int) -> tuple[Rows, Groups]:
@@ -91,7 +95,7 @@ def _dense_rows(shard: Shard, is_numerator: bool, view: View, workers: int) -> t
     parts: list[Any] = [
         view.axes.values(shard.columns, workers),
         shard.weights,
-        _tilts(shard, is_numerator, view, workers),
+        _class_weights(shard, is_numerator, view, workers),
     ]
     if not isinstance(order, slice):
         parts = [None if own is None else own.take(order, axis=-1) for own in parts]

@@ -8,7 +8,14 @@ import numpy as np
 
 from ..kernels.solve import LEVERAGE, VALUE
 from .basis import count_terms
-from .cells import SIZE_TILTED, SIZE_TILTED_TWICE, SQUARE, TILTED, WEIGHT, Cells
+from .cells import (
+    CLASS_WEIGHTED,
+    SIZE_CLASS_WEIGHTED,
+    SIZE_CLASS_WEIGHTED_TWICE,
+    SQUARE,
+    WEIGHT,
+    Cells,
+)
 from .circles import summed_around
 from .direct import direct_moments, kernel_rows
 from .groups import Groups
@@ -31,21 +38,23 @@ class CellLoss(NamedTuple):
     the cells along its last.
     """
 
-    tilted: np.ndarray
+    class_weighted: np.ndarray
     sizes: np.ndarray  # the same sums, without the signs of the row weights
     chance: np.ndarray
     left_out: np.ndarray  # the tilted weight that goes when one row is left out
     floor: np.ndarray  # on a factor: a lower one would let one numerator row decide the score
 
     @classmethod
-    def of(cls, cells: Cells, copies: float) -> "CellLoss":
-        sums, sizes = cells.sums, cells.sums[:, SIZE_TILTED] + _TINY
+    def of(cls, cells: Cells, design_effect: float) -> "CellLoss":
+        sums, sizes = cells.sums, cells.sums[:, SIZE_CLASS_WEIGHTED] + _TINY
         floor = np.minimum(0.05, sums[:, WEIGHT].sum(-1, keepdims=True) ** -0.5)
-        chance = sums[:, SIZE_TILTED_TWICE] / sizes + _TINY
-        return cls(sums[:, TILTED], sizes, chance, copies * sums[:, SQUARE] / sizes, floor)
+        chance = sums[:, SIZE_CLASS_WEIGHTED_TWICE] / sizes + _TINY
+        return cls(
+            sums[:, CLASS_WEIGHTED], sizes, chance, design_effect * sums[:, SQUARE] / sizes, floor
+        )
 
     def of_factors(self, at_x: np.ndarray, at_y: np.ndarray) -> np.ndarray:
-        rows = self.tilted / self.chance
+        rows = self.class_weighted / self.chance
         loss = np.vecdot(np.log1p(self.chance[0] * (1 / at_x - 1)), rows[0])
         return loss + np.vecdot(np.log1p(self.chance[1] * (at_y - 1)), rows[1])
 
@@ -54,20 +63,20 @@ class CellLoss(NamedTuple):
 
         Rows of negative weight cancel others' loss, but not what leaving them out costs.
         """
-        pulls = [np.minimum(leverage * left_out, 1e6) for left_out in self.left_out]
-        at_x = np.maximum(value - pulls[0], self.floor[0])
-        at_y = np.maximum(value / np.maximum(1 - pulls[1], 0.1), 1e-9)
-        freedom, cost = (
-            np.vecdot(pulls[0], own[0]) + np.vecdot(pulls[1], own[1])
-            for own in (self.sizes, self.sizes - self.tilted)
+        influences = [np.minimum(leverage * left_out, 1e6) for left_out in self.left_out]
+        at_x = np.maximum(value - influences[0], self.floor[0])
+        at_y = np.maximum(value / np.maximum(1 - influences[1], 0.1), 1e-9)
+        edf, cost = (
+            np.vecdot(influences[0], own[0]) + np.vecdot(influences[1], own[1])
+            for own in (self.sizes, self.sizes - self.class_weighted)
         )
-        return at_x, at_y, freedom, cost
+        return at_x, at_y, edf, cost
 
-    def misfit(self, value: np.ndarray, freedom: np.ndarray) -> np.ndarray:
+    def misfit(self, value: np.ndarray, edf: np.ndarray) -> np.ndarray:
         """By how many standard deviations the cells stray from a fit, in all or in the worst."""
         value, (x, y), rows = (
             np.maximum(value, self.floor[0]),
-            self.tilted,
+            self.class_weighted,
             self.sizes / self.chance * (self.sizes > 2 * _TINY),
         )
         noise = self.sizes * self.left_out
@@ -79,14 +88,14 @@ class CellLoss(NamedTuple):
         variances = np.maximum(noise[0] + value**2 * noise[1], expected)
         squares, count = (x - value * y) ** 2 / (variances + _TINY), (variances > 1e-20).sum(-1)
         worst = np.sqrt(2 * np.maximum(squares.max(-1) - 2 * np.log(count + 1), 0))
-        return np.maximum(worst, (squares.sum(-1) - count + freedom) / np.sqrt(2 * count + 1))
+        return np.maximum(worst, (squares.sum(-1) - count + edf) / np.sqrt(2 * count + 1))
 
 
 class Scores(NamedTuple):
     """Of shape (starts, windows, degrees)."""
 
     loss: np.ndarray
-    freedom: np.ndarray
+    edf: np.ndarray
     fitted: np.ndarray  # with the value and the leverage first, and the cells last
 
 
@@ -96,14 +105,14 @@ class WindowScorer:
     def __init__(
         self,
         views: Sequence[Cells],
-        copies: float,
+        design_effect: float,
         kernel: str,
         workers: int,
         periods: np.ndarray | None = None,
     ) -> None:
         self.kernel, self.workers, self.periods = kernel, workers, periods
         self.cells = Cells(np.stack([cells.side_by_side.sums for cells in views], axis=2))
-        self.loss = CellLoss.of(self.cells, copies)
+        self.loss = CellLoss.of(self.cells, design_effect)
         self.denominator = views[0].side_by_side.denominator
         self.axes, (_, self.pairs, self.width) = self.cells.axes, self.cells.chance.shape
 
@@ -146,9 +155,9 @@ class WindowScorer:
                     self._fitted(nest, own, pairs[part], degrees, periods),
                     self.loss_of(own, pairs[part]),
                 )
-                at_x, at_y, freedom, cost = loss.held_out(*fitted)
+                at_x, at_y, edf, cost = loss.held_out(*fitted)
                 found.loss[i, part] = (loss.of_factors(at_x, at_y) + cost).T
-                found.freedom[i, part] = freedom.T
+                found.edf[i, part] = edf.T
                 if keeps_fits:
                     found.fitted[:, i, part] = fitted.swapaxes(1, 2)
         return found
@@ -190,7 +199,7 @@ class WindowScorer:
     ) -> np.ndarray:
         """The value and the leverage, each of shape (degrees, windows, cells)."""
         [windows], (power, cone), top = nest.windows, KERNELS[self.kernel], degrees[-1]
-        x, y = self.loss.tilted[:, starts, pairs].reshape(2, -1)
+        x, y = self.loss.class_weighted[:, starts, pairs].reshape(2, -1)
         # One reading of the cells gives both samples' sums: the numerator's are the tilted ones.
         y = np.where(y == 0, 1e-100, y)
         rows = kernel_rows(windows.places[:, : nest.count].copy(), y, x / y)

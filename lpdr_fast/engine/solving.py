@@ -16,7 +16,7 @@ _NO_PRODUCTS = np.empty((0, 0), dtype=np.uint32)
 
 
 class LocalValues(NamedTuple):
-    """The fit to r / r0. Points lie along the last axis; coefficients are per `unit`."""
+    """The fit to r / r0. Points lie along the last axis; coefficients are per `scale`."""
 
     coefficients: np.ndarray
     raw: np.ndarray
@@ -60,7 +60,7 @@ class Solution(NamedTuple):
 
 def _trim_shifts(windows: Windows, terms: Basis, trim: float) -> np.ndarray:
     """The threshold is for the paper's S, whose monomials and kernel are in bandwidths."""
-    squares = np.prod((windows.bandwidth / windows.unit) ** (2 * terms.powers), axis=1)
+    squares = np.prod((windows.bandwidth / windows.scale) ** (2 * terms.powers), axis=1)
     return trim * np.prod(windows.bandwidth) * squares
 
 
@@ -80,7 +80,7 @@ def solve_windows(
     One factor gives them all. `wanted` is the number of rows of S^-1. `shares` are as in SolveJob.
     """
     terms, count, width = (
-        basis(len(systems[0][0].unit), degrees[-1]),
+        basis(len(systems[0][0].scale), degrees[-1]),
         len(degrees),
         row_weight.shape[1],
     )

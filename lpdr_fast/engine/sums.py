@@ -32,7 +32,7 @@ class Windows:
     tree: Tree | None  # of the places; None where the rows are scanned without one
     radii: np.ndarray  # (1, points + padding)
     bandwidth: np.ndarray
-    unit: np.ndarray  # monomials are in (z - point) / unit
+    scale: np.ndarray  # monomials are in (z - point) / unit
 
     def reach(self, order: int) -> float:
         """How far moments may be shifted, in units, for a loss of about two digits."""
@@ -44,7 +44,7 @@ class Windows:
 
     @cached_property
     def scales(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        return 1 / self.bandwidth, 1 / self.unit, (self.unit / self.bandwidth) ** 2
+        return 1 / self.bandwidth, 1 / self.scale, (self.scale / self.bandwidth) ** 2
 
 
 class Moments(NamedTuple):
@@ -91,10 +91,10 @@ class WeightedTree:
         slots = np.full(len(self.tree.nodes), -1, dtype=np.int32)
         return Summaries(slots, np.empty((0, 1)), nothing.tables, nothing.above)
 
-    def _node_moments(self, order: int, per_unit: np.ndarray, workers: int) -> Summaries:
-        key = order, per_unit.tobytes()
+    def _node_moments(self, order: int, per_scale: np.ndarray, workers: int) -> Summaries:
+        key = order, per_scale.tobytes()
         if key not in self._summaries:
-            terms = basis(len(per_unit), order)
+            terms = basis(len(per_scale), order)
             # Smaller nodes are quicker to scan than to shift. This also bounds the memory.
             stored = row_counts(self.tree) >= len(terms) // 6
             slots = np.where(stored, np.cumsum(stored, dtype=np.int32) - 1, np.int32(-1))
@@ -103,7 +103,7 @@ class WeightedTree:
             done = np.zeros(len(slots), dtype=bool)
             workers = workers_for(20 * self.weights.size * len(terms), workers)
             for roots in partition(self.tree, 16384), self.roots:
-                job = SummaryJob(self.tree, self.weights, per_unit, summaries, roots, done)
+                job = SummaryJob(self.tree, self.weights, per_scale, summaries, roots, done)
                 summarise_nodes(job, len(roots), workers)
             self._summaries[key] = summaries
         return self._summaries[key]
@@ -120,15 +120,15 @@ class WeightedTree:
 
     def moments(self, windows: Windows, request: Moments, workers: int) -> np.ndarray:
         """An array of shape (monomials, points + padding)."""
-        per_bandwidth, per_unit, stretch = windows.scales
-        axes, terms = len(per_unit), basis(len(per_unit), request.order)
+        per_bandwidth, per_scale, stretch = windows.scales
+        axes, terms = len(per_scale), basis(len(per_scale), request.order)
         stored_order = request.order * (2 if len(request.polynomial) else 1) + 2 * request.power
         if (
             self.summarise
             and not (request.cone or request.scan_only)
             and count_terms(axes, stored_order) <= _MOST_STORED_MOMENTS
         ):
-            summaries = self._node_moments(stored_order, per_unit, workers)
+            summaries = self._node_moments(stored_order, per_scale, workers)
             grain = 2 * float(np.linalg.norm(self._leaf_widths * per_bandwidth)) + 1e-3
             leaf_grain = 1.4 * grain
         else:
@@ -149,7 +149,7 @@ class WeightedTree:
             summaries,
             tasks,
             per_bandwidth,
-            per_unit,
+            per_scale,
             stretch,
             terms.tables,
             request.power,

@@ -138,7 +138,7 @@ class View:
         groups = self.strata(columns) if self.has_strata else None
         return Points(self.axes.values(columns, workers), ratio, groups)
 
-    def tilts(
+    def class_weights(
         self, ratio: np.ndarray | None, is_numerator: bool, groups: np.ndarray | None = None
     ) -> Any:
         """Row weights that make the samples' ratio r / r0: each row's chance of the other class."""

@@ -44,11 +44,11 @@ class Widening:
 
 
 def make_windows(
-    tree: Tree, bandwidth: np.ndarray, unit: np.ndarray, widening: Widening | None, workers: int
+    tree: Tree, bandwidth: np.ndarray, scale: np.ndarray, widening: Widening | None, workers: int
 ) -> Windows:
     count = int(tree.nodes[0, STOP])
     radii = window_radii(tree.columns, count, bandwidth, widening, workers)
-    return Windows(tree.columns, Groups.whole(count), tree, radii, bandwidth, unit)
+    return Windows(tree.columns, Groups.whole(count), tree, radii, bandwidth, scale)
 
 
 def window_radii(

@@ -5,10 +5,11 @@ import warnings
 import numpy as np
 
 from ..data.samples import Shard
+from ..phrases import quoted
 from .entries import NUMBER, SUM, WEIGHT, Entries, level_codes, marks_of, numbers_of, sample_sums
 from .fitted import Fitted
 from .overlap import OverlapWarning
-from .tilting import Problem, check_tolerance, conflict, is_out_of_range, listed, tilted
+from .tilting import Problem, check_tolerance, conflict, is_out_of_range, tilted
 
 _FEW = 0.01  # of the numerator: a real table has a few rows in levels that the other lacks
 _SLACK = 1e-4  # of the shares in such a column, which cannot all be met
@@ -45,7 +46,7 @@ def _report_lacking(fitted: Fitted, entries: Entries, shares: np.ndarray) -> Non
     order = np.flatnonzero((entries.owners == totals.argmax()) & (shares != 0))
     order = order[np.argsort(-np.abs(shares[order]), kind="stable")]
     cause = (
-        f"the denominator has no rows of {listed([entries.names[i] for i in order])}, where "
+        f"the denominator has no rows of {quoted([entries.names[i] for i in order], 3)}, where "
         f"{100 * totals.max():.2g}% of the numerator lies"
     )
     column = repr(fitted.schema.labels[totals.argmax()])
@@ -53,7 +54,7 @@ def _report_lacking(fitted: Fitted, entries: Entries, shares: np.ndarray) -> Non
         raise ValueError(
             f"no weights can balance column {column}: {cause}. Leave out the column, or those rows"
         )
-    loose = listed([fitted.schema.labels[i] for i in np.flatnonzero(totals)])
+    loose = quoted([fitted.schema.labels[i] for i in np.flatnonzero(totals)], 3)
     message = f"the shares in {loose} are matched only as nearly as they can be: {cause}"
     warnings.warn(message, OverlapWarning, stacklevel=5)
 

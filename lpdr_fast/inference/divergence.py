@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..data.clusters import are_independent
 from ..data.samples import Sample, Shard
-from ..data.units import are_independent
 from ..data.variance import ClusterSums
 from ..engine.held_out import held_out_ratios
 from ..engine.jets import jets_for
@@ -23,7 +23,7 @@ from .markup import html_facts, unused_facts
 
 _CHUNK = 131_072
 _NOISE_ROWS = 1024
-_FEWEST_UNITS = 10  # in each sample, for folds to have something to fit
+_FEWEST_CLUSTERS = 10  # in each sample, for folds to have something to fit
 
 
 class _Kind(NamedTuple):
@@ -147,18 +147,18 @@ def _score_sums(
 
     Where rows have units, each unit's sums of u s and of u follow.
     """
-    units = None if are_independent(shard.units) else shard.units
-    sums, held_out = np.zeros(6), np.empty(0 if units is None else len(shard))
+    cluster_ids = None if are_independent(shard.cluster_ids) else shard.cluster_ids
+    sums, held_out = np.zeros(6), np.empty(0 if cluster_ids is None else len(shard))
     for first in range(0, len(shard), _CHUNK):
         part = shard.take(rows := slice(first, first + _CHUNK))
         scores, weights = scorer.scores(part, is_numerator, ratio), part.row_weights
         squares = scores[1] * (np.abs(weights) if counts else weights**2)
         sums += [*(scores * weights).sum(1), squares.sum(), (squares * scores[1]).sum()]
-        if units is not None:
+        if cluster_ids is not None:
             held_out[rows] = scores[1] * weights
-    if units is None:
+    if cluster_ids is None:
         return (sums,)
-    return sums, ClusterSums.of(units, np.array([held_out, shard.row_weights]))
+    return sums, ClusterSums.of(cluster_ids, np.array([held_out, shard.row_weights]))
 
 
 def check_kind(kind: str) -> None:
@@ -169,7 +169,7 @@ def _fold_count(fitted: Fitted) -> int:
     """Each fold costs a fit. The more rows, the less is lost by fitting on fewer."""
     if (
         not fitted.is_automatic
-        or min(sample.unit_count for sample in fitted.samples) < _FEWEST_UNITS
+        or min(sample.cluster_count for sample in fitted.samples) < _FEWEST_CLUSTERS
     ):
         return 0
     size = min(sample.size for sample in fitted.samples)
@@ -198,7 +198,7 @@ def divergence_of(
         kind, 0.5 / (x.size + 1) ** 0.5, 2 * (y.size + 1) ** 0.5, folds > 0, fitted.overlap.is_poor
     )
     pieces = _pieces(fitted, folds, int(np.random.default_rng(rng).integers(2**62)))
-    value = variance = freedom = lost = 0.0
+    value = variance = edf = lost = 0.0
     errors = []  # of the samples that have units, which they may share
     for side, sample in enumerate(fitted.samples):
         totals = (
@@ -206,24 +206,24 @@ def divergence_of(
             for ratio, parts in pieces
             if (part := parts[side]) is not None
         )
-        sums, *by_unit = (reduce(add, own) for own in zip(*totals, strict=False))
+        sums, *by_cluster = (reduce(add, own) for own in zip(*totals, strict=False))
         mean, held_out, capped, leverage = sums[:4] / sample.weight
         first, second = sums[4:] / sample.square_weight
         value, lost = value + (-mean if side else mean), lost + capped * (not side)
-        freedom += leverage * sample.size
-        if by_unit:
+        edf += leverage * sample.size
+        if by_cluster:
             factors = (-1) ** side * np.array([[1, -held_out]]) / sample.weight
-            errors.append(replace(by_unit[0], sums=factors @ by_unit[0].sums))
+            errors.append(replace(by_cluster[0], sums=factors @ by_cluster[0].sums))
         else:
             spread = max(second - 2 * held_out * first + held_out**2, 0)
-            variance += spread / (sample.size * sample.copies)
+            variance += spread / (sample.size * sample.design_effect)
     variance += float(np.square(reduce(add, errors).sums).sum()) if errors else 0.0
     step = _KINDS[kind].curvature(1.0) / 2 * (1 / x.size + 1 / y.size)
     if folds:
         # A fold's error lowers the held-out value by a known amount, and leaves its own noise.
         value += _noise_cost(fitted.ratio, kind, scorer) * folds / (folds - 1)
-        freedom = _noise_cost(fitted.rougher, kind, scorer) / step * 2
-    error = math.sqrt(variance + 2 * max(freedom, 1) * step**2)
+        edf = _noise_cost(fitted.rougher, kind, scorer) / step * 2
+    error = math.sqrt(variance + 2 * max(edf, 1) * step**2)
     is_lower_bound = greatest == math.inf and (fitted.overlap.is_poor or lost > 0.25 * error)
     value = float(min(max(value, 0), greatest))
     unused = fitted.schema.unused_columns

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..data.clusters import are_independent
 from ..data.samples import Shard
-from ..data.units import are_independent
 from ..data.variance import ClusterSums, stratified_error, with_leverage
 
 _ERRORS, _SHARES, _SQUARE, _MISFIT = slice(0, 2), slice(2, 4), 4, 5  # rows of `influences`
@@ -30,7 +30,7 @@ class Linearised(NamedTuple):
     errors: np.ndarray  # each is raised by its unit's leverage
     shares: np.ndarray  # of each unit in the estimate
     strata: np.ndarray
-    copies: np.ndarray  # how many independent rows each unit stands for
+    frequencies: np.ndarray  # how many independent rows each unit stands for
     bias_variance: float
     row_share: float
     residual_spread: float
@@ -55,8 +55,8 @@ class Linearised(NamedTuple):
 
     def uncertainty(self, is_share: bool = False) -> Uncertainty:
         """A share's interval allows for rare events itself, so those cost it no freedom."""
-        units = self.errors, self.shares, self.strata, self.copies
-        found = stratified_error(*units, self.bias_variance, heeds_tails=not is_share)
+        cluster_ids = self.errors, self.shares, self.strata, self.frequencies
+        found = stratified_error(*cluster_ids, self.bias_variance, heeds_tails=not is_share)
         return Uncertainty(*found, self.row_share, self.residual_spread)
 
 
@@ -68,17 +68,21 @@ def influences(
     Where the residuals of a subgroup are spread over all rows, `within` turns the first shares into
     those in the subgroup, which give the leverage.
     """
-    own, copies = shares[0] * within, np.abs(shard.row_weights) if counts else 1.0
-    return np.array([*shares * gaps, own, shares[1], own**2 / copies, own * gaps[0] ** 2])
+    own, frequencies = shares[0] * within, np.abs(shard.row_weights) if counts else 1.0
+    return np.array([*shares * gaps, own, shares[1], own**2 / frequencies, own * gaps[0] ** 2])
 
 
-def by_unit(rows: np.ndarray, shard: Shard, is_numerator: bool, counts: bool) -> ClusterSums:
+def by_cluster(rows: np.ndarray, shard: Shard, is_numerator: bool, counts: bool) -> ClusterSums:
     """Sums of `influences`; then each unit's rows in the numerator, and in the denominator."""
-    if counts and are_independent(shard.units):  # the errors of so many rows add up as its root
-        copies = np.abs(shard.row_weights)
-        rows = np.vstack([rows[_ERRORS] / copies**0.5, rows[_SHARES] / copies, rows[_SQUARE:]])
+    if counts and are_independent(
+        shard.cluster_ids
+    ):  # the errors of so many rows add up as its root
+        frequencies = np.abs(shard.row_weights)
+        rows = np.vstack(
+            [rows[_ERRORS] / frequencies**0.5, rows[_SHARES] / frequencies, rows[_SQUARE:]]
+        )
     marks = np.full(len(shard), float(is_numerator))
-    return ClusterSums.of(np.asarray(shard.units), np.vstack([rows, marks, 1 - marks]))
+    return ClusterSums.of(np.asarray(shard.cluster_ids), np.vstack([rows, marks, 1 - marks]))
 
 
 def linearised(
@@ -88,30 +92,38 @@ def linearised(
     counts: bool,
     bias_variance: float = 0.0,
 ) -> Linearised:
-    """Each sample's part is its rows' `influences`, or their sums `by_unit`."""
-    if shards[0].units is None and isinstance(parts[0], np.ndarray):
+    """Each sample's part is its rows' `influences`, or their sums `by_cluster`."""
+    if shards[0].cluster_ids is None and isinstance(parts[0], np.ndarray):
         sums, strata = np.hstack(parts), np.arange(len(parts)).repeat(list(map(len, shards)))
         weights = np.concatenate([shard.row_weights for shard in shards])
-        copies = np.abs(weights) if counts else np.ones(len(weights))
+        frequencies = np.abs(weights) if counts else np.ones(len(weights))
     else:
         first, *others = (
-            by_unit(own, shard, i == 0, counts) if isinstance(own, np.ndarray) else own
+            by_cluster(own, shard, i == 0, counts) if isinstance(own, np.ndarray) else own
             for i, (own, shard) in enumerate(zip(parts, shards, strict=True))
         )
         # A unit is in the numerator, in the denominator or in both. Either kind may be few.
         sums = sum(others, first).sums
         strata = 2 * (sums[-2] > 0) + (sums[-1] > 0)
-        sums, strata, copies = sums[:, strata > 0], strata[strata > 0], np.ones((strata > 0).sum())
-    errors, shares, units = sums[_ERRORS] / copies, sums[_SHARES] / copies, copies.sum()
-    plain = errors.sum(0) - copies @ errors.sum(0) / units
+        sums, strata, frequencies = (
+            sums[:, strata > 0],
+            strata[strata > 0],
+            np.ones((strata > 0).sum()),
+        )
+    errors, shares, cluster_ids = (
+        sums[_ERRORS] / frequencies,
+        sums[_SHARES] / frequencies,
+        frequencies.sum(),
+    )
+    plain = errors.sum(0) - frequencies @ errors.sum(0) / cluster_ids
     return Linearised(
         float(value),
-        with_leverage(errors, shares, copies).sum(0),
+        with_leverage(errors, shares, frequencies).sum(0),
         np.abs(shares).sum(0),
         strata,
-        copies,
+        frequencies,
         bias_variance,
         float(sums[_SQUARE].sum()),
         float(np.maximum(sums[_MISFIT].sum(), 0) ** 0.5),
-        float(copies @ plain**2 * units / max(units - 1, 1)) ** 0.5,
+        float(frequencies @ plain**2 * cluster_ids / max(cluster_ids - 1, 1)) ** 0.5,
     )

@@ -33,7 +33,9 @@ def for_mean(shard: Shard, outcome: np.ndarray | None, ratio: Ratio) -> Shard:
     """With the columns that `RobustMean` needs. The numerator's rows have no outcome."""
     ratios, zeros = ratio.predict(shard.columns), np.zeros(len(shard))
     rest = (zeros, zeros, zeros + 1) if outcome is None else (outcome, np.nan_to_num(ratios), zeros)
-    return Shard(np.vstack([shard.columns, log_ratios(ratios), *rest]), shard.weights, shard.units)
+    return Shard(
+        np.vstack([shard.columns, log_ratios(ratios), *rest]), shard.weights, shard.cluster_ids
+    )
 
 
 def samples_for_mean(fitted: Fitted, outcome: np.ndarray) -> Samples:
@@ -47,7 +49,7 @@ def samples_for_mean(fitted: Fitted, outcome: np.ndarray) -> Samples:
 
 def _with_outcome(samples: Samples, outcome: np.ndarray) -> Samples:
     """Afresh, since a shard keeps the predictions that were made for it."""
-    x, y = (Shard(s.pilot.columns, s.pilot.weights, s.pilot.units) for s in samples)
+    x, y = (Shard(s.pilot.columns, s.pilot.weights, s.pilot.cluster_ids) for s in samples)
     y.columns = y.columns.copy()
     y.columns[OUTCOME] = outcome
     return replace(samples[0], pilot=x), sample_of(y, False, samples[1].counts)

@@ -54,7 +54,10 @@ class _Rows(NamedTuple):
         # Beside a subsample, a row that stands for many is still one draw.
         if sample.counts and are_whole:
             return cls(shard, np.abs(shard.row_weights))
-        return cls(shard, np.full(len(shard), 1 / sample.copies) if sample.copies > 1 else None)
+        return cls(
+            shard,
+            np.full(len(shard), 1 / sample.design_effect) if sample.design_effect > 1 else None,
+        )
 
     def share(self, marked: np.ndarray) -> float:
         return float(np.average(marked, weights=np.abs(self.shard.row_weights)))
@@ -145,7 +148,7 @@ def surely_overlap(samples: Samples, bandwidth: np.ndarray, workers: int) -> Any
     It is for a given bandwidth, and judges only rows that count once each.
     """
     x, y = samples
-    if x.pilot.weights is not None or y.pilot.weights is not None or x.copies != 1:
+    if x.pilot.weights is not None or y.pilot.weights is not None or x.design_effect != 1:
         return False
     shards = [
         own.pilot.thinned(most) if own.pilot.offsets is None else own.pilot

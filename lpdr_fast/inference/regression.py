@@ -9,7 +9,7 @@ import numpy as np
 
 from ..data.prepare import Prepared
 from ..data.samples import Shard, sample_of, spread_rows
-from ..starts.likelihood import Pooled, State
+from ..starts.likelihood import Likelihood, State
 from ..starts.model import TermModel
 from ..starts.solver import Fit, begin, step
 from ..tuning.growth import Growth
@@ -21,7 +21,7 @@ _PRIOR_ROWS = 2.0  # that nothing explains, so that an exact fit is not infinite
 
 
 @dataclass(frozen=True, eq=False)
-class Outcomes(Pooled):
+class Outcomes(Likelihood):
     """Rows under a normal likelihood, at the residual variance of whatever model is tried."""
 
     values: Any = None  # standardised
@@ -32,9 +32,9 @@ class Outcomes(Pooled):
         weights = np.abs(shard.row_weights)
         if not counts:
             weights = weights * (weights.sum() / np.square(weights).sum())
-        is_plain = (counts or shard.weights is None) and shard.units is None
+        is_plain = (counts or shard.weights is None) and shard.cluster_ids is None
         columns, values = shard.columns[:-1], shard.columns[-1]
-        return cls(columns, len(shard), weights, shard.units, is_plain, 0.0, workers, values)
+        return cls(columns, len(shard), weights, shard.cluster_ids, is_plain, 0.0, workers, values)
 
     def losses(self, log_ratio: np.ndarray, rows: Any = slice(None)) -> np.ndarray:
         """At the outcome's whole variance, which errs towards softer cuts."""

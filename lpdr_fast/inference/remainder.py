@@ -22,8 +22,8 @@ from ..starts.solver import Fit
 
 _MOST_COLUMNS = 32
 _WAVES = 5
-_FREEDOM = 4.0  # a term's prior variance over its noise: four fifths of its imbalance is removed
-_INDEX_FREEDOM = 100.0  # the few terms in the two fits themselves cost almost no noise
+_EDF = 4.0  # a term's prior variance over its noise: four fifths of its imbalance is removed
+_INDEX_EDF = 100.0  # the few terms in the two fits themselves cost almost no noise
 _RARE = 0.04  # a flag of less variance is shrunk as if it had this much
 
 
@@ -48,7 +48,7 @@ class Terms(NamedTuple):
         rows = _with_indices(columns, indices, self.centres, self.spreads)
         found = self.design.sums(rows, weights, False, workers)
         levels = (level_sums(column, columns, weights) for column in self.rare)
-        return [np.array([found.curved, found.pulled]), *levels]
+        return [np.array([found.curvature_sums, found.score_sums]), *levels]
 
 
 def _with_indices(
@@ -83,18 +83,18 @@ class FurtherStep:
             self.many,
         )
         model, workers, (curvature, _) = fit.model, fit.rows.workers, fit.state.weights
-        _, pull, gram = self.terms.design.sums(seen, fit.state.weights, True, workers)
+        _, score, gram = self.terms.design.sums(seen, fit.state.weights, True, workers)
         # However few the rows, the many terms together are expected to explain only their noise.
-        freedom = min(_FREEDOM, float(fit.rows.weights.sum()) / max(len(many), 1))
+        edf = min(_EDF, float(fit.rows.weights.sum()) / max(len(many), 1))
         information = np.maximum(gram.diagonal() - gram[0] ** 2 / gram[0, 0], _RARE * gram[0, 0])
-        further = np.repeat([_INDEX_FREEDOM, freedom], [len(few), len(many)])
+        further = np.repeat([_INDEX_EDF, edf], [len(few), len(many)])
         blocks = [block for member in model.members for block in member.blocks]
         priors = [VARIANCES[block.scale] * block.profiles[block.shape] for block in blocks]
         precision = 1 / np.concatenate([[np.inf], *priors, further / information[len(known) :]])
         move = np.linalg.solve(gram + np.diag(precision), imbalances[0])
         slopes = curvature * b.formula([b.sum(known + few + many, move)]).values(seen, workers)[0]
         # The fit is at its optimum in its own terms, so only the further ones pull.
-        shift, bias = float(move[len(known) :] @ pull[len(known) :]), float(precision @ move**2)
+        shift, bias = float(move[len(known) :] @ score[len(known) :]), float(precision @ move**2)
         for levels, imbalance in zip(model.used_rare, imbalances[1:], strict=True):
             [left] = imbalance - level_sums(levels.column, seen, slopes[None])
             move = left * levels.variances / fit.dispersion
@@ -117,7 +117,10 @@ def _leading(prepared: Sequence[Prepared], rows: np.ndarray) -> Sequence[Prepare
         return prepared
     b, centred = Builder(), rows[-2:] - rows[-2:].mean(1, keepdims=True)
     sums = b.formula([_first_term(b, column) for column in prepared]).sums(rows, centred, False, 1)
-    return [prepared[i] for i in np.argsort(-np.hypot(sums.curved, sums.pulled))[:_MOST_COLUMNS]]
+    return [
+        prepared[i]
+        for i in np.argsort(-np.hypot(sums.curvature_sums, sums.score_sums))[:_MOST_COLUMNS]
+    ]
 
 
 def _further_terms(

@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..data.clusters import are_independent
 from ..data.prepare import Prepared
 from ..data.samples import Samples, Shard
-from ..data.units import are_independent
 from ..data.variance import ClusterSums
 from ..engine.formula import Builder, Formula
-from .linearised import Linearised, by_unit, influences, linearised
+from .linearised import Linearised, by_cluster, influences, linearised
 from .regression import regress
 from .remainder import FurtherStep, Remainder, Terms
 
@@ -92,8 +92,8 @@ class _Means(NamedTuple):
         return influences(self.predictor.scale * gaps, shares, shard, self.counts, within)
 
 
-def _unit_influences(shard: Shard, is_numerator: bool, means: _Means) -> ClusterSums:
-    return by_unit(means.influences(shard), shard, is_numerator, means.counts)
+def _cluster_influences(shard: Shard, is_numerator: bool, means: _Means) -> ClusterSums:
+    return by_cluster(means.influences(shard), shard, is_numerator, means.counts)
 
 
 class RobustMean:
@@ -114,8 +114,10 @@ class RobustMean:
             self.places, self.held_out = np.empty(0, np.intp), np.empty(0)
             return
         values = (own.pilot.columns[OUTCOME] - centre) / scale
-        units = None if are_independent(own.pilot.units) else own.pilot.units
-        rows = Shard(np.vstack([own.pilot.columns[:LOG_RATIO], values]), own.pilot.weights, units)
+        cluster_ids = None if are_independent(own.pilot.cluster_ids) else own.pilot.cluster_ids
+        rows = Shard(
+            np.vstack([own.pilot.columns[:LOG_RATIO], values]), own.pilot.weights, cluster_ids
+        )
         fit, self.places, self.held_out = regress(prepared, rows, own.counts, workers)
         self.predictor = _Predictor(fit.model.logarithm, centre, scale, workers)
         indices = [[s.pilot.columns[LOG_RATIO], self.predictor.at(s.pilot)[1]] for s in samples]
@@ -160,14 +162,14 @@ class RobustMean:
             parts = [job.influences(samples[1 - side].pilot)] * 2
             parts[side] = job.influences(own.pilot, 1.0 if within is None else within)
         else:
-            parts = [s.total(_unit_influences, s.is_numerator, job) for s in samples]
+            parts = [s.total(_cluster_influences, s.is_numerator, job) for s in samples]
         inside = 1.0 if within is None else within[self.places]
         changes = job.of(fitted, values, self.held_out, new_shares, inside)
         changes -= job.influences(fitted, inside)
         if is_whole:
             parts[side][:, self.places] += changes
         elif len(fitted):
-            parts[side] += by_unit(changes, fitted, own.is_numerator, own.counts)
+            parts[side] += by_cluster(changes, fitted, own.is_numerator, own.counts)
         shards = [sample.pilot for sample in samples]
         return linearised(value, parts, shards, own.counts, predictor.scale**2 * rest.bias_variance)
 

@@ -12,6 +12,8 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, cg
 
+from ..phrases import quoted
+
 _EXACT = 1e-11  # in standard deviations: where the steps stop
 _CLOSE = 1e-7  # what counts as a match, if they stop sooner
 _MOST_STEPS = 60
@@ -19,7 +21,6 @@ _FOR_ZERO = 1e-3  # no factor could raise a weight of zero
 _HIGHEST = 1e100  # a cap that only stops overflow
 _TIGHTER = 4.0  # by which the slack of a feature falls, while it misses by more than the tolerance
 _MOST_ROUNDS = 8
-_NAMED = 3
 
 
 class Problem(NamedTuple):
@@ -29,7 +30,9 @@ class Problem(NamedTuple):
     flags: sparse.csr_array  # (other entries, rows), before `targets` are taken off
     targets: np.ndarray
     entries: np.ndarray  # the place of each feature among all entries
-    units: np.ndarray  # of each feature, as a tolerance is given: a share, or a standard deviation
+    cluster_ids: (
+        np.ndarray
+    )  # of each feature, as a tolerance is given: a share, or a standard deviation
     is_reached: np.ndarray  # false for a row in a level that the target lacks
 
     @classmethod
@@ -54,9 +57,9 @@ class Problem(NamedTuple):
         scales = np.abs(np.where(shares == 0, 1, shares)) ** -0.5
         flags = sparse.csr_array((scales[places], (places, holders)), (len(shares), rows))[kept]
         entries = np.append(list(offsets), kept).astype(np.intp)
-        units = np.append(np.ones(len(offsets)), 1 / scales[kept])
+        cluster_ids = np.append(np.ones(len(offsets)), 1 / scales[kept])
         matrix = np.reshape(numbers, (-1, rows))
-        return cls(matrix, flags, (shares * scales)[kept], entries, units, is_reached)
+        return cls(matrix, flags, (shares * scales)[kept], entries, cluster_ids, is_reached)
 
     def residuals(self, values: np.ndarray, shares: np.ndarray, slack: np.ndarray) -> np.ndarray:
         """Of the regression on the features, under row weights that add up to one."""
@@ -78,10 +81,14 @@ class Problem(NamedTuple):
         return np.concatenate([[total], self.numbers @ weights, flagged])
 
     def newton_step(
-        self, weights: np.ndarray, ridge: np.ndarray, pull: np.ndarray, precision: float = 1e-3
+        self,
+        weights: np.ndarray,
+        ridge: np.ndarray,
+        right_side: np.ndarray,
+        precision: float = 1e-3,
     ) -> np.ndarray:
         """The numbers' own block, and the flags' diagonal, precondition it."""
-        count, shape = 1 + len(self.numbers), (len(pull),) * 2
+        count, shape = 1 + len(self.numbers), (len(right_side),) * 2
         block = np.diag(ridge[:count])
         block[0, 0] += weights.sum()
         block[1:, 1:] += (self.numbers * weights) @ self.numbers.T
@@ -93,7 +100,7 @@ class Problem(NamedTuple):
             shape, lambda v: np.append(inverse @ v[:count], v[count:] / diagonal), dtype=float
         )
         return cg(
-            hessian, pull, rtol=precision, maxiter=round(-30 * np.log10(precision)), M=easier
+            hessian, right_side, rtol=precision, maxiter=round(-30 * np.log10(precision)), M=easier
         )[0]
 
 
@@ -134,15 +141,15 @@ def tilted(
         raise ValueError(f"calibrated weights have a mean of 1, so a cap of {cap:.4g} is too low")
     start = np.where(problem.is_reached, np.log(np.where(weights > 0, weights, _FOR_ZERO)), -np.inf)
     shares, ceiling = row_weights / row_weights.sum(), min(cap or np.inf, _HIGHEST)
-    slack = np.append(0, slack + np.zeros(len(problem.units)))
+    slack = np.append(0, slack + np.zeros(len(problem.cluster_ids)))
     found, misses = _solve(problem, start, shares, ceiling, slack)
     if np.abs(misses).max() < _CLOSE:
         if not tolerance or _beyond(problem, shares * found, tolerance).max(initial=0) <= 0:
-            return Tilt(found, slack, np.zeros(len(problem.units)))
+            return Tilt(found, slack, np.zeros(len(problem.cluster_ids)))
     elif not tolerance:
         return Tilt(found, slack, np.nan_to_num(np.abs(misses[1:]), nan=1) + _EXACT)
-    slack[1:] = tolerance / problem.units
-    faults = np.ones(len(problem.units))
+    slack[1:] = tolerance / problem.cluster_ids
+    faults = np.ones(len(problem.cluster_ids))
     for _ in range(_MOST_ROUNDS):
         slack[1:] /= np.where(faults > 0, _TIGHTER, 1)
         found, misses = _solve(problem, start, shares, ceiling, slack)
@@ -153,7 +160,7 @@ def tilted(
 
 
 def _beyond(problem: Problem, shares: np.ndarray, tolerance: float) -> np.ndarray:
-    return np.abs(problem.sums(shares)[1:]) * problem.units - tolerance
+    return np.abs(problem.sums(shares)[1:]) * problem.cluster_ids - tolerance
 
 
 def _solve(
@@ -191,9 +198,4 @@ def conflict(names: list[str], owners: np.ndarray, faults: np.ndarray) -> str:
     """What is still missed, when the steps can do no more, lies in the columns that conflict."""
     sizes = np.bincount(owners, faults**2, len(names))
     order = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes >= 0.05 * sizes.max())]
-    return listed([names[i] for i in order])
-
-
-def listed(names: list[str]) -> str:
-    more = f" and {len(names) - _NAMED:,} more" * (len(names) > _NAMED)
-    return ", ".join(map(repr, names[:_NAMED])) + more
+    return quoted([names[i] for i in order], 3)

@@ -133,8 +133,8 @@ def _ratio(first: Mean, second: Mean, difference: Uncertainty) -> MeanRatio:
     a, b, c = first.standard_error, second.standard_error, difference.error
     correlation = (a / b + b / a - (c / a) * (c / b)) / 2 if a and b else 0.0
     if not first.is_share:  # so that the ratio's interval holds 1 just when the effect's holds 0
-        freedom = difference.degrees_of_freedom
-        first, second = (replace(own, degrees_of_freedom=freedom) for own in (first, second))
+        dof = difference.degrees_of_freedom
+        first, second = (replace(own, degrees_of_freedom=dof) for own in (first, second))
     with np.errstate(divide="ignore", invalid="ignore"):
         value = float(np.divide(first.value, second.value))
     return MeanRatio(value, (first, second), float(np.clip(correlation, -1, 1)))
@@ -190,7 +190,7 @@ class _Groups:
         for i, sample in enumerate(self.samples):
             seen, rows = (outcome, weights) if i == side else (0.0, 0.0), sample.pilot
             last = np.broadcast_arrays(self.log_ratios[i], *seen, target[i])
-            rows = Shard(np.vstack([rows.columns, *last]), rows.weights, rows.units)
+            rows = Shard(np.vstack([rows.columns, *last]), rows.weights, rows.cluster_ids)
             samples.append(sample_of(rows, sample.is_numerator, sample.counts))
         return RobustMean((samples[0], samples[1]), side, self.prepared, self.workers).overall()
 
@@ -288,8 +288,8 @@ def _warn_of(fitted: Fitted, above: str, below: str) -> None:
 
 
 def _size(shares: np.ndarray, sample: Sample) -> float:
-    copies = np.abs(sample.pilot.row_weights) if sample.counts else 1
-    return float(1 / np.sum(shares**2 / copies))
+    frequencies = np.abs(sample.pilot.row_weights) if sample.counts else 1
+    return float(1 / np.sum(shares**2 / frequencies))
 
 
 def _balance(schema: Schema, samples: Samples, final: list[np.ndarray]) -> Balance:

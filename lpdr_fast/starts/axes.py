@@ -23,12 +23,12 @@ class Axes(NamedTuple):
 
 
 def along_columns(
-    columns: Sequence[Prepared], rows: np.ndarray, most: int, one_unit: bool = False
+    columns: Sequence[Prepared], rows: np.ndarray, most: int, one_scale: bool = False
 ) -> Axes | None:
     """Each column's main form, or its flags; but none that the earlier ones determine."""
     features = []
     for column in columns:
-        is_plain = one_unit and not isinstance(column, Circular)
+        is_plain = one_scale and not isinstance(column, Circular)
         form = Feature(column, VALUE) if is_plain else main_form(column)
         features += flags(column, most) if form is None else [form]
     b = Builder()
@@ -44,7 +44,7 @@ def along_columns(
         return None
     sources = [features[i].source for i in chosen]
     spreads = np.array([s.spread if isinstance(s, Numbers) else 1.0 for s in sources])
-    if one_unit:
+    if one_scale:
         mixes = np.diag(spreads / np.exp(np.log(spreads).mean()))
     reach: dict[int, np.ndarray] = {}
     for source, steps in zip(sources, (spreads / (np.abs(mixes) + 1e-100)).T, strict=True):

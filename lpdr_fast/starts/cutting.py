@@ -8,10 +8,10 @@ from functools import cached_property
 import numpy as np
 from scipy.special import betaln, expit
 
+from ..data.clusters import row_keys
 from ..data.prepare import Circular, Levels, Prepared
-from ..data.units import row_keys
 from ..engine.cuts import best_cuts
-from .likelihood import Pooled
+from .likelihood import Likelihood
 from .rule import Cut, Rule, numeric_cut
 from .solver import Fit
 from .term import Member
@@ -24,8 +24,8 @@ _FEW_CELLS = 500  # added to a table's own: rules can fit each cell of a smaller
 Cuts = dict[int, Cut]  # by their column's place
 
 
-class Cutter:
-    def __init__(self, columns: Sequence[Prepared], rows: Pooled) -> None:
+class CutSearch:
+    def __init__(self, columns: Sequence[Prepared], rows: Likelihood) -> None:
         # One cut cannot part a circle, so the steps of a periodic column are left to grids.
         columns = [column for column in columns if not isinstance(column, Circular)]
         self.columns, self.rows = columns, rows
@@ -48,9 +48,9 @@ class Cutter:
         Where each cell of a table has an effect of its own, large counts would make any set of
         cells a rule. As in a quasi-likelihood, a rule must stand out from Pearson's dispersion.
         """
-        curvature, pull = (np.bincount(self._cells, own) for own in fit.state.weights)
-        misfit = (pull**2 / (curvature + fit.dispersion)).sum()
-        return max(fit.dispersion, float(misfit) / (len(pull) + _FEW_CELLS))
+        curvature, score = (np.bincount(self._cells, own) for own in fit.state.weights)
+        misfit = (score**2 / (curvature + fit.dispersion)).sum()
+        return max(fit.dispersion, float(misfit) / (len(score) + _FEW_CELLS))
 
     def _best(
         self, weights: np.ndarray, cuts: Cuts, wanted: np.ndarray, count: int
@@ -67,8 +67,8 @@ class Cutter:
         sums, found = best_cuts(self.bins, self.sizes, wanted, rows, own, totals, self.rows.workers)
         gains, subsets = found[:, 0] - self.prices[wanted], {}
         for k in self.is_categorical[wanted].nonzero()[0]:
-            curvature, pull = sums[k, : 2 * self.sizes[wanted[k]]].reshape(-1, 2).T
-            subsets[k], gains[k] = self._best_subset(wanted[k], curvature, pull, totals)
+            curvature, score = sums[k, : 2 * self.sizes[wanted[k]]].reshape(-1, 2).T
+            subsets[k], gains[k] = self._best_subset(wanted[k], curvature, score, totals)
         options, paid = [], sum(cut.price for cut in cuts.values())
         for k in np.argsort(-gains.round(6), kind="stable")[:count]:
             i, (_, first, is_above, takes_gaps) = int(wanted[k]), found[k]
@@ -80,15 +80,15 @@ class Cutter:
         return options
 
     def _best_subset(
-        self, i: int, curvature: np.ndarray, pull: np.ndarray, totals: tuple[float, float]
+        self, i: int, curvature: np.ndarray, score: np.ndarray, totals: tuple[float, float]
     ) -> tuple[Cut, float]:
         """A subset of the levels pays for all others of its size."""
-        size, pull = len(pull), pull - curvature * (totals[1] / totals[0])
-        order = np.argsort(pull / (curvature + _SHRINKAGE), kind="stable")
+        size, score = len(score), score - curvature * (totals[1] / totals[0])
+        order = np.argsort(score / (curvature + _SHRINKAGE), kind="stable")
         orders, taken = np.array([order, order[::-1]]), np.arange(1, size)
-        inside, pulled = curvature[orders].cumsum(1)[:, :-1], pull[orders].cumsum(1)[:, :-1]
+        inside, score_sums = curvature[orders].cumsum(1)[:, :-1], score[orders].cumsum(1)[:, :-1]
         prices = math.log(len(self.columns)) - betaln(taken + 1, size - taken + 1)
-        gains = pulled**2 / (2 * inside * (1 - inside / totals[0]) + 4) - prices
+        gains = score_sums**2 / (2 * inside * (1 - inside / totals[0]) + 4) - prices
         side, last = divmod(int(gains.round(6).argmax()), size - 1)
         chosen = np.zeros(size)
         chosen[orders[side, : last + 1]] = 1

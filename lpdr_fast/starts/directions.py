@@ -7,7 +7,7 @@ import numpy as np
 from ..data.prepare import Prepared
 from ..engine.formula import Builder, Formula
 from .features import Feature
-from .likelihood import Pooled
+from .likelihood import Likelihood
 from .linear import linear_features
 from .projection import SPREAD, Projection
 from .term import Member
@@ -18,19 +18,19 @@ _RIDGE = 0.05  # keeps whitening from blowing up the difference of two forms of 
 
 class Directions:
     def __init__(
-        self, columns: Sequence[Prepared], rows: Pooled, trend: np.ndarray, price: float
+        self, columns: Sequence[Prepared], rows: Likelihood, trend: np.ndarray, price: float
     ) -> None:
         """Of very many features, those that most follow `trend`, a fit's log r, are used."""
         self.features = features = linear_features(columns)
         weights = np.array([np.ones(len(rows)), trend - trend.mean()])
         if len(features) > _MOST_FEATURES:
             follows = np.abs(
-                _formula(features).sums(rows.columns, weights, False, rows.workers).pulled
+                _formula(features).sums(rows.columns, weights, False, rows.workers).score_sums
             )
             self.features = [features[i] for i in np.sort(np.argsort(-follows)[:_MOST_FEATURES])]
         self.formula = _formula(self.features)
         sums = self.formula.sums(rows.columns, weights, True, rows.workers)
-        self.means = sums.curved / len(rows)
+        self.means = sums.curvature_sums / len(rows)
         self.covariance = sums.products / len(rows) - np.outer(self.means, self.means)
         values, vectors = np.linalg.eigh(self.covariance)
         self.whitening = vectors / np.sqrt(values + _RIDGE)
@@ -44,24 +44,24 @@ class Directions:
         self.size = float(np.sum(values / (values + _RIDGE)))
         self._reach = b.formula([b.sum(squares, np.full(len(squares), 1 / self.size))])
 
-    def following(self, rows: Pooled, trend: np.ndarray) -> np.ndarray:
+    def following(self, rows: Likelihood, trend: np.ndarray) -> np.ndarray:
         centred = np.array([trend - trend.mean()] * 2)
-        pulled = self.formula.sums(rows.columns, centred, False, rows.workers).pulled
-        return self.whitening @ (self.whitening.T @ pulled)
+        score_sums = self.formula.sums(rows.columns, centred, False, rows.workers).score_sums
+        return self.whitening @ (self.whitening.T @ score_sums)
 
-    def bending(self, rows: Pooled, pull: np.ndarray) -> tuple[np.ndarray, float]:
+    def bending(self, rows: Likelihood, score: np.ndarray) -> tuple[np.ndarray, float]:
         """The two principal Hessian directions (Li), and the first's bend over chance's."""
         # A few rows far out would otherwise decide it.
-        pull = pull / np.maximum(self._reach.values(rows.columns, rows.workers)[0], 1)
+        score = score / np.maximum(self._reach.values(rows.columns, rows.workers)[0], 1)
         sums = self.formula.sums(
-            rows.columns, np.array([pull - pull.mean()] * 2), True, rows.workers
+            rows.columns, np.array([score - score.mean()] * 2), True, rows.workers
         )
-        outer = np.outer(sums.curved, self.means)
+        outer = np.outer(sums.curvature_sums, self.means)
         bends, axes = np.linalg.eigh(
             self.whitening.T @ (sums.products - outer - outer.T) @ self.whitening
         )
         order = np.argsort(-np.abs(bends))[:2]
-        chance = 2 * np.sqrt((self.size + 1) * np.square(pull).sum())
+        chance = 2 * np.sqrt((self.size + 1) * np.square(score).sum())
         return (self.whitening @ axes[:, order]).T, float(np.abs(bends).max() / chance)
 
     def along(self, *directions: np.ndarray) -> list[Member]:

@@ -44,7 +44,7 @@ def forms(column: Prepared) -> list[Feature]:
         return []
     if isinstance(column, Circular):
         return [Feature(column, COSINE), Feature(column, SINE)]
-    has_score = column.likeness < _SAME_FORM
+    has_score = column.normal_correlation < _SAME_FORM
     return [Feature(column, form) for form in (VALUE, SCORE)[: 1 + has_score]]
 
 
@@ -159,8 +159,8 @@ class Names:
             return np.format_float_positional(value, digits, fractional=False, trim="-")
         if kind == "duration":
             return f"{value:.3g} days"
-        unit = "D" if column.spread > 30 else "s"
-        return str(from_floats(np.array([value]), kind)[0].astype(f"datetime64[{unit}]"))
+        column_scale = "D" if column.spread > 30 else "s"
+        return str(from_floats(np.array([value]), kind)[0].astype(f"datetime64[{column_scale}]"))
 
     def level(self, column: Levels, code: int) -> str:
         if not column.can_be_named[code]:

@@ -35,7 +35,9 @@ class Forms(NamedTuple):
     high: np.ndarray
     centre: np.ndarray
     spread: np.ndarray
-    unit: np.ndarray  # how much of the column makes one deviation of the form, at its centre
+    column_scale: (
+        np.ndarray
+    )  # how much of the column makes one deviation of the form, at its centre
 
     def write(self, b: Builder, form: int, column: int, stretch: np.ndarray | float = 1.0) -> int:
         """Times `stretch`. With several pairs, a point's last column must hold its pair."""
@@ -101,7 +103,10 @@ def forms_of(in_order: np.ndarray, rows: np.ndarray) -> Forms:
     centre, spread = values[..., 4:].mean(-1), values[..., 4:].std(-1)
     limits = clipping_limits(least, first, last, greatest, last - first)
     low, high = within_leverage(*limits, centre, spread)
-    unit = spread * scale * np.cosh(centre * is_bent)
+    column_scale = spread * scale * np.cosh(centre * is_bent)
     return Forms(
-        *(own.swapaxes(1, 2) for own in (origin, scale, is_bent, low, high, centre, spread, unit))
+        *(
+            own.swapaxes(1, 2)
+            for own in (origin, scale, is_bent, low, high, centre, spread, column_scale)
+        )
     )

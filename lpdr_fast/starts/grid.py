@@ -121,7 +121,7 @@ class Grid:
         return -0.5 * float(penalty + np.log1p(self.prior * self.information).sum()) - self.price
 
     @property
-    def freedom(self) -> float:
+    def edf(self) -> float:
         return self.dispersion * float((1 - 1 / (1 + self.prior * self.information)).sum())
 
     def write(self, b: Builder) -> int:
@@ -157,6 +157,6 @@ class Grid:
         grid = replace(self, effects=effects, information=information)
         # MacKay's update, in which the last prior counts as one more effect.
         prior = (effects @ effects / self.dispersion + self.prior) / (
-            grid.freedom / self.dispersion + 1
+            grid.edf / self.dispersion + 1
         )
         return replace(grid, prior=float(prior))

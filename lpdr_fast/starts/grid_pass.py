@@ -26,14 +26,14 @@ def _shard_sums(
     offset, size, scales, headcount = samples
     people, first = headcount.people(shard), 0
     total: list[Any] = []
-    for columns, _, loss, (curvature, pull) in chunk_losses(
+    for columns, _, loss, (curvature, score) in chunk_losses(
         shard, is_numerator, logarithm, given, offset, size, workers, scales[not is_numerator]
     ):
         own, first = people.take(slice(first, first + len(loss))), first + len(loss)
         found = [
             sums
             for design in (layout.design(columns) for layout in layouts)
-            for sums in node_sums(design, curvature, pull, node_holders(design, own))
+            for sums in node_sums(design, curvature, score, node_holders(design, own))
         ]
         total = [a + b for a, b in zip(total, found, strict=True)] if total else found
     return total

@@ -63,13 +63,13 @@ def row_losses(
 
 
 @dataclass(frozen=True, eq=False)
-class Pooled:
+class Likelihood:
     """Rows of both samples, the numerator's first. Weights add up to effective rows."""
 
     columns: np.ndarray
     split: int
     weights: np.ndarray
-    units: np.ndarray | None
+    cluster_ids: np.ndarray | None
     is_plain: bool  # each row is as noisy as its weight says
     offset: Any  # log-odds at r = 1: one number, or one for each row
     workers: int
@@ -78,21 +78,25 @@ class Pooled:
     @classmethod
     def of(
         cls, x: Shard, y: Shard, counts: bool, given: GivenRatio | None, workers: int
-    ) -> "Pooled":
+    ) -> "Likelihood":
         weights = [x.row_weights, y.row_weights]
         is_plain = counts or (x.weights is None and y.weights is None)
         # A count's noise is its size, and a sampling weight's is its square.
         noise = np.abs if counts else np.square
         weights = [part * (part.sum() / noise(part).sum()) for part in weights]
-        units = None if x.units is None or y.units is None else np.append(x.units, y.units)
+        cluster_ids = (
+            None
+            if x.cluster_ids is None or y.cluster_ids is None
+            else np.append(x.cluster_ids, y.cluster_ids)
+        )
         offset = math.log(weights[0].sum() / weights[1].sum())
         columns = with_given(np.hstack([x.columns, y.columns]), given)
         return cls(
             columns,
             len(x),
             np.concatenate(weights),
-            units,
-            is_plain and units is None,
+            cluster_ids,
+            is_plain and cluster_ids is None,
             offset,
             workers,
         )
@@ -148,22 +152,22 @@ class Pooled:
     def sums(self, design: Formula, state: State) -> tuple[np.ndarray, np.ndarray]:
         """The Gram matrix, and the pull on each coefficient."""
         sums = design.sums(self.columns, state.weights, True, self.workers)
-        return sums.products, sums.pulled
+        return sums.products, sums.score_sums
 
     def level_sums(self, place: int, column: Levels, state: State) -> np.ndarray:
         return level_sums(column, self.columns, state.weights)
 
     @cached_property
     def clusters(self) -> Clusters:
-        return Clusters(self.units)
+        return Clusters(self.cluster_ids)
 
     def noise(self, design: Formula, state: State) -> np.ndarray:
         """The variance of the pull on each coefficient, and what it would be for independent rows.
 
         The first coefficient is the intercept.
         """
-        (curvature, pull), step, found = state.weights, _NOISE_VALUES // len(self) + 1, []
-        plain = np.square(pull / self.weights) * self.masses
+        (curvature, score), step, found = state.weights, _NOISE_VALUES // len(self) + 1, []
+        plain = np.square(score / self.weights) * self.masses
         for first in range(0, len(design.outputs), step):
             part = design._replace(outputs=design.outputs[first : first + step])
             values = part.values(self.columns, self.workers)
@@ -171,16 +175,16 @@ class Pooled:
             means[0] *= first > 0
             values -= means[:, None]
             independent = np.einsum("kr,kr,r->k", values, values, plain)
-            found.append((self.clusters.variance(values * pull), independent))
+            found.append((self.clusters.variance(values * score), independent))
         return np.hstack(found)
 
     def level_noise(self, column: Levels, state: State) -> np.ndarray:
         """Likewise for the pulls on a column's levels, in all."""
-        pull, codes = state.weights[1], np.fmin(self.columns[column.column], column.code_count)
-        plain = np.square(pull / self.weights) @ self.masses
-        return np.array([[self.clusters.crossed(codes.astype(np.int64)).variance(pull)], [plain]])
+        score, codes = state.weights[1], np.fmin(self.columns[column.column], column.code_count)
+        plain = np.square(score / self.weights) @ self.masses
+        return np.array([[self.clusters.crossed(codes.astype(np.int64)).variance(score)], [plain]])
 
-    def measured(self, model: TermModel) -> "Pooled":
+    def measured(self, model: TermModel) -> "Likelihood":
         """With the dispersion of the sums in this model's design."""
         if self.is_plain:
             return self
@@ -188,12 +192,12 @@ class Pooled:
             self, dispersion=dispersion(self.noise(model.design, self.at(model)), self.weights)
         )
 
-    def offset_by(self, state: State) -> "Pooled":
+    def offset_by(self, state: State) -> "Likelihood":
         return replace(self, offset=self.offset + state.log_ratio)
 
 
 @dataclass(frozen=True, eq=False)
-class Whole(Pooled):
+class FullDataLikelihood(Likelihood):
     """All rows give the loss and the pulls. The pooled ones, scaled up, give the Gram matrix."""
 
     pooled: Any = None
@@ -201,15 +205,17 @@ class Whole(Pooled):
     given: GivenRatio | None = None
 
     @classmethod
-    def over(cls, pooled: Pooled, samples: Samples, given: GivenRatio | None) -> "Whole":
+    def over(
+        cls, pooled: Likelihood, samples: Samples, given: GivenRatio | None
+    ) -> "FullDataLikelihood":
         parts = zip(np.split(pooled.weights, [pooled.split]), samples, strict=True)
         weights = np.concatenate([part * (sample.size / part.sum()) for part, sample in parts])
-        share = 1.0 if pooled.units is None else len(pooled) / sum(s.rows for s in samples)
+        share = 1.0 if pooled.cluster_ids is None else len(pooled) / sum(s.rows for s in samples)
         return cls(
             pooled.columns,
             pooled.split,
             weights,
-            pooled.units,
+            pooled.cluster_ids,
             pooled.is_plain,
             math.log(samples[0].size / samples[1].size),
             pooled.workers,
@@ -259,7 +265,7 @@ class Whole(Pooled):
         return state._replace(weights=state.weights * (self.pooled.weights / self.weights))
 
     def _for_all_rows(self, noise: np.ndarray) -> np.ndarray:
-        if self.units is not None:
+        if self.cluster_ids is not None:
             share = len(self) / sum(sample.rows for sample in self.samples)
             noise[0] = for_all_rows(noise[0], noise[1], share)
         return noise
@@ -307,8 +313,8 @@ def _shard_sums(
     for columns, _, loss, both in chunk_losses(
         shard, is_numerator, logarithm, given, offset, size, workers
     ):
-        pulled = design.sums(columns, both, False, workers).pulled
+        score_sums = design.sums(columns, both, False, workers).score_sums
         found.append(
-            [loss.sum(keepdims=True), pulled, *(level_sums(c, columns, both) for c in levels)]
+            [loss.sum(keepdims=True), score_sums, *(level_sums(c, columns, both) for c in levels)]
         )
     return tuple(np.sum(sums, axis=0) for sums in zip(*found, strict=True))

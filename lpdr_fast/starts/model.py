@@ -26,7 +26,7 @@ class TermModel:
 
     @property
     def used_rare(self) -> list[RareLevels]:
-        return [levels for levels in self.rare if levels.freedom]
+        return [levels for levels in self.rare if levels.edf]
 
     @property
     def sparse(self) -> list[RareLevels | Grid]:

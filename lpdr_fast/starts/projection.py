@@ -99,7 +99,7 @@ class Projection(Term):
             found += [b.product(slope, feature) for feature in centred]
         return found
 
-    def steady(self, member: Member, gram: np.ndarray, pull: np.ndarray) -> None:
+    def add_penalty(self, member: Member, gram: np.ndarray, score: np.ndarray) -> None:
         """The surface can undo a stretch, so the loadings' prior would shrink them for ever."""
         size, loadings, prior = (
             self.profiles.shape[1],
@@ -113,7 +113,7 @@ class Projection(Term):
         shrinking = loadings / (VARIANCES[prior.scale] * prior.profiles[prior.shape]).reshape(
             self.rank, -1
         )
-        pull[size:] += (shrinking @ loadings.T @ duals).ravel()
+        score[size:] += (shrinking @ loadings.T @ duals).ravel()
         gram[size:, size:] += np.kron(np.eye(self.rank), _STIFFNESS * duals.T @ duals)
 
     def sizes(self, coefficients: np.ndarray) -> np.ndarray:

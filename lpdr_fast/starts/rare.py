@@ -22,7 +22,7 @@ class RareLevels(NamedTuple):
     effects: np.ndarray  # for each code
     variances: np.ndarray  # likewise, and last that of a level never seen
     evidence: float = 0.0  # their part of it, but for the loss
-    freedom: float = 0.0
+    edf: float = 0.0
 
     @classmethod
     def of(cls, column: Levels, price: float) -> "RareLevels":
@@ -50,9 +50,9 @@ class RareLevels(NamedTuple):
         )
         variances[self.column.order[:COMMON_LEVELS]], variances[rare] = 0, prior / growth
         cost = 0.5 * (np.square(effects).sum() / (prior * dispersion) + np.log(growth).sum())
-        freedom = dispersion * float((1 - 1 / growth).sum())
+        edf = dispersion * float((1 - 1 / growth).sum())
         return RareLevels(
-            self.column, self.price, effects, dispersion * variances, -cost - self.price, freedom
+            self.column, self.price, effects, dispersion * variances, -cost - self.price, edf
         )
 
 

@@ -13,7 +13,7 @@ from ..data.samples import spread_rows
 from ..engine.formula import Builder, Formula
 from .curve import Curve
 from .features import ANGLE, Feature, curve_forms
-from .likelihood import Pooled
+from .likelihood import Likelihood
 from .linear import Quadratic
 from .pair import Pair, Side
 from .solver import Fit
@@ -30,7 +30,7 @@ _NEAR_NORMAL = (
 
 def main_form(column: Prepared) -> Feature | None:
     found = curve_forms(column)
-    is_plain = isinstance(column, Numbers) and column.likeness > _NEAR_NORMAL
+    is_plain = isinstance(column, Numbers) and column.normal_correlation > _NEAR_NORMAL
     return found[0 if is_plain else -1] if found else None
 
 
@@ -49,7 +49,7 @@ class Screens:
     """Each screen gives terms, with a guess at the evidence that they would bring."""
 
     def __init__(
-        self, columns: Sequence[Prepared], rows: Pooled, curve_price: float, pair_price: float
+        self, columns: Sequence[Prepared], rows: Likelihood, curve_price: float, pair_price: float
     ) -> None:
         self.columns, self.pair_price = columns, pair_price
         self.few = rows.columns
@@ -73,9 +73,11 @@ class Screens:
     def ranked_curves(self, fit: Fit) -> list[tuple[Term, float]]:
         """As if each wave were independent of all else."""
         (formula, variance, profile), rows = self._curve_bases, fit.rows
-        curvature, pull = fit.state.weights.sum(1)
+        curvature, score = fit.state.weights.sum(1)
         sums = formula.sums(rows.columns, fit.state.weights, False, rows.workers)
-        squares = (sums.pulled - sums.curved * (pull / curvature)) ** 2 / fit.dispersion
+        squares = (
+            sums.score_sums - sums.curvature_sums * (score / curvature)
+        ) ** 2 / fit.dispersion
         growth = 1 + _PRIORS * profile * variance * curvature
         gains = 0.5 * (_PRIORS * profile * squares / growth - np.log(growth))
         firsts = np.cumsum([0] + [curve.profiles.shape[1] for curve in self.curves[:-1]])
@@ -104,7 +106,7 @@ class Screens:
         count = self.few.shape[1]
         moments = squares.sums(self.few, np.ones((2, count)), True, 1)
         # Rare flags may never meet in so few rows, though they do in all.
-        apart = np.outer(moments.curved, moments.curved) / count
+        apart = np.outer(moments.curvature_sums, moments.curvature_sums) / count
         variance = np.maximum(moments.products, apart / 2) / count + 1e-6
         return b.formula(registers), variance, np.cumsum([0, *map(len, bases[:-1])])
 

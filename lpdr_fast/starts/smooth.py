@@ -131,7 +131,9 @@ class Regressions:
         owners = np.arange(rows.pair_count).repeat(np.diff(starts))
         # Each centre is followed by a short step from it along each column.
         moves = (
-            0.1 * self.forms.unit[owners, VALUE].T[..., None] * np.eye(width, width + 1, 1)[:, None]
+            0.1
+            * self.forms.column_scale[owners, VALUE].T[..., None]
+            * np.eye(width, width + 1, 1)[:, None]
         )
         points = np.vstack(
             [(centres[..., None] + moves).reshape(width, -1), owners.repeat(width + 1)]
@@ -220,7 +222,7 @@ class Regressions:
             covariance,
             found.tables,
             found.loss - null_loss,
-            np.maximum(found.freedom - 1, 0) * has_terms,
+            np.maximum(found.edf - 1, 0) * has_terms,
             found.price,
         )
 

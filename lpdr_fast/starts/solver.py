@@ -18,7 +18,7 @@ from ..engine.evidence import (
     choose_blocks,
     scale_of,
 )
-from .likelihood import Pooled, State
+from .likelihood import Likelihood, State
 from .model import TermModel
 from .term import Member, Term
 
@@ -27,12 +27,12 @@ _RULE_SCALE = scale_of(0.5)
 
 
 class Fit(NamedTuple):
-    rows: Pooled
+    rows: Likelihood
     model: TermModel
     state: State
     evidence: float = -np.inf  # Laplace's approximation, less the terms' prices
-    promise: float = np.inf  # the fall in loss that the last step expected
-    freedom: float = 0.0  # what the loss gains by chance
+    predicted_decrease: float = np.inf  # the fall in loss that the last step expected
+    edf: float = 0.0  # what the loss gains by chance
     covariance: np.ndarray = np.zeros((1, 1))
 
     @property
@@ -53,7 +53,7 @@ class Fit(NamedTuple):
         return [member.term for member in self.members]
 
 
-def begin(rows: Pooled, model: TermModel) -> Fit:
+def begin(rows: Likelihood, model: TermModel) -> Fit:
     return Fit(rows, model, rows.at(model))
 
 
@@ -79,7 +79,7 @@ def step(
     fit = _with_rare_levels(fit, is_checked)
     rows, model = fit.rows, fit.model
     wide = model.with_members([*model.members, *proposals]) if proposals else model
-    before, (gram, pull) = wide.coefficients, rows.sums(wide.design, fit.state)
+    before, (gram, score) = wide.coefficients, rows.sums(wide.design, fit.state)
     blocks = [INTERCEPT, *(block for member in wide.members for block in member.blocks)]
     sizes = [block.profiles.shape[1] for block in blocks]
     if not rows.is_plain:
@@ -91,14 +91,14 @@ def step(
     first = 1
     for member in wide.members:
         own = slice(first, first := first + len(member.coefficients))
-        member.term.steady(member, gram[own, own], pull[own])
-    score = pull + np.einsum("ij,j->i", gram, before)
-    choice = _choose(gram, score, blocks, len(proposals), chooses)
+        member.term.add_penalty(member, gram[own, own], score[own])
+    right_side = score + np.einsum("ij,j->i", gram, before)
+    choice = _choose(gram, right_side, blocks, len(proposals), chooses)
     share = 1.0
     for _ in range(_HALVINGS):
         # The loadings of a projection that is still flat feel only their prior, so they stay.
         move = (choice.coefficients - before) * ((gram.diagonal() > 0) | ~choice.kept)
-        slope, bend = float(pull @ move), float(np.einsum("i,ij,j", move, gram, move))
+        slope, bend = float(score @ move), float(np.einsum("i,ij,j", move, gram, move))
         moved = _moved(wide, blocks, choice, before + share * move, chooses)
         state = rows.at(moved) if is_checked else fit.state
         # The step stands if the loss fell about as its quadratic model said.
@@ -108,7 +108,7 @@ def step(
         ):
             break
         if chooses and not proposals:  # penalties that were chosen by that model are suspect too
-            chooses, choice = False, _choose(gram, score, blocks, 0, False)
+            chooses, choice = False, _choose(gram, right_side, blocks, 0, False)
         else:
             share /= 2
     factors = np.repeat([block.dispersion for block in blocks], sizes)[choice.kept]
@@ -126,13 +126,13 @@ def step(
         state,
         float(evidence),
         bend / (2 * factors.min()) if is_whole else np.inf,
-        float(used @ factors) + sum(own.freedom for own in moved.sparse),
+        float(used @ factors) + sum(own.edf for own in moved.sparse),
         choice.covariance * np.sqrt(np.outer(factors, factors)),
     )
 
 
 def _choose(
-    gram: np.ndarray, score: np.ndarray, blocks: list[Block], proposed: int, chooses: bool
+    gram: np.ndarray, right_side: np.ndarray, blocks: list[Block], proposed: int, chooses: bool
 ) -> Choice:
     """The last `proposed` blocks are new. Members may imitate one, so other orders are tried."""
     known, orders = len(blocks) - proposed, [blocks]
@@ -146,7 +146,7 @@ def _choose(
                 for b, single in zip(blocks, singles, strict=True)
             ]
         )
-    choices = (choose_blocks(gram, score, order, ROUNDS * chooses) for order in orders)
+    choices = (choose_blocks(gram, right_side, order, ROUNDS * chooses) for order in orders)
     return reduce(lambda a, b: b if b.evidence > a.evidence + LEAST_CHANGE else a, choices)
 
 
@@ -180,7 +180,7 @@ def _with_rare_levels(fit: Fit, is_checked: bool) -> Fit:
         if not rows.is_plain:
             factor = dispersion(rows.level_noise(levels.column, state), rows.weights)
         refitted = levels.refitted(rows.level_sums(place, levels.column, state), factor)
-        if refitted.freedom or levels.freedom:
+        if refitted.edf or levels.edf:
             model = replace(model, rare=(*model.rare[:place], refitted, *model.rare[place + 1 :]))
             state = rows.at(model) if is_checked else state
     return fit._replace(model=model, state=state)
@@ -189,11 +189,11 @@ def _with_rare_levels(fit: Fit, is_checked: bool) -> Fit:
 def settle(fit: Fit, tolerance: float, most_steps: int, target: float = -np.inf) -> Fit:
     """Step until one promises or brings under `tolerance`, or `target` is out of reach."""
     for _ in range(most_steps):
-        if fit.promise < tolerance or fit.evidence + 2 * fit.promise < target:
+        if fit.predicted_decrease < tolerance or fit.evidence + 2 * fit.predicted_decrease < target:
             break
         before, fit = fit, step(fit)
         if abs(fit.evidence - before.evidence) < tolerance * min(fit.least_dispersion, 1):
-            fit = fit._replace(promise=0.0)
+            fit = fit._replace(predicted_decrease=0.0)
     while len(fit.covariance) != len(fit.model.coefficients):
         fit = step(fit, chooses=False)
     return fit

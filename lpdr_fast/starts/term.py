@@ -34,7 +34,7 @@ class Term:
         """What is unsure in the term's value, other than its coefficients."""
         return []
 
-    def steady(self, member: "Member", gram: np.ndarray, pull: np.ndarray) -> None:
+    def add_penalty(self, member: "Member", gram: np.ndarray, score: np.ndarray) -> None:
         """Amend its own Newton sums in place, where some moves would change nothing."""
 
     def within(self, columns: Sequence[Prepared], count: int) -> list[bool]:

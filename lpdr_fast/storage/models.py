@@ -68,11 +68,16 @@ def describe(saved: Saved) -> Record:
         },
     }
     for side, sample, shard in zip(_SIDES, (x, y), (x.pilot, saved.denominator), strict=True):
-        totals = "rows", "weight", "square_weight", "row_weight", "copies"
+        totals = "rows", "weight", "square_weight", "row_weight"
         record[side] = own = {name: getattr(sample, name) for name in totals}
+        own["copies"] = sample.design_effect
         if saved.reports is None:
-            own |= {"columns": shard.columns, "weights": shard.weights, "clusters": shard.units}
-            own["units"] = sample.pilot.units
+            own |= {
+                "columns": shard.columns,
+                "weights": shard.weights,
+                "clusters": shard.cluster_ids,
+            }
+            own["units"] = sample.pilot.cluster_ids
     return record
 
 
@@ -98,7 +103,7 @@ def restore(record: Record, workers: int) -> Saved:
     options = _options(record["options"], schema, workers)
     shards = [_shard(record[side], schema) if has_rows else NoRows() for side in _SIDES]
     x, y = (_sample(record, *pair, schema) for pair in zip(_SIDES, shards, strict=True))
-    require((x.pilot.units is None) == (y.pilot.units is None), "units")
+    require((x.pilot.cluster_ids is None) == (y.pilot.cluster_ids is None), "units")
     ratio, rougher = (
         restore_ratio(fit, (x, y), lambda: _own_axes(schema, (x, y), options), workers)
         for fit in record["fits"]
@@ -191,7 +196,7 @@ def _units(record: Record, name: str, rows: int) -> np.ndarray | None:
 
 def _sample(record: Record, side: str, shard: Shard, schema: Schema) -> Sample:
     own, counts, is_numerator = record[side], of_type(record, "counts", bool), side == _SIDES[0]
-    weight, square, row_weight, copies = (
+    weight, square, row_weight, design_effect = (
         number(own, name, SMALLEST) for name in ("weight", "square_weight", "row_weight", "copies")
     )
     rows = whole(own, "rows", 2, 2**62)
@@ -204,7 +209,7 @@ def _sample(record: Record, side: str, shard: Shard, schema: Schema) -> Sample:
         check_rows(len(used), side, float(used.row_weights.sum()))
         used = Shard(used.columns, used.weights, _units(own, "units", len(used)))
         sample = sample_of(used, is_numerator, counts)
-    sample = replace(sample, row_weight=row_weight, copies=copies)
+    sample = replace(sample, row_weight=row_weight, design_effect=design_effect)
     require(sample.rows == rows and 1 / FARTHEST < sample.size < FARTHEST, side)
     return sample
 

@@ -69,7 +69,7 @@ def _describe_local(local: LocalFit, sums: dict[Cells, np.ndarray], start: Recor
         "degree": local.degree,
         "degree_shares": local.degree_shares,
         "bandwidth": local.bandwidth,
-        "unit": local.unit,
+        "unit": local.scale,
         "kernel": local.kernel,
         "trim": local.trim,
         "widening": local.widening and {"cells": local.widening.cells, "mass": local.widening.mass},

@@ -101,17 +101,17 @@ def migrated(record: Record) -> Saved:
     return Saved(fitted, shards[1], None)
 
 
-def _sample(shard: Shard, is_numerator: bool, copies: float) -> Sample:
+def _sample(shard: Shard, is_numerator: bool, design_effect: float) -> Sample:
     sample = sample_of(shard_of(shard.columns, shard.weights), is_numerator)
     one_row = 1.0 if are_whole(shard.weights) else sample.row_weight
-    return replace(sample, row_weight=one_row, copies=copies)
+    return replace(sample, row_weight=one_row, design_effect=design_effect)
 
 
 def _ratio(record: Record, axes: _Axes, samples: Samples, options: Options) -> Ratio:
     own, old = shaped(record, "axes", (None,), np.int64), record["start"]
     require(np.isin(own, np.arange(len(axes.owners))).all(), "axes")
     start = old and _start(old, axes, own, record["degree"])
-    bandwidth, unit, metric = (record[name] for name in ("bandwidth", "unit", "metric"))
+    bandwidth, scale, metric = (record[name] for name in ("bandwidth", "unit", "metric"))
     places: OwnAxes | Formula
     if options.bandwidth is None:
         if start is None and not len(own):
@@ -120,14 +120,14 @@ def _ratio(record: Record, axes: _Axes, samples: Samples, options: Options) -> R
     else:
         places = own_axes(axes.schema, samples, options.bandwidth)
         if len(places.columns) > len(own):  # a category of one level is an axis today
-            bandwidth = unit = options.bandwidth[places.columns]
+            bandwidth = scale = options.bandwidth[places.columns]
             metric = 1 / bandwidth
     local = LocalFit(
         *samples,
         View(places, metric, start, old["odds"] if old else samples[0].size / samples[1].size),
         record["degree"],
         bandwidth,
-        unit,
+        scale,
         record["kernel"],
         record["trim"],
         record["widening"] and Widening(*record["widening"]),

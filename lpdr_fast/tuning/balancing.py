@@ -18,7 +18,7 @@ from ..starts.solver import Fit
 from . import policy
 
 
-def balancing_tilt(ratio: Ratio, fit: Fit, columns: Sequence[Prepared]) -> Formula | None:
+def balance_term(ratio: Ratio, fit: Fit, columns: Sequence[Prepared]) -> Formula | None:
     """What to add to log r. `fit` is the start alone, and its rows are all that there are."""
     rows = fit.rows
     features = [f for column in columns if len(column.columns) == 1 for f in _balanced(column)]
@@ -40,10 +40,10 @@ def balancing_tilt(ratio: Ratio, fit: Fit, columns: Sequence[Prepared]) -> Formu
     if np.abs(np.einsum("fr,r->f", values[:, rows.split :], weights)).max() <= policy.IMBALANCE:
         return None
     slopes = _least_slopes(values[:, rows.split :], weights)
-    tilt = np.einsum("f,fr->r", slopes, values)
-    cost = 0.5 * (fit.state.weights[0] * tilt**2).sum()
-    share = min((policy.BALANCING_COST * fit.freedom / cost) ** 0.5, 1.0)
-    growth = (weights * np.exp(share * tilt[rows.split :])).sum()
+    term = np.einsum("f,fr->r", slopes, values)
+    cost = 0.5 * (fit.state.weights[0] * term**2).sum()
+    share = min((policy.BALANCING_COST * fit.edf / cost) ** 0.5, 1.0)
+    growth = (weights * np.exp(share * term[rows.split :])).sum()
     slopes *= share / spreads
     return _linear(features, slopes, -(slopes * target).sum() - np.log(growth))
 
@@ -58,9 +58,11 @@ def _least_slopes(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Of the least change in entropy that leaves each weighted mean within a tolerance of zero."""
 
     def dual(parts: np.ndarray) -> tuple[float, np.ndarray]:
-        tilted = weights * np.exp(np.einsum("f,fr->r", np.subtract(*parts.reshape(2, -1)), values))
-        means = np.einsum("fr,r->f", values, tilted) / tilted.sum()
-        value = np.log(tilted.sum()) + policy.BALANCED * parts.sum()
+        balanced = weights * np.exp(
+            np.einsum("f,fr->r", np.subtract(*parts.reshape(2, -1)), values)
+        )
+        means = np.einsum("fr,r->f", values, balanced) / balanced.sum()
+        value = np.log(balanced.sum()) + policy.BALANCED * parts.sum()
         return value, np.concatenate([means, -means]) + policy.BALANCED
 
     size = 2 * len(values)  # the positive parts, then the negative ones
@@ -74,8 +76,8 @@ def _linear(features: list[Feature], slopes: np.ndarray, intercept: float) -> Fo
     return b.formula([b.sum([b.one, *(f.write(b) for f in features)], [intercept, *slopes])])
 
 
-def tilted(ratio: Ratio, tilt: Formula) -> Ratio:
+def with_balance_term(ratio: Ratio, term: Formula) -> Ratio:
     assert ratio.start is not None
     b = Builder()
-    logarithm = b.formula([b.sum([*b.include(ratio.start.logarithm), *b.include(tilt)], [1, 1])])
+    logarithm = b.formula([b.sum([*b.include(ratio.start.logarithm), *b.include(term)], [1, 1])])
     return replace(ratio, start=replace(ratio.start, logarithm=logarithm))

@@ -16,7 +16,7 @@ from .bounds import bounds_of
 def cost_of(fit: Fit) -> float:
     """What a start's loss gains by chance: by its coefficients, and the choice of its terms."""
     prices = sum(term.price for term in fit.terms) + sum(grid.price for grid in fit.model.grids)
-    return fit.freedom / fit.dispersion + prices
+    return fit.edf / fit.dispersion + prices
 
 
 def _value_and_leverage(
@@ -29,12 +29,12 @@ def _value_and_leverage(
     ) / numerator_size
 
 
-def loss_on_cells(details: np.ndarray, own: Cells, base: Cells, copies: float) -> float:
+def loss_on_cells(details: np.ndarray, own: Cells, base: Cells, design_effect: float) -> float:
     """From a fit's `details` at its `own` cells. `base` has them under the other start."""
     fitted = _value_and_leverage(details, own.sums[0, WEIGHT].sum())
-    at_x, at_y, _, cost = CellLoss.of(own, copies).held_out(*fitted)
+    at_x, at_y, _, cost = CellLoss.of(own, design_effect).held_out(*fitted)
     between = own.odds / base.odds
-    return float(CellLoss.of(base, copies).of_factors(at_x * between, at_y * between) + cost)
+    return float(CellLoss.of(base, design_effect).of_factors(at_x * between, at_y * between) + cost)
 
 
 def loss_on_rows(
@@ -49,10 +49,12 @@ def loss_on_rows(
     # A pooled row's weight also stands for the rows that the subsample left out.
     kept = np.where(is_x, rows.split / x.rows, (len(rows) - rows.split) / y.rows)
     own = np.sign(rows.weights) if x.counts else rows.weights * kept
-    pull = leverage * own * np.where(is_x, 1 - chance, chance)
+    influence = leverage * own * np.where(is_x, 1 - chance, chance)
     floor = min(0.05, x.size**-0.5) / np.maximum(start, 1)
-    held_out = np.where(is_x, np.maximum(value - pull, floor), value / np.maximum(1 - pull, 0.1))
+    held_out = np.where(
+        is_x, np.maximum(value - influence, floor), value / np.maximum(1 - influence, 0.1)
+    )
     own_log = alone.state.log_ratio.clip(*bounds_of(alone, True))
     log_ratio = np.log(np.maximum(held_out, 1e-9) * start)
-    excess = (rows.losses(log_ratio) - rows.losses(own_log)) / x.copies
+    excess = (rows.losses(log_ratio) - rows.losses(own_log)) / x.design_effect
     return float(excess.sum()), float(np.square(excess).sum() ** 0.5)

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..data.pooled import PooledPairs
-from ..data.reading import with_units
+from ..data.reading import with_clusters
 from ..data.samples import Samples
 from ..data.schema import Schema
 from ..data.variance import window_design_effect
@@ -23,7 +23,7 @@ from .automatic import STAGES, Tuned, Tuner, on_rows
 from .given import fit_given, rougher_fit
 from .narrow.fitting import fit_narrow, is_narrow
 from .narrow.models import bandwidth_of, ratios_of
-from .starting import Starter
+from .starting import StartSearch
 
 __all__ = ["STAGES", "Tuned", "tune"]
 
@@ -32,11 +32,11 @@ def tune(schema: Schema, samples: Samples, options: Options, advance: Advance = 
     """Rows are reached only through the samples' pilots and totals."""
     given = given_ratio(options.start, schema, samples) if callable(options.start) else None
     if options.bandwidth is None:
-        samples = with_units(samples)
+        samples = with_clusters(samples)
         if (tuned := _narrow(schema, samples, options)) is not None:
             advance(STAGES)
             return tuned
-        return Tuner(Starter(schema, samples, options, given)).tune(advance)
+        return Tuner(StartSearch(schema, samples, options, given)).tune(advance)
     axes, (x, y), start = own_axes(schema, samples, options.bandwidth), samples, None
     check_terms(len(axes.columns), options.degree or 0)
     if axes.strides is not None and options.method == "blended":
@@ -44,20 +44,20 @@ def tune(schema: Schema, samples: Samples, options: Options, advance: Advance = 
     if given is not None:
         start = start_as_given(options.start, Names(schema), given)
     elif options.start not in ("auto", None):
-        starter = Starter(schema, samples, options, None)
-        start = starter.start(starter.asked(), starter.columns)
+        start_search = StartSearch(schema, samples, options, None)
+        start = start_search.start(start_search.asked(), start_search.columns)
     view = axes.view(options.bandwidth, start, x.size / y.size)
-    if x.pilot.units is not None and y.pilot.units is not None:
+    if x.pilot.cluster_ids is not None and y.pilot.cluster_ids is not None:
         both = view.points(np.hstack([x.pilot.columns, y.pilot.columns]), options.workers)
         places = both.places * view.metric[:, None]
         if both.groups is not None:  # rows of different strata share no window
             places = np.vstack([places, np.pi * both.groups])
-        weights, units = (
+        weights, cluster_ids = (
             np.append(x.pilot.row_weights, y.pilot.row_weights),
-            np.append(x.pilot.units, y.pilot.units),
+            np.append(x.pilot.cluster_ids, y.pilot.cluster_ids),
         )
-        copies = window_design_effect(places, weights, len(x.pilot), units)
-        samples = replace(x, copies=copies), replace(y, copies=copies)
+        design_effect = window_design_effect(places, weights, len(x.pilot), cluster_ids)
+        samples = replace(x, design_effect=design_effect), replace(y, design_effect=design_effect)
     local = fit_given(samples, view, options, spreads_of(y.pilot))
     ratio, gap = Ratio(samples, start, local, options.workers), None
     rougher = Ratio(samples, start, rougher_fit(local), options.workers)
@@ -73,7 +73,7 @@ def _narrow(schema: Schema, samples: Samples, options: Options) -> Tuned | None:
     [places] = (np.fmin(x.low, y.low) < np.fmax(x.high, y.high)).nonzero()
     if not is_narrow(schema, len(places), options) or x.rows + y.rows > policy.MOST_EXACT_ROWS:
         return None
-    if x.counts or x.pilot.units is not None or not (x.is_whole and y.is_whole):
+    if x.counts or x.pilot.cluster_ids is not None or not (x.is_whole and y.is_whole):
         return None
     rows = PooledPairs.of(x.pilot, y.pilot, 1)
     if np.isnan(rows.columns).any():

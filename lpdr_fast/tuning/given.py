@@ -36,12 +36,12 @@ def fit_given(samples: Samples, view: View, options: Options, spreads: np.ndarra
 def rougher_fit(fit: LocalFit) -> LocalFit:
     """Richer and narrower, so that its bias is small beside its noise."""
     degree, bandwidth = (
-        _richer_degree(len(fit.unit), fit.degree),
+        _richer_degree(len(fit.scale), fit.degree),
         policy.ROUGHER_WIDTH * fit.bandwidth,
     )
     samples = fit.numerator, fit.denominator
     return LocalFit(
-        *samples, fit.view, degree, bandwidth, fit.unit, fit.kernel, 0.0, None, fit.workers
+        *samples, fit.view, degree, bandwidth, fit.scale, fit.kernel, 0.0, None, fit.workers
     )
 
 
@@ -62,7 +62,7 @@ def _scored_rows(fit: LocalFit, rows: Shard) -> Shard:
 def _choose_degree(fit: LocalFit) -> int:
     """By held-out loss on the rows themselves: the window may be finer than any lattice."""
     x, y = fit.numerator.of_pilot(), fit.denominator.of_pilot()
-    degrees = [g for g in range(5) if count_terms(len(fit.unit), g) <= policy.MOST_TERMS]
+    degrees = [g for g in range(5) if count_terms(len(fit.scale), g) <= policy.MOST_TERMS]
     fits = [replace(fit, numerator=x, denominator=y, degree=g, trim=0.0) for g in degrees]
     losses = held_out_losses(fits, _scored_rows(fit, x.pilot), _scored_rows(fit, y.pilot))
     return int(losses.argmin())

@@ -8,8 +8,8 @@ from typing import Any
 from ..data.prepare import Levels, Numbers, Prepared
 from ..engine.evidence import scale_of
 from ..starts.curve import COMMON_LEVELS, Curve, Ends
-from ..starts.cutting import Cutter
-from ..starts.likelihood import Pooled
+from ..starts.cutting import CutSearch
+from ..starts.likelihood import Likelihood
 from ..starts.linear import linear_terms
 from ..starts.model import TermModel
 from ..starts.rare import RareLevels
@@ -17,14 +17,14 @@ from ..starts.screens import Screens, quadratic_term
 from ..starts.solver import Fit, begin, begin_with, settle, step
 from ..starts.term import Term
 from . import policy
-from .rivals import Turner, least_gain, proposed_rules, rules_alone, settled
+from .rivals import ProjectionSearch, least_gain, proposed_rules, rules_alone, settled
 
 Ranked = list[tuple[Term, float]]  # each with its screen's figure
 
 
 class Growth:
     def __init__(
-        self, columns: Sequence[Prepared], stages: Sequence[Pooled], empty: TermModel
+        self, columns: Sequence[Prepared], stages: Sequence[Likelihood], empty: TermModel
     ) -> None:
         """`stages` are ever larger subsamples."""
         self.columns, self.empty = columns, empty
@@ -49,14 +49,14 @@ class Growth:
         many = [c for c in self.columns if isinstance(c, Levels) and len(c.order) > COMMON_LEVELS]
         price = math.log(len(self.columns)) + policy.CURVE_PRICE
         model = replace(self.empty, rare=tuple(RareLevels.of(column, price) for column in many))
-        turner = Turner(self.columns, self.linear)
+        projections = ProjectionSearch(self.columns, self.linear)
         for rows in self.stages:
             self._refusals.clear()
-            fit = self._grow_on(begin(rows, model), Cutter(self.columns, rows), turner)
+            fit = self._grow_on(begin(rows, model), CutSearch(self.columns, rows), projections)
             model = fit.model
         return fit
 
-    def _grow_on(self, fit: Fit, cutter: Cutter, turner: Turner) -> Fit:
+    def _grow_on(self, fit: Fit, cutter: CutSearch, projections: ProjectionSearch) -> Fit:
         if fit.members or fit.model.given_column >= 0:
             fit = step(fit)
             fit = step(recut) if (recut := cutter.recut(fit)) is not fit else fit
@@ -69,7 +69,7 @@ class Growth:
             is_done = not has_grown(before, fit)
             if is_done or round_number % policy.RIVAL_EVERY == 1:
                 before = fit = settled(fit)
-                fit = self._with_quadratic(turner.with_projection(rules_alone(fit, cutter)))
+                fit = self._with_quadratic(projections.with_projection(rules_alone(fit, cutter)))
                 if is_done and not has_grown(before, fit):
                     break
         return settled(fit)
@@ -90,13 +90,13 @@ class Growth:
             for term in dict.fromkeys([*others, *(term for term, _ in ranked)])
             if term not in fit.terms
         ]
-        if not terms and fit.promise < policy.SETTLED:
+        if not terms and fit.predicted_decrease < policy.SETTLED:
             return fit
         fit = step(fit, [term.proposed() for term in terms])
         self._refusals |= {term: figure for term, figure in ranked if term not in fit.terms}
         return fit
 
-    def _round(self, fit: Fit, cutter: Cutter) -> Fit:
+    def _round(self, fit: Fit, cutter: CutSearch) -> Fit:
         pairs = self.screens.ranked_pairs(fit, 3 * policy.PAIRS_PER_ROUND)[0]
         ranked = self._promising(fit, self.screens.ranked_curves(fit), policy.CURVES_PER_ROUND)
         ranked += self._promising(
@@ -108,7 +108,7 @@ class Growth:
             others += self.linear + self._small
         fit = self._proposing(fit, ranked, others)
         recut = cutter.recut(fit)
-        return step(recut) if fit.promise > least_gain(fit) or recut is not fit else fit
+        return step(recut) if fit.predicted_decrease > least_gain(fit) or recut is not fit else fit
 
     def _with_quadratic(self, fit: Fit) -> Fit:
         """A wide one is costly, so it waits for what the other terms leave."""
@@ -131,7 +131,7 @@ class Growth:
         fuller = settled(step(bare, [term.proposed() for term in simple if term not in bare.terms]))
         return [bare, fuller] if has_grown(bare, fuller) else [bare]
 
-    def doubting(self, fit: Fit, absorbed: Sequence[Prepared]) -> Fit:
+    def with_nearly_admitted(self, fit: Fit, absorbed: Sequence[Prepared]) -> Fit:
         """With the terms that came nearest to being admitted, for an idea of what is left out.
 
         The `absorbed` columns have a local fit to tell that.
@@ -139,16 +139,20 @@ class Growth:
         if not self.columns:
             return fit
 
-        def doubted(ranked: Ranked, count: int) -> list[Term]:
+        def nearly_admitted(ranked: Ranked, count: int) -> list[Term]:
             terms = [term for term, _ in sorted(ranked, key=lambda pair: -pair[1])]
             return [t for t in terms if t not in fit.terms and not set(t.sources) <= set(absorbed)][
                 :count
             ]
 
-        terms = doubted([(term, 0) for term in self.linear], len(self.linear))
-        terms += (curves := doubted(self.screens.ranked_curves(fit), policy.DOUBTED_CURVES))
-        terms += doubted(self.screens.ranked_pairs(fit, 3)[0], policy.DOUBTED_PAIRS)
-        noise = policy.DOUBTED_SIZE * fit.dispersion / fit.state.weights[0].sum()
+        terms = nearly_admitted([(term, 0) for term in self.linear], len(self.linear))
+        terms += (
+            curves := nearly_admitted(
+                self.screens.ranked_curves(fit), policy.NEARLY_ADMITTED_CURVES
+            )
+        )
+        terms += nearly_admitted(self.screens.ranked_pairs(fit, 3)[0], policy.NEARLY_ADMITTED_PAIRS)
+        noise = policy.NEARLY_ADMITTED_SIZE * fit.dispersion / fit.state.weights[0].sum()
         members = [
             term.proposed().forced(scale_of(noise / term.profiles[0].sum() ** 0.5))
             for term in terms
@@ -156,7 +160,7 @@ class Growth:
         # Waves level off towards the ends, so they cannot doubt the slope at a hard edge.
         bent = [term.sources[0] for term in [*curves, *fit.terms] if isinstance(term, Curve)]
         members += [
-            Ends(column).proposed().forced(scale_of(noise * policy.DOUBTED_ENDS))
+            Ends(column).proposed().forced(scale_of(noise * policy.NEARLY_ADMITTED_ENDS))
             for column in dict.fromkeys(bent)
             if isinstance(column, Numbers) and column.has_edge and column not in absorbed
         ]

@@ -36,7 +36,7 @@ class Choice(NamedTuple):
     rougher: Window  # the mean with no prior, one degree up
     value: np.ndarray  # (pairs, cells): the fit at `window`
     loss: np.ndarray  # its held-out loss, with its start's cost
-    freedom: np.ndarray
+    edf: np.ndarray
     is_resolved: np.ndarray  # false where finer cells would change the fit
 
 
@@ -129,7 +129,7 @@ class Ladder:
         `starts` has a column for each of the `pairs`, and `windows` a row.
         """
         (bandwidths, masses), count = self._sizes(pairs, windows), windows.shape[1]
-        loss, freedom, fitted = self.scorer.scores(
+        loss, edf, fitted = self.scorer.scores(
             pairs.repeat(count),
             starts.repeat(count, axis=1),
             bandwidths.reshape(-1, self.axes),
@@ -138,12 +138,12 @@ class Ladder:
             keeps_fits=keeps_fits,
         )
         shape, own = (*starts.shape, count, len(self.degrees)), (starts, pairs, None, None)
-        loss, freedom = loss.reshape(shape) + self._offsets[own], freedom.reshape(shape)
+        loss, edf = loss.reshape(shape) + self._offsets[own], edf.reshape(shape)
         is_low = np.array(self.degrees) < np.minimum(self.lowest_degrees[own], self.degrees[-1])
         # A fit that follows single cells would, on the rows, be far rougher than it scores.
-        is_rough = (freedom > 0.5 * self.cells) & self._is_blurred[pairs, None, None]
+        is_rough = (edf > 0.5 * self.cells) & self._is_blurred[pairs, None, None]
         costs = np.fmin(loss / policy.TEMPERATURE, _REFUSED) + _REFUSED * (2.0 * is_low + is_rough)
-        return costs, freedom, fitted.reshape(2, *shape, fitted.shape[-1])
+        return costs, edf, fitted.reshape(2, *shape, fitted.shape[-1])
 
     def _round_windows(self) -> np.ndarray:
         """One that holds nearly every row, then a geometric run down to what the cells resolve."""
@@ -220,10 +220,10 @@ class Ladder:
 
     def _chosen(self, start: np.ndarray, windows: np.ndarray) -> Choice:
         """Averages the degrees at the mean window, and at the rougher one."""
-        [costs], [freedom], fitted = self.costs(self.pairs, start[None], windows, True)
+        [costs], [edf], fitted = self.costs(self.pairs, start[None], windows, True)
         weights = without_faint(weights_of(costs[:, 0] + self._prior(windows[:, 0]))[0])
         value = np.einsum("pg,pgc->pc", weights, fitted[0, 0, :, 0])
-        used = np.vecdot(weights, freedom[:, 0])
+        used = np.vecdot(weights, edf[:, 0])
         bandwidths, masses = self._sizes(self.pairs, windows)
         # An even degree and the next have the same bias, so a lone degree is raised by two.
         rises = range(1 + (len(self.degrees) == 1), -1, -1)
@@ -261,14 +261,14 @@ class Ladder:
         return np.abs(value - wide) / np.sqrt(variance.clip(1e-300)), np.exp(window[:, 0])
 
 
-def local_share(lead: Any, freedom: Any) -> Any:
+def local_share(lead: Any, edf: Any) -> Any:
     """The weight of a local fit in its mean with a start alone, from its loss beyond the start's.
 
     Two different smoothers have a mean that is better than either, unless one is far ahead. What
-    counts as far grows with the start's `freedom`. The simpler the start, the likelier it is to be
+    counts as far grows with the start's `edf`. The simpler the start, the likelier it is to be
     exactly right, so the more a local fit pays. Give the freedom as 0 for a local fit on the same
     start, which is no second opinion and so must win.
     """
-    price = policy.ON_TOP_PRICE / (1 + freedom)
-    share = expit(-(lead + price) / (policy.TIE + freedom))
+    price = policy.ON_TOP_PRICE / (1 + edf)
+    share = expit(-(lead + price) / (policy.TIE + edf))
     return without_faint(np.stack([share, 1 - share], axis=-1))[..., 0]

@@ -45,7 +45,7 @@ def local_fit(
         replace(view, metric=1 / bandwidth),
         len(shares) - 1,
         bandwidth,
-        np.minimum(bandwidth, policy.WIDEST_UNIT),
+        np.minimum(bandwidth, policy.WIDEST_SCALE),
         options.kernel,
         options.trim,
         Widening.of(denominator, float(mass), periods=view.periods),
@@ -83,7 +83,7 @@ class LocalTuner:
         options, starts = self.options, self.division.about(count)
         views = [cells.merged(starts) for cells in self.fine]
         scorer = WindowScorer(
-            views, self.samples[0].copies, options.kernel, options.workers, self.periods
+            views, self.samples[0].design_effect, options.kernel, options.workers, self.periods
         )
         return Ladder(scorer, count, costs[:, None], 0 * costs[:, None], options)
 
@@ -127,7 +127,7 @@ class LocalTuner:
         )
         found = sharp.climb()
         # The places were picked on the same rows that score them.
-        is_better = found.loss + policy.CUT_PRICE + 0.1 * found.freedom < choice.loss
+        is_better = found.loss + policy.CUT_PRICE + 0.1 * found.edf < choice.loss
         return (sharp, found) if is_better[0] else (ladder, choice)
 
     def fits(self, views: list[View], costs: np.ndarray) -> LocalFits:

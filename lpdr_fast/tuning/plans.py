@@ -17,7 +17,7 @@ from ..starts.solver import Fit
 from . import policy
 from .growth import Growth
 from .rivals import least_gain
-from .starting import Starter
+from .starting import StartSearch
 
 
 class Plan(NamedTuple):
@@ -34,12 +34,12 @@ def _plan(
     return [] if axes is None else [Plan(axes, rivals)]
 
 
-def plans_on(starter: Starter, own: list[Prepared], options: Options) -> list[Plan]:
+def plans_on(start_search: StartSearch, own: list[Prepared], options: Options) -> list[Plan]:
     """For a start that the user named. A free search shows which columns it falls short in."""
-    growth, is_narrow = starter.growth, len(own) <= policy.NARROW
+    growth, is_narrow = start_search.growth, len(own) <= policy.NARROW
     found = _plan(own, growth, options, []) if is_narrow else []
     if len(own) > 1 and not options.round_windows:
-        used = used_columns(starter.grown(), options.start is None)
+        used = used_columns(start_search.grown(), options.start is None)
         found += _plan(used, growth, options, []) if len(used) < len(own) or not is_narrow else []
     return found
 

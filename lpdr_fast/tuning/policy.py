@@ -8,7 +8,7 @@ CURVE_PRICE = 1.0
 PAIR_PRICE = 1.0
 PROJECTION_PRICE = 2.0
 LEAST_GAIN = 1.0  # that a move must show, so that the search does not chase noise
-GAIN_PER_FREEDOM = 0.03  # and more for a large model, whose own noise costs half a nat for each
+GAIN_PER_EDF = 0.03  # and more for a large model, whose own noise costs half a nat for each
 
 # A round of the search for terms. Its cost is the square of the coefficients that it weighs.
 MOST_ROUNDS = 15
@@ -79,7 +79,7 @@ WIDEST_CELL = 0.06
 TOP_DEGREE = 6
 WIDEST = 8.0  # the rows in such a window weigh nearly alike
 NARROWEST = 0.004
-WIDEST_UNIT = 2.5  # monomials on a larger scale than the data's would lose digits
+WIDEST_SCALE = 2.5  # monomials on a larger scale than the data's would lose digits
 STEP = 1.45  # between widths, and between stretches of one axis: the loss is flat over less
 MOST_STRETCHES = 4
 SHRINKING = 4.0  # of a window, at most, where r changes fast
@@ -100,7 +100,7 @@ OVERRULING = 2.5  # standard errors, by which a subsample of rows must contradic
 MOST_CUTS = 5
 CUT_PRICE = 8.0  # chance gives a cut so much about once in a hundred samples
 RIDGE_SHARE = 0.85  # of the scatter of log r's gradient, along one direction
-RIDGE_FREEDOM = 6  # for each column; a smaller model has little to gain from a direction
+RIDGE_EDF = 6  # for each column; a smaller model has little to gain from a direction
 CLOSE_COLUMNS = 0.02  # the variance of a direction through them, as at a correlation of 0.98
 IDLE_USE = 2.0  # standard errors; a column with no larger coefficient is tried without
 
@@ -115,10 +115,12 @@ MOST_MISSING = (
 )
 
 # The terms that were nearly admitted, which the intervals allow for.
-DOUBTED_CURVES = 6
-DOUBTED_PAIRS = 2
-DOUBTED_SIZE = 3.0  # their least prior variance, in that of one coefficient's noise
-DOUBTED_ENDS = 3.0  # times that, for the bends at hard edges, where the start's bias is greatest
+NEARLY_ADMITTED_CURVES = 6
+NEARLY_ADMITTED_PAIRS = 2
+NEARLY_ADMITTED_SIZE = 3.0  # their least prior variance, in that of one coefficient's noise
+NEARLY_ADMITTED_ENDS = (
+    3.0  # times that, for the bends at hard edges, where the start's bias is greatest
+)
 
 # The blend.
 MOST_EXACT_ROWS = 20_000  # in both samples together, for method="auto"

@@ -38,7 +38,9 @@ class GridSearch:
         self.searched: Any = slice(None) if len(rows) <= most else spread_rows(len(rows), most)
         seen, weights = rows.columns[:, self.searched], np.abs(rows.weights[self.searched])
         self.row_counts = np.abs(rows.weights) if counts else np.ones(len(rows))
-        self.people = People.of_rows(rows.columns, rows.units, self.row_counts if counts else None)
+        self.people = People.of_rows(
+            rows.columns, rows.cluster_ids, self.row_counts if counts else None
+        )
         self.bins = np.array([column.bins(seen) for column in columns], dtype=np.uint16)
         by_column = [
             scales_of(column, own, seen, weights, self.people.take(self.searched))
@@ -186,10 +188,10 @@ def _mean_weight(fit: Fit) -> float:
     b, below = Builder(), slice(fit.rows.split, None)
     variances = [grid.variance(b) for grid in fit.model.grids]
     formula = b.formula([b.sum(variances, np.ones(len(variances)))])
-    pulls = formula.values(fit.rows.columns)[0] * fit.state.weights[1] / fit.rows.weights
+    influences = formula.values(fit.rows.columns)[0] * fit.state.weights[1] / fit.rows.weights
     # As in a divergence, r is capped so that no single row decides the mean.
     cap = math.log(2 * math.sqrt(len(fit.rows) - fit.rows.split))
-    logs = (fit.state.log_ratio - pulls.clip(-1, 1))[below].clip(max=cap)
+    logs = (fit.state.log_ratio - influences.clip(-1, 1))[below].clip(max=cap)
     return float(np.average(np.exp(logs), weights=fit.rows.weights[below]))
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..data.prepare import Prepared
-from ..starts.cutting import Cutter
+from ..starts.cutting import CutSearch
 from ..starts.directions import Directions
 from ..starts.model import TermModel
 from ..starts.projection import Projection
@@ -21,19 +21,19 @@ def best(*fits: Fit) -> Fit:
 
 def least_gain(fit: Fit) -> float:
     """What is worth having, beside the error that so many coefficients bring in any case."""
-    return policy.LEAST_GAIN + policy.GAIN_PER_FREEDOM * fit.freedom / fit.dispersion
+    return policy.LEAST_GAIN + policy.GAIN_PER_EDF * fit.edf / fit.dispersion
 
 
 def settled(fit: Fit, target: float = -np.inf) -> Fit:
     return settle(fit, policy.SETTLED * least_gain(fit), policy.MOST_STEPS, target)
 
 
-def proposed_rules(fit: Fit, cutter: Cutter) -> list[Term]:
+def proposed_rules(fit: Fit, cutter: CutSearch) -> list[Term]:
     ranked = cutter.ranked_rules(fit, policy.RULE_SEEDS, policy.RULE_DEPTH, -policy.SCREEN_MARGIN)
     return [*ranked, *cutter.variants(fit, policy.RULE_DEPTH)]
 
 
-def rules_alone(fit: Fit, cutter: Cutter) -> Fit:
+def rules_alone(fit: Fit, cutter: CutSearch) -> Fit:
     """Grow the rules alone, for as long as they may catch up; then offer the other terms again."""
     rules = [member for member in fit.members if isinstance(member.term, Rule)]
     others = [m for m in fit.members if not isinstance(m.term, Rule | Projection)]
@@ -56,7 +56,7 @@ def rules_alone(fit: Fit, cutter: Cutter) -> Fit:
     return rival if rival.evidence > fit.evidence + policy.LEAST_GAIN else fit
 
 
-class Turner:
+class ProjectionSearch:
     """Tries a projection beside a start's terms, and in their place."""
 
     def __init__(self, columns: Sequence[Prepared], linear: list[Term]) -> None:

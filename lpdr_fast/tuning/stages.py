@@ -7,14 +7,14 @@ import numpy as np
 from ..data.prepare import PREPARED_ROWS, Numbers, Prepared
 from ..data.samples import Samples, Shard, spread_rows
 from ..engine.start import GivenRatio
-from ..starts.likelihood import Pooled
+from ..starts.likelihood import Likelihood
 from ..starts.screens import MOMENT_ROWS
 from . import policy
 
 
 def stages_of(
     samples: Samples, columns: list[Prepared], given: GivenRatio | None, workers: int
-) -> list[Pooled]:
+) -> list[Likelihood]:
     largest, sizes = max(len(sample.pilot) for sample in samples), [policy.FIRST_ROWS]
     last = (
         largest
@@ -32,7 +32,7 @@ def stages_of(
     # Two pilots may hold different rows of a table, and that noise does not fall with the counts.
     counts = samples[0].counts and all(sample.is_whole for sample in samples)
     return [
-        Pooled.of(
+        Likelihood.of(
             _spread(shards[0], orders[0], size),
             _spread(shards[1], orders[1], size),
             counts,

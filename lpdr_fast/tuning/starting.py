@@ -11,7 +11,7 @@ from ..engine.start import GivenRatio, Start, with_given
 from ..starts.building import start_of
 from ..starts.features import Names
 from ..starts.grid_pass import on_all_rows
-from ..starts.likelihood import Whole
+from ..starts.likelihood import FullDataLikelihood
 from ..starts.model import TermModel
 from ..starts.solver import Fit, begin, settle, step
 from . import policy
@@ -22,14 +22,15 @@ from .rivals import least_gain, settled
 from .stages import stages_of
 
 
-class Starter:
+class StartSearch:
     def __init__(
         self, schema: Schema, samples: Samples, options: Options, given: GivenRatio | None
     ) -> None:
         self.schema, self.samples, self.options, self.given = schema, samples, options, given
         shards = [sample.pilot.thinned(PREPARED_ROWS) for sample in samples]
         x, y = (
-            Shard(with_given(shard.columns, given), shard.weights, shard.units) for shard in shards
+            Shard(with_given(shard.columns, given), shard.weights, shard.cluster_ids)
+            for shard in shards
         )
         levels = [*schema.levels, None][: len(x.columns)]
         self.columns = prepare(levels, schema.periods, x, y, samples[0].counts)
@@ -69,10 +70,13 @@ class Starter:
     def finished(self, fit: Fit, passes: int = policy.MOST_PASSES) -> Fit:
         """With Newton steps over all rows, where the search saw only some."""
         for _ in range(0 if self.is_whole else passes):
-            was_whole, least = isinstance(fit.rows, Whole), least_gain(fit) / policy.SUBSAMPLE_ERROR
-            if was_whole and fit.promise < least / 2:
+            was_whole, least = (
+                isinstance(fit.rows, FullDataLikelihood),
+                least_gain(fit) / policy.SUBSAMPLE_ERROR,
+            )
+            if was_whole and fit.predicted_decrease < least / 2:
                 break
-            rows = Whole.over(self.growth.stages[-1], self.samples, self.given)
+            rows = FullDataLikelihood.over(self.growth.stages[-1], self.samples, self.given)
             here = begin(rows, fit.model)
             # Each pass also checks the step before it.
             if was_whole and here.state.loss > fit.state.loss:
@@ -89,7 +93,7 @@ class Starter:
             bounds = 0.0, 0.0  # with no term r0 is 1, whatever the last step left of the intercept
         return start_of(fit, absorbed, name, Names(self.schema), self.given, bounds)
 
-    def doubting(
+    def with_nearly_admitted(
         self, fit: Fit, start: Start, absorbed: Sequence[Prepared] = (), is_rival: bool = False
     ) -> Start:
         """The fit's `start`, or a richer one for the intervals.
@@ -100,4 +104,6 @@ class Starter:
             return start
         for sources in imitated(fit):
             fit = with_grid_instead(begin(self._search.rows, fit.model), self._search, sources)
-        return self.start(self.growth.doubting(fit, absorbed), absorbed if is_rival else ())
+        return self.start(
+            self.growth.with_nearly_admitted(fit, absorbed), absorbed if is_rival else ()
+        )

@@ -84,7 +84,7 @@ def test_groups_without_a_result_are_named_and_the_others_go_on(lpdr, shops):
         ("weights x.csv all.csv --by shop", ["all.csv", "'shop'"]),
         (
             "divergence x.csv other.csv --by shop",
-            ["no group is in both", "2, 9, 10", "102, 109, 110"],
+            ["no group is in both", "2, 9 and 10", "102, 109 and 110"],
         ),
     ],
 )

@@ -174,7 +174,7 @@ def test_groups(lpdr, samples):
     run = lpdr(f"{line} --denominator 0")
     assert run.table.value[0] == kl(x, y)
     assert "numerator: ARM = '1.0' (200 rows)" in run.err
-    assert "pools the groups '0', '2'" in lpdr(f"{line} --drop-missing").err
+    assert "pools the groups '0' and '2'" in lpdr(f"{line} --drop-missing").err
     set_cell("both.csv", 500, "arm", "")
     run = lpdr(line)
     assert run.table.value[0] == kl(x, y)

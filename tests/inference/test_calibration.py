@@ -93,7 +93,7 @@ def test_a_level_that_the_numerator_lacks_gets_no_weight():
         ({"pay": -1.0}, "'pay'.*below all"),
         ({"town": lambda x: x.town.mask(x.index < 90, "z")}, "'town=z', where 10%"),
         ({"age": lambda x: x.age.mask(x.index < 90)}, r"'age \(gaps\)'"),
-        ({"months": lambda x: x.months + 30}, "balance '(age|months)', '(age|months)' with"),
+        ({"months": lambda x: x.months + 30}, "balance '(age|months)' and '(age|months)' with"),
     ],
 )
 def test_impossible_balance_names_the_column(change, cause):

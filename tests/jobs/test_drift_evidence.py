@@ -11,7 +11,7 @@ import lpdr_fast as lp
 from lpdr_fast.data.reading import read_samples
 from lpdr_fast.jobs.drift.contrast import column_shifts
 from lpdr_fast.jobs.drift.describing import Description
-from lpdr_fast.jobs.drift.features import Pooled, bin_columns
+from lpdr_fast.jobs.drift.features import PooledRows, bin_columns
 from lpdr_fast.jobs.drift.groups import read_groups
 from lpdr_fast.jobs.drift.screen import Covariances, screen_columns
 
@@ -109,7 +109,7 @@ def test_a_wide_table_keeps_a_column_that_changed_only_given_the_others():
         for table, shift in ((new, 0.15), (old, 0))
     )
     schema, samples, _ = read_samples(new, old, pools_levels=False)
-    columns = bin_columns(schema, pooled := Pooled.of(samples))
+    columns = bin_columns(schema, pooled := PooledRows.of(samples))
     shifts = [column_shifts(column, pooled) for column in columns]
     alone = np.abs([own.z[0] for own in shifts])
     kept = screen_columns(columns, shifts, alone, Covariances(pooled))

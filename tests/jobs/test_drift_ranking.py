@@ -8,13 +8,13 @@ from hypothesis import strategies as st
 
 from lpdr_fast.data.reading import read_samples
 from lpdr_fast.jobs.drift.absences import find_absences
-from lpdr_fast.jobs.drift.features import Pooled, bin_columns
+from lpdr_fast.jobs.drift.features import PooledRows, bin_columns
 from lpdr_fast.jobs.drift.ranking import rank_columns
 
 
 def pool(new, old, **options):
     schema, samples, _ = read_samples(new, old, pools_levels=False, **options)
-    return schema, Pooled.of(samples)
+    return schema, PooledRows.of(samples)
 
 
 def rank(new, old, **options):

@@ -35,7 +35,7 @@ def test_a_formula_s_values_and_sums(rows):
     values, weights = oracle(*columns), rng.normal(size=(2, rows))
     assert_allclose(formula.values(columns, 2), values, atol=1e-12)
     sums = formula.sums(columns, weights, True, 2)
-    assert_allclose([sums.curved, sums.pulled], weights @ values.T, atol=1e-8)
+    assert_allclose([sums.curvature_sums, sums.score_sums], weights @ values.T, atol=1e-8)
     assert_allclose(sums.products, values * weights[0] @ values.T, atol=1e-8)
 
 

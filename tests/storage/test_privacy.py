@@ -13,7 +13,7 @@ from scipy.spatial import KDTree
 import lpdr_fast as lp
 import lpdr_fast.dask as lpd
 from lpdr_fast.data.people import People
-from lpdr_fast.engine.cells import COUNT, SIZE, TILTED
+from lpdr_fast.engine.cells import COUNT, SIZE, CLASS_WEIGHTED
 
 pytestmark = pytest.mark.filterwarnings("ignore::lpdr_fast.OverlapWarning", "error::RuntimeWarning")
 
@@ -70,7 +70,7 @@ def test_nor_where_too_few_people_have_copies_to_change_an_error(count, start, t
     x, y = rng.normal(0.3, 1, (count // 2, 2)), rng.normal(size=(count // 2, 2))
     frequent = x[np.argsort(-np.hypot(*x.T))[:8]]
     model = lp.fit(np.vstack([x, frequent.repeat(5, 0)]), y, start=start)
-    assert model.fitted.samples[0].pilot.units is None
+    assert model.fitted.samples[0].pilot.cluster_ids is None
     assert people_shown(loaded(model, tmp_path), frequent) == 0
 
 
@@ -102,7 +102,7 @@ def test_a_samples_only_row_in_a_cell_does_not_tell_its_start(tmp_path):
     local = loaded(lp.fit(x, y), tmp_path).fitted.rougher.local
     sums = local.cells.sums[0][:, local.cells.sums[0, COUNT] == 1]
     tilts = 1 / (1 + local.view.start.ratio(x[None], 1))
-    gaps = np.abs(sums[TILTED, :, None] / sums[SIZE, :, None] - tilts).min(1)
+    gaps = np.abs(sums[CLASS_WEIGHTED, :, None] / sums[SIZE, :, None] - tilts).min(1)
     assert len(gaps) > 5 and 1e-9 < gaps.min() <= gaps.max() < 0.002
 
 

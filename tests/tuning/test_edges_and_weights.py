@@ -12,7 +12,7 @@ from lpdr_fast.data.prepare import describe_numbers
 from lpdr_fast.data.reading import read_samples
 from lpdr_fast.engine.options import read_options
 from lpdr_fast.starts import solver
-from lpdr_fast.tuning.starting import Starter
+from lpdr_fast.tuning.starting import StartSearch
 
 pytestmark = pytest.mark.filterwarnings("error::lpdr_fast.OverlapWarning", "error::RuntimeWarning")
 
@@ -97,7 +97,7 @@ def test_random_signs_are_as_noisy_as_their_effective_rows():
     """Each sample's net share, which sets this, is known to 3%."""
     x, y, weights = signed(0, 4000, 0.0)
     schema, samples, _ = read_samples(x, y, tuple(weights))
-    [rows] = Starter(schema, samples, read_options(schema), None).growth.stages
+    [rows] = StartSearch(schema, samples, read_options(schema), None).growth.stages
     assert rows.dispersion == pytest.approx(1, abs=0.1)
 
 

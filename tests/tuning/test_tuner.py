@@ -14,18 +14,18 @@ from lpdr_fast.starts.solver import step
 from lpdr_fast.tuning import growth, policy
 from lpdr_fast.tuning.automatic import Tuner
 from lpdr_fast.tuning.bounds import bounds_of
-from lpdr_fast.tuning.starting import Starter
+from lpdr_fast.tuning.starting import StartSearch
 
 
-def starter(x, y, **options):
+def start_search(x, y, **options):
     schema, samples, _ = read_samples(x, y)
-    return Starter(schema, samples, read_options(schema, **options), None)
+    return StartSearch(schema, samples, read_options(schema, **options), None)
 
 
 def test_the_evidence_is_the_marginal_likelihood():
     """For one slope, against a sum over a grid of both coefficients."""
     x, y = base(400, axes=1)
-    fit = step(step(starter(x, y).growth.asked("linear")), chooses=False)
+    fit = step(step(start_search(x, y).growth.asked("linear")), chooses=False)
     [member], (intercept, slope) = fit.members, fit.model.coefficients
     feature = (fit.state.log_ratio - intercept) / slope
     steps = np.linspace(-0.6, 0.6, 121)
@@ -39,15 +39,15 @@ def test_the_evidence_is_the_marginal_likelihood():
 
 def test_a_price_keeps_a_term_out(monkeypatch):
     x, y = wave(1500)
-    assert [term.kind for term in starter(x, y).growth.grow().terms][-1] == "column"
+    assert [term.kind for term in start_search(x, y).growth.grow().terms][-1] == "column"
     monkeypatch.setattr(policy, "CURVE_PRICE", 1e4)
-    assert "column" not in [term.kind for term in starter(x, y).growth.grow().terms]
+    assert "column" not in [term.kind for term in start_search(x, y).growth.grow().terms]
 
 
 def test_the_search_ends_even_if_every_round_seems_to_gain(monkeypatch):
     calls = []
     monkeypatch.setattr(growth, "has_grown", lambda *_: calls.append(1) or True)
-    starter(*base(200)).growth.grow()
+    start_search(*base(200)).growth.grow()
     assert len(calls) == policy.MOST_ROUNDS
 
 
@@ -58,19 +58,19 @@ def test_a_column_of_few_values_needs_few_windows(monkeypatch):
     )
     rng = np.random.default_rng(0)
     x, y = (rng.poisson(3, 30_000) * (rng.random(30_000) < p) for p in (0.7, 0.4))
-    Tuner(starter(x, y, start=None)).tune(float)
+    Tuner(start_search(x, y, start=None)).tune(float)
     assert 0 < len(calls) < 50
 
 
 def test_rows_that_belie_the_start_cap_it():
     x, y = base(3000, axes=1)
-    clean = bounds_of(starter(2 * x + 2, 2 * y).growth.asked("linear"), True)
+    clean = bounds_of(start_search(2 * x + 2, 2 * y).growth.asked("linear"), True)
     y[:12] = 4.4
-    assert bounds_of(starter(2 * x + 2, 2 * y).growth.asked("linear"), True)[1] < clean[1] - 1
+    assert bounds_of(start_search(2 * x + 2, 2 * y).growth.asked("linear"), True)[1] < clean[1] - 1
 
 
 @pytest.mark.parametrize("rows", [2000, 40_000])
 def test_cells_hold_every_row_and_none_alone(rows):
-    local = Tuner(starter(*wave(rows, axes=2), start=None)).tune(float).ratio.local
+    local = Tuner(start_search(*wave(rows, axes=2), start=None)).tune(float).ratio.local
     assert_allclose(local.cells.sums[:, [COUNT, WEIGHT]].sum(2), rows)
     assert local.cells.sums[:, COUNT].sum(0).min() >= FEWEST_PEOPLE

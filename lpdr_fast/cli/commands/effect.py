@@ -7,9 +7,10 @@ import numpy as np
 
 from ...jobs.contrasts import ESTIMANDS
 from ...jobs.effects import effect
+from ...phrases import counted, quoted
 from .. import arguments
 from ..kinds import periods_of
-from ..messages import counted, listing, note
+from ..messages import note
 from ..plan import Rows, other_columns
 from ..samples import read_samples, row_options
 from ..tables.endings import suffix
@@ -86,7 +87,7 @@ def _outcome(rows: Rows, name: str) -> np.ndarray:
         if others := [labels[i] for i in np.unique(codes) if i >= 0 and labels[i] not in _ANSWERS]:
             raise ValueError(
                 f"--outcome {name!r} must hold numbers, yes and no, or true and false; "
-                f"it has {listing(others, 3)}"
+                f"it has {quoted(others, 3)}"
             )
         values = np.array([*(_ANSWERS.get(label, np.nan) for label in labels), np.nan])[codes]
     elif kind != "number":

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from ...jobs.risk import RiskMap, RiskMaps, risk_map
+from ...phrases import quoted
 from .. import arguments
-from ..messages import listing, note
+from ..messages import note
 from ..samples import read_samples
 from ..tables.cells import Cells, Reading
 from ..tables.endings import PICTURES, suffix
@@ -129,7 +130,7 @@ def _read_window(names: list[str], args: Namespace) -> Any:
         )
         if bad.any():
             place = source.locate(i, int(bad.argmax()))
-            raise ValueError(f"{place}, but each vertex needs {listing(names)}")
+            raise ValueError(f"{place}, but each vertex needs {quoted(names)}")
     if "ring" in keys:
         _, window["ring"] = Cells(source.column(source.find("ring"))).labels
     return window

@@ -8,11 +8,12 @@ import numpy as np
 
 from ...data.samples import Shard
 from ...inference.caps import capped, mildest_cap, quantile_cap
+from ...phrases import counted
 from .. import arguments
 from ..by import add_by, check_by, fit_groups, read_groups
 from ..groups import check_layout, split_samples
 from ..margins import add_margins, plan_raking, raked
-from ..messages import counted, note, say
+from ..messages import note, say
 from ..models import as_points, fit_model, load_model, readings_of
 from ..plan import Selection
 from ..samples import read_points, read_samples, rows_in_memory

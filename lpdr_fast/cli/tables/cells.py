@@ -12,7 +12,7 @@ from ...data.kinds import CATEGORY, NUMBER, kind_of_array, parsed
 from ...data.labels import ESCAPED
 from ...data.spellings import Form, Notation, Texts
 from ...data.tables import Coded, Column
-from ..messages import counted
+from ...phrases import counted
 from .casts import is_missing, typed, with_decimal_points
 from .libraries import pa, pc
 from .source import SKIP_HINT, Source

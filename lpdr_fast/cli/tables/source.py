@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ..messages import listing
+from ...phrases import quoted
 from .libraries import pa
 from .plain import is_compound, to_plain
 
@@ -143,7 +143,7 @@ class Source:
         if not found:
             hint = f". {SKIP_HINT}" if self.text else ""
             raise ValueError(
-                f"{self.path} has no column {name!r}; it has {listing(self.names, 30)}{hint}"
+                f"{self.path} has no column {name!r}; it has {quoted(self.names, 30)}{hint}"
             )
         return found[0]
 

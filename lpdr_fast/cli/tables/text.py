@@ -11,7 +11,7 @@ from itertools import islice
 
 import numpy as np
 
-from ..messages import listing
+from ...phrases import quoted
 from .libraries import pa, pa_csv, pc
 from .source import SKIP_HINT, Layout, Source, Text
 
@@ -185,6 +185,6 @@ def _check_header(path: str, names: tuple[str, ...]) -> None:
     counts_from_zero = len(names) > 1 and names == tuple(map(str, range(len(names))))  # pandas
     if all(_NUMBER.fullmatch(name) for name in names if name) and not counts_from_zero:
         raise ValueError(
-            f"{path} starts with numbers ({listing(names, 4)}) where the columns' names should "
+            f"{path} starts with numbers ({quoted(names, 4)}) where the columns' names should "
             "be; if it has no header, give --no-header"
         )

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...data.clusters import find_clusters, row_keys
 from ...data.samples import Samples, Shard, shard_of
-from ...data.units import find_units, row_keys
 from ...data.weights import are_whole
 from ..permutation import relabel_counts
-from .units import Units
+from .clusters import Units
 
 _BUNDLES = 512  # in both samples together, unless the smaller would have too few
 _FEWEST_BUNDLES = 100  # of the smaller sample
@@ -38,7 +38,9 @@ def _in_whole_rows(shard: Shard) -> Shard:
     if shard.weights is None or are_whole(shard.weights) or (shard.weights < 0).any():
         return shard
     rows = shard.take(np.argsort(row_keys(shard.columns), kind="stable"))
-    return shard_of(rows.columns, np.diff(rows.row_weights.cumsum().round(), prepend=0), rows.units)
+    return shard_of(
+        rows.columns, np.diff(rows.row_weights.cumsum().round(), prepend=0), rows.cluster_ids
+    )
 
 
 def pool_samples(samples: Samples, are_labelled: list[bool]) -> Rows:
@@ -49,7 +51,9 @@ def pool_samples(samples: Samples, are_labelled: list[bool]) -> Rows:
     x, y = shards
     weights = np.concatenate([x.row_weights, y.row_weights])
     labels = [
-        shard.units if is_labelled and shard.units is not None else np.full(len(shard), -1)
+        shard.cluster_ids
+        if is_labelled and shard.cluster_ids is not None
+        else np.full(len(shard), -1)
         for shard, is_labelled in zip(shards, are_labelled, strict=True)
     ]
     # Only whole rows can be relabelled. Other counts are taken as sampling weights.
@@ -108,7 +112,7 @@ def _clustered(rows: Rows) -> tuple[np.ndarray, np.ndarray]:
     """
     split, labels = np.count_nonzero(rows.is_numerator), rows.clusters.copy()
     sides = np.split(np.arange(len(labels)), [split])
-    found = find_units(*np.split(rows.columns, [split], axis=1)) if labels.min() < 0 else None
+    found = find_clusters(*np.split(rows.columns, [split], axis=1)) if labels.min() < 0 else None
     for i, own in enumerate(sides):
         if labels[own[0]] < 0:
             # Each cluster is named after its first row, and sorts after any label that was given.
@@ -121,9 +125,9 @@ def _clustered(rows: Rows) -> tuple[np.ndarray, np.ndarray]:
     return kept, np.unique(labels[kept].astype(np.uint64), return_inverse=True)[1]
 
 
-def _listed_once(units: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def _listed_once(cluster_ids: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """The rows to keep of a sample: all, unless the whole of it is listed several times over."""
-    keys = row_keys(np.array([units, weights]))
+    keys = row_keys(np.array([cluster_ids, weights]))
     times = np.gcd.reduce(np.unique(keys, return_counts=True)[1])
     return np.sort(np.argsort(keys, kind="stable")[::times])
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ...engine.trees import build_tree, is_leaf, row_counts
+from .clusters import Units
 from .columns import Binned, bin_levels, bin_numbers
-from .units import Units
 
 _PILOT_ROWS = 20_000
 _BLOCK_VALUES = 4_000_000
@@ -35,20 +35,22 @@ class Features:
     """The pooled rows, prepared once and blind to the labels."""
 
     def __init__(
-        self, columns: np.ndarray, is_category: np.ndarray, units: Units, workers: int
+        self, columns: np.ndarray, is_category: np.ndarray, cluster_ids: Units, workers: int
     ) -> None:
-        self._units, self._workers = units, workers
-        slabs, length = units.rows.shape
+        self._units, self._workers = cluster_ids, workers
+        slabs, length = cluster_ids.rows.shape
         # Slabs hold their rows in a random order, so their first rows are a fair sample.
         pilot = np.arange(slabs * length).reshape(slabs, -1)[:, : _PILOT_ROWS // slabs + 1].ravel()
-        self._pilot = pilot = pilot[units.weights.ravel()[pilot] != 0]
-        shares = np.abs(units.weights * units.pooling[:, None]).ravel()[pilot].astype(float)
+        self._pilot = pilot = pilot[cluster_ids.weights.ravel()[pilot] != 0]
+        shares = (
+            np.abs(cluster_ids.weights * cluster_ids.pooling[:, None]).ravel()[pilot].astype(float)
+        )
         self._shares = shares = shares / shares.sum()
         self._most_bins = int(np.clip(4 * _BLOCK_VALUES // slabs, 16, _MOST_BINS))
         self._columns: list[Binned] = []
         linear: list[np.ndarray] = []
         for column, is_coded in zip(columns, is_category, strict=True):
-            values = column[units.rows.ravel()]
+            values = column[cluster_ids.rows.ravel()]
             if is_coded:
                 binned = bin_levels(values, pilot, shares, self._most_bins)
             else:

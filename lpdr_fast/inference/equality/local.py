@@ -9,8 +9,8 @@ from ...engine.options import Options, check_terms
 from ...engine.sums import WeightedTree
 from ...engine.trees import build_tree
 from ...engine.widening import make_windows
+from .clusters import Units
 from .features import Features, tree_leaves
-from .units import Units
 
 _CELLS_PER_AXIS = 400
 _MOST_CELLS = 2048
@@ -20,7 +20,11 @@ _WIDTHS = 2.0, 1.0, 0.5, 0.25, 0.1  # standard deviations, times the root of the
 
 
 def local_statistics(
-    columns: np.ndarray, features: Features, units: Units, options: Options, contrasts: np.ndarray
+    columns: np.ndarray,
+    features: Features,
+    cluster_ids: Units,
+    options: Options,
+    contrasts: np.ndarray,
 ) -> np.ndarray:
     """For each bandwidth, the labels' inner product with their fit: (bandwidths, labellings)."""
     if options.bandwidth is None:
@@ -28,7 +32,9 @@ def local_statistics(
         widths = np.array(_WIDTHS) * len(points) ** 0.5
     else:
         used = options.bandwidth < np.inf
-        points = np.nan_to_num(columns[used][:, units.rows.ravel()], nan=-1)  # a gap among levels
+        points = np.nan_to_num(
+            columns[used][:, cluster_ids.rows.ravel()], nan=-1
+        )  # a gap among levels
         points = (points - np.median(points, axis=1)[:, None]) / options.bandwidth[used, None]
         widths = np.ones(1)
     axes, workers = len(points), options.workers
@@ -38,13 +44,18 @@ def local_statistics(
     check_terms(axes, degree)
 
     # Rows are merged into cells, so a relabelling's cost does not grow with them.
-    cells = min(_CELLS_PER_AXIS * axes, _MOST_CELLS, _MOST_VALUES // len(units.rows) + 2)
+    cells = min(_CELLS_PER_AXIS * axes, _MOST_CELLS, _MOST_VALUES // len(cluster_ids.rows) + 2)
     cell, _ = tree_leaves(points, cells, workers)
     sizes = np.bincount(cell)
-    masses = np.bincount(cell, np.abs(units.weights * units.pooling[:, None]).ravel()) + 1e-12
+    masses = (
+        np.bincount(cell, np.abs(cluster_ids.weights * cluster_ids.pooling[:, None]).ravel())
+        + 1e-12
+    )
     means = np.array([np.bincount(cell, axis) / sizes for axis in points])
     tree, order = build_tree(means, np.ones(axes), 16, workers)
-    differences, variances = units.differences(units.histograms(cell, len(sizes)), contrasts)
+    differences, variances = cluster_ids.differences(
+        cluster_ids.histograms(cell, len(sizes)), contrasts
+    )
     residuals = differences[order].T.astype(float) / np.sqrt(2 * variances.sum() + 1e-30)
 
     pooled, terms = WeightedTree(tree, masses[order]), basis(axes, degree)

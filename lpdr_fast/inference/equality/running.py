@@ -170,22 +170,24 @@ def _test(
     is_local = (
         options.degree is not None or options.bandwidth is not None or options.kernel != _KERNEL
     )
-    units = deal_units(rows, rng)
-    features = Features(rows.columns, is_category, units, options.workers)
+    cluster_ids = deal_units(rows, rng)
+    features = Features(rows.columns, is_category, cluster_ids, options.workers)
     if not len(features):
         return EqualityTest(0.0, 1.0, permutations)
     found: list[np.ndarray] = []
     with progress_bar(options.progress, permutations, "permuting") as advance:
         # Features are rebuilt for each batch, so batches are long.
-        for draws in batch_sizes(permutations, int(np.clip(len(units) // 4, 2000, 40_000))):
-            contrasts = units.contrasts(draws, rng)
+        for draws in batch_sizes(permutations, int(np.clip(len(cluster_ids) // 4, 2000, 40_000))):
+            contrasts = cluster_ids.contrasts(draws, rng)
             if is_local:
-                statistics = local_statistics(rows.columns, features, units, options, contrasts)
+                statistics = local_statistics(
+                    rows.columns, features, cluster_ids, options, contrasts
+                )
                 shares = np.ones(len(statistics))
             else:
-                statistics, shares = feature_statistics(features, units, contrasts)
+                statistics, shares = feature_statistics(features, cluster_ids, contrasts)
             found.append(statistics[:, bool(found) :])
             advance(draws)
     evidence = combine(np.hstack(found), shares)
     pvalue = float(tail_share(evidence[0], evidence[1:]))
-    return EqualityTest(float(evidence[0]), pvalue, permutations, units.is_exact)
+    return EqualityTest(float(evidence[0]), pvalue, permutations, cluster_ids.is_exact)

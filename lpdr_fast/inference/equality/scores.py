@@ -72,10 +72,10 @@ class Scores(NamedTuple):
         )
         return float(np.square(correlations).sum().clip(1 / rows, 1))
 
-    def pvalues(self, sums: np.ndarray, workers: int, **units: Any) -> np.ndarray:
+    def pvalues(self, sums: np.ndarray, workers: int, **cluster_ids: Any) -> np.ndarray:
         """Of each pair, for the other fields of a `SplitJob`."""
         slopes, prices = self.shares**_SLOPE_POWER, -2 * np.log(self.shares)
-        return tail_pvalues(sums, workers=workers, slopes=slopes, prices=prices, **units)
+        return tail_pvalues(sums, workers=workers, slopes=slopes, prices=prices, **cluster_ids)
 
 
 def as_numbers(

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...data.clusters import mixed, row_keys
 from ...data.pooled import PooledPairs
 from ...data.samples import Samples
 from ...data.schema import Schema
-from ...data.units import mixed, row_keys
 from ...engine.progress import progress_bar
 from ...engine.survey import ROWS
 from ..batch import Batch
@@ -131,10 +131,13 @@ def _test_units(
     rows: Rows, is_category: np.ndarray, seeds: np.ndarray, workers: int
 ) -> tuple[float, bool]:
     """For rows with gaps, levels, weights, clusters or copies."""
-    units = deal_units(rows, np.random.default_rng(seeds), bundles_counts=True)
-    slots, places = units.weights.nonzero()
-    positions, weights = units.rows[slots, places], units.weights[slots, places].astype(float)
-    shares = np.abs(weights * units.pooling[slots])
+    cluster_ids = deal_units(rows, np.random.default_rng(seeds), bundles_counts=True)
+    slots, places = cluster_ids.weights.nonzero()
+    positions, weights = (
+        cluster_ids.rows[slots, places],
+        cluster_ids.weights[slots, places].astype(float),
+    )
+    shares = np.abs(weights * cluster_ids.pooling[slots])
     shares /= shares.sum()
     columns, scores = as_numbers(rows.columns[:, positions], is_category, shares)
     slabs = scores.sums(
@@ -145,13 +148,13 @@ def _test_units(
         slots=slots.copy(),
         offsets=np.array([0, len(slots)]),
     )
-    sums, chosen, doubts = units.for_screen(slabs)
+    sums, chosen, doubts = cluster_ids.for_screen(slabs)
     layout = {"offsets": np.array([0, len(sums)]), "chosen": np.array([chosen])}
-    depth = _DEPTH if units.edf == np.inf else _STUDENT_DEPTH
+    depth = _DEPTH if cluster_ids.edf == np.inf else _STUDENT_DEPTH
     [pvalue] = scores.pvalues(
         sums, workers, doubts=doubts[None], seeds=seeds, depth=depth, **layout
     )
-    if units.edf < np.inf:
+    if cluster_ids.edf < np.inf:
         from scipy.special import ndtri, stdtr
 
         # Flips cannot show weights heavier than those seen, whose lack biases the features that
@@ -159,5 +162,5 @@ def _test_units(
         sides = rows.is_numerator[positions]
         own = sides == sides[np.abs(weights).argmax()]
         explained = scores.share_explained(columns[:, own], np.log(np.abs(weights[own])), workers)
-        pvalue = 2 * stdtr(max(_SURE_EDF * units.edf / explained, 1), ndtri(pvalue / 2))
-    return pvalue, units.is_exact
+        pvalue = 2 * stdtr(max(_SURE_EDF * cluster_ids.edf / explained, 1), ndtri(pvalue / 2))
+    return pvalue, cluster_ids.is_exact

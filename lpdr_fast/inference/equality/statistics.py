@@ -7,8 +7,8 @@ from collections import defaultdict
 
 import numpy as np
 
+from .clusters import Units
 from .features import Block, Features
-from .units import Units
 
 # Of the level, for a few terms and for many. Simple changes are the common ones.
 _SHARES = {
@@ -28,7 +28,7 @@ _PRIOR_ROWS = (
 
 
 def feature_statistics(
-    features: Features, units: Units, contrasts: np.ndarray
+    features: Features, cluster_ids: Units, contrasts: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Statistics of shape (tests, labellings), and each test's share of the level."""
     few: dict[str, np.ndarray] = defaultdict(lambda: np.full(len(contrasts), -np.inf))
@@ -37,7 +37,7 @@ def feature_statistics(
     for block in features.blocks():
         if not block.sums.shape[1]:
             continue
-        gains = _gains(block, units, contrasts)
+        gains = _gains(block, cluster_ids, contrasts)
         many[block.family] += gains.sum(0)
         if block.shrinkage is None:
             continue
@@ -65,12 +65,12 @@ def feature_statistics(
     return np.array([values for values, _ in tests]), np.array([share for _, share in tests])
 
 
-def _gains(block: Block, units: Units, contrasts: np.ndarray) -> np.ndarray:
+def _gains(block: Block, cluster_ids: Units, contrasts: np.ndarray) -> np.ndarray:
     """Half of each feature's shrunken, squared z score, as (features, labellings)."""
-    differences, variances = units.differences(block.sums, contrasts)
+    differences, variances = cluster_ids.differences(block.sums, contrasts)
     if block.shrinkage is None:
         scales = np.full(1, 1 / (2 * variances.max() + 1e-30))
     else:
-        scales = block.shrinkage / (2 * (variances + _PRIOR_ROWS * units.heaviest**2))
+        scales = block.shrinkage / (2 * (variances + _PRIOR_ROWS * cluster_ids.heaviest**2))
     differences *= np.sqrt(scales).astype(np.float32)[:, None]
     return np.square(differences, out=differences)

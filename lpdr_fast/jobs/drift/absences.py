@@ -8,7 +8,7 @@ from scipy.special import chdtri
 
 from ...data.schema import Schema
 from .contrast import design_effect
-from .features import Pooled, deviance
+from .features import PooledRows, deviance
 
 _FALSE_ALARMS = 0.01  # in a whole table: once for its gaps, and once for its levels
 
@@ -22,7 +22,7 @@ class Absences(NamedTuple):
     vanished: dict[int, float]
 
 
-def find_absences(schema: Schema, pooled: Pooled) -> list[Absences]:
+def find_absences(schema: Schema, pooled: PooledRows) -> list[Absences]:
     gaps, evidence = np.zeros((len(schema), 2)), np.zeros(len(schema))
     lone, testable = {}, 0
     for i, levels in enumerate(schema.levels):
@@ -47,7 +47,9 @@ def find_absences(schema: Schema, pooled: Pooled) -> list[Absences]:
     return found
 
 
-def _lone_chances(codes: np.ndarray, last: int, pooled: Pooled) -> tuple[np.ndarray, np.ndarray]:
+def _lone_chances(
+    codes: np.ndarray, last: int, pooled: PooledRows
+) -> tuple[np.ndarray, np.ndarray]:
     """Each level's shares, and the log chance that all its rows would fall in either sample.
 
     That is taken as 0 for a level that too few people hold.
@@ -59,11 +61,11 @@ def _lone_chances(codes: np.ndarray, last: int, pooled: Pooled) -> tuple[np.ndar
         # Unequal weights make neither more rows of a level, nor fewer chances to see it.
         draws = np.minimum(draws, np.bincount(codes, minlength=last + 1))
         odds.append(np.array([sample.rows for sample in pooled.samples]))
-    if pooled.units is not None:
+    if pooled.cluster_ids is not None:
         parts = pooled.clusters.crossed(codes)
         holders = (parts.sums(codes) / parts.sums(np.ones(len(codes)))).astype(np.intp)
         draws = np.minimum(draws, np.bincount(holders, minlength=last + 1))
-        odds.append(np.array([len(np.unique(pooled.units[side])) for side in pooled.sides]))
+        odds.append(np.array([len(np.unique(pooled.cluster_ids[side])) for side in pooled.sides]))
     chance = np.max([own / own.sum() for own in odds], axis=0)
     can_be_named = pooled.people.at(codes, last + 1).are_enough()
     return shares, np.log(chance)[:, None] * draws * can_be_named

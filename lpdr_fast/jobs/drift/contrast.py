@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .features import FLAG, GAP, Binned, Pooled, deviance
+from .features import FLAG, GAP, Binned, PooledRows, deviance
 
 _ROWS = 16_384  # of each sample, for covariances
 STRONG_PAIRS, _CHANGED_PAIRS = 200, 40
@@ -49,7 +49,7 @@ class Contrast(NamedTuple):
         return np.append(np.zeros(len(self.owners)), products)
 
 
-def column_shifts(column: Binned, pooled: Pooled) -> Shifts:
+def column_shifts(column: Binned, pooled: PooledRows) -> Shifts:
     noise = float((1 / pooled.sizes).sum())
     values = column.table @ (column.shares[0] - column.shares[1])
     effects, extra = np.ones(len(values)), np.zeros(len(values))
@@ -63,28 +63,30 @@ def column_shifts(column: Binned, pooled: Pooled) -> Shifts:
     return Shifts(values, effects, extra, noise)
 
 
-def design_effect(values: np.ndarray, pooled: Pooled) -> float:
+def design_effect(values: np.ndarray, pooled: PooledRows) -> float:
     """The variance of a difference in means, over what it would be for independent rows."""
     return _design(values, pooled)[0] if pooled.has_design else 1.0
 
 
-def _design(values: np.ndarray, pooled: Pooled) -> tuple[float, float]:
+def _design(values: np.ndarray, pooled: PooledRows) -> tuple[float, float]:
     """One feature's design effect, and the variance that stands in for Student's longer tails."""
-    means, pulls, plain = pooled.means(values), np.empty(len(values)), 0.0
+    means, influences, plain = pooled.means(values), np.empty(len(values)), 0.0
     for side, mean, size, sign in zip(pooled.sides, means, pooled.sizes, (1, -1), strict=True):
-        pulls[side] = sign * pooled.weights[side] * (values[side] - mean)
-        plain += np.abs(pulls[side]) @ np.abs(values[side] - mean) / size
+        influences[side] = sign * pooled.weights[side] * (values[side] - mean)
+        plain += np.abs(influences[side]) @ np.abs(values[side] - mean) / size
     if plain < 1e-20:
         return 1.0, 0.0
-    freedom = max(min(pooled.sizes) - 1, 1)
-    if pooled.units is not None:
-        freedom = max(min(freedom, pooled.fewest_units - 1), 1)
-    effect = max(float(pooled.clusters.variance(pulls) / plain * (1 + 1 / freedom)), LEAST_EFFECT)
+    dof = max(min(pooled.sizes) - 1, 1)
+    if pooled.cluster_ids is not None:
+        dof = max(min(dof, pooled.fewest_clusters - 1), 1)
+    effect = max(float(pooled.clusters.variance(influences) / plain * (1 + 1 / dof)), LEAST_EFFECT)
     variance, square = effect * (1 / pooled.sizes).sum(), (means[0] - means[1]) ** 2 + 1e-30
-    return effect, max(square / (freedom * np.log1p(square / variance / freedom)) - variance, 0)
+    return effect, max(square / (dof * np.log1p(square / variance / dof)) - variance, 0)
 
 
-def contrast_of(columns: Sequence[Binned], shifts: Sequence[Shifts], pooled: Pooled) -> Contrast:
+def contrast_of(
+    columns: Sequence[Binned], shifts: Sequence[Shifts], pooled: PooledRows
+) -> Contrast:
     few, sizes, noise = pooled.few(_ROWS), pooled.sizes, shifts[0].noise
     weights = [(own := np.abs(pooled.weights[rows])) / own.sum() for rows in few]
     tables = [np.vstack([c.table[:, c.bins[rows]] for c in columns]) for rows in few]

@@ -9,15 +9,16 @@ from ...data.samples import Samples
 from ...data.schema import Schema
 from ...engine.options import read_options
 from ...inference.explanation import Difference
+from ...phrases import listing
 from ...plots.profiles import Profile
 from .absences import find_absences
-from .features import Pooled, bin_columns
+from .features import PooledRows, bin_columns
 from .findings import COMBINED, FOLLOWS, MOVED, STEADY, SUSPECTED, ColumnChange, Combination
 from .groups import Groups, merged, with_directions
 from .matching import Matched, match_on_others
 from .profiles import matched_profile, profile_of
 from .ranking import rank_columns
-from .wording import Words, listing
+from .wording import Words
 
 MOST_PICTURES, _FEWEST_PICTURES = 8, 2
 _NOTABLE = 0.15  # the share at which a column, or a part of the fit, is worth a mention
@@ -40,7 +41,7 @@ class Description:
         mismatches: Sequence[ColumnChange],
         parts: Sequence[Difference] = (),
     ) -> None:
-        plain, self._width = Pooled.of(samples), len(schema)
+        plain, self._width = PooledRows.of(samples), len(schema)
         binned = bin_columns(schema, plain)
         schema, pooled = with_directions(schema, plain, binned, groups)
         binned += bin_columns(schema, pooled, first=self._width)

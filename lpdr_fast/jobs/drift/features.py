@@ -10,7 +10,7 @@ from scipy.special import chdtri, ndtri, xlogy
 
 from ...data.people import People
 from ...data.prepare import PREPARED_ROWS, Levels, Numbers, Prepared, prepare
-from ...data.reading import with_units
+from ...data.reading import with_clusters
 from ...data.samples import Samples, Shard, sample_of, spread_rows
 from ...data.schema import Schema
 from ...data.variance import Clusters
@@ -26,30 +26,32 @@ _LEVEL_FORMS = 3
 
 
 @dataclass(frozen=True, eq=False)
-class Pooled:
+class PooledRows:
     """Both samples' rows, the numerator's first."""
 
     samples: Samples
-    origin: "Pooled | None" = None  # the same rows, before weights or columns were added
+    origin: "PooledRows | None" = None  # the same rows, before weights or columns were added
 
     @classmethod
-    def of(cls, samples: Samples) -> "Pooled":
+    def of(cls, samples: Samples) -> "PooledRows":
         """Where no clusters were given, a row and its copies are one."""
-        return cls(with_units(samples))
+        return cls(with_clusters(samples))
 
-    def labelled(self, samples: Samples, units: np.ndarray) -> Samples:
+    def labelled(self, samples: Samples, cluster_ids: np.ndarray) -> Samples:
         """Samples that have these rows, with a unit for each."""
         x, y = (
-            replace(sample, pilot=Shard(sample.pilot.columns, sample.pilot.weights, units[side]))
+            replace(
+                sample, pilot=Shard(sample.pilot.columns, sample.pilot.weights, cluster_ids[side])
+            )
             for sample, side in zip(samples, self.sides, strict=True)
         )
         return x, y
 
-    def reweighted(self, factors: np.ndarray) -> "Pooled":
+    def reweighted(self, factors: np.ndarray) -> "PooledRows":
         """With the weight of each of the denominator's rows times its factor."""
         x, y = self.samples
-        rows = Shard(y.pilot.columns, y.pilot.row_weights * factors, y.pilot.units)
-        return Pooled((x, sample_of(rows, False, y.counts)), self)
+        rows = Shard(y.pilot.columns, y.pilot.row_weights * factors, y.pilot.cluster_ids)
+        return PooledRows((x, sample_of(rows, False, y.counts)), self)
 
     @cached_property
     def sides(self) -> tuple[slice, slice]:
@@ -67,19 +69,19 @@ class Pooled:
         return np.array([sample.size for sample in self.samples])
 
     @cached_property
-    def units(self) -> np.ndarray | None:
-        x, y = (sample.pilot.units for sample in self.samples)
+    def cluster_ids(self) -> np.ndarray | None:
+        x, y = (sample.pilot.cluster_ids for sample in self.samples)
         return None if x is None or y is None else np.append(x, y)
 
     @property
     def has_design(self) -> bool:
         """Whether there are sampling weights or clusters, which change the noise."""
         is_weighted = any(s.pilot.weights is not None and not s.counts for s in self.samples)
-        return is_weighted or self.units is not None
+        return is_weighted or self.cluster_ids is not None
 
     @cached_property
     def clusters(self) -> Clusters:
-        return Clusters(self.units)
+        return Clusters(self.cluster_ids)
 
     @cached_property
     def people(self) -> People:
@@ -89,8 +91,8 @@ class Pooled:
         return People.of([sample.pilot for sample in self.samples], self.samples[0].counts)
 
     @cached_property
-    def fewest_units(self) -> float:
-        return min(sample.unit_count for sample in self.samples)
+    def fewest_clusters(self) -> float:
+        return min(sample.cluster_count for sample in self.samples)
 
     def column(self, i: int) -> np.ndarray:
         return np.concatenate([sample.pilot.columns[i] for sample in self.samples])
@@ -141,12 +143,12 @@ class Binned(NamedTuple):
         return self.table.argmax(1)
 
 
-def bin_columns(schema: Schema, pooled: Pooled, first: int = 0) -> list[Binned]:
+def bin_columns(schema: Schema, pooled: PooledRows, first: int = 0) -> list[Binned]:
     """The columns that vary, from the place `first` on."""
     if first == len(schema):
         return []
     x, y = (sample.pilot.thinned(PREPARED_ROWS) for sample in pooled.samples)
-    x, y = (Shard(own.columns[first:], own.weights, own.units) for own in (x, y))
+    x, y = (Shard(own.columns[first:], own.weights, own.cluster_ids) for own in (x, y))
     periods = {i - first: own for i, own in schema.periods.items() if i >= first}
     prepared = prepare(schema.levels[first:], periods, x, y, pooled.samples[0].counts)
     prepared = [replace(source, column=first + source.column) for source in prepared]
@@ -154,7 +156,7 @@ def bin_columns(schema: Schema, pooled: Pooled, first: int = 0) -> list[Binned]:
     return [column for column in found if column.kinds]
 
 
-def _binned(source: Prepared, pooled: Pooled) -> Binned:
+def _binned(source: Prepared, pooled: PooledRows) -> Binned:
     bins = np.concatenate([source.bins(s.pilot.columns) for s in pooled.samples]).astype(np.uint16)
     shares = pooled.shares(bins, source.bin_count)
     mass = pooled.sizes @ shares / (pooled.sizes @ shares).sum()

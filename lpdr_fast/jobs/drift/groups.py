@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from ...data.clusters import mixed, row_keys
 from ...data.kinds import NUMBER
 from ...data.samples import Shard, sample_of
 from ...data.schema import Schema
-from ...data.units import mixed, row_keys
+from ...phrases import listing, quoted
 from .contrast import design_effect
-from .features import Binned, Pooled
+from .features import Binned, PooledRows
 from .findings import COMBINED, FOLLOWS, MOVED, STEADY, SUSPECTED, ColumnChange
-from .wording import listing
 
 Groups = dict[Any, Any]  # for each column that is in a group, by name: the group's name
 FEW_MEMBERS = 8  # a change in no more columns is found, and told, column by column
@@ -43,7 +43,7 @@ def read_groups(groups: Any, names: Sequence[Any]) -> Groups:
             if not matches:
                 raise ValueError(
                     f"the group {group!r} names {member!r}, which matches no column; there are "
-                    f"{listing(list(map(repr, names)), 12)}"
+                    f"{quoted(names)}"
                 )
             for name in matches:
                 if (first := found.setdefault(name, group)) != group:
@@ -55,8 +55,8 @@ def read_groups(groups: Any, names: Sequence[Any]) -> Groups:
 
 
 def with_directions(
-    schema: Schema, pooled: Pooled, columns: Sequence[Binned], groups: Groups
-) -> tuple[Schema, Pooled]:
+    schema: Schema, pooled: PooledRows, columns: Sequence[Binned], groups: Groups
+) -> tuple[Schema, PooledRows]:
     """Adds a column for each large group that moved: each row's place along the way that it moved.
 
     A small change in each of hundreds of columns shows in that column, and in none of its members.
@@ -74,28 +74,30 @@ def with_directions(
     scores = np.array(list(added.values()))
     x, y = (
         sample_of(
-            Shard(np.vstack([s.pilot.columns, scores[:, side]]), s.pilot.weights, s.pilot.units),
+            Shard(
+                np.vstack([s.pilot.columns, scores[:, side]]), s.pilot.weights, s.pilot.cluster_ids
+            ),
             s.is_numerator,
             s.counts,
         )
         for s, side in zip(pooled.samples, pooled.sides, strict=True)
     )
     schema = replace(schema, names=(*names, *added), kinds=kinds, levels=levels)
-    return schema, Pooled((x, y), pooled)
+    return schema, PooledRows((x, y), pooled)
 
 
-def _has_risen(scores: np.ndarray, pooled: Pooled) -> bool:
+def _has_risen(scores: np.ndarray, pooled: PooledRows) -> bool:
     noise = scores.var() * (1 / pooled.sizes).sum() * design_effect(scores, pooled)
     return bool(np.subtract(*pooled.means(scores)) > _CLEAR * np.sqrt(noise))
 
 
-def _scores(members: Sequence[Binned], pooled: Pooled) -> np.ndarray:
+def _scores(members: Sequence[Binned], pooled: PooledRows) -> np.ndarray:
     """Each row's score on a ridge discriminant that was learned from other rows, standardised.
 
     A fold learns from the half of the folds that come next, in a circle. So no two folds learn from
     each other, and without a change the scores' means differ no more than those of any column do.
     """
-    keys = pooled.units
+    keys = pooled.cluster_ids
     if keys is None:
         keys = np.concatenate([row_keys(sample.pilot.columns) for sample in pooled.samples])
     folds, few = (mixed(keys) % np.uint64(_FOLDS)).astype(np.intp), pooled.few(_ROWS)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .contrast import LEAST_SHRINKAGE, design_effect
-from .features import GAP, SHIFT, Binned, Pooled
+from .features import GAP, SHIFT, Binned, PooledRows
 
 _ROWS = 16_384  # of the old rows, for the regression
 _MOST_GIVEN = 3  # columns that are matched, so that a sentence can name them
@@ -27,7 +27,7 @@ class Matched(NamedTuple):
     """One column, in samples of which the old one was weighted to match the new."""
 
     given: tuple[int, ...]  # the places in the table of the columns that were matched
-    pooled: Pooled
+    pooled: PooledRows
     column: Binned
     feature: int  # the one that changed
     has_risen: bool
@@ -35,7 +35,7 @@ class Matched(NamedTuple):
 
 
 def match_on_others(
-    column: Binned, signs: np.ndarray, others: Sequence[Binned], pooled: Pooled
+    column: Binned, signs: np.ndarray, others: Sequence[Binned], pooled: PooledRows
 ) -> Matched | None:
     """None unless the column's change is much clearer given the `others` than by itself.
 

@@ -10,12 +10,13 @@ from ...data.schema import Schema
 from ...engine.options import Options
 from ...inference.estimate import estimate_at
 from ...inference.fitted import fit_samples
+from ...phrases import listing
 from ...plots.profiles import Bars, Histogram, Profile
 from .absences import Absences
 from .contrast import design_effect
-from .features import Binned, Pooled, deviance
+from .features import Binned, PooledRows, deviance
 from .matching import Matched
-from .wording import FEW_VALUES, Words, listing
+from .wording import FEW_VALUES, Words
 
 _BINS = 24
 _MOST_BARS = 10
@@ -26,7 +27,7 @@ _LEVEL = 0.95
 
 
 def profile_of(
-    column: Binned, absences: Absences, pooled: Pooled, words: Words, options: Options
+    column: Binned, absences: Absences, pooled: PooledRows, words: Words, options: Options
 ) -> Profile:
     source, values = column.source, pooled.values(column.source)
     is_gap = np.isnan(values)
@@ -69,7 +70,7 @@ def matched_profile(
     return profile._replace(excess=excess, given=given, note=note)
 
 
-def _bars(codes: np.ndarray, labels: list[str], pooled: Pooled, wanted: list[int]) -> Bars:
+def _bars(codes: np.ndarray, labels: list[str], pooled: PooledRows, wanted: list[int]) -> Bars:
     """The `wanted` codes, then the most changed and the commonest. The rest share a bar.
 
     So do those that too few people hold, except code 0, which is for gaps.
@@ -104,7 +105,7 @@ def _histogram(
     source: Numbers,
     values: np.ndarray,
     is_shown: np.ndarray,
-    pooled: Pooled,
+    pooled: PooledRows,
     words: Words,
     options: Options,
 ) -> Histogram:
@@ -145,7 +146,9 @@ def _histogram(
     return Histogram(edges, shares, middles, ratio, along(ticks), labels, unit is not None)
 
 
-def _ratio(values: np.ndarray, points: np.ndarray, pooled: Pooled, options: Options) -> np.ndarray:
+def _ratio(
+    values: np.ndarray, points: np.ndarray, pooled: PooledRows, options: Options
+) -> np.ndarray:
     """Of this column alone, with its interval: (3, points). NaN where it is not known."""
     x, y = (sample.pilot for sample in pooled.samples)
     schema, samples, _ = read_samples(
@@ -154,9 +157,11 @@ def _ratio(values: np.ndarray, points: np.ndarray, pooled: Pooled, options: Opti
         (x.weights, y.weights),
         counts=pooled.samples[0].counts,
     )
-    if pooled.units is not None or not samples[0].counts:  # or a bin's rows might pass for copies
-        units = np.arange(len(values)) if pooled.units is None else pooled.units
-        samples = pooled.labelled(samples, units)
+    if (
+        pooled.cluster_ids is not None or not samples[0].counts
+    ):  # or a bin's rows might pass for copies
+        cluster_ids = np.arange(len(values)) if pooled.cluster_ids is None else pooled.cluster_ids
+        samples = pooled.labelled(samples, cluster_ids)
     estimate = estimate_at(fit_samples(schema, samples, options), points[None], (0,), schema)
     found = np.array([estimate.value, *estimate.confidence_interval(_LEVEL)])
     return np.where(np.isin(estimate.status, ("extrapolated", "no_data")), np.nan, found)

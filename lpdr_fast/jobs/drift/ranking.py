@@ -9,7 +9,7 @@ from scipy.special import expit
 
 from .causes import LOOSENED, PAIRED, SELECTED, Cause, column_profiles, find_causes, total_moves
 from .contrast import Contrast, Shifts, column_shifts, contrast_of
-from .features import Binned, Pooled
+from .features import Binned, PooledRows
 from .findings import COMBINED, FOLLOWS, MOVED, STEADY
 from .screen import Covariances, screen_columns
 
@@ -41,7 +41,7 @@ class Ranking(NamedTuple):
     signs: dict[int, np.ndarray]
 
 
-def rank_columns(columns: Sequence[Binned], pooled: Pooled, width: int) -> Ranking:
+def rank_columns(columns: Sequence[Binned], pooled: PooledRows, width: int) -> Ranking:
     shifts = [column_shifts(column, pooled) for column in columns]
     signs = {c.source.column: own.z for c, own in zip(columns, shifts, strict=True)}
     ranking = Ranking(np.zeros(width), [STEADY] * width, np.full(width, -1), [], signs)
@@ -177,13 +177,13 @@ def _undone_leader(cause: Cause, admitted: list[Cause], contrast: Contrast) -> i
 
 def _leader(moves: list[tuple[Cause, np.ndarray]], wanted: np.ndarray) -> int:
     """The column whose selection does most to move some features as `wanted`, or else -1."""
-    pulls = [
+    contributions = [
         (float(own @ wanted), cause.columns[0])
         for cause, own in moves
         if cause.kind == SELECTED and cause.worth >= _SURE
     ]
-    pull, leader = max(pulls, default=(0.0, -1))
-    return leader if pull > 0 else -1
+    contribution, leader = max(contributions, default=(0.0, -1))
+    return leader if contribution > 0 else -1
 
 
 def _most_moved_pair(moves: np.ndarray, contrast: Contrast) -> int:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from .contrast import LEAST_SHRINKAGE, Shifts
-from .features import Binned, Pooled
+from .features import Binned, PooledRows
 
 _MOST_FEATURES = 200  # that are weighed together: the cost grows as their cube
 _ROWS = 4096  # of each sample
@@ -14,7 +14,7 @@ _ROWS = 4096  # of each sample
 class Covariances:
     """The covariance of any two columns' features inside a sample, from a subsample of the rows."""
 
-    def __init__(self, pooled: Pooled) -> None:
+    def __init__(self, pooled: PooledRows) -> None:
         self._rows, self._shares = pooled.few(_ROWS), pooled.sizes / pooled.sizes.sum()
         self._weights = [(own := np.abs(pooled.weights[rows])) / own.sum() for rows in self._rows]
         self._known: dict[int, np.ndarray] = {}

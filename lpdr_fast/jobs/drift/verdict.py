@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ...inference.divergence import Divergence
+from ...phrases import listing
 from .findings import (
     APPEARED,
     COMBINED,
@@ -16,7 +17,6 @@ from .findings import (
     VANISHED,
     ColumnChange,
 )
-from .wording import listing
 
 _SLIGHT = 0.03  # a share of the change
 _UNCOVERED = 0.05  # a share of the new rows that says more than a divergence

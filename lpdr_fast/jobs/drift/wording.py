@@ -10,9 +10,10 @@ from ...data.blurring import rounded_for_many
 from ...data.kinds import DATE, NUMBER
 from ...data.prepare import Circular, Levels, Numbers
 from ...data.schema import Schema
+from ...phrases import listing
 from ...starts.features import UNNAMED, Names
 from .absences import Absences
-from .features import FLAG, GAP, SHAPE, SHIFT, SPREAD, Binned, Pooled, deviance
+from .features import FLAG, GAP, SHAPE, SHIFT, SPREAD, Binned, PooledRows, deviance
 from .ranking import Relation
 
 FEW_VALUES = 12  # a column of no more numbers is shown, and told, value by value
@@ -30,11 +31,6 @@ def percent(share: float) -> str:
     return f"{100 * share:.{1 if 0 < share < 0.095 or 0.99 < share < 1 - 1e-9 else 0}f}%"
 
 
-def listing(items: Sequence[Any], most: int = 4) -> str:
-    texts = list(map(str, items[:most])) + [f"{len(items) - most:,} more"] * (len(items) > most)
-    return " and ".join(filter(None, [", ".join(texts[:-1]), *texts[-1:]]))
-
-
 def _now_and_then(shares: np.ndarray) -> str:
     return f"{percent(shares[0])} of rows (was {percent(shares[1])})"
 
@@ -47,7 +43,7 @@ def _time_in_period(days: float, period: float) -> str:
 
 
 class Words:
-    def __init__(self, schema: Schema, pooled: Pooled) -> None:
+    def __init__(self, schema: Schema, pooled: PooledRows) -> None:
         self.schema, self.pooled, self._names = schema, pooled, Names(schema)
 
     def levels(self, column: int) -> tuple[Any, ...]:

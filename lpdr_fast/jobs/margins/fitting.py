@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ...data.labels import check_labels, units_of
+from ...data.labels import check_labels, cluster_ids_of
 from ...data.margins import read_margins, row_count, values_of
 from ...data.reading import check_vectors
 from ...data.samples import Shard
@@ -87,7 +87,7 @@ def _design(sample: Any, weights: Any, clusters: Any, margins: Any) -> Shard:
         check_labels(
             labels := read_table(values_of(sample, clusters, label), label), labels.rows, count
         )
-        rows.units = units_of(labels)
-        if not np.ptp(rows.units[rows.row_weights > 0]):
+        rows.cluster_ids = cluster_ids_of(labels)
+        if not np.ptp(rows.cluster_ids[rows.row_weights > 0]):
             raise ValueError(f"{label} has one cluster; at least 2 are needed")
     return rows

@@ -6,14 +6,8 @@ import numpy as np
 
 from ...data.margins import Margin
 from ...data.samples import Shard
-from ...inference.tilting import (
-    Problem,
-    Tilt,
-    conflict,
-    is_out_of_range,
-    listed,
-    tilted,
-)
+from ...inference.tilting import Problem, Tilt, conflict, is_out_of_range, tilted
+from ...phrases import quoted
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,8 +53,9 @@ class Raking:
 def _has_rows(margin: Margin, is_used: np.ndarray, tolerance: float) -> np.ndarray:
     has_rows = np.bincount(margin.rows[is_used], minlength=len(margin.targets)) > 0
     if len(lacking := (~has_rows & (margin.targets > tolerance)).nonzero()[0]):
+        levels = quoted([(margin.levels or [])[i] for i in lacking], 3)
         raise ValueError(
-            f"the sample has no rows of {listed([(margin.levels or [])[i] for i in lacking])} in "
+            f"the sample has no rows of {levels} in "
             f"margin {margin.title!r}, where {100 * margin.targets[lacking].sum():.2g}% of the "
             "population lies. Merge such a level with another, or allow a tolerance above its share"
         )

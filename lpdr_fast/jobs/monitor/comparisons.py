@@ -98,7 +98,7 @@ class Comparisons:
         x, y = samples
         new, old = x.pilot.take(self.rows[batch]), y.pilot
         if lacking := self.lacking(batch):
-            old = Shard(old.columns.copy(), old.weights, old.units)
+            old = Shard(old.columns.copy(), old.weights, old.cluster_ids)
             new.columns[lacking] = old.columns[lacking] = 0
         return sample_of(new, True, x.counts), sample_of(old, False, y.counts) if lacking else y
 

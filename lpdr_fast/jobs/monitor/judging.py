@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...engine.local import Advance
-from ..drift.features import Pooled, bin_columns
+from ..drift.features import PooledRows, bin_columns
 from .comparisons import Comparisons
 from .sizes import Measure, divergence_at
 from .usual import Usual
@@ -37,7 +37,7 @@ def judge_batches(
     sets: dict[Any, list[int]] = {}
     for place, name in enumerate(comparisons.names):
         sets.setdefault(comparisons.groups.get(name, name), []).append(place)
-    pooled, count = Pooled.of(comparisons.whole.samples), len(comparisons.rows)
+    pooled, count = PooledRows.of(comparisons.whole.samples), len(comparisons.rows)
     measure = Measure(bin_columns(comparisons.whole.schema, pooled), pooled, list(sets.values()))
     distances = measure.of_batches(comparisons.rows, list(map(comparisons.lacking, range(count))))
     # An estimate below 0 is luck, and must not close the interval up.

@@ -9,11 +9,11 @@ import numpy as np
 
 from ...data.labels import label_key
 from ...inference.markup import html_table
+from ...phrases import listing
 from ...plots.trend import lay_out_grid, lay_out_trend
 from ..drift import verdict
 from ..drift.page import write_page
 from ..drift.report import DriftReport, plain, text_table
-from ..drift.wording import listing
 from .comparisons import Comparisons
 from .judging import Judgement
 

@@ -14,7 +14,7 @@ from scipy.sparse import csr_array
 from scipy.special import gammaincc
 
 from ..drift.contrast import LEAST_EFFECT, LEAST_SHRINKAGE, STRONG_PAIRS
-from ..drift.features import GAP, Binned, Pooled
+from ..drift.features import GAP, Binned, PooledRows
 
 _MOST_FEATURES = 800  # of the columns, which share them equally, but have two each at least
 _CHUNK = 8192  # rows whose features are held at once
@@ -40,17 +40,17 @@ def distance_at(divergence: np.ndarray) -> np.ndarray:
 class Distances(NamedTuple):
     """Arrays of the shape (batches, sets of features). The first set is the whole table.
 
-    An estimate plus `scale` times `freedom` is about `scale` times a noncentral chi-squared.
+    An estimate plus `scale` times `dof` is about `scale` times a noncentral chi-squared.
     """
 
     value: np.ndarray  # NaN where a batch lacks the columns
     scale: np.ndarray
-    freedom: np.ndarray
+    dof: np.ndarray
     rows: np.ndarray  # each batch's effective number
 
     def tail(self, truth: np.ndarray | float, seen: np.ndarray | None = None) -> np.ndarray:
         """The chance of an estimate above `seen` (or else its own), if the distance is `truth`."""
-        noise, seen = self.scale * self.freedom, self.value if seen is None else seen
+        noise, seen = self.scale * self.dof, self.value if seen is None else seen
         mean, half_variance = noise + truth, self.scale * (noise + 2 * truth)
         # Patnaik's approximation is the gamma law with the same mean and variance.
         rate = mean / (2 * half_variance)
@@ -60,7 +60,7 @@ class Distances(NamedTuple):
         return Distances(*(field[:, :1] for field in self))
 
     def variance(self, truth: np.ndarray) -> np.ndarray:
-        return 2 * self.scale * (self.scale * self.freedom + 2 * truth)
+        return 2 * self.scale * (self.scale * self.dof + 2 * truth)
 
     def bound(self, chance: float) -> np.ndarray:
         """The true distance at which the estimate is exceeded with this chance, or else 0."""
@@ -106,7 +106,7 @@ class Measure:
     """
 
     def __init__(
-        self, columns: Sequence[Binned], pooled: Pooled, sets: Sequence[Sequence[int]]
+        self, columns: Sequence[Binned], pooled: PooledRows, sets: Sequence[Sequence[int]]
     ) -> None:
         self._pooled, self._columns = pooled, columns
         each = max(_MOST_FEATURES // max(len(columns), 1), 2)
@@ -158,8 +158,8 @@ class Measure:
         weights = pooled.weights[rows] * sample.weight
         buckets = np.zeros(len(rows), np.intp)
         if has_design := pooled.has_design:
-            units = rows if pooled.units is None else pooled.units[rows]
-            buckets = np.unique(units, return_inverse=True)[1] % _BUCKETS
+            cluster_ids = rows if pooled.cluster_ids is None else pooled.cluster_ids[rows]
+            buckets = np.unique(cluster_ids, return_inverse=True)[1] % _BUCKETS
         first, second = np.zeros((buckets.max() + 1, count)), np.zeros((count, count))
         for start in range(0, len(rows), _CHUNK):
             chunk = slice(start, start + _CHUNK)

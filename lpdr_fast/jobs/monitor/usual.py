@@ -37,10 +37,10 @@ class Usual(NamedTuple):
         spread = (values.var(0, ddof=1) - noise).clip(0) / (mean**2 + noise)
         spread = (2 * _PRIOR_BATCHES + (count - 1) * spread) / (_PRIOR_BATCHES + count - 1)
         # One column mostly wanders in one direction, and chance must not make it seem to have more.
-        freedom, columns = 2 / spread, slice(1 if len(spread) > 2 else 0, None)
-        freedom[columns] = freedom[columns].clip(max=1)
+        dof, columns = 2 / spread, slice(1 if len(spread) > 2 else 0, None)
+        dof[columns] = dof[columns].clip(max=1)
         tails = np.sqrt(_TAILS[1:] * _TAILS[:-1])[:, None]
-        quantiles = mean / fdtri(freedom * (count - 1), freedom, tails)
+        quantiles = mean / fdtri(dof * (count - 1), dof, tails)
         return cls(quantiles, float(1 / (1 / own.rows).mean()))
 
     def tail(self, batches: Distances, seen: np.ndarray | None = None) -> np.ndarray:

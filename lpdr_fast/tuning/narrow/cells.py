@@ -33,9 +33,9 @@ def binned(
     # A row's tilt is its chance of the other sample.
     odds = np.exp(np.array(log_starts) * rows.by_row([1.0, -1.0]))
     odds *= rows.by_row((rows.sizes / rows.sizes[::-1]).T)
-    tilts = np.reciprocal(np.add(odds, 1, out=odds), out=odds)
+    class_weights = np.reciprocal(np.add(odds, 1, out=odds), out=odds)
     sums = bin_known(
-        places, rows.weights, tilts, row_cells + rows.by_row([0, len(cells)]), len(cells)
+        places, rows.weights, class_weights, row_cells + rows.by_row([0, len(cells)]), len(cells)
     )
     fine = [Cells(own, starts.searchsorted(rows.offsets[::2])) for own in sums]
     parents = np.arange(len(merged)).repeat(np.diff(merged, append=len(cells)))

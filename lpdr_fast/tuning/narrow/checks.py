@@ -20,7 +20,7 @@ def has_steps(regressions: Regressions, rich: Regression) -> np.ndarray:
         regressions.axes, rows.weights, rows.spans, policy.MOST_CUTS, regressions.workers
     )
     return (gains - price).cumsum(1).max(1) > np.maximum(
-        -(rich.loss + 2 * rich.freedom + rich.price), 0
+        -(rich.loss + 2 * rich.edf + rich.price), 0
     )
 
 
@@ -29,20 +29,20 @@ def has_ridge(
 ) -> np.ndarray:
     """Whether large surfaces imitate a curve along one direction. `cells` has each row's."""
     found = regressions.has_surfaces(rich, columns)
-    found &= rich.freedom > policy.RIDGE_FREEDOM * len(columns)
+    found &= rich.edf > policy.RIDGE_EDF * len(columns)
     if len(pairs := found.nonzero()[0]):
         sizes = np.linalg.eigvalsh(regressions.slope_scatter(rich.coefficients, cells)[pairs])
         found[pairs] = sizes[:, -1] > policy.RIDGE_SHARE * sizes.sum(1)
     return found
 
 
-def has_detail(cells: Cells, fitted: np.ndarray, freedom: np.ndarray) -> np.ndarray:
+def has_detail(cells: Cells, fitted: np.ndarray, edf: np.ndarray) -> np.ndarray:
     """Whether fine cells stray from a local fit, which has these values there."""
     assert cells.offsets is not None
     table = cells.side_by_side
     places = cells.offsets[:-1, None] + np.arange(table.sums.shape[-1])
     values = fitted[np.minimum(places, cells.offsets[1:, None] - 1)]
-    return CellLoss.of(table, 1.0).misfit(values, freedom) > policy.MISFIT
+    return CellLoss.of(table, 1.0).misfit(values, edf) > policy.MISFIT
 
 
 def is_unbalanced(rows: PooledPairs, values: np.ndarray, log_ratio: np.ndarray) -> np.ndarray:

@@ -45,7 +45,7 @@ def fit_narrow(
     in_order, columns = rows.in_order(), tuple(range(len(rows.columns)))
     is_plain, sizes = _are_continuous(rows, in_order), size_classes(rows.sizes.sum(0))
     if may_have_copies:
-        is_plain &= ~rows.have_units(in_order, is_plain)
+        is_plain &= ~rows.have_clusters(in_order, is_plain)
     for size in np.unique(sizes[is_plain]).tolist():
         [pairs] = (is_plain & (sizes == size)).nonzero()
         forms = forms_of(

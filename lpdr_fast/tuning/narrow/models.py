@@ -78,7 +78,7 @@ def bandwidth_of(fits: NarrowFits, width: int) -> np.ndarray:
     found, columns = np.full(width, np.inf), list(fits.columns)
     if fits.share[0]:
         found[np.take(fits.places, columns)] = (
-            fits.forms.unit[0, AXIS, columns] * fits.window.bandwidth[0]
+            fits.forms.column_scale[0, AXIS, columns] * fits.window.bandwidth[0]
         )
     return found
 

@@ -88,9 +88,9 @@ class Trial:
     def fits(self, widest: Regression | None) -> NarrowFits:
         """`widest` is the polynomial in all the columns, if this trial has fewer."""
         choice, rich, rows, fine = self.choice, self.rich, self.rows, self.cells.fine
-        alone, is_simple = self.losses[-1] + rich.freedom + rich.price, choice.start == 0
+        alone, is_simple = self.losses[-1] + rich.edf + rich.price, choice.start == 0
         is_rival = ~is_simple | self.regressions.has_curves(rich)
-        share = local_share(choice.loss - alone, rich.freedom * is_rival)
+        share = local_share(choice.loss - alone, rich.edf * is_rival)
         own, logs = (
             self.simple.coefficients * is_simple[:, None],
             self.logs[0] * is_simple.repeat(rows.rows),
@@ -137,7 +137,7 @@ class Trial:
         fitted = choice.value[is_real][parents].clip(LEAST_FACTOR)
         log_ratio = log_start + (np.log(fitted) * share.repeat(cells.counts))[row_cells]
         found = np.isfinite(self.rich.loss + self.simple.loss) & choice.is_resolved
-        found &= ~has_detail(cells, fitted, choice.freedom)
+        found &= ~has_detail(cells, fitted, choice.edf)
         found &= ~is_unbalanced(
             self.rows, regressions.values, log_ratio.clip(max=policy.GREATEST_LOG)
         )

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from scipy.stats import binom
 
 import lpdr_fast as lp
-from lpdr_fast.data.units import find_units
+from lpdr_fast.data.clusters import find_clusters
 from lpdr_fast.data.variance import Clusters, stratified_error, with_leverage
 
 DETAILED = {
@@ -25,7 +25,7 @@ def test_a_row_and_its_copies_are_one_unit(kind, most):
     rng = np.random.default_rng(0)
     owners = np.arange(300).repeat(rng.integers(1, most, 300) if most else 3)
     x, y = DETAILED[kind](rng)[:, owners], DETAILED[kind](rng)
-    copied, plain = find_units(x, y)
+    copied, plain = find_clusters(x, y)
     assert len(set(zip(owners, copied, strict=True))) == 300
     assert len(set(copied)) >= 297  # 0.45 pairs of rows tie by chance, in one column
     assert len(set(plain)) == 300 and not set(plain) & set(copied)
@@ -33,13 +33,13 @@ def test_a_row_and_its_copies_are_one_unit(kind, most):
 
 def test_discrete_rows_that_are_listed_three_times_are_found():
     x, y = np.random.default_rng(0).integers(8, size=(2, 2, 400)) * 1.0
-    sizes = [set(np.unique(own, return_counts=True)[1]) for own in find_units(x.repeat(3, 1), y)]
+    sizes = [set(np.unique(own, return_counts=True)[1]) for own in find_clusters(x.repeat(3, 1), y)]
     assert sizes == [{3}, {1}]
 
 
 def test_a_row_that_both_samples_share_is_one_unit_with_its_copies():
     rows = np.random.default_rng(0).normal(size=(2, 300))
-    x, y = find_units(rows[:, :200].repeat(2, 1), rows[:, 100:])
+    x, y = find_clusters(rows[:, :200].repeat(2, 1), rows[:, 100:])
     assert (x[200:] == y[:100].repeat(2)).all() and len({*x, *y}) == 300
 
 
@@ -56,7 +56,7 @@ TIED = {
 @pytest.mark.parametrize("kind", TIED)
 def test_rows_that_merely_tie_are_independent_however_the_samples_differ(kind):
     rng = np.random.default_rng(0)
-    assert find_units(*(TIED[kind](rng, shift) * 1.0 for shift in (0, 1))) is None
+    assert find_clusters(*(TIED[kind](rng, shift) * 1.0 for shift in (0, 1))) is None
 
 
 @pytest.mark.parametrize(
@@ -73,7 +73,7 @@ def test_real_tables_that_tie_have_no_copies(name, columns, by):
     rows, at_random = table[columns].to_numpy(float).T, np.random.default_rng(0).random(len(table))
     assert table.duplicated(columns).mean() > 0.1
     for chosen in at_random < 0.3, (table[by] > table[by].median()).to_numpy():
-        assert find_units(rows[:, chosen], rows[:, ~chosen]) is None
+        assert find_clusters(rows[:, chosen], rows[:, ~chosen]) is None
 
 
 def test_tripled_rows_of_whole_numbers_are_no_difference():

@@ -9,7 +9,7 @@ import numpy as np
 
 FEW_TIES = 0.05  # of the smaller sample: so many equal rows change no error by much
 _MANY_ROWS = 100_000
-_UNIT_BITS = 43
+_CLUSTER_BITS = 43
 _FEWEST_ROWS = 10  # distinct ones: fewer are the values of a discrete column
 _HEAP = 10  # times the usual copies: a row this common is a feature of the distribution
 _PROBES = 2000  # rows whose neighbours are looked for
@@ -30,22 +30,22 @@ def row_keys(columns: np.ndarray) -> np.ndarray:
     return keys
 
 
-def hashed_units(keys: np.ndarray) -> np.ndarray:
+def hashed_cluster_ids(keys: np.ndarray) -> np.ndarray:
     """A unit for each key. A million of them hardly ever collide."""
-    return (mixed(keys) >> np.uint64(64 - _UNIT_BITS)).astype(np.int64)
+    return (mixed(keys) >> np.uint64(64 - _CLUSTER_BITS)).astype(np.int64)
 
 
-def own_units(rows: int, is_numerator: bool, first: int = 0) -> np.ndarray:
+def singleton_ids(rows: int, is_numerator: bool, first: int = 0) -> np.ndarray:
     """For rows without labels beside rows that have them. No hashed unit is among these."""
-    return 2**_UNIT_BITS + 2 * np.arange(first, first + rows) + is_numerator
+    return 2**_CLUSTER_BITS + 2 * np.arange(first, first + rows) + is_numerator
 
 
-def are_independent(units: np.ndarray | None) -> bool:
-    """Whether rows have no units, or only `own_units`."""
-    return units is None or units[0] >= 2**_UNIT_BITS
+def are_independent(cluster_ids: np.ndarray | None) -> bool:
+    """Whether rows have no units, or only `singleton_ids`."""
+    return cluster_ids is None or cluster_ids[0] >= 2**_CLUSTER_BITS
 
 
-def find_units(x: np.ndarray, y: np.ndarray) -> list[np.ndarray] | None:
+def find_clusters(x: np.ndarray, y: np.ndarray) -> list[np.ndarray] | None:
     """For each sample's rows, a label that dependent rows share; or None if there are none."""
     n, smaller = x.shape[1], min(x.shape[1], y.shape[1])
     if smaller > _MANY_ROWS and _are_distinct(_some_with_copies(x), _some_with_copies(y)):
@@ -55,15 +55,15 @@ def find_units(x: np.ndarray, y: np.ndarray) -> list[np.ndarray] | None:
     distinct, groups = np.unique(np.append(row_keys(x), row_keys(y)), return_inverse=True)
     sides = groups[:n], groups[n:]
     a, b = (np.bincount(side, minlength=len(distinct)) for side in sides)
-    sizes = _unit_sizes(x, sides[0], a, b), _unit_sizes(y, sides[1], b, a)
+    sizes = _cluster_sizes(x, sides[0], a, b), _cluster_sizes(y, sides[1], b, a)
     is_shared = _are_shared(np.ceil(a / sizes[0]), np.ceil(b / sizes[1]))
     if not is_shared and all((own == 1).all() for own in sizes):
         return None
-    units = [
+    cluster_ids = [
         side + len(distinct) * (occurrence(side) // own[side])
         for side, own in zip(sides, sizes, strict=True)
     ]
-    return units if is_shared else [2 * units[0], 2 * units[1] + 1]
+    return cluster_ids if is_shared else [2 * cluster_ids[0], 2 * cluster_ids[1] + 1]
 
 
 def _are_distinct(x: np.ndarray, y: np.ndarray) -> bool:
@@ -83,7 +83,7 @@ def _are_shared(a: np.ndarray, b: np.ndarray) -> bool:
     return (a * b).sum() - chance >= max(0.8 * np.minimum(a, b).sum(), 4 * np.sqrt(chance + 1))
 
 
-def _unit_sizes(
+def _cluster_sizes(
     columns: np.ndarray, groups: np.ndarray, own: np.ndarray, other: np.ndarray
 ) -> np.ndarray:
     """For each distinct row, how many of its occurrences in one sample make a unit.
