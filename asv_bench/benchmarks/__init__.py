@@ -1,4 +1,4 @@
-"""The asv suite. LPDR_SLOW_BENCHMARKS=1 adds the cases that take minutes."""
+"""This is the asv suite. LPDR_SLOW_BENCHMARKS=1 adds the cases that take minutes."""
 
 import os
 

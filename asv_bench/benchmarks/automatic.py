@@ -1,4 +1,4 @@
-"""The automatic fit and what is built on it: time, memory and accuracy."""
+"""Measures the time, memory and accuracy of the automatic fit, and of what is built on it."""
 
 import numpy as np
 
@@ -61,7 +61,7 @@ class RealTable:
 
 
 class Accuracy:
-    """Errors, so that a rise counts as a regression."""
+    """Tracks errors, so that a rise counts as a regression."""
 
     params = (list(PROBLEMS), [2000, 100_000] if SLOW else [2000])
     param_names = ("problem", "rows")

@@ -1,4 +1,4 @@
-"""Many small fits in one call, as in simulation studies."""
+"""Times many small fits in one call, as simulation studies make them."""
 
 import numpy as np
 
@@ -42,7 +42,7 @@ class AutomaticBatch:
 
 
 class Uses:
-    """Of 2,000 pairs of 500 rows."""
+    """Times each method of a batch of 2,000 pairs of 500 rows."""
 
     def setup(self):
         _skip_without_batches()
@@ -73,7 +73,7 @@ class Uses:
 
 
 class BatchMemory:
-    """Every pair is one sample in memory, so the peak is the work's own."""
+    """Tracks peak memory. All pairs share one array, so the input adds little to the peak."""
 
     params = ([20_000, 200_000],)
     param_names = ("fits",)

@@ -1,4 +1,4 @@
-"""Seeded inputs that the benchmarks share."""
+"""Draws the seeded inputs that the benchmarks share."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -30,7 +30,7 @@ class Problem(NamedTuple):
         return (rng.standard_normal if self.is_gaussian else rng.random)((rows, self.axes))
 
     def draw(self, rows: int, seed: int) -> tuple[np.ndarray, ...]:
-        """Both samples, 2,000 fresh points from g, and r at those points."""
+        """Returns both samples, 2,000 fresh points from g, and r at those points."""
         rng = np.random.default_rng(seed)
         heights = self.shape(self._from_g(np.random.default_rng(0), 10**6))
         proposals = self._from_g(rng, int(1.2 * rows * heights.max() / heights.mean()) + 2000)
@@ -60,13 +60,13 @@ PROBLEMS = {
 
 
 def _pairs(z: np.ndarray) -> np.ndarray:
-    """Three curves and three products, as in the wide tables' rule of that name."""
+    """Sums three curves and three products, like the wide tables' rule of that name."""
     curves = 0.6 * np.sin(z[:, :3] * [0.9, 1.4, 1.9] + [0.5, 2, 4])
     return np.exp(0.7 * (curves + 1.5 * np.tanh(z[:, :3]) * np.tanh(z[:, 3:6])).sum(1))
 
 
 def wide_pairs(rows: int, seed: int) -> tuple[np.ndarray, ...]:
-    """As `Problem.draw`, in 20 columns. A coin splits the rows, so the sizes vary a little."""
+    """Draws as `Problem.draw` does, in 20 columns. The samples' sizes vary a little by chance."""
     rng = np.random.default_rng(seed)
     z = rng.standard_normal((2 * rows + 5000, 20))
     odds = _pairs(z)
@@ -96,7 +96,7 @@ BATCH_CASES = [
 
 
 def replicates(fits: int, rows: int, axes: int, points: int) -> tuple[np.ndarray, ...]:
-    """Numerators and denominators on the unit cube, of shape (fits, rows, axes), and points."""
+    """Returns numerators and denominators on the unit cube, (fits, rows, axes), and points."""
     rng, shape = np.random.default_rng(0), (fits, rows, axes)
     return rng.random(shape) ** 0.8, rng.random(shape), rng.uniform(0.05, 0.95, (points, axes))
 
@@ -106,7 +106,7 @@ AUTOMATIC_CASES = [(500, 1), (2000, 1), (500, 2), (2000, 2), (2000, 3)]
 
 
 def wavy_replicates(fits: int, rows: int, axes: int) -> tuple[np.ndarray, ...]:
-    """As `replicates`, at 50 points, where r is 1 plus 0.7 times a half wave in each column."""
+    """Draws as `replicates` does, with r = 1 + 0.7 times a half wave in each column."""
     rng = np.random.default_rng(0)
     z, chances = rng.random((fits, 3 * rows, axes)), 1.7 * rng.random((fits, 3 * rows))
     is_dropped = chances > 1 + 0.7 * np.sin(4 * z + 0.5).prod(2)

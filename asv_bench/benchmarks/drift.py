@@ -1,4 +1,4 @@
-"""Drift reports and monitoring."""
+"""Times drift reports and monitoring."""
 
 import numpy as np
 
@@ -11,7 +11,7 @@ def _skip_without_monitoring():
 
 
 def embeddings(width):
-    """500 new rows and 1,500 old ones, from 40 factors that all moved, and noise."""
+    """Returns 500 new rows and 1,500 old ones, made of noise and 40 factors that all moved."""
     rng = np.random.default_rng(0)
     mix = rng.normal(size=(40, width)) / np.sqrt(np.arange(1, 41))[:, None]
     return [

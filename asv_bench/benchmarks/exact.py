@@ -1,4 +1,4 @@
-"""The exact estimator: its hot loop, its tree, its memory and its growth."""
+"""Measures the exact estimator's inner loop, its tree, its memory and its growth with size."""
 
 import os
 import subprocess
@@ -30,7 +30,7 @@ def has_avx2() -> bool:
 
 
 class HotLoop:
-    """Prediction at 4,000 neighbouring denominator rows, with the trees already built."""
+    """Times prediction at 4,000 neighbouring denominator rows, with the trees already built."""
 
     params = (EXACT_CASES,)
     param_names = ("case",)
@@ -50,7 +50,7 @@ class HotLoop:
 
 
 class HotLoopWithAvx2:
-    """`HotLoop` without AVX-512. Numba reads its target on import, so this takes a new process."""
+    """Runs `HotLoop` without AVX-512, in a new process, as Numba reads its target on import."""
 
     params = (EXACT_CASES,)
     param_names = ("case",)
@@ -93,7 +93,7 @@ class TreeBuild:
 
 
 class Growth:
-    """Fit and weights, in windows that hold about 3,000 rows."""
+    """Times a fit and its weights, in windows that hold about 3,000 rows."""
 
     params = ([10**4, 10**5, 10**6],)
     param_names = ("rows",)

@@ -1,4 +1,4 @@
-"""Small fits, as in simulation loops, and the wait for a first result."""
+"""Times small fits, as simulation loops make them, and the wait for a first result."""
 
 import os
 import subprocess

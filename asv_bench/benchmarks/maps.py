@@ -1,4 +1,4 @@
-"""Risk maps with their tests over the whole search, in space alone and over time."""
+"""Times risk maps with their tests over the whole search, in space alone and over time."""
 
 import numpy as np
 

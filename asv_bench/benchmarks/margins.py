@@ -1,4 +1,4 @@
-"""Raking a survey to four margins, and a mean under those weights."""
+"""Times raking a survey to four margins, and a mean under those weights."""
 
 import numpy as np
 import pandas as pd
@@ -9,7 +9,7 @@ _LEVELS = {"sex": 2, "age": 6, "degree": 4, "region": 9}
 
 
 def survey_of(rows):
-    """The margins, and a sample whose columns depend on each other."""
+    """Returns the margins, and a sample whose columns depend on each other."""
     rng = np.random.default_rng(0)
     lean, margins, table = rng.normal(size=rows), {}, {}
     for name, count in _LEVELS.items():

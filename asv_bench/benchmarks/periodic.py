@@ -1,4 +1,4 @@
-"""Fits with a periodic column, whose windows are summed round the circle."""
+"""Times fits with a periodic column, whose windows are summed round the circle."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""Screens over groups: tests, log estimates, and the command's --by."""
+"""Times tests and log estimates for many groups, and the command's --by."""
 
 import tempfile
 from pathlib import Path
@@ -9,7 +9,7 @@ import lpdr_fast as lp
 
 
 def _groups(count):
-    """Pairs of 200 rows, of which a tenth differ."""
+    """Returns pairs of 200 rows, of which a tenth differ."""
     if not hasattr(getattr(lp, "Fits", None), "test"):
         raise NotImplementedError  # asv's way to skip an older commit
     xs, ys = np.random.default_rng(0).normal(size=(2, count, 200, 1))

@@ -1,4 +1,4 @@
-"""Counts that do not depend on the machine: passes over a Dask collection, and a file's bytes."""
+"""Tracks counts that no machine changes: passes over a Dask collection, and a file's bytes."""
 
 import tempfile
 from pathlib import Path
@@ -12,7 +12,7 @@ from .cases import PROBLEMS
 
 
 def _wide(rows, columns=20):
-    """A curve, a pair and a hot spot, among columns that play no part."""
+    """Draws samples that differ by a curve, a pair and a hot spot, among idle columns."""
     x, y = np.random.default_rng(0).normal(size=(2, rows, columns))
     x[:, 0] += 0.3 * np.sin(2 * x[:, 0]) + 0.2 * x[:, 1]
     x[: rows // 20, 2:5] *= 0.2
@@ -20,7 +20,7 @@ def _wide(rows, columns=20):
 
 
 def _with_shops(rows):
-    """Hundreds of levels, each with an effect of its own."""
+    """Draws samples with hundreds of levels, each of which has an effect of its own."""
     import pandas as pd
 
     rng = np.random.default_rng(0)
@@ -44,7 +44,7 @@ class DaskPasses:
             raise NotImplementedError from error
 
     def track_tuned_fit(self, problem):
-        """With no cluster nothing is held, so each pass reads the denominator once."""
+        """Counts passes. With no scheduler nothing is kept, so each one reads the denominator."""
         import dask.dataframe as dd
         import pandas as pd
 

@@ -1,4 +1,4 @@
-"""The automatic fit on twelve smooth problems: its error beside five peers', and its intervals.
+"""Measures the automatic fit's error and intervals on twelve smooth problems, beside five peers.
 
 python -m asv_bench.compare.accuracy [--only sine1 bump2] [--replicates 40] [--locfit]
 """
@@ -31,7 +31,7 @@ def relative_error(name: str, rows: int) -> float:
 
 
 def our_intervals(name: str, replicates: int) -> tuple[Intervals, Intervals]:
-    """At points from g, and on the boundary."""
+    """Returns the intervals at points drawn from g, and those on the boundary."""
     problem, found = study.get_problem(name), (Intervals(), Intervals())
     for seed in range(replicates):
         x, y, points, _ = draw(name, SIZES[0], seed)
@@ -44,7 +44,7 @@ def our_intervals(name: str, replicates: int) -> tuple[Intervals, Intervals]:
 
 
 def locfit_figures(name: str) -> list[float]:
-    """Coverage and half-width, from five samples. It fails beyond three dimensions."""
+    """Returns its coverage and half-width in five samples. It fails beyond three dimensions."""
     if study.get_problem(name).d > 3:
         return [np.nan, np.nan]
     intervals = Intervals()

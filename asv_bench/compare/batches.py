@@ -1,4 +1,4 @@
-"""Many small fits, beside the loop that a statistician would write for a simulation study.
+"""Times many small fits, beside the loop that a statistician would write for a simulation.
 
 python -m asv_bench.compare.batches [--avx2]
 """
@@ -45,7 +45,7 @@ def _window(rows, point, bandwidth, powers, monomials, weights):
 
 @numba.njit(fastmath=True)
 def by_hand(xs, ys, points, bandwidth, powers):
-    """The values and standard errors, each of shape (fits, points)."""
+    """Returns the values and standard errors, each of shape (fits, points)."""
     n, m, terms = xs.shape[1], ys.shape[1], len(powers)
     values, errors = np.empty((2, len(xs), len(points)))
     px, kx, py, ky = np.empty((n, terms)), np.empty(n), np.empty((m, terms)), np.empty(m)

@@ -88,7 +88,7 @@ def counted_passes(workers: list[psutil.Process]) -> Iterator[Passes]:
 
 
 def peak_memory() -> int:
-    """The most that this process has held, in bytes. Linux's own count is used where it exists."""
+    """Returns the most bytes that this process has held, by Linux's own count if it exists."""
     if (status := Path("/proc/self/status")).exists():
         return 1024 * int(status.read_text().split("VmHWM:")[1].split()[0])
     import resource
@@ -113,13 +113,13 @@ def warm_up() -> None:
 
 
 def error(model: lp.DensityRatio, problem: study.Problem) -> float:
-    """The Hellinger distance to the true ratio, under the denominator."""
+    """Returns the Hellinger distance to the true ratio, under the denominator."""
     points = problem.design.sample(200_000, rng=np.random.default_rng(2**32))
     return float(np.mean((model.predict(points) ** 0.5 - problem.ratio(points) ** 0.5) ** 2) ** 0.5)
 
 
 def scheduling_cost(blocks: int = 400) -> float:
-    """CPU seconds that the client and scheduler spend on one block in one pass.
+    """Returns the CPU seconds that the client and scheduler spend on one block in one pass.
 
     The fit has too few tasks to tell this from idling, so a pass of the same shape (read, wrap,
     sum, reduce) is run on blocks of one row.

@@ -1,4 +1,4 @@
-"""What `lpdr weights` spends on input and output, beside the fit, in one run.
+"""Times the input and output of `lpdr weights`, beside its fit, in one run.
 
 python -m asv_bench.compare.command [--rows 1000000] [--repeats 3]
 """
@@ -31,7 +31,7 @@ def clocks() -> np.ndarray:
 
 
 def write_cases(folder: Path, rows: int) -> dict[str, list[str]]:
-    """The command's arguments for each layout of two samples, at full precision."""
+    """Writes two samples in each layout, at full precision, and returns the arguments for each."""
     rng = np.random.default_rng(0)
     x, y = rng.normal((0.5, 0), 1, (rows, 2)), rng.normal(0, 1, (rows, 2))
     tables = {
@@ -51,7 +51,7 @@ def write_cases(folder: Path, rows: int) -> dict[str, list[str]]:
 
 
 def measure(arguments: list[str]) -> np.ndarray:
-    """Wall and CPU seconds for each stage of one real run, and for the rest of it."""
+    """Returns wall and CPU seconds for each stage of one real run, and for the rest of it."""
     spent = {stage: np.zeros(2) for stage in STAGES}
 
     def timed(function: Callable[..., Any], total: np.ndarray) -> Callable[..., Any]:

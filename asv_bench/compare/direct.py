@@ -1,4 +1,4 @@
-"""The exact fit beside the direct design: for each point, a neighbour list and a compiled loop.
+"""Times the exact fit beside a compiled loop over a neighbour list for each point.
 
 python -m asv_bench.compare.direct [--avx2]
 """
@@ -22,7 +22,7 @@ _DIRECT_POINTS = 100
 
 @numba.njit(fastmath=True)
 def _window_sums(sample, rows, point, bandwidth, factors, height):
-    """The first `height` rows of the mean of K p p', reading the listed rows in place."""
+    """Sums the first `height` rows of the mean of K p p', reading the listed rows in place."""
     size = len(factors)
     sums, monomials, offset = np.zeros((height, size)), np.ones(size), np.empty(len(point))
     for row in rows:
@@ -55,7 +55,7 @@ def _pairs_scanned(model) -> int:
 
 
 def _rim_pairs(tree, points, bandwidth) -> float:
-    """Rows within the side of a 48-row cube of the window's rim, on its inside."""
+    """Counts rows inside a window that lie within the side of a 48-row cube of its rim."""
     inner = max(bandwidth - (48 / tree.n) ** (1 / tree.m), 0)
     counts = [tree.query_ball_point(points, r, return_length=True) for r in (bandwidth, inner)]
     return float(np.mean(counts[0] - counts[1]))

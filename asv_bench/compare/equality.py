@@ -1,4 +1,4 @@
-"""The equality test's level, its power beside two peers, and its CPU time.
+"""Measures the equality test's level, its power beside two peers, and its CPU time.
 
 python -m asv_bench.compare.equality [level] [smooth] [tables] [time] [--runs 200]
 """
@@ -34,7 +34,7 @@ def energy(x, y, rng) -> float:
 
 
 def lightgbm(x, y, rng) -> float:
-    """Trained on a random half, with a rank test of its scores on the other."""
+    """Trains on a random half of the rows, and makes a rank test of its scores on the other."""
     import lightgbm as lgb
 
     rows = pd.concat([x, y], ignore_index=True)
@@ -48,7 +48,7 @@ def lightgbm(x, y, rng) -> float:
 
 
 def rejections(samples, peer, runs: int) -> np.ndarray:
-    """Our share of rejections, and the peer's, on the same samples."""
+    """Returns our share of rejections and the peer's, on the same samples."""
     pvalues = []
     for seed in range(runs):
         x, y, *_ = samples(seed)

@@ -1,4 +1,4 @@
-"""KL intervals and bands at 2,000 rows, beside a nearest-neighbour estimate of KL.
+"""Measures KL intervals and bands at 2,000 rows, beside a nearest-neighbour estimate of KL.
 
 python -m asv_bench.compare.inference [--replicates 200]
 """
@@ -17,7 +17,7 @@ ROWS = 2000
 
 
 def neighbour_kl(x, y, k=5):
-    """The estimator of Wang, Kulkarni and Verdú (2009)."""
+    """Returns the estimate of Wang, Kulkarni and Verdú (2009)."""
     within, across = cKDTree(x).query(x, [k + 1])[0], cKDTree(y).query(x, [k])[0]
     return x.shape[1] * np.log(across / within).mean() + np.log(len(y) / (len(x) - 1))
 

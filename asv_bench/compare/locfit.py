@@ -25,7 +25,7 @@ writeBin(c(seconds / %(repeats)d, p$fit, if ("%(band)s" == "none") 0 * p$fit els
 
 
 def run_locfit(x, y, points, *, tuned=False, errors=False, repeats=1):
-    """Seconds for one fit and prediction, then log r and its standard error at the points."""
+    """Returns the seconds of a fit and prediction, then log r and its error at the points."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         for label, rows in ("x", x), ("y", y), ("points", points):

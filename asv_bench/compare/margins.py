@@ -1,4 +1,4 @@
-"""Weights to margins beside R's survey: agreement on its `api` data, and time on many rows.
+"""Compares raking with R's survey, for agreement on its `api` data and for time on many rows.
 
 python -m asv_bench.compare.margins [--rows 1000000]. It needs Debian's r-cran-survey.
 """

@@ -1,4 +1,4 @@
-"""Means, effects and calibrated weights, on real tables that a known rule has split.
+"""Measures means, effects and calibrated weights, on real tables that a known rule has split.
 
 python -m asv_bench.compare.means intervals [--estimands mean att ate ato] [--replicates 4]
 python -m asv_bench.compare.means calibration [--replicates 40]
@@ -43,7 +43,7 @@ def standard(values):
 
 
 def linear_features(table):
-    """What exact balance matches: values, gaps and levels."""
+    """Returns what exact balance matches: values, missing values and levels."""
     gaps = table.isna().loc[:, lambda marks: marks.any()]
     filled = pd.get_dummies(table).astype(float).pipe(lambda frame: frame.fillna(frame.mean()))
     common = filled.loc[:, (filled != 0).mean() > 0.02]
@@ -77,7 +77,7 @@ class Population:
         return np.average(self.means[outcome] if estimand == "mean" else self.gain, weights=tilt)
 
     def draw(self, outcome, design, rows, seed):
-        """Both groups, with the outcome in a column, and the options that describe the design."""
+        """Returns both groups, with the outcome in a column, and the options for the design."""
         rng, size = np.random.default_rng(seed), len(self.chance)
         noise = rng.standard_normal(size) * (outcome != "real")
         heads, given = rng.random(size) < self.chance, {}
@@ -114,7 +114,7 @@ def estimate(name, outcome, design, estimand, rows, seed):
 
 
 def interval_figures(runs):
-    """Each cell's errors are scaled by its mean standard error, so that cells can be pooled."""
+    """Scores intervals. To pool cells, each one's errors are divided by its mean standard error."""
     error, claimed = runs.error / runs.scale, runs.claimed / runs.scale
     ratio = np.sqrt(np.mean(claimed**2) / np.mean(error**2))
     return f"{len(runs):,}", runs.covers.mean(), ratio, error.mean(), np.mean(runs.error**2) ** 0.5
@@ -142,7 +142,7 @@ def intervals(options):
 
 
 def weighted_means(name, rows, seed):
-    """The errors of each kind of weights for each outcome, or None if balance is impossible."""
+    """Returns the error of each kind of weights for each outcome, or None if none can balance."""
     people = population(name)
     x, y, options = people.draw("real", "plain", rows, seed)
     model, noise = lp.fit(covariates(x), covariates(y), **options), np.random.default_rng([seed, 1])

@@ -1,4 +1,4 @@
-"""The automatic fit's time beside boosting, locfit and densratio, in one run.
+"""Times the automatic fit beside boosting, locfit and densratio, in one run.
 
 python -m asv_bench.compare.peers
 """

@@ -1,4 +1,4 @@
-"""The error of r on a circle, at the seam and overall, beside mgcv's cyclic spline.
+"""Measures the error of r on a circle, at the seam and overall, beside mgcv's cyclic spline.
 
 python -m asv_bench.compare.periodic [--replicates 40]. It needs Debian's r-cran-mgcv.
 """
@@ -48,7 +48,7 @@ def _mgcv(xs: np.ndarray, ys: np.ndarray, knots: int) -> np.ndarray:
 
 
 def error_ratios(name: str, rows: int, replicates: int) -> np.ndarray:
-    """Ours over mgcv's: overall and at the seam, for 10 knots and then for 20."""
+    """Returns our error over mgcv's, overall and at the seam, for 10 knots and then for 20."""
     rng, fine = np.random.default_rng(0), np.arange(0, 360, 0.01)
     heights = SHAPES[name](np.radians(fine))
     truth = SHAPES[name](np.radians(POINTS)) / heights.mean()

@@ -1,4 +1,4 @@
-"""Error and coverage of r at fixed places, beside mgcv. An average over places hides the worst.
+"""Measures error and coverage at fixed places, beside mgcv. An average would hide the worst.
 
 python -m asv_bench.compare.places [--replicates 100]. It needs Debian's r-cran-mgcv.
 """
@@ -122,7 +122,7 @@ def _mgcv(xs: np.ndarray, ys: np.ndarray, places: np.ndarray) -> tuple[np.ndarra
 
 
 def _figures(value, low, high, truth) -> np.ndarray:
-    """For each place: the root mean square error, the coverage and the median width."""
+    """Returns each place's root mean square error, coverage and median width."""
     covered = (low <= truth) & (truth <= high)
     return np.array(
         [np.mean((value - truth) ** 2, 0) ** 0.5, covered.mean(0), np.median(high - low, 0)]

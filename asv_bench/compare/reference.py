@@ -1,4 +1,4 @@
-"""The reference problems' samples, the peers' errors on them, and how a fit is scored."""
+"""Draws the reference problems' samples, holds the peers' errors on them, and scores a fit."""
 
 from pathlib import Path
 
@@ -20,7 +20,7 @@ INTERVAL_COLUMNS = ["coverage", "half-width / error", "in outer quarters"]
 
 
 def draw(name: str, rows: int, seed: int) -> tuple[np.ndarray, ...]:
-    """Both samples, 2,000 fresh points from g, and r at those points."""
+    """Returns both samples, 2,000 fresh points from g, and r at those points."""
     problem, rng = study.get_problem(name), np.random.default_rng(seed)
     x, y = problem.sample(rows, rng=rng)
     points = problem.design.sample(2000, rng=rng)
@@ -28,7 +28,7 @@ def draw(name: str, rows: int, seed: int) -> tuple[np.ndarray, ...]:
 
 
 def best_error(errors: pd.Series) -> float:
-    """The least of the peers' errors in one row of a table above."""
+    """Returns the least of the peers' errors in one row of a table above."""
     return errors.drop("seeds").filter(regex="(?<!_seconds)$").min()
 
 
@@ -37,12 +37,12 @@ def geometric_mean(values) -> float:
 
 
 def score(relative_errors: dict[str, float]) -> float:
-    """At f = g the error can be exactly zero, which would otherwise decide a geometric mean."""
-    return geometric_mean(max(e, 0.3) if name == NULL else e for name, e in relative_errors.items())
+    """Returns the geometric mean, without the problem f = g, whose error is often exactly 0."""
+    return geometric_mean(error for name, error in relative_errors.items() if name != NULL)
 
 
 class Intervals:
-    """Intervals beside the truth, pooled over samples. Widths are on the scale of sqrt(r)."""
+    """Pools intervals and the truth over samples. Widths are on the scale of sqrt(r)."""
 
     def __init__(self) -> None:
         self.samples: list[np.ndarray] = []
@@ -61,7 +61,7 @@ class Intervals:
         return float(np.median(high - low) / 2)
 
     def figures(self) -> list[float]:
-        """Those of INTERVAL_COLUMNS. For an oracle they are 0.95, 1.96 and 0."""
+        """Returns the figures of INTERVAL_COLUMNS. For an oracle they are 0.95, 1.96 and 0."""
         value, low, high, truth = self._roots()
         error = hellinger_error(value**2, truth**2)
         outer = np.abs(value - (low + high) / 2) > (high - low) / 4
@@ -77,7 +77,7 @@ def print_header(*columns: str) -> None:
 
 
 def print_row(*cells) -> None:
-    """Of a Markdown table. NaN is an empty cell."""
+    """Prints a row of a Markdown table, with an empty cell for NaN."""
     texts = (c if isinstance(c, str) else "" if np.isnan(c) else f"{c:.3f}" for c in cells)
     print("| " + " | ".join(texts) + " |", flush=True)
 

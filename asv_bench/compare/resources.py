@@ -1,4 +1,4 @@
-"""The wait for a first result, and time and memory at the largest sizes.
+"""Measures the wait for a first result, and time and memory at the largest sizes.
 
 python -m asv_bench.compare.resources
 """
@@ -18,7 +18,7 @@ from ..benchmarks.latency import FIRST_CALLS, process_seconds
 
 
 def _weights(rows: int, axes: int, options: dict) -> tuple[float, float]:
-    """Seconds, and the whole process's peak megabytes."""
+    """Returns the seconds, and the whole process's peak megabytes."""
     x, y = uniform(rows, axes)
     if not options:
         for part in np.array_split(x, 100):  # in parts, so that the peak is the fit's

@@ -1,4 +1,4 @@
-"""The level, power and time of `Fits.test`, and the coverage of log r, as the manual gives them.
+"""Measures the level, power and time of `Fits.test`, and the coverage of log r.
 
 python -m asv_bench.compare.screens [level] [hard] [power] [time] [log] [--scale 0.1]
 """
@@ -123,7 +123,7 @@ def row(*cells):
 
 
 def show_level(name, pvalues):
-    """Each share that rejects over its level, with the Monte Carlo error of an exact test."""
+    """Prints each rejection rate over its level, with the Monte Carlo error of an exact test."""
     runs = np.count_nonzero(~np.isnan(pvalues))
     cells = [f"{(pvalues <= a).sum() / runs / a:.2f} ± {(a * runs) ** -0.5:.2f}" for a in LEVELS]
     row(name, f"{runs:,}", *cells)
@@ -159,7 +159,7 @@ def hard(scale):
 
 
 def power(scale):
-    """Shares of the changed groups: those with p under 5%, and those found at a rate of 5%."""
+    """Returns the shares of changed groups with p under 5%, and with q under 5%."""
     rng, changed = np.random.default_rng(3), int(500 * scale)
     for name, (columns, change) in CHANGES.items():
         x, y = rng.normal(size=(2, 10 * changed, 200, columns))
@@ -193,7 +193,7 @@ def timing(scale):
 
 
 def log_coverage(scale):
-    """Of 95% intervals and bands at five points, where log r is a line and where it is a wave."""
+    """Measures 95% intervals and bands at five points, where log r is a line or a wave."""
     rng, runs = np.random.default_rng(5), int(400 * scale)
     y, z = rng.random((runs, 2000, 1)), np.linspace(0.1, 0.9, 5)
     grid, turn = np.linspace(0, 1, 10_001), 2 * np.pi

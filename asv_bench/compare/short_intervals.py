@@ -1,4 +1,4 @@
-"""Coverage of means and effects where few events, clusters or rows carry the estimate.
+"""Measures the coverage of means and effects that rest on few events, clusters or rows.
 
 python -m asv_bench.compare.short_intervals [--replicates 400]. The ordinary cases show the cost.
 """

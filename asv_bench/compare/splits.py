@@ -1,4 +1,4 @@
-"""Wide problems whose ratio is known: real tables, and smooth shapes in many columns.
+"""Makes wide problems whose ratio is known, from real tables and from smooth shapes.
 
 A table is split in two by a coin whose chance depends on the row. So both samples have the table's
 own ties, skew, typing errors, gaps and levels, and r is the coin's odds. The peers' stored errors
@@ -35,7 +35,7 @@ def simulated(d, correlation, rows):
 
 
 def scores(table, rng, ranked):
-    """Standardised ranks or values. A level, or a gap, gets a random score."""
+    """Returns standardised ranks or values. A level, or a missing value, gets a random score."""
     columns = []
     for name in table:
         column = table[name]
@@ -72,7 +72,7 @@ def pairs(z, rng):
 
 
 def rules(z, rng):
-    """Thresholds on one, two or three columns at once, as eligibility rules make."""
+    """Sums thresholds on one, two or three columns at once, as eligibility rules make them."""
     return sum(
         rng.choice([-1, 1])
         * (z[:, rng.choice(8, k, replace=False)] > rng.uniform(-0.7, 0.3, k)).all(1)
@@ -91,7 +91,7 @@ def ridges(z, rng):
 
 
 def blob(z, rng):
-    """A bump in a plane that lies across all the columns."""
+    """Returns a bump in a plane that lies across all the columns."""
     return np.exp(-((directions(z, rng, 2) - 0.5) ** 2).sum(1))
 
 
@@ -117,7 +117,7 @@ class Split:
         return expit(self.offset + self.strength * (logit - logit.mean()) / logit.std())
 
     def draw(self, seed):
-        """The numerator's frame, the denominator's, fresh rows from g, and r at those rows."""
+        """Returns the numerator's frame, the denominator's, fresh rows from g, and r at those."""
         rng, p = np.random.default_rng(seed), self.chance
         order, heads = rng.permutation(len(p)), rng.random(len(p)) < p
         used, rest = order[: self.rows], order[self.rows :]

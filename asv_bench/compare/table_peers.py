@@ -1,4 +1,4 @@
-"""The peers behind table_peer_errors.csv. Each takes two frames and rows, and gives r there."""
+"""Runs the peers of table_peer_errors.csv. Each takes two frames and rows, and gives r there."""
 
 import lightgbm as lgb
 import numpy as np
@@ -45,7 +45,7 @@ def odds(model):
 
 
 def lightgbm(x, y, t):
-    """Tree size and rounds by five-fold cross-validation; the folds' models are averaged."""
+    """Picks tree size and rounds by five-fold cross-validation, and averages the folds' models."""
     rows, labels, t = stacked(x, y, t)
     options = {
         "objective": "binary",
@@ -73,7 +73,7 @@ def lightgbm(x, y, t):
 
 
 def perceptrons(x, y, t):
-    """The mean log odds of three networks, each stopped on its held-out log loss."""
+    """Averages the log odds of three networks, each stopped on its held-out log loss."""
     rows, labels, t = stacked(x, y, t)
     encode = make_pipeline(
         encoder(

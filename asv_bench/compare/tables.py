@@ -1,4 +1,4 @@
-"""The automatic fit on twelve wide tables: its error beside four peers', and its intervals.
+"""Measures the automatic fit's error and intervals on twelve wide tables, beside four peers.
 
 python -m asv_bench.compare.tables [--only blob6 hotel_rules] [--lightgbm] [--replicates 2]
 """
@@ -50,7 +50,7 @@ def measure(name: str, replicates: int, peers: dict) -> dict[str, float]:
 
 
 def divergence_coverage(name: str, replicates: int) -> float:
-    """The share of 95% intervals that hold the whole table's KL divergence."""
+    """Returns the share of 95% intervals that hold the whole table's KL divergence."""
     chance, held = TABLES[name].chance, []
     truth = np.average(np.log(chance / (1 - chance) * (1 / chance.mean() - 1)), weights=chance)
     for seed in range(replicates):

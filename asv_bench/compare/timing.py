@@ -1,4 +1,4 @@
-"""Timing that the comparisons share."""
+"""Times calls for the comparisons."""
 
 import os
 import subprocess
@@ -13,7 +13,7 @@ from ..benchmarks.exact import AVX2_ALONE, has_avx2
 def best_seconds(
     *calls: Callable[[], object], repeats: int = 3, clock: Callable[[], float] = time.perf_counter
 ) -> list[float]:
-    """The least time of each call. They take turns, so that noise falls on all alike."""
+    """Returns the least time of each call. They take turns, so noise falls on all alike."""
     times: list[list[float]] = [[] for _ in calls]
     for _ in range(repeats):
         for call, record in zip(calls, times, strict=True):

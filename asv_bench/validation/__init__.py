@@ -1,1 +1,1 @@
-"""The simulations behind docs/validation.md. Run `python -m asv_bench.validation`."""
+"""These simulations make docs/validation.md. Run `python -m asv_bench.validation`."""

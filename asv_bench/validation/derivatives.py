@@ -1,4 +1,4 @@
-"""Rates for the derivatives of r."""
+"""Measures the rates for the derivatives of r."""
 
 from lpdr_fast import study
 

@@ -1,4 +1,4 @@
-"""The parametric rate of the Kullback-Leibler divergence, with and without debiasing."""
+"""Measures the parametric rate of the KL divergence, with and without debiasing."""
 
 import numpy as np
 

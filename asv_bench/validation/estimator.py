@@ -1,4 +1,4 @@
-"""The paper's estimator, with the one rule that sets every degree and bandwidth."""
+"""Defines the paper's estimator, with the one rule that sets every degree and bandwidth."""
 
 import math
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ def degree_for(smoothness: float) -> int:
 
 @dataclass(frozen=True)
 class Estimator:
-    """A local polynomial of this degree, with h = n^(-1/(2 smoothness + d))."""
+    """Fits a local polynomial of this degree, with h = n^(-1/(2 smoothness + d))."""
 
     degree: int
     smoothness: float
@@ -37,7 +37,7 @@ class Estimator:
         return lp.fit(x, y, **self.options(min(len(x), len(y)), x.shape[1]))
 
     def for_study(self, d: int, **options: Any) -> study.LocalPolynomial:
-        """With no intervals, unless `options` ask for them."""
+        """Returns the estimator for a study. It has no intervals unless `options` ask."""
         return study.LocalPolynomial(
             degree=self.degree,
             bandwidth=lambda n, m: self.bandwidth(min(n, m), d),

@@ -1,4 +1,4 @@
-"""A ratio of kernel density estimates, where f and g are not smooth."""
+"""Compares with a ratio of kernel density estimates, where f and g are not smooth."""
 
 from dataclasses import replace
 from itertools import product
@@ -18,7 +18,7 @@ PLACES = ("boundary", "one jump")
 
 
 class OneJump(study.Design):
-    """On the unit cube, 1.6 up to the middle of the first axis and 0.4 beyond."""
+    """Its density on the unit cube is 1.6 up to the middle of the first axis, and 0.4 beyond."""
 
     def transform(self, unit: np.ndarray) -> np.ndarray:
         return np.column_stack([np.interp(unit[:, 0], [0, 0.8, 1], [0, 0.5, 1]), unit[:, 1:]])

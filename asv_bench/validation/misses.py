@@ -1,4 +1,4 @@
-"""Why a measured exponent is far from the theory's."""
+"""Explains why a measured exponent is far from the theory's."""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""Asymptotic normality, and the variance formula."""
+"""Checks asymptotic normality and the variance formula."""
 
 from functools import partial
 

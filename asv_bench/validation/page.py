@@ -1,4 +1,4 @@
-"""The parts that a section of the page is made of."""
+"""Defines the parts that a section of the page is made of."""
 
 import textwrap
 from collections.abc import Iterable, Sequence
@@ -18,7 +18,7 @@ TOLERANCE = 0.1
 
 @dataclass(frozen=True)
 class Exponent:
-    """A measured rate beside the theory's. `population` tells what risk to expect."""
+    """Holds a measured rate and the theory's. `population` tells what risk to expect."""
 
     label: str
     theory: float
@@ -76,7 +76,7 @@ def panels(columns: int, rows: int = 1) -> tuple[Figure, list[Axes]]:
 
 
 def draw_rates(ax: Axes, title: str, curves: dict[str, Exponent]) -> None:
-    """Measured risks as dots, and through their centre a line of the theory's slope."""
+    """Draws measured risks as dots, and through their centre a line of the theory's slope."""
     for label, curve in curves.items():
         sizes, risks, errors = curve.risks
         line = study.Rate(curve.theory, 0, 1, curve.log_factor).predict(sizes)

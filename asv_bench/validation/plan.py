@@ -1,4 +1,4 @@
-"""How much to simulate, and where to keep finished replicates."""
+"""Says how much to simulate, and where to keep finished replicates."""
 
 import re
 import zlib

@@ -1,4 +1,4 @@
-"""What the estimator does without sampling noise, by quadrature."""
+"""Computes by quadrature what the estimator does without sampling noise."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -23,7 +23,7 @@ def midpoints(cells: int, d: int) -> np.ndarray:
 
 
 def exponents(degree: int, d: int) -> np.ndarray:
-    """The multi-indices up to `degree`, the constant first."""
+    """Returns the multi-indices up to `degree`, the constant first."""
     powers = lattice(np.arange(degree + 1), d)
     return powers[powers.sum(axis=1) <= degree]
 
@@ -31,7 +31,7 @@ def exponents(degree: int, d: int) -> np.ndarray:
 def _windows(
     problem: study.Problem, points: np.ndarray, derivative: Sequence[int], degree: int, h: float
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """On a grid over each point's window: r, the mass of g, the equivalent kernel and the fit."""
+    """Returns r, the mass of g, the equivalent kernel and the fit, on a grid over each window."""
     d = problem.d
     cells = {1: 4000, 2: 200}[d] if len(points) == 1 else {1: 256, 2: 36}[d]
     u = 2 * midpoints(cells, d) - 1
@@ -49,7 +49,7 @@ def _windows(
 
 @dataclass(frozen=True)
 class Population:
-    """The two parts of the risk at each size, averaged over `points`."""
+    """Computes the two parts of the risk at each size, averaged over `points`."""
 
     estimator: Estimator
     problem: study.Problem
@@ -58,7 +58,7 @@ class Population:
     cells: int  # along an axis of the grid that stands in for the samples
 
     def squared_biases(self, sizes: Sizes) -> np.ndarray:
-        """Of the fit to a grid weighted by f and by g."""
+        """Returns those of the fit to a grid that is weighted by f and by g."""
         problem, biases = self.problem, []
         grid = midpoints(self.cells, problem.d)
         f, g = problem.numerator_density(grid), problem.denominator_density(grid)
@@ -72,7 +72,7 @@ class Population:
         return np.array(biases)
 
     def variances(self, sizes: Sizes) -> np.ndarray:
-        """To first order in 1/n and 1/m, with no expansion in h."""
+        """Returns them to first order in 1/n and 1/m, with no expansion in h."""
         variances = []
         for n, m in sizes:
             h = self.estimator.bandwidth(min(n, m), self.problem.d)
@@ -88,7 +88,7 @@ class Population:
 def limit_variance(
     problem: study.Problem, derivative: Sequence[int], degree: int, h: float, size: tuple[int, int]
 ) -> float:
-    """The variance at the problem's point, with r taken as constant over the window."""
+    """Returns the variance at the problem's point, with r taken as constant in the window."""
     points, (n, m) = np.array([problem.point]), size
     _, mass, equivalent, _ = _windows(problem, points, derivative, degree, h)
     [r], [target] = problem.ratio(points), problem.derivative(derivative)(points)

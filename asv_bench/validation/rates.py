@@ -1,4 +1,4 @@
-"""The exponent 2b/(2b + d): inside, integrated, at boundaries and across jumps."""
+"""Measures the exponent 2b/(2b + d) inside, integrated, at boundaries and across jumps."""
 
 from itertools import product
 

@@ -1,4 +1,4 @@
-"""Bringing your own estimator: least-squares polynomials on a partition into cubes."""
+"""Studies a user's own estimator: least-squares polynomials on a partition into cubes."""
 
 from collections.abc import Callable
 from functools import partial

@@ -1,4 +1,4 @@
-"""Pointwise and integrated risk of the paper's estimator, for any problem."""
+"""Measures the pointwise and integrated risk of the paper's estimator, for any problem."""
 
 from dataclasses import replace
 
@@ -24,7 +24,7 @@ def pointwise(
     theory: float,
     order: int = 0,
 ) -> Exponent:
-    """The risk of r at the problem's point, or of a derivative along the first axis."""
+    """Returns the risk of r at the problem's point, or of a derivative along the first axis."""
     points, index = np.array([problem.point]), (order, 0)[: problem.d]
     result = plan.run(
         label,

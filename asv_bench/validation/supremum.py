@@ -1,4 +1,4 @@
-"""The rate of the largest error over the support."""
+"""Measures the rate of the largest error over the support."""
 
 from collections.abc import Callable
 from functools import partial
@@ -39,7 +39,7 @@ def _measure(plan: Plan, b: float, d: int) -> dict[str, Exponent]:
 
 
 def _log_gain(plan: Plan) -> float:
-    """What a risk that lacks the factor log n adds to its fitted exponent."""
+    """Returns what a risk that lacks the factor log n adds to its fitted exponent."""
     sizes = np.array(plan.sizes)
     return study.fit_rate(sizes, 1 / np.log(sizes), errors=0 * sizes, log_factor=True).exponent
 

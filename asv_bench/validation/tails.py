@@ -1,4 +1,4 @@
-"""Tail probabilities of the pointwise error."""
+"""Measures tail probabilities of the pointwise error."""
 
 import numpy as np
 from scipy.stats import norm

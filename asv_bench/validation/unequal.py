@@ -1,4 +1,4 @@
-"""Unequal samples: the smaller one sets the rate."""
+"""Checks that with unequal samples the smaller one sets the rate."""
 
 from lpdr_fast import study
 

@@ -45,7 +45,7 @@ def test_so_are_the_tables():
 def test_the_score():
     assert reference.best_error(reference.TABLE_ERRORS.loc["blob10"]) == 0.0647
     assert reference.best_error(reference.SMOOTH_ERRORS.loc["normal5", 100_000]) == 0.006
-    assert reference.score({"equal2": 0, "sine1": 1.2}) == pytest.approx(0.6)
+    assert reference.score({"equal2": 0, "sine1": 1.2, "comb1": 0.3}) == pytest.approx(0.6)
 
 
 def test_an_oracles_intervals():
