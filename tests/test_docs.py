@@ -11,6 +11,8 @@ import matplotlib.pyplot as plt
 import pytest
 from cases import ROOT
 
+from lpdr_fast.cli import main
+
 BLOCK = re.compile(r"^( *)```python\n(.*?)^\1```", re.MULTILINE | re.DOTALL)
 PAGES = [
     page
@@ -41,6 +43,18 @@ def test_the_examples_on_a_page_run_in_order(page, monkeypatch):
         # Blank lines make a traceback give the page's own line numbers.
         code = "\n" * text.count("\n", 0, block.start(2)) + textwrap.dedent(block[2])
         exec(compile(code, page, "exec"), vars(script))
+
+
+def test_the_tutorial_shows_what_its_code_prints(capsys):
+    text, names = (ROOT / "docs" / "tutorial.md").read_text(encoding="utf-8"), {}
+    for block in BLOCK.finditer(text):
+        exec(block[2], names)
+    printed = capsys.readouterr().out
+    for shown in re.findall(r"```text\n(.*?)```", text, re.DOTALL):
+        assert shown in printed
+    for line in re.findall(r"^lpdr (.*)", text, re.MULTILINE):
+        assert main(line.split()) == 0
+    assert "childs,1.79" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize("name", MODULES)

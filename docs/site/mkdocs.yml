@@ -38,6 +38,7 @@ plugins:
 
 nav:
   - index.md
+  - tutorial.md
   - api.md
   - tables.md
   - periodic.md
