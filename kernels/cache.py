@@ -2,26 +2,37 @@
 
 Numba's own cache would write into the package's folder, miss an edit to a callee in another file,
 mix processors in one index, and fail the call on a full disk or a damaged file.
+
+Here each kernel has one file. Its name hashes the kernel's sources and signature, and its folder's
+name hashes the processor and the compiler, so a file is never stale. It holds a checksum, and
+then Numba's serialised form of the code. That form is not a documented part of Numba. If it cannot
+be made or loaded, kernels are compiled in memory and a warning says why.
 """
 
+import functools
 import hashlib
 import logging
 import pickle
 import platform
 import re
 import sys
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import llvmlite
 import numba
 import numpy as np
-from numba.core import caching, config, serialize
-from numba.core.registry import cpu_target
-from numba.misc.appdirs import user_cache_dir
 
-# Read on import, so that a file edited later cannot lend its key to the code that is running.
+from .internals import ADVICE, setting
+
+# The sources are read on import, so that a file edited later cannot lend its key to the code that
+# is running.
 _SOURCES = {path.stem: path.read_bytes() for path in Path(__file__).parent.glob("*.py")}
+
+_CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 _log = logging.getLogger("lpdr_fast")
 
@@ -31,14 +42,14 @@ def digest(value: Any) -> str:
 
 
 def _imports(source: bytes) -> set[str]:
-    """The sibling modules that a source names, in `from .a import b` or `from . import a, b`."""
-    # Not `ast`, whose parser can fail when threads use it at once.
-    found = re.findall(r"from \.(?:(\w+) import| import (\([^)]*|.*))", source.decode())
-    return set(re.findall(r"\w+", " ".join(map("".join, found)))) & _SOURCES.keys()
+    """Returns the sibling modules named in `from .a import b` or `from . import a, b`."""
+    # This avoids `ast`, whose parser can fail when several threads use it at once.
+    matches = re.findall(r"from \.(?:(\w+) import| import (\([^)]*|.*))", source.decode())
+    return set(re.findall(r"\w+", " ".join(map("".join, matches)))) & _SOURCES.keys()
 
 
 def source_digest(module: str) -> str | None:
-    """Of a kernel module and all that it imports in turn. None for a module from elsewhere."""
+    """Returns a hash of a kernel's module and all its imports, or None for another package's."""
     package, _, name = module.rpartition(".")
     if package != __package__:
         return None
@@ -48,62 +59,67 @@ def source_digest(module: str) -> str | None:
     return digest([_SOURCES[name] for name in sorted(reached)])
 
 
-def cache_folder() -> Path:
-    """One for each kind of processor and of compiler."""
-    settings = vars(config)
-    _, processor, _ = target = cpu_target.target_context.codegen().magic_tuple()
+def _path(dispatcher: Any) -> Path:
+    """Returns a kernel's file, in the folder for this kind of processor and this compiler."""
+    from numba.misc.appdirs import user_cache_dir
+
+    target = dispatcher.targetctx.codegen().magic_tuple()
+    _, processor, _ = target
     versions = sys.version, numba.__version__, llvmlite.__version__, np.__version__
-    key = digest((target, versions, settings["OPT"], settings["BOUNDSCHECK"]))
-    root = Path(settings["CACHE_DIR"] or user_cache_dir("numba", appauthor=False))
-    return root / "lpdr_fast" / f"{platform.machine()}-{processor}-{key}"
+    key = digest((target, versions, setting("OPT"), setting("BOUNDSCHECK")))
+    root = Path(setting("CACHE_DIR") or user_cache_dir("numba", appauthor=False))
+    folder = root / "lpdr_fast" / f"{platform.machine()}-{processor}-{key}"
+    return folder / f"{dispatcher.py_func.__module__}.{dispatcher.py_func.__qualname__}.kernel"
 
 
-class _Locator(caching.UserWideCacheLocator):
-    """A function's name says all about its sources, so installations can share entries."""
-
-    def get_cache_path(self) -> str:
-        return str(cache_folder())
-
-    def get_source_stamp(self) -> None:
-        return None
-
-    @classmethod
-    def from_function(cls, function: Any, file: str) -> "_Locator":
-        return cls(function, file)  # a folder that cannot be written may still be read
+@functools.cache
+def _warn_once(problem: str) -> None:
+    _log.warning("lpdr_fast cannot use its cache of compiled kernels: %s. %s", problem, ADVICE)
 
 
-class _CheckedEntries(caching.CompileResultCacheImpl):
-    """Damaged machine code would load, and then crash or compute something else."""
-
-    _locator_classes = (_Locator,)  # type: ignore[assignment]
-
-    def reduce(self, result: Any) -> tuple[bytes, bytes]:
-        entry = serialize.dumps(super().reduce(result))
-        return entry, hashlib.sha256(entry).digest()
-
-    def rebuild(self, context: Any, stored: tuple[bytes, bytes]) -> Any:
-        entry, checksum = stored
-        if hashlib.sha256(entry).digest() != checksum:
-            raise ValueError("its checksum is wrong")
-        return super().rebuild(context, pickle.loads(entry))
+@contextmanager
+def _tolerating_failure() -> Iterator[None]:
+    """Logs any exception in place of raising it, since a kernel can always be compiled again."""
+    try:
+        yield
+    except OSError as error:
+        _log.info("cannot use the cache of compiled kernels: %r", error)
+    except Exception as error:
+        _warn_once(repr(error))
 
 
-class KernelCache(caching.FunctionCache):
-    """For a function that has one signature."""
+def load_compiled(dispatcher: Any) -> bool:
+    """Gives a Numba function its machine code from the cache, and returns whether it could."""
+    with _tolerating_failure():
+        from numba.core.compiler import CompileResult
 
-    _impl_class = _CheckedEntries
+        path = _path(dispatcher)
+        stored = path.read_bytes()
+        checksum, code = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
+        # Damaged machine code would load, and then crash or compute something else.
+        if hashlib.sha256(code).digest() != checksum:
+            raise OSError(f"{path} is damaged")
+        dispatcher.targetctx.refresh()
+        dispatcher.add_overload(CompileResult._rebuild(dispatcher.targetctx, *pickle.loads(code)))
+        return True
+    return False
 
-    def load_overload(self, signature: Any, context: Any) -> Any:
+
+def save_compiled(dispatcher: Any) -> None:
+    """Writes the machine code of a function that has one signature to the cache, if it can."""
+    with _tolerating_failure():
+        from numba.core.serialize import dumps
+
+        [result] = dispatcher.overloads.values()
+        if result.library.has_dynamic_globals:
+            raise ValueError("the code holds addresses that are valid only in this process")
+        code = dumps(result._reduce())
+        path = _path(dispatcher)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        # Other processes must never see a file that is half written.
+        draft = path.with_name(uuid.uuid4().hex)
         try:
-            return super().load_overload(signature, context)
-        except Exception as error:  # unpickling a damaged file can raise anything
-            _log.info("cannot read a kernel from %s: %r", self.cache_path, error)
-            return None
-
-    def save_overload(self, signature: Any, result: Any) -> None:
-        try:
-            Path(self.cache_path).mkdir(parents=True, exist_ok=True)
-            self.flush()  # the old index may be damaged
-            super().save_overload(signature, result)
-        except OSError as error:
-            _log.info("cannot keep a kernel in %s: %r", self.cache_path, error)
+            draft.write_bytes(hashlib.sha256(code).digest() + code)
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)

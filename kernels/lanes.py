@@ -1,7 +1,11 @@
-"""SIMD vectors of doubles as a Numba type, with arithmetic operators, loads and stores.
+"""Defines SIMD vectors of doubles as a Numba type, with arithmetic, loads and stores.
 
 LLVM vectorises a plain loop well only when its shape is fixed at compile time. With explicit
 vectors, one compiled kernel runs at full width for every dimension and degree.
+
+A vector has LANES lanes, and a scalar that meets one is repeated in each. Kernels call the
+functions marked `intrinsic`, without the first argument. Functions that take a `builder` emit LLVM
+code, and serve to write such intrinsics.
 """
 
 import operator
@@ -9,13 +13,13 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import extending
-from numba.core import cgutils, config, types
-from numba.core.codegen import get_host_cpu_features
+from numba import extending, types
+from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 
-_FEATURES = vars(config)["CPU_FEATURES"]  # set where Numba is told to target another processor
-_FEATURES = get_host_cpu_features() if _FEATURES is None else _FEATURES
+from .internals import target_features
+
+_FEATURES = target_features()
 LANES = 8 if "+avx512f" in _FEATURES else 4
 VECTOR = ir.VectorType(ir.DoubleType(), LANES)
 
@@ -38,8 +42,16 @@ class _LanesModel(models.PrimitiveModel):
 
 
 def shuffle(builder: Any, left: Any, right: Any, picks: list[int]) -> Any:
+    """Returns the lanes at positions `picks` of the two vectors laid end to end."""
     mask = ir.Constant(ir.VectorType(ir.IntType(32), len(picks)), picks)
     return builder.shuffle_vector(left, right, mask)
+
+
+def repeated(builder: Any, value: Any, count: int = LANES) -> Any:
+    """Returns a vector of `count` lanes that all hold the scalar `value`."""
+    empty = ir.VectorType(value.type, count)(ir.Undefined)
+    one = builder.insert_element(empty, value, ir.IntType(32)(0))
+    return shuffle(builder, one, one, [0] * count)
 
 
 def declare(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
@@ -48,6 +60,7 @@ def declare(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
 
 
 def call_llvm(builder: Any, name: str, *vectors: Any) -> Any:
+    """Calls one of LLVM's own functions on vectors, such as "sqrt" or "fmuladd"."""
     kinds = [vector.type for vector in vectors]
     return builder.call(declare(builder, f"{name}.v{LANES}f64", VECTOR, *kinds), vectors)
 
@@ -56,14 +69,13 @@ def _as_vectors(context: Any, builder: Any, signature: Any, args: Any) -> list[A
     vectors = []
     for value, kind in zip(args, signature.args, strict=True):
         if kind != lanes:
-            scalar = context.cast(builder, value, kind, types.float64)
-            one = builder.insert_element(VECTOR(ir.Undefined), scalar, ir.IntType(32)(0))
-            value = shuffle(builder, one, one, [0] * LANES)
+            value = repeated(builder, context.cast(builder, value, kind, types.float64))
         vectors.append(value)
     return vectors
 
 
 def _lanewise(emit: Callable[..., Any]) -> Callable[..., Any]:
+    """Turns `emit(builder, *vectors)` into the code generator of an intrinsic."""
     return lambda context, builder, signature, args: emit(
         builder, *_as_vectors(context, builder, signature, args)
     )
@@ -85,36 +97,40 @@ _define_operator((operator.mul, operator.imul), "fmul")
 _define_operator((operator.truediv,), "fdiv")
 
 
-def _if_above(builder: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+def _emit_if_above(builder: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
     return builder.select(builder.fcmp_ordered(">", a, b), then, otherwise)
 
 
-def _larger(builder: Any, a: Any, b: Any) -> Any:
-    return _if_above(builder, a, b, a, b)
+def emit_larger(builder: Any, a: Any, b: Any) -> Any:
+    return _emit_if_above(builder, a, b, a, b)
 
 
-def _smaller(builder: Any, a: Any, b: Any) -> Any:
-    return _if_above(builder, b, a, a, b)
+def _emit_smaller(builder: Any, a: Any, b: Any) -> Any:
+    return _emit_if_above(builder, b, a, a, b)
 
 
 @intrinsic
 def splat(_: Any, value: Any) -> Any:
+    """Returns a vector with `value` in every lane."""
     return lanes(value), _lanewise(lambda builder, vector: vector)
 
 
 @intrinsic
 def if_above(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
-    return lanes(a, b, then, otherwise), _lanewise(_if_above)
+    """Returns `then` in the lanes where a > b, and `otherwise` elsewhere, NaN included."""
+    return lanes(a, b, then, otherwise), _lanewise(_emit_if_above)
 
 
 @intrinsic
 def larger(_: Any, a: Any, b: Any) -> Any:
-    return lanes(a, b), _lanewise(_larger)
+    """Returns the greater value in each lane, or `b` where either is NaN."""
+    return lanes(a, b), _lanewise(emit_larger)
 
 
 @intrinsic
 def smaller(_: Any, a: Any, b: Any) -> Any:
-    return lanes(a, b), _lanewise(_smaller)
+    """Returns the lesser value in each lane, or `b` where either is NaN."""
+    return lanes(a, b), _lanewise(_emit_smaller)
 
 
 @intrinsic
@@ -123,15 +139,15 @@ def root(_: Any, a: Any) -> Any:
 
 
 _WORDS = ir.VectorType(ir.IntType(64), LANES)
-_MANTISSA = 52  # bits
+_MANTISSA_BITS = 52
 
 
 @intrinsic
 def binary_exponent(_: Any, a: Any) -> Any:
-    """The whole part of the logarithm to base 2, for positive numbers."""
+    """Returns floor(log2(a)), for positive numbers."""
 
     def emit(builder: Any, vector: Any) -> Any:
-        biased = builder.lshr(builder.bitcast(vector, _WORDS), _WORDS(_MANTISSA))
+        biased = builder.lshr(builder.bitcast(vector, _WORDS), _WORDS(_MANTISSA_BITS))
         short = builder.trunc(biased, ir.VectorType(ir.IntType(32), LANES))
         return builder.fsub(builder.sitofp(short, VECTOR), VECTOR(1023.0))
 
@@ -140,12 +156,12 @@ def binary_exponent(_: Any, a: Any) -> Any:
 
 @intrinsic
 def power_of_two(_: Any, a: Any) -> Any:
-    """For whole numbers from -1022 to 1023."""
+    """Returns 2^a, for whole numbers from -1022 to 1023."""
 
     def emit(builder: Any, vector: Any) -> Any:
         # Adding 2^52 leaves a whole number in the lowest bits.
-        biased = builder.bitcast(builder.fadd(vector, VECTOR(2.0**_MANTISSA + 1023)), _WORDS)
-        return builder.bitcast(builder.shl(biased, _WORDS(_MANTISSA)), VECTOR)
+        biased = builder.bitcast(builder.fadd(vector, VECTOR(2.0**_MANTISSA_BITS + 1023)), _WORDS)
+        return builder.bitcast(builder.shl(biased, _WORDS(_MANTISSA_BITS)), VECTOR)
 
     return lanes(a), _lanewise(emit)
 
@@ -157,6 +173,10 @@ def rounded(_: Any, a: Any) -> Any:
 
 @intrinsic
 def lane_numbers(_: Any) -> Any:
+    """Returns the vector (0, 1, ..., LANES - 1).
+
+    `if_above(count, lane_numbers(), values, 0.0)` keeps the first `count` lanes, to end a loop.
+    """
     return lanes(), lambda *_: VECTOR([float(lane) for lane in range(LANES)])
 
 
@@ -170,12 +190,12 @@ def count_positive(_: Any, a: Any) -> Any:
 
 
 def pack(builder: Any, values: Any, mask: Any, rest: Any = None) -> Any:
-    """The lanes of `values` that `mask` picks, moved to the front. The others may be `rest`."""
+    """Moves the lanes of `values` that `mask` picks to the front. Any `rest` fills the others."""
     if LANES == 8:
         return call_llvm(builder, "experimental.vector.compress", values, mask, rest or values)
     # Only AVX-512 has the instruction, and LLVM's substitute aborts on doubles.
     orders = [sorted(range(LANES), key=lambda i: ~bits >> i & 1) for bits in range(2**LANES)]
-    halves = ir.VectorType(ir.IntType(32), 2 * LANES)  # AVX2 permutes only 32-bit words
+    halves = ir.VectorType(ir.IntType(32), 2 * LANES)  # AVX2 permutes only 32-bit words.
     table = [halves([2 * i + half for i in order for half in (0, 1)]) for order in orders]
     table = ir.ArrayType(halves, len(table))(table)
     table = cgutils.global_constant(builder.module, "packing", table)
@@ -196,7 +216,7 @@ def pack(builder: Any, values: Any, mask: Any, rest: Any = None) -> Any:
 
 @intrinsic
 def packed(_: Any, values: Any, where: Any) -> Any:
-    """The lanes of `values` in which `where` is positive, moved to the front, and then zeros."""
+    """Returns the lanes of `values` in which `where` is positive, and then zeros."""
 
     def emit(builder: Any, values: Any, where: Any) -> Any:
         return pack(builder, values, builder.fcmp_ordered(">", where, VECTOR(None)), VECTOR(None))
@@ -205,6 +225,8 @@ def packed(_: Any, values: Any, where: Any) -> Any:
 
 
 def _folding(combine: Callable[..., Any]) -> Callable[..., Any]:
+    """Returns a code generator that reduces a vector to a scalar, by combining its halves."""
+
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         vector, width = args[0], LANES
         while width > 1:
@@ -224,16 +246,16 @@ def total(_: Any, a: Any) -> Any:
 
 @intrinsic
 def largest(_: Any, a: Any) -> Any:
-    return types.float64(a), _folding(_larger)
+    return types.float64(a), _folding(emit_larger)
 
 
 @intrinsic
 def smallest(_: Any, a: Any) -> Any:
-    return types.float64(a), _folding(_smaller)
+    return types.float64(a), _folding(_emit_smaller)
 
 
 def address(context: Any, builder: Any, kind: Any, matrix: Any, row: Any, column: Any) -> Any:
-    """Where `matrix[row, column]` lies, in a C-ordered matrix."""
+    """Returns a pointer to `matrix[row, column]`, for a C-ordered matrix of Numba type `kind`."""
     array = context.make_array(kind)(context, builder, matrix)
     width = builder.extract_value(array.shape, 1)
     return builder.gep(array.data, [builder.add(builder.mul(row, width), column)])
@@ -249,7 +271,7 @@ def store_at(builder: Any, pointer: Any, vector: Any) -> None:
 
 @intrinsic
 def load(_: Any, matrix: Any, row: Any, column: Any) -> Any:
-    """`matrix[row, column : column + LANES]`, unchecked: callers pad their rows."""
+    """Returns `matrix[row, column : column + LANES]`, unchecked: callers pad their rows."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return load_at(builder, address(context, builder, matrix, *args))
@@ -259,6 +281,8 @@ def load(_: Any, matrix: Any, row: Any, column: Any) -> Any:
 
 @intrinsic
 def store(_: Any, matrix: Any, row: Any, column: Any, value: Any) -> Any:
+    """Sets `matrix[row, column : column + LANES]`, unchecked."""
+
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         store_at(builder, address(context, builder, matrix, *args[:3]), args[3])
         return context.get_dummy_value()
@@ -268,7 +292,7 @@ def store(_: Any, matrix: Any, row: Any, column: Any, value: Any) -> Any:
 
 @intrinsic
 def prefetch(_: Any, matrix: Any, row: Any, column: Any) -> Any:
-    """Start to bring an entry into the cache. It need not exist."""
+    """Starts to bring an entry into the processor's cache. The entry need not exist."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         pointer, word = address(context, builder, matrix, *args), ir.IntType(32)
@@ -281,7 +305,10 @@ def prefetch(_: Any, matrix: Any, row: Any, column: Any) -> Any:
 
 @intrinsic
 def entry(_: Any, matrix: Any, row: Any, column: Any) -> Any:
-    """`matrix[row, column]` without Python's rule for negative indices, which hot loops feel."""
+    """Returns `matrix[row, column]`, skipping the test for negative indices that slows hot loops.
+
+    Where kernels index an array in the usual way, they convert to `np.uint64` for the same reason.
+    """
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.load(address(context, builder, matrix, *args))
@@ -291,9 +318,10 @@ def entry(_: Any, matrix: Any, row: Any, column: Any) -> Any:
 
 @intrinsic
 def keep_rolled(_: Any) -> Any:
-    """Stop LLVM from unrolling the loop around this call, which emits no instruction.
+    """Stops LLVM from unrolling the loop around this call, which emits no instruction.
 
-    A loop over a few axes would spend more time in entering its unrolled copies than in them.
+    A loop over a few axes would spend more time in entering its unrolled copies than in running
+    them.
     """
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:

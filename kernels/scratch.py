@@ -1,19 +1,20 @@
-"""Per-thread working memory."""
+"""Allocates a task's working memory."""
 
 import numba
 import numpy as np
 
-from .compiling import INNER, int64
+from .compiling import int64
+from .internals import NO_WRAPPERS
 
-_CACHE_LINE = 64
+_CACHE_LINE = 64  # This is in bytes.
 
 
-@numba.njit(**INNER)
+@numba.njit(**NO_WRAPPERS)
 def scratch(rows: int, columns: int) -> np.ndarray:
-    """A matrix of zeros that starts on a cache line, where vector loads are twice as fast."""
+    """Returns a matrix of zeros aligned to a cache line, which makes vector loads twice as fast."""
     size = rows * columns
-    store = np.empty(size + _CACHE_LINE // 8)
-    for i in range(len(store)):
-        store[i] = 0.0
-    skip = (-int64(store.ctypes.data) % _CACHE_LINE) // 8
-    return store[skip : skip + size].reshape((rows, columns))
+    memory = np.empty(size + _CACHE_LINE // 8)
+    for i in range(len(memory)):
+        memory[i] = 0.0
+    skip = (-int64(memory.ctypes.data) % _CACHE_LINE) // 8
+    return memory[skip : skip + size].reshape((rows, columns))

@@ -1,27 +1,33 @@
-"""The one parallel loop, and the glue that lets it run any kernel.
+"""Defines the one parallel loop, and the glue that lets it run any kernel.
 
-A parallel loop is slow to compile. So this one knows no kernel's types: it calls a function of a
-fixed shape on an opaque frame. Only the glue, which fills that frame, is compiled for each job.
+A parallel loop is slow to compile, so this one knows no kernel's types. It calls a "step" of fixed
+signature on a "frame", an opaque record that holds the kernel's address, its job and any exception.
+Only the glue, which fills that frame, is compiled for each type of job.
 """
 
 from typing import Any
 
 import numba
 from llvmlite import ir
-from numba.core import callconv, cgutils, types
+from numba import types
+from numba.core import cgutils
 
 from .compiling import int64, routine
+from .internals import call_native, exception_pointer
 from .lanes import intrinsic
 
 _WORD, _CODE = ir.IntType(64), ir.IntType(32)
-_STEP = ir.FunctionType(_CODE, [_WORD] * 3)  # (frame, first, last) -> whether it failed
-_KERNEL, _JOB, _FAILURE, _EXCEPTION = range(4)  # a frame's fields
+# A step takes (frame, first, last), and returns whether it failed.
+_STEP = ir.FunctionType(_CODE, [_WORD] * 3)
+_KERNEL, _JOB, _FAILURE, _EXCEPTION = range(4)  # These are the fields of a frame.
 
 LOOP_SIGNATURE = types.int64(*[types.int64] * 5)
 
 
 @intrinsic
 def _claim(_: Any, counter: Any, amount: Any) -> Any:
+    """Atomically adds `amount` to the integer at address `counter`, and returns its old value."""
+
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         pointer = builder.inttoptr(args[0], _WORD.as_pointer())
         return builder.atomic_rmw("add", pointer, args[1], "monotonic")
@@ -39,7 +45,11 @@ def _call_step(_: Any, step: Any, frame: Any, first: Any, last: Any) -> Any:
 
 @routine
 def _drain(step: int, frame: int, counter: int, last: int, workers: int) -> None:
-    """Take long runs of tasks first, since each call sets up its memory, then short ones."""
+    """Claims and runs tasks until none is left or one fails.
+
+    It takes long runs of tasks first, since each call sets up its memory. The later runs are short,
+    so that the threads finish together.
+    """
     while True:
         run = max(1, (last - _claim(counter, int64(0))) // (2 * workers))
         first = _claim(counter, run)
@@ -48,7 +58,10 @@ def _drain(step: int, frame: int, counter: int, last: int, workers: int) -> None
 
 
 def parallel_loop(step: int, frame: int, counter: int, last: int, workers: int) -> int:
-    """`step`, `frame` and `counter` are addresses. The counter holds the next task."""
+    """Runs the tasks up to `last` on `workers` threads.
+
+    `step`, `frame` and `counter` are addresses. The counter holds the number of the next task.
+    """
     done = 0
     for _ in numba.prange(workers):
         _drain(step, frame, counter, last, workers)
@@ -56,16 +69,11 @@ def parallel_loop(step: int, frame: int, counter: int, last: int, workers: int) 
     return done
 
 
-def call_native(context: Any, builder: Any, address: Any, signature: Any, args: Any) -> Any:
-    """Call a function that Numba has compiled, and give its status and its result."""
-    result, kinds = signature.return_type, signature.args
-    shape = context.call_conv.get_function_type(result, kinds)
-    function = builder.inttoptr(address, shape.as_pointer())
-    return context.call_conv.call_function(builder, function, result, kinds, args)
-
-
 def _define_step(context: Any, module: Any, layout: Any, job: Any) -> Any:
-    """A pool thread cannot raise, so this leaves its kernel's exception in the frame."""
+    """Emits and returns the step, which calls the kernel of a frame on its job.
+
+    A thread of the pool cannot raise, so the step leaves the first exception in the frame.
+    """
     step = ir.Function(module, _STEP, module.get_unique_name("step"))
     step.linkage = "internal"
     builder = ir.IRBuilder(step.append_basic_block())
@@ -84,25 +92,33 @@ def _define_step(context: Any, module: Any, layout: Any, job: Any) -> Any:
 
 @intrinsic
 def _run_loop(_: Any, loop: Any, kernel: Any, job: Any, first: Any, last: Any, workers: Any) -> Any:
+    """Fills a frame, runs the parallel loop on it, and raises any exception that was left there."""
+
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         loop, kernel, values, first, last, workers = args
-        contents = [kernel, values, _CODE(0), callconv.excinfo_ptr_t(None)]
+        contents = [kernel, values, _CODE(0), exception_pointer(None)]
         frame = cgutils.alloca_once_value(builder, cgutils.make_anonymous_struct(builder, contents))
         step = _define_step(context, builder.module, frame.allocated_type, job)
         counter = cgutils.alloca_once_value(builder, first)
         addresses = [builder.ptrtoint(pointer, _WORD) for pointer in (step, frame, counter)]
-        status, _ = call_native(context, builder, loop, LOOP_SIGNATURE, [*addresses, last, workers])
-        left = builder.load(frame)
-        code, exception = (builder.extract_value(left, i) for i in (_FAILURE, _EXCEPTION))
-        failed = cgutils.is_not_null(builder, code)
-        for each in status, status._replace(is_error=failed, code=code, excinfoptr=exception):
-            with builder.if_then(each.is_error, likely=False):
-                context.call_conv.return_status_propagate(builder, each)
+        loop_status, _ = call_native(
+            context, builder, loop, LOOP_SIGNATURE, [*addresses, last, workers]
+        )
+        final = builder.load(frame)
+        code = builder.extract_value(final, _FAILURE)
+        kernel_status = loop_status._replace(
+            is_error=cgutils.is_not_null(builder, code),
+            code=code,
+            excinfoptr=builder.extract_value(final, _EXCEPTION),
+        )
+        for status in loop_status, kernel_status:
+            with builder.if_then(status.is_error, likely=False):
+                context.call_conv.return_status_propagate(builder, status)
         return context.get_dummy_value()
 
     return types.void(loop, kernel, job, first, last, workers), generate
 
 
 def share(loop: int, kernel: int, job: Any, first: int, last: int, workers: int) -> None:
-    """Do a job's tasks in the pool. `loop` and `kernel` are addresses of compiled functions."""
+    """Runs a job's tasks in the pool. `loop` and `kernel` are addresses of compiled functions."""
     _run_loop(loop, kernel, job, first, last, workers)

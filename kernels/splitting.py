@@ -18,7 +18,8 @@ from typing import Any, NamedTuple
 import numba
 import numpy as np
 
-from .compiling import INNER, int64, routine
+from .compiling import int64, routine
+from .internals import NO_WRAPPERS
 from .lanes import LANES, larger, load, splat, store, total
 from .launch import Kernel
 from .scratch import scratch
@@ -235,7 +236,7 @@ def _score(test: Any, sums: Any, doubts: Any, z: Any) -> None:
         z[1, k] = observed * math.sqrt(variance / (variance + doubts[k]))
 
 
-@numba.njit(**INNER)
+@numba.njit(**NO_WRAPPERS)
 def _test_pair(job: Any, task: int) -> float:
     sums, flips = job.sums[job.offsets[task] : job.offsets[task + 1]], job.chosen[task] == 0
     cluster_ids, width = len(sums) * (1 + flips), -(-sums.shape[1] // LANES) * LANES

@@ -14,11 +14,11 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import models, register_model
 
-from .compiling import compile_cached, native_address
+from .compiling import compile_cached
+from .internals import call_native, native_address
 from .lanes import LANES, VECTOR, call_llvm, intrinsic, load_at, pack, shuffle, store_at
 from .products import GROUP, sum_each
 from .runs import RUN_WIDTH
-from .sharing import call_native
 
 _RIM = 1 - 1e-14  # a row exactly on the rim stays outside, whichever way it rounds
 

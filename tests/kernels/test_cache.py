@@ -1,4 +1,4 @@
-"""The cache of compiled kernels, tried on a copy of their package with a small kernel added."""
+"""Tests the cache of compiled kernels, on a copy of their package with a small kernel added."""
 
 import os
 import shutil
@@ -43,7 +43,7 @@ def home(tmp_path):
 
 
 def call(home, before="", **environment):
-    """The kernel's answer in a new process, and how often that said it was compiling."""
+    """Returns the kernel's answer in a new process, and how often that said it was compiling."""
     done = run_python(before + CALL, home, **{"NUMBA_CACHE_DIR": str(home / "cache")} | environment)
     return int(done.stdout), done.stderr.count("compiling")
 
@@ -62,19 +62,19 @@ def test_it_is_in_the_users_cache_and_apart_for_each_processor(home):
     unset = {"NUMBA_CACHE_DIR": "", "XDG_CACHE_HOME": str(home / "user")}
     assert call(home, **unset) == (42, 1)
     assert call(home, **unset, NUMBA_CPU_NAME="generic") == (42, 1)
-    assert len({file.parent for file in (home / "user").rglob("*.nbc")}) == 2
+    assert len({file.parent for file in (home / "user").rglob("*.kernel")}) == 2
     assert set((home / "copied").rglob("*")) == before
 
 
 def test_a_damaged_cache_is_mended(home):
     call(home)
-    [index], [entry] = ((home / "cache").rglob(pattern) for pattern in ("*.nbi", "*.nbc"))
-    # One byte of the machine code, so the file still unpickles.
+    [entry] = (home / "cache").rglob("*.kernel")
+    # This changes one byte of the machine code, so the file would still unpickle.
     data = bytearray(entry.read_bytes())
     data[max(data.find(b"\x7fELF"), 200) + 40] ^= 0xFF
     entry.write_bytes(data)
     assert call(home) == (42, 1)
-    index.write_bytes(b"")
+    entry.write_bytes(b"")
     assert call(home) == (42, 1)
     assert call(home) == (42, 0)
 
@@ -88,5 +88,5 @@ def test_with_no_writable_cache_it_compiles_in_memory_and_says_so_once(home):
 def test_a_full_disk_costs_only_compile_time(home):
     full = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))"
     assert call(home, full) == (42, 1)
-    assert not list((home / "cache").rglob("*.nbc*"))
+    assert not any(path.is_file() for path in (home / "cache").rglob("*"))
     assert call(home) == (42, 1)
