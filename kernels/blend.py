@@ -1,5 +1,9 @@
 """Blends the polynomials of nearby anchors, with weights that vary continuously.
 
+Let d be a point's squared distance to an anchor, and d0 that to its nearest anchor. The anchor has
+the weight (1 - d / s)^2 where d < s, for s = _OVERLAP d0 + the squared radius of its cell. The
+result is the weighted mean of the anchors' polynomials, each expanded about the point.
+
 Points come in the leaves of a tree. A leaf lists its anchors once, and its points then go through
 that list LANES at a time. An anchor that does not count adds an exact zero, so a point's result
 does not depend on its neighbours.
@@ -31,43 +35,59 @@ from .tree import START, STOP, Tree
 
 LEAVES_PER_TASK = 32
 
-# An anchor counts out to a squared distance of this many times the nearest one's, plus its own
-# cell's squared radius. So some anchor always counts, however far away the point is.
+# This exceeds 1, so that some anchor always counts, however far away the point is.
 _OVERLAP = 1.25
 
 
 class BlendJob(NamedTuple):
-    """Distances are in bandwidths. A cluster is LANES anchors in turn."""
+    """The points and the anchors. Distances are in bandwidths, and a bundle is LANES anchors."""
 
     points: Tree
     leaves: np.ndarray
-    order: np.ndarray  # where each of the tree's points goes in the results
+    order: np.ndarray  # This tells where each of the tree's points goes in the results.
     per_bandwidth: np.ndarray
     per_scale: np.ndarray
-    anchors: np.ndarray  # (axes + 2, anchors): place, the cell's squared radius, greatest offset
-    clusters: np.ndarray  # (2 x axes + 1, clusters + padding): low, high, greatest squared radius
-    factors: np.ndarray
-    below: np.ndarray  # (wanted, axes): each wanted term divided by each axis, or -1
-    coefficients: np.ndarray  # (anchors, terms + 1), the leverage last
+    # (axes + 2, anchors): the rows are the place, the cell's squared radius, and the greatest
+    # offset at which the polynomial is evaluated.
+    anchors: np.ndarray
+    # (2 x axes + 1, bundles + padding): the rows are the low and high corners of each bundle's box,
+    # and its greatest squared radius.
+    bundles: np.ndarray
+    factors: np.ndarray  # This is `Tables.factors`.
+    below: np.ndarray  # (wanted, axes): these are the first rows of `Basis.below`.
+    coefficients: np.ndarray  # (anchors, terms + 1): the leverage comes last.
     covariances: np.ndarray  # (anchors, terms^2), or no rows
-    out: np.ndarray  # (wanted + 2, points): coefficients, leverage, distance to the nearest anchor
-    nearest: np.ndarray
+    # (wanted + 2, points): the rows are the coefficients, the leverage, and the distance to the
+    # nearest anchor.
+    out: np.ndarray
+    nearest: np.ndarray  # Each point's nearest anchor is written here.
     out_covariance: np.ndarray  # (wanted^2, points), or no rows
 
 
-class _Work(NamedTuple):
-    lists: np.ndarray  # each cluster's squared gap to the leaf; clusters, and anchors, near it
-    distances: np.ndarray  # (1, anchors x LANES), squared, to the listed ones
+class _BlendScratch(NamedTuple):
+    # The rows hold each bundle's squared distance to the leaf, the bundles near the leaf, and the
+    # anchors near it.
+    lists: np.ndarray
+    distances: np.ndarray  # (1, anchors x LANES): these are squared, and go to the listed anchors.
     places: np.ndarray  # (axes, LANES)
     offsets: np.ndarray
-    moved: np.ndarray  # (wanted x terms, LANES): takes an anchor's coefficients to the points'
-    half: np.ndarray
-    sums: np.ndarray  # of the coefficients, the leverage, then the covariance; then two results
+    # (wanted x terms, LANES): this matrix M turns an anchor's coefficients into the points'.
+    moved: np.ndarray
+    half: np.ndarray  # This holds a row of M times the anchor's covariance.
+    # The rows are the coefficients, the leverage, the covariance, and then the distance to the
+    # nearest anchor and its number.
+    sums: np.ndarray
 
 
 @routine
-def _gaps(boxes: Any, per_bandwidth: Any, leaf: int, table: Any, high: int, first: int) -> Any:
-    """The least and the greatest squared distance from a leaf, of LANES boxes or points."""
+def _distance_bounds(
+    boxes: Any, per_bandwidth: Any, leaf: int, table: Any, high: int, first: int
+) -> Any:
+    """Returns the least and the greatest squared distance from a leaf to LANES boxes.
+
+    The boxes' low corners begin at row 0 of `table`, and their high corners at row `high`. So with
+    `high` = 0 they are points.
+    """
     near = far = splat(0.0)
     for a in range(len(per_bandwidth)):
         below = load(table, a, first) - entry(boxes, leaf, 2 * a + 1)
@@ -79,40 +99,42 @@ def _gaps(boxes: Any, per_bandwidth: Any, leaf: int, table: Any, high: int, firs
 
 
 @inlined
-def _list_clusters(clusters: Any, lists: Any, reach: float) -> int:
-    found = 0
-    for j in range(0, clusters.shape[1], LANES):
-        room = reach + larger(load(clusters, len(clusters) - 1, j), 1e-300) - load(lists, 0, j)
-        store(lists, 1, found, packed(lane_numbers() + float(j), room))
-        found += count_positive(room)
-    return found
+def _list_bundles(bundles: Any, lists: Any, reach: float) -> int:
+    """Lists the bundles within `reach` of the leaf, plus their radius. Returns how many."""
+    listed = 0
+    for j in range(0, bundles.shape[1], LANES):
+        room = reach + larger(load(bundles, len(bundles) - 1, j), 1e-300) - load(lists, 0, j)
+        store(lists, 1, listed, packed(lane_numbers() + float(j), room))
+        listed += count_positive(room)
+    return listed
 
 
 @inlined
 def _list_anchors(job: Any, lists: Any, leaf: int) -> int:
-    """Those that may count for a point of the leaf, or be its nearest. Returns how many."""
+    """Lists the anchors that may count for a point of the leaf, and returns how many."""
     boxes, scales, axes, zero = job.points.boxes, job.per_bandwidth, len(job.per_scale), int64(0)
-    bound = splat(np.inf)  # on every point's least squared distance
-    for j in range(0, job.clusters.shape[1], LANES):
-        near, far = _gaps(boxes, scales, leaf, job.clusters, axes, j)
+    bound = splat(np.inf)  # This bounds every point's squared distance to its nearest anchor.
+    for j in range(0, job.bundles.shape[1], LANES):
+        near, far = _distance_bounds(boxes, scales, leaf, job.bundles, axes, j)
         store(lists, 0, j, near)
         bound = smaller(bound, far)
-    count, found = _list_clusters(job.clusters, lists, _OVERLAP * smallest(bound)), 0
+    count, listed = _list_bundles(job.bundles, lists, _OVERLAP * smallest(bound)), 0
     for i in range(count):
         first = int64(entry(lists, 1, i)) * LANES
-        bound = smaller(bound, _gaps(boxes, scales, leaf, job.anchors, zero, first)[1])
+        bound = smaller(bound, _distance_bounds(boxes, scales, leaf, job.anchors, zero, first)[1])
     reach = _OVERLAP * smallest(bound)
     for i in range(count):
         first = int64(entry(lists, 1, i)) * LANES
         room = reach + larger(load(job.anchors, axes, first), 1e-300)
-        room -= _gaps(boxes, scales, leaf, job.anchors, zero, first)[0]
-        store(lists, 2, found, packed(lane_numbers() + float(first), room))
-        found += count_positive(room)
-    return found
+        room -= _distance_bounds(boxes, scales, leaf, job.anchors, zero, first)[0]
+        store(lists, 2, listed, packed(lane_numbers() + float(first), room))
+        listed += count_positive(room)
+    return listed
 
 
 @routine
 def _add_covariance(covariances: Any, work: Any, anchor: int, wanted: int, weight: Any) -> None:
+    """Adds `weight` times M C M' to the sums, where C is the anchor's covariance."""
     terms = len(work.half)
     for i in range(wanted):
         for k in range(terms):
@@ -131,6 +153,7 @@ def _add_covariance(covariances: Any, work: Any, anchor: int, wanted: int, weigh
 
 @inlined
 def _add_anchor(job: Any, work: Any, anchor: int, weight: Any) -> None:
+    """Expands an anchor's polynomial about LANES points, and adds it to their sums."""
     moved, axes, wanted, terms = work.moved, len(job.per_scale), len(job.below), len(work.half)
     for a in range(axes):
         limit = entry(job.anchors, axes + 1, anchor) * (1 / job.per_bandwidth[a])
@@ -154,6 +177,7 @@ def _add_anchor(job: Any, work: Any, anchor: int, weight: Any) -> None:
 
 @inlined
 def _blend_places(job: Any, work: Any, count: int) -> None:
+    """Blends the `count` listed anchors at the LANES points in `work.places`."""
     axes, sums = len(job.per_scale), len(work.sums) - 2
     least, nearest, weights = splat(np.inf), splat(0.0), splat(0.0)
     for i in range(count):
@@ -185,7 +209,7 @@ def _blend_leaf(job: Any, work: Any, leaf: int) -> None:
     count, stop = _list_anchors(job, work.lists, leaf), int64(job.points.nodes[leaf, STOP])
     store(work.moved, 0, 0, splat(1.0))
     for first in range(int64(job.points.nodes[leaf, START]), stop, LANES):
-        for a in range(len(columns)):  # spare lanes repeat the first point
+        for a in range(len(columns)):  # Spare lanes repeat the first point.
             spare, size = entry(columns, a, first), float(stop - first)
             store(work.places, a, 0, if_above(size, lane_numbers(), load(columns, a, first), spare))
         _blend_places(job, work, count)
@@ -202,7 +226,7 @@ def _blend_leaf(job: Any, work: Any, leaf: int) -> None:
 @Kernel
 def blend_anchors(job: BlendJob, first: int, last: int) -> None:
     terms, wanted, width = len(job.factors), len(job.below), int64(LANES)
-    work = _Work(
+    work = _BlendScratch(
         scratch(int64(3), job.anchors.shape[1] + 2 * LANES),
         scratch(int64(1), job.anchors.shape[1] * LANES),
         scratch(len(job.per_scale), width),

@@ -1,7 +1,17 @@
-"""The covariance of the local coefficients, one query point to a lane.
+"""Forms the sandwich covariance of the local coefficients, with one query point to a lane.
 
-It is the sum over rows of weight^2 (A - theta)(A - theta)'. A row's influence A is S^-1 K p in the
-numerator, and that times the fitted polynomial in the denominator.
+The coefficients solve S theta = V. A row's influence on them is
+
+    A = S^-1 K p            in the numerator
+    A = S^-1 K p p'theta    in the denominator
+
+where K is its kernel weight and p its monomials. With row weights w that sum to one in each sample,
+
+    Cov theta = sum over both samples of w^2 (A - theta)(A - theta)'
+              = S^-1 M S^-1 - c theta' - theta c'
+
+The "bread" is S^-1, and the "meat" M sums w^2 K^2 p p', times (p'theta)^2 in the denominator. The
+centring term c sums w^2 (A - theta / 2). All of these follow from moments, so no row is read here.
 """
 
 from typing import Any, NamedTuple
@@ -14,30 +24,38 @@ from .launch import Kernel
 from .scratch import scratch
 from .solve import POINTS_PER_TASK, fetch_ahead
 
-_MOST_CANCELLED = 1e6  # leaves the variance about ten digits
+_MOST_CANCELLED = 1e6  # Cancelling by this factor leaves the variance about ten digits.
 
 
 class CovarianceJob(NamedTuple):
-    """Points lie along the last axis of each array of floats."""
+    """The solved systems and their moments. Points lie along the last axis of the float arrays.
 
-    gram: np.ndarray  # gram[i, j]: the moment that is term i times term j
-    bread: np.ndarray  # leading rows of S^-1, each `pitch` after the one before
+    If `products` has rows, the denominator was read only once, before theta was known. Its moments
+    then go up to four times the degree. Otherwise they go to twice the degree, and include
+    (p'theta)^2.
+    """
+
+    gram: np.ndarray  # gram[i, j] is the index of the moment of term i times term j.
+    bread: np.ndarray  # These are the leading rows of S^-1, each `pitch` after the one before.
     pitch: int
-    wanted: int
+    wanted: int  # The covariance is that of so many leading coefficients.
     theta: np.ndarray
-    numerator_squares: np.ndarray  # moments under weight^2 K^2
-    denominator_squares: np.ndarray  # the same; and under the polynomial^2, unless `products`
-    products: np.ndarray  # as `gram`, for the moments themselves; or no rows
-    design: np.ndarray  # the moments of S
-    numerator_means: np.ndarray  # moments under weight^2 K; no rows where weights are equal
+    numerator_squares: np.ndarray  # These moments are under w^2 K^2.
+    denominator_squares: np.ndarray
+    products: np.ndarray  # This is like `gram`, for the monomials of twice the degree.
+    design: np.ndarray  # These are the moments of S.
+    numerator_means: np.ndarray  # These moments are under w^2 K. Equal weights need none.
     denominator_means: np.ndarray
-    shares: np.ndarray  # (2, points): each sample's sum of weight^2
-    out: np.ndarray  # (wanted^2 + 1, points); the last row is 1 where too many digits cancelled
+    shares: np.ndarray  # (2, points): the rows are each sample's sum of w^2.
+    out: np.ndarray  # (wanted^2 + 1, points): the last row is 1 where too many digits cancelled.
 
 
 @routine
 def _times(moments: Any, table: Any, row: int, vector: Any, at: int, point: int, lane: int) -> Any:
-    """A row of the matrix that `table` makes of the moments, times a vector."""
+    """Returns one row of the matrix `moments[table]` times a vector.
+
+    The vector begins at row `at` of `vector`, in the columns from `lane` on.
+    """
     value = splat(0.0)
     for j in range(len(table)):
         keep_rolled()
@@ -47,7 +65,10 @@ def _times(moments: Any, table: Any, row: int, vector: Any, at: int, point: int,
 
 @inlined
 def _fill_meat(job: Any, meat: Any, square: Any, point: int) -> None:
-    """Moments of twice the order give those under any polynomial, so one pass is enough."""
+    """Fills `meat` with the moments of M.
+
+    After one pass, `square` gets the coefficients of (p'theta)^2, which combine the higher moments.
+    """
     terms = len(job.gram)
     for k in range(len(job.products)):
         keep_rolled()
@@ -55,29 +76,30 @@ def _fill_meat(job: Any, meat: Any, square: Any, point: int) -> None:
     for i in range(terms if len(job.products) else 0):
         for j in range(terms):
             keep_rolled()
-            k, product = (
-                entry(job.gram, i, j),
-                load(job.theta, i, point) * load(job.theta, j, point),
-            )
+            k = entry(job.gram, i, j)
+            product = load(job.theta, i, point) * load(job.theta, j, point)
             store(square, k, 0, load(square, k, 0) + product)
     for k in range(len(meat)):
         keep_rolled()
-        own = load(job.denominator_squares, k, point)
+        from_denominator = load(job.denominator_squares, k, point)
         if len(job.products):
-            own = _times(
+            from_denominator = _times(
                 job.denominator_squares, job.products, k, square, int64(0), point, int64(0)
             )
-        store(meat, k, 0, load(job.numerator_squares, k, point) + own)
+        store(meat, k, 0, load(job.numerator_squares, k, point) + from_denominator)
 
 
 @inlined
 def _centre(job: Any, a: int, point: int) -> Any:
-    """The sum of weight^2 (A - theta / 2), for one coefficient."""
+    """Returns the centring term c of coefficient `a`.
+
+    With equal weights, the sum of w^2 A is theta times that of w^2, so it needs no moments.
+    """
     theta, value = load(job.theta, a, point), splat(0.0)
     for side in range(2):
         keep_rolled()
-        is_even = len(job.denominator_means if side else job.numerator_means) == 0
-        value += load(job.shares, side, point) * theta * (is_even - 0.5)
+        has_equal_weights = len(job.denominator_means if side else job.numerator_means) == 0
+        value += load(job.shares, side, point) * theta * (has_equal_weights - 0.5)
     for i in range(len(job.gram)):
         keep_rolled()
         bread = load(job.bread, a * job.pitch + i, point)
@@ -92,7 +114,7 @@ def _centre(job: Any, a: int, point: int) -> Any:
 
 @inlined
 def _largest_part(job: Any, a: int, point: int) -> Any:
-    """About how large the terms are whose sum is the denominator's share of a variance."""
+    """Returns the rough size of the summands in the denominator's part of a variance."""
     bread = theta = splat(0.0)
     mass = load(job.design, 0, point)
     for i in range(len(job.gram)):
@@ -106,7 +128,8 @@ def _largest_part(job: Any, a: int, point: int) -> Any:
 
 @routine
 def _add_points(job: Any, work: Any, start: int, stop: int) -> None:
-    (meat, square, half, centres), terms, wanted, zero = work, len(job.gram), job.wanted, int64(0)
+    meat, square, half, centres = work
+    terms, wanted, zero = len(job.gram), job.wanted, int64(0)
     for point in range(start, stop, LANES):
         keep_rolled()
         fetch_ahead(job.numerator_squares, len(meat), point)

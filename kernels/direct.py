@@ -1,6 +1,7 @@
-"""Kernel-weighted moments about query points with no tree: each point reads its group's rows.
+"""Sums kernel-weighted moments about query points with no tree.
 
-That is quicker than building trees when the points are few, or the rows are.
+Each point reads all the rows of its group, through the code that `window` writes. That is quicker
+than building trees when the points are few, or the rows are.
 """
 
 from typing import Any, NamedTuple
@@ -10,34 +11,42 @@ import numpy as np
 from .compiling import inlined, int64, routine
 from .lanes import LANES, entry, splat, store
 from .launch import Kernel
-from .runs import RUN, RUN_WIDTH, Rows, load_run
+from .runs import RUN, RUN_WIDTH, StridedRows, load_run
 from .scratch import scratch
 from .window import sum_window
 
-_BLOCK = 32  # points that share one copy of the rows
+_BLOCK = 32  # So many points share one copy of the rows.
 
 
 class DirectJob(NamedTuple):
-    """A task is `per_task` points in a row: a block of one group, or several whole groups."""
+    """The rows, and the windows of one or more bandwidths about each point.
 
-    rows: Rows
-    spans: np.ndarray  # (2, groups): the first row that each group of points reads, and the stop
-    points: np.ndarray  # (axes, points + padding), by group
-    offsets: np.ndarray  # of the groups, among the points
+    A task is `per_task` consecutive points: a part of one group, or several whole groups.
+    """
+
+    rows: StridedRows
+    spans: np.ndarray  # (2, groups): each group of points reads the rows from a first up to a stop.
+    points: np.ndarray  # (axes, points + padding), sorted by group
+    offsets: np.ndarray  # Each group begins here among the points.
     per_task: int
-    sizes: np.ndarray  # (windows, 2 x axes): the bandwidth, and the unit of the monomials
-    radii: np.ndarray  # (1, points + padding): in bandwidths, for one window; or no rows
-    nested: np.ndarray  # (windows, 2): each window to do, and 1 if it lies inside the one before
-    polynomial: np.ndarray  # (terms, points + padding); no rows where there is none
-    code: int
-    targets: np.ndarray  # (moments, 2): each total's row of `out`, and its power of the row weights
-    weights: np.ndarray  # what row weights are divided by: one number, or one for each group
-    design_effect: float  # multiplies the sums under squared weights
+    # (windows, 2 x axes): each has its bandwidths, and then its monomials' scales.
+    sizes: np.ndarray
+    # (1, points + padding), or no rows. A job of one window may be widened by these factors.
+    radii: np.ndarray
+    # (windows, 2): each row names a window, and has 1 if it lies inside the one before.
+    nested: np.ndarray
+    polynomial: np.ndarray  # (terms, points + padding), or no rows
+    code: int  # This is the address that `window.code_for` returns.
+    # (moments, 2): each total has a row of `out`, and a power of the row weights.
+    targets: np.ndarray
+    weights: np.ndarray  # Row weights are divided by this: one number, or one for each group.
+    design_effect: float  # This multiplies the sums under squared weights.
     out: np.ndarray  # (windows x moments, points + padding)
 
 
 @inlined
 def _sum_block(job: Any, work: Any, group: int, first: int, points: int) -> None:
+    """Sums every window of some points of one group, reading the group's rows a run at a time."""
     run, near, totals, scales, origin = work
     windows, moments, stride = len(job.sizes), len(job.targets), job.points.shape[1]
     near_at, stop = int64(near.ctypes.data), entry(job.spans, 1, group)
@@ -49,7 +58,8 @@ def _sum_block(job: Any, work: Any, group: int, first: int, points: int) -> None
         load_run(job.rows, start, count, run)
         store(run, 0, count, splat(np.nan))
         for q in range(points):
-            found, shift = 0, 8 * (first + q)
+            # `sum_window` takes addresses, so the shift to this point is in bytes.
+            inside, shift = 0, 8 * (first + q)
             for a in range(job.rows.axes if len(job.radii) else 0):
                 scales[0, a] = 1 / (entry(job.sizes, 0, a) * entry(job.radii, 0, first + q))
             for i in range(windows):
@@ -61,7 +71,8 @@ def _sum_block(job: Any, work: Any, group: int, first: int, points: int) -> None
                     stride,
                 )
                 if entry(job.nested, i, 1):
-                    source = near_at, found, int64(origin.ctypes.data), 0
+                    # The last window left its rows in `near`, already centred on the point.
+                    source = near_at, inside, int64(origin.ctypes.data), 0
                 arguments = (
                     source[0],
                     source[1],
@@ -72,7 +83,7 @@ def _sum_block(job: Any, work: Any, group: int, first: int, points: int) -> None
                     int64(scales.ctypes.data) + window * scales.strides[0],
                     int64(totals.ctypes.data) + (window * points + q) * totals.strides[0],
                 )
-                found = sum_window(job.code, arguments)
+                inside = sum_window(job.code, arguments)
     share = 1 / job.weights[min(group, len(job.weights) - 1)]
     for window in range(windows):
         for k in range(moments):
@@ -87,11 +98,13 @@ def _sum_block(job: Any, work: Any, group: int, first: int, points: int) -> None
 
 @routine
 def _sum_points(job: Any, work: Any, point: int, stop: int) -> None:
+    """Cuts the points from `point` up to `stop` into blocks of one group, and sums each."""
     group, beyond = int64(0), len(job.offsets) - 1
     points = job.offsets[beyond]
     for i in range(len(job.sizes)):
         for a in range(2 * job.rows.axes):
             work[3][i, a] = 1 / job.sizes[i, a]
+    # A binary search finds the first point's group.
     while group + 1 < beyond:
         middle = (group + beyond) // 2
         group, beyond = (middle, beyond) if job.offsets[middle] <= point else (group, middle)
@@ -108,10 +121,8 @@ def _sum_points(job: Any, work: Any, point: int, stop: int) -> None:
 @Kernel
 def sum_directly(job: DirectJob, first: int, last: int) -> None:
     axes, windows, width = job.rows.axes, len(job.sizes), int64(RUN_WIDTH)
-    lines, block = (
-        axes + len(job.rows.weights) + len(job.rows.class_weights),
-        min(_BLOCK, job.out.shape[1]),
-    )
+    lines = axes + len(job.rows.weights) + len(job.rows.class_weights)
+    block = min(_BLOCK, job.out.shape[1])
     work = (
         scratch(lines, width),
         scratch(lines + axes + 2, width),

@@ -1,4 +1,4 @@
-"""Logarithms and exponentials of whole vectors, for which LLVM would call libm lane by lane."""
+"""Computes logarithms and exponentials of vectors, for which LLVM would call libm lane by lane."""
 
 import math
 from typing import Any
@@ -11,7 +11,7 @@ _LOG_2 = math.log(2)
 
 @routine
 def logarithm(value: Any) -> Any:
-    """Of positive numbers: k log 2 + 2 atanh(t), where t is at most 0.18."""
+    """Returns the log of positive numbers, as k log 2 + 2 atanh(t) with |t| at most 0.18."""
     k = binary_exponent(value * 2**0.5)
     mantissa = value * power_of_two(0.0 - k)
     t = (mantissa - 1.0) / (mantissa + 1.0)
@@ -23,7 +23,7 @@ def logarithm(value: Any) -> Any:
 
 @routine
 def exponential(value: Any) -> Any:
-    """Of numbers from -700 to 700: 2^k exp(t), where t is at most 0.35."""
+    """Returns exp of numbers from -700 to 700, as 2^k exp(t) with |t| at most 0.35."""
     k = rounded(value * (1 / _LOG_2))
     t, series = value - k * _LOG_2, splat(1.0)
     for order in range(12, 0, -1):
@@ -33,7 +33,7 @@ def exponential(value: Any) -> Any:
 
 @routine
 def arcsinh(value: Any) -> Any:
-    """It keeps NaN, and levels off past 1e150."""
+    """Returns the inverse hyperbolic sine, which keeps NaN, and levels off past 1e150."""
     size = smaller(splat(1e150), larger(value, 0.0 - value))
-    found = logarithm(size + root(size * size + 1.0))
-    return if_above(value, 0.0, found, if_above(0.0, value, 0.0 - found, value))
+    of_size = logarithm(size + root(size * size + 1.0))
+    return if_above(value, 0.0, of_size, if_above(0.0, value, 0.0 - of_size, value))

@@ -1,7 +1,16 @@
 """Admits, shrinks and drops blocks of a ridge regression, one at a time, by their evidence.
 
-The matrix is the Gram matrix, bordered by the score. Sweeping a block leaves minus its posterior
-covariance in its place, its coefficients in the border, and all other blocks conditional on it.
+The evidence is the log marginal likelihood. Given the other blocks, let a block have the Gram
+matrix G, the score s, and a normal prior with diagonal covariance D. It then adds
+
+    (s' (G + D^-1)^-1 s / dispersion - log det(I + D G)) / 2
+
+D is a scale times a profile, and each is chosen from a short list. A block stays in the model if
+that gain exceeds its price, the penalty for admitting it.
+
+The work is done by the sweep operator, on the Gram matrix bordered by the score. Sweeping a block
+leaves minus its posterior covariance in its place, its coefficients in the border, and all other
+blocks conditional on it.
 """
 
 import math
@@ -14,31 +23,38 @@ from .lanes import LANES, entry, load, store
 from .launch import Kernel
 from .scratch import scratch
 
-SHAPES = 3  # of the prior variances within a block
-STRIDE = 4 * LANES  # rows of the matrix are padded to a multiple of this
-_PANEL = 16  # pivots whose updates are applied together
+SHAPES = 3  # A block chooses among at most this many profiles of prior variance.
+STRIDE = 4 * LANES  # The rows of the matrix are padded to a multiple of this.
+_PANEL = 16  # The updates of so many pivots are applied together.
 
-# Columns of EvidenceJob.blocks. SCALE is a place among the variances, or -1 for a block left out.
+# These are the columns of `EvidenceJob.blocks`. A block has SIZE coefficients from FIRST on. SCALE
+# indexes the variances, from LOWEST to HIGHEST, or is -1 for a block that is left out. SHAPE
+# indexes the profiles, of which the block has CHOICES.
 FIRST, SIZE, SCALE, SHAPE, LOWEST, HIGHEST, CHOICES = range(7)
-PRICE, DISPERSION, WORTH, LOG_DETERMINANT = range(4)  # columns of EvidenceJob.figures
+# These are the columns of `EvidenceJob.figures`. WORTH is the block's gain less its PRICE. Of
+# LOG_DETERMINANT, only the sum over the blocks has a meaning.
+PRICE, DISPERSION, WORTH, LOG_DETERMINANT = range(4)
 
 
 class EvidenceJob(NamedTuple):
-    """Each task is one regression. The first four arrays have a leading axis for the tasks."""
+    """Some regressions, one to a task. The first four arrays have a leading axis for the tasks."""
 
     matrix: np.ndarray  # (coefficients + 1, padded)
-    blocks: np.ndarray  # (blocks, 7); a block may take SCALEs from LOWEST to HIGHEST
-    figures: np.ndarray  # (blocks, 4); only the sum of LOG_DETERMINANT has a meaning
-    precision: np.ndarray  # of each coefficient, filled in
-    profiles: np.ndarray  # (SHAPES, coefficients): relative prior variances
-    variances: np.ndarray  # the scales to choose from
-    least_change: float  # in evidence, for a block to move to another scale
-    rounds: int
+    blocks: np.ndarray  # (blocks, 7)
+    figures: np.ndarray  # (blocks, 4)
+    precision: np.ndarray  # Each coefficient's prior precision is written here.
+    profiles: np.ndarray  # (SHAPES, coefficients): these are relative prior variances.
+    variances: np.ndarray  # These are the scales to choose from.
+    least_change: float  # A block moves to another prior only if it gains this much evidence.
+    rounds: int  # Every block is visited at most this many times.
 
 
 @routine
 def _sweep(m: Any, size: int, first: int, count: int, ridge: Any, sign: float, panel: Any) -> float:
-    """Sweep pivots in (sign 1) or out (-1), with their ridge. Gives the log determinant's rise."""
+    """Sweeps pivots in (`sign` 1) or out (-1), with their ridge penalties.
+
+    Returns the rise in the log determinant.
+    """
     rise, width = 0.0, size + -size % STRIDE
     for begin in range(first, first + count, _PANEL):
         pivots = min(_PANEL, first + count - begin)
@@ -78,7 +94,12 @@ def _sweep(m: Any, size: int, first: int, count: int, ridge: Any, sign: float, p
 
 @routine
 def _tridiagonalise(m: Any, size: int, lines: Any) -> None:
-    """Householder's reflections, from the last row up. lines[2, k] is the squared link below k."""
+    """Makes `m` tridiagonal by Householder reflections, from the last row up.
+
+    The diagonal stays in `m`, and `lines[2, k]` gets the square of the entry that links k to k - 1.
+    The score in the last row becomes a single link, so each scale's evidence then takes linear
+    time.
+    """
     for k in range(size - 1, 0, -1):
         square = 0.0
         for j in range(k):
@@ -110,7 +131,10 @@ def _tridiagonalise(m: Any, size: int, lines: Any) -> None:
 
 @inlined
 def _evidence(m: Any, lines: Any, size: int, variance: float, dispersion: float) -> float:
-    """Of a tridiagonal block, whose determinant and corner of the inverse are a recurrence."""
+    """Returns the gain in evidence from a tridiagonal block, under one prior variance.
+
+    Its determinant, and the corner of its inverse, follow from one recurrence.
+    """
     pivot, product, logarithm = 1.0, 1.0, 0.0
     for k in range(size):
         link = variance**2 * entry(lines, 2, k) / pivot if k else 0.0
@@ -123,7 +147,7 @@ def _evidence(m: Any, lines: Any, size: int, variance: float, dispersion: float)
 
 @routine
 def _weigh(job: Any, work: Any, t: int) -> tuple[int, int]:
-    """Set a block's worth, given the others, and give its best scale and shape."""
+    """Sets the WORTH of block `t`, given the others, and returns its best scale and shape."""
     panel, alone, shaped, lines = work
     block, border = job.blocks[t], len(job.matrix) - 1
     first, size = block[FIRST], block[SIZE]
@@ -154,6 +178,7 @@ def _weigh(job: Any, work: Any, t: int) -> tuple[int, int]:
 
 @routine
 def _move(job: Any, panel: Any, t: int, scale: int, shape: int) -> None:
+    """Sweeps block `t` out if it is in, and then in under a new prior unless `scale` is -1."""
     block, size = job.blocks[t], len(job.matrix)
     first, count, ridge = block[FIRST], block[SIZE], job.precision[block[FIRST] :]
     if block[SCALE] >= 0:
@@ -169,6 +194,7 @@ def _move(job: Any, panel: Any, t: int, scale: int, shape: int) -> None:
 
 @routine
 def _choose(job: Any, work: Any) -> None:
+    """Alternates between tuning the admitted blocks' priors, and admitting or dropping blocks."""
     blocks, figures, count = job.blocks, job.figures, len(job.blocks)
     for t in range(count):
         scale, blocks[t, SCALE] = blocks[t, SCALE], -1
@@ -214,5 +240,6 @@ def weigh_blocks(job: EvidenceJob, first: int, last: int) -> None:
         scratch(int64(4), width),
     )
     for i in range(first, last):
-        own = job.matrix[i], job.blocks[i], job.figures[i], job.precision[i]
-        _choose(EvidenceJob(*own, job.profiles, job.variances, job.least_change, job.rounds), work)
+        arrays = job.matrix[i], job.blocks[i], job.figures[i], job.precision[i]
+        one = EvidenceJob(*arrays, job.profiles, job.variances, job.least_change, job.rounds)
+        _choose(one, work)

@@ -1,6 +1,7 @@
-"""Runs a formula, a list of vector steps, over rows: for its values, or for their products.
+"""Runs a formula, which is a list of steps, over rows: for its values, or for sums of them.
 
-Each step fills one register from earlier ones. So one compiled copy serves every kind of term.
+Each step fills one register, a vector over the rows, from earlier ones. So one compiled copy serves
+every kind of term.
 """
 
 from typing import Any, NamedTuple
@@ -14,38 +15,49 @@ from .launch import Kernel
 from .products import GROUP, add_products
 from .scratch import scratch
 
-RUN = 128  # rows that go through the steps together
+RUN = 128  # So many rows go through the steps together.
 
-# A step is (kind, a, b, c), with two numbers p and q. r[a] is the register of step a.
+# A step is (kind, a, b, c), with two numbers p and q. Beside each kind is the value that it
+# computes, where r[a] is the register of step a.
 ONE = 0  # 1
 COLUMN = 1  # column a
 PRODUCT = 2  # p r[a] r[b] + q r[c]
-SUM = 3  # of c pairs at table[b]: a register, and its factor
-CUBICS = 4  # p, plus c pieces at table[b]; or q where r[a] is NaN. See `_cubics`
-WITHIN = 5  # 1 where p <= r[a] <= q
+SUM = 3  # the sum of c products, listed from table[b] as pairs of a register and its factor
+CUBICS = 4  # p plus the c cubic pieces from table[b], or q where r[a] is NaN; see `_cubics`
+WITHIN = 5  # 1 where p <= r[a] <= q, and otherwise 0
 LOOKUP = 6  # table[b + r[a]] for a code under c; p for any other code, and q for NaN
 PER_ROOT = 7  # 1 / sqrt(r[a]^2 + p)
-ARCSINH = 8  # of r[a]
+ARCSINH = 8  # arcsinh(r[a])
 WRAPPED = 9  # r[a], moved by whole periods q to within half a period of p
-PIECE = 5  # numbers in a piece of CUBICS
+
+PIECE = 5  # A piece of CUBICS takes this many numbers in the table.
 
 
 class FormulaJob(NamedTuple):
+    """A formula, the rows to run it on, and room for its values or for their weighted sums."""
+
     columns: np.ndarray  # (columns, rows)
     steps: np.ndarray  # (steps, 4)
     numbers: np.ndarray  # (steps, 2)
     table: np.ndarray
-    outputs: np.ndarray  # registers
+    outputs: np.ndarray  # These are the registers that hold the results.
     rows_per_task: int
-    values: np.ndarray  # (outputs, rows), filled in unless it is empty
-    weights: np.ndarray  # (2, rows): a curvature and a pull; or empty
-    margins: np.ndarray  # (tasks, outputs, GROUP): sums of curvature, and of pull, times each
-    products: np.ndarray  # (tasks, outputs, padded): the upper triangle, by curvature; or empty
+    values: np.ndarray  # (outputs, rows), or empty
+    weights: np.ndarray  # (2, rows), or empty: each row has a curvature and a score.
+    # (tasks, outputs, GROUP), or empty: the first two columns sum each output times those weights.
+    margins: np.ndarray
+    # (tasks, outputs, padded), or empty: the upper triangle sums the products of two outputs, times
+    # the curvature.
+    products: np.ndarray
 
 
 @inlined
 def _cubics(table: Any, first: int, count: int, given: Any, value: Any) -> Any:
-    """A piece is an origin, 1 / its width, and a cubic in u = the share of it that is passed."""
+    """Returns `value` plus a piecewise cubic at `given`.
+
+    A piece is an origin, 1 / its width, and the coefficients of u, u^2 and u^3. Here u is the share
+    of the piece that lies below `given`, so a piece is constant outside its span.
+    """
     for at in range(first, first + PIECE * count, PIECE):
         u = smaller(larger((given - table[at]) * table[at + 1], 0.0), 1.0)
         value += ((u * table[at + 4] + table[at + 3]) * u + table[at + 2]) * u
@@ -54,6 +66,7 @@ def _cubics(table: Any, first: int, count: int, given: Any, value: Any) -> Any:
 
 @routine
 def _run_steps(job: Any, r: Any, start: int, count: int) -> None:
+    """Fills the registers `r` for `count` rows from `start`."""
     table = job.table
     for k in range(len(job.steps)):
         kind, a = entry(job.steps, k, 0), entry(job.steps, k, 1)
@@ -63,10 +76,10 @@ def _run_steps(job: Any, r: Any, start: int, count: int) -> None:
             for j in range(0, count, LANES):
                 store(r, k, j, load(r, a, j) * load(r, b, j) * p + load(r, c, j) * q)
         elif kind == COLUMN:
-            whole = count - count % LANES
-            for j in range(0, whole, LANES):
+            in_vectors = count - count % LANES
+            for j in range(0, in_vectors, LANES):
                 store(r, k, j, load(job.columns, a, start + j))
-            for j in range(whole, count):
+            for j in range(in_vectors, count):
                 r[k, j] = entry(job.columns, a, start + j)
         elif kind == CUBICS:
             for j in range(0, count, LANES):
@@ -92,6 +105,7 @@ def _run_steps(job: Any, r: Any, start: int, count: int) -> None:
                 given = load(r, a, j)
                 store(r, k, j, given - rounded((given - p) * (1 / q)) * q)
         else:
+            # This is a SUM, or ONE. Four vectors go at a time, so that their additions overlap.
             for j in range(0, count, 4 * LANES):
                 w = x = y = z = splat(1.0 if kind == ONE else 0.0)
                 for at in range(b, b + 2 * c, 2):
@@ -108,6 +122,7 @@ def _run_steps(job: Any, r: Any, start: int, count: int) -> None:
 
 @routine
 def _add_sums(job: Any, r: Any, work: Any, task: int, start: int, count: int) -> None:
+    """Adds a run of rows to the task's `margins`, and then to its `products` if it has any."""
     values, weights, tile = work
     size = len(values)
     for j in range(count + -count % LANES):

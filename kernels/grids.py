@@ -1,10 +1,19 @@
-"""Sums residuals into the cells of many grids, and scores how far each is from noise."""
+"""Sums residuals into the cells of many grids, and scores how far each grid is from noise.
+
+Let a cell's rows have the total gradient g, curvature h and variance s. Without an effect g is N(0,
+s), and under a normal effect of variance v it is N(0, s + v h^2). With k = v h^2 / s, the log of
+the ratio of those likelihoods is
+
+    (k / (1 + k) g^2 / s - log(1 + k)) / 2
+
+A grid's score is the sum of this over its cells.
+"""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import ir
-from numba.core import types
+from numba import types
 
 from .compiling import inlined, int64, routine
 from .lanes import (
@@ -23,7 +32,7 @@ from .lanes import (
 from .launch import Kernel
 from .scratch import scratch
 
-# What each row adds to its cell: the loss's gradient, its curvature, the gradient's variance, and
+# Each row adds these to its cell: the loss's gradient, its curvature, the gradient's variance, and
 # the number of rows that it stands for.
 GRADIENT, CURVATURE, VARIANCE, ROWS = range(4)
 PRIORS = 8
@@ -31,23 +40,23 @@ GRIDS_PER_TASK = 8
 
 
 class GridJob(NamedTuple):
-    """A grid crosses some *scales*, each of which merges one column's bins into cells."""
+    """The grids to score. Each crosses some scales, and a scale merges a column's bins."""
 
     bins: np.ndarray  # (columns, rows)
     residuals: np.ndarray  # (rows, 4)
-    owners: np.ndarray  # each scale's column
-    cells: np.ndarray  # (scales, most bins): each bin's cell
-    sizes: np.ndarray  # each scale's cells
-    grids: np.ndarray  # (grids, scales in each); neighbours often differ only in the last
+    owners: np.ndarray  # This gives each scale's column.
+    cells: np.ndarray  # (scales, most bins): this gives each bin's cell.
+    sizes: np.ndarray  # Each scale has this many cells.
+    grids: np.ndarray  # (grids, scales in each): neighbours often differ only in the last scale.
     most_cells: int
-    fewest_rows: int  # a cell with fewer has no effect
-    variances: np.ndarray  # (1, PRIORS): those that a cell's effect may have beforehand
-    out: np.ndarray  # (grids, PRIORS): the log marginal likelihood, over that of no effects
+    fewest_rows: int  # A cell with fewer rows has no effect.
+    variances: np.ndarray  # (1, PRIORS): these are the prior variances v to try.
+    out: np.ndarray  # (grids, PRIORS)
 
 
 @intrinsic
 def _add_row(_: Any, sums: Any, cell: Any, residuals: Any, row: Any) -> Any:
-    """`sums[cell] += residuals[row]`, as one short vector."""
+    """Adds `residuals[row]` to `sums[cell]`, as one short vector."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         four, zero = ir.VectorType(ir.DoubleType(), 4), args[1].type(0)
@@ -63,19 +72,19 @@ def _add_row(_: Any, sums: Any, cell: Any, residuals: Any, row: Any) -> Any:
 
 @inlined
 def _place_rows(job: Any, grid: int, stems: Any) -> None:
-    """Each row's cell, along all but the grid's last scale."""
+    """Fills `stems` with each row's cell along all but the grid's last scale."""
     for axis in range(job.grids.shape[1] - 1):
         scale = entry(job.grids, grid, axis)
         column, size = job.owners[scale], job.sizes[scale] if axis else 0
         for row in range(len(job.residuals)):
             keep_rolled()
-            own = entry(job.cells, scale, entry(job.bins, column, row))
-            stems[np.uint64(row)] = stems[np.uint64(row)] * size + own
+            cell_on_scale = entry(job.cells, scale, entry(job.bins, column, row))
+            stems[np.uint64(row)] = stems[np.uint64(row)] * size + cell_on_scale
 
 
 @inlined
 def _score(job: Any, grid: int, sums: Any, cells: int, products: Any) -> None:
-    """A cell's gradient is normal, and an effect of variance v adds v curvature^2 to its own."""
+    """Writes a grid's score under each prior variance, from the sums in its cells."""
     for first in range(0, PRIORS, LANES):
         prior, fit, growth = load(job.variances, 0, first), splat(0.0), splat(1.0)
         store(job.out, grid, first, fit)
@@ -111,8 +120,8 @@ def _score_grids(job: Any, first: int, stop: int, stems: Any, sums: Any, product
         for k in range(0, 4 * cells, LANES):
             store(sums, 0, k, splat(0.0))
         for row in range(len(job.residuals)):
-            own = entry(job.cells, scale, entry(job.bins, column, row))
-            _add_row(sums, stems[np.uint64(row)] * size + own, job.residuals, row)
+            cell_on_scale = entry(job.cells, scale, entry(job.bins, column, row))
+            _add_row(sums, stems[np.uint64(row)] * size + cell_on_scale, job.residuals, row)
         _score(job, grid, sums, cells, products)
 
 

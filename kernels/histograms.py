@@ -1,4 +1,4 @@
-"""Histograms of two values over binned columns, and the best cut of each."""
+"""Sums curvatures and scores into the bins of columns, and finds each column's best cut."""
 
 from typing import Any, NamedTuple
 
@@ -10,38 +10,44 @@ from .launch import Kernel
 
 
 class HistogramJob(NamedTuple):
-    """Bin 0 holds the gaps. A task is one column."""
+    """Binned columns, one to a task. Bin 0 holds the missing values."""
 
     bins: np.ndarray  # (all columns, rows)
-    columns: np.ndarray  # those that are wanted
-    sizes: np.ndarray  # bins in each of all the columns
-    rows: np.ndarray  # those that are summed
-    weights: np.ndarray  # (2, those rows): a curvature and a pull
-    curvature: float  # of all the rows
-    score: float  # likewise
-    sums: np.ndarray  # (wanted columns, 2 x most bins): curvature and pull of each bin in turn
-    cuts: np.ndarray  # (wanted columns, 4): gain, first bin above, is above, takes the gaps
+    columns: np.ndarray  # These are the columns to sum.
+    sizes: np.ndarray  # Each of all the columns has this many bins.
+    rows: np.ndarray  # These are the rows to sum.
+    weights: np.ndarray  # (2, rows to sum): each has a curvature and a score.
+    curvature: float  # This and `score` are totals over all the rows, summed here or not.
+    score: float
+    sums: np.ndarray  # (columns, 2 x most bins): each bin has its curvature, and then its score.
+    # (columns, 4): the best cut has a gain, the first bin above it, 1 if it takes the upper side,
+    # and 1 if it takes the missing values.
+    cuts: np.ndarray
 
 
 @routine
 def _best_cut(job: Any, i: int, size: int) -> None:
-    """The side whose mean pull most differs from that of all other rows."""
+    """Finds the side of a cut whose mean score differs most from that of all other rows.
+
+    The gain is that of a Newton step for the side, under a small ridge penalty.
+    """
     sums, best = job.sums[i], job.cuts[i]
-    whole = score_sums = below = drawn = 0.0
+    all_curvature = all_score = curvature_below = score_below = 0.0
     for b in range(1, size):
-        whole, score_sums = whole + sums[2 * b], score_sums + sums[2 * b + 1]
+        all_curvature, all_score = all_curvature + sums[2 * b], all_score + sums[2 * b + 1]
     mean = job.score / job.curvature
     for b in range(1, size):
         for case in range(4 if sums[0] > 0 else 2):
-            inside = (whole - below if case & 1 else below) + (sums[0] if case & 2 else 0.0)
-            score = (score_sums - drawn if case & 1 else drawn) + (sums[1] if case & 2 else 0.0)
-            square, spread = (
-                (score - mean * inside) ** 2,
-                2 * inside * (1 - inside / job.curvature) + 4,
-            )
+            # Bit 0 of the case takes the upper side, and bit 1 the missing values.
+            inside = all_curvature - curvature_below if case & 1 else curvature_below
+            inside += sums[0] if case & 2 else 0.0
+            score = all_score - score_below if case & 1 else score_below
+            score += sums[1] if case & 2 else 0.0
+            square = (score - mean * inside) ** 2
+            spread = 2 * inside * (1 - inside / job.curvature) + 4
             if square > best[0] * spread * (1 + 1e-9):
                 best[0], best[1], best[2], best[3] = square / spread, b, case & 1, case >> 1
-        below, drawn = below + sums[2 * b], drawn + sums[2 * b + 1]
+        curvature_below, score_below = curvature_below + sums[2 * b], score_below + sums[2 * b + 1]
 
 
 @Kernel

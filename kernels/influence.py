@@ -1,4 +1,4 @@
-"""Sums of each row's influence on a local fit, times many sets of multipliers at once."""
+"""Sums each row's influence on a local fit, times many sets of bootstrap multipliers at once."""
 
 from typing import Any, NamedTuple
 
@@ -11,18 +11,24 @@ from .polynomials import fill_monomials
 from .products import GROUP, add_products
 from .scratch import scratch
 
-RUN = 64  # consecutive rows that are taken, or skipped, together
+RUN = 64  # So many consecutive rows are taken, or skipped, together.
 POINTS_PER_TASK = 32
 
 
 class InfluenceJob(NamedTuple):
-    """A row's influence is its weight x K x two polynomials, both about the point."""
+    """The rows and the points. A row counts only for the points of its own stratum.
 
-    columns: np.ndarray  # (axes + 2, whole runs of rows): neighbours together; weights; strata
+    Its influence at a point is its weight times K times two polynomials about that point, `first`
+    and `second`. The fields from `per_scale` to `cone` are as in `MomentJob`.
+    """
+
+    # (axes + 2, whole runs of rows): the places, with neighbours together, are followed by the
+    # weights and the strata.
+    columns: np.ndarray
     multipliers: np.ndarray  # (runs, draws, RUN)
     points: np.ndarray  # (axes, points + padding)
     radii: np.ndarray  # (1, points + padding)
-    strata: np.ndarray  # likewise
+    strata: np.ndarray  # (1, points + padding)
     n_points: int
     per_scale: np.ndarray
     stretch: np.ndarray
@@ -36,7 +42,7 @@ class InfluenceJob(NamedTuple):
 
 @routine
 def _fill_influence(job: Any, work: Any, point: int, start: int) -> bool:
-    """One row of the tile. Returns whether the run reaches into the point's window."""
+    """Puts a run's influences at one point in the tile. Returns whether any has positive weight."""
     offsets, monomials, tile = work
     axes, q, top = len(job.per_scale), point % GROUP, splat(0.0)
     for j in range(0, RUN, LANES):
@@ -45,6 +51,7 @@ def _fill_influence(job: Any, work: Any, point: int, start: int) -> bool:
             offset = (
                 load(job.columns, a, start + j) - entry(job.points, a, point)
             ) * job.per_scale[a]
+            # The monomials of far rows must stay finite, so that a weight of zero removes them.
             store(offsets, a, j, larger(smaller(offset, 1e12), -1e12))
             squared += offset * offset * job.stretch[a]
         squared = squared * job.radii[0, point] ** -2.0

@@ -1,6 +1,8 @@
-"""The exact contribution of tree nodes that lie wholly inside every window of a block.
+"""Adds the exact contribution of the tree nodes that lie inside every window of a block.
 
-There the kernel is a polynomial, so weighting by it is a sum of higher moments.
+There the kernel is a polynomial in the rows, so weighting by it only combines higher moments. Each
+factor of the kernel uses up two orders of moments, and each factor of a fitted polynomial uses up
+its degree.
 """
 
 from typing import Any
@@ -11,8 +13,9 @@ from .lanes import entry, keep_rolled, load, splat, store
 
 @routine
 def add_interior(job: Any, block: Any, moments: Any, work: Any, shifted: Any, query: int) -> None:
-    """Add `moments`, which are about the block's centre, to the sums of LANES queries."""
-    above, (factors, _, sizes) = job.summaries.above, job.summaries.tables
+    """Adds `moments`, which are about the block's centre, to the sums of LANES queries."""
+    above = job.node_moments.above
+    factors, _, sizes = job.node_moments.tables
     axes, order = len(job.per_scale), len(sizes) - 1
     for k in range(len(moments)):
         keep_rolled()

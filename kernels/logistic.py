@@ -1,4 +1,4 @@
-"""The loss, gradient and curvature of many small logistic regressions, one to a task."""
+"""Sums the loss, gradient and curvature of many small logistic regressions, one to a task."""
 
 from typing import Any, NamedTuple
 
@@ -11,25 +11,32 @@ from .launch import Kernel
 from .products import GROUP, add_products
 from .scratch import scratch
 
-_RUN = 128  # rows whose features stay in the cache together
+_RUN = 128  # The features of so many rows stay in the cache together.
 
 
 class LogisticJob(NamedTuple):
+    """Pairs of samples, whose features are each a product of up to two lines of `values`.
+
+    If `log_odds` is not empty, it is filled in place of the `sums`.
+    """
+
     values: np.ndarray  # (lines, rows + padding)
     weights: np.ndarray  # (1, rows + padding)
-    factors: np.ndarray  # (features, 2): the lines whose product is each feature, or -1 for one
-    spans: np.ndarray  # (tasks, 3): the first row, the denominator's first, and the stop
-    coefficients: np.ndarray  # (tasks, features), of the log-odds of the numerator
-    is_used: np.ndarray  # (tasks, features); the other features are taken as zero
-    sums: np.ndarray  # (tasks, features + 1, features + 1): curvature; last, gradient and loss
-    log_odds: np.ndarray  # (rows,); where it is not empty, it is filled in place of the sums
+    factors: np.ndarray  # (features, 2): each factor is a line of `values`, or -1 for the number 1.
+    spans: np.ndarray  # (tasks, 3): a pair has a first row, a first denominator row and a stop.
+    coefficients: np.ndarray  # (tasks, features): they give the log-odds of the numerator.
+    is_used: np.ndarray  # (tasks, features): the other features are taken as zero.
+    # (tasks, features + 1, features + 1): the curvature is followed by a row that holds the log
+    # likelihood's gradient, and then the loss.
+    sums: np.ndarray
+    log_odds: np.ndarray  # (rows,)
 
 
 @inlined
 def _fill_features(
     job: Any, task: int, start: int, count: int, used: Any, features: Any, rows: Any
 ) -> None:
-    """The first line of `rows` gets the log-odds."""
+    """Fills `features` for a run of rows, and the first line of `rows` with their log-odds."""
     for k in range(len(used)):
         first, second = entry(job.factors, used[k], 0), entry(job.factors, used[k], 1)
         coefficient = entry(job.coefficients, task, used[k])
@@ -43,22 +50,23 @@ def _fill_features(
 
 @inlined
 def _weigh_rows(job: Any, task: int, start: int, count: int, rows: Any) -> float:
-    """Replace the log-odds by each row's curvature and its residual. Returns their loss."""
+    """Replaces the log-odds by each row's curvature and residual, and returns the rows' loss."""
     loss, numerator_rows = splat(0.0), entry(job.spans, task, 1) - start
     for j in range(0, count, LANES):
         weight = if_above(count - j, lane_numbers(), load(job.weights, 0, start + j), 0.0)
         sign = if_above(numerator_rows - j, lane_numbers(), 1.0, -1.0)
-        against = exponential(larger(smaller(0.0 - sign * load(rows, 0, j), 300.0), -300.0))
-        own = 1.0 / (1.0 + against)
-        loss -= weight * logarithm(own)
-        store(rows, 0, j, weight * against * own * own)
-        store(rows, 1, j, weight * against * own * sign)
+        odds_against = exponential(larger(smaller(0.0 - sign * load(rows, 0, j), 300.0), -300.0))
+        chance = 1.0 / (1.0 + odds_against)
+        loss -= weight * logarithm(chance)
+        store(rows, 0, j, weight * odds_against * chance * chance)
+        store(rows, 1, j, weight * odds_against * chance * sign)
     return total(loss)
 
 
 @routine
 def _add_task(job: Any, task: int, used: Any, work: Any) -> None:
-    (features, rows, tile, sums), size = work, len(used)
+    features, rows, tile, sums = work
+    size = len(used)
     stop, loss, border = entry(job.spans, task, 2), 0.0, len(job.factors)
     for i in range(size):
         for k in range(size + 1):
@@ -74,8 +82,8 @@ def _add_task(job: Any, task: int, used: Any, work: Any) -> None:
         for first in range(0, size + 1, GROUP):
             for k in range(first, min(first + GROUP, size + 1)):
                 for j in range(0, count, LANES):
-                    curvature_sums = load(rows, 0, j) * load(features, k, j)
-                    store(tile, k - first, j, curvature_sums if k < size else load(rows, 1, j))
+                    weighted = load(rows, 0, j) * load(features, k, j)
+                    store(tile, k - first, j, weighted if k < size else load(rows, 1, j))
             add_products(tile, features[: min(first + GROUP, size)], count, sums, first)
     if len(job.sums):
         job.sums[task, border, border] = loss

@@ -1,11 +1,20 @@
-"""Kernel-weighted moments of a sample about query points: a walk down two trees at once.
+"""Sums kernel-weighted moments of a sample about query points, by a walk down two trees.
 
-Each query node inherits from its parent the sample nodes still undecided, and the moments of
-those inside all its windows. So a large node is shifted once for many queries, and a small
-block of queries scans only a thin rim.
+For each query point x, and each monomial p up to some order, the moment is
 
-A leaf that lies mostly inside is also taken whole, and its rows are scanned only to take back
-those that lie outside. Either way most pairs at the rim then count for nothing, and are skipped.
+    the sum over rows z of  weight x K(u)^power x p((z - x) / scale)
+
+Here u is z - x in units of the window's radius, and K(u) is 1 - |u|^2, or 1 - |u| for a cone,
+inside the unit ball. The entries of S and V in the local system S theta = V are such moments. For
+the variance, each row may also be weighted by the square of a polynomial that belongs to the point.
+
+Both the rows and the queries are in KD-trees. Each query node inherits from its parent the row
+nodes that are still undecided, and the moments of those inside all its windows. So a large node is
+shifted once for many queries (see `interior`), and a small block of queries scans only a thin rim
+(see `scan`).
+
+A leaf that lies mostly inside is also taken whole, and its rows are scanned only to take back those
+that lie outside. Either way most pairs at the rim then count for nothing, and are skipped.
 """
 
 from typing import Any, NamedTuple
@@ -27,16 +36,16 @@ from .lanes import (
     total,
 )
 from .launch import Kernel
-from .node_moments import Mover, Summaries, centre, collect, enqueue, flush
+from .node_moments import NodeMoments, ShiftQueue, centre, collect, enqueue, flush
 from .polynomials import Tables, shift_moments, shift_polynomial
 from .scan import (
-    BATCH,
     CENTRE,
+    GATHERED_TOGETHER,
     HIGH,
     LOW,
     SPARE_ROWS,
     TO_RADII,
-    Block,
+    QueryBlock,
     add_for_many,
     add_for_one,
     aim_kernel,
@@ -47,61 +56,70 @@ from .scratch import scratch
 from .tree import AFTER, DEPTH, START, STOP, Tree, extent
 
 BLOCK_CAPACITY = 128
-_FEW_QUERIES = 8  # so few would not repay the shift of a leaf that is only mostly inside
-# What is taken back leaves its rounding behind, so it is limited to this many times the weight
-# that is surely inside, where each row counts by its squared distance in radii.
+_FEW_QUERIES = 8  # So few queries would not repay the shift of a leaf that is only mostly inside.
+# Rows that are taken back leave their rounding behind. So their weight is limited to this many
+# times the weight that is surely inside, where each row counts by its squared distance in radii.
 _CREDIT = 64.0
 
 
 class WindowTree(NamedTuple):
+    """The query points in a tree, cut into tasks."""
+
     tree: Tree
     radii: np.ndarray  # (1, points + padding), in bandwidths
-    roots: np.ndarray  # each task does one subtree
-    row_roots: np.ndarray  # for each task, the root of its group's rows, or -1 if it has none
+    roots: np.ndarray  # Each task does one subtree.
+    row_roots: np.ndarray  # Each task reads the rows under this root, or none if it is -1.
 
 
 class MomentJob(NamedTuple):
-    """Sums of weight x K^power x polynomial^2 x monomial, with monomials about each point."""
+    """The rows, the windows, the moments to sum, and the limits that steer the walk."""
 
     tree: Tree
     weights: np.ndarray  # (1, rows + padding)
-    summaries: Summaries
+    node_moments: NodeMoments
     windows: WindowTree
     per_bandwidth: np.ndarray
-    per_scale: np.ndarray  # monomials are in (z - point) x per_unit
-    stretch: np.ndarray  # (per_bandwidth / per_unit)^2
+    per_scale: np.ndarray  # The monomials are in (z - point) * per_scale.
+    stretch: np.ndarray  # (per_bandwidth / per_scale)^2
     tables: Tables
     power: int
-    cone: int  # 1 where K is 1 - |u|, 0 where it is 1 - |u|^2
-    polynomial: np.ndarray  # (terms, points + padding); no rows where there is none
-    reach: float  # how far, in units, a shift may go before it loses digits
-    grain: float  # a block much wider than this, in bandwidths, scans too thick a rim
-    leaf_grain: float  # the same for a leaf, whose points would otherwise go one at a time
-    overhang: float  # how far, in radii squared, a leaf may reach and still be taken whole
+    cone: int  # This is 1 where K is 1 - |u|, and 0 where it is 1 - |u|^2.
+    polynomial: np.ndarray  # (terms, points + padding), or no rows
+    reach: float  # A shift longer than this, in scales times the radius, would lose digits.
+    grain: float  # A block much wider than this, in radii, would scan too thick a rim.
+    leaf_grain: float  # This is the grain of a leaf, whose points would otherwise go one by one.
+    overhang: float  # A leaf may reach this far, in squared radii, and still be taken whole.
     block_size: int
-    run: int  # rows gathered at a time: at most LONGEST_RUN
-    levels: int
+    run: int  # So many rows are gathered at a time. It is at most LONGEST_RUN.
+    levels: int  # No task goes deeper than this.
     out: np.ndarray  # (monomials, points + padding)
-    pairs: np.ndarray  # for each task, the pairs of row and point that it scanned
+    pairs: np.ndarray  # Each task writes how many pairs of a row and a point it scanned.
 
 
 class _Walk(NamedTuple):
     """The state of each level of the path down the query tree."""
 
-    pending: np.ndarray  # undecided nodes of level i are pending[marks[i] : marks[i + 1]]
+    pending: np.ndarray  # The undecided nodes of level i are pending[marks[i] : marks[i + 1]].
     marks: np.ndarray
     centres: np.ndarray
+    # These are the moments of the nodes taken whole, about each level's centre.
     interiors: np.ndarray
-    credits: np.ndarray  # (1, levels): see _CREDIT
-    ranges: np.ndarray  # starts and stops of rows to add; in the second half, to take back
-    ends: np.ndarray  # of what each half of `ranges` holds
-    mover: Mover
+    credits: np.ndarray  # (1, levels): this much weight may still be taken back. See _CREDIT.
+    # The first half holds the starts and stops of rows to add, and the second half those of rows to
+    # take back.
+    ranges: np.ndarray
+    ends: np.ndarray  # Each half of `ranges` is filled up to here.
+    queue: ShiftQueue
     shifted: np.ndarray
 
 
 @routine
 def _frame(job: Any, block: Any, start: int, stop: int) -> tuple[float, float, float, bool]:
-    """Box some queries: their least and greatest radius, squared half-diagonal, and if in reach."""
+    """Puts the bounding box of some queries in `block.frame`.
+
+    Returns their least and greatest radius, the box's squared half-diagonal in bandwidths, and
+    whether moments can safely be shifted from its centre to all of them.
+    """
     least, greatest, _ = extent(job.windows.radii, int64(0), start, stop)
     frame, size, in_reach = block.frame, 0.0, True
     for a in range(len(job.per_scale)):
@@ -116,7 +134,7 @@ def _frame(job: Any, block: Any, start: int, stop: int) -> tuple[float, float, f
 
 @routine
 def _sure_weight(job: Any, frame: Any, start: int, stop: int, inner: float) -> float:
-    """The weight of the rows inside every window, each times its squared distance."""
+    """Returns the weight of the rows inside every window, each times its squared distance."""
     weight = splat(0.0)
     for row in range(start, stop, LANES):
         far = middle = splat(0.0)
@@ -133,19 +151,24 @@ def _sure_weight(job: Any, frame: Any, start: int, stop: int, inner: float) -> f
 
 @routine
 def _sift(job: Any, block: Any, walk: Any, level: int, shape: Any, is_block: bool) -> None:
-    """Sort the parent's undecided nodes into outside, inside and still undecided."""
+    """Sorts the parent's undecided nodes into those outside, inside and still undecided.
+
+    The nodes inside join this level's interior moments. For a block, which is not split further,
+    the rows of the remaining nodes are listed in `walk.ranges` to be scanned.
+    """
     (_, nodes, boxes), frame = job.tree, block.frame
-    slots, moments, tables, _ = job.summaries
-    mover, axes, (least, greatest, size, overhang) = walk.mover, len(job.per_scale), shape
+    slots, moments, tables, _ = job.node_moments
+    queue, axes = walk.queue, len(job.per_scale)
+    least, greatest, size, overhang = shape
     inner, outer = least * least * (1 - 1e-9), greatest * greatest
     kept, filled, credit = walk.marks[level], int64(0), entry(walk.credits, 0, level - 1)
     half = len(walk.ranges) // 2
     walk.ends[0], walk.ends[1] = 0, half
     if walk.interiors[level - 1, 0] != 0:
-        enqueue(mover, walk.interiors, level - 1, filled)
+        enqueue(queue, walk.interiors, level - 1, filled)
         for a in range(axes):
             keep_rolled()
-            mover.offsets[a, 0] = (walk.centres[level - 1, a] - frame[CENTRE, a]) * job.per_scale[a]
+            queue.offsets[a, 0] = (walk.centres[level - 1, a] - frame[CENTRE, a]) * job.per_scale[a]
         filled += 1
     for i in range(walk.marks[level - 1], walk.marks[level]):
         node = int64(walk.pending[i])
@@ -169,25 +192,27 @@ def _sift(job: Any, block: Any, walk: Any, level: int, shape: Any, is_block: boo
                 after = node + 1
             elif is_block | (is_inside & (slot >= 0)):
                 weight = entry(moments, slot, 0) if slot >= 0 else np.inf
-                middle += (width + 4 * size) / 12  # the mean squared distance, for an even spread
+                # This makes it the mean squared distance, if rows and queries are spread evenly.
+                middle += (width + 4 * size) / 12
                 start, stop = int64(entry(nodes, node, START)), int64(entry(nodes, node, STOP))
                 is_mostly_inside = (slot >= 0) & (middle < inner) & (far < overhang * inner)
                 if is_mostly_inside & (not is_inside) & (abs(weight) >= credit):
-                    # With many axes few leaves lie wholly inside, so single rows must vouch.
+                    # With many axes few leaves lie wholly inside, so single rows must earn the
+                    # credit.
                     credit += _CREDIT * _sure_weight(job, frame, start, stop, inner) / inner
                 is_whole = (slot >= 0) & (is_inside | (is_mostly_inside & (abs(weight) < credit)))
                 if is_whole:
                     credit += _CREDIT * weight * middle / inner if is_inside else -abs(weight)
-                    enqueue(mover, moments, slot, filled)
+                    enqueue(queue, moments, slot, filled)
                     for a in range(axes):
                         keep_rolled()
                         gap = centre(boxes, node, a) - entry(frame, CENTRE, a)
-                        mover.offsets[a, filled] = gap * job.per_scale[a]
+                        queue.offsets[a, filled] = gap * job.per_scale[a]
                     filled += 1
                     if filled == LANES:
-                        flush(mover, tables.shifts, filled)
+                        flush(queue, tables.shifts, filled)
                         filled = 0
-                if not is_whole & is_inside:
+                if not (is_whole & is_inside):
                     side = int64(is_whole)
                     at = int64(walk.ends[side])
                     if at == side * half or walk.ranges[at - 1] != start:
@@ -199,8 +224,8 @@ def _sift(job: Any, block: Any, walk: Any, level: int, shape: Any, is_block: boo
                 kept += 1
             node = after
     if filled:
-        flush(mover, tables.shifts, filled)
-    collect(mover, walk.interiors, level)
+        flush(queue, tables.shifts, filled)
+    collect(queue, walk.interiors, level)
     walk.marks[level + 1], walk.credits[0, level] = kept, credit
     for a in range(axes):
         keep_rolled()
@@ -209,6 +234,7 @@ def _sift(job: Any, block: Any, walk: Any, level: int, shape: Any, is_block: boo
 
 @routine
 def _open_block(job: Any, block: Any, start: int, queries: int) -> None:
+    """Clears a block's sums, and expresses its queries and their polynomials about its centre."""
     for q in range(0, queries, LANES):
         for a in range(len(job.per_scale)):
             keep_rolled()
@@ -226,7 +252,7 @@ def _open_block(job: Any, block: Any, start: int, queries: int) -> None:
 
 @routine
 def _list_vectors(block: Any, walk: Any, back: int) -> int:
-    """Cut the ranges of rows to add, or to take back, into vectors. Returns how many."""
+    """Cuts the ranges of rows to add, or to take back, into vectors. Returns how many."""
     count = 0
     for i in range(back * len(walk.ranges) // 2, int64(walk.ends[back]), 2):
         stop = int64(walk.ranges[i + 1])
@@ -239,9 +265,10 @@ def _list_vectors(block: Any, walk: Any, back: int) -> int:
 
 @routine
 def _close_block(job: Any, block: Any, walk: Any, level: int, start: int, queries: int) -> None:
+    """Adds the interior, shifts the sums from the centre to each query, and writes them out."""
     for q in range(0, queries, LANES):
         if walk.interiors[level, 0] != 0:
-            add_interior(job, block, walk.interiors[level], walk.mover.waiting, walk.shifted, q)
+            add_interior(job, block, walk.interiors[level], walk.queue.waiting, walk.shifted, q)
         shift_moments(block.sums, block.query_offsets, job.tables.shifts, q)
         radius = load(job.windows.radii, 0, start + q)
         step, factor = 1.0 / (radius if job.cone else radius * radius), splat(1.0)
@@ -259,9 +286,13 @@ def _close_block(job: Any, block: Any, walk: Any, level: int, start: int, querie
 
 @inlined
 def _walk_subtree(job: Any, block: Any, walk: Any, root: int) -> int:
-    """The loop leaves all other arrays to routines, which do not count references to them."""
+    """Sums the moments of the queries under `root`, and returns how many pairs were scanned.
+
+    The loop leaves all other arrays to routines, which do not count references to them.
+    """
     nodes = job.windows.tree.nodes
-    node, single, pairs = root, -1, 0  # single >= 0: a loose leaf, taken one point at a time
+    # In a leaf that is too wide to be a block, `single` is the point whose turn it is.
+    node, single, pairs = root, -1, 0
     while node < nodes[root, AFTER]:
         level = nodes[node, DEPTH] - nodes[root, DEPTH] + 1
         start, stop = int64(nodes[node, START]), int64(nodes[node, STOP])
@@ -303,10 +334,10 @@ def _walk_subtree(job: Any, block: Any, walk: Any, root: int) -> int:
 
 @Kernel
 def sum_moments(job: MomentJob, first: int, last: int) -> None:
-    axes, size, stored = len(job.per_scale), len(job.out), job.summaries.moments.shape[1]
+    axes, size, stored = len(job.per_scale), len(job.out), job.node_moments.moments.shape[1]
     queries, width, one = int64(BLOCK_CAPACITY), int64(LANES), int64(1)
     rows, leaves = job.run + SPARE_ROWS, len(job.tree.nodes) // 2 + 1
-    block = Block(
+    block = QueryBlock(
         scratch(int64(TO_RADII + 1), axes),
         scratch(axes, queries),
         scratch(axes + 1, queries),
@@ -314,7 +345,7 @@ def sum_moments(job: MomentJob, first: int, last: int) -> None:
         scratch(len(job.polynomial), queries),
         scratch(size, queries),
         np.empty((job.weights.size // LANES + len(job.tree.nodes), 2), np.uint32),
-        scratch(int64(BATCH // LANES), width),
+        scratch(int64(GATHERED_TOGETHER // LANES), width),
         scratch(axes + 2, rows),
         scratch(size, rows),
         scratch(axes + 1, queries // 2),
@@ -331,7 +362,7 @@ def sum_moments(job: MomentJob, first: int, last: int) -> None:
         scratch(one, job.levels),
         np.empty(4 * leaves, np.uint32),
         np.empty(2, np.uint32),
-        Mover(scratch(stored, width), scratch(axes, width), scratch(stored, width)),
+        ShiftQueue(scratch(stored, width), scratch(axes, width), scratch(stored, width)),
         np.empty(size, np.uint32),
     )
     for task in range(first, last):

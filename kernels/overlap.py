@@ -1,4 +1,7 @@
-"""Bounds on how far a numerator strays from its denominator, which clear most pairs at a glance."""
+"""Bounds how far a numerator strays from its denominator, to clear most pairs of samples cheaply.
+
+A run is a set of numerator rows with no denominator row among them, in the order of one column.
+"""
 
 from typing import Any, NamedTuple
 
@@ -7,20 +10,22 @@ import numpy as np
 from .compiling import int64, routine
 from .lanes import entry
 from .launch import Kernel
-from .runs import Rows
+from .runs import StridedRows
 
-# Rows of StrayJob.out. The first two are the worst over the columns, in numerator rows: the run
-# beyond either end of the denominator, and a bound on any run between two of its values. The
-# third counts the probes that have no denominator row in their window.
+# These are the rows of `StrayJob.out`. AT_ENDS is the longest run beyond either end of the
+# denominator, and WITHIN bounds any run between two of its values. Both are the worst over the
+# columns. EMPTY counts the probes, a few numerator rows, whose windows hold no denominator row.
 AT_ENDS, WITHIN, EMPTY = range(3)
 
 
 class StrayJob(NamedTuple):
-    numerator: Rows
-    denominator: Rows
-    spans: np.ndarray  # (4, pairs): the numerator's first row and stop, then the denominator's
+    numerator: StridedRows
+    denominator: StridedRows
+    # (4, pairs): the numerator has a first row and a stop, and then the denominator.
+    spans: np.ndarray
     per_bandwidth: np.ndarray
-    probes: np.ndarray  # a row in each of so many equal parts of the numerator: how far along it
+    # The numerator is cut into so many equal parts, and each probe lies this far along its part.
+    probes: np.ndarray
     per_task: int
     out: np.ndarray  # (3, pairs)
 
@@ -32,7 +37,10 @@ def _value(rows: Any, row: int, axis: int) -> float:
 
 @routine
 def _bound_runs(job: Any, pair: int, axis: int, bins: Any) -> None:
-    """A run lies in the bins from one that holds a denominator row to the next that does."""
+    """Raises a pair's AT_ENDS and WITHIN by a histogram of one column, which needs no sorting.
+
+    A run lies in the bins from one that holds a denominator row to the next that does.
+    """
     first, stop, low, high = job.spans[2, pair], job.spans[3, pair], np.inf, -np.inf
     for row in range(first, stop):
         value = _value(job.denominator, row, axis)
@@ -57,6 +65,7 @@ def _bound_runs(job: Any, pair: int, axis: int, bins: Any) -> None:
 
 @routine
 def _is_empty(job: Any, pair: int, probe: int) -> bool:
+    """Returns whether no denominator row lies clearly inside the window about a numerator row."""
     for row in range(job.spans[2, pair], job.spans[3, pair]):
         squared = 0.0
         for axis in range(len(job.per_bandwidth)):

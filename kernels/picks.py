@@ -1,38 +1,35 @@
-"""Lists the rows that lie in some window of a vector of queries, and weighs them.
+"""Lists the rows that lie in some window of a vector of query points, and weighs them.
 
 The test is in single precision, which doubles its speed. It only chooses rows, and its callers
-leave it a margin, so the sums lose nothing by it.
+leave it a margin, so the sums lose nothing by it. The listed rows are called picks.
 """
 
 from typing import Any
 
 from llvmlite import ir
-from numba.core import cgutils, types
+from numba import types
+from numba.core import cgutils
 
-from .lanes import LANES, address, call_llvm, intrinsic, load_at, store_at
-from .products import repeated, rolled_range
+from .lanes import LANES, address, call_llvm, emit_larger, intrinsic, load_at, repeated, store_at
+from .products import rolled_range
 
 _SINGLES = ir.VectorType(ir.FloatType(), 2 * LANES)
 _BYTE = ir.IntType(8)
-MOST_SCREENED = 2048  # rows in one call
-_VECTORS = 2  # tested together, so that they share each coefficient's load
-SCREENED = _VECTORS * _SINGLES.count  # rows tested at a time
-_SPARE_PICKS = 8  # a list ends in so many zeros, which loops may run into
-_MOST_HELD = 6  # factors that stay in registers while the picks stream past
-# For each byte, the places of its set bits, and then zeros.
+MOST_TESTED = 2048  # One call of `pick_rows` tests at most this many rows.
+_VECTORS = 2  # So many vectors of rows are tested together, to share each coefficient's load.
+TESTED_TOGETHER = _VECTORS * _SINGLES.count
+_SPARE_PICKS = 8  # A list of picks ends in this many zeros, which loops may run into.
+_MOST_HELD = 6  # So many factors can stay in registers while the picks stream past.
+# For each byte, this table holds the positions of its set bits, and then zeros.
 _SET_BITS = b"".join(
     bytes(i for i in range(8) if byte >> i & 1).ljust(8, b"\0") for byte in range(256)
 )
 
 
 def _single_at(context: Any, builder: Any, kind: Any, matrix: Any, row: Any, column: Any) -> Any:
-    """Each row of a matrix of doubles is used as room for singles."""
+    """Returns a pointer to a single, in a matrix of doubles whose rows are used to hold singles."""
     start = address(context, builder, kind, matrix, row, row.type(0))
     return builder.gep(builder.bitcast(start, _SINGLES.element.as_pointer()), [column])
-
-
-def _larger(builder: Any, a: Any, b: Any) -> Any:
-    return builder.select(builder.fcmp_ordered(">", a, b), a, b)
 
 
 def _load(builder: Any, pointer: Any, kind: Any) -> Any:
@@ -44,13 +41,13 @@ def _store(builder: Any, pointer: Any, vector: Any) -> None:
 
 
 def _list_set_bits(builder: Any, flags: Any, count: Any, picks: Any) -> Any:
-    """List the places of the set bits in `count` bytes, without a branch. Returns how many."""
+    """Lists the positions of the set bits in `count` bytes, without a branch. Returns how many."""
     table = cgutils.global_constant(builder.module, "set_bits", cgutils.make_bytearray(_SET_BITS))
     word, entries = count.type, ir.VectorType(ir.IntType(32), 8)
     filled = cgutils.alloca_once_value(builder, word(0))
     origin = cgutils.alloca_once_value(builder, entries(None))
-    with rolled_range(builder, count, SCREENED // 8) as first:
-        for i in range(SCREENED // 8):
+    with rolled_range(builder, count, TESTED_TOGETHER // 8) as first:
+        for i in range(TESTED_TOGETHER // 8):
             bits = builder.zext(
                 builder.load(builder.gep(flags, [builder.add(first, word(i))])), word
             )
@@ -66,7 +63,7 @@ def _list_set_bits(builder: Any, flags: Any, count: Any, picks: Any) -> Any:
 
 @intrinsic
 def store_singles(_: Any, matrix: Any, row: Any, column: Any, value: Any) -> Any:
-    """As `store`, for the matrices that `pick_rows` reads."""
+    """Stores a vector in single precision, in one of the matrices that `pick_rows` reads."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         rounded = builder.fptrunc(args[3], ir.VectorType(ir.FloatType(), LANES))
@@ -78,10 +75,14 @@ def store_singles(_: Any, matrix: Any, row: Any, column: Any, value: Any) -> Any
 
 @intrinsic
 def pick_rows(_: Any, kernel: Any, query: Any, rows: Any, count: Any, picks: Any) -> Any:
-    """List each j where `kernel[:-1, q] @ rows[:-1, j] + kernel[-1, q] > rows[-1, j]` for some q.
+    """Lists in `picks` the rows that matter to some query, and returns how many there are.
 
-    The q are the LANES from `query`, and j runs to `count`, rounded up to a multiple of SCREENED.
-    Returns how many were listed. `count` is at most MOST_SCREENED.
+    Row j is listed if, for one of the LANES queries q from `query` on,
+
+        kernel[:-1, q] @ rows[:-1, j] + kernel[-1, q] > rows[-1, j]
+
+    The j run up to `count`, which is at most MOST_TESTED, rounded up to a multiple of
+    TESTED_TOGETHER.
     """
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -90,7 +91,7 @@ def pick_rows(_: Any, kernel: Any, query: Any, rows: Any, count: Any, picks: Any
         height = builder.extract_value(context.make_array(rows)(context, builder, matrix).shape, 0)
         axes = builder.sub(height, word(1))
         listed = context.make_array(picks)(context, builder, listed).data
-        flags = cgutils.alloca_once(builder, _BYTE, size=(MOST_SCREENED + SCREENED) // 8)
+        flags = cgutils.alloca_once(builder, _BYTE, size=(MOST_TESTED + TESTED_TOGETHER) // 8)
 
         def coefficient(a: Any, q: int) -> Any:
             at = _single_at(context, builder, kernel, coefficients, a, builder.add(query, word(q)))
@@ -110,23 +111,26 @@ def pick_rows(_: Any, kernel: Any, query: Any, rows: Any, count: Any, picks: Any
                     builder.store(added, slot)
 
         size = builder.lshr(builder.add(count, word(7)), word(3))
-        with rolled_range(builder, size, SCREENED // 8) as byte:
+        with rolled_range(builder, size, TESTED_TOGETHER // 8) as byte:
             j = builder.mul(byte, word(8))
-            columns = [builder.add(j, word(i)) for i in range(0, SCREENED, width)]
+            columns = [builder.add(j, word(i)) for i in range(0, TESTED_TOGETHER, width)]
             constants = [coefficient(axes, q) for q in range(LANES)]
             tile = [[cgutils.alloca_once_value(builder, c) for _ in columns] for c in constants]
             with builder.if_then(cgutils.is_not_null(builder, axes), likely=True):
                 last = builder.sub(axes, word(1))
-                add_axis(last, columns, tile)  # outside the loop, it spares copying the constants
+                # Doing one axis outside the loop saves copying the constants.
+                add_axis(last, columns, tile)
                 has_more = cgutils.is_not_null(builder, last)
                 with builder.if_then(has_more, likely=True), rolled_range(builder, last) as a:
                     add_axis(a, columns, tile)
-            for i, bar in enumerate(values(axes, columns)):
+            for i, threshold in enumerate(values(axes, columns)):
                 best = [builder.load(slots[i]) for slots in tile]
                 while len(best) > 1:
                     a, b, *best = best
-                    best.append(_larger(builder, a, b))
-                bits = builder.bitcast(builder.fcmp_ordered(">", best[0], bar), ir.IntType(width))
+                    best.append(emit_larger(builder, a, b))
+                bits = builder.bitcast(
+                    builder.fcmp_ordered(">", best[0], threshold), ir.IntType(width)
+                )
                 _store(builder, builder.gep(flags, [builder.add(byte, word(i * width // 8))]), bits)
         # Listing in the same loop would make one chain of steps too long to overlap with the next.
         return _list_set_bits(builder, flags, size, listed)
@@ -138,10 +142,11 @@ def pick_rows(_: Any, kernel: Any, query: Any, rows: Any, count: Any, picks: Any
 def combine_picked(
     _: Any, factors: Any, query: Any, rows: Any, picks: Any, count: Any, limits: Any, out: Any
 ) -> Any:
-    """For each of `count` picks j, a vector in `out`: `factors[:, q] @ rows[:, j]` in lane q.
+    """Stores a vector in `out` for each pick j, with `factors[:, q] @ rows[:, j]` in lane q.
 
-    `limits` are the vector that each sum starts from, and the least that it may end at.
-    The q are the LANES from `query`. `count` must be positive, and `rows` may have more rows.
+    The q are the LANES queries from `query` on. `limits` holds two vectors: the value that each sum
+    starts from, and a floor on the result. `count`, the number of picks, must be positive. `rows`
+    may have more rows than `factors`.
     """
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -159,11 +164,11 @@ def combine_picked(
 
         def added(vector: Any, k: Any, j: Any, before: Any) -> Any:
             value = builder.load(address(context, builder, rows, matrix, k, j))
-            return call_llvm(builder, "fmuladd", vector, repeated(builder, value, LANES), before)
+            return call_llvm(builder, "fmuladd", vector, repeated(builder, value), before)
 
         def finish(i: Any, result: Any) -> None:
             place = address(context, builder, out, results, word(0), builder.mul(i, word(LANES)))
-            store_at(builder, place, _larger(builder, result, floor))
+            store_at(builder, place, emit_larger(builder, result, floor))
 
         for size in range(1, _MOST_HELD + 1):
             with builder.if_then(builder.icmp_signed("==", height, word(size))):
@@ -173,7 +178,7 @@ def combine_picked(
                     for k, vector in enumerate(held):
                         result = added(vector, word(k), j, result)
                     finish(i, result)
-        # More factors than that stream past a few picks instead.
+        # If the factors do not fit in registers, they stream past a few picks instead.
         are_many = builder.icmp_signed(">", height, word(_MOST_HELD))
         with builder.if_then(are_many), rolled_range(builder, count, _SPARE_PICKS) as first:
             places = [builder.add(first, word(i)) for i in range(_SPARE_PICKS)]

@@ -1,5 +1,10 @@
-"""Table-driven arithmetic on monomials and their moments, one vector of cases at a time."""
+"""Does arithmetic on monomials and their moments, from index tables.
 
+The tables let one compiled copy serve every dimension and degree. Each column of the arrays is a
+separate case, such as a row or a point, and LANES columns are done at a time.
+"""
+
+import itertools
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,16 +14,29 @@ from .lanes import LANES, entry, if_above, lane_numbers, load, splat, store, tot
 
 
 class Tables(NamedTuple):
-    """Monomials up to some order, by rising degree, the constant first."""
+    """The index tables for the monomials up to some degree, in the order of `list_monomials`."""
 
-    factors: np.ndarray  # (monomials, 2): the earlier monomial that each extends, and by which axis
-    shifts: np.ndarray  # (steps, 3): target, source and axis of each step of a binomial shift
-    sizes: np.ndarray  # sizes[g]: how many monomials have degree at most g
+    factors: np.ndarray  # (monomials, 2): each is this earlier monomial times this axis.
+    # (steps, 3): each step of a binomial shift has a target, a source and an axis.
+    shifts: np.ndarray
+    sizes: np.ndarray  # sizes[g] monomials have a degree of at most g.
+
+
+def list_monomials(axes: int, degree: int) -> list[tuple[int, ...]]:
+    """Returns the monomials by rising degree, each as the sorted axes of its factors.
+
+    For example, (0, 0, 1) stands for x^2 y, and () for the constant.
+    """
+    return [
+        factors
+        for size in range(degree + 1)
+        for factors in itertools.combinations_with_replacement(range(axes), size)
+    ]
 
 
 @routine
 def fill_monomials(monomials: Any, offsets: Any, factors: Any, count: int) -> None:
-    """Extend row 0 of `monomials` by the `offsets`, over `count` columns."""
+    """Sets row k of `monomials` to row 0 times the kth monomial of the `offsets`."""
     for k in range(1, len(monomials)):
         parent, axis = entry(factors, k, 0), entry(factors, k, 1)
         for j in range(0, count, LANES):
@@ -27,7 +45,7 @@ def fill_monomials(monomials: Any, offsets: Any, factors: Any, count: int) -> No
 
 @routine
 def sum_monomials(work: Any, offsets: Any, seeds: Any, factors: Any, count: int, sums: Any) -> None:
-    """Add the sums of `seeds[0]` times each monomial to `sums[:, 0]`.
+    """Adds to `sums[k, 0]` the sum over columns of `seeds[0]` times the kth monomial.
 
     Four vectors go at a time, so that `work` stays in the first-level cache.
     """
@@ -58,7 +76,7 @@ def sum_monomials(work: Any, offsets: Any, seeds: Any, factors: Any, count: int,
 
 @routine
 def shift_moments(moments: Any, offsets: Any, shifts: Any, column: int) -> None:
-    """Turn moments of z into moments of z + offset, in place."""
+    """Turns moments of z into moments of z + offset, in place, by the binomial theorem."""
     for step in range(len(shifts)):
         target, source = entry(shifts, step, 0), entry(shifts, step, 1)
         gain = load(offsets, entry(shifts, step, 2), column) * load(moments, source, column)
@@ -67,7 +85,7 @@ def shift_moments(moments: Any, offsets: Any, shifts: Any, column: int) -> None:
 
 @routine
 def shift_polynomial(coefficients: Any, offsets: Any, shifts: Any, column: int) -> None:
-    """Turn coefficients in z + offset into coefficients in z: `shift_moments`, transposed."""
+    """Turns coefficients in z + offset into those in z. It is `shift_moments`, transposed."""
     for step in range(len(shifts) - 1, -1, -1):
         target, source = entry(shifts, step, 0), entry(shifts, step, 1)
         if target < len(coefficients):

@@ -1,4 +1,7 @@
-"""The hot loop: dot products of a few weight rows with many rows, tiled in registers."""
+"""Emits the hottest loops: products of a few rows of weights with many rows of values.
+
+Each is a small matrix product. It is cut into tiles whose sums all stay in vector registers.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -6,17 +9,28 @@ from functools import reduce
 from typing import Any
 
 from llvmlite import ir
-from numba.core import cgutils, types
+from numba import types
+from numba.core import cgutils
 
-from .lanes import LANES, VECTOR, address, call_llvm, intrinsic, load_at, shuffle, store_at
+from .lanes import (
+    LANES,
+    VECTOR,
+    address,
+    call_llvm,
+    intrinsic,
+    load_at,
+    repeated,
+    shuffle,
+    store_at,
+)
 
-GROUP = 4  # weight rows in a tile
-_WIDEST = 6 if LANES == 8 else 3  # GROUP x this many sums fit in the vector registers
-_MOST_TERMS = 7  # two sets of sums, a weight and a monomial fill sixteen registers
+GROUP = 4  # A tile has this many rows of weights.
+_WIDEST = 6 if LANES == 8 else 3  # GROUP times this many sums fit in the vector registers.
+_MOST_TERMS = 7  # Two sets of this many sums, a weight and a monomial fill sixteen registers.
 
 
 def sum_each(builder: Any, vectors: list[Any]) -> Any:
-    """One short vector that holds the sum of each of the GROUP vectors."""
+    """Returns a vector of GROUP lanes, which hold the totals of GROUP vectors."""
 
     def fold(left: Any, right: Any, run: int, size: int) -> Any:
         low = [i for i in range(size) if i // run % 2 == 0]
@@ -28,16 +42,11 @@ def sum_each(builder: Any, vectors: list[Any]) -> Any:
     return merged if LANES == GROUP else fold(merged, merged, 1, LANES)
 
 
-def repeated(builder: Any, value: Any, count: int) -> Any:
-    empty = ir.VectorType(value.type, count)(ir.Undefined)
-    one = builder.insert_element(empty, value, ir.IntType(32)(0))
-    return shuffle(builder, one, one, [0] * count)
-
-
 @contextmanager
 def rolled_range(builder: Any, stop: Any, step: int = 1) -> Iterator[Any]:
-    """A loop from 0 that runs at least once. It is short, so unrolling it would only cost time."""
-    before, body, done = builder.block, *map(builder.append_basic_block, ("body", "done"))
+    """Emits a loop from 0 that runs at least once. It is short, so it is never unrolled."""
+    before = builder.block
+    body, done = builder.append_basic_block("body"), builder.append_basic_block("done")
     builder.branch(body)
     builder.position_at_end(body)
     index = builder.phi(stop.type)
@@ -47,13 +56,15 @@ def rolled_range(builder: Any, stop: Any, step: int = 1) -> Iterator[Any]:
     index.add_incoming(following, builder.block)
     branch = builder.cbranch(builder.icmp_signed("<", following, stop), body, done)
     module = builder.module
-    loop = ir.MDValue(module, [], name=str(len(module.metadata)))  # LLVM wants it to name itself
+    # LLVM requires a loop's metadata to begin with a reference to itself.
+    loop = ir.MDValue(module, [], name=str(len(module.metadata)))
     loop.operands = loop, module.add_metadata(["llvm.loop.unroll.disable"])
     branch.set_metadata("llvm.loop", loop)
     builder.position_at_end(done)
 
 
 def _emit_tile(context: Any, builder: Any, kind: Any, args: Any, width: int) -> None:
+    """Emits the part of `add_products` for `width` rows from `first`."""
     first, weights, rows, count, sums, column = args
     integer = first.type
 
@@ -85,6 +96,7 @@ def _emit_tile(context: Any, builder: Any, kind: Any, args: Any, width: int) -> 
 
 
 def _emit_picked_tile(context: Any, builder: Any, kind: Any, args: Any, width: int) -> None:
+    """Emits the part of `add_picked_products` for `width` rows from `first`."""
     first, weights, rows, count, sums, column, picks = args
     integer = first.type
     picks = context.make_array(types.uint32[::1])(context, builder, picks).data
@@ -101,7 +113,7 @@ def _emit_picked_tile(context: Any, builder: Any, kind: Any, args: Any, width: i
             j = builder.zext(builder.load(builder.gep(picks, [pick])), integer)
             weight = load_at(builder, at(weights, integer(0), builder.mul(pick, integer(LANES))))
             for k, slot in zip(terms, slots, strict=True):
-                value = repeated(builder, builder.load(at(rows, k, j)), LANES)
+                value = repeated(builder, builder.load(at(rows, k, j)))
                 builder.store(
                     call_llvm(builder, "fmuladd", weight, value, builder.load(slot)), slot
                 )
@@ -112,6 +124,8 @@ def _emit_picked_tile(context: Any, builder: Any, kind: Any, args: Any, width: i
 
 
 def _tiled(rows: Any, emit: Any, widest: int) -> Any:
+    """Returns a code generator that covers `rows` with tiles, each at most `widest` rows wide."""
+
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         size = builder.extract_value(context.make_array(rows)(context, builder, args[1]).shape, 0)
         integer = size.type
@@ -128,7 +142,7 @@ def _tiled(rows: Any, emit: Any, widest: int) -> Any:
 
 @intrinsic
 def add_products(_: Any, weights: Any, rows: Any, count: Any, sums: Any, column: Any) -> Any:
-    """`sums[k, column + q] += weights[q, :count] @ rows[k, :count]`, for each q in a GROUP."""
+    """Adds `weights[q, :count] @ rows[k, :count]` to `sums[k, column + q]`, for q < GROUP."""
     signature = types.void(weights, rows, types.int64, sums, types.int64)
     return signature, _tiled(rows, _emit_tile, _WIDEST)
 
@@ -137,9 +151,10 @@ def add_products(_: Any, weights: Any, rows: Any, count: Any, sums: Any, column:
 def add_picked_products(
     _: Any, weights: Any, rows: Any, count: Any, sums: Any, column: Any, picks: Any
 ) -> Any:
-    """`sums[k, column + q] += weights[0, i * LANES + q] * rows[k, picks[i]]`, for each lane q.
+    """Adds `weights[0, i * LANES + q] * rows[k, picks[i]]` to `sums[k, column + q]`.
 
-    The i run to `count`, which must be positive, rounded up to an even number.
+    Here q runs over the lanes, and i up to `count`, which is rounded up to an even number. `count`
+    must be positive.
     """
     signature = types.void(weights, rows, types.int64, sums, types.int64, types.uint32[::1])
     return signature, _tiled(rows, _emit_picked_tile, _MOST_TERMS)

@@ -1,15 +1,18 @@
-"""Small p-values of a permutation test, by multilevel splitting.
+"""Finds small p-values of a permutation test, by multilevel splitting.
 
 The chance that a random labelling reaches the observed statistic is a product of larger chances:
-that of passing a first level, that of then passing a second, and so on. Labellings that pass a
-level are copied, and each copy wanders among those above it, by swapping the labels of two units.
+that of passing a first level, that of then passing a second, and so on. Each labelling that passes
+a level is split into particles. Each particle takes a random walk among the labellings above that
+level, by swapping the labels of two clusters.
 
-The p-value is exact, however little the copies wander. The levels are set without the labels, and
+The p-value is exact, however little the particles move. The levels are set without the labels, and
 one line of descent is drawn backwards from the observed labelling. If the labels are random, the
-observed one is then a draw from all the weighted copies, so its weighted rank among them is valid.
+observed one is then a draw from all the weighted particles, so its weighted rank among them is
+valid.
 
-A labelling is an order of the units, whose first `chosen` are one sample. To flip signs instead,
-each unit is listed twice, the second time negated, and swaps only with its twin.
+A labelling is an order of the clusters, whose first `chosen` are one sample. To flip signs instead,
+each cluster is listed twice, the second time negated, and swaps only with its twin. In the routines
+below, a labelling occupies one line of `orders`, and the same line of `z` holds its features' sums.
 """
 
 import math
@@ -24,40 +27,46 @@ from .lanes import LANES, larger, load, splat, store, total
 from .launch import Kernel
 from .scratch import scratch
 
-_DRAWS = 1024  # independent labellings, before the first level
-_ENOUGH = 64  # of them that reach the statistic, after which a p-value is large and known well
-_FEWEST_COPIES = 48
-_MORE_COPIES = 640  # at a level, divided by its number: a tiny p-value need not be precise
-_PILOT = 16  # the moves that set a level, over those of one copy
+_DRAWS = 1024  # So many independent labellings are drawn before the first level.
+_ENOUGH = 64  # Once so many of them reach the statistic, the p-value is large and known well.
+_FEWEST_PARTICLES = 48
+# Later levels get a smaller share of these, as a tiny p-value need not be precise.
+_MORE_PARTICLES = 640
+_LEVEL_MOVES = 16  # Setting a level takes this many times the moves of one particle.
 _FEWEST_MOVES = 10
-_GRID = 2.0**24  # scores are multiples of its inverse, so their sums do not depend on the order
+_GRID = 2.0**24  # Scores are multiples of 1 / _GRID, so that their sums do not depend on the order.
 
 
-class SplitJob(NamedTuple):
-    """A task is one pair. Its statistic is the sum over features of max(slope z², z² - price)."""
+class TailJob(NamedTuple):
+    """Pairs of samples to test, one to a task.
 
-    sums: np.ndarray  # (units, features), centred; a pair's chosen units come first
-    offsets: np.ndarray  # where each pair's units begin, and then their number
-    chosen: np.ndarray  # of each pair; or 0, to flip the signs of all its units
-    doubts: np.ndarray  # (pairs, features): variance that the observed z has, and flips lack
+    The statistic is the sum over features of max(slope z², z² - price), for standardised sums z.
+    """
+
+    # (clusters, features): they are centred, and a pair's chosen clusters come first.
+    sums: np.ndarray
+    offsets: np.ndarray  # Each pair's clusters begin here. The last entry is their number.
+    chosen: np.ndarray  # Each pair has so many clusters in one sample, or 0 to flip their signs.
+    # (pairs, features): the observed z has this variance beyond that of flipped signs.
+    doubts: np.ndarray
     slopes: np.ndarray
     prices: np.ndarray
-    seeds: np.ndarray  # uint64
-    depth: int  # the most levels; about a third of the copies pass each
+    seeds: np.ndarray  # Each pair has one, of type uint64.
+    depth: int  # This is the most levels. About a third of the particles pass each.
     pvalues: np.ndarray
 
 
-class _Test(NamedTuple):
-    scores: np.ndarray  # (units, features padded to whole vectors): what each unit adds to z
-    shape: np.ndarray  # the slopes, and the prices
+class _PermutationTest(NamedTuple):
+    scores: np.ndarray  # (clusters, features + padding): each cluster adds this to z.
+    shape: np.ndarray  # The two rows are the slopes and the prices.
     chosen: int
     flips: bool
-    random: np.ndarray  # the state of the generator
+    random: np.ndarray  # This holds the state of the generator.
 
 
 @routine
 def _next(state: Any) -> tuple[Any, Any]:
-    """SplitMix64: the next state, and 64 random bits."""
+    """Returns the next state of the SplitMix64 generator, and 64 random bits."""
     state += np.uint64(0x9E3779B97F4A7C15)
     bits = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
@@ -66,7 +75,7 @@ def _next(state: Any) -> tuple[Any, Any]:
 
 @routine
 def _below(bits: Any, count: int) -> Any:
-    """A whole number below `count`, from the low 32 bits."""
+    """Returns a whole number below `count`, from the low 32 bits."""
     return ((bits & np.uint64(0xFFFFFFFF)) * np.uint64(count)) >> np.uint64(32)
 
 
@@ -77,19 +86,19 @@ def _gain(z: Any, shape: Any, k: int) -> Any:
 
 @routine
 def _statistic(test: Any, z: Any, line: int) -> float:
-    found = splat(0.0)
+    running = splat(0.0)
     for k in range(0, z.shape[1], LANES):
-        found = found + _gain(load(z, line, k), test.shape, k)
-    return total(found)
+        running = running + _gain(load(z, line, k), test.shape, k)
+    return total(running)
 
 
 @routine
 def _sum_chosen(test: Any, order: Any, z: Any, line: int) -> None:
     for k in range(0, z.shape[1], LANES):
-        found = splat(0.0)
-        for unit in order[: test.chosen]:
-            found = found + load(test.scores, int64(unit), k)
-        store(z, line, k, found)
+        running = splat(0.0)
+        for cluster in order[: test.chosen]:
+            running = running + load(test.scores, int64(cluster), k)
+        store(z, line, k, running)
 
 
 @routine
@@ -108,8 +117,8 @@ def _shuffle(test: Any, order: Any, z: Any, line: int) -> None:
 
 
 @routine
-def _wander(test: Any, order: Any, z: Any, line: int, level: float, moves: int) -> float:
-    """Makes those of some random swaps that stay above the level. From below it, it climbs.
+def _walk(test: Any, order: Any, z: Any, line: int, level: float, moves: int) -> float:
+    """Proposes random swaps, and accepts those that end above the level or that climb.
 
     Returns the mean excess of the statistic over the level, while it was above.
     """
@@ -137,8 +146,12 @@ def _wander(test: Any, order: Any, z: Any, line: int, level: float, moves: int) 
 
 @routine
 def _moves(test: Any, stage: int) -> int:
-    """The higher the level, the thinner the shell above it, and the sooner a copy crosses that."""
-    memory = test.chosen * (1 - test.chosen / len(test.scores))  # in swaps, of a free labelling
+    """Returns how many swaps a particle tries at a stage.
+
+    The higher the level, the thinner the shell above it, and the sooner a particle crosses that.
+    """
+    # A labelling under no constraint forgets its start in about this many swaps.
+    memory = test.chosen * (1 - test.chosen / len(test.scores))
     return _FEWEST_MOVES + int64(2 * memory / (stage + 2))
 
 
@@ -153,13 +166,14 @@ def _copy(orders: Any, z: Any, source: int, target: int) -> None:
 
 @routine
 def _set_levels(test: Any, order: Any, z: Any, line: int, reach: float, levels: Any) -> int:
-    """Each level is the mean statistic above the last. Returns how many lie below `reach`."""
+    """Sets each level to the mean statistic above the last. Returns how many lie below `reach`."""
     _shuffle(test, order, z, line)
     level = 0.0
-    for stage in range(-1, len(levels) - 1):  # the overall mean is skipped, as too easy to pass
-        excess = _wander(test, order, z, line, level, _PILOT * _moves(test, max(stage, 0)))
-        if excess <= 0:  # among ties, only a few rare units may lead higher, so all are tried
-            excess = _wander(test, order, z, line, level, _PILOT * len(order))
+    # The overall mean is skipped, as it is too easy to pass.
+    for stage in range(-1, len(levels) - 1):
+        excess = _walk(test, order, z, line, level, _LEVEL_MOVES * _moves(test, max(stage, 0)))
+        if excess <= 0:  # Among ties only a few rare clusters may lead higher, so all are tried.
+            excess = _walk(test, order, z, line, level, _LEVEL_MOVES * len(order))
         level += excess
         if excess <= 0 or level >= reach:
             return max(stage, 0)
@@ -169,9 +183,10 @@ def _set_levels(test: Any, order: Any, z: Any, line: int, reach: float, levels: 
 
 @routine
 def _pvalue(test: Any, orders: Any, z: Any, levels: Any, reach: float) -> float:
-    """The share of labellings whose statistic is above `reach`. The observed one is line 0.
+    """Returns the chance that a labelling's statistic is above `reach`.
 
-    The lines hold its ancestors, then a spare labelling, then those that pass a level in turn.
+    Line 0 holds the observed labelling. Its ancestors follow, then a spare labelling, and then the
+    labellings that pass the last level and the current one.
     """
     spare = len(levels)
     old, new = spare + 1, spare + 1 + _DRAWS
@@ -181,15 +196,16 @@ def _pvalue(test: Any, orders: Any, z: Any, levels: Any, reach: float) -> float:
     for back in range(count):
         stage = count - back
         _copy(orders, z, back, back + 1)
-        _wander(test, orders[back + 1], z, back + 1, levels[stage - 1], _moves(test, stage))
+        _walk(test, orders[back + 1], z, back + 1, levels[stage - 1], _moves(test, stage))
 
-    passed, reached, heir = 1, 0, 0  # `heir` is the place of the observed line among the passed
+    # `heir` is the position of the observed labelling's ancestor among those that passed.
+    passed, reached, heir = 1, 0, 0
     _copy(orders, z, count, old)
     for draw in range(1, _DRAWS):
         _shuffle(test, orders[spare], z, spare)
         statistic = _statistic(test, z, spare)
         reached += statistic > reach
-        if reached == _ENOUGH:  # the sequential p-value of Besag and Clifford
+        if reached == _ENOUGH:  # This is the sequential p-value of Besag and Clifford.
             return _ENOUGH / draw
         if statistic > levels[0]:
             if count:
@@ -199,65 +215,67 @@ def _pvalue(test: Any, orders: Any, z: Any, levels: Any, reach: float) -> float:
     chance = passed / _DRAWS
     for stage in range(1, count + 1):
         test.random[0], bits = _next(test.random[0])
-        copies, parents, parent = _FEWEST_COPIES + _MORE_COPIES // (stage + 2), passed, heir
-        own, passed = int64(_below(bits, copies)), 0
-        for copy in range(copies):
+        particles = _FEWEST_PARTICLES + _MORE_PARTICLES // (stage + 2)
+        parents, parent = passed, heir
+        observed_at, passed = int64(_below(bits, particles)), 0
+        for particle in range(particles):
             line = new + passed
-            if copy == own:
+            if particle == observed_at:
                 _copy(orders, z, count - stage, line)
                 heir = passed
             else:
-                _copy(orders, z, old + (parent + copy - own) % parents, line)
-                _wander(test, orders[line], z, line, levels[stage - 1], _moves(test, stage))
+                _copy(orders, z, old + (parent + particle - observed_at) % parents, line)
+                _walk(test, orders[line], z, line, levels[stage - 1], _moves(test, stage))
             passed += _statistic(test, z, line) > levels[stage]
-        chance, old, new = chance * passed / copies, new, old
+        chance, old, new = chance * passed / particles, new, old
     return min(chance, _ENOUGH / _DRAWS)
 
 
 @routine
 def _score(test: Any, sums: Any, doubts: Any, z: Any) -> None:
-    """Scales the sums so that z has a variance of at most one. Line 1 of `z` is the observed z."""
-    cluster_ids, chosen = len(sums), test.chosen
-    factor = (
-        1.0 if test.flips else chosen * (cluster_ids - chosen) / (cluster_ids * (cluster_ids - 1))
-    )
+    """Scales the sums so that z has a variance of at most one. Line 1 gets the observed z."""
+    clusters, chosen = len(sums), test.chosen
+    factor = 1.0 if test.flips else chosen * (clusters - chosen) / (clusters * (clusters - 1))
     for k in range(sums.shape[1]):
         squares = heaviest = observed = 0.0
-        for unit in range(cluster_ids):
-            squares, heaviest = squares + sums[unit, k] ** 2, max(heaviest, sums[unit, k] ** 2)
-        # Without the heaviest unit's square, features that a few rows hold would fill the tail.
+        for cluster in range(clusters):
+            squares += sums[cluster, k] ** 2
+            heaviest = max(heaviest, sums[cluster, k] ** 2)
+        # Without the heaviest cluster's square, features that a few rows hold would fill the tail.
         variance = factor * squares + heaviest + 1e-18
         scale = _GRID / math.sqrt(variance)
-        for unit in range(cluster_ids):
-            test.scores[unit, k] = score = np.rint(sums[unit, k] * scale) / _GRID
-            observed += score * (unit < chosen)
+        for cluster in range(clusters):
+            test.scores[cluster, k] = score = np.rint(sums[cluster, k] * scale) / _GRID
+            observed += score if cluster < chosen else 0.0
             if test.flips:
-                test.scores[cluster_ids + unit, k] = -score
+                test.scores[clusters + cluster, k] = -score
         z[1, k] = observed * math.sqrt(variance / (variance + doubts[k]))
 
 
 @numba.njit(**NO_WRAPPERS)
 def _test_pair(job: Any, task: int) -> float:
-    sums, flips = job.sums[job.offsets[task] : job.offsets[task + 1]], job.chosen[task] == 0
-    cluster_ids, width = len(sums) * (1 + flips), -(-sums.shape[1] // LANES) * LANES
+    sums = job.sums[job.offsets[task] : job.offsets[task + 1]]
+    flips = job.chosen[task] == 0
+    clusters = 2 * len(sums) if flips else len(sums)
+    chosen = len(sums) if flips else job.chosen[task]
+    width = sums.shape[1] + -sums.shape[1] % LANES
     shape, random = scratch(int64(2), width), np.empty(1, np.uint64)
     for k in range(sums.shape[1]):
         shape[0, k], shape[1, k] = job.slopes[k], job.prices[k]
     random[0] = job.seeds[task]
-    test = _Test(
-        scratch(cluster_ids, width), shape, job.chosen[task] + flips * len(sums), flips, random
-    )
-    lines = job.depth + 2 + _DRAWS + _FEWEST_COPIES + _MORE_COPIES
-    orders, z = np.empty((lines, cluster_ids), np.uint16), scratch(lines, width)
-    for unit in range(cluster_ids):
-        orders[0, unit] = unit
+    test = _PermutationTest(scratch(clusters, width), shape, chosen, flips, random)
+    lines = job.depth + 2 + _DRAWS + _FEWEST_PARTICLES + _MORE_PARTICLES
+    orders, z = np.empty((lines, clusters), np.uint16), scratch(lines, width)
+    for cluster in range(clusters):
+        orders[0, cluster] = cluster
     _score(test, sums, job.doubts[task], z)
     _sum_chosen(test, orders[0], z, int64(0))
-    reach = _statistic(test, z, int64(1)) * (1 - 1e-5) - 1e-9  # ties reach it, despite rounding
+    # The margin lets ties reach the statistic despite rounding.
+    reach = _statistic(test, z, int64(1)) * (1 - 1e-5) - 1e-9
     return _pvalue(test, orders, z, np.empty(job.depth + 1), reach)
 
 
 @Kernel
-def split_tails(job: SplitJob, first: int, last: int) -> None:
+def split_tails(job: TailJob, first: int, last: int) -> None:
     for task in range(first, last):
         job.pvalues[task] = _test_pair(job, task)

@@ -1,4 +1,4 @@
-"""How much of the difference between two samples a few steps explain: a small greedy tree."""
+"""Measures how much of the difference between two samples a small greedy tree of cuts explains."""
 
 import math
 from typing import Any, NamedTuple
@@ -10,26 +10,29 @@ from .lanes import entry
 from .launch import Kernel
 from .scratch import scratch
 
-BINS = 96  # along each axis
-_REACH = 3.0  # deviations that the bins span on each side of zero
+BINS = 96  # Each axis is cut into this many bins.
+_REACH = 3.0  # The bins span this many standard deviations on each side of zero.
 
 
 class StepJob(NamedTuple):
     places: np.ndarray  # (axes, rows), standardised
     weights: np.ndarray
-    spans: np.ndarray  # (tasks, 3): the first row, the denominator's first, and the stop
-    gains: np.ndarray  # (tasks, cuts): the fall in logistic loss at each further cut
+    spans: np.ndarray  # (tasks, 3): a pair has a first row, a first denominator row and a stop.
+    gains: np.ndarray  # (tasks, cuts): each further cut lowers the logistic loss by this much.
 
 
 @routine
 def _loss(x: float, y: float) -> float:
-    """Of a leaf with so many rows of each sample."""
+    """Returns the logistic loss of a leaf that has the weights x and y of the two samples."""
     return x * math.log1p(y / x) + y * math.log1p(x / y) if x > 1e-9 and y > 1e-9 else 0.0
 
 
 @routine
 def _find_cut(counts: Any, best: Any, leaf: int, axes: int) -> None:
-    """Pearson's statistic picks the place, and the loss gives its gain."""
+    """Puts the gain and the bin of a leaf's best cut in `best[leaf]`.
+
+    Pearson's statistic picks the bin, and the loss gives its gain.
+    """
     x = y = most = 0.0
     for k in range(BINS):
         x, y = x + entry(counts, leaf, 2 * k), y + entry(counts, leaf, 2 * k + 1)
@@ -46,7 +49,11 @@ def _find_cut(counts: Any, best: Any, leaf: int, axes: int) -> None:
 
 @routine
 def _grow(job: Any, task: int, counts: Any, best: Any, slots: Any) -> None:
-    """The rows past a cut go to a new leaf. The last line of `slots` holds each row's leaf."""
+    """Grows one pair's tree, always cutting the leaf that gains most.
+
+    The rows past a cut go to a new leaf. `slots` has a line for each axis, with each row's place in
+    a leaf's `counts`. Its last two lines hold each row's leaf, and a list of the rows that move.
+    """
     start, split, stop = job.spans[task, 0], job.spans[task, 1], job.spans[task, 2]
     axes, rows, weights = len(job.places), np.uint64(stop - start), job.weights[start:]
     for a in range(axes):
@@ -57,18 +64,18 @@ def _grow(job: Any, task: int, counts: Any, best: Any, slots: Any) -> None:
     leaves, moved, parent, cut = slots[axes], slots[axes + 1], int64(0), int64(-1)
     leaves[:] = 0
     for leaf in range(job.gains.shape[1]):
-        found, line = np.uint64(0), slots[max(cut, 0) // BINS]
+        moving, line = np.uint64(0), slots[max(cut, 0) // BINS]
         for j in range(rows):
-            moved[found] = j
-            found += np.uint64((leaves[j] == parent) & (line[j] > 2 * cut + 1))
-        own = counts[leaf]
-        own[:] = 0.0
-        for j in moved[:found]:
+            moved[moving] = j
+            moving += np.uint64((leaves[j] == parent) & (line[j] > 2 * cut + 1))
+        histogram = counts[leaf]
+        histogram[:] = 0.0
+        for j in moved[:moving]:
             leaves[j] = leaf
             for a in range(axes):
-                own[slots[a, j]] += weights[j]
-        for k in range(len(own) if leaf else 0):
-            counts[parent, k] -= own[k]
+                histogram[slots[a, j]] += weights[j]
+        for k in range(len(histogram) if leaf else 0):
+            counts[parent, k] -= histogram[k]
         _find_cut(counts, best, parent, axes)
         _find_cut(counts, best, leaf, axes)
         for other in range(leaf + 1):

@@ -1,4 +1,4 @@
-"""One pass over each group's rows, for what a fit must know before it sums any window."""
+"""Makes one pass over each group's rows, for the totals and ranges that a fit needs first."""
 
 from typing import Any, NamedTuple
 
@@ -22,24 +22,26 @@ from .lanes import (
     total,
 )
 from .launch import Kernel
-from .runs import RUN, RUN_WIDTH, Rows, load_run
+from .runs import RUN, RUN_WIDTH, StridedRows, load_run
 from .scratch import scratch
 
-# Rows of SurveyJob.out. CHECKSUM is not finite unless every value is. Then come the rows whose
-# weight is not zero, and the sums of the weights, of their sizes and of their squares.
+# These are the first rows of `SurveyJob.out`. CHECKSUM is finite only if every value is. ROWS
+# counts the rows of nonzero weight, and the others sum the weights, their absolute values and their
+# squares.
 CHECKSUM, ROWS, WEIGHT, SIZE, SQUARE = range(5)
-TOTALS = 5  # then the least value along each axis, the greatest, and if there is room the spread
+TOTALS = 5  # Each axis's least value follows, then its greatest, and if there is room its spread.
 
 
 class SurveyJob(NamedTuple):
-    rows: Rows
-    offsets: np.ndarray  # of the groups
-    per_task: int  # groups
-    out: np.ndarray  # a column for each group
+    rows: StridedRows
+    offsets: np.ndarray  # Each group's rows begin here.
+    per_task: int  # A task has this many groups.
+    out: np.ndarray  # (results, groups)
 
 
 @inlined
 def _add_line(job: Any, run: Any, count: int, axis: int, group: int) -> None:
+    """Updates a group's range along one axis, and its checksum, from a run of rows."""
     axes, has_weights, out = job.rows.axes, len(job.rows.weights) > 0, job.out
     low, high = splat(out[TOTALS + axis, group]), splat(out[TOTALS + axes + axis, group])
     store(run, axis, count, splat(entry(run, axis, 0)))
@@ -72,7 +74,7 @@ def _add_weights(job: Any, run: Any, count: int, group: int) -> None:
 
 @intrinsic
 def _power_of_two(_: Any, value: Any) -> Any:
-    """The greatest that is at most a positive value: its exponent, with no other bits."""
+    """Returns the greatest power of two that is at most `value`, by clearing its mantissa."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         bits = builder.bitcast(args[0], ir.IntType(64))
@@ -83,9 +85,10 @@ def _power_of_two(_: Any, value: Any) -> Any:
 
 @routine
 def _spread(rows: Any, start: int, stop: int, axis: int) -> float:
-    """From the third least to the third greatest of 32 rows, which a few outliers leave alone.
+    """Returns the range from the third least to the third greatest of 32 evenly spread rows.
 
-    It is rounded up to a power of two, and is infinite where those rows are equal.
+    A few outliers do not affect it. It is rounded up to a power of two, and is infinite if it is
+    zero.
     """
     a = b = c = np.inf
     x = y = z = -np.inf
@@ -128,6 +131,6 @@ def survey_rows(job: SurveyJob, first: int, last: int) -> None:
 
 @Kernel
 def measure_spreads(job: SurveyJob, first: int, last: int) -> None:
-    """Only the spreads, of one group."""
+    """Writes only the spread along each axis, for one group."""
     for axis in range(job.rows.axes):
         job.out[axis, 0] = _spread(job.rows, job.offsets[0], job.offsets[1], axis)

@@ -1,4 +1,4 @@
-"""KD-tree construction.
+"""Builds KD-trees: `split_rows` orders the rows and marks the cuts, and `link_nodes` adds nodes.
 
 Ranges are cut at the mean of their widest axis. That needs no selection, keeps tied values
 together, isolates outliers at once, and does not depend on the order of the rows. In a tree of
@@ -26,40 +26,41 @@ from .lanes import (
 )
 from .launch import Kernel
 
-START, STOP, AFTER, DEPTH = range(4)  # the columns of Tree.nodes
+START, STOP, AFTER, DEPTH = range(4)  # These are the columns of `Tree.nodes`.
 
 
 class Tree(NamedTuple):
-    """Nodes are in preorder: a node's subtree is `node..AFTER-1`, and a leaf's AFTER is next.
+    """A KD-tree, whose nodes are in preorder and each hold the rows from START up to STOP.
 
-    Rows in several groups have a tree each. Those follow one another, each from a node of depth 0.
+    A node's subtree runs from itself up to its AFTER, so a leaf's AFTER is the next node. Rows in
+    several groups have a tree each. Those follow one another, each from a node of depth 0.
     """
 
-    columns: np.ndarray  # (axes, rows + padding), rows in tree order
+    columns: np.ndarray  # (axes, rows + padding), with the rows in tree order
     nodes: np.ndarray  # (nodes, 4)
-    boxes: np.ndarray  # (nodes, 2 x axes): low and high of each axis in turn
+    boxes: np.ndarray  # (nodes, 2 x axes): each axis in turn has its low and its high end.
 
 
-class SplitJob(NamedTuple):
-    columns: np.ndarray  # reordered in place
-    order: np.ndarray  # reordered alike
-    cuts: np.ndarray  # at each gap between rows: the depth of the cut there, or 0
-    bounds: np.ndarray  # task i splits rows bounds[i]..bounds[i+1]-1
-    metric: np.ndarray  # makes the axes' widths comparable
+class PartitionJob(NamedTuple):
+    columns: np.ndarray  # The rows are reordered in place.
+    order: np.ndarray  # This is reordered with them.
+    cuts: np.ndarray  # Before each row, this holds the depth of the cut there, or 0 for none.
+    bounds: np.ndarray  # Task i splits the rows from bounds[i] up to bounds[i + 1].
+    metric: np.ndarray  # These factors make the axes' widths comparable.
     leaf_size: int
-    leaf_diameter: float  # a range narrower than this is a leaf, however many rows it has
-    multiple: int  # where it can, a cut leaves a multiple of this many rows before it
+    leaf_diameter: float  # A range narrower than this is a leaf, however many rows it has.
+    multiple: int  # Where it can, a cut leaves a multiple of this many rows before it.
 
 
 class LinkJob(NamedTuple):
-    tree: Tree  # nodes and boxes are filled in
-    cuts: np.ndarray  # at each of the bounds: 1 between two groups
-    bounds: np.ndarray  # of the leaves
+    tree: Tree  # Its nodes and boxes are filled in.
+    cuts: np.ndarray  # This is the depth of the cut at each bound, which is 1 between two groups.
+    bounds: np.ndarray  # Each leaf's rows begin here.
 
 
 @routine
 def extent(columns: Any, axis: int, start: int, stop: int) -> tuple[float, float, float]:
-    """Least, greatest and mean value of a run of one column."""
+    """Returns the least, the greatest and the mean value of some rows along one axis."""
     origin = columns[axis, start]
     low, high, offsets = splat(origin), splat(origin), splat(0.0)
     for j in range(start, stop, LANES):
@@ -71,19 +72,23 @@ def extent(columns: Any, axis: int, start: int, stop: int) -> tuple[float, float
 
 @routine
 def _partition(job: Any, axis: int, cut: float, start: int, stop: int, strays: Any) -> int:
-    """Move values below `cut` to the front, without a branch that depends on the data."""
+    """Moves the rows below `cut` to the front, and returns where the others begin.
+
+    No branch depends on the data: the misplaced rows are first listed in `strays`, and then
+    swapped.
+    """
     key = job.columns[axis]
     middle = int64(start)
     for j in range(np.uint64(start), np.uint64(stop)):
         middle += key[j] < cut
-    found = np.uint64(0)
+    listed = np.uint64(0)
     for j in range(np.uint64(start), np.uint64(middle)):
-        strays[found] = j
-        found += np.uint64(key[j] >= cut)
-    swaps = found
+        strays[listed] = j
+        listed += np.uint64(key[j] >= cut)
+    swaps = listed
     for j in range(np.uint64(middle), np.uint64(stop)):
-        strays[found] = j
-        found += np.uint64(key[j] < cut)
+        strays[listed] = j
+        listed += np.uint64(key[j] < cut)
     for a in range(len(job.columns)):
         column = job.columns[a]
         for i in range(swaps):
@@ -97,7 +102,7 @@ def _partition(job: Any, axis: int, cut: float, start: int, stop: int, strays: A
 
 @inlined
 def _nudged(job: Any, axis: int, cut: float, width: float, start: int, stop: int) -> float:
-    """A cut close by with a multiple of rows below it, or the same cut if it lies in a gap."""
+    """Returns a nearby cut with a multiple of `job.multiple` rows below it, or else `cut`."""
     below = 0
     for j in range(start, stop, LANES):
         keep_rolled()
@@ -105,7 +110,7 @@ def _nudged(job: Any, axis: int, cut: float, width: float, start: int, stop: int
         below += count_positive(if_above(stop - j, lane_numbers(), room, 0.0))
     wanted = max((below + job.multiple // 2) // job.multiple, 1) * job.multiple
     wanted -= job.multiple if wanted >= stop - start else 0
-    # Step from value to value. Going down is going up among the negated values.
+    # The cut steps from value to value. Going down is going up among the negated values.
     sign = 1.0 if wanted > below else -1.0
     moved = cut * sign
     for _ in range(abs(wanted - below) + (wanted > below)):
@@ -121,7 +126,7 @@ def _nudged(job: Any, axis: int, cut: float, width: float, start: int, stop: int
 
 @routine
 def _choose_cut(job: Any, start: int, stop: int) -> tuple[int, float, float]:
-    """The axis to cut, or -1 if all rows are alike; the value; the range's squared diameter."""
+    """Returns the axis to cut (-1 if all rows are equal), the cut, and the squared diameter."""
     widest, axis, cut, diameter, least, most = 0.0, int64(-1), 0.0, 0.0, 0.0, 0.0
     for a in range(len(job.columns)):
         low, high, mean = extent(job.columns, a, start, stop)
@@ -139,7 +144,7 @@ def _choose_cut(job: Any, start: int, stop: int) -> tuple[int, float, float]:
 
 
 @Kernel
-def split_rows(job: SplitJob, first: int, last: int) -> None:
+def split_rows(job: PartitionJob, first: int, last: int) -> None:
     cuts = job.cuts
     for task in range(first, last):
         start, end = job.bounds[task], job.bounds[task + 1]

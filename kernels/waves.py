@@ -1,4 +1,8 @@
-"""Smooth functions of each column's ranks, and products of them, summed over groups of rows."""
+"""Sums the features of the test for equal distributions, for many pairs of samples.
+
+A wave is a smooth function of a column's pooled ranks. The features are each column's waves, made
+orthonormal by the Gram-Schmidt process, and some products of two waves.
+"""
 
 import math
 from typing import Any, NamedTuple
@@ -9,36 +13,37 @@ from .compiling import int64, routine
 from .launch import Kernel
 from .scratch import scratch
 
-FORMS = 2  # the waves of each column that may enter products
-_NEIGHBOURS = 16  # the earlier columns from which a column's first wave is made uncorrelated
-_LEAST_VARIANCE = 1e-9  # what is left of a wave that repeats others, after rounding
+FORMS = 2  # The first so many waves of each column may enter products.
+# A column's first wave is made uncorrelated with those of so many earlier columns.
+_NEIGHBOURS = 16
+_LEAST_VARIANCE = 1e-9  # A wave that repeats others has less variance left than this.
 
 
 class WaveJob(NamedTuple):
-    """A task is the pooled rows of one pair. Nothing here tells which sample a row is in."""
+    """The pooled rows of some pairs, one to a task. Nothing here tells a row's sample."""
 
-    columns: np.ndarray  # (columns, rows); every wave is zero at a gap
-    shares: np.ndarray  # of each row in its pair's pooled distribution
-    weights: np.ndarray  # of each row in its slot's sums
-    slots: np.ndarray  # the line of `sums` that each row is added to
-    offsets: np.ndarray  # where each pair's rows begin, and then their number
+    columns: np.ndarray  # (columns, rows): every wave is zero at a missing value.
+    shares: np.ndarray  # Each row has this share of its pair's pooled distribution.
+    weights: np.ndarray  # Each row has this weight in the sums.
+    slots: np.ndarray  # Each row is added to this line of `sums`.
+    offsets: np.ndarray  # Each pair's rows begin here. The last entry is their number.
     waves: np.ndarray  # (waves, evenly spaced ranks)
-    widths: np.ndarray  # how many waves each column has
-    products: np.ndarray  # (products, 2): each factor is FORMS x its column + its wave
-    sums: np.ndarray  # (slots, features): each column's waves in turn, and then the products
+    widths: np.ndarray  # Each column has this many waves.
+    products: np.ndarray  # (products, 2): a factor is coded as FORMS x its column + its wave.
+    sums: np.ndarray  # (slots, features): each column's waves come in turn, and then the products.
 
 
 @routine
 def _inner(left: Any, right: Any, shares: Any) -> float:
-    found = 0.0
+    total = 0.0
     for j in range(len(shares)):
-        found += left[j] * right[j] * shares[j]
-    return found
+        total += left[j] * right[j] * shares[j]
+    return total
 
 
 @routine
 def _project_out(feature: Any, other: Any, shares: Any) -> None:
-    """`other` has a mean square of one, or is zero."""
+    """Subtracts from `feature` its projection on `other`, whose mean square is one or zero."""
     slope = _inner(feature, other, shares)
     for j in range(len(shares)):
         feature[j] -= slope * other[j]
@@ -59,8 +64,8 @@ def _add(feature: Any, weights: Any, slots: Any, sums: Any, place: int) -> None:
 
 
 @routine
-def _look_up(values: Any, order: Any, shares: Any, waves: Any, found: Any) -> None:
-    """Line 0 of `found` marks the rows that are no gaps, and the waves at their ranks follow."""
+def _look_up(values: Any, order: Any, shares: Any, waves: Any, lines: Any) -> None:
+    """Marks in line 0 the rows that have a value, and puts the waves at their midranks below."""
     known, first, below = 0.0, 0, 0.0
     for j in range(len(values)):
         known += 0.0 if math.isnan(values[j]) else shares[j]
@@ -72,9 +77,9 @@ def _look_up(values: Any, order: Any, shares: Any, waves: Any, found: Any) -> No
         rank = (below + mass / 2) / known if is_known and known > 0 else 0.0
         place = min(int64(rank * waves.shape[1]), waves.shape[1] - 1)
         for j in order[first:stop]:
-            found[0, j] = is_known
-            for k in range(len(found) - 1):
-                found[k + 1, j] = waves[k, place] * is_known
+            lines[0, j] = is_known
+            for k in range(len(lines) - 1):
+                lines[k + 1, j] = waves[k, place] * is_known
         first, below = stop, below + mass
 
 
@@ -87,22 +92,23 @@ def sum_waves(job: WaveJob, first: int, last: int) -> None:
         forms = scratch(FORMS * len(job.columns), stop - start)
         lines = scratch(len(job.waves) + 1, stop - start)
         for column in range(len(job.columns)):
-            values, own = job.columns[column][start:stop], lines[: job.widths[column] + 1]
-            _look_up(values, np.argsort(values), shares, job.waves, own)
-            _standardise(own[0], shares)
-            for k in range(1, len(own)):
+            values, waves = job.columns[column][start:stop], lines[: job.widths[column] + 1]
+            _look_up(values, np.argsort(values), shares, job.waves, waves)
+            _standardise(waves[0], shares)
+            for k in range(1, len(waves)):
                 for earlier in range(k):
-                    _project_out(own[k], own[earlier], shares)
-                _standardise(own[k], shares)
-            # A change can hide among correlated columns, so each first wave keeps what is its own.
+                    _project_out(waves[k], waves[earlier], shares)
+                _standardise(waves[k], shares)
+            # A change can hide among correlated columns, so each first wave keeps only what the
+            # earlier ones do not explain.
             for earlier in range(max(column - _NEIGHBOURS, 0), column):
-                _project_out(own[1], forms[FORMS * earlier], shares)
-            _standardise(own[1], shares)
-            for k in range(1, len(own)):
-                _add(own[k], weights, slots, job.sums, place)
+                _project_out(waves[1], forms[FORMS * earlier], shares)
+            _standardise(waves[1], shares)
+            for k in range(1, len(waves)):
+                _add(waves[k], weights, slots, job.sums, place)
                 place += 1
                 for j in range(stop - start if k <= FORMS else 0):
-                    forms[FORMS * column + k - 1, j] = own[k, j]
+                    forms[FORMS * column + k - 1, j] = waves[k, j]
         constant, product = lines[0], lines[1]
         for k in range(len(job.products)):
             left, right = forms[job.products[k, 0]], forms[job.products[k, 1]]

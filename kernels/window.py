@@ -1,98 +1,103 @@
-"""The sums over one window, as straight code for each number of axes, degree and kernel.
+"""Writes the code that sums one window's moments, for each number of axes, degree and kernel.
 
-A window in a small sample holds a few dozen vectors of rows, so a loop driven by index tables
-would spend most of its time on the tables. Here every sum has a register of its own. The code is
-a few short loops, which compile in a fraction of a second.
+With u = (z - x) / bandwidth, the window about a point x holds the rows z with |u| < 1. Its moments
+are the sums over those rows of
+
+    weight^a x class weight^b x K(u)^power x p((z - x) / scale)
+
+for each monomial p up to some order. With a = b = 1, the numerator's moments up to the degree are
+V, and the denominator's up to twice the degree are the entries of S. The variance needs a = 2.
+
+A window in a small sample holds a few dozen vectors of rows, so a loop driven by index tables would
+spend most of its time on the tables. Here every sum has a register of its own. The code is a few
+short loops, which compile in a fraction of a second.
 """
 
 import functools
-import itertools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from llvmlite import ir
-from numba.core import cgutils, types
+from numba import types
+from numba.core import cgutils
 from numba.extending import models, register_model
 
 from .compiling import compile_cached
-from .internals import call_native, native_address
-from .lanes import LANES, VECTOR, call_llvm, intrinsic, load_at, pack, shuffle, store_at
+from .internals import NO_WRAPPERS, call_native, native_address
+from .lanes import LANES, VECTOR, call_llvm, intrinsic, load_at, pack, repeated, store_at
+from .polynomials import list_monomials
 from .products import GROUP, sum_each
 from .runs import RUN_WIDTH
+from .scan import RIM
 
-_RIM = 1 - 1e-14  # a row exactly on the rim stays outside, whichever way it rounds
-
-_TILE = 20 if LANES == 8 else 8  # sums that one loop keeps in registers, in whole GROUPs
-_STEP = 4  # powers of an axis go up by so many at a time, which saves most products
+# One loop keeps so many sums in registers. It is a multiple of GROUP.
+_TILE = 20 if LANES == 8 else 8
+_STEP = 4  # The powers of an axis go up by so many at a time, which saves most products.
 _WORD = ir.IntType(64)
 
 
-class Sums(NamedTuple):
-    """Of weight^weight_power x tilt^tilt_power x K^power x each monomial up to `order`."""
+class MomentSpec(NamedTuple):
+    """One family of moments: the monomials up to `order`, under the powers named here."""
 
     order: int
-    power: int
+    power: int  # This is the power of K. With 0, the sums only count the rows inside.
     weight_power: int
     class_power: int
-    has_polynomial: bool = False  # if so, also times the square of a polynomial of half the order
+    # If so, each row also counts by the square of a polynomial of half the order.
+    has_polynomial: bool = False
 
 
-class Form(NamedTuple):
-    """All that the code depends on."""
+class WindowSpec(NamedTuple):
+    """Everything that the written code depends on."""
 
     axes: int
-    cone: int  # 1 where K is 1 - |u|, 0 where it is 1 - |u|^2
+    cone: int  # This is 1 where K is 1 - |u|, and 0 where it is 1 - |u|^2.
     has_weights: bool
-    are_counts: bool  # then the square of a weight is its size
+    are_counts: bool  # If so, a weight's absolute value stands for its square.
     has_class_weights: bool
-    requests: tuple[Sums, ...]
+    requests: tuple[MomentSpec, ...]
 
 
 class Moment(NamedTuple):
-    request: int
-    factors: tuple[int, ...]  # the monomial's axes, each as often as its power
-    row: int  # among the sums of all the requests, each of which comes by rising degree
+    """One of the sums that the code makes."""
+
+    request: int  # This indexes `WindowSpec.requests`.
+    factors: tuple[int, ...]  # This is the monomial, as in `list_monomials`.
+    row: int  # The results list each request in turn, by rising degree. This is its row there.
 
 
-def _monomials(axes: int, order: int) -> list[tuple[int, ...]]:
-    return [
-        factors
-        for degree in range(order + 1)
-        for factors in itertools.combinations_with_replacement(range(axes), degree)
-    ]
+def moments_of(spec: WindowSpec) -> list[Moment]:
+    """Returns the moments in the order that the code sums them.
 
-
-def moments_of(form: Form) -> list[Moment]:
-    """In the order of the totals. Neighbours differ in the last axis, and so share a product."""
+    Neighbours differ only in the last axis, and so share a product.
+    """
     pairs = [
         (i, factors)
-        for i, request in enumerate(form.requests)
-        for factors in _monomials(form.axes, request.order)
+        for i, request in enumerate(spec.requests)
+        for factors in list_monomials(spec.axes, request.order)
     ]
     moments = [Moment(*pair, row) for row, pair in enumerate(pairs)]
-    return sorted(moments, key=lambda m: (m.request, *map(m.factors.count, range(form.axes))))
+    return sorted(moments, key=lambda m: (m.request, *map(m.factors.count, range(spec.axes))))
 
 
 class _Writer:
-    """Writes the loops. Its arguments are those of `sum_window`."""
+    """Writes the loops for one `WindowSpec`. Its `args` are the arguments of `sum_window`."""
 
-    def __init__(self, builder: Any, form: Form, args: Any) -> None:
-        self.builder, self.form = builder, form
+    def __init__(self, builder: Any, spec: WindowSpec, args: Any) -> None:
+        self.builder, self.spec = builder, spec
         self.count, self.stride = args[1], args[5]
         self.run, self.near, self.point, self.polynomial, self.scales, self.totals = (
             builder.inttoptr(args[i], ir.DoubleType().as_pointer()) for i in (0, 2, 3, 4, 6, 7)
         )
-        self.lines = form.axes + form.has_weights + form.has_class_weights
-        self.per_bandwidth = [self._number(self.scales, a) for a in range(form.axes)]
-        self.per_scale = [self._number(self.scales, form.axes + a) for a in range(form.axes)]
-        self.has_several_loops = len(moments_of(form)) > _TILE
+        self.lines = spec.axes + spec.has_weights + spec.has_class_weights
+        self.per_bandwidth = [self._number(self.scales, a) for a in range(spec.axes)]
+        self.per_scale = [self._number(self.scales, spec.axes + a) for a in range(spec.axes)]
+        self.has_several_loops = len(moments_of(spec)) > _TILE
 
     def _number(self, pointer: Any, index: int, stride: Any = None) -> Any:
-        """In every lane."""
+        """Returns a vector that has `pointer[index * stride]` in every lane."""
         at = _WORD(index) if stride is None else self.builder.mul(stride, _WORD(index))
-        value = self.builder.load(self.builder.gep(pointer, [at]))
-        one = self.builder.insert_element(VECTOR(ir.Undefined), value, ir.IntType(32)(0))
-        return shuffle(self.builder, one, one, [0] * LANES)
+        return repeated(self.builder, self.builder.load(self.builder.gep(pointer, [at])))
 
     def _at(self, matrix: Any, line: int, column: Any) -> Any:
         return self.builder.gep(matrix, [self.builder.add(column, _WORD(line * RUN_WIDTH))])
@@ -104,55 +109,56 @@ class _Writer:
         return functools.reduce(self.builder.fmul, factors, VECTOR(1.0))
 
     def _room(self, gaps: list[Any]) -> Any:
-        """One less the squared distance in bandwidths. It is NaN past the last row."""
-        room = VECTOR(_RIM)
+        """Returns 1 - |u|^2, which is NaN past the last row."""
+        room = VECTOR(RIM)
         for gap, scale in zip(gaps, self.per_bandwidth, strict=True):
             scaled = self.builder.fmul(gap, scale)
             room = call_llvm(self.builder, "fmuladd", self.builder.fneg(scaled), scaled, room)
         return room
 
     def gather(self) -> Any:
-        """Move the window's rows to the front of `near`, less the point, and count them."""
-        builder, axes = self.builder, self.form.axes
+        """Moves the window's rows, less the point, to the front of `near`. Returns how many."""
+        builder, axes = self.builder, self.spec.axes
         point = [self._number(self.point, a, self.stride) for a in range(axes)]
-        found = cgutils.alloca_once_value(builder, _WORD(0))
+        filled = cgutils.alloca_once_value(builder, _WORD(0))
         with self._vectors(self.count) as (j, _):
             lines = [load_at(builder, self._at(self.run, i, j)) for i in range(self.lines)]
             lines[:axes] = map(builder.fsub, lines, point)
             inside = builder.fcmp_ordered(">", self._room(lines[:axes]), VECTOR(None))
-            at = builder.load(found)
+            at = builder.load(filled)
             for i, line in enumerate(lines):
                 store_at(builder, self._at(self.near, i, at), pack(builder, line, inside))
             bits = builder.zext(builder.bitcast(inside, ir.IntType(LANES)), _WORD)
-            builder.store(builder.add(at, builder.ctpop(bits)), found)
-        count = builder.load(found)
+            builder.store(builder.add(at, builder.ctpop(bits)), filled)
+        count = builder.load(filled)
         store_at(builder, self._at(self.near, 0, count), VECTOR(float("nan")))
         return count
 
     def _kernel(self, gaps: list[Any], room: Any) -> Any:
-        if not self.form.cone:
+        if not self.spec.cone:
             return room
         scaled = list(map(self.builder.fmul, gaps, self.per_bandwidth))
         squared = functools.reduce(self.builder.fadd, map(self.builder.fmul, scaled, scaled))
         return self.builder.fsub(VECTOR(1.0), call_llvm(self.builder, "sqrt", squared))
 
-    def _row_factors(self, request: Sums, j: Any) -> list[Any]:
-        builder, form, factors = self.builder, self.form, []
-        if form.has_weights:
-            weight = load_at(builder, self._at(self.near, form.axes, j))
-            if request.weight_power == 0:  # a row of weight zero is not counted
+    def _row_factors(self, request: MomentSpec, j: Any) -> list[Any]:
+        """Returns the powers of the row weights and class weights, as vectors to multiply."""
+        builder, spec, factors = self.builder, self.spec, []
+        if spec.has_weights:
+            weight = load_at(builder, self._at(self.near, spec.axes, j))
+            if request.weight_power == 0:  # A row of weight zero is not counted.
                 factors = [builder.uitofp(builder.fcmp_ordered("!=", weight, VECTOR(None)), VECTOR)]
-            elif form.are_counts and request.weight_power == 2:
+            elif spec.are_counts and request.weight_power == 2:
                 factors = [call_llvm(builder, "fabs", weight)]
             else:
                 factors = [weight] * request.weight_power
-        if form.has_class_weights:
+        if spec.has_class_weights:
             class_weight = load_at(builder, self._at(self.near, self.lines - 1, j))
             factors += [class_weight] * request.class_power
         return factors
 
     def _kept(self, line: int, j: Any, is_first: bool, make: Callable[[], Any]) -> Any:
-        """The first loop over the window leaves a vector in a spare line, for the other loops."""
+        """Returns `make()` in the first loop, which keeps it in a spare line for later loops."""
         spare = self._at(self.near, self.lines + line, j)
         if not is_first:
             return load_at(self.builder, spare)
@@ -162,10 +168,10 @@ class _Writer:
         return value
 
     def _terms(self, j: Any, tile: list[Moment], is_first: bool) -> list[tuple[Any, Any]]:
-        """For each moment, two vectors whose product is what the rows from `j` add to it."""
-        builder, form = self.builder, self.form
-        gaps = [load_at(builder, self._at(self.near, a, j)) for a in range(form.axes)]
-        room = self._room(gaps)  # the compiler drops what a later loop does not use
+        """Returns two vectors for each moment, whose product the rows from `j` add to it."""
+        builder, spec = self.builder, self.spec
+        gaps = [load_at(builder, self._at(self.near, a, j)) for a in range(spec.axes)]
+        room = self._room(gaps)  # The compiler drops whatever a later loop does not use.
         inside = builder.fcmp_ordered(">", room, VECTOR(None))
 
         def masked(vector: Any) -> Any:
@@ -175,20 +181,20 @@ class _Writer:
             return masked(builder.fmul(gaps[axis], self.per_scale[axis]))
 
         offsets = [
-            self._kept(a, j, is_first, functools.partial(offset, a)) for a in range(form.axes)
+            self._kept(a, j, is_first, functools.partial(offset, a)) for a in range(spec.axes)
         ]
-        kernel = self._kept(form.axes, j, is_first, lambda: masked(self._kernel(gaps, room)))
+        kernel = self._kept(spec.axes, j, is_first, lambda: masked(self._kernel(gaps, room)))
 
         @functools.cache
         def monomial(factors: tuple[int, ...]) -> Any:
             if len(factors) < 2:
                 return offsets[factors[0]] if factors else VECTOR(1.0)
-            half = len(factors) // 2  # halves keep the chains of products short
+            half = len(factors) // 2  # Halving keeps the chains of products short.
             return builder.fmul(monomial(factors[:half]), monomial(factors[half:]))
 
         def polynomial() -> Any:
             value = VECTOR(None)
-            for k, factors in enumerate(_monomials(form.axes, form.requests[0].order // 2)):
+            for k, factors in enumerate(list_monomials(spec.axes, spec.requests[0].order // 2)):
                 coefficient = self._number(self.polynomial, k, self.stride)
                 value = call_llvm(builder, "fmuladd", coefficient, monomial(factors), value)
             return value
@@ -198,24 +204,25 @@ class _Writer:
             if factors:
                 step = _STEP if factors[-_STEP:] == factors[-1:] * _STEP else 1
                 return builder.fmul(weighted(index, factors[:-step]), monomial(factors[-step:]))
-            request = form.requests[index]
-            parts = [kernel] * request.power or [masked(VECTOR(1.0))]
+            request = spec.requests[index]
+            parts = [kernel] * request.power if request.power else [masked(VECTOR(1.0))]
             if request.has_polynomial:
-                parts += [self._kept(form.axes + 1, j, is_first, polynomial)] * 2
+                parts += [self._kept(spec.axes + 1, j, is_first, polynomial)] * 2
             return self._product(*parts, *self._row_factors(request, j))
 
         def split(moment: Moment) -> tuple[Any, Any]:
-            cut = len(moment.factors) - moment.factors.count(form.axes - 1) % _STEP
+            cut = len(moment.factors) - moment.factors.count(spec.axes - 1) % _STEP
             return weighted(moment.request, moment.factors[:cut]), monomial(moment.factors[cut:])
 
         return list(map(split, tile))
 
     def add_tile(self, count: Any, first: int, tile: list[Moment]) -> None:
+        """Writes a loop that adds a tile of moments to the totals from `first` on."""
         builder = self.builder
         sums = [cgutils.alloca_once_value(builder, VECTOR(None)) for _ in tile]
         with self._vectors(count) as (j, _):
-            for own, pair in zip(sums, self._terms(j, tile, first == 0), strict=True):
-                builder.store(call_llvm(builder, "fmuladd", *pair, builder.load(own)), own)
+            for slot, pair in zip(sums, self._terms(j, tile, first == 0), strict=True):
+                builder.store(call_llvm(builder, "fmuladd", *pair, builder.load(slot)), slot)
         vectors = [*map(builder.load, sums), *[VECTOR(None)] * (-len(sums) % GROUP)]
         for k in range(0, len(vectors), GROUP):
             target = builder.gep(self.totals, [_WORD(first + k)])
@@ -223,15 +230,15 @@ class _Writer:
             store_at(builder, target, builder.fadd(load_at(builder, target, added.type), added))
 
 
-class _FormType(types.Type):
-    """Carries a form to the compiler. Its value is never read."""
+class _SpecType(types.Type):
+    """A Numba type that carries a `WindowSpec` to the compiler. Its value is never read."""
 
-    def __init__(self, form: Form) -> None:
-        self.form = form
-        super().__init__(name=repr(form))
+    def __init__(self, spec: WindowSpec) -> None:
+        self.spec = spec
+        super().__init__(name=repr(spec))
 
 
-register_model(_FormType)(models.OpaqueModel)
+register_model(_SpecType)(models.OpaqueModel)
 
 _ARGUMENTS = types.UniTuple(types.int64, 8)
 
@@ -239,8 +246,8 @@ _ARGUMENTS = types.UniTuple(types.int64, 8)
 @intrinsic
 def _written(_: Any, kind: Any, arguments: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        writer = _Writer(builder, kind.form, cgutils.unpack_tuple(builder, args[1]))
-        count, moments = writer.gather(), moments_of(kind.form)
+        writer = _Writer(builder, kind.spec, cgutils.unpack_tuple(builder, args[1]))
+        count, moments = writer.gather(), moments_of(kind.spec)
         for first in range(0, len(moments), _TILE):
             writer.add_tile(count, first, moments[first : first + _TILE])
         return count
@@ -248,32 +255,40 @@ def _written(_: Any, kind: Any, arguments: Any) -> Any:
     return types.int64(kind, arguments), generate
 
 
-def _window(form: Any, arguments: Any) -> int:
-    return _written(form, arguments)
+def _window(spec: Any, arguments: Any) -> int:
+    return _written(spec, arguments)
 
 
 @functools.cache
-def _compiled(form: Form) -> Any:
-    signature = types.int64(_FormType(form), _ARGUMENTS)
-    # With no licence to fuse operations, a moment has the same bits in every form that has it.
-    return compile_cached(_window, "", signature, no_cpython_wrapper=True, fastmath=False)
+def _compiled(spec: WindowSpec) -> Any:
+    signature = types.int64(_SpecType(spec), _ARGUMENTS)
+    # Without fast math, a moment has the same bits whichever others are summed with it.
+    return compile_cached(_window, "", signature, fastmath=False, **NO_WRAPPERS)
 
 
-def code_for(form: Form) -> int:
-    """The address that `sum_window` takes. Only a form of one request may have a polynomial."""
-    return native_address(_compiled(form))
+def code_for(spec: WindowSpec) -> int:
+    """Returns the address of the compiled code, for `sum_window`.
+
+    A request may have a polynomial only if it is the only request.
+    """
+    return native_address(_compiled(spec))
 
 
 @intrinsic
 def sum_window(_: Any, code: Any, arguments: Any) -> Any:
-    """Add a window's sums to the totals, and return how many rows it holds.
+    """Adds a window's sums to the totals, and returns how many rows it holds.
 
-    The arguments are `run`, `count`, `near`, `point`, `polynomial`, `stride`, `scales` and
-    `totals`, all addresses but the count and the stride. `run` holds `count` rows, as `load_run`
-    leaves them, and then a vector of NaN in its first line. `near` is left in the same state with
-    the window's rows, less the point, so it can be the `run` of a smaller window about zero. It
-    needs `axes + 2` spare lines. The values of the point and of the polynomial lie `stride` apart.
-    `scales` holds one over each bandwidth, and then one over each unit.
+    `arguments` has these eight integers, of which all but `count` and `stride` are addresses:
+
+    - `run` holds the rows as `load_run` leaves them, and then a vector of NaN in its first line.
+    - `count` is the number of those rows.
+    - `near` is left in the same state with the window's rows, less the point. So it can be the
+      `run` of a smaller window about zero. It needs `axes + 2` spare lines.
+    - `point` holds the point's coordinates.
+    - `polynomial` holds its coefficients, if there are any.
+    - `stride` is the step between the values in each of those two.
+    - `scales` holds one over each bandwidth, and then one over each scale of the monomials.
+    - `totals` holds the sums, in the order of `moments_of`.
     """
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:

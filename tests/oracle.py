@@ -1,4 +1,4 @@
-"""The estimator written the slow and obvious way. It shares no code with the package."""
+"""Computes the estimator in the slow and obvious way. It shares no code with the package."""
 
 import itertools
 import math
@@ -16,14 +16,14 @@ KERNELS = {
 
 
 class Answer(NamedTuple):
-    """Points lie along the first axis. Where S is singular, the values are NaN."""
+    """The estimates, with points along the first axis. They are NaN where S is singular."""
 
     multi_indices: list
-    value: np.ndarray  # (points, terms): r and its partial derivatives
+    value: np.ndarray  # (points, terms): these are r and its partial derivatives.
     covariance: np.ndarray  # (points, terms, terms)
     n_numerator: np.ndarray
     n_denominator: np.ndarray
-    least_eigenvalue: np.ndarray  # of S
+    least_eigenvalue: np.ndarray  # This is the least eigenvalue of S.
 
     @property
     def standard_error(self):
@@ -31,7 +31,7 @@ class Answer(NamedTuple):
 
 
 def multi_indices(axes, degree):
-    """By rising degree, and within a degree with the first axis's power falling."""
+    """Returns the monomials' powers by rising degree, and then by falling power of axis 0."""
     return [
         tuple(factors.count(axis) for axis in range(axes))
         for size in range(degree + 1)
@@ -50,7 +50,7 @@ def shares(weights, rows):
 
 
 def window(rows, point, bandwidth, kernel, powers):
-    """Which rows are inside, and K_h and the monomials at those rows."""
+    """Returns which rows are inside, and the kernel and the monomials at those rows."""
     u = (rows - point) / bandwidth
     square = (u**2).sum(1)
     inside = square < 1
@@ -59,13 +59,13 @@ def window(rows, point, bandwidth, kernel, powers):
 
 
 def scatter(influence, inside, weights, theta):
-    """The sum over all rows of w^2 (A - theta)(A - theta)', where A is zero outside the window."""
+    """Returns the sum over all rows of w^2 (A - theta)(A - theta)'. A is 0 outside the window."""
     deviations = (influence - theta) * weights[inside, None]
     return deviations.T @ deviations + (weights[~inside] ** 2).sum() * np.outer(theta, theta)
 
 
 def solve(triangle, vectors):
-    """S^-1 times each row, where S = R'R. Never forming S keeps twice the digits."""
+    """Returns S^-1 times each row, where S = R'R. Never forming S keeps twice the digits."""
     return solve_triangular(triangle, solve_triangular(triangle, vectors.T, trans="T")).T
 
 
@@ -81,23 +81,29 @@ def estimate(
     denominator_weights=None,
     start=None,
 ):
-    """With a `start` r0, the derivatives are those of r0(point) x (r / r0): r0 is held fixed."""
+    """Solves S theta = V at each point, and returns r, its derivatives and their covariance.
+
+    With a `start` r0, the derivatives are those of r0(point) x (r / r0), so r0 is held fixed.
+    """
     x, y, points = as_rows(numerator), as_rows(denominator), as_rows(points)
     bandwidth = np.full(x.shape[1], bandwidth, dtype=float)
     indices = multi_indices(x.shape[1], degree)
     powers, terms = np.array(indices), len(indices)
     factors = [math.prod(map(math.factorial, k)) / np.prod(bandwidth**k) for k in powers]
     x_share, y_share = shares(numerator_weights, len(x)), shares(denominator_weights, len(y))
-    x_tilt, y_tilt, levels = np.ones(len(x)), np.ones(len(y)), np.ones(len(points))
+    x_class_weight, y_class_weight, levels = np.ones(len(x)), np.ones(len(y)), np.ones(len(points))
     if start is not None:
         odds = (y_share**2).sum() / (x_share**2).sum()
-        x_tilt, y_tilt = 1 / (1 + odds * start(x)), start(y) / (1 + odds * start(y))
+        x_class_weight, y_class_weight = 1 / (1 + odds * start(x)), start(y) / (1 + odds * start(y))
         levels = start(points)
     answers = []
     for point, level in zip(points, levels, strict=True):
         x_inside, x_kernel, x_terms = window(x, point, bandwidth, kernel, powers)
         y_inside, y_kernel, y_terms = window(y, point, bandwidth, kernel, powers)
-        x_kernel, y_kernel = x_kernel * x_tilt[x_inside], y_kernel * y_tilt[y_inside]
+        x_kernel, y_kernel = (
+            x_kernel * x_class_weight[x_inside],
+            y_kernel * y_class_weight[y_inside],
+        )
         counts = (x_share[x_inside] > 0).sum(), (y_share[y_inside] > 0).sum()
         design = np.sqrt(y_share[y_inside] * y_kernel)[:, None] * y_terms
         if counts[1] < terms or np.linalg.matrix_rank(design) < terms:

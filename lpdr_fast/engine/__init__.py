@@ -1,1 +1,5 @@
-"""The exact estimator: prepares arrays for the kernels and reads their results."""
+"""The local polynomial estimator, and the Python side of every compiled kernel.
+
+Start with `local`, which states the estimator, and `ratio`, which multiplies it by a start. Arrays
+here have rows or points along their last axis, as in (axes, points).
+"""

@@ -1,15 +1,14 @@
-"""Monomials in several variables, and the index tables that the kernels work from."""
+"""Lists monomials in several variables, and builds the index tables that the kernels work from."""
 
-import itertools
 import math
 from functools import cache, cached_property, lru_cache
 
 import numpy as np
 
-from ..kernels.polynomials import Tables
+from ..kernels.polynomials import Tables, list_monomials
 
 MAX_TERMS = 256
-MAX_DEGREE = 10  # beyond it, monomials are too ill-conditioned for double precision
+MAX_DEGREE = 10  # Beyond this, monomials are too ill-conditioned for double precision.
 
 
 @cache
@@ -22,34 +21,32 @@ def is_feasible(axes: int, degree: int) -> bool:
 
 
 class Basis:
-    """Monomials by rising degree. Each is named by the sorted tuple of its factors' axes."""
+    """The monomials up to a degree, in the order and the notation of `list_monomials`."""
 
     def __init__(self, axes: int, degree: int) -> None:
         self.axes, self.degree = axes, degree
-        self.terms = [
-            term
-            for size in range(degree + 1)
-            for term in itertools.combinations_with_replacement(range(axes), size)
-        ]
+        self.terms = list_monomials(axes, degree)
         self.position = {term: k for k, term in enumerate(self.terms)}
 
     def __len__(self) -> int:
         return len(self.terms)
 
     def _without(self, term: tuple[int, ...], axis: int) -> int:
+        """Returns the index of `term` divided by one of its factors."""
         at = term.index(axis)
         return self.position[term[:at] + term[at + 1 :]]
 
     @cached_property
     def powers(self) -> np.ndarray:
-        """The multi-indices, of shape (terms, axes)."""
+        """Returns each term's power of each axis, of shape (terms, axes)."""
         powers = [[term.count(a) for a in range(self.axes)] for term in self.terms]
         return np.array(powers, dtype=np.int64).reshape(len(self), self.axes)
 
     @cached_property
     def tables(self) -> Tables:
         factors = [(0, 0)] + [(self.position[term[:-1]], term[-1]) for term in self.terms[1:]]
-        # Pascal's triangle along each axis in turn; within a sweep, high powers go first.
+        # A shift builds Pascal's triangle along each axis in turn. In each sweep, high powers go
+        # first.
         steps = sorted(
             (axis, sweep, -k, self._without(term, axis))
             for k, term in enumerate(self.terms)
@@ -65,14 +62,14 @@ class Basis:
 
     @cached_property
     def above(self) -> np.ndarray:
-        """Each term below the top degree, times each axis."""
+        """Returns the index of each term times each axis, for the terms below the top degree."""
         lower = [term for term in self.terms if len(term) < self.degree]
         table = [[self.position[tuple(sorted((*t, a)))] for a in range(self.axes)] for t in lower]
         return np.array(table, dtype=np.uint32).reshape(len(lower), self.axes)
 
     @cached_property
     def below(self) -> np.ndarray:
-        """Each term divided by each axis, or -1 where it has no such factor."""
+        """Returns the index of each term divided by each axis, or -1 if that is no factor."""
         table = [
             [self._without(t, a) if a in t else -1 for a in range(self.axes)] for t in self.terms
         ]
@@ -80,7 +77,7 @@ class Basis:
 
     @cached_property
     def gram(self) -> np.ndarray:
-        """Where the product of two terms stands in the basis of twice the degree."""
+        """Returns the index of each product of two terms, in the basis of twice the degree."""
         position = basis(self.axes, 2 * self.degree).position
         table = [[position[tuple(sorted(s + t))] for t in self.terms] for s in self.terms]
         return np.array(table, dtype=np.uint32)

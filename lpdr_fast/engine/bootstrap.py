@@ -1,4 +1,9 @@
-"""The multiplier bootstrap: draws of a fit's noise, from each row's influence on it."""
+"""Draws a fit's noise by the multiplier bootstrap, for simultaneous confidence bands.
+
+To first order, the error of a fit is the sum of its rows' influences (see `kernels.covariance`).
+One draw of that error multiplies each influence by a standard normal number, which is the same at
+every point. The error of the start is drawn from its normal posterior.
+"""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -8,7 +13,7 @@ import numpy as np
 from ..data.samples import Sample, sample_of
 from ..kernels import influence
 from ..kernels.binning import CLASS_WEIGHTED, SIZE, SQUARE, SQUARE_CLASS_WEIGHTED, TOTALS, WEIGHT
-from ..kernels.launch import task_count
+from ..kernels.launch import task_count, workers_for
 from .basis import Basis, count_terms
 from .circles import images
 from .groups import sort_by_group
@@ -16,16 +21,16 @@ from .jets import Jets
 from .lattice import Lattice, bin_samples
 from .local import KERNELS, LocalFit, Pass
 from .ratio import Ratio
-from .sums import Windows, workers_for
+from .sums import Windows
 from .trees import build_tree
 
 DRAWS = 600
-_MOST_ROWS = 8192  # of each sample: a band needs only the correlations, which these settle
-_CHUNK = 4096
+_MOST_ROWS = 8192  # A band needs only correlations, and so many rows of each sample settle those.
+_CHUNK = 4096  # The noise is held for so many points at a time.
 
 
 class MultipliedRows(NamedTuple):
-    """As in InfluenceJob."""
+    """Rows and their multipliers, laid out as the first two fields of an `InfluenceJob`."""
 
     columns: np.ndarray
     multipliers: np.ndarray
@@ -34,7 +39,7 @@ class MultipliedRows(NamedTuple):
 def multiplied_rows(
     places: np.ndarray, weights: np.ndarray, multipliers: np.ndarray, strata: Any = 0
 ) -> MultipliedRows:
-    """From rows in tree order, and multipliers of shape (draws, rows)."""
+    """Lays out rows that are in tree order, with multipliers of shape (draws, rows)."""
     padding = [(0, 0), (0, -len(weights) % influence.RUN)]
     runs = np.pad(multipliers, padding).reshape(len(multipliers), -1, influence.RUN)
     columns = np.pad(np.vstack([places, weights, strata + np.zeros_like(weights)]), padding)
@@ -50,7 +55,11 @@ def influence_sums(
     second: np.ndarray | None,
     workers: int,
 ) -> np.ndarray:
-    """Of shape (draws, points), for the influence weight x K x `first` x `second`."""
+    """Returns the sums of multiplier x influence over the rows, of shape (draws, points).
+
+    The influence is weight x K x `first` x `second`. Those two are the coefficients of polynomials
+    about each point, and `second` may be None for the constant 1.
+    """
     if second is None:
         second = np.zeros_like(first)
         second[0] = 1
@@ -78,8 +87,12 @@ def influence_sums(
 
 
 def _gaussian_rows(fit: LocalFit, sample: Sample, rng: np.random.Generator) -> MultipliedRows:
-    """Each cell's tilted weight, as it might have come out. Without cells, each row is one."""
-    cells, side, strata = fit.cells, 1 - sample.is_numerator, np.zeros(1, dtype=np.int64)
+    """Returns a sample's cells, with normal draws of the noise in their class-weighted sums.
+
+    If the fit has no cells, each row of a subsample is a cell.
+    """
+    cells, strata = fit.cells, np.zeros(1, dtype=np.int64)
+    side = 0 if sample.is_numerator else 1
     if cells is None:
         x, y = (
             sample_of(s.pilot.thinned(_MOST_ROWS), s.is_numerator, s.counts)
@@ -91,15 +104,15 @@ def _gaussian_rows(fit: LocalFit, sample: Sample, rng: np.random.Generator) -> M
     [noisy] = (cells.sums[side, SQUARE] > 0).nonzero()
     strata = np.broadcast_to(strata, len(cells))[noisy]
     by_stratum, groups = sort_by_group(strata)
-    own = cells.sums[side][:, noisy[by_stratum]]
-    places = own[TOTALS : TOTALS + cells.axes] / own[SIZE]
+    sums = cells.sums[side][:, noisy[by_stratum]]
+    places = sums[TOTALS : TOTALS + cells.axes] / sums[SIZE]
     tree, order = build_tree(places, fit.view.metric, 16, 1, offsets=groups.offsets)
-    own = own[:, order]
-    total, spread = own[WEIGHT].sum(), np.sqrt(own[SQUARE])
+    sums = sums[:, order]
+    total, spread = sums[WEIGHT].sum(), np.sqrt(sums[SQUARE])
     draws = rng.standard_normal((DRAWS, len(order)))
     # The sample's size is fixed, which centres each row's influence.
     multipliers = draws * spread - np.outer(
-        draws @ (own[SQUARE_CLASS_WEIGHTED] / spread), own[CLASS_WEIGHTED] / total
+        draws @ (sums[SQUARE_CLASS_WEIGHTED] / spread), sums[CLASS_WEIGHTED] / total
     )
     scale = (sample.size * total / (sample.design_effect if fit.cells else 1)) ** -0.5
     if not sample.is_numerator:
@@ -113,57 +126,53 @@ def _gaussian_rows(fit: LocalFit, sample: Sample, rng: np.random.Generator) -> M
 def _local_noise(
     ratio: Ratio, fit: LocalFit, columns: np.ndarray, jets: Jets, rng: np.random.Generator
 ) -> Iterator[tuple[np.ndarray | slice, np.ndarray, np.ndarray]]:
-    """For some points at a time: their positions, the estimate's series, and draws of its noise."""
+    """Yields, for each chunk of points, their positions, the series of r, and draws of noise."""
     x, y = (_gaussian_rows(fit, sample, rng) for sample in ratio.samples)
-    terms, wanted, points = (
-        fit.terms,
-        count_terms(len(fit.bandwidth), jets.order),
-        ratio.points(columns),
-    )
-    over = Pass([fit], points)
-    for nest in over.nests(wanted, _CHUNK):
-        [[solved]], [windows], positions = over.solved(nest, wanted), nest.windows, nest.positions
-        theta, first, count = solved.coefficients, np.zeros_like(solved.sums), windows.count
+    terms, points = fit.terms, ratio.points(columns)
+    wanted = count_terms(len(fit.bandwidth), jets.order)
+    evaluator = Pass([fit], points)
+    for window_set in evaluator.window_sets(wanted, _CHUNK):
+        [[solved]] = evaluator.solved(window_set, wanted)
+        positions, count, theta = window_set.positions, window_set.count, solved.coefficients
         series, functionals = ratio.linearised(
             columns[:, positions], points.take(positions), jets, theta[:wanted, :count]
         )
+        # The estimate moves by c' times the change in theta, so a row's influence is K c' S^-1 p.
         bread = solved.bread.reshape(wanted, len(terms), -1)[..., :count]
+        first = np.zeros_like(solved.sums)
         first[:, :count] = np.einsum("jp,jtp->tp", jets.slopes(series, functionals)[0], bread)
         noise = np.zeros((DRAWS, count))
-        for [own] in images([windows], fit.view.periods):
-            noise += influence_sums(x, own, terms, fit.kernel, first, None, fit.workers)
-            noise -= influence_sums(y, own, terms, fit.kernel, first, theta, fit.workers)
+        for [image] in images(window_set.windows, fit.view.periods):
+            noise += influence_sums(x, image, terms, fit.kernel, first, None, fit.workers)
+            noise -= influence_sums(y, image, terms, fit.kernel, first, theta, fit.workers)
         yield positions, series, noise
 
 
 def _no_noise(
     ratio: Ratio, columns: np.ndarray, jets: Jets
-) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+) -> Iterator[tuple[np.ndarray | slice, np.ndarray, np.ndarray]]:
+    """Yields what `_local_noise` does, for a ratio that has no local fit."""
     for positions in np.array_split(np.arange(columns.shape[1]), columns.shape[1] // _CHUNK + 1):
         part = columns[:, positions]
-        yield (
-            positions,
-            ratio.linearised(part, ratio.points(part), jets, np.ones((1, 1)))[0],
-            np.zeros((DRAWS, len(positions))),
-        )
+        series, _ = ratio.linearised(part, ratio.points(part), jets, np.ones((1, 1)))
+        yield positions, series, np.zeros((DRAWS, len(positions)))
 
 
 def greatest_deviations(
     ratio: Ratio, columns: np.ndarray, jets: Jets, rng: np.random.Generator
 ) -> np.ndarray:
-    """For each draw, the estimate's largest error over the points, in standard errors."""
+    """Returns each draw's largest error over the points, in standard errors."""
     greatest, coefficients = np.zeros(DRAWS), None
     if ratio.start is not None:
         variances, directions = np.linalg.eigh(ratio.start.covariance)
         coefficients = (
             rng.standard_normal((DRAWS, len(variances))) * variances.clip(0) ** 0.5 @ directions.T
         )
-    fit = ratio.local
-    for positions, series, noise in (
-        _no_noise(ratio, columns, jets)
-        if fit is None
-        else _local_noise(ratio, fit, columns, jets, rng)
-    ):
+    if ratio.local is None:
+        chunks = _no_noise(ratio, columns, jets)
+    else:
+        chunks = _local_noise(ratio, ratio.local, columns, jets, rng)
+    for positions, series, noise in chunks:
         if coefficients is not None:
             slopes, others = ratio.start_noise(columns[:, positions], jets, series)
             noise += coefficients @ slopes[0] + rng.standard_normal(noise.shape) * others[0]

@@ -1,4 +1,4 @@
-"""Windows on periodic axes.
+"""Handles windows on periodic axes.
 
 Rows and points lie within one period of such an axis. A window that crosses its end holds the rows
 at the other end, so its sums are added up over its images, which lie whole periods away.
@@ -10,50 +10,59 @@ from dataclasses import replace
 
 import numpy as np
 
-from .requests import Answer, Nest
+from .requests import MomentSums, WindowSet
 from .sums import Windows
 
-MOST_PERIODIC_AXES = 5  # as many as an automatic fit may have; each triples the work
-_MOST_TURNS = 8  # a window that is widened farther has long been level along the axis
+MOST_PERIODIC_AXES = 5  # Each triples the work. An automatic fit may have this many axes.
+_MOST_TURNS = 8  # A window that is widened over more periods is already flat along the axis.
 
 
 def shifts(periods: np.ndarray, turns: np.ndarray) -> Iterator[np.ndarray]:
-    """Every move of up to so many `turns` along each axis, with no move first.
+    """Yields every shift by up to `turns` periods along each axis, with the zero shift first.
 
     `periods` is 0 along a straight axis. Its shape is (axes, 1), or (axes, points + padding).
     """
-    each = (sorted(range(-k, k + 1), key=abs) for k in (turns * periods.any(1)).tolist())
-    return (np.array(own)[:, None] * periods for own in itertools.product(*each))
+    by_axis = (sorted(range(-k, k + 1), key=abs) for k in (turns * periods.any(1)).tolist())
+    return (np.array(steps)[:, None] * periods for steps in itertools.product(*by_axis))
 
 
 def images(windows: list[Windows], periods: np.ndarray | None) -> Iterator[list[Windows]]:
-    """Of some windows about the same points. The windows themselves come first."""
+    """Yields windows about the same points, and then each of their periodic images."""
     yield windows
     if periods is None:
         return
-    reach = np.max([own.bandwidth[:, None] * own.radii for own in windows], axis=0)
+    reach = np.max([window.bandwidth[:, None] * window.radii for window in windows], axis=0)
     turns = (reach / np.where(periods > 0, periods, np.inf))[:, : windows[0].count]
     moves = shifts(periods, np.ceil(turns.max(1, initial=0)).clip(max=_MOST_TURNS).astype(int))
     for move in itertools.islice(moves, 1, None):
         places, tree = windows[0].places + move, windows[0].tree
         if tree is not None:
             tree = tree._replace(columns=places, boxes=tree.boxes + move[:, 0].repeat(2))
-        yield [replace(own, places=places, tree=tree) for own in windows]
+        yield [replace(window, places=places, tree=tree) for window in windows]
 
 
-def summed_around(nest: Nest, periods: np.ndarray | None, sums: Callable[[Nest], Answer]) -> Answer:
-    """What `sums` gives for the windows and all their images, added up."""
-    total = sums(nest)
-    for windows in () if periods is None else list(images(nest.windows, periods))[1:]:
-        for wholes, parts in zip(total, sums(replace(nest, windows=windows)), strict=True):
-            for whole, part in zip(wholes, parts, strict=True):
-                whole[:, : nest.count] += part[:, : nest.count]
+def summed_around(
+    window_set: WindowSet, periods: np.ndarray | None, sums: Callable[[WindowSet], MomentSums]
+) -> MomentSums:
+    """Returns the total of what `sums` gives for the windows and for all their images."""
+    total = sums(window_set)
+    if periods is None:
+        return total
+    for image in itertools.islice(images(window_set.windows, periods), 1, None):
+        more = sums(replace(window_set, windows=image))
+        for totals, parts in zip(total, more, strict=True):
+            for moments, part in zip(totals, parts, strict=True):
+                moments[:, : window_set.count] += part[:, : window_set.count]
     return total
 
 
 def on_circles(places: np.ndarray, periods: np.ndarray) -> np.ndarray:
-    """Each periodic axis is bent into a circle of its own length, whose second axes come last."""
+    """Returns the places with each periodic axis bent into a circle of the same length.
+
+    The cosine replaces that axis, and the sines are appended as further axes.
+    """
     is_round, bent = periods.any(1), places.copy()
     radii = periods[is_round, : places.shape[1]] / (2 * np.pi)
-    bent[is_round] = radii * np.cos(angles := places[is_round] / radii)
+    angles = places[is_round] / radii
+    bent[is_round] = radii * np.cos(angles)
     return np.vstack([bent, radii * np.sin(angles)])

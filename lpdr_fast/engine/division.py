@@ -1,4 +1,4 @@
-"""Divides rows, or fine cells, into coarser cells along the nodes of a KD-tree."""
+"""Merges rows, or fine cells, into coarser cells along the nodes of a KD-tree."""
 
 from functools import cached_property
 
@@ -10,7 +10,11 @@ from .trees import build_tree, is_leaf, topmost, tree_roots
 
 
 class Division:
-    """A cell is a run of the items in `order`. With `offsets`, each group is divided by itself."""
+    """A KD-tree over some items, from which cells of any coarseness can be cut.
+
+    A cell is a run of the items in `order`. With `offsets`, each group has a tree and cells of its
+    own.
+    """
 
     def __init__(
         self,
@@ -20,7 +24,7 @@ class Division:
         leaf_size: int,
         offsets: np.ndarray | None = None,
     ) -> None:
-        """Each item has a place, the size of its weight, and the people behind it."""
+        """Builds the tree from each item's place, its absolute weight, and the people behind it."""
         self.tree, self.order = build_tree(
             places, np.ones(len(places)), leaf_size, 1, 1e-9, offsets
         )
@@ -41,9 +45,9 @@ class Division:
 
     @cached_property
     def _bulk(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Rows times volume, for each node; its group; and each group's, from the greatest down.
+        """Returns each node's bulk, its group, and a table of each group's bulks in falling order.
 
-        Cells of equal bulk resolve both peaks and tails.
+        Bulk is weight times volume. Cells of equal bulk resolve both peaks and tails.
         """
         nodes, roots = self.tree.nodes, tree_roots(self.tree)
         volume = np.einsum("na,na->n", self.widths, self.widths) ** (self.widths.shape[1] / 2)
@@ -54,16 +58,19 @@ class Division:
         return bulk, groups, np.sort(table)[:, ::-1]
 
     def about(self, count: int) -> np.ndarray:
-        """Where each of about `count` cells in each group starts."""
+        """Returns where each cell starts in `order`, for about `count` cells in each group."""
         bulk, groups, ranked = self._bulk
         limits = ranked[:, min(count, ranked.shape[1]) - 1] * (1 + 1e-6)
         return self.starts(bulk <= limits[groups])
 
     def starts(self, accepted: np.ndarray) -> np.ndarray:
-        """Of the largest accepted nodes. One with too few people joins its nearer neighbour."""
+        """Returns where each of the largest `accepted` nodes starts in `order`.
+
+        A node with too few people for privacy joins its nearer neighbour in the tree.
+        """
         nodes = topmost(self.tree, accepted | self.is_leaf)
         starts = self.tree.nodes[nodes, START].astype(np.intp)
-        # The depth of the cut before each node: the least among the nodes that start there.
+        # The depth of the cut before a node is the least among the nodes that start there.
         depths = np.minimum.reduceat(self.tree.nodes[:, DEPTH], np.append(0, nodes[:-1] + 1))
         while len(starts) > 1 and (small := ~self._holders.are_enough(starts)).any():
             joins_later = np.append(depths[1:], 0) > depths

@@ -1,4 +1,4 @@
-"""How surprising the cases in some windows are, over every run of consecutive periods."""
+"""Measures how surprising the cases in a map's windows are, over every run of time slices."""
 
 from typing import Any, NamedTuple
 
@@ -6,86 +6,87 @@ import numpy as np
 
 from ..kernels import episodes
 from ..kernels.episodes import PER_TASK
-from ..kernels.launch import task_count
-from .sums import workers_for
+from ..kernels.launch import task_count, workers_for
 
-# An episode claims a period only if its log likelihood ratio leads, by this much, that of every
-# part of it that leaves the period out. So a strong cluster lends nothing to the time before it.
-_LEAD = 3.0  # about 20 times as likely
-_GAP_PRICE = 6.0  # for the two more ends of a rival that has a run on each side of the period
+# An episode claims a time slice only if its log likelihood ratio leads, by this much, that of every
+# part of it that leaves the slice out. So a strong outbreak lends nothing to the time before it.
+_LEAD = 3.0  # This makes it about 20 times as likely.
+# A part with a run on each side of the slice pays this for its two extra ends.
+_SPLIT_PENALTY = 6.0
 
 
 class Episodes(NamedTuple):
-    """For each window and period, the most surprising run of periods that needs that period."""
+    """For each window and time slice, the most surprising run of slices that needs that slice."""
 
-    deviances: np.ndarray  # (windows, periods)
-    runs: np.ndarray  # (windows, periods, 2): the first period and the stop
+    deviances: np.ndarray  # (windows, slices)
+    runs: np.ndarray  # (windows, slices, 2): each run has a first slice and a stop.
 
 
 class Binomials(NamedTuple):
-    """For each window and run, the binomial count whose share varies as the weighted one does.
+    """Models each window's kernel-weighted cases as a binomial count of equal mean and variance.
 
-    Its deviance is the log likelihood ratio. Unlike a z score, that means much the same in a window
-    of three rows as in one of thousands.
+    The deviance is that count's log likelihood ratio. Unlike a z score, it means much the same in a
+    window of three rows as in one of thousands.
     """
 
-    sums: np.ndarray  # (windows, 4, periods), with rows as in kernels.episodes
+    sums: np.ndarray  # (windows, 4, slices), with rows as in kernels.episodes
     workers: int
 
     @classmethod
     def of(
         cls, moments: np.ndarray, chances: np.ndarray, rows: np.ndarray, workers: int
     ) -> "Binomials":
-        """From each window's sums of the kernel, of its square, and of the kernel over the cases.
+        """Builds them from the sums of the kernel, of its square, and of the kernel over cases.
 
-        `moments` has shape (3, windows, periods). A period's labels are drawn from among its
-        `rows`, each of which is a case with that period's chance.
+        `moments` holds those, with shape (3, windows, slices). A slice's labels are drawn from
+        among its `rows`, each of which is a case with that slice's chance.
         """
-        mass, square, found = moments
+        mass, square, observed = moments
         spread = square - mass**2 / np.maximum(rows, 1)
         # A window that is empty, or weighs all rows alike, can show nothing.
         is_informative = (mass > 1e-3) & (spread > 1e-9 * square)
         variance = is_informative * spread * chances * (1 - chances)
-        return cls(np.stack([found, mass, mass * chances, variance], axis=1), workers)
+        return cls(np.stack([observed, mass, mass * chances, variance], axis=1), workers)
 
     def episodes(self, sign: int, phase: np.ndarray) -> Episodes:
-        """Of an excess (`sign` 1) or a deficit (-1), among periods that have one `phase`."""
-        windows, _, periods = self.sums.shape
-        found = Episodes(np.empty((windows, periods)), np.empty((windows, periods, 2), np.int16))
-        job = episodes.EpisodesJob(self.sums, phase, sign, _LEAD, _GAP_PRICE, *found)
+        """Returns the episodes of excess (`sign` 1) or deficit (-1), each within one `phase`."""
+        windows, _, slices = self.sums.shape
+        result = Episodes(np.empty((windows, slices)), np.empty((windows, slices, 2), np.int16))
+        job = episodes.EpisodesJob(self.sums, phase, sign, _LEAD, _SPLIT_PENALTY, *result)
         self._launch(episodes.best_episodes, job)
-        return found
+        return result
 
-    def tail(self, period: int, sign: int) -> np.ndarray:
-        """The chance of as many cases (`sign` 1) or as few (-1) in one period."""
-        return _tail(self.sums[:, :, period].T, sign)
+    def tail(self, time_slice: int, sign: int) -> np.ndarray:
+        """Returns each window's chance of as many cases (`sign` 1) or as few (-1) in a slice."""
+        return _tail(self.sums[:, :, time_slice].T, sign)
 
     def tail_of_runs(self, runs: np.ndarray, sign: int) -> np.ndarray:
-        """The same for a run in each window, as its first period and its stop; 1 for one period."""
+        """Returns the same chance over one run for each window, or 1 for a run of one slice."""
         tail, is_long = np.ones(len(runs)), runs[:, 1] - runs[:, 0] > 1
-        periods, runs = np.arange(self.sums.shape[2]), runs[is_long, None]
-        is_in_run = (runs[..., :1] <= periods) & (periods < runs[..., 1:])
+        slices, runs = np.arange(self.sums.shape[2]), runs[is_long, None]
+        is_in_run = (runs[..., :1] <= slices) & (slices < runs[..., 1:])
         tail[is_long] = _tail(self.sums[is_long].sum(2, where=is_in_run).T, sign)
         return tail
 
     def extremes(self, kernel: Any, cases: np.ndarray, least: np.ndarray) -> np.ndarray:
-        """For each labelling, the greatest deviance of an excess and of a deficit: (2, draws).
+        """Returns each labelling's greatest deviance of excess and of deficit: (2, draws).
 
-        `kernel` is a CSR matrix of shape (windows * periods, cells), and `cases` has the shape
+        `kernel` is a CSR matrix of shape (windows * slices, cells), and `cases` has the shape
         (cells, draws). The result is at least `least`.
         """
         out = np.tile(least, (self._tasks, 1, 1))
         offsets, cells = (
-            own.astype(np.int64, copy=False) for own in (kernel.indptr, kernel.indices)
+            indices.astype(np.int64, copy=False) for indices in (kernel.indptr, kernel.indices)
         )
         job = episodes.ExtremesJob(self.sums, offsets, cells, kernel.data, cases, out)
         self._launch(episodes.greatest_deviances, job, cases.shape[1] / 20)
         return out.max(0)
 
     def gains(self, first: int, stop: int) -> np.ndarray:
-        """Within those periods, the most that any window gains by giving a run a risk of its own.
+        """Returns the most that any window gains by giving each run a risk of its own.
 
-        The result goes by the run's first period and its stop, both counted from `first`.
+        Only the slices from `first` up to `stop` take part. The result is indexed by a run's first
+        slice and its stop, both counted from `first`.
         """
         out = np.zeros((self._tasks, stop - first, stop - first + 1))
         sums = np.ascontiguousarray(self.sums[:, :, first:stop])
@@ -102,15 +103,15 @@ class Binomials(NamedTuple):
 
 
 def _tail(sums: np.ndarray, sign: int) -> np.ndarray:
-    """A binomial tail, which is sound for a few rows, from sums of shape (4, windows)."""
+    """Returns the binomial tail, which suits even a few rows, from sums of shape (4, windows)."""
     from scipy.special import betainc
 
-    found, mass, expected, variance = np.ascontiguousarray(sums)
+    observed, mass, expected, variance = np.ascontiguousarray(sums)
     if sign < 0:
-        found, expected = mass - found, mass - expected
-    tail, some = np.ones(len(found)), np.flatnonzero((found > 0) & (variance > 0))
-    found, mass, expected = found[some], mass[some], expected[some]
+        observed, expected = mass - observed, mass - expected
+    tail, some = np.ones(len(observed)), np.flatnonzero((observed > 0) & (variance > 0))
+    observed, mass, expected = observed[some], mass[some], expected[some]
     trials = expected * (mass - expected) / variance[some]
-    successes = trials * np.minimum(found / mass, 1)
+    successes = trials * np.minimum(observed / mass, 1)
     tail[some] = betainc(successes, trials - successes + 1, expected / mass)
     return tail

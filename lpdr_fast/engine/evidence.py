@@ -1,4 +1,8 @@
-"""A ridge regression in blocks, whose penalties and members the evidence chooses."""
+"""Solves ridge regressions in blocks, choosing each block's prior by the marginal likelihood.
+
+The loss is the quadratic b' G b / 2 - s' b, for a Gram matrix G and a score s. `kernels.evidence`
+gives the formula of the evidence, and the search.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -7,26 +11,31 @@ import numpy as np
 
 from ..kernels import evidence as kernel
 from ..kernels.evidence import DISPERSION, LOG_DETERMINANT, PRICE, SCALE, SHAPE, SHAPES, SIZE, WORTH
-from .sums import workers_for
+from ..kernels.launch import workers_for
 
-# The prior variances that a block may have. A grid, so that rounding decides nothing.
+# A block may have these prior variances. They form a grid, so that rounding decides nothing.
 VARIANCES = 2.0 ** (np.arange(72) / 2 - 22)
 LEFT_OUT = -1
-LEAST_CHANGE = 0.03  # in evidence: less is not worth the sweep
-ROUNDS = 3  # of visits to every block
+LEAST_CHANGE = 0.03  # A smaller gain in evidence is not worth changing a block's prior for.
+ROUNDS = 3  # Every block is visited this many times.
 
 
 def scale_of(variance: float) -> int:
+    """Returns the index of the nearest of the VARIANCES."""
     return int(np.abs(np.log(VARIANCES / variance)).argmin())
 
 
 class Block(NamedTuple):
-    profiles: np.ndarray  # (shapes, coefficients): the relative prior variances to choose from
-    scale: int  # its place among VARIANCES, or LEFT_OUT
-    shape: int
-    price: float  # minus infinity for a block that must stay
-    dispersion: float  # how much noisier its sums are than those of independent rows
-    lowest: int = 0
+    """Coefficients that enter the model together, under one normal prior."""
+
+    # (shapes, coefficients): these are the relative prior variances to choose from.
+    profiles: np.ndarray
+    scale: int  # This indexes VARIANCES, or is LEFT_OUT.
+    shape: int  # This indexes the profiles.
+    price: float  # The block must add this much evidence. Minus infinity keeps it in.
+    # Its sums have this many times the variance that independent rows would give.
+    dispersion: float
+    lowest: int = 0  # The scale may run from `lowest` to `highest`.
     highest: int = len(VARIANCES) - 1
 
 
@@ -34,21 +43,22 @@ INTERCEPT = Block(np.ones((1, 1)), len(VARIANCES) - 1, 0, -np.inf, 1.0, len(VARI
 
 
 class Choice(NamedTuple):
-    """Arrays over coefficients hold the left-out blocks' too."""
+    """The chosen priors, and the regression under them. Left-out coefficients are zero."""
 
     scales: list[int]
     shapes: list[int]
-    worths: list[float]  # the evidence that each block brings, less its price
-    kept: np.ndarray  # for each coefficient
+    worths: list[float]  # Each block brings this much evidence, less its price.
+    kept: np.ndarray  # This tells whether each coefficient is in the model.
     coefficients: np.ndarray
-    precision: np.ndarray
-    covariance: np.ndarray  # of the kept coefficients
-    log_determinant: float  # of the posterior precision over the prior's
-    evidence: float  # by the quadratic loss, less the prices, and up to a constant
+    precision: np.ndarray  # This is each coefficient's prior precision.
+    covariance: np.ndarray  # This is the posterior covariance of the kept coefficients only.
+    # This is the log determinant of the posterior precision, less the prior's.
+    log_determinant: float
+    evidence: float  # This is the log marginal likelihood less the prices, up to a constant.
 
 
 def block_table(blocks: Sequence[Block]) -> np.ndarray:
-    """As `EvidenceJob.blocks`, for one regression."""
+    """Returns `EvidenceJob.blocks` for one regression."""
     table, first = [], 0
     for block in blocks:
         shapes, count = block.profiles.shape
@@ -58,7 +68,7 @@ def block_table(blocks: Sequence[Block]) -> np.ndarray:
 
 
 def barred(tables: np.ndarray) -> np.ndarray:
-    """The same blocks with no scale to take, so that they stay out."""
+    """Returns the block tables with no scale allowed, so that those blocks stay out."""
     return np.where(np.arange(tables.shape[-1]) == kernel.HIGHEST, LEFT_OUT, tables)
 
 
@@ -70,14 +80,20 @@ def weigh(
     rounds: int,
     workers: int = 1,
 ) -> kernel.EvidenceJob:
-    """The finished job, for regressions that have the same blocks. Their `tables` are updated."""
+    """Solves several regressions that have the same blocks, and returns the finished job.
+
+    The first axis of `grams`, `scores` and `tables` is the regressions. `tables` is updated in
+    place.
+    """
     count, size = scores.shape
     matrix = np.zeros((count, size + 1, size + 1 + -(size + 1) % kernel.STRIDE))
     matrix[:, :size, :size], matrix[:, size, :size], matrix[:, :size, size] = grams, scores, scores
-    profiles, figures, first = np.ones((SHAPES, size)), np.zeros((count, len(blocks), 4)), 0
+    profiles, first = np.ones((SHAPES, size)), 0
     for block in blocks:
-        shapes, own = block.profiles.shape
-        profiles[:shapes, first : (first := first + own)] = block.profiles
+        shapes, width = block.profiles.shape
+        profiles[:shapes, first : first + width] = block.profiles
+        first += width
+    figures = np.zeros((count, len(blocks), 4))
     figures[..., [PRICE, DISPERSION]] = [(b.price, b.dispersion) for b in blocks]
     precision = np.zeros((count, size))
     job = kernel.EvidenceJob(
@@ -90,12 +106,10 @@ def weigh(
 def choose_blocks(
     gram: np.ndarray, score: np.ndarray, blocks: Sequence[Block], rounds: int
 ) -> Choice:
-    """For the loss b' gram b / 2 - score' b. With no `rounds`, the blocks stay as they are."""
-    size, job = (
-        len(score),
-        weigh(gram[None], score[None], blocks, block_table(blocks)[None], rounds),
-    )
-    matrix, table, figures, precision = (own[0] for own in job[:4])
+    """Chooses the blocks of one regression. With no `rounds`, they keep the priors they have."""
+    size = len(score)
+    job = weigh(gram[None], score[None], blocks, block_table(blocks)[None], rounds)
+    [matrix], [table], [figures], [precision] = job.matrix, job.blocks, job.figures, job.precision
     kept = np.repeat(table[:, SCALE] >= 0, table[:, SIZE])
     at = kept.nonzero()[0]
     coefficients, log_determinant = matrix[size, :size] * kept, figures[:, LOG_DETERMINANT].sum()

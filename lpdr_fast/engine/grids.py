@@ -3,10 +3,9 @@
 import numpy as np
 
 from ..kernels.grids import GRIDS_PER_TASK, PRIORS, GridJob, score_grids
-from ..kernels.launch import task_count
-from .sums import workers_for
+from ..kernels.launch import task_count, workers_for
 
-# The variances that a cell's effect on log r may have beforehand.
+# A cell's effect on log r may have these prior variances.
 PRIOR_VARIANCES = 4.0 ** (1 - np.arange(PRIORS))
 
 
@@ -18,7 +17,10 @@ def grid_evidence(
     fewest_rows: int,
     workers: int,
 ) -> np.ndarray:
-    """The `out` of a GridJob, whose `owners`, `cells` and `sizes` are the `scales`."""
+    """Returns each grid's log marginal likelihood ratio under each of the PRIOR_VARIANCES.
+
+    `scales` holds the `owners`, `cells` and `sizes` of a `GridJob`, which describes the arguments.
+    """
     most_cells, out = int(scales[2][grids].prod(1).max()), np.empty((len(grids), PRIORS))
     job = GridJob(
         bins, residuals, *scales, grids, most_cells, fewest_rows, PRIOR_VARIANCES[None], out

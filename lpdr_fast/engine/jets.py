@@ -1,4 +1,8 @@
-"""Arithmetic on truncated Taylor series, whose terms lie along the first axis of an array."""
+"""Does arithmetic on truncated Taylor series in several variables, which are also called jets.
+
+A series is an array whose first axis holds its coefficients. Running a computation on series in
+place of numbers gives its exact derivatives.
+"""
 
 import itertools
 import math
@@ -10,9 +14,9 @@ MultiIndex = tuple[int, ...]
 
 
 class Jets:
-    """Series with the terms that the derivatives in `wanted` depend on, the constant first.
+    """The series that hold just the terms on which the derivatives in `wanted` depend.
 
-    With `log`, the derivatives that are wanted are those of a series' logarithm.
+    The constant comes first. With `log`, the wanted derivatives are those of a series' logarithm.
     """
 
     def __init__(self, wanted: tuple[MultiIndex, ...], log: bool = False) -> None:
@@ -41,7 +45,11 @@ class Jets:
         return product
 
     def compose(self, slopes: np.ndarray, series: np.ndarray) -> np.ndarray:
-        """The sum of slopes[k - 1] (series - its constant term)^k, by Horner's rule."""
+        """Returns the sum over k of slopes[k - 1] (series - its constant)^k, by Horner's rule.
+
+        If `slopes` are a function's Taylor coefficients at that constant, this is the function of
+        the series, apart from its own constant term.
+        """
         change, result = series.copy(), np.zeros_like(series)
         change[0] = 0
         for slope in slopes[: self.order][::-1]:
@@ -55,31 +63,34 @@ class Jets:
         return result * np.exp(series[0])
 
     def power(self, series: np.ndarray, exponent: np.ndarray | float) -> np.ndarray:
-        """Of a series whose constant term is positive."""
+        """Returns a power of a series whose constant term is positive."""
         orders = np.arange(1, self.order + 1).reshape(-1, *[1] * (series.ndim - 1))
-        result = self.compose(
-            np.cumprod((exponent + 1 - orders) / (orders * series[0]), axis=0), series
-        )
+        binomial = np.cumprod((exponent + 1 - orders) / (orders * series[0]), axis=0)
+        result = self.compose(binomial, series)
         result[0] = 1
         return result * series[0] ** exponent
 
     def of_columns(self, columns: np.ndarray) -> np.ndarray:
-        """The series of the columns themselves: (series terms, columns, points)."""
+        """Returns the series of the columns themselves: (series terms, columns, points)."""
         if len(self) == 1:
             return columns[None]
         series = np.zeros((len(self), *columns.shape))
         series[0] = columns
-        series[np.nonzero(self.powers * (self.powers.sum(1, keepdims=True) == 1))] = 1
+        is_linear = self.powers.sum(1, keepdims=True) == 1
+        series[np.nonzero(self.powers * is_linear)] = 1
         return series
 
     def derivatives(self, series: np.ndarray) -> np.ndarray:
-        """The wanted derivatives of a series."""
+        """Returns the wanted derivatives of a series, along the first axis."""
         if len(self) == 1:
             return series
         return series[self.wanted] * self.factorials.reshape(-1, *[1] * (series.ndim - 1))
 
     def values(self, series: np.ndarray) -> np.ndarray:
-        """What is wanted of a series. Its logarithm is NaN unless its constant is positive."""
+        """Returns the wanted derivatives of a series, or with `log` those of its logarithm.
+
+        The logarithm is NaN unless the constant is positive.
+        """
         if not self.log:
             return self.derivatives(series)
         constant = np.where(series[0] > 0, series[0], np.nan)
@@ -89,7 +100,11 @@ class Jets:
         return self.derivatives(logarithm)
 
     def slopes(self, series: np.ndarray, changes: np.ndarray) -> np.ndarray:
-        """How `values` moves with each of some changes in the series: (terms, changes, points)."""
+        """Returns how `values` moves, to first order, with each of some changes in the series.
+
+        `changes` has the shape (series terms, changes, points), and the result (derivatives,
+        changes, points).
+        """
         if self.log:
             is_positive = series[0] > 0
             inverse = self.power(np.where(is_positive, series, 1.0), -1.0) * is_positive
@@ -98,6 +113,7 @@ class Jets:
 
 
 def _divisors(powers: MultiIndex) -> list[MultiIndex]:
+    """Returns the powers of every monomial that divides this one."""
     return list(itertools.product(*(range(power + 1) for power in powers)))
 
 

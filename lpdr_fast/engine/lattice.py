@@ -1,4 +1,4 @@
-"""Reads the rows once, into the cells of lattices."""
+"""Sums the samples' rows into the cells of lattices, in one pass."""
 
 from typing import Any, NamedTuple
 
@@ -20,54 +20,69 @@ from ..kernels.binning import (
     WEIGHT,
 )
 from ..kernels.lanes import LANES
-from ..kernels.launch import task_count
+from ..kernels.launch import task_count, workers_for
 from .cells import Cells
-from .sums import workers_for
 from .view import View
 
 _CHUNK = 131_072
-_ROUNDING = 1e-13  # of a mean square: a smaller variance is none
+_ROUNDING = 1e-13  # A variance below this share of the mean square is only rounding.
 
 
 class Lattice(NamedTuple):
-    """Views with the same axes, and the edges along each axis. With none, each row is a cell."""
+    """The edges of cells along each axis, and views that share those axes but not their starts.
+
+    With no edges, each row is a cell.
+    """
 
     views: list[View]
     edges: list[np.ndarray]
 
 
 def edges_for(values: np.ndarray, bins: int) -> np.ndarray:
-    """With density sqrt(that of the values), which resolves both peaks and tails."""
-    knots = np.sort(values)[np.linspace(0, len(values) - 1, 1025).astype(np.intp)]
-    gaps = np.diff(knots)
-    if np.count_nonzero(gaps) < min(bins, 256):
-        return (knots[:-1] + gaps / 2)[gaps > 0]
-    measure = np.append(0, np.sqrt(gaps).cumsum())
+    """Returns the edges of about `bins` bins, or one between each two values if those are few.
+
+    The edges' density is the square root of the values', which resolves both peaks and tails.
+    """
+    quantiles = np.sort(values)[np.linspace(0, len(values) - 1, 1025).astype(np.intp)]
+    steps = np.diff(quantiles)
+    if np.count_nonzero(steps) < min(bins, 256):
+        return (quantiles[:-1] + steps / 2)[steps > 0]
+    measure = np.append(0, np.sqrt(steps).cumsum())
     # The odd offset keeps a cut from landing on a value, where rounding would pick its side.
-    return np.interp((np.arange(1, bins) + 0.0137) / bins * measure[-1], measure, knots)
+    return np.interp((np.arange(1, bins) + 0.0137) / bins * measure[-1], measure, quantiles)
 
 
 def _chances(view: View, columns: np.ndarray, is_numerator: bool, workers: int) -> np.ndarray:
+    """Returns each row's chance, by the view's start, of belonging to the other sample."""
     ratio = np.ones(columns.shape[1]) if view.start is None else view.start.ratio(columns, workers)
     return np.asarray(view.class_weights(ratio, is_numerator)) * (1 if is_numerator else view.odds)
+
+
+def _edge_table(cuts: list[np.ndarray]) -> np.ndarray:
+    """Returns `BinJob.edges`, which has each axis's edges and then infinities."""
+    most = max(map(len, cuts), default=0)
+    edges = np.full((len(cuts), (most // LANES**2 + 1) * LANES**2), np.inf)
+    for row, axis_cuts in zip(edges, cuts, strict=True):
+        row[: len(axis_cuts)] = axis_cuts
+    return edges
+
+
+def _sums_per_cell(axes: int, starts: int) -> int:
+    return TOTALS + 2 * axes + PER_START * (starts - 1)
 
 
 def _lattice_sums(
     shard: Shard, is_numerator: bool, lattice: Lattice, people: People | None, workers: int
 ) -> tuple[Any, ...]:
-    """The cells' sums; and then, if `people` are given, the cells' holders."""
+    """Returns the sums, of shape (cells, sums), and if `people` are given the cells' holders."""
     views, cuts = lattice
-    edges = np.full(
-        (len(cuts), (max(map(len, cuts), default=0) // LANES**2 + 1) * LANES**2), np.inf
-    )
-    for row, own in zip(edges, cuts, strict=True):
-        row[: len(own)] = own
-    strides = np.cumprod([1, *(len(own) + 1 for own in cuts)])
-    cells, chunk = (int(strides[-1]), _CHUNK) if cuts else (len(shard), len(shard))
+    edges = _edge_table(cuts)
+    strides = np.cumprod([1, *(len(axis_cuts) + 1 for axis_cuts in cuts)])
+    cells = int(strides[-1]) if cuts else len(shard)
+    chunk = _CHUNK if cuts else len(shard)
+    # Each task needs its own copy of the sums, which only many rows repay.
     tasks = 2 if len(shard) > 4 * cells else 1
-    sums = np.zeros(
-        (tasks, cells, TOTALS + 2 * len(views[0].metric) + PER_START * (len(views) - 1))
-    )
+    sums = np.zeros((tasks, cells, _sums_per_cell(len(views[0].metric), len(views))))
     row_cells = np.zeros(0 if people is None else len(shard), dtype=np.intp)
     for first in range(0, len(shard), chunk):
         part = shard.take(slice(first, first + chunk))
@@ -84,8 +99,8 @@ def _lattice_sums(
         )
         binning.bin_rows(job, tasks, workers_for(1000 * len(part), workers))
         if people is not None:
-            for own, places, stride in zip(cuts, job.places, strides, strict=False):
-                row_cells[first : first + chunk] += stride * own.searchsorted(places)
+            for axis_cuts, places, stride in zip(cuts, job.places, strides, strict=False):
+                row_cells[first : first + chunk] += stride * axis_cuts.searchsorted(places)
     total = sums[0] if tasks == 1 else np.add(sums[0], sums[1], out=sums[0])
     return (total,) if people is None else (total, people.at(row_cells, cells))
 
@@ -101,7 +116,10 @@ def _shard_sums(
 
 
 def _unlabelled(sums: np.ndarray, axes: int, counts: bool) -> Holders:
-    """From both samples' sums, (cells, sums). Rows that lie at one place may be copies."""
+    """Returns the people in each cell, for rows that have no cluster labels.
+
+    `sums` are both samples', of shape (cells, sums). Rows at one place may be one person's copies.
+    """
     rows = sums[:, SIZE if counts else COUNT]
     means, squares = np.split(sums[:, TOTALS : TOTALS + 2 * axes].T / sums[:, SIZE], 2)
     are_equal = (squares - means**2 <= _ROUNDING * squares).all(0)
@@ -110,33 +128,31 @@ def _unlabelled(sums: np.ndarray, axes: int, counts: bool) -> Holders:
 
 
 def _by_view(sums: np.ndarray, views: int) -> np.ndarray:
-    """From (cells, sums) to (views, sums, cells)."""
+    """Rearranges sums of shape (cells, sums) into one table for each view: (views, sums, cells)."""
     size = sums.shape[1] - PER_START * (views - 1)
-    found = np.empty((views, size, len(sums)))
-    found[:] = np.ascontiguousarray(sums[:, :size].T)
-    found[1:, CLASS_WEIGHTED:TOTALS] = sums[:, size:].T.reshape(views - 1, PER_START, len(sums))
-    return found
+    tables = np.empty((views, size, len(sums)))
+    tables[:] = np.ascontiguousarray(sums[:, :size].T)
+    tables[1:, CLASS_WEIGHTED:TOTALS] = sums[:, size:].T.reshape(views - 1, PER_START, len(sums))
+    return tables
 
 
-def _in_effective_rows(found: np.ndarray, sample: Sample) -> np.ndarray:
+def _in_effective_rows(tables: np.ndarray, sample: Sample) -> np.ndarray:
+    """Rescales sums in place, so that the weights add up to the sample's effective rows."""
     if sample.counts:
-        found[:, [SQUARE_CLASS_WEIGHTED, SQUARE]] = found[
-            :, [SIZE_CLASS_WEIGHTED, SIZE_CLASS_WEIGHTED_TWICE]
-        ]
+        # A count stands for independent rows, so it adds its size to a variance, not its square.
+        tables[:, SQUARE_CLASS_WEIGHTED] = tables[:, SIZE_CLASS_WEIGHTED]
+        tables[:, SQUARE] = tables[:, SIZE_CLASS_WEIGHTED_TWICE]
     if (scale := sample.size / sample.weight) != 1:
-        found[:, WEIGHT:] *= scale
-        found[:, SQUARE_CLASS_WEIGHTED:TOTALS] *= scale
-    return found
+        tables[:, WEIGHT:] *= scale
+        tables[:, SQUARE_CLASS_WEIGHTED:TOTALS] *= scale
+    return tables
 
 
 def bin_samples(
     samples: Samples, lattices: list[Lattice], workers: int
 ) -> list[tuple[list[Cells], Holders]]:
-    """Each lattice's occupied cells, as each of its views sees them, and their holders.
-
-    That takes one pass.
-    """
-    found, counts = [], samples[0].counts
+    """Returns, for each lattice, its occupied cells under each of its views, and their holders."""
+    results, counts = [], samples[0].counts
     totals = total_of_both(samples, _shard_sums, lattices, Headcount.of(samples), workers)
     for (views, edges), (x, *in_x), (y, *in_y) in zip(lattices, *totals, strict=True):
         if edges:
@@ -154,19 +170,20 @@ def bin_samples(
             _in_effective_rows(_by_view(side, len(views)), sample)
             for side, sample in zip((x, y), samples, strict=True)
         )
-        found.append(([Cells(np.array(pair)) for pair in zip(*sides, strict=True)], holders))
-    return found
+        results.append(([Cells(np.array(pair)) for pair in zip(*sides, strict=True)], holders))
+    return results
 
 
 def bin_known(
     places: np.ndarray, weights: np.ndarray, chances: np.ndarray, slots: np.ndarray, count: int
 ) -> np.ndarray:
-    """The sums of `Cells` for each start, where it is known which of `count` cells has each row.
+    """Returns `Cells.sums` for each start, where each row's cell is known already.
 
-    A row's slot is its cell, plus `count` for a denominator row. Weights are in effective rows.
+    There are `count` cells. A row's slot is its cell, plus `count` for a denominator row. `weights`
+    are in effective rows, and `chances` holds the class weights, of shape (starts, rows).
     """
     none = np.empty((0, 0))
-    sums = np.zeros((1, 2 * count, TOTALS + 2 * len(places) + PER_START * (len(chances) - 1)))
+    sums = np.zeros((1, 2 * count, _sums_per_cell(len(places), len(chances))))
     binning.bin_rows(
         binning.BinJob(places, weights, chances, none, none, slots[:0], slots, len(weights), sums)
     )

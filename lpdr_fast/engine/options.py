@@ -14,21 +14,23 @@ from .basis import MAX_DEGREE, MAX_TERMS, count_terms
 from .circles import MOST_PERIODIC_AXES
 from .local import KERNELS
 
-_LEAST_BANDWIDTH = 1e-150
-_CATEGORY_BANDWIDTH = 0.5  # under the distance between levels, so a window holds one level
+_LEAST_BANDWIDTH = 1e-150  # The square of a smaller one would come close to underflow.
+_CATEGORY_BANDWIDTH = 0.5  # This is less than the distance between levels, so a window holds one.
 
 
 @dataclass(frozen=True)
 class Options:
-    degree: int | None  # None is automatic
-    bandwidth: np.ndarray | None  # for each column
+    """The checked options of a fit. A degree or a bandwidth of None is chosen automatically."""
+
+    degree: int | None
+    bandwidth: np.ndarray | None  # (columns,)
     kernel: str
     trim: float
     start: Any
     method: str
     workers: int
     progress: bool
-    round_windows: bool = False  # tune one bandwidth for all axes, in their common unit
+    round_windows: bool = False  # If so, all axes share one tuned bandwidth, in their common unit.
     needs_intervals: bool = True
 
 
@@ -44,6 +46,7 @@ def read_options(
     workers: int = -1,
     progress: bool = False,
 ) -> Options:
+    """Returns the options of `fit`, checked against the columns. Raises ValueError on a bad one."""
     if not (isinstance(trim, (float, numbers.Real)) and 0 <= trim < np.inf):
         raise ValueError(f"trim must be a finite number, at least 0, got {trim!r}")
     if not callable(start):
@@ -65,7 +68,7 @@ def read_options(
 def listed_options(
     bandwidth: Any, degree: Any, bandwidths: Any, degrees: Any
 ) -> dict[str, list[Any]]:
-    """The values of "bandwidth" and of "degree", for those that are given as several."""
+    """Returns the lists that were given, under the keys "bandwidth" and "degree"."""
     listed = {}
     for name, one, several in ("bandwidth", bandwidth, bandwidths), ("degree", degree, degrees):
         if several is None:
@@ -85,6 +88,7 @@ def is_auto(value: Any) -> bool:
 
 
 def check_choice(name: str, value: Any, allowed: tuple[Any, ...], more: str = "") -> Any:
+    """Returns `value` if it is `allowed`. `more` extends the list of choices in the error."""
     if not (value is None or isinstance(value, str)) or value not in allowed:
         raise ValueError(
             f"{name} must be one of {', '.join(map(repr, allowed))}{more}, got {value!r}"
@@ -116,12 +120,14 @@ def check_terms(axes: int, degree: int, what: str = "degree") -> None:
 
 
 def thread_count(workers: int) -> int:
+    """Returns `workers`, or for -1 the number of processors that this process may use."""
     if workers != -1:
         return whole_number("workers, unless -1,", workers, 1, 4096)
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def check_periods(bandwidth: np.ndarray | None, schema: Schema) -> None:
+    """Raises ValueError if a window would overlap itself, or too many axes are periodic."""
     if bandwidth is None or not schema.periods:
         return
     used = {i: period for i, period in schema.periods.items() if bandwidth[i] < np.inf}
@@ -139,12 +145,13 @@ def check_periods(bandwidth: np.ndarray | None, schema: Schema) -> None:
 
 
 def _read_bandwidth(bandwidth: Any, schema: Schema) -> np.ndarray:
+    """Returns a bandwidth for each column, from a number, a sequence or a mapping by name."""
     columns = len(schema.kinds)
     if (
         isinstance(bandwidth, float)
         and _LEAST_BANDWIDTH <= bandwidth < np.inf
         and not schema.has_categories
-    ):
+    ):  # This usual case is kept quick.
         return np.array([bandwidth] * columns)
     if isinstance(bandwidth, Mapping) or hasattr(bandwidth, "keys"):
         named, names = list(bandwidth.keys()), schema.names or range(columns)

@@ -1,4 +1,4 @@
-"""Progress bars."""
+"""Shows progress bars."""
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -11,7 +11,10 @@ _HIDDEN: AbstractContextManager[Advance] = nullcontext(float)
 def progress_bar(
     shown: bool, total: float, label: str, *, counted: bool = False
 ) -> AbstractContextManager[Advance]:
-    """Gives a function that advances the bar. A `counted` bar also shows how many fits."""
+    """Returns a context that gives a function to advance the bar, which may be hidden.
+
+    A `counted` bar also shows how many fits are done.
+    """
     return _shown_bar(total, label, counted) if shown else _HIDDEN
 
 

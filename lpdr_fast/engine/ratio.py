@@ -1,4 +1,9 @@
-"""The estimate of r: the start times the local fit, and its derivatives."""
+"""Combines a start and a local fit into the estimate of r, with derivatives and errors.
+
+The estimate is r = r0 x theta^share, where r0 is the start and theta the local fit to r / r0.
+Either may be absent. Derivatives come from multiplying their Taylor series (see `jets`), and their
+covariance from the delta method.
+"""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -17,45 +22,50 @@ from .solving import LocalValues
 from .start import Start
 from .view import Points, at_groups
 
-__all__ = ["DEGREE", "LEVERAGE", "MASS", "SINGULAR", "TRIMMED", "VALUE"]  # rows of `details`
+__all__ = ["DEGREE", "LEVERAGE", "MASS", "SINGULAR", "TRIMMED", "VALUE"]  # These index `details`.
 
-_CHUNK_VALUES = 2_000_000
-_CHUNK = 262_144
-LEAST_FACTOR = 0.02  # of a local fit under a power or a logarithm, whose slope at 0 is infinite
+_CHUNK_VALUES = 2_000_000  # This bounds the series that are held at once.
+_CHUNK = 262_144  # So many points are predicted at a time.
+# This floors a local fit under a power or a logarithm, whose slope at 0 is infinite.
+LEAST_FACTOR = 0.02
 
 
 class RatioValues(NamedTuple):
-    """Points lie along the last axis."""
+    """The estimate of r or its derivatives at some points, which lie along the last axis."""
 
-    value: np.ndarray  # (derivatives, points); not yet clipped at zero
-    raw: np.ndarray
+    value: np.ndarray  # (derivatives, points): it is not yet clipped at zero.
+    raw: np.ndarray  # This is the same from the plain polynomial, with no degree dropped.
     covariance: np.ndarray
-    details: np.ndarray  # rows as in kernels.solve
-    row_effect: np.ndarray  # about how far one more numerator row would move each value
+    details: np.ndarray  # Its rows are those of `SolveJob.out`.
+    row_effect: np.ndarray  # One more numerator row would move each value about this far.
 
 
 @dataclass(frozen=True, eq=False)
 class Ratio:
+    """An estimate of r, to be evaluated at encoded columns of shape (columns, points)."""
+
     samples: Samples
     start: Start | None
-    fit: LocalFit | BlendedFit | None  # None for the start alone
+    fit: LocalFit | BlendedFit | None  # It is None for the start alone.
     workers: int
-    # The power to which the local fit is raised, in a mean with a start alone. In a batch, each
-    # pair has its own.
+    # The local fit is raised to this power, which is below 1 in a geometric mean with a start
+    # alone. In a batch, each pair has its own.
     share: Any = 1.0
 
     @property
     def local(self) -> LocalFit | None:
+        """Returns the local fit, if there is one, without any blending."""
         return self.fit.exact if isinstance(self.fit, BlendedFit) else self.fit
 
     @property
     def exact(self) -> LocalFit:
+        """Returns the local fit of a ratio that is known to have one, and not to be blended."""
         assert isinstance(self.fit, LocalFit)
         return self.fit
 
     @property
     def reads_rows(self) -> bool:
-        """Whether each prediction is a sum over the samples' rows."""
+        """Returns whether each prediction is a sum over the samples' rows."""
         return isinstance(self.fit, LocalFit) and self.fit.cells is None
 
     @cached_property
@@ -63,7 +73,7 @@ class Ratio:
         return {}
 
     def for_order(self, order: int) -> "Ratio":
-        """This fit, or its twin of a degree that can carry derivatives of `order`."""
+        """Returns this ratio, or one whose local fit keeps all degrees up to `order` in full."""
         if (local := self.local) is None:
             return self
         shares = local.degree_shares
@@ -77,21 +87,21 @@ class Ratio:
             if shares is not None and order < local.degree:
                 shares = np.where(np.arange(local.degree + 1) > order, shares, 1.0)
                 twin = replace(local, degree_shares=shares)
+            fit: LocalFit | BlendedFit = twin
             if isinstance(self.fit, BlendedFit):
-                self._by_degree[order] = replace(
-                    self, fit=BlendedFit(twin, self.fit.anchors, self.fit.cell_radii)
-                )
-            else:
-                self._by_degree[order] = replace(self, fit=twin)
+                fit = BlendedFit(twin, self.fit.anchors, self.fit.cell_radii)
+            self._by_degree[order] = replace(self, fit=fit)
         return self._by_degree[order]
 
     def points(self, columns: np.ndarray) -> Points:
+        """Returns the points' places along the local fit's axes, and the start's values there."""
         start = None if self.start is None else self.start.ratio(columns, self.workers)
         if self.local is None:
             return Points(columns[:0], start)
         return self.local.view.placed(columns, start, self.workers)
 
     def predict(self, columns: np.ndarray, advance: Advance | None = None) -> np.ndarray:
+        """Returns r at each point, or NaN where a window holds no denominator rows."""
         count = columns.shape[1]
         values, step = np.empty(count), max(count, 1) if self.reads_rows else _CHUNK
         for first in range(0, count, step):
@@ -100,6 +110,7 @@ class Ratio:
         return values
 
     def at(self, points: Points, advance: Advance | None = None) -> Any:
+        """Returns r at points that `points` has prepared."""
         factor, share = 1.0, at_groups(self.share, points.groups)
         if self.fit is not None:
             factor = np.maximum(self.fit.values(points, advance), LEAST_FACTOR * (share < 1))
@@ -113,7 +124,11 @@ class Ratio:
         return replace(self, start=self.start.scaled(factor))
 
     def scores_and_values(self, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """log r with no bound on the start, which also orders the rows beyond that; and r."""
+        """Returns scores that order the rows by r, and r itself.
+
+        The scores are log r without the start's bounds, so they also order the rows beyond those
+        bounds.
+        """
         assert self.start is not None
         scores = self.start.unbounded(columns, self.workers)
         values = np.exp(scores.clip(*self.start.bounds))
@@ -126,18 +141,22 @@ class Ratio:
     def local_values(
         self, points: Points, order: int, errors: bool, advance: Advance | None = None
     ) -> LocalValues:
+        """Returns the local coefficients up to `order`, and with `errors` their covariance."""
         if self.fit is not None:
             return self.fit.evaluate(points, order, errors, advance)
-        # No local fit is one whose window holds every row, and whose value is exactly 1.
+        # The start alone acts as a local fit of exactly 1, whose window holds every row.
         details, ones = np.zeros((solve.OUTPUTS, len(points))), np.ones((1, len(points)))
-        details[[VALUE, solve.RAW, MASS, LEVERAGE]], details[DEGREE] = 1, np.inf
+        details[[VALUE, solve.RAW, MASS, LEVERAGE]] = 1
+        details[DEGREE] = np.inf
         if advance:
             advance(len(points))
-        return LocalValues(ones, ones, np.zeros((errors * 1, errors * 1, len(points))), details)
+        size = 1 if errors else 0
+        return LocalValues(ones, ones, np.zeros((size, size, len(points))), details)
 
     def evaluate(
         self, columns: np.ndarray, jets: Jets, errors: bool, advance: Advance | None = None
     ) -> RatioValues:
+        """Returns the derivatives that `jets` asks for, and with `errors` their covariance."""
         points = self.points(columns)
         return self.combined(
             columns, points, jets, self.local_values(points, jets.order, errors, advance)
@@ -146,23 +165,17 @@ class Ratio:
     def combined(
         self, columns: np.ndarray, points: Points, jets: Jets, local: LocalValues
     ) -> RatioValues:
-        """r and its derivatives, from the start and the local fit's values."""
+        """Returns what `evaluate` does, from a local fit's values that are known already."""
         if self.start is None and len(jets) == 1 and self.share == 1:
             return RatioValues(*local, self._row_effect(points, local)[None])
         registers = 0 if self.start is None else len(self.start.noise.steps)
-        step = (
-            _CHUNK_VALUES // (len(jets) * (len(local.coefficients) + registers + len(columns))) + 1
-        )
-        parts = [
-            self._combine(
-                columns[:, part],
-                points.take(part),
-                jets,
-                LocalValues(*(a[..., part] for a in local)),
-            )
-            for first in range(0, max(columns.shape[1], 1), step)
-            for part in [slice(first, first + step)]
-        ]
+        per_point = len(jets) * (len(local.coefficients) + registers + len(columns))
+        step = _CHUNK_VALUES // per_point + 1
+        parts = []
+        for first in range(0, max(columns.shape[1], 1), step):
+            part = slice(first, first + step)
+            values = LocalValues(*(field[..., part] for field in local))
+            parts.append(self._combine(columns[:, part], points.take(part), jets, values))
         if len(parts) == 1:
             return parts[0]
         return RatioValues(*(np.concatenate(field, axis=-1) for field in zip(*parts, strict=True)))
@@ -170,7 +183,10 @@ class Ratio:
     def linearised(
         self, columns: np.ndarray, points: Points, jets: Jets, theta: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The series of r, and its slope in each local coefficient: (terms, theta, points)."""
+        """Returns the series of r, and the series of its slope in each local coefficient.
+
+        Their shapes are (series terms, points) and (series terms, coefficients, points).
+        """
         monomials = np.zeros((len(jets), len(theta), len(points)))
         monomials[0, 0] = 1
         if self.local is not None and len(theta) > 1:
@@ -185,7 +201,8 @@ class Ratio:
         if np.any((share := at_groups(self.share, points.groups)) < 1):
             is_low = (series[0] < LEAST_FACTOR) & (share < 1)
             series[1:, is_low], series[0, is_low] = 0, LEAST_FACTOR
-            # Not `share` but its root: the two models' variances are averaged, as `averaged` says.
+            # The slope has the root of `share`, because the two models' errors are taken to go
+            # together. Their variances are therefore averaged, as in `starts.building.averaged`.
             positive = np.where(share < 1, series, 1.0)
             slope = share**0.5 * jets.power(positive, share - 1)
             monomials = jets.multiply(monomials, slope[:, None])
@@ -198,19 +215,22 @@ class Ratio:
     def start_noise(
         self, columns: np.ndarray, jets: Jets, series: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The derivatives' slopes in the start's coefficients, (derivatives, coefficients, points).
+        """Returns how the uncertainty of the start carries over to the wanted derivatives.
 
-        And their standard deviations from what else is unsure in the start.
+        The first array holds their slopes in the start's coefficients, with shape (derivatives,
+        coefficients, points). The second holds their standard deviations from the start's other
+        variance.
         """
         assert self.start is not None
         slopes, variance = self.start.noise_series(columns, jets)
-        if jets.log:  # log r₀ is a summand of log r, and what else is unsure only shifts it
+        if jets.log:  # In log r, that other variance is only a shift.
             return jets.derivatives(slopes), np.zeros_like(jets.derivatives(series))
         others = jets.derivatives(series) * np.sqrt(np.maximum(variance, 0))
         return jets.derivatives(jets.multiply(slopes, series[:, None])), others
 
     def _row_effect(self, points: Points, local: LocalValues) -> np.ndarray:
-        """On the local fit's value."""
+        """Returns about how far one more numerator row would move the local fit's value."""
+        # The row is taken to have a typical kernel weight, in place of the greatest, which is 1.
         factor = 0.75 / at_groups(self.samples[0].size, points.groups)
         if self.local is not None:
             factor = factor * self.local.view.class_weights(points.start, True, points.groups)

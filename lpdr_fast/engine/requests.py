@@ -1,4 +1,4 @@
-"""What a local fit asks of a sample: sums over the windows about some points."""
+"""Describes what a local fit asks of a sample: moments over the windows about some points."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -6,63 +6,71 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..kernels.window import Sums
+from ..kernels.window import MomentSpec
 from .groups import Groups
 from .sums import NO_POLYNOMIAL, Moments, WeightedTree, Windows
 
-__all__ = ["Answer", "Nest", "Request", "Sums"]
+__all__ = ["MomentRequest", "MomentSpec", "MomentSums", "WindowSet"]
 
-Answer = list[list[np.ndarray]]  # for each window of a nest, each of the request's sums
+# Entry [i][j] holds the jth family of moments for the ith bandwidth, with shape (monomials, points
+# + padding).
+MomentSums = list[list[np.ndarray]]
 
 
 @dataclass(eq=False)
-class Nest:
+class WindowSet:
     """Windows of several bandwidths about the same points."""
 
     windows: list[Windows]
-    positions: np.ndarray | slice  # of these points, among all
+    positions: np.ndarray | slice  # These are the points' positions among all the points.
     groups: Groups
     count: int
-    width: int  # with the padding
+    width: int  # This is the count with the padding.
 
     def by_point(self, *values: Any) -> np.ndarray:
-        """A row for each value, which is one number, or one for each fit of a batch."""
+        """Returns a row over the points for each value: one number, or one for each pair."""
         rows = np.empty((len(values), self.width))
-        for i, own in enumerate(values):
-            if isinstance(own, np.ndarray):
-                rows[i, : self.count] = own[self.groups.keys].repeat(self.groups.sizes)
+        for i, value in enumerate(values):
+            if isinstance(value, np.ndarray):
+                rows[i, : self.count] = value[self.groups.keys].repeat(self.groups.sizes)
                 rows[i, self.count :] = 1
             else:
-                rows[i] = own
+                rows[i] = value
         return rows
 
 
-class Request(NamedTuple):
-    sums: tuple[Sums, ...]
-    cone: int  # as in Moments
-    weight: Any  # row weights are divided by it: one number, or one for each fit of a batch
-    design_effect: float  # multiplies the sums under squared weights
-    polynomial: np.ndarray = NO_POLYNOMIAL  # for a request of one sum that has one
+class MomentRequest(NamedTuple):
+    """The families of moments to sum, and how to scale them."""
+
+    sums: tuple[MomentSpec, ...]
+    cone: int  # This is 1 where K is 1 - |u|, and 0 where it is 1 - |u|^2.
+    weight: Any  # Row weights are divided by this: one number, or one for each pair of a batch.
+    design_effect: float  # This multiplies the sums under squared weights.
+    polynomial: np.ndarray = NO_POLYNOMIAL  # This and `scan_only` are as in `Moments`.
     scan_only: bool = False
 
-    def factor(self, nest: Nest, sums: Sums, class_weight: Any) -> np.ndarray:
-        """For each point, on sums whose weights and tilts have not been divided."""
-        factor = self.weight**-sums.weight_power * np.float_power(class_weight, -sums.class_power)
-        return nest.by_point(factor * (self.design_effect if sums.weight_power == 2 else 1))
+    def factor(self, window_set: WindowSet, spec: MomentSpec, class_scale: Any) -> np.ndarray:
+        """Returns each point's factor on raw sums, which divides both kinds of weight."""
+        factor = self.weight**-spec.weight_power * np.float_power(class_scale, -spec.class_power)
+        return window_set.by_point(factor * (self.design_effect if spec.weight_power == 2 else 1))
 
     def from_trees(
         self,
-        nest: Nest,
-        tree_for: Callable[[Sums], WeightedTree],
+        window_set: WindowSet,
+        tree_for: Callable[[MomentSpec], WeightedTree],
         workers: int,
-        class_weight: float = 1.0,
-    ) -> Answer:
-        """`tree_for` gives the rows under the right powers. Tilts are divided by `class_weight`."""
-        answer: Answer = [[] for _ in nest.windows]
-        for own in self.sums:
-            moments = Moments(own.order, own.power, self.cone, self.polynomial, self.scan_only)
-            factor = self.factor(nest, own, class_weight)
-            for found, windows in zip(answer, nest.windows, strict=True):
-                sums = tree_for(own).moments(windows, moments, workers)
-                found.append(np.multiply(sums, factor, out=sums))
-        return answer
+        class_scale: float = 1.0,
+    ) -> MomentSums:
+        """Returns the sums, from the trees that `tree_for` gives for each power of the weights.
+
+        The class weights in those trees are divided by `class_scale`.
+        """
+        results: MomentSums = [[] for _ in window_set.windows]
+        for spec in self.sums:
+            moments = Moments(spec.order, spec.power, self.cone, self.polynomial, self.scan_only)
+            factor = self.factor(window_set, spec, class_scale)
+            for result, windows in zip(results, window_set.windows, strict=True):
+                sums = tree_for(spec).moments(windows, moments, workers)
+                sums *= factor
+                result.append(sums)
+        return results

@@ -1,4 +1,13 @@
-"""The score of a local fit on cells: leave-one-out logistic loss, in closed form."""
+"""Scores local fits on cells by their leave-one-out logistic loss, which has a closed form.
+
+If the start's odds of the numerator are multiplied by a factor f, then a row whose chance of the
+other sample was t gains the loss
+
+    log(1 + t (1 / f - 1))    in the numerator
+    log(1 + t (f - 1))        in the denominator
+
+A fit is scored by the sum of these, where f is the fit without the row itself.
+"""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -20,29 +29,29 @@ from .circles import summed_around
 from .direct import direct_moments, kernel_rows
 from .groups import Groups
 from .local import KERNELS, TAPER
-from .requests import Nest, Request, Sums
+from .requests import MomentRequest, MomentSpec, WindowSet
 from .solving import solve_windows
 from .sums import Windows
 from .trees import padded
 from .widening import Widening, window_radii
 
 _TINY = 1e-300
-_CHUNK_MOMENTS = 200_000  # so that they are still in the cache when they are solved
+_CHUNK_MOMENTS = 200_000  # So few moments are still in the processor's cache when they are solved.
 
 
 class CellLoss(NamedTuple):
-    """The loss of multiplying the start by some factor, beyond the loss of the start alone.
+    """The loss from multiplying the start by some factor, beyond the loss of the start alone.
 
     A cell's rows are treated as sharing one chance of the other sample, chosen so that the slope
     and curvature of their loss are exact. The two samples lie along each array's first axis, and
     the cells along its last.
     """
 
-    class_weighted: np.ndarray
-    sizes: np.ndarray  # the same sums, without the signs of the row weights
+    class_weighted: np.ndarray  # These are the sums of row weight times class weight.
+    sizes: np.ndarray  # These are the same sums, without the signs of the row weights.
     chance: np.ndarray
-    left_out: np.ndarray  # the tilted weight that goes when one row is left out
-    floor: np.ndarray  # on a factor: a lower one would let one numerator row decide the score
+    left_out: np.ndarray  # This much of those sums goes when one row is left out.
+    floor: np.ndarray  # A lower factor than this would let one numerator row decide the score.
 
     @classmethod
     def of(cls, cells: Cells, design_effect: float) -> "CellLoss":
@@ -54,31 +63,35 @@ class CellLoss(NamedTuple):
         )
 
     def of_factors(self, at_x: np.ndarray, at_y: np.ndarray) -> np.ndarray:
+        """Returns the loss under factors `at_x` for numerator rows and `at_y` for the others."""
         rows = self.class_weighted / self.chance
         loss = np.vecdot(np.log1p(self.chance[0] * (1 / at_x - 1)), rows[0])
         return loss + np.vecdot(np.log1p(self.chance[1] * (at_y - 1)), rows[1])
 
     def held_out(self, value: np.ndarray, leverage: np.ndarray) -> tuple[np.ndarray, ...]:
-        """A fit without a numerator row, and without another; its freedom; and a further cost.
+        """Returns the factors with a row of each sample left out, the fit's edf, and a cost.
 
-        Rows of negative weight cancel others' loss, but not what leaving them out costs.
+        The cost is zero unless some weights are negative. Such rows cancel the loss of others, but
+        not what leaving them out costs.
         """
         influences = [np.minimum(leverage * left_out, 1e6) for left_out in self.left_out]
         at_x = np.maximum(value - influences[0], self.floor[0])
         at_y = np.maximum(value / np.maximum(1 - influences[1], 0.1), 1e-9)
         edf, cost = (
-            np.vecdot(influences[0], own[0]) + np.vecdot(influences[1], own[1])
-            for own in (self.sizes, self.sizes - self.class_weighted)
+            np.vecdot(influences[0], weights[0]) + np.vecdot(influences[1], weights[1])
+            for weights in (self.sizes, self.sizes - self.class_weighted)
         )
         return at_x, at_y, edf, cost
 
     def misfit(self, value: np.ndarray, edf: np.ndarray) -> np.ndarray:
-        """By how many standard deviations the cells stray from a fit, in all or in the worst."""
-        value, (x, y), rows = (
-            np.maximum(value, self.floor[0]),
-            self.class_weighted,
-            self.sizes / self.chance * (self.sizes > 2 * _TINY),
-        )
+        """Returns by how many standard deviations the cells stray from a fit.
+
+        That is the greater of two z scores: of the chi-squared over all cells, and of the worst
+        cell, which allows for their number.
+        """
+        value = np.maximum(value, self.floor[0])
+        x, y = self.class_weighted
+        rows = self.sizes / self.chance * (self.sizes > 2 * _TINY)
         noise = self.sizes * self.left_out
         # A cell that happens to have no row of one sample understates its noise, so the noise that
         # the fit expects there is a floor.
@@ -86,21 +99,28 @@ class CellLoss(NamedTuple):
         row_weight = noise.sum(0) / ((self.sizes * self.chance).sum(0) + _TINY)
         expected = value * row_weight * (self.sizes[0] * chance + self.sizes[1] * (1 - chance))
         variances = np.maximum(noise[0] + value**2 * noise[1], expected)
-        squares, count = (x - value * y) ** 2 / (variances + _TINY), (variances > 1e-20).sum(-1)
+        squares = (x - value * y) ** 2 / (variances + _TINY)
+        count = (variances > 1e-20).sum(-1)  # Cells that only pad a pair are not counted.
         worst = np.sqrt(2 * np.maximum(squares.max(-1) - 2 * np.log(count + 1), 0))
         return np.maximum(worst, (squares.sum(-1) - count + edf) / np.sqrt(2 * count + 1))
 
 
-class Scores(NamedTuple):
-    """Of shape (starts, windows, degrees)."""
+class WindowScores(NamedTuple):
+    """The scores of some local fits, of shape (starts, windows, degrees)."""
 
     loss: np.ndarray
     edf: np.ndarray
-    fitted: np.ndarray  # with the value and the leverage first, and the cells last
+    # (2, starts, windows, degrees, cells): this has the values, then the leverages.
+    fitted: np.ndarray
 
 
 class WindowScorer:
-    """Scores windows on the cells of some pairs of samples, as each of several starts sees them."""
+    """Scores windows on the cells of some pairs of samples, under each of several starts.
+
+    `views` has the cells as each start sees them. Every window to be scored gets its pair's cells
+    as a group of its own, in units of its bandwidths, so that one call of each kernel serves them
+    all.
+    """
 
     def __init__(
         self,
@@ -114,20 +134,23 @@ class WindowScorer:
         self.cells = Cells(np.stack([cells.side_by_side.sums for cells in views], axis=2))
         self.loss = CellLoss.of(self.cells, design_effect)
         self.denominator = views[0].side_by_side.denominator
-        self.axes, (_, self.pairs, self.width) = self.cells.axes, self.cells.chance.shape
+        self.axes = self.cells.axes
+        _, self.pairs, self.width = self.cells.chance.shape
 
     def loss_of(self, starts: np.ndarray, pairs: np.ndarray) -> CellLoss:
-        return CellLoss(*(own[:, starts, pairs] for own in self.loss))
+        """Returns the loss on the cells of some pairs, each under its own start."""
+        return CellLoss(*(field[:, starts, pairs] for field in self.loss))
 
     @cached_property
     def leads(self) -> np.ndarray:
-        """Each start's loss beyond that of the first, as if all were level within each cell.
+        """Returns each start's loss beyond the first start's, of shape (starts, pairs).
 
-        It is measured from the second start, which should be the one that is most nearly so.
+        It treats the ratio of two starts as constant within a cell. It is measured from the second
+        start, which should be the one that varies least there.
         """
         base = min(len(self.cells.odds) - 1, 1)
         between = self.cells.odds / self.cells.odds[base]
-        losses = CellLoss(*(own[:, base] for own in self.loss)).of_factors(between, between)
+        losses = CellLoss(*(field[:, base] for field in self.loss)).of_factors(between, between)
         return losses - losses[0]
 
     def scores(
@@ -139,77 +162,79 @@ class WindowScorer:
         degrees: Sequence[int],
         *,
         keeps_fits: bool = False,
-    ) -> Scores:
-        """Each window has a pair, a row of `bandwidths`, a mass, and a column of `starts`."""
+    ) -> WindowScores:
+        """Returns the scores of some windows, with the fits at the cells if `keeps_fits`.
+
+        Each window has one of the `pairs`, a row of `bandwidths`, a mass to which it is widened,
+        and a column of `starts` to try.
+        """
         shape = *starts.shape, len(degrees)
-        found = Scores(
-            np.empty(shape), np.empty(shape), np.empty((2, *shape, self.width * keeps_fits))
-        )
+        fits = np.empty((2, *shape, self.width if keeps_fits else 0))
+        scores = WindowScores(np.empty(shape), np.empty(shape), fits)
         step = _CHUNK_MOMENTS // (self.width * (count_terms(self.axes, 2 * degrees[-1]) + 40)) + 1
         for first in range(0, len(pairs), step):
             part = slice(first, first + step)
             periods = self._periods_in(bandwidths[part])
-            nest = self._nest(pairs[part], bandwidths[part], masses[part], periods)
-            for i, own in enumerate(starts[:, part]):
-                fitted, loss = (
-                    self._fitted(nest, own, pairs[part], degrees, periods),
-                    self.loss_of(own, pairs[part]),
-                )
+            window_set = self._windows(pairs[part], bandwidths[part], masses[part], periods)
+            for i, start in enumerate(starts[:, part]):
+                fitted = self._fitted(window_set, start, pairs[part], degrees, periods)
+                loss = self.loss_of(start, pairs[part])
                 at_x, at_y, edf, cost = loss.held_out(*fitted)
-                found.loss[i, part] = (loss.of_factors(at_x, at_y) + cost).T
-                found.edf[i, part] = edf.T
+                scores.loss[i, part] = (loss.of_factors(at_x, at_y) + cost).T
+                scores.edf[i, part] = edf.T
                 if keeps_fits:
-                    found.fitted[:, i, part] = fitted.swapaxes(1, 2)
-        return found
+                    scores.fitted[:, i, part] = fitted.swapaxes(1, 2)
+        return scores
 
     def _periods_in(self, bandwidths: np.ndarray) -> np.ndarray | None:
-        """For each point of a nest."""
+        """Returns each axis's period in bandwidths, for each point of `_windows`."""
         if self.periods is None:
             return None
         periods = padded((self.periods / bandwidths.T).repeat(self.width, axis=1), 1.0)
         return periods * (self.periods > 0)
 
-    def _nest(
+    def _windows(
         self,
         pairs: np.ndarray,
         bandwidths: np.ndarray,
         masses: np.ndarray,
         periods: np.ndarray | None,
-    ) -> Nest:
-        """Each window's cells are a group of points, measured in its bandwidths."""
-        scales, count, ones = (
-            1 / bandwidths.T[..., None],
-            len(pairs) * self.width,
-            np.ones(self.axes),
-        )
+    ) -> WindowSet:
+        """Returns a group of points for each window: its pair's cells, in its bandwidths."""
+        scales = 1 / bandwidths.T[..., None]
+        count, ones = len(pairs) * self.width, np.ones(self.axes)
         places = padded((self.cells.places[:, 0, pairs] * scales).reshape(self.axes, count))
         groups = Groups(np.arange(len(pairs) + 1) * self.width, np.arange(len(pairs)))
         widening = Widening.of(self.denominator[:, pairs], masses, scales, periods)
         radii = window_radii(places, count, ones, widening, self.workers, groups)
         windows = Windows(places, groups, None, radii, ones, ones)
-        return Nest([windows], slice(None), groups, count, places.shape[1])
+        return WindowSet([windows], slice(None), groups, count, places.shape[1])
 
     def _fitted(
         self,
-        nest: Nest,
+        window_set: WindowSet,
         starts: np.ndarray,
         pairs: np.ndarray,
         degrees: Sequence[int],
         periods: np.ndarray | None,
     ) -> np.ndarray:
-        """The value and the leverage, each of shape (degrees, windows, cells)."""
-        [windows], (power, cone), top = nest.windows, KERNELS[self.kernel], degrees[-1]
+        """Returns the value and the leverage, each of shape (degrees, windows, cells)."""
+        [windows], top = window_set.windows, degrees[-1]
+        power, cone = KERNELS[self.kernel]
         x, y = self.loss.class_weighted[:, starts, pairs].reshape(2, -1)
-        # One reading of the cells gives both samples' sums: the numerator's are the tilted ones.
+        # One reading of the cells gives both samples' sums. The row weights are the denominator's,
+        # and a "class weight" of x / y turns them into the numerator's.
         y = np.where(y == 0, 1e-100, y)
-        rows = kernel_rows(windows.places[:, : nest.count].copy(), y, x / y)
-        request = Request((Sums(top, power, 1, 1), Sums(2 * top, power, 1, 0)), cone, 1.0, 1.0)
-        groups = Groups(nest.groups.offsets, are_numbered=True)
+        rows = kernel_rows(windows.places[:, : window_set.count].copy(), y, x / y)
+        request = MomentRequest(
+            (MomentSpec(top, power, 1, 1), MomentSpec(2 * top, power, 1, 0)), cone, 1.0, 1.0
+        )
+        groups = Groups(window_set.groups.offsets, are_numbered=True)
         [sums] = summed_around(
-            nest,
+            window_set,
             periods,
-            lambda own: direct_moments(
-                rows, groups, False, own, request, self.workers, windows.radii
+            lambda image: direct_moments(
+                rows, groups, False, image, request, self.workers, windows.radii
             ),
         )
         row_weight = padded(self.cells.chance[starts, pairs].reshape(1, -1))
@@ -220,5 +245,5 @@ class WindowScorer:
             taper=TAPER,
             workers=self.workers,
         )
-        fitted = [[own.details[row, : nest.count] for own in solved] for row in (VALUE, LEVERAGE)]
+        fitted = [[s.details[row, : window_set.count] for s in solved] for row in (VALUE, LEVERAGE)]
         return np.reshape(fitted, (2, len(degrees), len(pairs), self.width))

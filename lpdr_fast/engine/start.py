@@ -1,4 +1,4 @@
-"""Starts: global models r0 of the ratio, which the local fit multiplies."""
+"""Evaluates starts: the global models r0 of the ratio, which the local fit multiplies."""
 
 import itertools
 import math
@@ -16,11 +16,11 @@ UNBOUNDED = -math.inf, math.inf
 
 @dataclass(frozen=True, eq=False)
 class GivenRatio:
-    """Any other model's ratio. Its logarithm is one more column, the last that a formula reads."""
+    """A ratio from the user's own function. Formulas read its logarithm as one more column."""
 
-    function: Callable[[np.ndarray], np.ndarray]  # of the encoded columns
-    scale: float  # the function's values are divided by it
-    low: np.ndarray  # of each column
+    function: Callable[[np.ndarray], np.ndarray]  # It takes the encoded columns.
+    scale: float  # The function's values are divided by this.
+    low: np.ndarray  # This and the next two fields describe each column of the training rows.
     high: np.ndarray
     spread: np.ndarray
 
@@ -30,7 +30,10 @@ class GivenRatio:
         return np.log(np.where(values == 0, 0.1, np.maximum(values, 1e-4)))
 
     def series(self, columns: np.ndarray, jets: Jets) -> np.ndarray:
-        """Central differences, each with the step that balances truncation against rounding."""
+        """Returns the Taylor series of the logarithm, by central differences.
+
+        Each order has the step that balances truncation against rounding.
+        """
         series = np.zeros((len(jets), columns.shape[1]))
         for term, powers in zip(series, jets.powers, strict=True):
             step = self.spread * 1e-12 ** (1 / (powers.sum() + 2))
@@ -48,11 +51,12 @@ class GivenRatio:
 
 
 def with_given(columns: np.ndarray, given: GivenRatio | None) -> np.ndarray:
+    """Returns the columns, with the logarithm of any given ratio as a last column."""
     return columns if given is None else np.vstack([columns, given.logarithm(columns)])
 
 
 class Part(NamedTuple):
-    """One of the things that add up to log r0."""
+    """Describes one summand of log r0, for `explain`."""
 
     kind: str
     columns: tuple[int, ...]
@@ -61,18 +65,21 @@ class Part(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Start:
-    """log r0 is a formula, held within `bounds`."""
+    """A fitted start and its uncertainty. log r0 is a formula, clipped to `bounds`."""
 
     name: Any
-    logarithm: Formula  # one output
-    noise: Formula  # its slope in each coefficient; then a variance that is independent of those
-    covariance: np.ndarray  # of the coefficients, as far as a local fit's own variance omits it
-    shares: Formula  # an output for each of the `parts`
+    logarithm: Formula  # It has one output.
+    # Its outputs are the slope of log r0 in each coefficient, and then a further variance.
+    noise: Formula
+    # This is the coefficients' covariance, as far as a local fit's own variance omits it.
+    covariance: np.ndarray
+    shares: Formula  # It has an output for each of the `parts`.
     parts: tuple[Part, ...]
     bounds: tuple[float, float] = UNBOUNDED
     given: GivenRatio | None = None
 
     def scaled(self, factor: float) -> "Start":
+        """Returns this start multiplied by a constant."""
         b, shift = Builder(), math.log(factor)
         logarithm = b.formula([b.sum([*b.include(self.logarithm), b.one], [1, shift])])
         return replace(
@@ -83,10 +90,11 @@ class Start:
         return self.bounds
 
     def covariance_times(self, slopes: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        """For slopes of shape (derivatives, coefficients, points)."""
+        """Returns the covariance times slopes of shape (derivatives, coefficients, points)."""
         return self.covariance @ slopes
 
     def unbounded(self, columns: np.ndarray, workers: int) -> np.ndarray:
+        """Returns log r0 at each point, before it is clipped."""
         return self.logarithm.values(with_given(columns, self.given), workers)[0]
 
     def ratio(self, columns: np.ndarray, workers: int) -> np.ndarray:
@@ -100,7 +108,7 @@ class Start:
         return np.concatenate([series, self.given.series(columns, jets)[:, None]], axis=1)
 
     def series(self, columns: np.ndarray, jets: Jets) -> np.ndarray:
-        """The Taylor series of r0: (series terms, points)."""
+        """Returns the Taylor series of r0, of shape (series terms, points)."""
         logarithm = self.logarithm.series(self._inputs(columns, jets), jets)[:, 0]
         held = logarithm[0].clip(*self.bounds_at(columns))
         logarithm[1:, held != logarithm[0]] = 0
@@ -108,15 +116,16 @@ class Start:
         return jets.exponential(logarithm)
 
     def noise_series(self, columns: np.ndarray, jets: Jets) -> tuple[np.ndarray, np.ndarray]:
-        """The series of log r0's slope in each coefficient, and its independent variance."""
+        """Returns the series of log r0's slope in each coefficient, and its further variance."""
         series = self.noise.series(self._inputs(columns, jets), jets)
         return series[:, :-1], series[0, -1]
 
 
 class ManyStarts(Start):
-    """Those of a batch. A point's last column is its pair, by which the formulas look up numbers.
+    """The starts of a batch. A point's last column tells its pair.
 
-    The covariance has the pairs along its first axis, and each bound is an array.
+    The formulas look up their numbers by that column. The covariance has the pairs along its first
+    axis, and each bound is an array.
     """
 
     def bounds_at(self, columns: np.ndarray) -> Any:
@@ -124,7 +133,7 @@ class ManyStarts(Start):
 
     def covariance_times(self, slopes: np.ndarray, columns: np.ndarray) -> np.ndarray:
         pairs, counts = np.unique(columns[-1].astype(np.intp), return_counts=True)
-        # Each pair's points come in a run, and go side by side for one product of matrices.
+        # Each pair's points are consecutive. Padding them to one length allows one matrix product.
         is_point = np.arange(counts.max()) < counts[:, None]
         table = np.zeros((len(slopes), *is_point.shape, slopes.shape[1]))
         table[:, is_point] = slopes.swapaxes(1, 2)

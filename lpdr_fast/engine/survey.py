@@ -1,4 +1,4 @@
-"""What each sample of a batch holds, from one compiled pass over its rows."""
+"""Summarises each sample of a batch, in one compiled pass over its rows."""
 
 from typing import NamedTuple
 
@@ -6,33 +6,36 @@ import numpy as np
 
 from ..data.samples import Shard, jitter
 from ..kernels import overlap, survey
-from ..kernels.launch import task_count
+from ..kernels.launch import task_count, workers_for
 from ..kernels.survey import CHECKSUM, ROWS, SIZE, TOTALS, WEIGHT
 from .direct import kernel_rows
 from .groups import Groups
-from .sums import workers_for
 
 __all__ = ["CHECKSUM", "ROWS", "SIZE", "TOTALS", "WEIGHT"]
 
-PROBES = 32  # numerator rows whose windows are searched for a denominator row
+PROBES = 32  # The windows of so many numerator rows are searched for a denominator row.
 _JITTER = jitter(PROBES)
 _TASK_VALUES = 100_000
 _PAIRS_PER_TASK = 16
 
 
 class Survey(NamedTuple):
-    """The samples lie along the last axis. Rows of weight zero count only in the checksum."""
+    """Totals and ranges, with the samples along the last axis.
 
-    totals: np.ndarray  # rows as in kernels.survey
+    Rows of weight zero count only in the checksum.
+    """
+
+    totals: np.ndarray  # Its rows are named in `kernels.survey`.
     low: np.ndarray  # (columns, samples)
     high: np.ndarray
-    spreads: np.ndarray  # as `spreads_of` gives them; no rows unless they were asked for
+    # These are as `spreads_of` returns them. It is empty unless they were asked for.
+    spreads: np.ndarray
 
 
 def survey_of(shard: Shard, workers: int, *, spreads: bool = False) -> Survey:
     offsets = Groups.whole(len(shard)).offsets if shard.offsets is None else shard.offsets
     axes, samples, values = len(shard.columns), len(offsets) - 1, shard.columns.size
-    out = np.empty((TOTALS + (2 + spreads) * axes, samples))
+    out = np.empty((TOTALS + (3 if spreads else 2) * axes, samples))
     per_task = _TASK_VALUES * samples // max(values, 1) + 1
     job = survey.SurveyJob(kernel_rows(shard.columns, shard.weights), offsets, per_task, out)
     survey.survey_rows(job, task_count(samples, per_task), workers_for(40 * values, workers))
@@ -41,9 +44,9 @@ def survey_of(shard: Shard, workers: int, *, spreads: bool = False) -> Survey:
 
 
 def spreads_of(shard: Shard) -> np.ndarray:
-    """The range of the bulk of each column, rounded up to a power of two; or infinity for none.
+    """Returns the range of the bulk of each column, or infinity if the bulk is one value.
 
-    The rounding lets like samples of a batch be fitted together.
+    It is rounded up to a power of two, so that similar samples of a batch can be fitted together.
     """
     out, offsets = np.empty((len(shard.columns), 1)), Groups.whole(len(shard)).offsets
     survey.measure_spreads(survey.SurveyJob(kernel_rows(shard.columns), offsets, 1, out))
@@ -51,13 +54,17 @@ def spreads_of(shard: Shard) -> np.ndarray:
 
 
 def stray_bounds(x: Shard, y: Shard, bandwidth: np.ndarray, workers: int) -> np.ndarray:
-    """For each pair, the rows of `kernels.overlap`. The probes are those of `thinned(PROBES)`."""
-    count = max(1 if own.offsets is None else len(own.offsets) - 1 for own in (x, y))
+    """Returns bounds on each pair's lack of overlap, in the rows that `kernels.overlap` names.
+
+    The probes are the rows of `x.thinned(PROBES)`.
+    """
+    count = max(1 if shard.offsets is None else len(shard.offsets) - 1 for shard in (x, y))
     spans = np.empty((4, count), dtype=np.int64)
-    for i, own in (0, x), (2, y):
-        spans[i], spans[i + 1] = (
-            (0, len(own)) if own.offsets is None else (own.offsets[:-1], own.offsets[1:])
-        )
+    for i, shard in (0, x), (2, y):
+        if shard.offsets is None:  # All the pairs share this sample.
+            spans[i], spans[i + 1] = 0, len(shard)
+        else:
+            spans[i], spans[i + 1] = shard.offsets[:-1], shard.offsets[1:]
     rows, out = (kernel_rows(x.columns), kernel_rows(y.columns)), np.empty((3, count))
     job = overlap.StrayJob(*rows, spans, 1 / bandwidth, _JITTER, _PAIRS_PER_TASK, out)
     overlap.bound_strays(job, task_count(count, _PAIRS_PER_TASK), workers_for(1e5 * count, workers))

@@ -9,19 +9,19 @@ from ..kernels.tree import (
     START,
     STOP,
     LinkJob,
-    SplitJob,
+    PartitionJob,
     Tree,
     link_nodes,
     split_rows,
 )
 
-PADDING = 8  # vector loads may run this far past the last row
+PADDING = 8  # Vector loads may run this far past the last row.
 _PARALLEL_ROWS = 60_000
-_LARGEST_UNSORTED_LEAF = 48
+_LARGEST_UNSORTED_LEAF = 48  # A larger leaf holds queries, and is sorted into compact vectors.
 
 
 def padded(matrix: np.ndarray, fill: float = 0.0) -> np.ndarray:
-    """A copy with a whole number of vectors in each row, and at least one to spare."""
+    """Returns a copy with a whole number of vectors in each row, and at least one to spare."""
     rows, count = matrix.shape
     copy = np.empty((rows, padded_width(count)))
     copy[:, :count], copy[:, count:] = matrix, fill
@@ -40,29 +40,33 @@ def build_tree(
     leaf_diameter: float = 0.0,
     offsets: np.ndarray | None = None,
 ) -> tuple[Tree, np.ndarray]:
-    """The tree of an (axes, rows) matrix, and the original position of each of its rows.
+    """Returns the tree of an (axes, rows) matrix, and the original position of each of its rows.
 
-    With the `offsets` of groups, each group has a tree of its own.
+    `metric` multiplies the axes' widths when they are compared. A node becomes a leaf once it has
+    at most `leaf_size` rows, or is narrower than `leaf_diameter`. With the `offsets` of groups,
+    each group has a tree of its own.
     """
     axes, count = columns.shape
     columns, order = padded(columns), np.arange(count, dtype=np.uint32)
     cuts = np.zeros(count + 1, dtype=np.uint16)
     bounds = np.array([0, count]) if offsets is None else offsets
-    cuts[bounds], trees = 1, len(bounds) - 1
+    cuts[bounds] = 1
+    trees = len(bounds) - 1
     # Queries are scanned a vector at a time. Full vectors waste no lanes, and compact ones have
     # more rows to skip in common.
     for_blocks = axes > 1 and not leaf_diameter and min(count, leaf_size) > _LARGEST_UNSORTED_LEAF
-    multiple = PADDING if for_blocks else 1  # not LANES, so that every machine has the same nodes
+    # This is not LANES, so that every machine builds the same nodes.
+    multiple = PADDING if for_blocks else 1
     # The first cuts make the tasks that later ones share out. The tree is the same either way.
     stages = [3 * count // 4, count // 32] if count > _PARALLEL_ROWS else []
     for size in [*stages, leaf_size] if count > leaf_size else []:
-        job = SplitJob(
+        job = PartitionJob(
             columns, order, cuts, bounds, metric, max(size, leaf_size), leaf_diameter, multiple
         )
         split_rows(job, len(bounds) - 1, workers)
         bounds = (cuts > 0).nonzero()[0]
     if for_blocks:
-        job = SplitJob(columns, order, cuts.copy(), bounds, metric, LANES, leaf_diameter, LANES)
+        job = PartitionJob(columns, order, cuts.copy(), bounds, metric, LANES, leaf_diameter, LANES)
         split_rows(job, len(bounds) - 1, workers if stages else 1)
     size = 2 * (len(bounds) - 1) - trees
     tree = Tree(columns, np.empty((size, 4), dtype=np.uint32), np.empty((size, 2 * axes)))
@@ -71,7 +75,7 @@ def build_tree(
 
 
 def tree_roots(tree: Tree) -> np.ndarray:
-    """Of each group's tree."""
+    """Returns the root of each group's tree."""
     if tree.nodes[0, AFTER] == len(tree.nodes):
         return np.zeros(1, dtype=np.int64)
     return (tree.nodes[:, DEPTH] == 0).nonzero()[0]
@@ -86,14 +90,14 @@ def is_leaf(tree: Tree) -> np.ndarray:
 
 
 def topmost(tree: Tree, accepted: np.ndarray) -> np.ndarray:
-    """The accepted nodes that have no accepted ancestor, in order."""
+    """Returns the accepted nodes that have no accepted ancestor, in order."""
     nodes = accepted.nonzero()[0]
     covered = np.maximum.accumulate(tree.nodes[nodes, AFTER])
     return nodes[np.concatenate(([True], nodes[1:] >= covered[:-1]))]
 
 
 def partition(tree: Tree, most_rows: int) -> np.ndarray:
-    """Roots of the largest subtrees with at most `most_rows` rows, or of leaves."""
+    """Returns the roots of the largest subtrees of at most `most_rows` rows, or of leaves."""
     if tree.nodes[-1, STOP] <= most_rows:
         return tree_roots(tree)
     return topmost(tree, (row_counts(tree) <= most_rows) | is_leaf(tree))

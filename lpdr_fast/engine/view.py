@@ -1,4 +1,9 @@
-"""How a local fit sees rows: their places along its axes, and its start's tilt."""
+"""Defines how a local fit sees rows: their places along its axes, and their class weights.
+
+Under a start r0, and with c the ratio of the samples' sizes, a numerator row is weighted by 1 / (1
++ c r0) and a denominator row by r0 / (1 + c r0). The weighted samples have the density ratio r /
+r0, and both weights are bounded however large or small r0 is.
+"""
 
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -11,45 +16,52 @@ from .formula import Formula
 from .jets import Jets
 from .start import Start
 
-_MOST_STRATA = 10**15  # their keys are exact as floats
+_MOST_STRATA = 10**15  # Up to here, the strata's keys are exact as floats.
 
 
 class CommonPoints(NamedTuple):
     """The points that all the fits of a batch share. A shared sample is summed at them once."""
 
     points: "Points"
-    which: np.ndarray  # of them each of the batch's points is
-    sums: dict[Any, Any]  # those made so far
+    which: np.ndarray  # Each of the batch's points is this one of the shared points.
+    sums: dict[Any, Any]  # This keeps the sums that have been made so far.
 
 
 @dataclass(frozen=True, eq=False)
 class Points:
+    """Query points, prepared for a local fit."""
+
     places: np.ndarray  # (axes, points)
-    start: np.ndarray | None  # r0 at each, where there is a start
-    groups: np.ndarray | None = None  # each one's stratum, or its fit in a batch
+    start: np.ndarray | None  # This is r0 at each point, if there is a start.
+    groups: np.ndarray | None = None  # This is each point's stratum, or its pair in a batch.
     common: CommonPoints | None = None
 
     def __len__(self) -> int:
         return self.places.shape[1]
 
     def take(self, at: np.ndarray | slice) -> "Points":
-        start, groups = (None if own is None else own[at] for own in (self.start, self.groups))
+        start, groups = (
+            None if field is None else field[at] for field in (self.start, self.groups)
+        )
         return Points(self.places[:, at], start, groups)
 
 
 @dataclass(frozen=True, eq=False)
 class OwnAxes:
-    """Some of the columns, as they are. Each combination of levels is a stratum, fitted apart.
+    """Axes that are some of the columns, untransformed, as under a given bandwidth.
 
-    A point past the `limits` in any column, an axis or not, is put in a place with no rows.
+    Each combination of levels is a stratum, which is fitted apart. A point past the `limits` in any
+    column, whether that is an axis or not, is moved to a place that has no rows.
     """
 
     columns: np.ndarray
-    limits: np.ndarray | None = None  # (2, all columns): low and high. A gap counts as -1
-    strides: np.ndarray | None = None  # for each column: what a level adds to a stratum's key
-    periods: np.ndarray | None = None  # for each column, as in Schema.column_periods
+    # (2, all columns): these are low and high. A missing level counts as -1.
+    limits: np.ndarray | None = None
+    strides: np.ndarray | None = None  # A level of each column adds this much to a stratum's key.
+    periods: np.ndarray | None = None  # This is `Schema.column_periods`.
 
     def values(self, columns: np.ndarray, workers: int = 1) -> np.ndarray:
+        """Returns the points' places, of shape (axes, points), as `Formula.values` does."""
         if self.periods is not None:
             columns, is_round = columns.copy(), self.periods > 0
             columns[is_round] %= self.periods[is_round, None]
@@ -64,6 +76,7 @@ class OwnAxes:
         return places
 
     def strata(self, columns: np.ndarray) -> np.ndarray:
+        """Returns the key of each point's stratum."""
         assert self.strides is not None
         [levels] = self.strides.nonzero()
         return self.strides[levels] @ np.nan_to_num(columns[levels], nan=-1).astype(np.int64)
@@ -72,7 +85,7 @@ class OwnAxes:
         return columns[:, self.columns]
 
     def view(self, bandwidth: np.ndarray, start: Start | None = None, odds: Any = 1.0) -> "View":
-        """`bandwidth` is that of every column."""
+        """Returns the view along these axes. `bandwidth` has an entry for every column."""
         periods = None
         if self.periods is not None and self.periods[self.columns].any():
             periods = self.periods[self.columns, None]
@@ -80,13 +93,17 @@ class OwnAxes:
 
 
 def own_axes(schema: Schema, samples: Samples, bandwidth: np.ndarray) -> OwnAxes:
-    """Constant columns and those of infinite bandwidth play no part; categories get no terms."""
+    """Returns the axes of a fit under a given bandwidth.
+
+    Constant columns and those of infinite bandwidth are not axes, and categories make strata
+    instead.
+    """
     x, y = samples
     low, high, periods = np.fmin(x.low, y.low), np.fmax(x.high, y.high), schema.column_periods
     if not schema.has_categories and np.count_nonzero(low < high) == len(low):
         return OwnAxes((bandwidth < np.inf).nonzero()[0], periods=periods)
     is_category = np.array([levels is not None for levels in schema.levels])
-    low[is_category] = -1  # a gap's code
+    low[is_category] = -1  # This is the code of a missing level.
     high[is_category] = [len(levels) - 1 for levels in schema.levels if levels is not None]
     used = (low < high) & (bandwidth < np.inf)
     if not used.any():
@@ -101,7 +118,8 @@ def own_axes(schema: Schema, samples: Samples, bandwidth: np.ndarray) -> OwnAxes
     # Past these limits, on a constant column too, a window is empty.
     limits = np.array([low - 1.001 * bandwidth, high + 1.001 * bandwidth])
     for i, period in schema.periods.items():
-        if used[i] or bandwidth[i] == np.inf:  # no image of a window at the lower limit has rows
+        # These limits exclude no angle, and no image of a window at the lower one has rows.
+        if used[i] or bandwidth[i] == np.inf:
             limits[:, i] = -2 * period, period
     strides = np.where(sizes > 1, sizes.cumprod() / sizes, 0).astype(np.int64)
     axes = numeric if len(numeric) else used.nonzero()[0][:1]
@@ -109,17 +127,21 @@ def own_axes(schema: Schema, samples: Samples, bandwidth: np.ndarray) -> OwnAxes
 
 
 def at_groups(value: Any, groups: np.ndarray | None) -> Any:
-    """One number as it is; or, of a number for each pair in a batch, each point's own."""
+    """Returns each point's value, from one number or from an array with one for each pair."""
     return value[groups] if isinstance(value, np.ndarray) else value
 
 
 @dataclass(frozen=True, eq=False)
 class View:
+    """The axes and the start through which a local fit sees both samples."""
+
     axes: OwnAxes | Formula
-    metric: np.ndarray  # shapes the trees' nodes like the windows
+    metric: np.ndarray  # These factors on the axes give the trees' nodes the shape of the windows.
     start: Start | None = None
-    odds: Any = 1.0  # numerator rows to denominator rows; in a batch, for each pair
-    periods: np.ndarray | None = None  # (axes, 1), with 0 for a straight axis; None if all are
+    # This is the numerator's size over the denominator's. In a batch, each pair has one.
+    odds: Any = 1.0
+    # (axes, 1): a straight axis has 0. It is None if all axes are straight.
+    periods: np.ndarray | None = None
 
     @property
     def has_strata(self) -> bool:
@@ -134,14 +156,17 @@ class View:
         return self.placed(columns, ratio, workers)
 
     def placed(self, columns: np.ndarray, ratio: np.ndarray | None, workers: int) -> Points:
-        """Where the start's `ratio` is known already."""
+        """Returns what `points` does, where the start's `ratio` is known already."""
         groups = self.strata(columns) if self.has_strata else None
         return Points(self.axes.values(columns, workers), ratio, groups)
 
     def class_weights(
         self, ratio: np.ndarray | None, is_numerator: bool, groups: np.ndarray | None = None
     ) -> Any:
-        """Row weights that make the samples' ratio r / r0: each row's chance of the other class."""
+        """Returns a sample's class weights, from the start's `ratio` at its rows.
+
+        They are proportional to each row's chance of belonging to the other sample.
+        """
         if ratio is None:
             return 1.0
         return (1.0 if is_numerator else ratio) / (1 + at_groups(self.odds, groups) * ratio)

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from ..kernels import widen
-from ..kernels.launch import task_count
+from ..kernels.launch import task_count, workers_for
 from ..kernels.tree import STOP, Tree
 from .circles import on_circles
 from .groups import Groups
-from .sums import Windows, workers_for
+from .sums import Windows
 
 _ONE_GROUP = np.empty(0, dtype=np.int64)
 
@@ -19,22 +19,26 @@ _ONE_GROUP = np.empty(0, dtype=np.int64)
 class Widening:
     """Each window grows until its kernel mass of denominator rows is at least `mass`."""
 
-    cells: np.ndarray  # as in WidenJob
-    mass: Any  # one number, or one for each group
-    periods: np.ndarray | None = None  # as in View; or with a column for each cell and its point
+    cells: np.ndarray  # This is `WidenJob.cells`.
+    mass: Any  # This is one number, or one for each group.
+    # This is `LocalView.periods`, or has a column for each cell and its point.
+    periods: np.ndarray | None = None
 
     @classmethod
     def of(
         cls, denominator: np.ndarray, mass: Any, scales: Any = 1.0, periods: Any = None
     ) -> "Widening":
-        """From `Cells.denominator`, of cells side by side. `scales` multiplies their places."""
+        """Builds it from `Cells.denominator`, for cells side by side.
+
+        `scales` multiplies the cells' places.
+        """
         axes, cells = len(denominator) // 2, denominator.copy()
         cells[:axes] *= scales
         cells[axes:-1] *= scales**2
         return cls(cells.reshape(len(cells), -1), mass, periods)
 
     def straightened(self, bandwidth: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, ...]:
-        """The cells, bandwidths and points, where a periodic axis is measured by its chords."""
+        """Returns the cells, bandwidths and points, with periodic distances taken as chords."""
         if self.periods is None:
             return self.cells, bandwidth, points
         axes, is_round = len(bandwidth), self.periods.any(1)
@@ -46,6 +50,7 @@ class Widening:
 def make_windows(
     tree: Tree, bandwidth: np.ndarray, scale: np.ndarray, widening: Widening | None, workers: int
 ) -> Windows:
+    """Returns the windows about the points of a tree that has one group."""
     count = int(tree.nodes[0, STOP])
     radii = window_radii(tree.columns, count, bandwidth, widening, workers)
     return Windows(tree.columns, Groups.whole(count), tree, radii, bandwidth, scale)
@@ -59,7 +64,10 @@ def window_radii(
     workers: int,
     groups: Groups | None = None,
 ) -> np.ndarray:
-    """In bandwidths, of shape (1, columns of `points`). Only the first `count` are widened."""
+    """Returns the windows' radii in bandwidths, of shape (1, points + padding).
+
+    Only the first `count` points are widened. Without `widening`, every radius is 1.
+    """
     radii = np.empty((1, points.shape[1]))
     radii.fill(1)
     if widening is not None and len(bandwidth):

@@ -14,7 +14,7 @@ from .bounds import bounds_of
 
 
 def cost_of(fit: Fit) -> float:
-    """What a start's loss gains by chance: by its coefficients, and the choice of its terms."""
+    """Returns what a start's loss gains by chance, from its edf and the choice of its terms."""
     prices = sum(term.price for term in fit.terms) + sum(grid.price for grid in fit.model.grids)
     return fit.edf / fit.dispersion + prices
 
@@ -22,25 +22,36 @@ def cost_of(fit: Fit) -> float:
 def _value_and_leverage(
     details: np.ndarray, numerator_size: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The engine's leverage is for weights that add up to one."""
-    known = details[MASS] > 0
-    return np.where(known, details[VALUE], 1), np.where(
-        known, details[LEVERAGE], 0
-    ) / numerator_size
+    """Returns the fit and the leverage of a row of weight 1. An empty window gives 1 and 0.
+
+    The engine's leverage is for weights that add up to one, so it is divided by the sample's size.
+    """
+    has_rows = details[MASS] > 0
+    value = np.where(has_rows, details[VALUE], 1)
+    leverage = np.where(has_rows, details[LEVERAGE], 0) / numerator_size
+    return value, leverage
 
 
-def loss_on_cells(details: np.ndarray, own: Cells, base: Cells, design_effect: float) -> float:
-    """From a fit's `details` at its `own` cells. `base` has them under the other start."""
-    fitted = _value_and_leverage(details, own.sums[0, WEIGHT].sum())
-    at_x, at_y, _, cost = CellLoss.of(own, design_effect).held_out(*fitted)
-    between = own.odds / base.odds
+def loss_on_cells(details: np.ndarray, cells: Cells, base: Cells, design_effect: float) -> float:
+    """Returns a local fit's leave-one-out loss on cells, beyond that of the start alone.
+
+    `details` is the fit at `cells`, which are summed under its own start. `base` holds the same
+    cells under the start alone.
+    """
+    fitted = _value_and_leverage(details, cells.sums[0, WEIGHT].sum())
+    at_x, at_y, _, cost = CellLoss.of(cells, design_effect).held_out(*fitted)
+    between = cells.odds / base.odds
     return float(CellLoss.of(base, design_effect).of_factors(at_x * between, at_y * between) + cost)
 
 
 def loss_on_rows(
     fit: LocalFit | BlendedFit, view: View, alone: Fit, samples: Samples
 ) -> tuple[float, float]:
-    """On the pooled rows, with its standard error as a subsample of all."""
+    """Returns a local fit's leave-one-out loss beyond that of the start `alone`, and its error.
+
+    The loss is taken on that start's pooled rows. The error is its standard error, if those rows
+    are a subsample of all.
+    """
     rows, (x, y) = alone.rows, samples
     points = view.points(rows.columns[: len(x.low)], rows.workers)
     start = np.asarray(points.start)
@@ -48,13 +59,13 @@ def loss_on_rows(
     is_x, chance = rows.signs > 0, 1 / (1 + 1 / (view.odds * start))
     # A pooled row's weight also stands for the rows that the subsample left out.
     kept = np.where(is_x, rows.split / x.rows, (len(rows) - rows.split) / y.rows)
-    own = np.sign(rows.weights) if x.counts else rows.weights * kept
-    influence = leverage * own * np.where(is_x, 1 - chance, chance)
+    one_row = np.sign(rows.weights) if x.counts else rows.weights * kept
+    influence = leverage * one_row * np.where(is_x, 1 - chance, chance)
     floor = min(0.05, x.size**-0.5) / np.maximum(start, 1)
     held_out = np.where(
         is_x, np.maximum(value - influence, floor), value / np.maximum(1 - influence, 0.1)
     )
-    own_log = alone.state.log_ratio.clip(*bounds_of(alone, True))
+    log_alone = alone.state.log_ratio.clip(*bounds_of(alone, True))
     log_ratio = np.log(np.maximum(held_out, 1e-9) * start)
-    excess = (rows.losses(log_ratio) - rows.losses(own_log)) / x.design_effect
+    excess = (rows.losses(log_ratio) - rows.losses(log_alone)) / x.design_effect
     return float(excess.sum()), float(np.square(excess).sum() ** 0.5)

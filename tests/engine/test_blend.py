@@ -1,4 +1,4 @@
-"""The blend stays near the exact fit, is continuous, and ignores how points are batched."""
+"""The blend stays near the exact fit, is continuous, and treats each point by itself."""
 
 import numpy as np
 import pytest
@@ -47,7 +47,7 @@ def test_slopes_stay_near_the_exact_ones(case):
 
 @pytest.mark.parametrize(("axes", "degree"), [(1, 6), (2, 3), (3, 2)])
 def test_the_value_has_one_error_with_derivatives_or_without(axes, degree):
-    """Alone, its variance is blended as one polynomial, not as a matrix."""
+    """Without derivatives, the variance is blended as one polynomial, not as a matrix."""
     x, y = wave(3000, axes=axes)
     model = lp.fit(x, y, degree=degree, bandwidth=0.5, method="blended")
     together = model.derivatives(y[:300], 1).standard_error[:, 0]

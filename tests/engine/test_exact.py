@@ -1,4 +1,4 @@
-"""The fit at a given degree and bandwidth, against the dense oracle."""
+"""Checks the fit at a given degree and bandwidth against the dense oracle."""
 
 import numpy as np
 import oracle
@@ -186,7 +186,7 @@ def test_derivatives_under_a_start_follow_the_product_rule():
     points, options = 2 * inner_points(6, 2, 0) - 1, {"degree": 2, "bandwidth": 1.5}
     joint = lp.fit(x, y, start=base_ratio, **options).derivatives(points, 2)
     local = oracle.estimate(x, y, points, start=base_ratio, **options)
-    rule = np.eye(6)  # terms: 1, a, b, aa, ab, bb; the start's log has slope 1/2 along a
+    rule = np.eye(6)  # The terms are 1, a, b, aa, ab and bb. The start's log has slope 1/2 along a.
     rule[1, 0], rule[3, 0], rule[3, 1], rule[4, 2] = 0.5, 0.25, 1, 0.5
     assert_allclose(joint.value, local.value @ rule.T, atol=1e-5)
     assert_allclose(joint.covariance, rule @ local.covariance @ rule.T, atol=1e-7)
@@ -210,7 +210,7 @@ def test_one_derivative_at_a_time():
      (1, "triangular", 2 / 3), (2, "epanechnikov", 4 / (3 * np.pi))],
 )  # fmt: skip
 def test_the_variance_tends_to_its_limit(axes, kernel, roughness):
-    """(r / g)(1/n + r/m) R / h^d, with r = 2 and g = 1/2."""
+    """The limit is (r / g)(1/n + r/m) R / h^d, with r = 2 and g = 1/2."""
     n, m, h = 100_000, 150_000, 0.002 if axes == 1 else 0.03
     rng = np.random.default_rng(6)
     x, y = rng.random((n, axes)), rng.random((m, axes))

@@ -1,4 +1,4 @@
-"""`fit_many` against `fit` on each pair, and against the dense oracle."""
+"""Checks `fit_many` against `fit` on each pair, and against the dense oracle."""
 
 import pickle
 import warnings
@@ -25,7 +25,7 @@ def stacks(fits=6, n=150, m=120, axes=1, seed=0):
 
 
 def spread_points(count, axes):
-    """Some lie at the edge, and some too far out for any window."""
+    """Returns points of which some lie at the edge, and some too far out for any window."""
     return np.random.default_rng(1).uniform(-0.45, 1.1, (count, axes))
 
 
@@ -195,7 +195,7 @@ def test_results_do_not_depend_on_chunks_or_threads(monkeypatch):
 def test_one_pair_under_many_sets_of_weights(counts):
     cells, rng = np.linspace(0, 1, 30), np.random.default_rng(4)
     above, below = rng.poisson(20, (2, 5, 30)).astype(float)
-    above[2] += 0.5  # so this one is no table of counts
+    above[2] += 0.5  # These weights are then not counts.
     options = GIVEN | {"counts": counts}
     fits = lp.fit_many(cells, cells, numerator_weights=above, denominator_weights=below, **options)
     models = [
@@ -301,7 +301,8 @@ def test_a_constant_column_in_one_pair():
 def test_poor_overlap_gives_one_warning_that_names_the_pair():
     xs, ys = stacks(20)
     xs[11] += 0.6
-    ys[4] = np.where(np.abs(ys[4] - 0.6) < 0.35, ys[4] / 5, ys[4])  # a hole, within its range
+    # This makes a hole within the sample's range.
+    ys[4] = np.where(np.abs(ys[4] - 0.6) < 0.35, ys[4] / 5, ys[4])
     with pytest.warns(lp.OverlapWarning, match="In pair 11") as caught:
         fits = lp.fit_many(xs, ys, **GIVEN)
     assert len(caught) == 1

@@ -1,4 +1,4 @@
-"""Automatic fits in batches: each is what `fit` gives, whatever else is in the batch."""
+"""Each automatic fit of a batch must be what `fit` gives, whatever else is in the batch."""
 
 import pickle
 
@@ -14,7 +14,7 @@ pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
 
 def varied_pairs(axes, sizes=(900,)):
-    """Waves, shifts, equal samples and skewed ones, which lead to different kinds of model."""
+    """Returns waves, shifts, equal samples and skewed ones, which lead to different models."""
     pairs = []
     for seed in range(12):
         n, rng = sizes[seed % len(sizes)], np.random.default_rng(seed)

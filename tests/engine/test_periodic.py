@@ -1,4 +1,4 @@
-"""Periodic columns: nothing may tell where the user's zero lies."""
+"""Tests periodic columns, whose results must not depend on where the user's zero lies."""
 
 import datetime
 import re
@@ -28,7 +28,7 @@ def sample_of_lobes(rows, seed):
 
 
 def about(rows, point, periods):
-    """The rows, each moved by whole periods to lie nearest to the point."""
+    """Returns the rows, each moved by whole periods to lie nearest to the point."""
     return (
         rows - np.where(periods, np.rint((rows - point) / np.maximum(periods, 1e-9)), 0) * periods
     )

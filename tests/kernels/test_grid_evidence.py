@@ -1,4 +1,4 @@
-"""The scores of grids, against normal densities cell by cell."""
+"""Checks the scores of grids against normal densities, cell by cell."""
 
 import numpy as np
 import pytest

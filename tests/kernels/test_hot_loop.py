@@ -1,4 +1,4 @@
-"""The loop that takes most of the time must stay vectorised."""
+"""Checks that the loops that take most of the time are right, and stay vectorised."""
 
 import platform
 import re
@@ -14,7 +14,7 @@ import lpdr_fast as lp
 from lpdr_fast.engine.sums import BLOCK_SIZE
 from lpdr_fast.engine.trees import build_tree, is_leaf, row_counts
 from lpdr_fast.kernels.lanes import LANES, load
-from lpdr_fast.kernels.picks import SCREENED, combine_picked, pick_rows
+from lpdr_fast.kernels.picks import TESTED_TOGETHER, combine_picked, pick_rows
 from lpdr_fast.kernels.products import GROUP, add_picked_products, add_products
 
 
@@ -84,7 +84,7 @@ def test_it_combines_the_picked_rows(terms):
 @pytest.mark.parametrize("axes", [0, 1, 2, 5])
 def test_it_picks_the_rows_in_some_window(axes):
     rng = np.random.default_rng(axes)
-    count = 5 * SCREENED
+    count = 5 * TESTED_TOGETHER
     kernel, rows = (np.float32(rng.integers(-4, 5, (axes + 1, size))) for size in (LANES, count))
     kernel[-1] -= 6 if axes else 1
     picks = np.empty(count + 8, dtype=np.uint32)

@@ -1,4 +1,4 @@
-"""The kernels behind narrow fits, each against the obvious computation."""
+"""Checks each kernel behind narrow fits against the obvious computation."""
 
 import numpy as np
 import pytest

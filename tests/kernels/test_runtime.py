@@ -1,4 +1,4 @@
-"""Threads, forks, pickles, interrupts and exceptions: Numba at run time."""
+"""Tests compiled kernels under threads, forks, pickling, interrupts and exceptions."""
 
 import os
 import pickle

@@ -1,4 +1,4 @@
-"""The start's kernels, against dense NumPy."""
+"""Checks the kernels that fit a start against dense NumPy."""
 
 import numpy as np
 import pytest
@@ -66,7 +66,7 @@ def test_the_chosen_blocks_are_solved_exactly_and_no_single_move_beats_them():
     assert_allclose(choice.covariance, covariance, atol=1e-10)
     assert_allclose(choice.coefficients[choice.kept], covariance @ score[choice.kept], atol=1e-8)
 
-    own = [
+    chosen = [
         VARIANCES[s] * p[k] * (s != LEFT_OUT)
         for p, s, k in zip(profiles, choice.scales, choice.shapes, strict=True)
     ]
@@ -74,7 +74,7 @@ def test_the_chosen_blocks_are_solved_exactly_and_no_single_move_beats_them():
     def total(blocks):
         return evidence(gram, score, np.concatenate(blocks)) - price * sum(b.any() for b in blocks)
 
-    assert choice.evidence == pytest.approx(total(own))
+    assert choice.evidence == pytest.approx(total(chosen))
     for i, profile in enumerate(profiles):
         for moved in (variance * shape for variance in (0, *VARIANCES[::3]) for shape in profile):
-            assert total([*own[:i], moved, *own[i + 1 :]]) < choice.evidence + 1e-5
+            assert total([*chosen[:i], moved, *chosen[i + 1 :]]) < choice.evidence + 1e-5
