@@ -8,11 +8,15 @@ import numpy as np
 from ..data.samples import Sample, Shard
 from ..kernels.solve import LEVERAGE, MASS, VALUE
 from .jets import jets_for
+from .leave_one_out import (
+    DENOMINATOR_FLOOR,
+    numerator_floor,
+    without_denominator_row,
+    without_numerator_row,
+)
 from .local import KERNELS, LocalFit, Pass
 from .ratio import Ratio
 from .view import Points
-
-_FLOOR = 0.05  # on r / r0, so that one numerator row in a noisy window cannot decide a logarithm
 
 
 def _leave_out(
@@ -23,12 +27,16 @@ def _leave_out(
     share = np.minimum(one_row * (sample.design_effect / sample.weight), 0.5)
     has_rows = details[MASS] > 0
     leverage = np.where(has_rows, details[LEVERAGE], 0) * (share * class_weights)
-    value, floor = np.where(has_rows, details[VALUE], if_empty), _FLOOR * sample.is_numerator
+    value = np.where(has_rows, details[VALUE], if_empty)
+    # Without the row's share, the rest of its sample is scaled to add up to one again.
+    rest = 1 - share
     if sample.is_numerator:
-        without = (value - leverage) / (1 - share)
+        floor = numerator_floor(sample.size)
+        without = without_numerator_row(value / rest, leverage / rest, floor)
     else:
-        without = value * (1 - share) / np.maximum(1 - leverage, 0.1)
-    return np.maximum(value, floor), np.maximum(without, floor), leverage, share
+        floor = DENOMINATOR_FLOOR
+        without = without_denominator_row(value * rest, leverage)
+    return np.maximum(value, floor), without, leverage, share
 
 
 def held_out_losses(fits: list[LocalFit], x: Shard, y: Shard) -> np.ndarray:

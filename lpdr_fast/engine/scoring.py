@@ -6,7 +6,7 @@ other sample was t gains the loss
     log(1 + t (1 / f - 1))    in the numerator
     log(1 + t (f - 1))        in the denominator
 
-A fit is scored by the sum of these, where f is the fit without the row itself.
+A fit is scored by the sum of these, where f is the fit without the row itself (`leave_one_out`).
 """
 
 from collections.abc import Sequence
@@ -28,6 +28,7 @@ from .cells import (
 from .circles import summed_around
 from .direct import direct_moments, kernel_rows
 from .groups import Groups
+from .leave_one_out import numerator_floor, without_denominator_row, without_numerator_row
 from .local import KERNELS, TAPER
 from .requests import MomentRequest, MomentSpec, WindowSet
 from .solving import solve_windows
@@ -51,12 +52,12 @@ class CellLoss(NamedTuple):
     sizes: np.ndarray  # These are the same sums, without the signs of the row weights.
     chance: np.ndarray
     left_out: np.ndarray  # This much of those sums goes when one row is left out.
-    floor: np.ndarray  # A lower factor than this would let one numerator row decide the score.
+    floor: np.ndarray  # This is the `numerator_floor`. Only its first entry is used.
 
     @classmethod
     def of(cls, cells: Cells, design_effect: float) -> "CellLoss":
         sums, sizes = cells.sums, cells.sums[:, SIZE_CLASS_WEIGHTED] + _TINY
-        floor = np.minimum(0.05, sums[:, WEIGHT].sum(-1, keepdims=True) ** -0.5)
+        floor = numerator_floor(sums[:, WEIGHT].sum(-1, keepdims=True))
         chance = sums[:, SIZE_CLASS_WEIGHTED_TWICE] / sizes + _TINY
         return cls(
             sums[:, CLASS_WEIGHTED], sizes, chance, design_effect * sums[:, SQUARE] / sizes, floor
@@ -74,11 +75,11 @@ class CellLoss(NamedTuple):
         The cost is zero unless some weights are negative. Such rows cancel the loss of others, but
         not what leaving them out costs.
         """
-        influences = [np.minimum(leverage * left_out, 1e6) for left_out in self.left_out]
-        at_x = np.maximum(value - influences[0], self.floor[0])
-        at_y = np.maximum(value / np.maximum(1 - influences[1], 0.1), 1e-9)
+        leverages = [np.minimum(leverage * left_out, 1e6) for left_out in self.left_out]
+        at_x = without_numerator_row(value, leverages[0], self.floor[0])
+        at_y = without_denominator_row(value, leverages[1])
         edf, cost = (
-            np.vecdot(influences[0], weights[0]) + np.vecdot(influences[1], weights[1])
+            np.vecdot(leverages[0], weights[0]) + np.vecdot(leverages[1], weights[1])
             for weights in (self.sizes, self.sizes - self.class_weighted)
         )
         return at_x, at_y, edf, cost

@@ -5,6 +5,7 @@ import numpy as np
 from ..data.samples import Samples
 from ..engine.blended import BlendedFit
 from ..engine.cells import WEIGHT, Cells
+from ..engine.leave_one_out import numerator_floor, without_denominator_row, without_numerator_row
 from ..engine.local import LocalFit
 from ..engine.ratio import LEVERAGE, MASS, VALUE
 from ..engine.scoring import CellLoss
@@ -56,16 +57,18 @@ def loss_on_rows(
     points = view.points(rows.columns[: len(x.low)], rows.workers)
     start = np.asarray(points.start)
     value, leverage = _value_and_leverage(fit.evaluate(points, 0, errors=False).details, x.size)
-    is_x, chance = rows.signs > 0, 1 / (1 + 1 / (view.odds * start))
+    is_x = rows.signs > 0
+    chance = 1 / (1 + 1 / (view.odds * start))
     # A pooled row's weight also stands for the rows that the subsample left out.
     kept = np.where(is_x, rows.split / x.rows, (len(rows) - rows.split) / y.rows)
     one_row = np.sign(rows.weights) if x.counts else rows.weights * kept
-    influence = leverage * one_row * np.where(is_x, 1 - chance, chance)
-    floor = min(0.05, x.size**-0.5) / np.maximum(start, 1)
+    leverage = leverage * one_row * np.where(is_x, 1 - chance, chance)
     held_out = np.where(
-        is_x, np.maximum(value - influence, floor), value / np.maximum(1 - influence, 0.1)
+        is_x,
+        without_numerator_row(value, leverage, numerator_floor(x.size)),
+        without_denominator_row(value, leverage),
     )
     log_alone = alone.state.log_ratio.clip(*bounds_of(alone, True))
-    log_ratio = np.log(np.maximum(held_out, 1e-9) * start)
+    log_ratio = np.log(held_out * start)
     excess = (rows.losses(log_ratio) - rows.losses(log_alone)) / x.design_effect
     return float(excess.sum()), float(np.square(excess).sum() ** 0.5)
