@@ -5,6 +5,8 @@ Under a start r0, and with c the ratio of the samples' sizes, a numerator row is
 r0, and both weights are bounded however large or small r0 is.
 """
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -22,7 +24,7 @@ _MOST_STRATA = 10**15  # Up to here, the strata's keys are exact as floats.
 class CommonPoints(NamedTuple):
     """The points that all the fits of a batch share. A shared sample is summed at them once."""
 
-    points: "Points"
+    points: Points
     which: np.ndarray  # Each of the batch's points is this one of the shared points.
     sums: dict[Any, Any]  # This keeps the sums that have been made so far.
 
@@ -39,7 +41,7 @@ class Points:
     def __len__(self) -> int:
         return self.places.shape[1]
 
-    def take(self, at: np.ndarray | slice) -> "Points":
+    def take(self, at: np.ndarray | slice) -> Points:
         start, groups = (
             None if field is None else field[at] for field in (self.start, self.groups)
         )
@@ -84,7 +86,7 @@ class OwnAxes:
     def series(self, columns: np.ndarray, jets: Jets) -> np.ndarray:
         return columns[:, self.columns]
 
-    def view(self, bandwidth: np.ndarray, start: Start | None = None, odds: Any = 1.0) -> "View":
+    def view(self, bandwidth: np.ndarray, start: Start | None = None, odds: Any = 1.0) -> View:
         """Returns the view along these axes. `bandwidth` has an entry for every column."""
         periods = None
         if self.periods is not None and self.periods[self.columns].any():
