@@ -104,9 +104,8 @@ def _may_beat(
     the expected and the observed. `per_spread` is 2 / (expected * (mass - expected)).
     """
     divisor = min(max(observed * (mass - observed) * per_spread, 1.0), 2.0)
-    return (observed - expected) ** 2 > variance * divisor * (
-        deficit if observed < expected else excess
-    )
+    record = deficit if observed < expected else excess
+    return (observed - expected) ** 2 > variance * divisor * record
 
 
 @routine
@@ -127,13 +126,10 @@ def _raise_extremes(job: Any, window: int, totals: Any, drawn_totals: Any, out: 
             if not _has_informative_ends(sums, first, stop):
                 continue
             _, mass, expected, variance = _run(totals, first, stop)
-            before, after, excesses, deficits = (
-                drawn_totals[first],
-                drawn_totals[stop],
-                out[0],
-                out[1],
-            )
-            scales, candidates = (mass, expected, variance, 2 / (expected * (mass - expected))), 0
+            before, after = drawn_totals[first], drawn_totals[stop]
+            excesses, deficits = out[0], out[1]
+            scales = mass, expected, variance, 2 / (expected * (mass - expected))
+            candidates = 0
             for draw in range(draws):  # This pass is in vector instructions, and seldom finds any.
                 observed = after[draw] - before[draw]
                 candidates += _may_beat(observed, excesses[draw], deficits[draw], *scales)
@@ -164,9 +160,8 @@ def _find_episodes(job: Any, window: int, totals: Any, best: Any) -> None:
     for first in range(slices):
         observed, mass, expected, variance = _run(totals, first, first + 1)
         deviance = _deviance(observed, mass, expected, variance)
-        deviances[first] = best[first, first + 1] = deviance * (
-            job.sign * (observed - expected) > 0
-        )
+        has_sign = job.sign * (observed - expected) > 0
+        deviances[first] = best[first, first + 1] = deviance if has_sign else 0.0
         runs[first, 0], runs[first, 1] = first, first + 1
     for length in range(2, slices + 1):
         for first in range(slices - length + 1):
@@ -212,9 +207,8 @@ def _raise_gains(sums: Any, totals: Any, out: Any) -> None:
                 overall[3] - variance,
             )
             if _has_informative_ends(sums, first, stop) and rest[3] > 1e-9 * variance:
-                gain = (
-                    _deviance(observed, mass, expected, variance) + _deviance(*rest) - constant_risk
-                )
+                two_risks = _deviance(observed, mass, expected, variance) + _deviance(*rest)
+                gain = two_risks - constant_risk
                 out[first, stop] = max(out[first, stop], gain)
 
 
