@@ -1,7 +1,8 @@
 """Writes files so that a failure never leaves half of one.
 
-A draft stands beside its target, because on Windows a file keeps the access rights of the folder
-in which it was made. Its name is hidden and has no ending, so that no reader takes it for data.
+The output goes to a draft, which is renamed once it is complete. A draft lies beside its target,
+because on Windows a file keeps the access rights of the folder in which it was made. Its name is
+hidden and has no extension, so that no reader takes it for data.
 """
 
 import os
@@ -23,14 +24,14 @@ def _target_and_draft(path: str | os.PathLike[str]) -> tuple[Path, Path]:
 
 @contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
-    """Gives an empty file to write, which takes the place of `path` on success."""
+    """Yields an empty file to write, which replaces `path` if the block succeeds."""
     target, draft = _target_and_draft(path)
     try:
         # The file that it replaces may be private, so until the end the draft is too.
         draft.touch(0o600 if target.is_file() else 0o666, exist_ok=False)
         yield draft
         with draft.open("rb+") as file:
-            os.fsync(file.fileno())  # or a power cut could leave neither version
+            os.fsync(file.fileno())  # Otherwise a power cut could leave neither version.
         if target.is_file():
             shutil.copymode(target, draft)
         draft.replace(target)
@@ -40,7 +41,10 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
 
 @contextmanager
 def new_folder(path: str | os.PathLike[str]) -> Iterator[Path]:
-    """Gives a folder to fill, which on success becomes `path`. That may be an empty folder."""
+    """Yields a folder to fill, which becomes `path` if the block succeeds.
+
+    `path` must not exist, or must be an empty folder.
+    """
     target, draft = _target_and_draft(path)
     try:
         draft.mkdir()
@@ -48,7 +52,7 @@ def new_folder(path: str | os.PathLike[str]) -> Iterator[Path]:
             shutil.copymode(target, draft)
         yield draft
         if target.is_dir():
-            target.rmdir()  # Windows moves nothing onto a folder
+            target.rmdir()  # Windows cannot move anything onto a folder.
         draft.replace(target)
     finally:
         shutil.rmtree(draft, ignore_errors=True)

@@ -1,4 +1,4 @@
-"""Density ratios from samples held in Dask arrays or frames. Needs the `dask` extra."""
+"""Estimates density ratios from Dask arrays or frames. It needs the `dask` extra."""
 
 from .fitting import f_divergence, fit, kl_divergence
 from .model import DaskDensityRatio

@@ -10,20 +10,24 @@ from dask.delayed import Delayed
 from dask.sizeof import sizeof
 from distributed import Client
 
-from ..data.samples import Shard, joined, shard_of
+from ..data.samples import Shard, joined
 from ..data.schema import Schema
 from ..data.tables import read_table
 from .graphs import literal, task
-from .sources import Encoder, Source, cuts, shard_rows
+from .sources import Encoder, LazyTable, cuts, shard_rows
 
-_FEWEST_BLOCKS = 8  # that merging small partitions leaves. Fixed, so no result depends on a cluster
-_HELD_SHARE = 0.15  # of the workers' memory, a third of which may be Python and its libraries
+# Merging small partitions leaves about so many blocks or more. The number is fixed, so that no
+# result depends on the number of workers.
+_FEWEST_BLOCKS = 8
+# Encoded rows may take this share of the workers' memory. It is small, since Python and its
+# libraries alone may take a third of that memory.
+_HELD_SHARE = 0.15
 
 Encoded = Iterable[Shard]
 
 
-class Unread:
-    """A block's partitions as they came. Only one shard of them is encoded at a time."""
+class UnreadBlock:
+    """A block's partitions as they came. Iterating encodes one shard of them at a time."""
 
     def __init__(self, encoder: Encoder, rows: int, *parts: Any) -> None:
         self.encoder, self.rows, self.parts = encoder, rows, parts
@@ -34,7 +38,8 @@ class Unread:
     def __iter__(self) -> Iterator[Shard]:
         label = self.encoder.label
         tables = [(read_table(part, label), vectors) for part, vectors in self.parts]
-        if (rows := sum(table.rows for table, _ in tables)) != self.rows:
+        rows = sum(table.rows for table, _ in tables)
+        if rows != self.rows:
             raise ValueError(
                 f"{label} has changed since it was first read: partitions that had "
                 f"{self.rows:,} rows now have {rows:,}"
@@ -43,9 +48,11 @@ class Unread:
 
 
 def _as_block(parts: Sequence[Encoded]) -> Iterator[Shard]:
-    """The shards of one partition, or several small partitions as one shard."""
-    for shard in parts[0] if len(parts) == 1 else [joined([s for own in parts for s in own])]:
-        yield shard_of(shard.columns, shard.weights, shard.cluster_ids)
+    """Yields the shards of one partition, or several small partitions as one shard."""
+    if len(parts) == 1:
+        yield from map(Shard.used, parts[0])
+    else:
+        yield joined([shard for part in parts for shard in part]).used()
 
 
 def _kept_block(*parts: list[Shard]) -> list[Shard]:
@@ -53,7 +60,7 @@ def _kept_block(*parts: list[Shard]) -> list[Shard]:
 
 
 class _Mapped:
-    """`function(*args)`, which gives encoded rows, each time that they are asked for."""
+    """A block whose shards are those of `function(*args)`, called anew for each iteration."""
 
     def __init__(self, function: Callable[..., Encoded], *args: Any) -> None:
         self.function, self.args = function, args
@@ -66,15 +73,16 @@ class _Mapped:
 
 
 def shards(block: Encoded, span: slice | None = None) -> Iterator[Shard]:
-    """The block's rows, or a span of them. Shards are new, so what is built on them is freed."""
+    """Yields the block's rows, or a span of them, as new shards, so that their caches are freed."""
     first = 0
     for shard in block:
         rows = slice(None)
         if span is not None:
             rows = slice(max(span.start - first, 0), max(span.stop - first, 0))
         first += len(shard)
-        if len(part := shard.take(rows)):
-            yield shard_of(part.columns, part.weights, part.cluster_ids)
+        part = shard.take(rows)
+        if len(part):
+            yield part.used()
 
 
 @dataclass(eq=False)
@@ -82,38 +90,35 @@ class Blocks:
     """A sample's blocks. They are read anew in each pass, except while they are `held`."""
 
     lazy: list[Delayed]
-    lengths: list[int]  # no block has more rows
-    groups: Sequence[list[int]] = ()  # the partitions that each block was made of
+    lengths: list[int]  # These are upper bounds on the blocks' rows.
+    groups: Sequence[list[int]] = ()  # These list the partitions that each block was made of.
 
     @classmethod
-    def of(cls, source: Source, schema: Schema) -> "Blocks":
+    def of(cls, source: LazyTable, schema: Schema) -> "Blocks":
         assert source.lengths is not None
-        lengths, parts, shared = (
-            source.lengths,
-            source.paired_parts,
-            literal(source.encoder(schema)),
-        )
-        groups = _group(lengths, min(shard_rows(schema), sum(lengths) // _FEWEST_BLOCKS))
+        lengths, parts = source.lengths, source.paired_parts
+        encoder = literal(source.encoder(schema))
+        groups = _group(lengths, min(shard_rows(len(schema)), sum(lengths) // _FEWEST_BLOCKS))
         rows = [sum(lengths[i] for i in group) for group in groups]
         lazy = [
-            task(Unread, shared, own, *(parts[i] for i in group))
-            for own, group in zip(rows, groups, strict=True)
+            task(UnreadBlock, encoder, count, *(parts[i] for i in group))
+            for count, group in zip(rows, groups, strict=True)
         ]
         return cls(lazy, rows, groups)
 
     def mapped(self, function: Callable[..., Encoded], *args: Any) -> "Blocks":
-        """Some of the rows: `function(index, block, *args)`."""
+        """Returns blocks of the rows that `function(index, block, *args)` picks from each."""
         lazy = [task(_Mapped, function, i, block, *args) for i, block in enumerate(self.lazy)]
         return replace(self, lazy=lazy)
 
     def spans(self, most: int) -> list[tuple[Delayed, slice]]:
-        """Each block, as often as it has spans of so many rows. 0 sets no limit."""
+        """Returns each block with each of its spans of at most `most` rows. 0 sets no limit."""
         pairs = zip(self.lazy, self.lengths, strict=True)
         return [(block, span) for block, rows in pairs for span in cuts(rows, most or rows)]
 
 
 def _group(lengths: Sequence[int], most: int) -> list[list[int]]:
-    """Runs of partitions with at most `most` rows, or single larger ones. None is empty."""
+    """Returns runs of partitions with at most `most` rows, or single larger ones. None is empty."""
     groups: list[list[int]] = []
     room = 0
     for index, rows in enumerate(lengths):
@@ -127,6 +132,7 @@ def _group(lengths: Sequence[int], most: int) -> list[list[int]]:
 
 
 def _from_kept(blocks: Blocks, kept: list[Delayed | None]) -> list[Delayed]:
+    """Returns the lazy blocks, with each one persisted whose partitions were all `kept`."""
     ready = {
         place: task(_kept_block, *(kept[i] for i in group))
         for place, group in enumerate(blocks.groups)
@@ -138,9 +144,9 @@ def _from_kept(blocks: Blocks, kept: list[Delayed | None]) -> list[Delayed]:
 
 @contextmanager
 def held(samples: Sequence[tuple[Blocks, list[Delayed | None]]]) -> Iterator[None]:
-    """For a while, read blocks from the encoded partitions that the workers have kept.
+    """Makes blocks read the encoded partitions that the workers have kept, until the context ends.
 
-    Each list of those is emptied, so that the workers can forget them.
+    Each list of kept partitions is emptied, so that the workers can forget them.
     """
     unread = [blocks.lazy for blocks, _ in samples]
     try:
@@ -154,11 +160,11 @@ def held(samples: Sequence[tuple[Blocks, list[Delayed | None]]]) -> Iterator[Non
 
 
 def room_on_workers() -> float:
-    """The bytes of encoded rows that fit there with ease; none under Dask's local schedulers."""
+    """Returns the bytes of encoded rows that the workers can hold, or 0 if there is no client."""
     try:
         client = Client.current()
     except ValueError:
         return 0.0
-    # A large cluster lists only some of its workers.
+    # `scheduler_info` lists only some of many workers, so `nthreads` counts them.
     limits = [worker["memory_limit"] or 0 for worker in client.scheduler_info()["workers"].values()]
     return _HELD_SHARE * min(limits, default=0) * len(client.nthreads())

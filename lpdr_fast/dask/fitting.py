@@ -1,4 +1,4 @@
-"""`fit` and the divergences, for samples in Dask collections."""
+"""Offers `fit` and the divergences for samples in Dask collections."""
 
 from dataclasses import replace
 from typing import Any
@@ -9,20 +9,21 @@ from ..api import warn_of
 from ..data.notices import warn_of_columns
 from ..data.periods import asked_periods
 from ..data.reading import check_vectors, read_with
+from ..data.samples import Samples
 from ..data.schema import Schema, aligned_tables
 from ..data.tables import index_of
 from ..data.weights import check_counts
-from ..engine.options import is_auto, read_options, whole_number
+from ..engine.options import Options, is_auto, read_options, whole_number
 from ..inference.divergence import Divergence, check_kind
-from ..inference.fitted import fit_samples
+from ..inference.fitted import Fitted, fit_samples
 from ..inference.support import Support
 from .blocks import Blocks, held, room_on_workers
 from .model import DaskDensityRatio
 from .pairing import with_vectors
-from .pilot import PILOT_ROWS, Pilot
+from .pilot import PILOT_ROWS, PilotDesign
 from .reading import DaskReader
 from .samples import DaskSample, on_blocks
-from .sources import read_source
+from .sources import read_lazy_table
 
 
 def fit(
@@ -60,7 +61,8 @@ def fit(
     rng : int or numpy.random.Generator, default 0
         Seeds that subsample.
     **options
-        The others of `lpdr_fast.fit`. `workers` counts this process's threads; a task uses one.
+        The other options of `lpdr_fast.fit`. `workers` is the number of threads in this process;
+        each task uses one.
 
     Returns
     -------
@@ -72,49 +74,59 @@ def fit(
     >>> import dask.array as da, lpdr_fast.dask as lpd
     >>> x, y = da.random.default_rng(0).normal(size=(2, 2000), chunks=(1, 500))
     >>> weights = lpd.fit(x + 0.5, y).weights(normalize=True)
-    >>> round(float(weights.mean().compute()), 6)
-    1.0
+    >>> round(float((weights * y).mean().compute()), 1)  # The numerator's mean is about 0.5.
+    0.5
     """
     pilot_rows = whole_number("pilot_rows", pilot_rows, 100, 10_000_000)
-    are_counts, is_automatic = check_counts(counts), is_auto(options.get("bandwidth", "auto"))
-    sources = [read_source(numerator, "numerator"), read_source(denominator, "denominator")]
-    header, other = aligned_tables(sources[0].header, sources[1].header)
+    are_counts = check_counts(counts)
+    sources = [read_lazy_table(numerator, "numerator"), read_lazy_table(denominator, "denominator")]
+
     # Bad options are refused before any row is read.
-    named = Schema.of_numbers(header.names or other.names, len(header.columns))
+    named = Schema.of_names(*aligned_tables(sources[0].header, sources[1].header))
     read_options(named, **options)
     asked_periods(periodic, named)
-    given = (numerator_weights, numerator_clusters), (denominator_weights, denominator_clusters)
-    check_vectors((numerator, denominator), *zip(*given, strict=True))
+    weights = numerator_weights, denominator_weights
+    clusters = numerator_clusters, denominator_clusters
+    check_vectors((numerator, denominator), weights, clusters)
     sources = [
-        with_vectors(source, {"weights": weights, "clusters": clusters})
-        for source, (weights, clusters) in zip(sources, given, strict=True)
+        with_vectors(source, {"weights": weights[side], "clusters": clusters[side]})
+        for side, source in enumerate(sources)
     ]
+
+    is_automatic = is_auto(options.get("bandwidth", "auto"))
     blends_rows = not is_automatic and options.get("method") == "blended"
-    pilot = Pilot.of(pilot_rows, len(header.columns), blends_rows)
+    design = PilotDesign.of(pilot_rows, len(named), has_ends=blends_rows)
     is_read_often = is_automatic or options.get("start") not in ("auto", None) or blends_rows
-    seed, room = int(np.random.default_rng(rng).integers(2**63)), is_read_often * room_on_workers()
-    reader = DaskReader(sources, pilot, seed, room)
+    seed = int(np.random.default_rng(rng).integers(2**63))
+    reader = DaskReader(sources, design, seed, room_on_workers() if is_read_often else 0.0)
     pools_levels = is_automatic and not callable(options.get("start"))
     schema, samples = read_with(reader, are_counts, pools_levels, is_automatic, periodic)
-    checked, has_clusters = (
-        read_options(schema, **options),
-        samples[0].pilot.cluster_ids is not None,
-    )
+    fitted = _fit_on_blocks(reader, schema, samples, read_options(schema, **options))
+    warn_of_columns([schema])
+    warn_of(fitted.overlap)
+    return DaskDensityRatio(fitted, reader.sources[1], index=index_of(denominator))
+
+
+def _fit_on_blocks(
+    reader: DaskReader, schema: Schema, samples: Samples, options: Options
+) -> Fitted:
+    """Fits the samples that `reader` has read, with tasks making every sum over all their rows."""
+    is_labelled = samples[0].pilot.cluster_ids is not None
     x, y = (
-        on_blocks(sample, Blocks.of(source, schema), pilot, has_clusters)
+        on_blocks(sample, Blocks.of(source, schema), reader.design, is_labelled)
         for sample, source in zip(samples, reader.sources, strict=True)
     )
     pairs = zip((x, y), reader.kept, strict=True)
     with held([(s.blocks, kept) for s, kept in pairs if isinstance(s, DaskSample)]):
-        fitted = fit_samples(schema, (x, y), checked)
-    warn_of_columns([schema])
-    warn_of(fitted.overlap)
-    if isinstance(support := fitted.support, Support):
-        # The pilot may have missed a level or a gap of the denominator.
-        found = reader.found[1]
-        seen = support.has_levels | {i: own > 0 for i, own in found.census.level_sizes.items()}
-        fitted = replace(fitted, support=support._replace(has_gaps=found.has_gaps, has_levels=seen))
-    return DaskDensityRatio(fitted, reader.sources[1], index=index_of(denominator))
+        fitted = fit_samples(schema, (x, y), options)
+    if not isinstance(fitted.support, Support):
+        return fitted
+    # The pilot may have missed a level or a missing value of the denominator.
+    survey = reader.surveys[1]
+    seen = {i: weights > 0 for i, weights in survey.census.level_weights.items()}
+    has_levels = fitted.support.has_levels | seen
+    support = fitted.support._replace(has_gaps=survey.has_gaps, has_levels=has_levels)
+    return replace(fitted, support=support)
 
 
 def kl_divergence(numerator: Any, denominator: Any, *, rng: Any = 0, **options: Any) -> Divergence:
@@ -125,9 +137,9 @@ def kl_divergence(numerator: Any, denominator: Any, *, rng: Any = 0, **options: 
     numerator, denominator : dask.array.Array, dask.dataframe.DataFrame or Series
         Samples of f and g, as for `lpdr_fast.dask.fit`.
     rng : int or numpy.random.Generator, default 0
-        Seeds the pilot, and the folds of an automatic fit.
+        Seeds the subsample, and the folds of an automatic fit.
     **options
-        Those of `lpdr_fast.dask.fit`.
+        The other options of `lpdr_fast.dask.fit`.
 
     Returns
     -------
@@ -150,9 +162,9 @@ def f_divergence(
     kind : {"kl", "hellinger", "chi2", "jensen_shannon"}
         "kl" and "jensen_shannon" are in nats. "hellinger" is squared, with no factor 1/2.
     rng : int or numpy.random.Generator, default 0
-        Seeds the pilot, and the folds of an automatic fit.
+        Seeds the subsample, and the folds of an automatic fit.
     **options
-        Those of `lpdr_fast.dask.fit`.
+        The other options of `lpdr_fast.dask.fit`.
 
     Returns
     -------

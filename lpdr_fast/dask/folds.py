@@ -1,4 +1,7 @@
-"""Cuts blocks into folds. After a shuffle rows come in any order, so their cells decide."""
+"""Cuts blocks into the folds of cross-fitting.
+
+After a shuffle, rows may come in another order in each pass, so a row's values decide its fold.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,34 +14,38 @@ from ..data.samples import Shard, split_shard
 from .blocks import shards
 
 
-def cluster_keys(columns: np.ndarray) -> np.ndarray:
-    """Equal rows are one unit."""
+def copy_ids(columns: np.ndarray) -> np.ndarray:
+    """Returns cluster ids under which equal rows are one cluster."""
     return hashed_cluster_ids(row_keys(columns))
 
 
 @dataclass(frozen=True)
-class Fold:
+class FoldSplitter:
+    """Picks the rows of one `fold`, or all the others, from each block of a sample."""
+
     fold: int
     folds: int
     seed: int
     is_numerator: bool
     counts: bool
-    has_clusters: bool  # repeated or shared rows were found in the pilots
+    has_copies: bool  # Repeated or shared rows were found in the pilots.
 
     def rows(self, index: int, block: Any, is_inside: bool) -> Iterator[Shard]:
-        """Those of the block with this `index` that are in the fold, or the others."""
+        """Yields the rows of block number `index` that are inside the fold, or those outside."""
         rng = np.random.default_rng([self.seed, self.is_numerator, index])
         for shard in shards(block):
             keyed = self._keyed(shard, 2 * index + self.is_numerator)
-            part = split_shard(keyed, self.counts, self.fold, self.folds, self.seed, rng)[is_inside]
-            is_dependent = self.has_clusters or shard.cluster_ids is not None
+            outside, inside = split_shard(keyed, self.counts, self.fold, self.folds, self.seed, rng)
+            part = inside if is_inside else outside
+            is_dependent = self.has_copies or shard.cluster_ids is not None
             yield part if is_dependent else Shard(part.columns, part.weights)
 
     def _keyed(self, shard: Shard, salt: int) -> Shard:
+        """Returns the shard with ids, or in an order, that does not depend on how its rows came."""
         if shard.cluster_ids is not None:
             return shard
-        if self.has_clusters:
-            return Shard(shard.columns, shard.weights, cluster_keys(shard.columns))
+        if self.has_copies:
+            return Shard(shard.columns, shard.weights, copy_ids(shard.columns))
         keys = row_keys(np.vstack([shard.columns, shard.row_weights]))
         if self.counts:
             return shard.take(np.argsort(keys))

@@ -1,4 +1,4 @@
-"""Pieces of task graphs: arguments sent once, and reductions in a fixed order."""
+"""Builds pieces of task graphs: arguments that are sent once, and reductions in a fixed order."""
 
 import pickle
 from collections.abc import Callable, Sequence
@@ -11,7 +11,7 @@ from dask.core import get_deps
 from dask.delayed import Delayed
 from dask.utils import key_split
 
-_FAN_IN = 4
+_FAN_IN = 4  # One task of a reduction combines so many values.
 _UNORDERED = ("diskshuffle", "p2pshuffle", "hashjoinp2p")  # Dask's names for such tasks
 
 
@@ -20,7 +20,7 @@ def task(function: Callable[..., Any], *args: Any) -> Delayed:
 
 
 def literal(value: Any) -> Delayed:
-    """One node that many tasks can share. Dask neither hashes it nor looks inside."""
+    """Returns one node that many tasks can share. Dask neither hashes it nor looks inside."""
     return dask.delayed(value, pure=False, traverse=False)
 
 
@@ -46,7 +46,7 @@ def unpack(packed: bytes) -> Any:
 
 
 def add(left: Any, right: Any) -> Any:
-    """The sum of two arrays, or of two nested sequences of them. None is a sum of no rows."""
+    """Adds two arrays, or two nested sequences of them. None stands for a sum over no rows."""
     if left is None or right is None:
         return right if left is None else left
     if isinstance(left, tuple | list):
@@ -55,7 +55,7 @@ def add(left: Any, right: Any) -> Any:
 
 
 def writable(sums: Any) -> Any:
-    """A copy. What comes from another task may be read-only, or shared."""
+    """Returns a copy of the sums, since what comes from another task may be read-only or shared."""
     return tuple(map(writable, sums)) if isinstance(sums, tuple | list) else sums.copy()
 
 
@@ -64,7 +64,7 @@ def _merge(combine: Callable[[Any, Any], Any], *values: Any) -> Any:
 
 
 def reduce_tree(combine: Callable[[Any, Any], Any], values: Sequence[Delayed]) -> Delayed:
-    """Neighbours are combined in order, so rounding never depends on which task ends first."""
+    """Combines neighbours in order, so that rounding never depends on which task ends first."""
     while len(values) > 1:
         values = [
             task(_merge, combine, *values[first : first + _FAN_IN])

@@ -16,8 +16,10 @@ from ..data.tables import read_table
 from .sources import pieces
 
 
-class Lookup(NamedTuple):
-    keys: np.ndarray  # sorted and distinct
+class RatioLookup(NamedTuple):
+    """The values of r at some rows, by the rows' hashes."""
+
+    keys: np.ndarray  # These are sorted and distinct.
     values: np.ndarray
 
     def at(self, keys: np.ndarray, label: str) -> np.ndarray:
@@ -27,19 +29,22 @@ class Lookup(NamedTuple):
         return self.values[places]
 
 
-def lookup_of(keys: list[np.ndarray], values: list[np.ndarray]) -> Lookup:
+def lookup_of(keys: list[np.ndarray], values: list[np.ndarray]) -> RatioLookup:
     distinct, first = np.unique(np.concatenate(keys), return_index=True)
-    return Lookup(distinct, np.concatenate(values)[first])
+    return RatioLookup(distinct, np.concatenate(values)[first])
 
 
 def keys_of(schema: Schema, label: str, part: Any) -> np.ndarray:
-    """A 64-bit hash of each row."""
+    """Returns a 64-bit hash of each of a partition's encoded rows."""
     encoded = (schema.encode(piece) for piece, _ in pieces(schema, read_table(part, label)))
     return np.concatenate(list(map(row_keys, encoded)))
 
 
 def empty_if_bad(schema: Schema, label: str, part: Any) -> Any:
-    """So that a bad value fails its own partition, when that is looked up, and no other."""
+    """Returns the partition, or none of its rows if it has a bad value.
+
+    That value then fails its own partition, when that is looked up, and no other.
+    """
     try:
         keys_of(schema, label, part)
     except BadValuesError:

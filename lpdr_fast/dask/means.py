@@ -1,4 +1,4 @@
-"""Gives a fit's rows the outcome and the ratios that a mean needs, lazily."""
+"""Estimates means on Dask, by lazily giving each row the outcome and the ratio that they need."""
 
 from dataclasses import replace
 from typing import Any
@@ -18,15 +18,15 @@ from ..inference.means import (
     samples_for_mean,
 )
 from .blocks import Blocks, shards
-from .folds import cluster_keys
+from .folds import copy_ids
 from .pairing import with_vectors
-from .pilot import Pilot
+from .pilot import PilotDesign
 from .samples import DaskSample, blocks_of, on_blocks, portable, surveyed
-from .sources import Source
+from .sources import LazyTable
 
 
-def lazy_means(fitted: Fitted, denominator: Source, outcome: Any, by: Any) -> Mean | Means:
-    """`by` is None, or the result of `subgroups_of`."""
+def lazy_means(fitted: Fitted, denominator: LazyTable, outcome: Any, by: Any) -> Mean | Means:
+    """Returns the outcome's mean or means. `by` is None, or the result of `subgroups_of`."""
     columns = {None: outcome}
     if hasattr(outcome, "columns") and len(outcome.columns) > 1:
         columns = {name: outcome[name] for name in outcome.columns}
@@ -36,47 +36,50 @@ def lazy_means(fitted: Fitted, denominator: Source, outcome: Any, by: Any) -> Me
         samples = _samples_for_mean(fitted, denominator, values)
         return means_by_column(fitted, samples, by or {None: None}, prepared)
 
-    return gathered([Outcome(*own) for own in columns.items()], each, by is not None)
+    return gathered([Outcome(*column) for column in columns.items()], each, by is not None)
 
 
-def _samples_for_mean(fitted: Fitted, denominator: Source, outcome: Any) -> Samples:
-    """One pass, which draws new pilots."""
+def _samples_for_mean(fitted: Fitted, denominator: LazyTable, outcome: Any) -> Samples:
+    """Returns both samples with the columns that `for_mean` adds. One pass draws their pilots."""
     x, y = fitted.samples
-    blocks = Blocks.of(with_vectors(denominator, {"outcome": outcome}), fitted.schema)
-    drawing = next((s.drawing for s in (y, x) if isinstance(s, DaskSample)), None)
-    if drawing is None:  # the rows are in memory, in their order
-        [(_, draw)] = surveyed([blocks], Pilot(y.rows, 0), 0)
+    with_outcome = Blocks.of(with_vectors(denominator, {"outcome": outcome}), fitted.schema)
+    lazy_samples = [sample for sample in (x, y) if isinstance(sample, DaskSample)]
+    if not lazy_samples:
+        # All the rows are in memory and in their order, so only the outcome has to be fetched.
+        [(_, draw)] = surveyed([with_outcome], PilotDesign(y.rows, end_rows=0), seed=0)
         return samples_for_mean(fitted, draw.rows.columns[-1])
-    ratio, sides = portable(fitted.ratio), []
-    has_copies = y.pilot.cluster_ids is not None and not any(
-        getattr(s, "has_clusters", 0) for s in (x, y)
-    )
-    for is_numerator, own in (True, blocks_of(x)), (False, blocks):
-        spans = enumerate(own.spans(ratio.most_points))
+    is_labelled = any(sample.is_labelled for sample in lazy_samples)
+    has_copies = y.pilot.cluster_ids is not None and not is_labelled
+    ratio = portable(fitted.ratio)
+    sides = []
+    for is_numerator, blocks in (True, blocks_of(x)), (False, with_outcome):
+        spans = enumerate(blocks.spans(ratio.most_points))
         lazy = [ratio.apply(_extended, *span, is_numerator, has_copies, i) for i, span in spans]
-        sides.append(replace(own, lazy=lazy))
-    drawing = Pilot(drawing.size, 0)
-    x, y = (
-        on_blocks(
-            totals.sample(draw.shard(totals.rows), s.is_numerator, s.counts), own, drawing, True
-        )
-        for (totals, draw), s, own in zip(surveyed(sides, drawing, 0), (x, y), sides, strict=True)
-    )
-    return x, y
+        sides.append(replace(blocks, lazy=lazy))
+    design = PilotDesign(lazy_samples[0].pilot_design.size, end_rows=0)
+    extended = []
+    for old, blocks, (totals, draw) in zip((x, y), sides, surveyed(sides, design, 0), strict=True):
+        sample = totals.sample(draw.shard(totals.rows), old.is_numerator, old.counts)
+        extended.append(on_blocks(sample, blocks, design, is_labelled=True))
+    return extended[0], extended[1]
 
 
 def _extended(
     ratio: Ratio, block: Any, span: slice, is_numerator: bool, has_copies: bool, task: int
 ) -> list[Shard]:
-    """A row with no label gets one: that of its copies if those were found, or else its own."""
-    found, first = [], task << 32
+    """Returns a span's shards with the columns that `for_mean` adds, and with cluster ids.
+
+    An unlabelled row shares its id with its copies if the fit found any, or else has its own.
+    """
+    extended = []
+    first = task << 32  # Each task numbers its rows in a range of its own.
     for shard in shards(block, span):
-        columns, outcome = (
-            (shard.columns, None) if is_numerator else (shard.columns[:-1], shard.columns[-1])
-        )
-        cluster_ids = cluster_keys(columns) if has_copies else shard.cluster_ids
+        columns, outcome = shard.columns, None
+        if not is_numerator:
+            columns, outcome = shard.columns[:-1], shard.columns[-1]
+        cluster_ids = copy_ids(columns) if has_copies else shard.cluster_ids
         if cluster_ids is None:
             cluster_ids = singleton_ids(len(shard), is_numerator, first)
-        found.append(for_mean(Shard(columns, shard.weights, cluster_ids), outcome, ratio))
+        extended.append(for_mean(Shard(columns, shard.weights, cluster_ids), outcome, ratio))
         first += len(shard)
-    return found
+    return extended

@@ -10,13 +10,14 @@ import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # the parameters' numbers in malloc.h
-_USUAL_MMAP, _GREATEST_MMAP = 2**17, 2**25  # bytes, from which an array is mapped by itself
+_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # These are the parameters' numbers in malloc.h.
+# An array of more bytes is mapped by itself. These are glibc's default and its greatest setting.
+_USUAL_MMAP, _GREATEST_MMAP = 2**17, 2**25
 
 
 @contextmanager
 def reusing_memory() -> Iterator[None]:
-    """Afterwards the worker's settings are as they were, and what was kept is handed back."""
+    """Lets glibc keep freed memory. Afterwards it restores the settings and hands that back."""
     trim = os.environ.get("MALLOC_TRIM_THRESHOLD_", "")
     is_tuned = "MALLOC_MMAP_THRESHOLD_" in os.environ
     if not trim.isdigit() or is_tuned or platform.libc_ver()[0] != "glibc":

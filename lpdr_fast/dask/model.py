@@ -1,4 +1,4 @@
-"""The fitted model, with lazy weights and predictions."""
+"""Holds the fitted model whose weights and predictions are lazy."""
 
 import os
 from dataclasses import dataclass
@@ -12,9 +12,10 @@ from ..inference.summary import WeightSums
 from ..model import DensityRatio
 from ..storage.models import needs_rows
 from .means import lazy_means
-from .predicting import Reading, lazy_ratios, lazy_weight_sums
+from .portable import PortableRatio
+from .predicting import PredictionSpec, lazy_ratios, lazy_weight_sums
 from .samples import portable
-from .sources import is_lazy, read_source
+from .sources import is_lazy, read_lazy_table
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -43,11 +44,10 @@ class DaskDensityRatio(DensityRatio):
         """
         if not is_lazy(points):
             return super().predict(points)
-        source = read_source(points, "points")
+        source = read_lazy_table(points, "points")
         self.fitted.schema.align(source.header)
-        return lazy_ratios(
-            portable(self.fitted.ratio), source, Reading(self.fitted.schema, source.label)
-        )
+        spec = PredictionSpec(self.fitted.schema, source.label)
+        return lazy_ratios(portable(self.fitted.ratio), source, spec)
 
     def weights(
         self,
@@ -78,13 +78,12 @@ class DaskDensityRatio(DensityRatio):
         if calibrate:
             self._rows_for("calibrate")
         cap = self._cap(cap, cap_quantile, max_design_effect, calibrate, tolerance)
-        job, mean = (self._weighing_ratio(), self.denominator, self._weighing(cap)), None
+        ratio, spec = self._ratio_for_weights(), self._spec_for_weights(cap)
+        mean = None
         if normalize:
-            mean = (
-                lazy_weight_sums(*job, marks_of(self.fitted.samples)).weight
-                / self.fitted.samples[1].weight
-            )
-        return lazy_ratios(*job, mean)
+            sums = lazy_weight_sums(ratio, self.denominator, spec, marks_of(self.fitted.samples))
+            mean = sums.weight / self.fitted.samples[1].weight
+        return lazy_ratios(ratio, self.denominator, spec, mean)
 
     def estimate(self, points: Any, *, derivative: Any = None, log: bool = False) -> Estimate:
         """The ratio, or one of its partial derivatives, with its uncertainty.
@@ -150,16 +149,17 @@ class DaskDensityRatio(DensityRatio):
         )
 
     def _weight_sums(self, cap: float | None) -> WeightSums:
-        job = self._weighing_ratio(), self.denominator, self._weighing(cap)
-        return lazy_weight_sums(*job, marks_of(self.fitted.samples)).compute()
+        ratio, spec = self._ratio_for_weights(), self._spec_for_weights(cap)
+        marks = marks_of(self.fitted.samples)
+        return lazy_weight_sums(ratio, self.denominator, spec, marks).compute()
 
-    def _weighing_ratio(self) -> Any:
+    def _ratio_for_weights(self) -> PortableRatio:
         ratio, scale = self.fitted.ratio, self.fitted.overlap.weight_scale
         return portable(ratio if scale == 1 else ratio.scaled(scale))
 
-    def _weighing(self, cap: float | None) -> Reading:
-        capped(1.0, cap)  # a bad cap is refused now, not in a task
-        return Reading(self.fitted.schema, self.denominator.label, True, cap)
+    def _spec_for_weights(self, cap: float | None) -> PredictionSpec:
+        capped(1.0, cap)  # A bad cap is refused now, and not later in a task.
+        return PredictionSpec(self.fitted.schema, self.denominator.label, as_weights=True, cap=cap)
 
 
 def _in_memory(points: Any, call: str) -> Any:

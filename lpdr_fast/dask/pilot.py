@@ -1,4 +1,8 @@
-"""Draws the pilot: a uniform subsample and, for a blend of rows, the rows at each column's ends."""
+"""Draws the pilot, the subsample that is brought to the client.
+
+Each row gets a random key, and the rows with the least keys are a uniform sample. For a blend at a
+given bandwidth, the pilot also has the rows at both ends of each column.
+"""
 
 from dataclasses import dataclass
 
@@ -7,69 +11,77 @@ import numpy as np
 from ..data.samples import Shard, joined, shard_of
 
 PILOT_ROWS = 131_072
-_PILOT_VALUES = 4_000_000
+_PILOT_VALUES = 4_000_000  # A pilot takes at most 32 MB.
 _END_ROWS = 32
+_ROWS_PER_END_ROW = 16  # Both ends of all the columns then add at most an eighth to a pilot.
+_PROBES_PER_END_ROW = 256  # So many values give a bound that few of a column's others pass.
 
 
 @dataclass(frozen=True)
-class Pilot:
-    size: int  # of the uniform sample
-    end_rows: int  # at each end of each column
+class PilotDesign:
+    """How many rows a pilot has."""
+
+    size: int  # So many rows are drawn uniformly.
+    end_rows: int  # So many more are taken at each end of each column.
 
     @classmethod
-    def of(cls, rows: int, columns: int, has_ends: bool) -> "Pilot":
+    def of(cls, rows: int, columns: int, has_ends: bool) -> "PilotDesign":
         size = min(rows, _PILOT_VALUES // columns)
-        return cls(size, has_ends * min(max(size // (16 * columns), 1), _END_ROWS))
+        end_rows = min(max(size // (_ROWS_PER_END_ROW * columns), 1), _END_ROWS)
+        return cls(size, end_rows if has_ends else 0)
 
 
 @dataclass(frozen=True)
-class Draw:
-    """Rows that may yet be in the pilot, in their order. The least keys are a uniform sample."""
+class PilotDraw:
+    """The rows of some parts that may yet be in the pilot, in their order, with their keys."""
 
     rows: Shard
     keys: np.ndarray
-    pilot: Pilot
+    design: PilotDesign
 
     @classmethod
-    def of(cls, rows: Shard, pilot: Pilot, rng: np.random.Generator) -> "Draw":
-        """Rows of weight zero get keys too, so that a table of counts has one pilot."""
+    def of(cls, rows: Shard, design: PilotDesign, rng: np.random.Generator) -> "PilotDraw":
+        # Rows of weight zero get keys too, so two tables of the same cells draw the same cells.
         keys = rng.random(len(rows))
         if rows.weights is not None:
-            keys, rows = (
-                keys[rows.weights != 0],
-                shard_of(rows.columns, rows.weights, rows.cluster_ids),
-            )
-        return cls(rows, keys, pilot)._reduced()
+            keys = keys[rows.weights != 0]
+            rows = rows.used()
+        return cls(rows, keys, design)._reduced()
 
-    def _reduced(self) -> "Draw":
-        if len(self.keys) <= (size := self.pilot.size):
+    def _reduced(self) -> "PilotDraw":
+        size = self.design.size
+        if len(self.keys) <= size:
             return self
         kept = self._at_ends() | (self.keys <= np.partition(self.keys, size - 1)[size - 1])
         [places] = kept.nonzero()
-        return Draw(self.rows.take(places), self.keys[places], self.pilot)
+        return PilotDraw(self.rows.take(places), self.keys[places], self.design)
 
-    def merged(self, later: "Draw") -> "Draw":
+    def merged(self, later: "PilotDraw") -> "PilotDraw":
         keys = np.append(self.keys, later.keys)
-        return Draw(joined([self.rows, later.rows]), keys, self.pilot)._reduced()
+        return PilotDraw(joined([self.rows, later.rows]), keys, self.design)._reduced()
 
     def shard(self, rows: int) -> Shard:
-        """The pilot of a sample of `rows` rows.
+        """Returns the pilot of a sample of `rows` rows.
 
         The end rows tell the anchors how far the data reach. They were sure to be drawn, so they
         are weighted down by the others' chance, and weighted sums over the pilot stay unbiased.
         """
-        own = self.rows
-        if len(own) == rows or not self.pilot.end_rows:
-            return shard_of(own.columns, own.weights, own.cluster_ids)
-        shares = np.where(self._at_ends(), self.pilot.size / rows, 1.0)
-        return shard_of(own.columns, shares * own.row_weights, own.cluster_ids)
+        drawn = self.rows
+        if len(drawn) == rows or not self.design.end_rows:
+            return drawn.used()
+        shares = np.where(self._at_ends(), self.design.size / rows, 1.0)
+        return shard_of(drawn.columns, shares * drawn.row_weights, drawn.cluster_ids)
 
     def _at_ends(self) -> np.ndarray:
-        count, chosen = self.pilot.end_rows, np.zeros(len(self.keys), dtype=bool)
-        for column in self.rows.columns if count else ():
+        """Returns a mask of the rows with the least and the greatest values of each column."""
+        count = self.design.end_rows
+        chosen = np.zeros(len(self.keys), dtype=bool)
+        if not count:
+            return chosen
+        for column in self.rows.columns:
             for values in column, -column:
                 # A bound from every few rows leaves little to sort. Ties go to the earlier row.
-                few = values[:: max(len(values) // (256 * count), 1)]
+                few = values[:: max(len(values) // (_PROBES_PER_END_ROW * count), 1)]
                 bound = np.partition(few, count - 1)[count - 1]
                 below = (values < bound).nonzero()[0]
                 near = np.concatenate([below, (values == bound).nonzero()[0][:count]])

@@ -21,14 +21,14 @@ from .blocks import shards
 from .graphs import add, literal, pack, reduce_tree, task, unpack, writable
 from .memory import reusing_memory
 
-_SUM_VALUES = 4_000_000  # bounds what one task of an exact fit returns
+_SUM_VALUES = 4_000_000  # One task of an exact fit returns at most so many numbers.
 
 Call = tuple[Callable[..., Any], tuple[Any, ...]]
 
 
 @dataclass(frozen=True, eq=False)
 class _Absent(Sample):
-    """A sample's counts without its rows. `answer` stands in for them."""
+    """A sample with its totals but not its rows. `answer` supplies each sum over them."""
 
     answer: Callable[..., Any] = field(kw_only=True)
 
@@ -37,7 +37,7 @@ class _Absent(Sample):
 
 
 def _with_samples(ratio: Ratio, samples: Samples) -> Ratio:
-    """A copy that uses one thread."""
+    """Returns a copy of the ratio that reads those samples, and uses one thread."""
     fit: Any = ratio.local
     if fit is not None:
         fit = replace(fit, numerator=samples[0], denominator=samples[1], workers=1)
@@ -47,6 +47,7 @@ def _with_samples(ratio: Ratio, samples: Samples) -> Ratio:
 
 
 def _answering(ratio: Ratio, answer: Callable[..., Any]) -> Ratio:
+    """Returns a copy of the ratio that asks `answer` for its sums. Each pilot is one dummy row."""
     x, y = (
         _Absent(shard_of(np.nan_to_num(s.low[:, None]), None), **s.totals(), answer=answer)
         for s in ratio.samples
@@ -58,15 +59,17 @@ class PortableRatio:
     """Builds tasks that use a ratio, given the lazy blocks of its two samples."""
 
     def __init__(self, ratio: Ratio, blocks: list[list[Delayed]]) -> None:
-        self.blocks, self.is_exact, (x, y) = blocks, ratio.reads_rows, ratio.samples
+        x, y = ratio.samples
+        self.blocks = blocks
+        self.is_exact = ratio.reads_rows
         self.packed = literal(pack(_with_samples(ratio, (x.without_rows(), y.without_rows()))))
-        self.most_points = 0  # for one task, where there is a limit
+        self.most_points = 0  # One task may take so many points. 0 sets no limit.
         if self.is_exact and (local := ratio.local) is not None:
             axes = len(local.bandwidth)
             self.most_points = _SUM_VALUES // (count_terms(axes, 2 * local.degree) + axes + 2)
 
     def apply(self, function: Callable[..., Any], *args: Any) -> Delayed:
-        """`function(ratio, *args)`, lazily. The sums it asks for must not depend on each other."""
+        """Returns a lazy `function(ratio, *args)`. Its sums must not depend on each other."""
         if not self.is_exact:
             return task(_run, self.packed, function, *args)
         calls = task(_note_calls, self.packed, function, *args)
@@ -79,7 +82,7 @@ class PortableRatio:
 
 @reusing_memory()
 def sum_over(rows: Iterator[Shard], function: Callable[[Shard], Any]) -> Any:
-    """None if there are no rows."""
+    """Sums `function(shard)` over the shards, and returns None if there are none."""
     return reduce(add, map(function, rows), None)
 
 
@@ -88,11 +91,12 @@ def _run(packed: bytes, function: Callable[..., Any], *args: Any) -> Any:
 
 
 def _note_calls(packed: bytes, function: Callable[..., Any], *args: Any) -> bytes:
+    """Runs `function` on dummy rows, and returns the sums that it asks of each sample, packed."""
     calls: dict[bool, list[Call]] = {True: [], False: []}
 
     def note(sample: Sample, summed: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
         calls[sample.is_numerator].append((summed, arguments))
-        return summed(sample.pilot, *arguments)  # over one row: only its shape matters
+        return summed(sample.pilot, *arguments)  # Only the result's shape matters.
 
     with np.errstate(all="ignore"):
         function(_answering(unpack(packed), note), *args)
@@ -100,12 +104,14 @@ def _note_calls(packed: bytes, function: Callable[..., Any], *args: Any) -> byte
 
 
 def _answer_calls(packed: bytes, is_numerator: bool, block: Any) -> Any:
+    """Returns one block's share of each sum that was asked of its sample."""
     if not (calls := unpack(packed)[is_numerator]):
         return ()
     return sum_over(shards(block), lambda shard: [summed(shard, *args) for summed, args in calls])
 
 
 def _run_with_sums(packed: bytes, x: Any, y: Any, function: Callable[..., Any], *args: Any) -> Any:
+    """Runs `function` again, answering its calls in order from the sums `x` and `y`."""
     sums = {True: iter(x), False: iter(y)}
     ratio = _answering(unpack(packed), lambda sample, *_: writable(next(sums[sample.is_numerator])))
     return function(ratio, *args)

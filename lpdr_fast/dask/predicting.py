@@ -1,4 +1,4 @@
-"""Lazy values of r, partition by partition."""
+"""Computes r lazily, partition by partition."""
 
 import uuid
 from collections.abc import Sequence
@@ -19,14 +19,14 @@ from ..engine.ratio import Ratio
 from ..inference.caps import capped, normalized
 from ..inference.summary import WeightSums, weight_sums
 from .graphs import literal, reduce_tree, task, unpack
-from .lookup import Lookup, empty_if_bad, keys_of, lookup_of
+from .lookup import RatioLookup, empty_if_bad, keys_of, lookup_of
 from .memory import reusing_memory
 from .portable import PortableRatio
-from .sources import Encoder, Source, pieces
+from .sources import Encoder, LazyTable, pieces
 
 
 @dataclass(frozen=True, eq=False)
-class Reading:
+class PredictionSpec:
     """How a task reads a partition, and what it makes of r there."""
 
     schema: Schema
@@ -40,23 +40,24 @@ class Reading:
 
 
 def lazy_ratios(
-    ratio: PortableRatio, source: Source, reading: Reading, mean: Delayed | None = None
+    ratio: PortableRatio, source: LazyTable, spec: PredictionSpec, mean: Delayed | None = None
 ) -> Any:
-    """A series like the source's frame, or else an array. `mean` divides the values."""
+    """Returns r at the rows, divided by any `mean`: a series for a frame, or else an array."""
     frame = source.frame
     if frame is None:
-        values = _values(ratio, source, reading, mean)
+        values = _values(ratio, source, spec, mean)
         return _array(values, source.lengths or [np.nan] * len(source.parts))
-    meta = pd.Series(index=make_meta(frame).index, dtype=float, name=reading.name)
-    known = _lookup(ratio, source, reading) if ratio.is_exact else ratio.packed
-    return frame.map_partitions(_series, known, reading, mean, meta=meta)
+    meta = pd.Series(index=make_meta(frame).index, dtype=float, name=spec.name)
+    known = _lookup(ratio, source, spec) if ratio.is_exact else ratio.packed
+    return frame.map_partitions(_series, known, spec, mean, meta=meta)
 
 
 def _values(
-    ratio: PortableRatio, source: Source, reading: Reading, mean: Delayed | None = None
+    ratio: PortableRatio, source: LazyTable, spec: PredictionSpec, mean: Delayed | None = None
 ) -> list[Delayed]:
-    """A lazy array for each partition."""
-    values, shared = [], literal(reading)
+    """Returns a lazy array of r for each partition."""
+    shared = literal(spec)
+    values = []
     for part, rows in zip(source.parts, source.lengths or [0] * len(source.parts), strict=True):
         count = rows // ratio.most_points + 1 if ratio.is_exact else 1
         runs = [ratio.apply(_predict, shared, part, i, count) for i in range(count)]
@@ -64,15 +65,15 @@ def _values(
     return values
 
 
-def _lookup(ratio: PortableRatio, source: Source, reading: Reading) -> Delayed:
-    schema = literal(reading.schema)
-    parts = [task(empty_if_bad, schema, reading.label, part) for part in source.parts]
-    keys = [task(keys_of, schema, reading.label, part) for part in parts]
-    return task(lookup_of, keys, _values(ratio, replace(source, parts=parts), reading))
+def _lookup(ratio: PortableRatio, source: LazyTable, spec: PredictionSpec) -> Delayed:
+    schema = literal(spec.schema)
+    parts = [task(empty_if_bad, schema, spec.label, part) for part in source.parts]
+    keys = [task(keys_of, schema, spec.label, part) for part in parts]
+    return task(lookup_of, keys, _values(ratio, replace(source, parts=parts), spec))
 
 
 def _array(parts: list[Delayed], lengths: Sequence[float]) -> da.Array:
-    """Unlike `concatenate`, this keeps empty chunks."""
+    """Returns a Dask array of those chunks. Unlike `concatenate`, this keeps the empty ones."""
     name = f"ratio-{uuid.uuid4().hex}"
     layer: dict[Any, Any] = {(name, i): part.key for i, part in enumerate(parts)}
     graph = HighLevelGraph.from_collections(name, layer, cast(Any, parts))
@@ -80,22 +81,22 @@ def _array(parts: list[Delayed], lengths: Sequence[float]) -> da.Array:
 
 
 def lazy_weight_sums(
-    ratio: PortableRatio, source: Source, reading: Reading, marks: np.ndarray
+    ratio: PortableRatio, source: LazyTable, spec: PredictionSpec, marks: np.ndarray
 ) -> Delayed:
-    values, encoder = _values(ratio, source, reading), literal(source.encoder(reading.schema))
+    values, encoder = _values(ratio, source, spec), literal(source.encoder(spec.schema))
     pairs = zip(source.paired_parts, values, strict=True)
     sums = [task(_weight_sums, encoder, marks, *part, weights) for part, weights in pairs]
     return reduce_tree(WeightSums.merged, sums)
 
 
 @reusing_memory()
-def _predict(ratio: Ratio, reading: Reading, part: Any, run: int, runs: int) -> np.ndarray:
-    """At one of a partition's even runs of rows."""
-    schema, table = reading.schema, read_table(part, reading.label)
+def _predict(ratio: Ratio, spec: PredictionSpec, part: Any, run: int, runs: int) -> np.ndarray:
+    """Returns r at the rows of one `run`, when the partition is cut into even `runs`."""
+    schema, table = spec.schema, read_table(part, spec.label)
     table = table.take(slice(table.rows * run // runs, table.rows * (run + 1) // runs))
     values = np.concatenate([ratio.predict(schema.encode(p)) for p, _ in pieces(schema, table)])
     # Only a row of weight zero can have an empty window.
-    return capped(np.nan_to_num(values, copy=False), reading.cap) if reading.as_weights else values
+    return capped(np.nan_to_num(values, copy=False), spec.cap) if spec.as_weights else values
 
 
 def _joined(mean: float | None, *runs: np.ndarray) -> np.ndarray:
@@ -103,13 +104,15 @@ def _joined(mean: float | None, *runs: np.ndarray) -> np.ndarray:
     return values if mean is None else normalized(values, mean)
 
 
-def _series(part: Any, known: Lookup | bytes, reading: Reading, mean: float | None) -> pd.Series:
-    """`known` holds an exact fit's values, or is any other fit, packed."""
-    if isinstance(known, Lookup):
-        values = known.at(keys_of(reading.schema, reading.label, part), reading.label)
+def _series(
+    part: Any, known: RatioLookup | bytes, spec: PredictionSpec, mean: float | None
+) -> pd.Series:
+    """Returns r at a partition's rows. `known` is an exact fit's values, or another fit, packed."""
+    if isinstance(known, RatioLookup):
+        values = known.at(keys_of(spec.schema, spec.label, part), spec.label)
     else:
-        values = _predict(unpack(known), reading, part, 0, 1)
-    return pd.Series(_joined(mean, values), index=part.index, name=reading.name)
+        values = _predict(unpack(known), spec, part, 0, 1)
+    return pd.Series(_joined(mean, values), index=part.index, name=spec.name)
 
 
 def _weight_sums(

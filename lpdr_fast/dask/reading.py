@@ -1,4 +1,4 @@
-"""The first passes over Dask collections, which tally, check and count rows and draw the pilots."""
+"""Makes the first passes over Dask collections, to tally, check, count and subsample rows."""
 
 from dataclasses import dataclass, field, replace
 from functools import reduce
@@ -13,43 +13,46 @@ from dask.delayed import Delayed
 from ..data.census import Census
 from ..data.columns import Tallies
 from ..data.kinds import BadValuesError
-from ..data.samples import Shard, shard_of
+from ..data.samples import Shard
 from ..data.schema import Schema, aligned_tables
 from ..data.tables import Table, read_table
 from ..data.tallies import MOST_VALUES, Tally
 from .graphs import literal, pack, reduce_tree, task, unpack
-from .pilot import Draw, Pilot
-from .sources import Source, pieces
+from .pilot import PilotDesign, PilotDraw
+from .sources import LazyTable, pieces
 
 
 @dataclass(frozen=True)
-class _Found:
-    """In some partitions. Not a tuple, which Dask would walk through to measure it."""
+class _Survey:
+    """A summary of some partitions. Dask would walk through a tuple to measure its size."""
 
     lengths: tuple[int, ...]
-    are_kept: tuple[bool, ...]
+    are_kept: tuple[bool, ...]  # The partition's encoded rows stay on its worker.
     census: Census
-    draw: Draw
-    has_gaps: np.ndarray
+    draw: PilotDraw
+    has_gaps: np.ndarray  # By column, some value is missing.
 
 
 class _Fault(NamedTuple):
-    """Bad values. Of two faults, the one of lower rank is what a fit in memory would report."""
+    """An error about bad values. A fit in memory would report the fault of the lowest rank."""
 
+    # This holds the column's index, with vectors after all columns, and then False for text that
+    # cannot be read and True for a bad number.
     rank: tuple[int, bool]
     error: BadValuesError
 
 
 @dataclass(eq=False)
 class DaskReader:
-    """A `Reader`. After a census, its sources know their lengths and their weights' factor."""
+    """The `Reader` of two lazy tables. A census also gives them their lengths and weight factors."""
 
-    sources: list[Source]
-    pilot: Pilot
-    seed: int  # with one seed, samples that hold the same rows in the same places have one pilot
-    room: float  # on the workers, for encoded rows. Each partition has an equal share
-    found: list[_Found] = field(default_factory=list)
-    kept: list[list[Delayed | None]] = field(default_factory=list)  # each partition's, if they fit
+    sources: list[LazyTable]
+    design: PilotDesign
+    seed: int  # Both samples use it, so two that hold the same rows have the same pilot.
+    room: float  # The workers may keep so many bytes of encoded rows, shared evenly by partition.
+    surveys: list[_Survey] = field(default_factory=list)
+    # For each sample, this holds each partition's encoded rows, or None if they were not kept.
+    kept: list[list[Delayed | None]] = field(default_factory=list)
 
     @property
     def headers(self) -> tuple[Table, Table]:
@@ -62,39 +65,46 @@ class DaskReader:
     def tallies(self, wanted: list[int]) -> Tallies:
         if not wanted:
             return {}
-        x, y = self.headers
-        plain = Schema.of_numbers(x.names or y.names, len(x.columns))
-        parts = ([task(_tallies, plain, wanted, s.label, p) for p in s.parts] for s in self.sources)
-        found = dask.compute(*(reduce_tree(_merged_tallies, own) for own in parts))
-        return dict(zip(wanted, zip(*found, strict=True), strict=True))
+        named = Schema.of_names(*self.headers)
+        trees = []
+        for source in self.sources:
+            parts = [task(_tallies, named, wanted, source.label, part) for part in source.parts]
+            trees.append(reduce_tree(_merged_tallies, parts))
+        x, y = dask.compute(*trees)
+        return dict(zip(wanted, zip(x, y, strict=True), strict=True))
 
     def censuses(self, schema: Schema, factors: list[float]) -> tuple[list[Census], list[Shard]]:
         self.sources = [replace(s, factor=f) for s, f in zip(self.sources, factors, strict=True)]
-        room, trees, rows = self.room / sum(len(s.parts) for s in self.sources), [], []
+        room = self.room / sum(len(source.parts) for source in self.sources)
+        trees, rows = [], []
         for source in self.sources:
-            most = int(room / (8 * (len(schema) + len(source.vectors))))
-            job = literal(pack((source.encoder(schema), self.pilot, self.seed, most)))
-            looks = [task(_look, job, i, *part) for i, part in enumerate(source.paired_parts)]
-            trees.append(reduce_tree(_merged, [task(getitem, own, 0) for own in looks]))
-            rows.append([task(getitem, own, 1) for own in looks])
+            row_bytes = 8 * (len(schema) + len(source.vectors))
+            job = literal(
+                pack((source.encoder(schema), self.design, self.seed, int(room / row_bytes)))
+            )
+            parts = enumerate(source.paired_parts)
+            tasks = [task(_survey_partition, job, i, *part) for i, part in parts]
+            trees.append(reduce_tree(_merged, [task(getitem, pair, 0) for pair in tasks]))
+            rows.append([task(getitem, pair, 1) for pair in tasks])
         if room:
             trees, rows = dask.persist(trees, rows, optimize_graph=False)
-        self.found = found = list[Any](dask.compute(*trees))
-        if faults := [fault for fault in found if isinstance(fault, _Fault)]:
+        results = list(dask.compute(*trees))
+        faults = [result for result in results if isinstance(result, _Fault)]
+        if faults:
             # In memory, both samples' columns are read before any weights.
             raise min(faults, key=lambda fault: fault.rank[0] >= len(schema)).error
+        self.surveys = results
         self.kept = []
-        for side, own in enumerate(self.found):
-            self.sources[side] = replace(self.sources[side], lengths=list(own.lengths))
-            pairs = zip(rows[side], own.are_kept, strict=True)
+        for side, survey in enumerate(self.surveys):
+            self.sources[side] = replace(self.sources[side], lengths=list(survey.lengths))
+            pairs = zip(rows[side], survey.are_kept, strict=True)
             self.kept.append([part if is_kept else None for part, is_kept in pairs])
-        return [own.census for own in found], [
-            own.draw.shard(own.census.totals.rows) for own in found
-        ]
+        pilots = [survey.draw.shard(survey.census.totals.rows) for survey in self.surveys]
+        return [survey.census for survey in self.surveys], pilots
 
 
-def _tallies(plain: Schema, wanted: list[int], label: str, part: Any) -> list[Tally]:
-    table = plain.align(read_table(part, label))
+def _tallies(named: Schema, wanted: list[int], label: str, part: Any) -> list[Tally]:
+    table = named.align(read_table(part, label))
     return [Tally.of(table.columns[i]).commonest(MOST_VALUES) for i in wanted]
 
 
@@ -102,50 +112,57 @@ def _merged_tallies(first: list[Tally], later: list[Tally]) -> list[Tally]:
     return list(map(Tally.merged, first, later))
 
 
-def _look(job: bytes, index: int, part: Any, vectors: Any) -> tuple[_Found | _Fault, list[Shard]]:
-    """What a partition holds; and its encoded rows, if they are few enough to be kept."""
-    encoder, pilot, seed, most = unpack(job)
-    schema, rng = encoder.schema, np.random.default_rng([seed, index])
-    table, kept = schema.align(read_table(part, encoder.label)), []
-    titles, is_kept = list(map(table.title, range(len(table.columns)))), 0 < table.rows <= most
+def _survey_partition(
+    job: bytes, index: int, part: Any, vectors: Any
+) -> tuple[_Survey | _Fault, list[Shard]]:
+    """Returns what a partition holds, and its encoded rows if they are few enough to keep."""
+    encoder, design, seed, most_kept = unpack(job)
+    schema = encoder.schema
+    rng = np.random.default_rng([seed, index])
+    table = schema.align(read_table(part, encoder.label))
+    titles = [table.title(i) for i in range(len(table.columns))]
+    is_kept = 0 < table.rows <= most_kept
+    kept = []
 
-    def of_piece(piece: Table, span: slice) -> _Found | _Fault:
+    def survey_piece(piece: Table, span: slice) -> _Survey | _Fault:
         try:
             rows = encoder.encode(piece, vectors, span)
         except BadValuesError as error:
-            # Within a column, text is found before any number is looked at.
-            place = [*titles, error.title].index(error.title)
-            return _Fault((place, "infinite" in error.counts), error)
-        used, is_first = shard_of(rows.columns, rows.weights, rows.cluster_ids), span.start == 0
-        kept.extend([used] * is_kept)
-        return _Found(
-            (table.rows,) * is_first,
-            (is_kept,) * is_first,
-            Census.of(schema, rows, used),
-            Draw.of(rows, pilot, rng),
-            np.isnan(used.columns).any(1),
+            column = titles.index(error.title) if error.title in titles else len(titles)
+            # Only the check of numbers counts infinite values, and it runs after text is read.
+            return _Fault((column, "infinite" in error.counts), error)
+        used = rows.used()
+        if is_kept:
+            kept.append(used)
+        is_first = span.start == 0  # The first piece speaks for the whole partition.
+        return _Survey(
+            lengths=(table.rows,) if is_first else (),
+            are_kept=(is_kept,) if is_first else (),
+            census=Census.of(schema, rows, used),
+            draw=PilotDraw.of(rows, design, rng),
+            has_gaps=np.isnan(used.columns).any(1),
         )
 
-    return reduce(_merged, starmap(of_piece, pieces(schema, table))), kept
+    return reduce(_merged, starmap(survey_piece, pieces(schema, table))), kept
 
 
-def _merged(left: _Found | _Fault, right: _Found | _Fault) -> _Found | _Fault:
-    if isinstance(left, _Found) and isinstance(right, _Found):
-        return _Found(
-            left.lengths + right.lengths,
-            left.are_kept + right.are_kept,
-            left.census.merged(right.census),
-            left.draw.merged(right.draw),
-            left.has_gaps | right.has_gaps,
-        )
-    first, *others = sorted(
-        (s for s in (left, right) if isinstance(s, _Fault)), key=lambda s: s.rank
+def _merged(left: _Survey | _Fault, right: _Survey | _Fault) -> _Survey | _Fault:
+    if isinstance(left, _Fault):
+        return _first_fault(left, right) if isinstance(right, _Fault) else left
+    if isinstance(right, _Fault):
+        return right
+    return _Survey(
+        left.lengths + right.lengths,
+        left.are_kept + right.are_kept,
+        left.census.merged(right.census),
+        left.draw.merged(right.draw),
+        left.has_gaps | right.has_gaps,
     )
-    if (
-        others
-        and (later := others[0]).rank == first.rank
-        and later.error.title == first.error.title
-    ):
-        counts = {k: n + later.error.counts.get(k, 0) for k, n in first.error.counts.items()}
-        return _Fault(first.rank, BadValuesError(first.error.title, counts, first.error.remark))
-    return first
+
+
+def _first_fault(left: _Fault, right: _Fault) -> _Fault:
+    """Returns the fault of lower rank. Two of the same kind in one column add their counts."""
+    if (left.rank, left.error.title) != (right.rank, right.error.title):
+        return left if left.rank <= right.rank else right
+    counts = {kind: n + right.error.counts.get(kind, 0) for kind, n in left.error.counts.items()}
+    return _Fault(left.rank, BadValuesError(left.error.title, counts, left.error.remark))

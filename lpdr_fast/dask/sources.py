@@ -1,8 +1,8 @@
-"""Sees an array or a frame as a list of lazy partitions."""
+"""Presents an array or a frame, lazy or in memory, as a list of lazy partitions."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import count
 from typing import Any
 
 import dask
@@ -20,20 +20,21 @@ from ..data.tables import Table, read_table
 from ..data.weights import read_weights
 from .graphs import count_shuffles, literal, task
 
-_SHARD_VALUES = 4_000_000  # with its tree and moments, a shard takes some 150 MB
+_SHARD_VALUES = 4_000_000  # With its tree and moments, such a shard takes about 150 MB.
 
 
 @dataclass(frozen=True, eq=False)
-class Source:
-    """Rows that have not been read yet."""
+class LazyTable:
+    """A table whose partitions have not been read yet."""
 
-    header: Table  # the columns' names and types, with no rows
+    header: Table  # This has the columns' names and types, and no rows.
     parts: list[Delayed]
-    lengths: list[int] | None  # of each part, where known
-    frame: Any = None  # the Dask frame or series, if it was one
-    vectors: dict[str, list[Delayed]] = field(default_factory=dict)  # such as weights, by part
-    given: dict[str, Any] = field(default_factory=dict)  # the same, as the user passed them
-    factor: float = 1.0  # on the weights
+    lengths: list[int] | None  # These are the parts' rows, if they are known.
+    frame: Any = None  # This is the Dask frame or series, if the table is one.
+    # These are the weights, clusters or outcome: cut like the parts, and as the user passed them.
+    vectors: dict[str, list[Delayed]] = field(default_factory=dict)
+    given: dict[str, Any] = field(default_factory=dict)
+    factor: float = 1.0  # The weights are multiplied by this.
 
     @property
     def label(self) -> str:
@@ -41,9 +42,11 @@ class Source:
 
     @property
     def paired_parts(self) -> list[tuple[Delayed, dict[str, Delayed]]]:
-        """Each part, with its own span of each vector."""
-        spans = ({name: own[i] for name, own in self.vectors.items()} for i in count())
-        return list(zip(self.parts, spans, strict=False))
+        """Returns each part with its own span of each vector."""
+        return [
+            (part, {name: spans[i] for name, spans in self.vectors.items()})
+            for i, part in enumerate(self.parts)
+        ]
 
     def encoder(self, schema: Schema) -> "Encoder":
         return Encoder(schema, self.label, self.factor)
@@ -58,14 +61,14 @@ class Encoder:
     factor: float
 
     def encode(self, piece: Table, vectors: dict[str, Table], span: slice) -> Shard:
-        """With its rows of weight zero. `span` is the piece's place in its partition."""
+        """Returns a piece's rows, even those of weight zero. `span` places it in its partition."""
         columns, weights, cluster_ids = self.schema.encode(piece), None, None
         if "weights" in vectors:
             given = vectors["weights"].take(span)
             weights = self.factor * np.asarray(read_weights(given, piece.rows, self.label))
         if "clusters" in vectors:
             cluster_ids = cluster_ids_of(vectors["clusters"].take(span))
-        if "outcome" in vectors:  # it becomes a last column
+        if "outcome" in vectors:  # It becomes the last column.
             columns = np.vstack([columns, np.zeros(piece.rows)])
             outcome = read_outcome(vectors["outcome"].take(span), "outcome", piece.rows, weights)
             columns[-1, slice(None) if weights is None else weights != 0] = outcome
@@ -80,17 +83,17 @@ def is_lazy(data: Any) -> bool:
     return isinstance(data, da.Array | dd.DataFrame | dd.Series)
 
 
-def read_source(data: Any, label: str) -> Source:
+def read_lazy_table(data: Any, label: str) -> LazyTable:
     if isinstance(data, dd.DataFrame | dd.Series):
-        return Source(read_table(make_meta(data), label), partitions(data), None, data)
+        return LazyTable(read_table(make_meta(data), label), partitions(data), None, data)
     if isinstance(data, da.Array):
         return _array_source(data, label)
     if dask.is_dask_collection(data):
         raise TypeError(f"{label} must be a Dask array or data frame, got {type(data).__name__}")
     table = read_table(data, label)
-    spans = cuts(table.rows, _SHARD_VALUES // (len(table.columns) + 2))
+    spans = cuts(table.rows, shard_rows(len(table.columns)))
     parts = [literal(table.take(span)) for span in spans]
-    return Source(table.take(slice(0)), parts, [span.stop - span.start for span in spans])
+    return LazyTable(table.take(slice(0)), parts, [span.stop - span.start for span in spans])
 
 
 def partitions(frame: Any) -> list[Delayed]:
@@ -98,7 +101,7 @@ def partitions(frame: Any) -> list[Delayed]:
     return frame.simplify().to_delayed(optimize_graph=False)
 
 
-def _array_source(array: da.Array, label: str) -> Source:
+def _array_source(array: da.Array, label: str) -> LazyTable:
     if array.ndim not in (1, 2):
         raise ValueError(f"{label} must be an array of shape (rows, columns), got {array.shape}")
     if np.isnan(array.shape[1:]).any():
@@ -107,28 +110,30 @@ def _array_source(array: da.Array, label: str) -> Source:
         )
     header = read_table(np.empty((0, *array.shape[1:]), array.dtype), label)
     blocks = array.to_delayed(optimize_graph=False)
-    if not count_shuffles(list(blocks.flat)):  # fusing would hide a shuffle, or repeat it
+    if not count_shuffles(list(blocks.flat)):  # Fusing would hide or repeat a shuffle.
         blocks = array.to_delayed()
     blocks = blocks.reshape(array.numblocks[0], -1)
     parts = [row[0] if len(row) == 1 else task(_side_by_side, *row) for row in blocks]
-    return Source(header, parts, None if np.isnan(array.shape[0]) else list(array.chunks[0]))
+    return LazyTable(header, parts, None if np.isnan(array.shape[0]) else list(array.chunks[0]))
 
 
 def _side_by_side(*chunks: np.ndarray) -> np.ndarray:
-    return (np.ma if any(map(np.ma.isMaskedArray, chunks)) else np).hstack(chunks)
+    is_masked = any(map(np.ma.isMaskedArray, chunks))
+    return np.ma.hstack(chunks) if is_masked else np.hstack(chunks)
 
 
 def cuts(rows: int, most: int) -> list[slice]:
-    """Even spans of at most `most` rows; one even if there are no rows."""
-    spans = max(-(-rows // most), 1)
+    """Returns even spans of at most `most` rows. There is one even if there are no rows."""
+    spans = max(math.ceil(rows / most), 1)
     return [slice(rows * i // spans, rows * (i + 1) // spans) for i in range(spans)]
 
 
-def shard_rows(schema: Schema) -> int:
-    return _SHARD_VALUES // (len(schema) + 2)
+def shard_rows(columns: int) -> int:
+    """Returns the most rows in a shard, allowing for each row's weight and cluster id."""
+    return _SHARD_VALUES // (columns + 2)
 
 
 def pieces(schema: Schema, table: Table) -> Iterator[tuple[Table, slice]]:
-    """A partition in pieces small enough to encode, each with its place."""
-    for span in cuts(table.rows, shard_rows(schema)):
+    """Yields a partition in pieces that are small enough to encode, each with its span of rows."""
+    for span in cuts(table.rows, shard_rows(len(schema))):
         yield table.take(span), span

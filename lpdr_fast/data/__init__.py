@@ -1,1 +1,1 @@
-"""Any table becomes checked, prepared columns and weights."""
+"""Turns any table into checked, encoded columns with their row weights and clusters."""

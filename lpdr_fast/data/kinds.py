@@ -1,4 +1,4 @@
-"""The kinds of column, and the conversion of numbers, dates and durations to floats and back."""
+"""Names the kinds of column, and converts numbers, dates and durations to floats and back."""
 
 import datetime
 import decimal
@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .notations import date_notation
-from .spellings import Form, Notation, Texts
+from .spellings import MICROSECONDS_PER_DAY, Form, Notation, Texts
 from .tables import Coded, Column
 
 NUMBER, DATE, DURATION, CATEGORY = KINDS = "number", "date", "duration", "category"
@@ -18,7 +18,7 @@ _TYPES = {NUMBER: "f8", DATE: "M8[us]", DURATION: "m8[us]"}
 
 
 class BadValuesError(ValueError):
-    """Keeps its counts, so that those of a sample's partitions can be added."""
+    """An error about a column's values. It keeps their counts, so partitions' can be added."""
 
     def __init__(self, title: str, counts: dict[str, int], remark: str = "") -> None:
         kinds = " and ".join(f"{count:,} {kind}" for kind, count in counts.items() if count)
@@ -29,12 +29,12 @@ class BadValuesError(ValueError):
         return type(self), (self.title, self.counts, self.remark)
 
 
-def kind_of_type(kind: type) -> str:
-    if issubclass(kind, datetime.timedelta | datetime.time | np.timedelta64):
+def kind_of_type(cls: type) -> str:
+    if issubclass(cls, datetime.timedelta | datetime.time | np.timedelta64):
         return DURATION
-    if issubclass(kind, numbers.Real | decimal.Decimal | np.bool_):
+    if issubclass(cls, numbers.Real | decimal.Decimal | np.bool_):
         return NUMBER
-    is_date = issubclass(kind, datetime.date | np.datetime64) or hasattr(kind, "to_timestamp")
+    is_date = issubclass(cls, datetime.date | np.datetime64) or hasattr(cls, "to_timestamp")
     return DATE if is_date else CATEGORY
 
 
@@ -43,7 +43,7 @@ def kind_of_array(column: np.ndarray) -> str:
 
 
 def plain_time(value: Any) -> Any:
-    """A date or a duration of any library, as NumPy's. A date with no zone is in UTC."""
+    """Returns a date or a duration of any library as NumPy's. A date with no zone is in UTC."""
     if isinstance(value, datetime.time):
         value = datetime.datetime.combine(datetime.date.min, value, None) - datetime.datetime.min
     value = value.to_timestamp() if hasattr(value, "to_timestamp") else value
@@ -53,52 +53,68 @@ def plain_time(value: Any) -> Any:
 
 
 def are_gaps(texts: Texts, is_all_text: Any) -> np.ndarray:
-    """NA is a gap as it is in a file, but beside real numbers it is a word."""
+    """Returns which texts are missing values.
+
+    A text such as "NA" is missing in a column of text, as in a file, but beside real numbers it is
+    a word. An empty text is always missing.
+    """
     return (texts.forms == Form.GAP) & (is_all_text | (texts.texts == ""))
 
 
 def parsed(values: list[Any], kind: str, notation: Notation) -> tuple[np.ndarray, np.ndarray]:
-    """Texts or other objects as an array of that kind; and those that are neither that nor gaps."""
-    found = np.full(len(values), np.nan).astype(_TYPES[kind])
+    """Returns texts or other objects as an array of that `kind`, and a mask of the bad ones.
+
+    A bad value is neither of that kind nor missing. Both bad and missing ones become NaN or NaT.
+    """
+    converted = np.full(len(values), np.nan).astype(_TYPES[kind])
+    objects = np.fromiter(values, object, len(values))
     is_text = np.fromiter((isinstance(value, str) for value in values), bool, len(values))
-    every, is_gap = np.fromiter(values, object, len(values)), np.zeros(len(values), bool)
-    texts = Texts(every[is_text].tolist())
-    if kind == DATE and not notation.order and (texts.forms == Form.LOCAL_DATE).any():
-        notation = notation._replace(order=date_notation(texts).notation.order)
-    times = texts.dates if kind == DATE else texts.durations
-    found[is_text] = texts.numbers() if kind == NUMBER else times(notation)
-    is_gap[is_text] = are_gaps(texts, is_text.all())
-    kinds = {own: kind_of_type(own) for own in set(map(type, values))}
-    own = [i for i in (~is_text).nonzero()[0] if kinds[type(values[i])] == kind]
-    found[own] = list(map(float if kind == NUMBER else plain_time, every[own]))
-    return found, np.isnan(found) & ~is_gap
+    texts = Texts(objects[is_text].tolist())
+    if kind == NUMBER:
+        converted[is_text] = texts.numbers()
+    elif kind == DATE:
+        if not notation.order and (texts.forms == Form.LOCAL_DATE).any():
+            notation = notation._replace(order=date_notation(texts).notation.order)
+        converted[is_text] = texts.dates(notation)
+    else:
+        converted[is_text] = texts.durations(notation)
+    is_missing = np.zeros(len(values), bool)
+    is_missing[is_text] = are_gaps(texts, is_text.all())
+    kinds = {cls: kind_of_type(cls) for cls in set(map(type, values))}
+    of_kind = [i for i in (~is_text).nonzero()[0] if kinds[type(values[i])] == kind]
+    converted[of_kind] = list(map(float if kind == NUMBER else plain_time, objects[of_kind]))
+    return converted, np.isnan(converted) & ~is_missing
 
 
-def _days(times: np.ndarray) -> np.ndarray:
+def in_days(times: np.ndarray) -> np.ndarray:
+    """Returns durations in days, or dates in days since the start of 1970."""
     return (times - np.datetime64(0, "D") if times.dtype.kind == "M" else times) / _DAY
 
 
 def as_floats(column: Column, kind: str, title: str, notation: Notation) -> np.ndarray:
-    """Numbers as they are, and dates and durations in days. Gaps are NaN."""
+    """Returns numbers as they are, and dates and durations in days. Missing values are NaN."""
     if isinstance(column, Coded):
         values, is_bad = parsed(column.values, kind, notation)
-        if (counts := column.counts() * is_bad).any():
+        counts = column.counts() * is_bad
+        if counts.any():
             example = column.values[counts.argmax()]
             what = "text" if isinstance(example, str | bytes) else type(example).__name__
             remark = f", such as {example!r}, where {kind}s are expected"
             raise BadValuesError(title, {what: int(counts.sum())}, remark)
-        return np.append(values if kind == NUMBER else _days(values), np.nan)[column.codes]
-    if (found := kind_of_array(column)) != kind and not np.isnan(column).all():
-        raise TypeError(f"{title} holds {found}s, where {kind}s are expected")
+        return np.append(values if kind == NUMBER else in_days(values), np.nan)[column.codes]
+    actual = kind_of_array(column)
+    if actual != kind and not np.isnan(column).all():
+        raise TypeError(f"{title} holds {actual}s, where {kind}s are expected")
     if notation.is_single:
         with np.errstate(over="ignore"):
-            return np.where(np.isinf(single := column.astype(np.float32)), column, single)
-    return column if found == NUMBER else _days(column)
+            single = column.astype(np.float32)
+            return np.where(np.isinf(single), column, single)
+    return column if actual == NUMBER else in_days(column)
 
 
 def from_floats(values: np.ndarray, kind: str) -> np.ndarray:
-    """The inverse of `as_floats`, to a microsecond."""
+    """Returns the values that `as_floats` was given, to a microsecond."""
     if kind == NUMBER:
         return values
-    times = np.round(values * 86_400e6).astype("timedelta64[us]")
+    times = np.round(values * MICROSECONDS_PER_DAY).astype("timedelta64[us]")
     return times + np.datetime64(0, "us") if kind == DATE else times

@@ -1,4 +1,4 @@
-"""Which labels are the same, however each program wrote them."""
+"""Decides which labels are the same, however each program wrote them."""
 
 import hashlib
 import numbers
@@ -13,34 +13,39 @@ from .kinds import CATEGORY, NUMBER, BadValuesError, kind_of_type, plain_time
 from .spellings import TRUTHS
 from .tables import Coded, Table, as_coded
 
-ESCAPED = r"(?s)^'(\s*[-+=@].+)$"  # as text that a spreadsheet would run is written
+ESCAPED = r"(?s)^'(\s*[-+=@].+)$"  # A leading quote stops a spreadsheet from running such a text.
 _MIDNIGHT = r"[T ]00:00(?::00(?:\.0+)?)?Z?"
-_PADDED = re.compile(rf"(-?\d+)\.0|(\d{{4}}-\d\d-\d\d){_MIDNIGHT}")
+_PADDED = re.compile(rf"(-?\d+)\.0|(\d{{4}}-\d\d-\d\d){_MIDNIGHT}")  # 7.0, 2024-05-01T00:00
 _HIDDEN = "hidden:"
-_WHOLE = re.compile(r"0|-?[1-9][0-9]{0,18}")
+_WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,18}")
+_LARGEST_SINGLE = 1e38  # A float32 overflows a little above this.
 
 
 def label_key(value: Any) -> Any:
-    """The same for 7, 7.0 and "7"; for True, "TRUE" and 1; and for a date and its ISO text."""
+    """Returns a key that all spellings of one label share.
+
+    It is the same for 7, 7.0 and "7"; for True, "TRUE" and 1; and for a date and its ISO text.
+    """
     if isinstance(value, str):
         text = (re.sub(ESCAPED, r"\1", value) if value[:1] == "'" else value).strip()
-        if text[-1:] in "eE":
+        if text[-1:] in "eE":  # This is a quick test for "true" and "false".
             return str(TRUTHS.get(text.lower(), text))
-        found = _PADDED.fullmatch(text)
-        return text if found is None else found[1] or found[2]
-    if (kind := kind_of_type(type(value))) == CATEGORY:
+        match = _PADDED.fullmatch(text)
+        return text if match is None else match[1] or match[2]
+    kind = kind_of_type(type(value))
+    if kind == CATEGORY:
         return value if isinstance(value, bytes | tuple) else str(value)
     if kind != NUMBER:
         text = str(plain_time(value)).replace("T", " ").removesuffix(".000000")
         return label_key(text)
     if isinstance(value, numbers.Integral) or (np.isfinite(float(value)) and value == int(value)):
         return str(int(value))
-    is_single = abs(value) < 1e38 and float(np.float32(value)) == value
+    is_single = abs(value) < _LARGEST_SINGLE and float(np.float32(value)) == value
     return str(np.float32(value) if is_single else float(value))
 
 
 def hidden(key: Any) -> str:
-    """Stands for a label in a saved model. The label matches it, but cannot be read from it."""
+    """Returns what stands for a label in a saved model: it can be matched, but not read."""
     return _HIDDEN + _digest(key).hex()
 
 
@@ -49,29 +54,32 @@ def _digest(key: Any) -> bytes:
 
 
 def unpadded(key: Any) -> Any:
-    """A code as it is once a program has read it as a number: 007 has become 7."""
+    """Returns a code without its leading zeros, as a program that read 007 as 7 leaves it."""
     return key.lstrip("0") or "0" if isinstance(key, str) and key.isdigit() else key
 
 
 def level_codes(column: Coded, levels: Sequence[Any]) -> np.ndarray:
-    """Each row's place among the levels. Any other label comes after them, and a gap is NaN."""
-    places = {level: code for code, level in enumerate(levels)}
-    codes = np.array([*(places.get(value, -1) for value in column.values), np.nan])
-    if len(others := (codes < 0).nonzero()[0]) and levels:
+    """Returns each row's index among the levels: `len(levels)` for other labels, NaN if missing."""
+    by_value = {level: code for code, level in enumerate(levels)}
+    codes = np.array([*(by_value.get(value, -1) for value in column.values), np.nan])
+    [unmatched] = (codes < 0).nonzero()
+    if len(unmatched) and levels:
         keys = list(map(label_key, levels))
-        places = {key: code for code, key in enumerate(keys)}
-        as_numbers = {unpadded(key): code for code, key in enumerate(keys)} | places
+        by_key = {key: code for code, key in enumerate(keys)}
+        by_number = {unpadded(key): code for code, key in enumerate(keys)} | by_key
         has_hidden = any(isinstance(key, str) and key.startswith(_HIDDEN) for key in keys)
-        for i in others.tolist():
-            key, is_text = label_key(column.values[i]), isinstance(column.values[i], str)
-            code = (places if is_text else as_numbers).get(key, -1)
-            codes[i] = places.get(hidden(key), -1) if code < 0 and has_hidden else code
+        for i in unmatched.tolist():
+            value = column.values[i]
+            key = label_key(value)
+            code = (by_key if isinstance(value, str) else by_number).get(key, -1)
+            codes[i] = by_key.get(hidden(key), -1) if code < 0 and has_hidden else code
     return np.where(codes < 0, len(levels), codes)[column.codes]
 
 
 def _number_of(label: Any) -> int:
-    """A whole number stands for itself, so that arrays of them need no loop."""
-    if _WHOLE.fullmatch(key := str(label_key(label))):
+    """Returns 64 bits for a label. A whole number is its own, so arrays of them need no loop."""
+    key = str(label_key(label))
+    if _WHOLE_NUMBER.fullmatch(key):
         return int(key) % 2**64
     return int.from_bytes(_digest(key))
 
@@ -82,11 +90,11 @@ def check_labels(labels: Table, count: int, rows: int) -> None:
 
 
 def cluster_ids_of(labels: Table) -> np.ndarray:
-    """A number for each row's cluster. It depends on the label alone, so parts need not confer."""
+    """Returns each row's cluster id. It depends on the label alone, so all partitions agree."""
     [column] = labels.columns
     if not (isinstance(column, np.ndarray) and column.dtype.kind in "iub"):
         coded = as_coded(column)
-        if gaps := int(np.count_nonzero(coded.codes < 0)):
-            raise BadValuesError(labels.label, {"missing": gaps})
+        if missing := int(np.count_nonzero(coded.codes < 0)):
+            raise BadValuesError(labels.label, {"missing": missing})
         column = np.fromiter(map(_number_of, coded.values), np.uint64)[coded.codes]
     return hashed_cluster_ids(mixed(column))

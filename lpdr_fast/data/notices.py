@@ -27,7 +27,7 @@ def unused_message(schema: Schema, i: int, consequence: str) -> str:
 
 
 def warn_of_columns(schemas: Iterable[Schema]) -> None:
-    """Once for each column, at the line that called the package."""
+    """Warns once of each unused or doubtful column, at the line that called the package."""
     messages = {}
     for schema in schemas:
         for i in sorted({*schema.remarks, *schema.unused}):

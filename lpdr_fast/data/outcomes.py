@@ -8,24 +8,26 @@ import numpy as np
 from .columns import common_schema
 from .kinds import CATEGORY, BadValuesError
 from .pairs import group_codes
-from .schema import Schema
+from .schema import ONE_NUMBER
 from .tables import Coded, Table, read_table
 
-MOST_CATEGORIES, MOST_GROUPS = 200, 2000  # each has a mean of its own
+# Each category of an outcome, and each subgroup, has a mean of its own.
+MOST_CATEGORIES = 200
+MOST_GROUPS = 2000
 
 
 class Outcome(NamedTuple):
-    """At the rows whose weight is not zero."""
+    """One outcome's values at the denominator's rows whose weight is not zero."""
 
     name: Hashable
     values: np.ndarray
-    categories: tuple | None = None  # if so, the values are places among them
+    categories: tuple | None = None  # If there are any, the values are indices into them.
 
     def series(self) -> Iterator[tuple[Any, np.ndarray]]:
-        """Each category, with 1 at its rows; or None, with the numbers."""
+        """Yields each category with its indicator, or for numbers None with the values."""
         if self.categories is None:
             return iter([(None, self.values)])
-        return ((own, 1.0 * (self.values == i)) for i, own in enumerate(self.categories))
+        return ((label, 1.0 * (self.values == i)) for i, label in enumerate(self.categories))
 
 
 def _used_rows(data: Any, label: str, rows: int, weights: np.ndarray | None) -> Table:
@@ -38,49 +40,52 @@ def _used_rows(data: Any, label: str, rows: int, weights: np.ndarray | None) -> 
     return table if weights is None else table.take(weights != 0)
 
 
-def _column(table: Table, i: int, label: str) -> Table:
-    return Table(label, None, table.columns[i : i + 1])
-
-
 def read_outcome(outcome: Any, label: str, rows: int, weights: np.ndarray | None) -> np.ndarray:
-    """One column of numbers."""
+    """Returns one column of numbers, at the rows whose weight is not zero."""
     return _numbers(_used_rows(outcome, label, rows, weights))
 
 
 def read_outcomes(data: Any, rows: int, weights: np.ndarray | None) -> list[Outcome]:
-    table, found = _used_rows(data, "outcome", rows, weights), []
+    """Returns an outcome for each column of `data`, which may hold numbers or labels."""
+    table = _used_rows(data, "outcome", rows, weights)
+    outcomes = []
     for i, name in enumerate(table.names or range(len(table.columns))):
-        own = _column(table, i, "outcome" if len(table.columns) == 1 else f"outcome {name!r}")
-        found.append(
-            Outcome(name, *_categories(own)) if _is_text(own) else Outcome(name, _numbers(own))
-        )
-    return found
+        label = "outcome" if len(table.columns) == 1 else f"outcome {name!r}"
+        column = Table(label, None, table.columns[i : i + 1])
+        if _holds_labels(column):
+            outcomes.append(Outcome(name, *_categories(column)))
+        else:
+            outcomes.append(Outcome(name, _numbers(column)))
+    return outcomes
 
 
 def _numbers(table: Table) -> np.ndarray:
     try:
-        return Schema.of_numbers(None, 1).encode(table)[0]
+        return ONE_NUMBER.encode(table)[0]
     except BadValuesError as error:
         remark = error.remark or "; leave those rows out before fitting"
         raise BadValuesError(table.label, error.counts, remark) from None
 
 
-def _is_text(table: Table) -> bool:
-    """Text that spells numbers is numbers, unless its type is categorical."""
+def _holds_labels(table: Table) -> bool:
+    """Returns whether the one column holds labels. Text that spells numbers does not."""
     [column] = table.columns
-    if not isinstance(column, Coded) or column.declared:
-        return isinstance(column, Coded)
+    if not isinstance(column, Coded):
+        return False
+    if column.declared:
+        return True
     try:
-        Schema.of_numbers(None, 1).floats(table, 0)
+        ONE_NUMBER.floats(table, 0)
     except BadValuesError:
         return common_schema(table, table).kinds[0] == CATEGORY
     return False
 
 
 def _coded(table: Table, most: int, what: str) -> tuple[np.ndarray, tuple]:
-    """Each row's place among the labels, and those labels. That of any gaps is None."""
+    """Returns each row's index among the labels, and the labels. None labels missing values."""
     labels, (codes, _) = group_codes([table.columns[0], None])
-    if (count := len(labels) - (None in labels[-1:])) > most:
+    count = sum(label is not None for label in labels)
+    if count > most:
         raise ValueError(
             f"{table.label} has {count:,} {what}, such as {labels[0]!r}; the limit is {most:,}"
         )
@@ -98,7 +103,7 @@ def _categories(table: Table) -> tuple[np.ndarray, tuple]:
 
 
 def read_groups(by: Any, rows: int, weights: np.ndarray | None) -> tuple[np.ndarray, tuple]:
-    """Each row's place among the subgroups, and their labels. That of the gaps is None."""
+    """Returns each row's subgroup as an index, and the labels. Missing values are labelled None."""
     table = _used_rows(by, "by", rows, weights)
     if len(table.columns) != 1:
         raise ValueError(f"by must be one column, got {len(table.columns)}; join their labels")

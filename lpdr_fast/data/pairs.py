@@ -1,4 +1,4 @@
-"""From what the user passes to `fit_many`, to each pair's samples, weights and clusters."""
+"""Reads what the user passes to `fit_many` as each pair's samples, weights and clusters."""
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
@@ -8,31 +8,34 @@ import numpy as np
 
 from .columns import common_schema
 from .schema import Schema, aligned_tables
-from .tables import Coded, Table, as_labels, is_plain_array, read_table
+from .tables import SAMPLE_LABELS, Coded, Table, as_labels, is_plain_array, read_table
 
-_MOST_PLAIN_COLUMNS = 8  # in two lone matrices, beyond which a row may well be meant as a sample
+# In two lone matrices with more columns, each row may well be meant as a sample.
+_MOST_PLAIN_COLUMNS = 8
 
 
 @dataclass(frozen=True, eq=False)
 class Split(Sequence):
-    """A table's groups, each a table."""
+    """A table's groups of rows, as a sequence of tables."""
 
     table: Table
-    order: np.ndarray  # brings each group's rows together
+    order: np.ndarray  # This permutation brings each group's rows together.
     offsets: np.ndarray
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
 
     def __getitem__(self, i: Any) -> Any:
-        own = self.table.take(self.order[self.offsets[i] : self.offsets[i + 1]])
-        return own._replace(
-            columns=[c.pruned() if isinstance(c, Coded) else c for c in own.columns]
-        )
+        group = self.table.take(self.order[self.offsets[i] : self.offsets[i + 1]])
+        columns = [c.pruned() if isinstance(c, Coded) else c for c in group.columns]
+        return group._replace(columns=columns)
 
 
-class Side(NamedTuple):
-    """The numerators or the denominators. Unless shared, each field has an item for each fit."""
+class BatchSide(NamedTuple):
+    """A batch's numerators or denominators.
+
+    Unless all the fits share one sample, `samples`, `weights` and `clusters` have an item for each.
+    """
 
     label: str
     is_shared: bool
@@ -41,29 +44,39 @@ class Side(NamedTuple):
     clusters: Any
 
     def of_fit(self, i: int) -> tuple[Any, Any, Any]:
-        sample, weights, clusters = (
-            own if self.is_shared or own is None else own[i] for own in self[2:]
-        )
-        return sample, weights, clusters
+        """Returns one fit's sample, weights and clusters."""
+        if self.is_shared:
+            return self.samples, self.weights, self.clusters
+        weights = None if self.weights is None else self.weights[i]
+        clusters = None if self.clusters is None else self.clusters[i]
+        return self.samples[i], weights, clusters
+
+    def first_table(self) -> Table:
+        return read_table(self.samples if self.is_shared else self.samples[0], self.label)
 
 
 class Pairs(NamedTuple):
-    sides: tuple[Side, Side]
+    """The pairs of samples in a batch, with a label for each and the column that split them."""
+
+    sides: tuple[BatchSide, BatchSide]
     labels: Sequence[Hashable]
     by: Hashable | None
-    columns: Schema  # their names and their number, with no kinds yet
+    columns: Schema  # This has the columns' names and number, but not yet their kinds.
 
 
 def _are_several(data: Any, ndim: int) -> bool:
-    """Whether `data` holds several things, each of at most `ndim` dimensions."""
+    """Returns whether `data` holds several things, each of at most `ndim` dimensions."""
     if isinstance(data, list | tuple) and not isinstance(data, Table):
         return not data or (hasattr(data[0], "__len__") and not isinstance(data[0], str | bytes))
     shape: Any = getattr(data, "shape", ())
-    return len(shape) > ndim and (ndim > 1 or (shape[1] != 1 and not hasattr(data, "columns")))
+    if len(shape) <= ndim:
+        return False
+    # A frame, or a matrix of one column, is a single vector.
+    return ndim > 1 or (shape[1] != 1 and not hasattr(data, "columns"))
 
 
 def _read_samples(data: Any, label: str) -> Any:
-    """An array of shape (fits, rows, columns), or a list of plain matrices or of tables."""
+    """Returns an array of shape (fits, rows, columns), or a list of plain matrices or of tables."""
     if not isinstance(data, list | tuple):
         if len(data.shape) > 3:
             raise ValueError(
@@ -72,13 +85,13 @@ def _read_samples(data: Any, label: str) -> Any:
         data = data if np.ma.isMaskedArray(data) else np.asarray(data)
         if is_plain_array(data):
             return data
-    if all(is_plain_array(own) and 0 < own.ndim < 3 for own in data):
-        return [own if own.ndim == 2 else own[:, None] for own in data]
-    return [read_table(own, f"{label}s[{i}]")._replace(label=label) for i, own in enumerate(data)]
+    if all(is_plain_array(item) and 0 < item.ndim < 3 for item in data):
+        return [item if item.ndim == 2 else item[:, None] for item in data]
+    return [read_table(item, f"{label}s[{i}]")._replace(label=label) for i, item in enumerate(data)]
 
 
 def shapes_of(samples: Any) -> np.ndarray:
-    """Each sample's rows and columns: (fits, 2)."""
+    """Returns each sample's numbers of rows and of columns, of shape (fits, 2)."""
     if isinstance(samples, np.ndarray):
         return np.array([samples.shape[1:]]).repeat(len(samples), axis=0)
     if isinstance(samples, Split):
@@ -89,7 +102,7 @@ def shapes_of(samples: Any) -> np.ndarray:
 
 
 def _read_vectors(data: Any, label: str, rows: np.ndarray) -> Any:
-    """Weights or clusters for each of the samples, which have so many `rows`."""
+    """Returns weights or clusters for each sample, checked against its number of `rows`."""
     if data is None:
         return None
     if not _are_several(data, 1):
@@ -99,8 +112,10 @@ def _read_vectors(data: Any, label: str, rows: np.ndarray) -> Any:
     if len(vectors) != len(rows):
         raise ValueError(f"{label} has {len(vectors):,} rows of values, for {len(rows):,} samples")
     shapes = shapes_of(vectors)
-    if len(wrong := ((shapes[:, 0] != rows) | (shapes[:, 1] != 1)).nonzero()[0]):
-        i, (count, width) = wrong[0], shapes[wrong[0]].tolist()
+    [wrong] = ((shapes[:, 0] != rows) | (shapes[:, 1] != 1)).nonzero()
+    if len(wrong):
+        i = wrong[0]
+        count, width = shapes[i].tolist()
         raise ValueError(
             f"{label} must hold one value for each row, but has the shape "
             f"{(count,) if width == 1 else (count, width)} for sample {i}, of {rows[i]:,} rows"
@@ -108,23 +123,26 @@ def _read_vectors(data: Any, label: str, rows: np.ndarray) -> Any:
     return vectors
 
 
-def _read_side(data: Any, label: str, weights: Any, clusters: Any, may_share: bool) -> Side:
+def _read_side(data: Any, label: str, weights: Any, clusters: Any, may_share: bool) -> BatchSide:
+    """Returns one side of a batch. A lone sample with several vectors is repeated for each."""
     if _are_several(data, 2):
         samples = _read_samples(data, label)
         if not len(samples):
             raise ValueError(f"{label}s holds no samples")
     else:
         table = read_table(data, label)
-        counts = [len(own) for own in (weights, clusters) if _are_several(own, 1)]
+        counts = [len(vectors) for vectors in (weights, clusters) if _are_several(vectors, 1)]
         if may_share and not counts:
-            return Side(label, True, table, weights, clusters)
+            return BatchSide(label, True, table, weights, clusters)
         samples = [table.columns.T if is_plain_array(table.columns) else table] * max([1, *counts])
     rows = shapes_of(samples)[:, 0]
     weights = _read_vectors(weights, f"{label}_weights", rows)
-    return Side(label, False, samples, weights, _read_vectors(clusters, f"{label}_clusters", rows))
+    return BatchSide(
+        label, False, samples, weights, _read_vectors(clusters, f"{label}_clusters", rows)
+    )
 
 
-def _described(side: Side) -> str:
+def _described(side: BatchSide) -> str:
     if side.is_shared:
         return f"one sample of shape {side.samples.rows, len(side.samples.columns)}"
     if isinstance(side.samples, np.ndarray):
@@ -133,7 +151,7 @@ def _described(side: Side) -> str:
     return f"{len(side.samples):,} samples, the first of shape {rows, columns}"
 
 
-def _wrong_shapes(sides: list[Side], fault: str) -> ValueError:
+def _wrong_shapes(sides: list[BatchSide], fault: str) -> ValueError:
     return ValueError(
         f"{fault}: the numerators are {_described(sides[0])}, and the denominators are "
         f"{_described(sides[1])}. Each must be an array of shape (fits, rows, columns), a list of "
@@ -142,36 +160,37 @@ def _wrong_shapes(sides: list[Side], fault: str) -> ValueError:
     )
 
 
-def _columns(sides: Sequence[Side]) -> Schema:
-    """Those of the first pair, which every other sample must have too."""
-    first = aligned_tables(*(read_table(side.of_fit(0)[0], side.label) for side in sides))
-    schema = Schema.of_numbers(first[0].names or first[1].names, len(first[0].columns))
-    for side in (side for side in sides if isinstance(side.samples, list)):
+def _columns(sides: Sequence[BatchSide]) -> Schema:
+    """Returns the first pair's columns, after checking that every other sample has them too."""
+    schema = Schema.of_names(*aligned_tables(sides[0].first_table(), sides[1].first_table()))
+    for side in sides:
+        if not isinstance(side.samples, list):
+            continue
         shapes = shapes_of(side.samples)
-        if len(wrong := (shapes[:, 1] != len(schema)).nonzero()[0]):
+        [wrong] = (shapes[:, 1] != len(schema)).nonzero()
+        if len(wrong):
             raise ValueError(
                 f"{side.label}s[{wrong[0]}] has the shape {tuple(shapes[wrong[0]].tolist())}, but "
                 f"{side.label}s[0] has {tuple(shapes[0].tolist())}: all need the same columns"
             )
-        for i, table in enumerate(side.samples if isinstance(side.samples[0], Table) else ()):
-            schema.align(table._replace(label=f"{side.label}s[{i}]"))
+        if isinstance(side.samples[0], Table):
+            for i, table in enumerate(side.samples):
+                schema.align(table._replace(label=f"{side.label}s[{i}]"))
     return schema
 
 
 def read_pairs(data: tuple[Any, Any], weights: tuple[Any, Any], clusters: tuple[Any, Any]) -> Pairs:
-    given = list(zip(data, ("numerator", "denominator"), weights, clusters, strict=True))
-    sides = [_read_side(*own, may_share=True) for own in given]
-    tables = [read_table(side.of_fit(0)[0], side.label) for side in sides]
+    """Returns the pairs. Each argument holds the numerators' part, then the denominators'."""
+    given = list(zip(data, SAMPLE_LABELS, weights, clusters, strict=True))
+    sides = [_read_side(*arguments, may_share=True) for arguments in given]
+    x, y = (side.first_table() for side in sides)
     counts = {len(side.samples) for side in sides if not side.is_shared}
     if len(counts) > 1:
         raise _wrong_shapes(sides, "the numbers of samples differ")
-    if len(tables[0].columns) != len(tables[1].columns):
+    if len(x.columns) != len(y.columns):
         raise _wrong_shapes(sides, "the numbers of columns differ")
-    if not counts:
-        if (
-            not (tables[0].names or tables[1].names)
-            and len(tables[0].columns) > _MOST_PLAIN_COLUMNS
-        ):
+    if not counts:  # Two lone samples are a batch of one.
+        if not (x.names or y.names) and len(x.columns) > _MOST_PLAIN_COLUMNS:
             raise _wrong_shapes(sides, "there is only one pair")
         sides[0] = _read_side(*given[0], may_share=False)
     return Pairs((sides[0], sides[1]), range(max([1, *counts])), None, _columns(sides))
@@ -180,10 +199,13 @@ def read_pairs(data: tuple[Any, Any], weights: tuple[Any, Any], clusters: tuple[
 def split_pairs(
     data: tuple[Any, Any], weights: tuple[Any, Any], clusters: tuple[Any, Any], by: Hashable
 ) -> Pairs:
-    """A pair for each value of the column `by`, in order, and then one for its gaps, if any."""
-    if not isinstance(by, Hashable) or any(_are_several(own, 2) for own in data):
+    """Returns a pair for each value of the column `by`, in order, then one for missing values.
+
+    A table that lacks the column is shared by all the pairs.
+    """
+    if not isinstance(by, Hashable) or any(_are_several(item, 2) for item in data):
         raise ValueError(f"by must name one column of two tables, got {by!r}")
-    tables = [read_table(*pair) for pair in zip(data, ("numerator", "denominator"), strict=True)]
+    tables = [read_table(*pair) for pair in zip(data, SAMPLE_LABELS, strict=True)]
     places = [t.names.index(by) if t.names and by in t.names else None for t in tables]
     if places == [None, None]:
         raise ValueError(
@@ -194,28 +216,35 @@ def split_pairs(
     )
     if not labels:
         raise ValueError(f"the column {by!r} has no rows")
-    x, y = (
-        Side(table.label, True, table, *vectors)
-        if at is None
-        else _split(table, at, own, len(labels), vectors)
-        for table, at, own, *vectors in zip(tables, places, codes, weights, clusters, strict=True)
-    )
-    return Pairs((x, y), tuple(labels), by, _columns((x, y)))
+    sides = []
+    for i, (table, at) in enumerate(zip(tables, places, strict=True)):
+        if at is None:
+            sides.append(BatchSide(table.label, True, table, weights[i], clusters[i]))
+        else:
+            sides.append(_split(table, at, codes[i], len(labels), [weights[i], clusters[i]]))
+    return Pairs((sides[0], sides[1]), tuple(labels), by, _columns(sides))
 
 
 def group_codes(columns: Sequence[Any]) -> tuple[list[Any], list[np.ndarray]]:
-    """The labels in both samples' columns, and each row's place among them. One may be None."""
-    keys = [
+    """Returns the labels in two columns, and for each column its rows' indices among them.
+
+    Either column may be None. If any value is missing, the last label is None.
+    """
+    x, y = (
         Table(label, None, [as_labels(np.empty(0) if column is None else column)])
-        for label, column in zip(("numerator", "denominator"), columns, strict=True)
-    ]
-    schema = common_schema(keys[0], keys[1])
+        for label, column in zip(SAMPLE_LABELS, columns, strict=True)
+    )
+    schema = common_schema(x, y)
     labels = list(schema.levels[0] or ())
-    codes = [np.nan_to_num(schema.encode(own)[0], nan=len(labels)).astype(np.intp) for own in keys]
-    return labels + [None] * any((own == len(labels)).any() for own in codes), codes
+    missing_code = len(labels)
+    codes = [np.nan_to_num(schema.encode(t)[0], nan=missing_code).astype(np.intp) for t in (x, y)]
+    if any((side == missing_code).any() for side in codes):
+        labels.append(None)
+    return labels, codes
 
 
-def _split(table: Table, at: int, codes: np.ndarray, count: int, vectors: list[Any]) -> Side:
+def _split(table: Table, at: int, codes: np.ndarray, count: int, vectors: list[Any]) -> BatchSide:
+    """Returns the table without column `at`, and its weights and clusters, in `count` groups."""
     assert table.names is not None
     order = codes.argsort(kind="stable")
     offsets = np.append(0, np.bincount(codes, minlength=count).cumsum())
@@ -225,11 +254,11 @@ def _split(table: Table, at: int, codes: np.ndarray, count: int, vectors: list[A
     )
     parts: list[Split | None] = []
     for name, values in zip(("weights", "clusters"), vectors, strict=True):
-        own = None if values is None else read_table(values, f"{table.label}_{name}")
-        if own is not None and (own.rows, len(own.columns)) != (len(codes), 1):
+        vector = None if values is None else read_table(values, f"{table.label}_{name}")
+        if vector is not None and (vector.rows, len(vector.columns)) != (len(codes), 1):
             raise ValueError(
-                f"{own.label} has the shape {own.rows, len(own.columns)}, but must hold one value "
-                f"for each of {len(codes):,} rows"
+                f"{vector.label} has the shape {vector.rows, len(vector.columns)}, but must hold "
+                f"one value for each of {len(codes):,} rows"
             )
-        parts.append(own and Split(own, order, offsets))
-    return Side(table.label, False, Split(rest, order, offsets), *parts)
+        parts.append(vector and Split(vector, order, offsets))
+    return BatchSide(table.label, False, Split(rest, order, offsets), *parts)

@@ -12,37 +12,45 @@ import numpy as np
 from .clusters import is_crowded, occurrence, row_keys
 from .samples import Samples, Shard
 
-FEWEST_PEOPLE = 4  # behind any cell, effect, exact value or label
-VISITS = 8  # equal rows that count as one person; only a larger heap is sure to hold several
-_GLANCE = 1000  # rows, which nearly always show that clusters are many
-_CROWDED = 0.15  # of the distinct rows: where more have a neighbour, equal rows are mere ties
+FEWEST_PEOPLE = 4  # So many must stand behind any cell, effect, exact value or label.
+VISITS = 8  # Up to so many equal rows count as one person. Only more are sure to hold several.
+_PROBES = 1000  # So many rows nearly always show that there are many clusters.
+_CROWDED = (
+    0.15  # If a larger share of the distinct rows have a neighbour, equal rows are mere ties.
+)
 
 
 @dataclass(frozen=True, eq=False)
 class Holders:
-    """Who is at each of `size` places. Those of several shards can be added.
+    """The people at each of `size` places, such as cells or levels, as a list of entries.
 
-    A place lists no more people than it takes to tell whether it has enough.
+    A place lists no more people than it takes to tell whether it has enough. The lists of several
+    shards can be added.
     """
 
     size: int
     places: np.ndarray
-    labels: np.ndarray | None  # rising, as are each one's places; None if no place recurs
-    counts: np.ndarray  # the people that each entry stands for
+    # The entries are sorted by label and then by place. Without labels, each place has one entry.
+    labels: np.ndarray | None
+    counts: np.ndarray  # Each entry stands for so many people.
 
     @classmethod
     def of(
         cls, size: int, places: np.ndarray, labels: np.ndarray | None, counts: np.ndarray
     ) -> "Holders":
-        """From entries in any order, among which a person may recur at a place."""
+        """Returns the list for entries in any order, among which a person may recur at a place."""
         if labels is None:
             return cls(size, np.arange(size), None, np.bincount(places, counts, size))
         # Each round takes one person at each place, which is quicker than sorting all the rows.
-        left, taken, chosen = np.arange(len(places)), [], np.empty(size, dtype=np.intp)
+        left = np.arange(len(places))
+        entry_at = np.empty(size, dtype=np.intp)
+        taken = []
         for _ in range(FEWEST_PEOPLE):
-            chosen[own := places[left]] = left
-            taken.append(left[(rivals := chosen[own]) == left])
-            left = left[labels[left] != labels[rivals]]
+            left_places = places[left]
+            entry_at[left_places] = left
+            chosen = entry_at[left_places]
+            taken.append(left[chosen == left])
+            left = left[labels[left] != labels[chosen]]
         kept = np.concatenate(taken)
         order = kept[np.lexsort((places[kept], labels[kept]))]
         return cls(size, places[order], labels[order], counts[order])
@@ -55,15 +63,15 @@ class Holders:
         return Holders.of(self.size, places, labels, counts)
 
     def copy(self) -> "Holders":
-        """Sums over shards are copied so that they can be changed, which these never are."""
+        """Returns itself, since it is never changed. Every sum over shards needs this method."""
         return self
 
     def moved(self, places: np.ndarray, size: int) -> "Holders":
-        """With each place renumbered as `places` says. Several may become one."""
+        """Returns the list with place i renumbered as `places[i]`. Several may become one."""
         return Holders.of(size, places[self.places], self.labels, self.counts)
 
     def are_enough(self, starts: np.ndarray | None = None) -> np.ndarray:
-        """For each place, or for each run of places that begins at one of the `starts`."""
+        """Returns whether each place has enough people, or each run of places from the `starts`."""
         starts = np.arange(self.size) if starts is None else starts
         if self.labels is None:
             return np.add.reduceat(self.counts, starts) >= FEWEST_PEOPLE
@@ -74,14 +82,14 @@ class Holders:
 
 
 class People(NamedTuple):
-    """Those behind some rows."""
+    """The people behind some rows."""
 
-    labels: np.ndarray | None  # one person's rows share theirs; None if no person has two rows
-    counts: np.ndarray  # the people that each row's label stands for
+    labels: np.ndarray | None  # One person's rows share a label. It is None if no one has two rows.
+    counts: np.ndarray  # Each row's label stands for so many people.
 
     @classmethod
     def of(cls, shards: Sequence[Shard], counts: bool) -> "People":
-        """Of the shards' rows, one shard after another. `counts` says that weights are counts."""
+        """Returns those of each shard's rows in turn. `counts` says that weights are counts."""
         cluster_ids = [shard.cluster_ids for shard in shards if shard.cluster_ids is not None]
         return cls.of_rows(
             np.hstack([shard.columns for shard in shards]),
@@ -96,16 +104,20 @@ class People(NamedTuple):
         cluster_ids: np.ndarray | None = None,
         counts: np.ndarray | None = None,
     ) -> "People":
-        """Copies are merged here even where they are too few to change any error."""
+        """Returns the people behind a matrix of shape (columns, rows).
+
+        Copies are merged here even where they are too few to change any standard error.
+        """
         groups = _copies(columns, counts is not None)
         sizes = np.ones(columns.shape[1]) if counts is None else counts
         if cluster_ids is None:
             if groups is None:
                 return cls(None, sizes)
             return cls(groups, np.ceil(np.bincount(groups, sizes) / VISITS)[groups])
-        people = cls(cluster_ids, np.full(len(cluster_ids), _worth(cluster_ids)))
+        people = cls(cluster_ids, np.full(len(cluster_ids), _people_per_cluster(cluster_ids)))
         if groups is None:
             return people
+        # Copies are one person, even if their cluster labels differ.
         _, first, runs = np.unique(_in_runs(groups), return_index=True, return_inverse=True)
         return people.take(first[runs])
 
@@ -113,7 +125,7 @@ class People(NamedTuple):
         return People(None if self.labels is None else self.labels[rows], self.counts[rows])
 
     def at(self, places: np.ndarray, size: int) -> Holders:
-        """From each row's place, among so many."""
+        """Returns the people at each of `size` places, given each row's place."""
         return Holders.of(size, places, *self)
 
     def are_enough(self) -> bool:
@@ -122,7 +134,7 @@ class People(NamedTuple):
 
 
 def _copies(columns: np.ndarray, are_counted: bool) -> np.ndarray | None:
-    """A number that equal rows share; or None if there are none, or if chance explains them."""
+    """Returns a number that equal rows share, or None if there are none or chance explains them."""
     keys = row_keys(columns)
     if not are_counted and np.diff(np.sort(keys)).all():
         return None
@@ -131,34 +143,38 @@ def _copies(columns: np.ndarray, are_counted: bool) -> np.ndarray | None:
 
 
 def _in_runs(keys: np.ndarray) -> np.ndarray:
-    """A label for each run of `VISITS` rows with one key."""
-    return row_keys(np.array([keys >> 11, keys & 2047, occurrence(keys) // VISITS], dtype=float))
+    """Returns a label for each run of `VISITS` rows with one key."""
+    # A float holds 53 bits, so a key's last 11 bits go in a column of their own.
+    high, low = keys >> 11, keys & (2**11 - 1)
+    return row_keys(np.array([high, low, occurrence(keys) // VISITS], dtype=float))
 
 
-def _worth(cluster_ids: np.ndarray) -> float:
-    """A handful of clusters are sites rather than people, and half of them are then enough."""
-    if len(np.unique(cluster_ids[:: len(cluster_ids) // _GLANCE + 1])) >= 2 * FEWEST_PEOPLE:
+def _people_per_cluster(cluster_ids: np.ndarray) -> float:
+    """Returns 1, or more for a handful of clusters, which are sites: half of them are enough."""
+    if len(np.unique(cluster_ids[:: len(cluster_ids) // _PROBES + 1])) >= 2 * FEWEST_PEOPLE:
         return 1.0
     return max(2 * FEWEST_PEOPLE / len(np.unique(cluster_ids)), 1.0)
 
 
 class Headcount(NamedTuple):
-    """Tells the people in any one shard of two samples, with no look at the other shards."""
+    """A rule that tells the people in any one shard of two samples, without the other shards."""
 
-    counts: bool
-    worth: float | None  # the people that a unit stands for; None if rows have no units
+    counts: bool  # The row weights are counts.
+    worth: float | None  # A cluster stands for so many people. It is None if there are no clusters.
 
     @classmethod
     def of(cls, samples: Samples) -> "Headcount":
         x, y = (sample.pilot.cluster_ids for sample in samples)
-        return cls(samples[0].counts, None if x is None or y is None else _worth(np.append(x, y)))
+        return cls(
+            samples[0].counts,
+            None if x is None or y is None else _people_per_cluster(np.append(x, y)),
+        )
 
     def people(self, shard: Shard) -> People:
         if self.worth is None:
             return People(None, np.abs(shard.row_weights) if self.counts else np.ones(len(shard)))
-        if (
-            shard.cluster_ids is None
-        ):  # copies that were found in a pilot have no labels in other shards
+        if shard.cluster_ids is None:
+            # Copies were found in the pilot subsample, and have no labels in the other shards.
             labels = _in_runs(row_keys(shard.columns)).astype(np.int64)
             return People(labels, np.full(len(shard), self.worth))
         return People.of([shard], self.counts)._replace(counts=np.full(len(shard), self.worth))

@@ -1,4 +1,4 @@
-"""Reads the option `periodic`: which columns come round again, and after how much."""
+"""Reads the option `periodic`, which says which columns wrap around and with what period."""
 
 import math
 import numbers
@@ -8,12 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from .kinds import CATEGORY, DURATION, NUMBER, kind_of_type, plain_time
+from .kinds import CATEGORY, DURATION, NUMBER, in_days, kind_of_type, plain_time
 from .schema import MAX_MAGNITUDE, Schema
 
 
 def asked_periods(periodic: Any, schema: Schema) -> dict[int, Any]:
-    """By each column's place. It needs only the names, so it can check before rows are read."""
+    """Returns the checked periods by column index, with None for a column that is to have none.
+
+    It needs only the columns' names, so it can run before any row is read.
+    """
     if periodic is None:
         return {}
     if not hasattr(periodic, "keys"):
@@ -43,14 +46,14 @@ def _checked(period: Any, name: Hashable) -> Any:
 
 
 def _length(period: Any) -> float:
-    """A duration is counted in days, as its column is."""
+    """Returns a period as a float. A duration is counted in days, as its column is."""
     if kind_of_type(type(period)) == DURATION:
-        return float(plain_time(period) / np.timedelta64(1, "D"))
+        return float(in_days(plain_time(period)))
     return float(period)
 
 
 def with_periods(schema: Schema, periodic: Any) -> Schema:
-    """The schema may already hold the period of a time of day, which the user can overrule."""
+    """Returns the schema with the user's periods, which overrule that of a time of day."""
     if periodic is None:
         return schema
     periods = dict(schema.periods)

@@ -1,4 +1,4 @@
-"""The rows of many pairs of samples in one matrix: each numerator, and then its denominator."""
+"""Holds the rows of many pairs of samples in one matrix, so that one call can handle them all."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,23 +10,23 @@ from .clusters import FEW_TIES, find_clusters, row_keys
 from .people import Holders, People
 from .samples import Shard
 
+_HASH_BITS = 40  # A row's key has so many bits of hash, below the number of its pair.
+
 
 @dataclass(frozen=True, eq=False)
 class PooledPairs:
+    """The rows of many pairs: each pair's numerator, and then its denominator."""
+
     columns: np.ndarray  # (columns, rows)
-    weights: np.ndarray  # they add up to each sample's effective rows
-    offsets: np.ndarray  # where each sample begins, then the number of rows
+    weights: np.ndarray  # Each sample's weights add up to its effective number of rows.
+    offsets: np.ndarray  # These give each sample's first row, and then the number of rows.
 
     @classmethod
     def of(cls, x: Shard, y: Shard, count: int) -> "PooledPairs":
-        """A shard with no offsets is in every pair. Rows of weight zero are left out."""
-        ends = [
-            np.repeat([[0], [len(own)]], count, 1)
-            if own.offsets is None
-            else np.array([own.offsets[:-1], own.offsets[1:]])
-            for own in (x, y)
-        ]
-        rows, offsets = runs_of(*np.stack([ends[0], ends[1] + len(x)], axis=2).reshape(2, -1))
+        """Returns `count` pairs, without rows of weight zero. A shard with no offsets is shared."""
+        bounds = np.stack([_bounds(x, count), _bounds(y, count) + len(x)], axis=2)
+        starts, stops = bounds.reshape(2, -1)
+        rows, offsets = runs_of(starts, stops)
         weights = np.ones(len(rows))
         if x.weights is not None or y.weights is not None:
             weights = np.append(x.row_weights, y.row_weights)[rows]
@@ -42,44 +42,46 @@ class PooledPairs:
 
     @cached_property
     def rows(self) -> np.ndarray:
-        """In each pair."""
+        """Returns the number of rows in each pair."""
         return np.diff(self.offsets[::2])
 
     @cached_property
     def spans(self) -> np.ndarray:
-        """For each pair: its first row, its denominator's first, and its stop."""
+        """Returns each pair's first row, its denominator's first and its stop: (pairs, 3)."""
         return np.column_stack([self.offsets[:-1].reshape(-1, 2), self.offsets[2::2]])
 
     @cached_property
     def sizes(self) -> np.ndarray:
-        """The effective rows, of shape (2 samples, pairs)."""
+        """Returns the effective numbers of rows, of shape (2 samples, pairs)."""
         return np.add.reduceat(self.weights, self.offsets[:-1]).reshape(-1, 2).T
 
     @cached_property
     def holders(self) -> Holders:
-        """The people at each row. Only pairs in which two rows may be equal are searched."""
+        """Returns the people at each row. Only pairs that may have equal rows are searched."""
         size = len(self.weights)
         labels, counts = None, np.ones(size)
         for pair in self._repeats().nonzero()[0]:
             first, _, stop = self.spans[pair]
-            if (people := People.of_rows(self.columns[:, first:stop])).labels is not None:
+            people = People.of_rows(self.columns[:, first:stop])
+            if people.labels is not None:
                 labels = np.arange(size) if labels is None else labels
-                labels[first:stop], counts[first:stop] = first + people.labels, people.counts
+                labels[first:stop] = first + people.labels
+                counts[first:stop] = people.counts
         return Holders.of(size, np.arange(size), labels, counts)
 
     def _repeats(self) -> np.ndarray:
-        """How many of each pair's rows equal an earlier one."""
+        """Returns how many of each pair's rows equal an earlier one."""
         pairs = np.arange(self.pair_count, dtype=np.uint64).repeat(self.rows)
-        keys = np.sort(pairs << 40 | row_keys(self.columns) >> 24)  # the pair, then 40 bits of hash
-        repeated = keys[1:][keys[1:] == keys[:-1]] >> 40
+        keys = np.sort(pairs << _HASH_BITS | row_keys(self.columns) >> (64 - _HASH_BITS))
+        repeated = keys[1:][keys[1:] == keys[:-1]] >> _HASH_BITS
         return np.bincount(repeated.astype(np.intp), minlength=self.pair_count)
 
     def by_row(self, values: Any) -> np.ndarray:
-        """From a value for each of the two samples, in all the pairs or in each."""
+        """Returns each row's value, from one for each sample, of shape (2,) or (pairs, 2)."""
         return np.broadcast_to(values, (self.pair_count, 2)).repeat(np.diff(self.offsets))
 
     def totals(self, values: np.ndarray) -> np.ndarray:
-        """Weighted sums of values at the rows, with two last axes: the sample, and the pair."""
+        """Returns the weighted sums of values of shape (..., rows), as (..., 2 samples, pairs)."""
         sums = np.add.reduceat(values * self.weights, self.offsets[:-1], axis=-1)
         return sums.reshape(*sums.shape[:-1], -1, 2).swapaxes(-1, -2)
 
@@ -91,37 +93,49 @@ class PooledPairs:
         return PooledPairs(self.columns.take(rows, axis=1), self.weights[rows], offsets)
 
     def in_order(self, *, denominators: bool = False) -> np.ndarray:
-        """Each pair's values, sorted, and then NaN: (columns, pairs, the most rows)."""
+        """Returns each pair's values, sorted and padded with NaN: (columns, pairs, most rows).
+
+        With `denominators`, the numerators' rows are left out.
+        """
         first = self.spans[:, int(denominators)]
         rows, width = self.offsets[2::2] - first, len(self.columns)
         if not np.ptp(rows) and not np.ptp(self.rows):
             return np.sort(self.columns.reshape(width, len(rows), -1)[..., first[0] :])
         table = np.full((width, len(rows), rows.max()), np.nan)
-        table[:, np.arange(rows.max()) < rows[:, None]] = self.columns[
-            :, runs_of(first, first + rows)[0]
-        ]
+        is_filled = np.arange(rows.max()) < rows[:, None]
+        table[:, is_filled] = self.columns[:, runs_of(first, first + rows)[0]]
         return np.sort(table)
 
     def have_clusters(self, in_order: np.ndarray, among: np.ndarray) -> np.ndarray:
-        """Whether `find_clusters` finds copied rows. It is run only on pairs with many ties."""
+        """Returns whether each pair that `among` marks has copied or shared rows.
+
+        The sorted values bound the number of equal rows, which spares most pairs any hashing.
+        """
         ties = np.count_nonzero(in_order[..., 1:] == in_order[..., :-1], axis=2).min(0)
         return self._with_clusters(ties, among)
 
     def have_copies(self) -> np.ndarray:
-        """As `have_clusters`, for all the pairs, where their values are not sorted."""
+        """Returns whether each pair has copied or shared rows, with no need of sorted values."""
         return self._with_clusters(self._repeats(), np.True_)
 
     def _with_clusters(self, ties: np.ndarray, among: Any) -> np.ndarray:
-        found = among & (ties >= FEW_TIES * np.diff(self.spans).min(1))
-        for pair in found.nonzero()[0]:
+        """Runs `find_clusters` on the pairs that have enough `ties` for it to find any."""
+        has_clusters = among & (ties >= FEW_TIES * np.diff(self.spans).min(1))
+        for pair in has_clusters.nonzero()[0]:
             first, split, stop = self.spans[pair]
-            found[pair] = (
-                find_clusters(self.columns[:, first:split], self.columns[:, split:stop]) is not None
-            )
-        return found
+            x, y = self.columns[:, first:split], self.columns[:, split:stop]
+            has_clusters[pair] = find_clusters(x, y) is not None
+        return has_clusters
+
+
+def _bounds(shard: Shard, count: int) -> np.ndarray:
+    """Returns the start and the stop of each fit's rows in the shard, of shape (2, count)."""
+    if shard.offsets is None:
+        return np.repeat([[0], [len(shard)]], count, 1)
+    return np.array([shard.offsets[:-1], shard.offsets[1:]])
 
 
 def runs_of(starts: np.ndarray, stops: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The positions from each start up to its stop, one run after another; and their offsets."""
+    """Returns the indices from each start up to its stop, joined, and each run's offset there."""
     offsets = np.append(0, (stops - starts).cumsum())
     return np.arange(offsets[-1]) + (starts - offsets[:-1]).repeat(stops - starts), offsets

@@ -1,4 +1,4 @@
-"""Samples, and the one seam through which their rows are reached: `Sample.total`."""
+"""Holds samples and their shards. Fitting reads all of a sample only through `Sample.total`."""
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, fields, replace
@@ -11,17 +11,19 @@ from .clusters import mixed
 
 T = TypeVar("T")
 
+_GOLDEN_FRACTION = 0.6180339887  # Its multiples, modulo 1, are spread as evenly as any.
+
 
 @dataclass(eq=False)
 class Shard:
-    """Rows held in memory, and whatever has been built from them."""
+    """Rows that are in memory together, with a cache of whatever has been built from them."""
 
     columns: np.ndarray  # (columns, rows)
-    weights: np.ndarray | None  # none is zero, except in a batch
-    cluster_ids: np.ndarray | None = (
-        None  # rows of one unit, in either sample, depend on each other
-    )
-    offsets: np.ndarray | None = None  # in a batch: where each fit's rows begin, then their number
+    weights: np.ndarray | None  # In a `Sample`, no weight is zero, except in a batch.
+    # Rows with one id, in either sample, depend on each other.
+    cluster_ids: np.ndarray | None = None
+    # In a batch, these give each fit's first row, and then the number of rows.
+    offsets: np.ndarray | None = None
     built: dict[Hashable, Any] = field(default_factory=dict, repr=False)
 
     def __len__(self) -> int:
@@ -31,9 +33,8 @@ class Shard:
         return shard_of, (self.columns, self.weights, self.cluster_ids)
 
     def __sizeof__(self) -> int:
-        return sum(
-            own.nbytes for own in (self.columns, self.weights, self.cluster_ids) if own is not None
-        )
+        arrays = self.columns, self.weights, self.cluster_ids
+        return sum(array.nbytes for array in arrays if array is not None)
 
     @property
     def row_weights(self) -> np.ndarray:
@@ -41,24 +42,28 @@ class Shard:
 
     def cached(self, key: Hashable, build: Callable[[], T]) -> T:
         # Two threads may both build; they get equal results, so either may win.
-        if (found := self.built.get(key)) is None:
-            found = self.built[key] = build()
-        return found
+        if (value := self.built.get(key)) is None:
+            value = self.built[key] = build()
+        return value
 
     def take(self, rows: np.ndarray | slice) -> "Shard":
-        weights, cluster_ids = (
-            None if part is None else part[rows] for part in (self.weights, self.cluster_ids)
-        )
+        weights = None if self.weights is None else self.weights[rows]
+        cluster_ids = None if self.cluster_ids is None else self.cluster_ids[rows]
         if isinstance(rows, slice):
             return Shard(np.ascontiguousarray(self.columns[:, rows]), weights, cluster_ids)
         return Shard(self.columns.take(rows, axis=1), weights, cluster_ids)
 
+    def used(self) -> "Shard":
+        """Returns a new shard of the rows whose weight is not zero, ready for the kernels."""
+        return shard_of(self.columns, self.weights, self.cluster_ids)
+
     def thinned(self, most: int) -> "Shard":
+        """Returns at most `most` of the rows, evenly spread."""
         return self if len(self) <= most else self.take(spread_rows(len(self), most))
 
 
 class NoRows(Shard):
-    """Stands for rows that were left behind. Whatever reaches for them is told so."""
+    """The shard of a model that was saved without rows. Reading it raises a helpful error."""
 
     def __init__(self) -> None:
         pass
@@ -82,13 +87,13 @@ class NoRows(Shard):
 
 
 def jitter(count: int) -> np.ndarray:
-    """How far along its own part of the rows each of `spread_rows` lies."""
-    return np.arange(count) * 0.6180339887 % 1
+    """Returns how far each of `spread_rows` lies along its own stretch of rows, from 0 to 1."""
+    return np.arange(count) * _GOLDEN_FRACTION % 1
 
 
 @lru_cache(maxsize=16)
 def spread_rows(rows: int, wanted: int) -> np.ndarray:
-    """Evenly spread positions, jittered so that no period in the rows' order is hit in step."""
+    """Returns evenly spread row indices, jittered so as not to follow a cycle in the rows."""
     edges = np.arange(wanted + 1) * rows // wanted
     return edges[:-1] + (jitter(wanted) * np.diff(edges)).astype(np.intp)
 
@@ -100,38 +105,42 @@ def _dense(array: np.ndarray) -> np.ndarray:
 def shard_of(
     columns: np.ndarray, weights: np.ndarray | None, cluster_ids: np.ndarray | None = None
 ) -> Shard:
-    """Rows of weight zero are left out. Kernels are compiled for writable C-ordered arrays."""
+    """Returns a shard with no rows of weight zero, in the writable C order that kernels need."""
     shard = Shard(_dense(columns), None if weights is None else _dense(weights), cluster_ids)
     return shard if weights is None or weights.all() else shard.take(weights.nonzero()[0])
 
 
 def joined(shards: Sequence[Shard]) -> Shard:
-    """The rows of each in turn. All have weights or none has, and likewise units."""
-    weights, cluster_ids = (
-        None if parts[0] is None else np.concatenate(parts)
-        for parts in zip(*((own.weights, own.cluster_ids) for own in shards), strict=True)
+    """Returns the rows of each shard in turn. All or none have weights, and likewise clusters."""
+    return Shard(
+        np.hstack([shard.columns for shard in shards]),
+        _concatenated([shard.weights for shard in shards]),
+        _concatenated([shard.cluster_ids for shard in shards]),
     )
-    return Shard(np.hstack([own.columns for own in shards]), weights, cluster_ids)
+
+
+def _concatenated(parts: list[Any]) -> np.ndarray | None:
+    return None if parts[0] is None else np.concatenate(parts)
 
 
 def split_shard(
     shard: Shard, counts: bool, fold: int, folds: int, seed: int, rng: np.random.Generator
 ) -> list[Shard]:
-    """As `Sample.split`. `seed` places the units, and `rng` all other rows."""
+    """Returns the rows outside a fold, and those in it.
+
+    A count is shared out among the folds. `seed` places the clusters, and `rng` all other rows.
+    """
+    weights = shard.row_weights
     if counts:
-        whole, signs = np.abs(shard.row_weights).astype(np.int64), np.sign(shard.row_weights)
-        held = signs * rng.multinomial(whole, np.full(folds, 1 / folds))[:, fold]
-        held += (shard.row_weights - signs * whole) / folds
+        whole_counts, signs = np.abs(weights).astype(np.int64), np.sign(weights)
+        inside = signs * rng.multinomial(whole_counts, np.full(folds, 1 / folds))[:, fold]
+        inside += (weights - signs * whole_counts) / folds
     elif shard.cluster_ids is None:
-        held = shard.row_weights * (rng.permutation(len(shard)) % folds == fold)
+        inside = weights * (rng.permutation(len(shard)) % folds == fold)
     else:
-        # Each sample sees the same number for a unit that they share.
-        held = shard.row_weights * (
-            mixed(mixed(shard.cluster_ids + seed)) % np.uint64(folds) == fold
-        )
-    parts = [
-        shard_of(shard.columns, own, shard.cluster_ids) for own in (shard.row_weights - held, held)
-    ]
+        # A hash puts a cluster that both samples share in the same fold of each.
+        inside = weights * (mixed(mixed(shard.cluster_ids + seed)) % np.uint64(folds) == fold)
+    parts = [shard_of(shard.columns, w, shard.cluster_ids) for w in (weights - inside, inside)]
     if shard.weights is None and not counts:
         return [Shard(part.columns, None, part.cluster_ids) for part in parts]
     return parts
@@ -144,24 +153,24 @@ class Sample:
     In a batch, `rows` and the three weights are arrays, with a value for each fit, if those differ.
     """
 
-    pilot: Shard
+    pilot: Shard  # These are the rows in this process: all of them, or a random subsample.
     is_numerator: bool
     rows: Any
-    low: np.ndarray  # least value in each column; NaN where all are gaps
+    low: np.ndarray  # This is each column's least value, or NaN if all are missing.
     high: np.ndarray
-    weight: Any  # the sum of the row weights
-    square_weight: Any  # of their squares; or of their sizes, where they are counts
-    row_weight: Any  # what counts as one row
-    counts: bool = False  # the weights count independent rows
-    design_effect: float = 1.0  # how many rows tell as much as an independent one
+    weight: Any  # This is the sum of the row weights.
+    square_weight: Any  # This is the sum of their squares or, for counts, of their absolute values.
+    row_weight: Any  # So much weight counts as one row.
+    counts: bool = False  # The weights count independent rows.
+    design_effect: float = 1.0  # So many rows tell as much as one independent row.
 
     def total(self, function: Callable[..., T], *args: Any) -> T:
-        """The sum over shards of `function(shard, *args)`, an array or a tuple of arrays."""
+        """Sums `function(shard, *args)`, an array or a tuple of arrays, over the shards."""
         return function(self.pilot, *args)
 
     @property
     def size(self) -> float:
-        """The effective number of independent rows."""
+        """Returns the effective number of independent rows."""
         return self.weight**2 / (self.square_weight * self.design_effect)
 
     @property
@@ -173,9 +182,11 @@ class Sample:
 
     @property
     def is_whole(self) -> bool:
+        """Returns whether the pilot holds all the rows."""
         return len(self.pilot) == self.rows
 
     def of_pilot(self) -> "Sample":
+        """Returns the pilot as a sample in memory, with this sample's design effect."""
         if self.is_whole and type(self) is Sample:
             return self
         return replace(
@@ -184,18 +195,18 @@ class Sample:
 
     @property
     def cluster_count(self) -> float:
-        """Of the groups of rows that are independent of each other."""
-        cluster_ids = self.pilot.cluster_ids
-        return (
-            self.weight
-            if self.counts
-            else self.rows
-            if cluster_ids is None
-            else len(np.unique(cluster_ids))
-        )
+        """Returns the number of independent groups of rows. Clusters are counted in the pilot."""
+        if self.counts:
+            return self.weight
+        if self.pilot.cluster_ids is None:
+            return self.rows
+        return len(np.unique(self.pilot.cluster_ids))
 
     def split(self, fold: int, folds: int, seed: int) -> tuple["Sample", "Sample | None"]:
-        """The rows outside a fold, and those in it, if any. A unit is never parted."""
+        """Returns the rows outside a fold, and those in it if any. A cluster is never parted.
+
+        If no weight is left outside the fold, the whole sample takes that place.
+        """
         rng = np.random.default_rng([seed, self.is_numerator])
         parts = split_shard(self.pilot, self.counts, fold, folds, seed, rng)
         rest, inside = (
@@ -207,22 +218,22 @@ class Sample:
         return Sample(NoRows(), **self.totals())
 
     def totals(self) -> dict[str, Any]:
-        """The fields of a `Sample`, all but its rows."""
+        """Returns all the fields of a `Sample` but its pilot."""
         return {item.name: getattr(self, item.name) for item in fields(Sample)[1:]}
 
 
-Samples = tuple[Sample, Sample]  # the numerator, then the denominator
+Samples = tuple[Sample, Sample]  # The numerator comes first.
 
 
 class Totals(NamedTuple):
-    """Of some rows, none of weight zero. Those of a sample's parts can be merged."""
+    """The ranges and sums of some rows, none of weight zero. Those of parts can be merged."""
 
     rows: int
     low: np.ndarray
     high: np.ndarray
     weight: float
-    size: float  # the sum of the weights' sizes
-    square: float
+    absolute_weight: float
+    square_weight: float
 
     @classmethod
     def of(cls, shard: Shard) -> "Totals":
@@ -231,19 +242,34 @@ class Totals(NamedTuple):
         high = np.fmax.reduce(shard.columns, axis=1, initial=np.nan)
         if weights is None:
             return cls(rows, low, high, float(rows), float(rows), float(rows))
-        with np.errstate(over="ignore"):  # such weights are then given another scale
+        with np.errstate(over="ignore"):  # Weights that overflow are then rescaled.
             sums = weights.sum(), np.abs(weights).sum(), np.square(weights).sum()
         return cls(rows, low, high, *map(float, sums))
 
     def merged(self, later: "Totals") -> "Totals":
-        ends = np.fmin(self.low, later.low), np.fmax(self.high, later.high)
-        sums = self.weight + later.weight, self.size + later.size, self.square + later.square
-        return Totals(self.rows + later.rows, *ends, *sums)
+        return Totals(
+            self.rows + later.rows,
+            np.fmin(self.low, later.low),
+            np.fmax(self.high, later.high),
+            self.weight + later.weight,
+            self.absolute_weight + later.absolute_weight,
+            self.square_weight + later.square_weight,
+        )
 
     def sample(self, pilot: Shard, is_numerator: bool, counts: bool) -> Sample:
-        noise = (self.size, 1.0) if counts else (self.square, self.size / self.rows)
+        """Returns the sample that has these totals, and `pilot` as its rows in memory."""
+        square = self.absolute_weight if counts else self.square_weight
+        one_row = 1.0 if counts else self.absolute_weight / self.rows
         return Sample(
-            pilot, is_numerator, self.rows, self.low, self.high, self.weight, *noise, counts
+            pilot,
+            is_numerator,
+            self.rows,
+            self.low,
+            self.high,
+            self.weight,
+            square,
+            one_row,
+            counts,
         )
 
 
@@ -252,6 +278,6 @@ def sample_of(shard: Shard, is_numerator: bool, counts: bool = False) -> Sample:
 
 
 def total_of_both(samples: Samples, function: Callable[..., T], *args: Any) -> tuple[T, T]:
-    """Totals of `function(shard, is_numerator, *args)`, for the numerator and the denominator."""
+    """Sums `function(shard, is_numerator, *args)` over the numerator, and over the denominator."""
     numerator, denominator = samples
     return numerator.total(function, True, *args), denominator.total(function, False, *args)

@@ -1,4 +1,4 @@
-"""The columns that two samples share, and their encoding as one matrix of floats."""
+"""Describes the columns that two samples share, and encodes a table as one matrix of floats."""
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, replace
@@ -13,31 +13,37 @@ from .tables import Table, as_coded, read_table
 
 MAX_COLUMNS = 1024
 MAX_ROWS = 2**31 - 1
-MAX_MAGNITUDE = 1e150  # squares stay finite
+MAX_MAGNITUDE = 1e150  # Squares then stay finite.
 
 
 @dataclass(frozen=True)
 class Schema:
-    """The model's columns.
+    """The names, kinds and levels of a model's columns, and how to encode them.
 
-    Encoded, a gap is NaN, a date or duration is in days, and a category is its place among the
-    column's `levels`. All other categories share the place after the last. A periodic column lies
-    between 0 and its period.
+    Once encoded, a missing value is NaN, a date or duration is in days, and a category is its index
+    among the column's `levels`. All other categories share the index after the last. A periodic
+    column lies between 0 and its period.
     """
 
     names: tuple[Hashable, ...] | None
     kinds: tuple[str, ...]
-    levels: tuple[tuple[Any, ...] | None, ...]  # None unless the column is categorical
-    allows_gaps: bool = True  # among numbers, dates and durations
-    # These go by a column's place, and hold only the columns that they concern.
+    levels: tuple[tuple[Any, ...] | None, ...]  # An item is None unless its column is categorical.
+    allows_gaps: bool = True  # Numbers, dates and durations may be missing.
+    # These map a column's index to its entry, and hold only the columns that they concern. `unused`
+    # has the form of a column's labels, and `remarks` says what was assumed in reading it.
     notations: Mapping[int, Notation] = field(default_factory=dict, hash=False)
-    unused: Mapping[int, str] = field(default_factory=dict, compare=False)  # the form of its labels
-    remarks: Mapping[int, str] = field(default_factory=dict, compare=False)  # on how it was read
+    unused: Mapping[int, str] = field(default_factory=dict, compare=False)
+    remarks: Mapping[int, str] = field(default_factory=dict, compare=False)
     periods: Mapping[int, float] = field(default_factory=dict, hash=False)
 
     @classmethod
     def of_numbers(cls, names: tuple[Hashable, ...] | None, count: int) -> "Schema":
         return cls(names, (NUMBER,) * count, (None,) * count, allows_gaps=False)
+
+    @classmethod
+    def of_names(cls, x: Table, y: Table) -> "Schema":
+        """Returns a schema with two tables' names, for use before their kinds are known."""
+        return cls.of_numbers(x.names or y.names, len(x.columns))
 
     def __len__(self) -> int:
         return len(self.kinds)
@@ -48,16 +54,17 @@ class Schema:
 
     @property
     def labels(self) -> list[str]:
-        """The columns' names as text; unnamed ones are x0, x1 and so on."""
+        """Returns the columns' names as text. Unnamed ones are x0, x1 and so on."""
         return list(map(str, self.names)) if self.names else [f"x{i}" for i in range(len(self))]
 
     @property
     def unused_columns(self) -> dict[Any, str]:
-        """As results list them. Those are shared, so the forms have no real letters."""
+        """Returns each unused column's form by name, with no real letters, so it can be shared."""
         names = self.names or self.labels
         return {names[i]: without_letters(form) for i, form in self.unused.items()}
 
     def align(self, table: Table) -> Table:
+        """Returns the table with this schema's columns in order, matched by any names."""
         if self.names is not None and table.names is not None:
             if table.names == self.names:
                 return table
@@ -77,13 +84,14 @@ class Schema:
         return self.align(read_table(data, label, len(self.kinds), self.names))
 
     def encode(self, table: Table) -> np.ndarray:
-        """A new matrix of shape (columns, rows)."""
+        """Returns the table's checked values as a new matrix of shape (columns, rows)."""
         table = self.align(table)
         if (rows := table.rows) > MAX_ROWS:
             raise ValueError(f"{table.label} has {rows:,} rows; the limit is {MAX_ROWS:,}")
         encoded = np.empty((len(self.kinds), rows))
         if table.is_matrix and self.kinds.count(NUMBER) == len(encoded) and not self.notations:
             encoded[:] = table.columns
+            # One sum of squares shows whether any value is missing, infinite or too large.
             if not np.einsum("cr,cr", encoded, encoded) <= MAX_MAGNITUDE**2:
                 for i, row in enumerate(encoded):
                     self._check_numbers(row, table.title(i))
@@ -98,20 +106,20 @@ class Schema:
         return self.wrapped(encoded)
 
     def wrapped(self, encoded: np.ndarray) -> np.ndarray:
-        """The same matrix, with its periodic columns brought within their first period."""
+        """Returns the matrix, with its periodic columns wrapped in place to their first period."""
         for i, period in self.periods.items():
             encoded[i] %= period
         return encoded
 
     @property
     def column_periods(self) -> np.ndarray | None:
-        """For every column, with 0 for one that is not periodic; or None if none is."""
+        """Returns every column's period, with 0 for none, or None if none is periodic."""
         if not self.periods:
             return None
         return np.array([self.periods.get(i, 0.0) for i in range(len(self))])
 
     def floats(self, table: Table, i: int) -> np.ndarray:
-        """One column that is not categorical, unchecked."""
+        """Returns one column that is not categorical as floats, not checking their range."""
         notation = self.notations.get(i, Notation())
         return as_floats(table.columns[i], self.kinds[i], table.title(i), notation)
 
@@ -130,7 +138,7 @@ class Schema:
         return self.encode(self.read(data))
 
     def including(self, table: Table) -> "Schema":
-        """One whose `decode` gives the table back: it has its other categories, and no period."""
+        """Returns a schema that encodes the table without loss: all its labels, and no periods."""
         if not (self.has_categories or self.periods):
             return self
         levels = list(self.levels)
@@ -142,17 +150,22 @@ class Schema:
         return replace(self, levels=tuple(levels), periods={})
 
     def decode(self, encoded: np.ndarray) -> list[np.ndarray]:
-        """The user's columns again. A gap among categories, or one not in `levels`, is None."""
-        return [
-            from_floats(values, kind)
-            if levels is None
-            else np.fromiter((*levels, None), object)[np.fmin(values, len(levels)).astype(np.intp)]
-            for values, kind, levels in zip(encoded, self.kinds, self.levels, strict=True)
-        ]
+        """Returns the user's columns again. A label that is missing or not a level is None."""
+        columns = []
+        for values, kind, levels in zip(encoded, self.kinds, self.levels, strict=True):
+            if levels is None:
+                columns.append(from_floats(values, kind))
+            else:
+                codes = np.fmin(values, len(levels)).astype(np.intp)
+                columns.append(np.fromiter((*levels, None), object)[codes])
+        return columns
+
+
+ONE_NUMBER = Schema.of_numbers(None, 1)  # This reads row weights and numeric outcomes.
 
 
 def aligned_tables(numerator: Table, denominator: Table) -> tuple[Table, Table]:
-    """Both samples with the same columns, in the numerator's order."""
+    """Checks that both tables have the same columns, and returns them in the numerator's order."""
     for table in numerator, denominator:
         if not len(table.columns):
             raise ValueError(f"{table.label} has no columns")
@@ -174,5 +187,4 @@ def aligned_tables(numerator: Table, denominator: Table) -> tuple[Table, Table]:
         )
     if numerator.names == denominator.names:
         return numerator, denominator
-    plain = Schema.of_numbers(numerator.names or denominator.names, len(numerator.columns))
-    return numerator, plain.align(denominator)
+    return numerator, Schema.of_names(numerator, denominator).align(denominator)

@@ -1,4 +1,4 @@
-"""What a text looks like, and the number, date or duration that it stands for.
+"""Recognises what a text looks like, and converts it to a number, a date or a duration.
 
 A text's *shape* has a 9 for each digit, so a million dates have only a few shapes. Patterns are
 matched once for each shape, and its texts are then converted together.
@@ -19,30 +19,33 @@ TRUTHS = {"false": 0, "true": 1}
 DATE_ORDERS = "dmy", "mdy", "ymd"
 MINUTES_FIRST, HOURS_FIRST = "%M:%S", "%H:%M"
 KNOWN_ORDERS = "", *DATE_ORDERS, MINUTES_FIRST, HOURS_FIRST
+MICROSECONDS_PER_DAY = 86_400e6
 
 
 class Form(IntEnum):
-    GAP = 0
+    """What a single text looks like."""
+
+    GAP = 0  # The text stands for a missing value.
     NUMBER = 1
     INFINITE = 2
-    DRESSED = 3  # a number with separators, a currency, per cent or another minus sign
+    DRESSED = 3  # This is a number with separators, a currency, per cent or another minus sign.
     TRUTH = 4
-    DATE = 5  # with the year first, or with the month's name
-    LOCAL_DATE = 6  # 01/02/2024, whose order the text does not tell
-    CLOCK = 7  # 59:30, whose unit the text does not tell
+    DATE = 5  # The year comes first, or the month is named.
+    LOCAL_DATE = 6  # The text does not tell the order of its fields, as in 01/02/2024.
+    CLOCK = 7  # The text does not tell its unit, as in 59:30.
     DURATION = 8
-    MEASURE = 9  # 12 kg
-    CODE = 10  # C536379
+    MEASURE = 9  # This is a number with a unit, such as 12 kg.
+    CODE = 10  # This begins with a letter and has digits, as C536379 does.
     WORD = 11
 
 
 class Notation(NamedTuple):
     """How a column is written, where a single cell does not tell."""
 
-    order: str = ""  # of a local date's fields, such as "dmy"; or of a clock's, as a format
-    last_year: int = 2049  # of the century that years of two digits lie in
-    pattern: str = ""  # for `strptime`, where the user gave one that is not known here
-    is_single: bool = False  # one sample has float32 and the other has more, so both are rounded
+    order: str = ""  # This orders a local date's fields, as "dmy" does, or is a clock's format.
+    last_year: int = 2049  # Years of two digits lie in the hundred years that end with this one.
+    pattern: str = ""  # This is the user's format for `strptime`, if no known form reads the same.
+    is_single: bool = False  # Only one sample has the type float32, so both are rounded to it.
 
 
 _MONTHS = "jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"
@@ -57,7 +60,8 @@ _FRACTION = r"9+(\.9+)?"
 _DIGITS = r"(\d+|\d{1,3}([.,'\u2019\s]\d{2,3})*[.,'\u2019\s]\d{3})"
 _MONEY = r"$\xa2-\xa5\u20a0-\u20c0\s"
 _LETTER = r"[^\W\d_]"
-_PATTERNS = [  # the first that matches holds
+# These are matched against shapes, and the first match decides.
+_PATTERNS = [
     (form, re.compile(pattern))
     for form, pattern in [
         (Form.GAP, f"(?i:{'|'.join(sorted(MISSING))})"),
@@ -102,30 +106,36 @@ def without_letters(shape: str) -> str:
 
 
 def _matched(shape: str) -> tuple[Form, Any]:
-    found = ((form, match) for form, known in _PATTERNS if (match := known.fullmatch(shape)))
-    return next(found, (Form.WORD, None))
+    """Returns the shape's form, and the match that names its fields if there is one."""
+    for form, pattern in _PATTERNS:
+        if match := pattern.fullmatch(shape):
+            return form, match
+    return Form.WORD, None
 
 
 class _Fields:
     """The named parts of texts that share one shape."""
 
     def __init__(self, texts: np.ndarray, match: re.Match[str]) -> None:
-        self.match, self.given = match, {k: v for k, v in match.groupdict().items() if v}
-        self.digits = texts.astype(f"U{len(match.string)}")[:, None].view(np.uint32)
+        self.match = match
+        self.given = {name: shape for name, shape in match.groupdict().items() if shape}
+        # Each text becomes a row of code points.
+        self.characters = texts.astype(f"U{len(match.string)}")[:, None].view(np.uint32)
 
     def __getitem__(self, name: str) -> np.ndarray:
-        """As numbers, or zeros where the shape has no such part."""
+        """Returns that part of each text as a number, or zeros if the shape has no such part."""
         if name not in self.given:
-            return np.zeros(len(self.digits))
+            return np.zeros(len(self.characters))
         places = [i for i in range(*self.match.span(name)) if self.match.string[i] == "9"]
-        whole = len(self.given[name].partition(".")[0])
-        return (self.digits[:, places] - 48.0) @ 10.0 ** (whole - 1 - np.arange(len(places)))
+        digits = self.characters[:, places] - float(ord("0"))
+        before_point = len(self.given[name].partition(".")[0])
+        return digits @ 10.0 ** (before_point - 1 - np.arange(len(places)))
 
     def sign(self, name: str) -> int:
         return -1 if self.given.get(name) == "-" else 1
 
     def clock(self, prefix: str = "") -> np.ndarray:
-        """In microseconds. NaN for more minutes or seconds than a clock shows."""
+        """Returns the time in microseconds, or NaN if the minutes or seconds reach 60."""
         total: Any = sum(self[prefix + name] * unit for name, unit in _MICROSECONDS.items())
         return np.where(np.maximum(self["minutes"], self["seconds"]) < 60, total, np.nan)
 
@@ -142,56 +152,58 @@ class Texts:
         self.forms = np.array([form for form, _ in self._matches], np.int8)[self._shapes]
 
     def _by_shape(self, *forms: Form) -> Iterator[tuple[np.ndarray, Form, _Fields]]:
+        """Yields the indices of its texts, its form and its fields, for each such shape."""
         for shape, (form, match) in enumerate(self._matches):
             if form in forms:
-                [own] = (self._shapes == shape).nonzero()
-                yield own, form, _Fields(self.texts[own], match)
+                [rows] = (self._shapes == shape).nonzero()
+                yield rows, form, _Fields(self.texts[rows], match)
 
     def numbers(self) -> np.ndarray:
-        """NaN where a text is no plain number or truth value."""
-        found = np.full(len(self.texts), np.nan)
+        """Returns floats, with NaN where a text is no plain number or truth value."""
+        values = np.full(len(self.texts), np.nan)
         is_number = (self.forms == Form.NUMBER) | (self.forms == Form.INFINITE)
-        found[is_number] = self.texts[is_number].astype(float)
+        values[is_number] = self.texts[is_number].astype(float)
         truths = self.forms == Form.TRUTH
-        found[truths] = [TRUTHS[text.lower()] for text in self.texts[truths]]
-        return found
+        values[truths] = [TRUTHS[text.lower()] for text in self.texts[truths]]
+        return values
 
     def durations(self, notation: Notation) -> np.ndarray:
-        """NaT where a text is no duration."""
-        found = np.full(len(self.texts), np.nan)
-        for own, form, fields in self._by_shape(Form.CLOCK, Form.DURATION):
+        """Returns durations, with NaT where a text is none."""
+        values = np.full(len(self.texts), np.nan)
+        for rows, form, fields in self._by_shape(Form.CLOCK, Form.DURATION):
             clock = fields.sign("sign") * (fields.clock() + fields.clock("long_"))
             if form == Form.CLOCK and notation.order == MINUTES_FIRST:
                 clock /= 60
-            found[own] = clock + fields.sign("days_sign") * fields["days"] * 86_400e6
-        return found.round().astype("m8[us]")
+            values[rows] = clock + fields.sign("days_sign") * fields["days"] * MICROSECONDS_PER_DAY
+        return values.round().astype("m8[us]")
 
     def dates(self, notation: Notation) -> np.ndarray:
-        """In UTC, with NaT where a text is no date in this notation."""
-        found = np.full(len(self.texts), "NaT", "M8[us]")
-        for own, form, fields in self._by_shape(Form.DATE, Form.LOCAL_DATE):
+        """Returns dates in UTC, with NaT where a text is no date in this notation."""
+        values = np.full(len(self.texts), "NaT", "M8[us]")
+        for rows, form, fields in self._by_shape(Form.DATE, Form.LOCAL_DATE):
             if form == Form.DATE or notation.order:
-                found[own] = _dates(fields, notation)
+                values[rows] = _dates(fields, notation)
         for i, text in enumerate(self.texts if notation.pattern else ()):
             with suppress(ValueError):
                 date = datetime.datetime.strptime(text, notation.pattern)
                 if "%y" in notation.pattern:
                     date = date.replace(year=_in_century(date.year, notation))
-                found[i] = date.replace(tzinfo=None) - (date.utcoffset() or datetime.timedelta())
-        return found
+                values[i] = date.replace(tzinfo=None) - (date.utcoffset() or datetime.timedelta())
+        return values
 
     def short_years(self, order: str) -> np.ndarray:
-        """The years that are written with two digits."""
-        found = [np.zeros(0)]
+        """Returns the distinct years that are written with two digits."""
+        years = [np.zeros(0)]
         for _, _, fields in self._by_shape(Form.DATE, Form.LOCAL_DATE):
-            if len(fields.given.get(name := _date_parts(fields, order).get("y", ""), "")) == 2:
-                found.append(fields[name])
-        return np.unique(np.concatenate(found)).astype(int)
+            name = _date_parts(fields, order).get("y", "")
+            if len(fields.given.get(name, "")) == 2:
+                years.append(fields[name])
+        return np.unique(np.concatenate(years)).astype(int)
 
-    def have_zones(self) -> set[bool]:
-        """For the dates among them: True if some have a time zone, and False if some have none."""
+    def have_mixed_zones(self) -> bool:
+        """Returns whether some of the dates have a time zone, and others have none."""
         dates = Form.DATE, Form.LOCAL_DATE
-        return {bool(match["zone"]) for form, match in self._matches if form in dates}
+        return len({bool(match["zone"]) for form, match in self._matches if form in dates}) > 1
 
 
 def _in_century(year: Any, notation: Notation) -> Any:
@@ -199,7 +211,7 @@ def _in_century(year: Any, notation: Notation) -> Any:
 
 
 def _date_parts(fields: _Fields, order: str) -> dict[str, str]:
-    """The field that holds each of "y", "m" and "d"."""
+    """Returns the name of the field that holds each of "y", "m" and "d"."""
     if "first" in fields.given:
         return dict(zip(order, ("first", "second", "third"), strict=False))
     return {part: part for part in "ymd"}
@@ -210,7 +222,8 @@ def _dates(fields: _Fields, notation: Notation) -> np.ndarray:
     year, month, day = (fields[parts[part]].astype(int) for part in "ymd")
     if "name" in fields.given:
         month += _MONTHS.index(fields.given["name"].lower()) + 1
-    if (year_digits := len(fields.given[parts["y"]])) == 2:
+    year_digits = len(fields.given[parts["y"]])
+    if year_digits == 2:
         year = _in_century(year, notation)
     hours, time = fields["hours"], fields.clock()
     if half := fields.given.get("half"):

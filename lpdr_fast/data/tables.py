@@ -6,17 +6,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+SAMPLE_LABELS = "numerator", "denominator"
+
 _CATEGORY_TYPES = ("category", "Categorical", "Enum", "dictionary")
 
 
 @dataclass(frozen=True, eq=False)
 class Coded:
-    """A column of text or other objects: each row's place among `values`, or -1 for a gap."""
+    """A column of text or other objects, as each row's index among `values`, or -1 if missing."""
 
     codes: np.ndarray
     values: list[Any]
-    declared: bool = False  # as categorical, by its type
-    is_typed: bool = True  # text was chosen over numbers, which a text file cannot do
+    declared: bool = False  # The column has a categorical type.
+    is_typed: bool = True  # Its source could have stored numbers instead, which a text file cannot.
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -25,26 +27,26 @@ class Coded:
         return replace(self, codes=self.codes[rows])
 
     def pruned(self) -> "Coded":
-        """Without the values that no row holds."""
+        """Returns the column without the values that no row holds."""
         held, codes = np.unique(np.append(self.codes, -1), return_inverse=True)
         return replace(self, codes=codes[:-1] - 1, values=[self.values[i] for i in held[1:]])
 
     def cells(self) -> np.ndarray:
-        """An object for each row, and None for a gap."""
+        """Returns an object for each row, and None where it is missing."""
         return np.fromiter((*self.values, None), object)[self.codes]
 
     def counts(self) -> np.ndarray:
-        """The rows that hold each value."""
+        """Returns the number of rows that hold each value."""
         return np.bincount(self.codes + 1, minlength=len(self.values) + 1)[1:]
 
 
-Column = np.ndarray | Coded  # an array holds numbers, dates or durations
+Column = np.ndarray | Coded  # An array holds numbers, dates or durations.
 
 
 def as_coded(column: Column) -> Coded:
     if isinstance(column, Coded):
         return column
-    if column.dtype.kind in "mM":  # finer units would be listed as whole numbers
+    if column.dtype.kind in "mM":  # `tolist` would give finer units as whole numbers.
         column = column.astype(f"{column.dtype.kind}8[us]")
     known, codes = ~np.isnan(column), np.full(len(column), -1)
     values, codes[known] = np.unique(column[known], return_inverse=True)
@@ -56,18 +58,18 @@ def as_labels(column: Column) -> Coded:
 
 
 class Table(NamedTuple):
-    """Columns as the user gave them."""
+    """Columns as the user gave them, with the `label` by which errors name the table."""
 
     label: str
     names: tuple[Hashable, ...] | None
-    columns: Any  # a list of columns, or a matrix with one row for each
+    columns: Any  # This is a list of columns, or a matrix of shape (columns, rows).
 
     def title(self, i: int) -> str:
         return f"{self.label} column {self.names[i] if self.names else i!r}"
 
     @property
     def is_matrix(self) -> bool:
-        """Then it holds only numbers."""
+        """Returns whether the columns are one matrix, and so hold only numbers."""
         return isinstance(self.columns, np.ndarray)
 
     @property
@@ -77,7 +79,7 @@ class Table(NamedTuple):
         return len(self.columns[0]) if len(self.columns) else 0
 
     def values(self, i: int) -> np.ndarray:
-        """One column, in which a gap among objects is None."""
+        """Returns one column as an array, in which a missing object is None."""
         column = self.columns[i]
         return column.cells() if isinstance(column, Coded) else column
 
@@ -90,7 +92,11 @@ class Table(NamedTuple):
 def read_table(
     data: Any, label: str, width: int | None = None, wanted: Sequence[Hashable] | None = None
 ) -> Table:
-    """`width` lets a flat vector stand for one point. Columns not `wanted` are skipped."""
+    """Returns any array, list, mapping, frame or series as a table.
+
+    `width` is the expected number of columns, which lets a flat vector stand for one point. If a
+    frame has all the `wanted` columns, its others are skipped.
+    """
     if is_plain_array(data) and 0 < data.ndim < 3:
         return Table(label, None, _as_matrix(data, width).T)
     if isinstance(data, Table):
@@ -121,19 +127,21 @@ def read_table(
 
 
 def index_of(data: Any) -> Any:
-    """The row labels of a pandas frame or series; otherwise None."""
-    return index if hasattr(index := getattr(data, "index", None), "equals") else None
+    """Returns the row labels of a pandas frame or series, and None for anything else."""
+    index = getattr(data, "index", None)
+    return index if hasattr(index, "equals") else None
 
 
 def check_order_of_rows(values: Any, index: Any, label: str, owner: str) -> None:
-    """Rows are matched by position, which pandas users do not expect of a reordered series.
+    """Refuses pandas `values` that have their `owner`'s `index` in another order.
 
-    It is not aligned either, since the position is right if just one index has been reset.
+    Rows are matched by position, which pandas users do not expect of a reordered series. Aligning
+    it would be no safer, since the position is right if just one index has been reset.
     """
-    own = index_of(values)
-    if own is None or index is None or len(own) != len(index) or own.equals(index):
+    given = index_of(values)
+    if given is None or index is None or len(given) != len(index) or given.equals(index):
         return
-    if own.isin(index).all() and index.isin(own).all():
+    if given.isin(index).all() and index.isin(given).all():
         raise ValueError(
             f"{label} has the index of {owner} in another order. To match the rows by label, "
             "reindex it; to match them by position, pass its to_numpy()"
@@ -148,7 +156,7 @@ def _as_matrix(array: np.ndarray, width: int | None) -> np.ndarray:
 
 
 def is_plain_array(data: Any) -> bool:
-    """Whether it is an array of real numbers, with no mask."""
+    """Returns whether `data` is an array of real numbers, with no mask."""
     return type(data) is np.ndarray and data.dtype.kind in "fiub"
 
 
@@ -176,26 +184,26 @@ def _is_series(data: Any) -> bool:
 def _as_array(data: Any) -> np.ndarray:
     array = data if np.ma.isMaskedArray(data) else np.asarray(data)
     if array.dtype.kind == "U" and isinstance(data, list | tuple):
-        return np.array(data, dtype=object)  # one text cell must not turn the numbers into text
+        return np.array(data, dtype=object)  # One text must not turn the numbers into text.
     return array
 
 
 def read_column(series: Any, title: str) -> Column:
-    """Text is never turned into an object for each row where its library has codes for it."""
+    """Returns one column of any library, using that library's own codes for text if it has any."""
     if isinstance(series, Coded):
         return series
-    kind = getattr(series, "dtype", None)
-    declared = str(kind).startswith(_CATEGORY_TYPES)
+    dtype = getattr(series, "dtype", None)
+    declared = str(dtype).startswith(_CATEGORY_TYPES)
     if hasattr(series, "dictionary_encode"):
-        kind, column = series.type, _read_arrow(series, title)
-    elif hasattr(series, "factorize") and not (isinstance(kind, np.dtype) and kind.kind != "O"):
+        dtype, column = series.type, _read_arrow(series, title)
+    elif hasattr(series, "factorize") and not (isinstance(dtype, np.dtype) and dtype.kind != "O"):
         column = _read_pandas(series, title, declared)
     else:
         column = _read_array(np.atleast_1d(_as_array(series)), title, declared)
-    if isinstance(column, Coded) or column.dtype.kind != "f" or "int" not in str(kind).lower():
+    if isinstance(column, Coded) or column.dtype.kind != "f" or "int" not in str(dtype).lower():
         return column
     if (np.abs(column) >= 2**53).any():
-        # Gaps have turned whole numbers into floats, in which long labels would merge.
+        # Missing values have turned whole numbers into floats, in which long labels would merge.
         listed = next(name for name in ("to_pylist", "to_list", "tolist") if hasattr(series, name))
         return _read_array(np.array(getattr(series, listed)(), object), title, False)
     return column
@@ -204,7 +212,7 @@ def read_column(series: Any, title: str) -> Column:
 def _read_arrow(series: Any, title: str) -> Column:
     name = str(series.type)
     series = series.combine_chunks() if hasattr(series, "combine_chunks") else series
-    if name.startswith("extension") and "uuid" not in name:  # pandas knows its periods
+    if name.startswith("extension") and "uuid" not in name:  # pandas can read its own periods.
         return read_column(series.to_pandas(), title)
     if not name.startswith(("dictionary", "string", "large_string")):
         return _read_array(series.to_numpy(zero_copy_only=False), title, False)
@@ -248,12 +256,14 @@ def _read_array(array: np.ndarray, title: str, declared: bool) -> Column:
 
 
 def is_gap(value: Any) -> bool:
+    """Returns whether an object is any library's missing value. No text is."""
     if isinstance(value, str):
         return False
     return value is None or str(value) in ("<NA>", "NaT", "nan", "NaN")
 
 
 def _without_gaps(codes: np.ndarray, values: list[Any], declared: bool) -> Coded:
+    """Returns a coded column in which every missing value has the code -1."""
     known = np.array([not is_gap(value) for value in values] + [False])
     if not known[:-1].all():
         codes = np.where(known, known.cumsum() - 1, -1)[codes]

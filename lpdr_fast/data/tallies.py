@@ -1,4 +1,4 @@
-"""A column's distinct values and their rows. Those of a sample's parts can be merged."""
+"""Counts the rows of each of a column's distinct values, and chooses its levels from those."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -12,17 +12,21 @@ from .clusters import mixed
 from .labels import label_key, unpadded
 from .tables import Column, as_coded
 
-MOST_VALUES = 200_000  # that are kept of a column that comes in parts
+MOST_VALUES = 200_000  # A column that is read in parts keeps the tallies of so many values.
+_LEVEL_ROWS = 10  # A level needs so many rows, or in a small table one row in `_SMALL_LEVELS`.
+_SMALL_LEVELS = 50
 
 
 @dataclass(frozen=True, eq=False)
 class Tally:
+    """A column's distinct values and their rows. The tallies of a sample's parts can be merged."""
+
     values: list[Any]
-    rows: np.ndarray  # of each value
-    length: int  # of the column, with its gaps
-    declared: bool
-    is_typed: bool  # as for `Coded`
-    cut_rows: int = 0  # whose values were too many to keep
+    rows: np.ndarray  # Each value has so many.
+    length: int  # This counts all the column's rows, with those whose value is missing.
+    declared: bool  # This and `is_typed` mean what they do in `Coded`.
+    is_typed: bool
+    cut_rows: int = 0  # So many rows have values that were too rare to keep.
 
     @classmethod
     def of(cls, column: Column) -> "Tally":
@@ -36,11 +40,13 @@ class Tally:
         return np.fromiter((isinstance(v, str) for v in self.values), bool, len(self.values))
 
     def commonest(self, most: int) -> "Tally":
-        """At most so many texts, and so many other values. Ties are broken as if at random."""
+        """Returns the tally of the `most` commonest texts, and of as many other values."""
         if len(self.values) <= most:
             return self
-        order, is_text = np.lexsort([mixed(np.arange(len(self.rows))), -self.rows]), self.is_text
-        kept = np.sort(np.concatenate([order[is_text[order] == own][:most] for own in (0, 1)]))
+        # A hash breaks ties as if at random.
+        order = np.lexsort([mixed(np.arange(len(self.rows))), -self.rows])
+        is_text = self.is_text[order]
+        kept = np.sort(np.concatenate([order[~is_text][:most], order[is_text][:most]]))
         cut_rows = self.cut_rows + int(self.rows.sum() - self.rows[kept].sum())
         values = [self.values[i] for i in kept]
         return replace(self, values=values, rows=self.rows[kept], cut_rows=cut_rows)
@@ -58,19 +64,28 @@ class Tally:
         ).commonest(MOST_VALUES)
 
 
+def fewest_level_rows(rows: float) -> int:
+    """Returns the rows that a level needs. Rarer ones are pooled, so an identifier drops out."""
+    return int(min(max(rows // _SMALL_LEVELS, 2), _LEVEL_ROWS))
+
+
 def common_levels(tallies: Sequence[Tally], least_rows: int) -> tuple[Any, ...]:
-    """The labels that have so many rows in all. Of several spellings, the least is kept."""
+    """Returns the sorted labels that have `least_rows` in all, each in its least spelling."""
     values = [value for tally in tallies for value in tally.values]
     keys = list(map(label_key, values))
     if not all(tally.is_text.all() for tally in tallies):
         numbers = {key for key, v in zip(keys, values, strict=True) if not isinstance(v, str)}
-        keys = [own if (own := unpadded(key)) in numbers else key for key in keys]
+        keys = [
+            bare if bare in numbers else key
+            for key, bare in zip(keys, map(unpadded, keys), strict=True)
+        ]
     places = {key: i for i, key in enumerate(keys)}
     codes = np.fromiter(map(places.__getitem__, keys), np.intp, len(keys))
-    is_common = np.bincount(codes, np.concatenate([own.rows for own in tallies])) >= least_rows
+    is_common = np.bincount(codes, np.concatenate([tally.rows for tally in tallies])) >= least_rows
     [common] = is_common[codes].nonzero()
     try:
         order = sorted(common.tolist(), key=values.__getitem__)
-    except TypeError:  # of mixed types, where text must come first to stand for 007 and 7
+    except TypeError:  # The types are mixed. Quotes sort text first, so that "007" stands for 7.
         order = sorted(common.tolist(), key=lambda i: repr(values[i]))
-    return tuple(values[order[i]] for i in np.sort(np.unique(codes[order], return_index=True)[1]))
+    first_spellings = np.sort(np.unique(codes[order], return_index=True)[1])
+    return tuple(values[order[i]] for i in first_spellings)

@@ -1,6 +1,8 @@
-"""The variance of sums over rows that come in clusters, and their design effects.
+"""Gives the variance of sums over rows that come in clusters, and their design effects.
 
-A design effect is a sum's variance, over what it would be if its rows were independent.
+The variance of a sum of centred errors is estimated by the sum of the squares of the clusters'
+sums, which is the sandwich estimator. A design effect is that variance over what it would be if
+the rows were independent.
 """
 
 import math
@@ -11,40 +13,41 @@ from typing import Any
 import numpy as np
 from scipy.special import stdtridf, stdtrit
 
-_BUCKETS = 65_537  # a prime, so that labels in any regular run are dealt evenly
-_ALONE = 1e-14  # what is left of a unit's error, where it has all the weight but for rounding
-_USUAL = 0.975  # the quantile at which several strata are given one number of degrees of freedom
-_MOST_DOF = 1e7
-_LEAST_DISPERSION = 0.02  # a sample against itself has no noise at all
+_BUCKETS = 65_537  # This is a prime, so that labels in any regular run are dealt evenly.
+_ALONE = 1e-14  # A cluster whose residual keeps less of its variance has all the weight.
+_LEVEL = 0.975  # The strata's degrees of freedom are combined at this quantile of Student's t.
+_MOST_DOF = 1e7  # Beyond this, Student's t is taken as normal.
+_LEAST_DISPERSION = 0.02  # A sample against itself would otherwise have no noise at all.
+_WAVES = 8  # So many sines, and as many cosines, stand for the sums of a local fit.
 
 
 class Clusters:
-    """Rows that have one label depend on each other. With no labels, each row is a cluster."""
+    """The clusters of some rows, given by labels. With no labels, each row is a cluster."""
 
     def __init__(self, labels: np.ndarray | None) -> None:
         # Labels may be hashes, so only their ranks can be used as indices.
         self.codes = None if labels is None else np.unique(labels, return_inverse=True)[1]
 
     def crossed(self, groups: np.ndarray) -> "Clusters":
-        """The parts of these clusters that lie in one group. Groups are numbered from 0."""
+        """Returns the clusters split by the rows' `groups`, which are numbered from 0."""
         return self if self.codes is None else Clusters(self.codes * (groups.max() + 1) + groups)
 
     def sums(self, values: np.ndarray) -> np.ndarray:
-        """Of each cluster's values, along the last axis, in the order of the labels."""
+        """Sums values of shape (..., rows) by cluster, in the order of the labels."""
         if self.codes is None:
             return values
         sums = [np.bincount(self.codes, row) for row in np.atleast_2d(values)]
         return np.reshape(sums, (*values.shape[:-1], -1))
 
     def variance(self, errors: np.ndarray) -> np.ndarray:
-        """Of the sum of the rows' `errors`, along the last axis. Their mean must be zero."""
+        """Returns the variance of the sum of `errors` along the last axis. Their mean must be 0."""
         sums = self.sums(errors)
         return np.einsum("...c,...c->...", sums, sums)
 
     def design_effect(self, errors: np.ndarray) -> float:
-        """Of the sum of the rows' `errors`, or of several such sums together."""
-        plain = float(np.square(errors).sum())
-        return float(self.variance(errors).sum()) / plain if plain else 1.0
+        """Returns the design effect of the sum of `errors`, or of several such sums together."""
+        independent = float(np.square(errors).sum())
+        return float(self.variance(errors).sum()) / independent if independent else 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,9 +64,11 @@ class ClusterSums:
 
     @classmethod
     def of(cls, labels: np.ndarray, values: np.ndarray, are_buckets: bool = False) -> "ClusterSums":
+        """Returns the sums of `values`, of shape (sums, rows), by the rows' `labels`."""
         if not are_buckets:
             distinct, codes = np.unique(labels, return_inverse=True)
-        if are_buckets := are_buckets or len(distinct) > _BUCKETS:
+            are_buckets = len(distinct) > _BUCKETS
+        if are_buckets:
             distinct, codes = np.arange(_BUCKETS), labels % _BUCKETS
         sums = np.array([np.bincount(codes, row, len(distinct)) for row in values])
         return cls(distinct, sums, are_buckets)
@@ -73,61 +78,77 @@ class ClusterSums:
         return ClusterSums.of(labels, sums, self.are_buckets or other.are_buckets)
 
     def copy(self) -> "ClusterSums":
-        """Sums over shards are copied so that they can be changed, which these never are."""
+        """Returns itself, since it is never changed. Every sum over shards needs this method."""
         return self
 
 
 def dispersion(variances: Sequence[np.ndarray] | np.ndarray, weights: np.ndarray) -> float:
-    """The design effect of some sums, from their variances and those for independent rows."""
+    """Returns the design effect of some sums, with a floor in proportion to the least weight.
+
+    `variances` holds the sums' variances, and then those that independent rows would give.
+    """
     total = float(variances[1].sum())
     ratio = float(variances[0].sum()) / total if total > 0 else 1.0
     return max(ratio, _LEAST_DISPERSION * float(np.abs(weights).min()))
 
 
 def for_all_rows(clustered: Any, plain: Any, share: float) -> Any:
-    """A variance that was measured on `share` of the rows, and so on that share of each cluster."""
+    """Returns a clustered variance, corrected for being measured on only `share` of the rows.
+
+    Such a subsample holds only that share of each cluster, so the excess over `plain`, the variance
+    for independent rows, grows by 1 / share.
+    """
     return clustered + np.maximum(clustered - plain, 0) * (1 / share - 1)
 
 
 def window_design_effect(
     places: np.ndarray, weights: np.ndarray, split: int, labels: np.ndarray, share: float = 1.0
 ) -> float:
-    """How many rows tell a local fit as much as an independent one, for `places` in windows.
+    """Returns how many rows tell a local fit as much as one independent row.
 
-    The first `split` rows are the numerator's. All are a subsample of `share` of the rows.
+    This is the design effect of the differences between the samples' means of some smooth waves.
+    `places` holds the rows' coordinates in the local fit, of shape (axes, rows). The first `split`
+    rows are the numerator's, and all are a subsample of `share` of the rows.
     """
-    turns = np.arange(1, 9)[:, None] * (1 + np.arange(len(places))) ** 0.5
-    phases = np.einsum("wa,ar->wr", 2 * np.sin(2.4 * turns), places)
+    # The frequencies lie between -2 and 2, and are irregular without being random.
+    angles = np.arange(1, _WAVES + 1)[:, None] * (1 + np.arange(len(places))) ** 0.5
+    frequencies = 2 * np.sin(2.4 * angles)
+    phases = np.einsum("wa,ar->wr", frequencies, places)
     waves = np.vstack([np.cos(phases), np.sin(phases)])
-    for own, sign in (slice(split), 1), (slice(split, None), -1):
-        waves[:, own] -= np.average(waves[:, own], axis=1, weights=weights[own])[:, None]
-        waves[:, own] *= sign / weights[own].sum()
+    for rows, sign in (slice(split), 1), (slice(split, None), -1):
+        waves[:, rows] -= np.average(waves[:, rows], axis=1, weights=weights[rows])[:, None]
+        waves[:, rows] *= sign / weights[rows].sum()
     effect = max(Clusters(labels).design_effect(waves * weights), _LEAST_DISPERSION)
     return float(for_all_rows(effect, 1.0, share))
 
 
 def with_leverage(errors: np.ndarray, shares: np.ndarray, frequencies: np.ndarray) -> np.ndarray:
-    """The errors of units in weighted means, along the last axis, with their own pull undone.
+    """Returns the clusters' errors in weighted means, along the last axis, corrected for leverage.
 
-    A unit with a large share draws the mean towards itself, and so hides its error. This is Bell
-    and McCaffrey's correction (CR2), for units whose own means are equally noisy. It is NaN for a
-    unit that has all the weight.
+    A cluster with a large share draws the mean towards itself, and so hides its error. This is Bell
+    and McCaffrey's correction (CR2), for clusters whose own means are equally noisy: each error is
+    divided by the root of 1 - 2 share + Σ shares². It is NaN for a cluster that has all the weight.
     """
-    left = 1 - 2 * shares + (shares**2 @ frequencies)[..., None]
-    return errors / np.sqrt(np.where(left > _ALONE, left, np.nan))
+    remaining = 1 - 2 * shares + (shares**2 @ frequencies)[..., None]
+    return errors / np.sqrt(np.where(remaining > _ALONE, remaining, np.nan))
 
 
 def _satterthwaite_dof(shares: np.ndarray, frequencies: np.ndarray) -> float:
-    """Of a variance from `with_leverage`, if the units' means are normal (Bell and McCaffrey)."""
+    """Returns Bell and McCaffrey's degrees of freedom for a variance from `with_leverage`.
+
+    They assume that the clusters' means are normal.
+    """
     shares = shares / (frequencies @ shares)
     square = frequencies @ shares**2
-    if (left := 1 - 2 * shares + square).min() <= _ALONE:
+    remaining = 1 - 2 * shares + square
+    if remaining.min() <= _ALONE:
         return 1.0
-    # The mean couples any two units by their weights, times the sum of their two `couplings`.
-    weights, couplings = shares**2 / left, square / 2 - shares
-    level, line, bend = (frequencies @ (weights * couplings**power) for power in range(3))
-    coupled = 2 * (level * bend + line**2) - 4 * frequencies @ (weights * couplings) ** 2
-    return max(float(square**2 / (frequencies @ shares**4 + max(coupled, 0))), 1.0)
+    # The residuals of clusters i and j have the covariance couplings[i] + couplings[j]. The sum of
+    # its weighted squares over all i != j follows from three moments.
+    weights, couplings = shares**2 / remaining, square / 2 - shares
+    zeroth, first, second = (frequencies @ (weights * couplings**power) for power in range(3))
+    off_diagonal = 2 * (zeroth * second + first**2) - 4 * frequencies @ (weights * couplings) ** 2
+    return max(float(square**2 / (frequencies @ shares**4 + max(off_diagonal, 0))), 1.0)
 
 
 def stratified_error(
@@ -138,25 +159,30 @@ def stratified_error(
     bias_variance: float = 0.0,
     heeds_tails: bool = True,
 ) -> tuple[float, float]:
-    """The standard error of a sum, and the degrees of freedom for its interval.
+    """Returns the standard error of a sum, and the degrees of freedom for its interval.
 
-    Each of the `errors`, from `with_leverage`, is a row or a cluster, and occurs `frequencies`
-    times independently. The freedom of each stratum follows from its units' `shares`, and with
-    `heeds_tails` from any heavy tails of their errors. `bias_variance` is taken as known.
+    Each of the `errors`, from `with_leverage`, is a row's or a cluster's, and occurs `frequencies`
+    times independently. A stratum's degrees of freedom follow from its `shares`, and with
+    `heeds_tails` from any heavy tails of its errors. `bias_variance` is taken as known.
     """
-    if not (reach := float(np.abs(errors).max())):
+    scale = float(np.abs(errors).max())  # Dividing by this keeps fourth powers in range.
+    if not scale:
         return 0.0, math.inf
-    variances, dofs = [bias_variance / reach**2], [math.inf]
-    for own in (strata == stratum for stratum in np.unique(strata)):
-        squares, count = (errors[own] / reach) ** 2, frequencies[own].sum()
-        variances.append(total := float(frequencies[own] @ squares))
-        dof = _satterthwaite_dof(shares[own], frequencies[own]) if shares[own].any() else count
-        noise = float(frequencies[own] @ (squares - total / count) ** 2)  # of the variance itself
-        dofs.append(min(dof, 2 * total**2 / noise) if heeds_tails and noise else dof)
-    # Each stratum brings its own quantile (Banerjee). Satterthwaite's freedom would overlook a
-    # stratum of few units just when its variance comes out too small.
-    quantile = math.sqrt(np.average(stdtrit(dofs, _USUAL) ** 2, weights=variances))
-    is_normal = quantile < stdtrit(_MOST_DOF, _USUAL)
-    return reach * sum(variances) ** 0.5, math.inf if is_normal else float(
-        stdtridf(_USUAL, quantile)
-    )
+    variances, dofs = [bias_variance / scale**2], [math.inf]
+    for stratum in np.unique(strata):
+        inside = strata == stratum
+        squares, repeats = (errors[inside] / scale) ** 2, frequencies[inside]
+        count = repeats.sum()
+        variance = float(repeats @ squares)
+        dof = _satterthwaite_dof(shares[inside], repeats) if shares[inside].any() else count
+        variance_of_variance = float(repeats @ (squares - variance / count) ** 2)
+        if heeds_tails and variance_of_variance:
+            dof = min(dof, 2 * variance**2 / variance_of_variance)
+        variances.append(variance)
+        dofs.append(dof)
+    # Each stratum brings its own quantile (Banerjee). Satterthwaite's formula would overlook a
+    # stratum of few clusters just when its variance comes out too small.
+    quantile = math.sqrt(np.average(stdtrit(dofs, _LEVEL) ** 2, weights=variances))
+    is_normal = quantile < stdtrit(_MOST_DOF, _LEVEL)
+    dof = math.inf if is_normal else float(stdtridf(_LEVEL, quantile))
+    return scale * sum(variances) ** 0.5, dof

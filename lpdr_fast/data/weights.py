@@ -1,17 +1,17 @@
-"""The checks of row weights."""
+"""Reads and checks row weights."""
 
 from typing import Any
 
 import numpy as np
 
-from .schema import Schema
+from .schema import ONE_NUMBER
 from .tables import read_table
 
 
 def read_weights(weights: Any, rows: int, label: str) -> np.ndarray | None:
     if weights is None:
         return None
-    [values] = Schema.of_numbers(None, 1).encode(read_table(weights, f"{label}_weights"))
+    [values] = ONE_NUMBER.encode(read_table(weights, f"{label}_weights"))
     check_length(f"{label}_weights", len(values), rows)
     return values
 
@@ -30,7 +30,7 @@ def check_rows(rows: int, label: str, total_weight: float | None = None) -> None
 
 
 def check_counts(counts: Any) -> bool | None:
-    """None stands for "auto"."""
+    """Returns the option `counts` as True or False, or None for "auto"."""
     if isinstance(counts, bool | np.bool_):
         return bool(counts)
     if not (isinstance(counts, str) and counts == "auto"):
@@ -39,11 +39,18 @@ def check_counts(counts: Any) -> bool | None:
 
 
 def are_whole(weights: np.ndarray | None) -> bool:
+    """Returns whether there are weights, and all are whole numbers that a float holds exactly."""
     if weights is None:
         return False
     return not (weights % 1).any() and bool(np.abs(weights).max(initial=0) < 2**53)
 
 
-def taming_factor(size: float) -> float:
-    """Sampling weights have no scale, so those of an extreme mean `size` are given another."""
-    return 1.0 if 2**-100 < size < 2**100 else float(np.ldexp(1.0, min(-np.frexp(size)[1], 1023)))
+def rescaling_factor(mean: float) -> float:
+    """Returns 1, or a power of two that brings an extreme `mean` of sampling weights near 1.
+
+    The scale of such weights means nothing, but their squares must not overflow or vanish.
+    """
+    if 2**-100 < mean < 2**100:
+        return 1.0
+    exponent = min(-np.frexp(mean)[1], 1023)  # No float holds a higher power of two.
+    return float(np.ldexp(1.0, exponent))

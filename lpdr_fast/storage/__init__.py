@@ -1,1 +1,1 @@
-"""The file format of saved models."""
+"""Writes and reads the files of saved models, whose format docs/saving.md describes."""

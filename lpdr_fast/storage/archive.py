@@ -1,6 +1,7 @@
-"""The container: a NumPy archive with no pickle and no compression.
+"""Writes and reads a record as a NumPy archive, with no pickle and no compression.
 
-Its entry "model" is JSON, in which {"array": name} stands for another entry.
+A record is nested dictionaries and lists of plain values and arrays. The archive's entry "model"
+holds it as JSON, in which {"array": name} stands for another entry.
 """
 
 import hashlib
@@ -22,7 +23,7 @@ Record = dict[str, Any]
 
 
 class NewerFormatError(ValueError):
-    pass
+    """The file was written in a later format than this version can read."""
 
 
 def _digest(entries: Mapping[str, np.ndarray]) -> np.ndarray:
@@ -34,6 +35,7 @@ def _digest(entries: Mapping[str, np.ndarray]) -> np.ndarray:
 
 
 def write_record(record: Record, path: str | os.PathLike[str]) -> None:
+    """Writes the record. An array that occurs in it several times becomes one entry."""
     entries: dict[str, Any] = {}
     names: dict[int, str] = {}
 
@@ -55,12 +57,12 @@ def write_record(record: Record, path: str | os.PathLike[str]) -> None:
 
 
 def read_record(file: BinaryIO) -> Record:
-    """Takes no more memory than a few times the file's size."""
+    """Returns the file's record, taking no more memory than a few times the file's size."""
     with zipfile.ZipFile(file) as archive:
         members = archive.infolist()
-        if sum(member.file_size for member in members) > os.fstat(file.fileno()).st_size or any(
-            member.compress_type != zipfile.ZIP_STORED for member in members
-        ):
+        claimed_size = sum(member.file_size for member in members)
+        is_compressed = any(member.compress_type != zipfile.ZIP_STORED for member in members)
+        if is_compressed or claimed_size > os.fstat(file.fileno()).st_size:
             raise ValueError("its entries are compressed, or larger than the file")
         entries = {m.filename.removesuffix(".npy"): _array(archive.read(m)) for m in members}
     record = json.loads(
@@ -69,21 +71,24 @@ def read_record(file: BinaryIO) -> Record:
     )
     if record["format"] != FORMAT:
         raise ValueError(f"its format is {record['format']!r}")
-    if (version := record["version"]) > VERSION:
+    version = record["version"]
+    if version > VERSION:
         raise NewerFormatError(
             f"has format version {version}, which is newer than the {VERSION} that this "
             "lpdr_fast reads; upgrade lpdr_fast"
         )
+    # Version 1 has no digest.
     if version != 1 and not np.array_equal(entries.pop("digest"), _digest(entries)):
         raise ValueError("it has been changed since it was saved")
     return record
 
 
 def _array(content: bytes) -> np.ndarray:
-    """NumPy's own reader would allocate whatever shape the header claims."""
-    np.lib.format.read_magic(stream := io.BytesIO(content))
-    shape, is_fortran, kind = np.lib.format.read_array_header_1_0(stream)
-    if kind.kind not in "fiub":
-        raise ValueError(f"it holds an array of type {kind}")
-    flat = np.frombuffer(content, kind, offset=stream.tell())
+    """Returns an entry's array. NumPy's own reader would allocate any shape a header claims."""
+    stream = io.BytesIO(content)
+    np.lib.format.read_magic(stream)
+    shape, is_fortran, dtype = np.lib.format.read_array_header_1_0(stream)
+    if dtype.kind not in "fiub":
+        raise ValueError(f"it holds an array of type {dtype}")
+    flat = np.frombuffer(content, dtype, offset=stream.tell())
     return flat.reshape(shape, order="F" if is_fortran else "C").copy(order="C")

@@ -1,4 +1,4 @@
-"""Takes out of a schema the words that only a few people may have given."""
+"""Removes from a schema the labels that only a few people have."""
 
 from dataclasses import replace
 
@@ -11,6 +11,7 @@ from ..data.schema import Schema
 
 
 def _holders(columns: np.ndarray, people: People, sizes: dict[int, int]) -> tuple[Holders, ...]:
+    """Returns the people at each level, for each column whose number of levels `sizes` gives."""
     return tuple(
         people.at(np.fmin(columns[i], size).astype(np.intp), size + 1) for i, size in sizes.items()
     )
@@ -23,8 +24,12 @@ def _shard_holders(
 
 
 def with_hidden_labels(schema: Schema, samples: Samples) -> Schema:
-    """A level that few people hold may be a hospital, so it keeps its effect and loses its name."""
-    if not (sizes := {i: len(own) for i, own in enumerate(schema.levels) if own}):
+    """Returns the schema with a digest in place of each level that few people have.
+
+    Such a label may identify them, as a small hospital's name would. The level keeps its effect.
+    """
+    sizes = {i: len(levels) for i, levels in enumerate(schema.levels) if levels}
+    if not sizes:
         return schema
     if all(sample.is_whole for sample in samples):
         shards = [sample.pilot for sample in samples]
@@ -34,8 +39,8 @@ def with_hidden_labels(schema: Schema, samples: Samples) -> Schema:
         x, y = (sample.total(_shard_holders, Headcount.of(samples), sizes) for sample in samples)
         holders = tuple(a + b for a, b in zip(x, y, strict=True))
     levels = list(schema.levels)
-    for i, own in zip(sizes, holders, strict=True):
-        pairs = zip(levels[i] or (), own.are_enough(), strict=False)
+    for i, people in zip(sizes, holders, strict=True):
+        pairs = zip(levels[i] or (), people.are_enough(), strict=False)
         levels[i] = tuple(
             level if is_held else hidden(label_key(level)) for level, is_held in pairs
         )

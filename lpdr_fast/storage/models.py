@@ -1,4 +1,4 @@
-"""A whole model as a record, and back. docs/saving.md lists the fields."""
+"""Turns a whole model into a record, and back. docs/saving.md lists the fields."""
 
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..data.kinds import CATEGORY, KINDS
-from ..data.samples import NoRows, Sample, Samples, Shard, sample_of, shard_of
+from ..data.samples import NoRows, Sample, Samples, Shard, sample_of
 from ..data.schema import MAX_COLUMNS, Schema
 from ..data.spellings import KNOWN_ORDERS, Notation, without_letters
+from ..data.tables import SAMPLE_LABELS
 from ..data.weights import check_rows
 from ..engine.options import Options, read_options
 from ..engine.view import OwnAxes, own_axes
@@ -19,37 +20,43 @@ from ..inference.overlap import Overlap
 from ..inference.summary import Summary
 from ..inference.support import ManySupports, Support
 from .archive import Record
-from .checks import FARTHEST, SMALLEST, array, as_tuples, number, of_type, require, shaped, whole
+from .checks import FARTHEST, SMALLEST, array, as_tuples, integer, number, of_type, require, shaped
 from .ratios import describe_ratios, restore_ratio
 
-_SIDES = "numerator", "denominator"
+_LAST_YEAR = 9999
+_MOST_ROWS = 2**62
 
 
 class Reports(NamedTuple):
-    """What was worked out from the rows, before they were left behind."""
+    """The results that need rows, computed in advance for a model that is saved without them."""
 
     summary: Summary
     explanation: Explanation
-    outline: np.ndarray  # of the denominator, as `outline_of` gives it
+    outline: np.ndarray  # These are the denominator's rounded quantiles, from `outline_of`.
 
 
 class Saved(NamedTuple):
+    """Everything that a file holds."""
+
     fitted: Fitted
-    denominator: Shard
-    reports: Reports | None  # in place of the rows
+    denominator: Shard  # This has all of its rows in their order, with those of weight zero.
+    reports: Reports | None  # These are saved in place of the rows.
 
 
 def needs_rows(fitted: Fitted) -> bool:
-    """Whether the fit is made of its rows."""
+    """Returns whether the fit reads its rows to predict, and so cannot be saved without them."""
     fits = [ratio.local for ratio in (fitted.ratio, fitted.rougher)]
     is_exact = not fitted.is_automatic or fitted.options.method == "exact"
     return is_exact or any(fit is not None and fit.cells is None for fit in fits)
 
 
 def describe(saved: Saved) -> Record:
-    fitted, (x, y), support = saved.fitted, saved.fitted.samples, saved.fitted.support
-    assert not isinstance(support, ManySupports)
-    record = {
+    """Returns the model's record."""
+    fitted, reports = saved.fitted, saved.reports
+    x, y = fitted.samples
+    assert not isinstance(fitted.support, ManySupports)
+    has_rows = reports is None
+    return {
         "schema": _describe_schema(fitted.schema),
         "options": vars(fitted.options) | {"workers": None, "progress": None},
         "counts": x.counts,
@@ -59,26 +66,38 @@ def describe(saved: Saved) -> Record:
         "blend_gap": fitted.blend_gap,
         "bias_shares": np.array(fitted.bias_shares),
         "overlap": fitted.overlap._asdict(),
-        "support": support and _describe_support(support),
-        "reports": saved.reports
-        and {
-            "summary": vars(saved.reports.summary) | {"unused_columns": None},
-            "explanation": [part._asdict() for part in saved.reports.explanation.parts],
-            "outline": saved.reports.outline,
-        },
+        "support": None if fitted.support is None else _describe_support(fitted.support),
+        "reports": None if reports is None else _describe_reports(reports),
+        "numerator": _describe_sample(x, x.pilot if has_rows else None),
+        "denominator": _describe_sample(y, saved.denominator if has_rows else None),
     }
-    for side, sample, shard in zip(_SIDES, (x, y), (x.pilot, saved.denominator), strict=True):
-        totals = "rows", "weight", "square_weight", "row_weight"
-        record[side] = own = {name: getattr(sample, name) for name in totals}
-        own["copies"] = sample.design_effect
-        if saved.reports is None:
-            own |= {
-                "columns": shard.columns,
-                "weights": shard.weights,
-                "clusters": shard.cluster_ids,
-            }
-            own["units"] = sample.pilot.cluster_ids
-    return record
+
+
+def _describe_sample(sample: Sample, rows: Shard | None) -> Record:
+    record = {
+        "rows": sample.rows,
+        "weight": sample.weight,
+        "square_weight": sample.square_weight,
+        "row_weight": sample.row_weight,
+        "copies": sample.design_effect,
+    }
+    if rows is None:
+        return record
+    return record | {
+        "columns": rows.columns,
+        "weights": rows.weights,
+        "clusters": rows.cluster_ids,
+        # These are the clusters that the fit used, for the rows whose weight is not zero.
+        "units": sample.pilot.cluster_ids,
+    }
+
+
+def _describe_reports(reports: Reports) -> Record:
+    return {
+        "summary": vars(reports.summary) | {"unused_columns": None},
+        "explanation": [part._asdict() for part in reports.explanation.parts],
+        "outline": reports.outline,
+    }
 
 
 def _describe_support(support: Support) -> Record:
@@ -98,56 +117,66 @@ def _describe_schema(schema: Schema) -> Record:
 
 
 def restore(record: Record, workers: int) -> Saved:
-    """Raises unless every part fits the others. No kernel is run."""
-    schema, has_rows = _schema(record["schema"]), record["reports"] is None
+    """Returns the record's model, and raises unless all its parts agree. No kernel is run."""
+    schema = _schema(record["schema"])
+    has_rows = record["reports"] is None
     options = _options(record["options"], schema, workers)
-    shards = [_shard(record[side], schema) if has_rows else NoRows() for side in _SIDES]
-    x, y = (_sample(record, *pair, schema) for pair in zip(_SIDES, shards, strict=True))
+    shards = [_shard(record[side], schema) if has_rows else NoRows() for side in SAMPLE_LABELS]
+    x, y = (_sample(record, *pair, schema) for pair in zip(SAMPLE_LABELS, shards, strict=True))
     require((x.pilot.cluster_ids is None) == (y.pilot.cluster_ids is None), "units")
     ratio, rougher = (
         restore_ratio(fit, (x, y), lambda: _own_axes(schema, (x, y), options), workers)
         for fit in record["fits"]
     )
+    bandwidth = array(record, "bandwidth", (len(schema),), 0, np.inf)
+    blend_gap = None if record["blend_gap"] is None else number(record, "blend_gap", 0, np.inf)
+    overlap = _overlap(record["overlap"])
+    support = None if record["support"] is None else _support(record["support"], schema)
+    bias_shares = BiasShares(*array(record, "bias_shares", (3,), 0).tolist())
     fitted = Fitted(
-        schema,
-        options,
-        ratio,
-        rougher,
-        array(record, "bandwidth", (len(schema),), 0, np.inf),
-        None if record["blend_gap"] is None else number(record, "blend_gap", 0, np.inf),
-        Overlap(
-            number(record["overlap"], "uncovered", 0, 1 + 1e-9),
-            of_type(record["overlap"], "message", str),
-            number(record["overlap"], "weight_scale", SMALLEST),
-        ),
-        None if record["support"] is None else _support(record["support"], schema),
-        BiasShares(*array(record, "bias_shares", (3,), 0).tolist()),
+        schema, options, ratio, rougher, bandwidth, blend_gap, overlap, support, bias_shares
     )
     require(has_rows or not needs_rows(fitted), "reports")
     return Saved(fitted, shards[1], None if has_rows else _reports(record["reports"], schema))
 
 
+def _overlap(record: Record) -> Overlap:
+    return Overlap(
+        number(record, "uncovered", 0, 1 + 1e-9),  # A sum of shares may pass 1 by rounding.
+        of_type(record, "message", str),
+        number(record, "weight_scale", SMALLEST),
+    )
+
+
 def _schema(record: Record) -> Schema:
-    names, kinds, levels = (as_tuples(record[name]) for name in ("names", "kinds", "levels"))
+    names, kinds, all_levels = (as_tuples(record[name]) for name in ("names", "kinds", "levels"))
     require(0 < len(kinds) <= MAX_COLUMNS and set(kinds) <= set(KINDS), "kinds")
     require(names is None or (_are_distinct(names) and len(names) == len(kinds)), "names")
-    for kind, own in zip(kinds, levels, strict=True):
-        require(_are_distinct(own) if kind == CATEGORY else own is None, "levels")
-    notations, unused = (
-        {i: own for i, own in zip(range(len(kinds)), record[name], strict=True) if own is not None}
-        for name in ("notations", "unused")
-    )
-    types = list(map(type, Notation()))
-    require(all(list(map(type, own)) == types for own in notations.values()), "notations")
-    notations = {i: Notation(*own) for i, own in notations.items()}
-    for own in notations.values():
-        require(own.order in KNOWN_ORDERS and 0 < own.last_year < 10_000, "notations")
+    for kind, levels in zip(kinds, all_levels, strict=True):
+        require(_are_distinct(levels) if kind == CATEGORY else levels is None, "levels")
+    notations = {
+        i: _notation(fields) for i, fields in _by_column(record, "notations", len(kinds)).items()
+    }
+    unused = _by_column(record, "unused", len(kinds))
     require(all(isinstance(form, str) for form in unused.values()), "unused")
     lengths = array(record, "periods", (len(kinds),), 0, FARTHEST).tolist()
-    periods = {i: own for i, own in enumerate(lengths) if own}
-    require(all(kinds[i] != CATEGORY and own > SMALLEST for i, own in periods.items()), "periods")
+    periods = {i: length for i, length in enumerate(lengths) if length}
+    require(all(kinds[i] != CATEGORY and periods[i] > SMALLEST for i in periods), "periods")
     allows_gaps = of_type(record, "allows_gaps", bool)
-    return Schema(names, kinds, levels, allows_gaps, notations, unused, {}, periods)
+    return Schema(names, kinds, all_levels, allows_gaps, notations, unused, {}, periods)
+
+
+def _by_column(record: Record, name: str, columns: int) -> dict[int, Any]:
+    """Returns the items that are not null, from a list that has one for each column."""
+    items = zip(range(columns), record[name], strict=True)
+    return {i: item for i, item in items if item is not None}
+
+
+def _notation(fields: list[Any]) -> Notation:
+    require(list(map(type, fields)) == list(map(type, Notation())), "notations")
+    notation = Notation(*fields)
+    require(notation.order in KNOWN_ORDERS and 0 < notation.last_year <= _LAST_YEAR, "notations")
+    return notation
 
 
 def _are_distinct(values: Any) -> bool:
@@ -187,27 +216,30 @@ def _shard(record: Record, schema: Schema) -> Shard:
     weights = None
     if record["weights"] is not None:
         weights = array(record, "weights", (rows,), -FARTHEST, FARTHEST)
-    return Shard(columns, weights, _units(record, "clusters", rows))
+    return Shard(columns, weights, _cluster_ids(record, "clusters", rows))
 
 
-def _units(record: Record, name: str, rows: int) -> np.ndarray | None:
+def _cluster_ids(record: Record, name: str, rows: int) -> np.ndarray | None:
     return None if record[name] is None else shaped(record, name, (rows,), np.int64)
 
 
 def _sample(record: Record, side: str, shard: Shard, schema: Schema) -> Sample:
-    own, counts, is_numerator = record[side], of_type(record, "counts", bool), side == _SIDES[0]
+    fields = record[side]
+    counts = of_type(record, "counts", bool)
+    is_numerator = side == "numerator"
     weight, square, row_weight, design_effect = (
-        number(own, name, SMALLEST) for name in ("weight", "square_weight", "row_weight", "copies")
+        number(fields, name, SMALLEST)
+        for name in ("weight", "square_weight", "row_weight", "copies")
     )
-    rows = whole(own, "rows", 2, 2**62)
+    rows = integer(fields, "rows", 2, _MOST_ROWS)
     if isinstance(shard, NoRows):
         # The extremes are single rows' values. All that is kept is whether a column is constant.
         high = np.where(shaped(record, "varies", (len(schema),), bool), np.inf, np.nan)
         sample = Sample(shard, is_numerator, rows, -high, high, weight, square, 1.0, counts)
     else:
-        used = shard_of(shard.columns, shard.weights)
+        used = shard.used()
         check_rows(len(used), side, float(used.row_weights.sum()))
-        used = Shard(used.columns, used.weights, _units(own, "units", len(used)))
+        used = Shard(used.columns, used.weights, _cluster_ids(fields, "units", len(used)))
         sample = sample_of(used, is_numerator, counts)
     sample = replace(sample, row_weight=row_weight, design_effect=design_effect)
     require(sample.rows == rows and 1 / FARTHEST < sample.size < FARTHEST, side)
@@ -216,25 +248,26 @@ def _sample(record: Record, side: str, shard: Shard, schema: Schema) -> Sample:
 
 def _support(record: Record, schema: Schema) -> Support:
     shape = (len(schema),)
-    levels = {i: own for i, own in enumerate(schema.levels) if own is not None}
+    categorical = {i: levels for i, levels in enumerate(schema.levels) if levels is not None}
     has_levels = {
-        i: shaped({"has_levels": seen}, "has_levels", (len(own) + 1,), bool)
-        for (i, own), seen in zip(levels.items(), record["has_levels"], strict=True)
+        i: shaped({"has_levels": seen}, "has_levels", (len(levels) + 1,), bool)
+        for (i, levels), seen in zip(categorical.items(), record["has_levels"], strict=True)
     }
     low, high = shaped(record, "low", shape), shaped(record, "high", shape)
     return Support(low, high, shaped(record, "has_gaps", shape, bool), has_levels, schema.periods)
 
 
 def _reports(record: Record, schema: Schema) -> Reports:
-    """They are only shown, so it is enough that they can be."""
+    """Returns the reports. They are only ever shown, so the check is that they can be."""
     for flag in "counts", "calibrated":
         of_type(record["summary"], flag, bool)
     facts = {name: as_tuples(value) for name, value in record["summary"].items()}
     facts["unused_columns"] = schema.unused_columns
     summary = Summary(**facts)
     parts = (
-        Difference(**own | {"columns": as_tuples(own["columns"])}) for own in record["explanation"]
+        Difference(**part | {"columns": as_tuples(part["columns"])})
+        for part in record["explanation"]
     )
     reports = Reports(summary, Explanation(tuple(parts)), _columns(record, "outline", schema))
-    repr(reports)
+    repr(reports)  # This raises if any field cannot be formatted.
     return reports

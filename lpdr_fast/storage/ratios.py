@@ -1,4 +1,4 @@
-"""A ratio as a record, and back: its starts, its local fit, and that fit's cells and anchors."""
+"""Turns a ratio into a record, and back: its starts, its local fit, its cells and its anchors."""
 
 from collections.abc import Callable
 from functools import cache
@@ -19,31 +19,29 @@ from ..engine.trees import PADDING
 from ..engine.view import OwnAxes, Points, View
 from ..engine.widening import Widening
 from .archive import Record
-from .checks import FARTHEST, SMALLEST, array, number, of_type, require, shaped, whole
+from .checks import FARTHEST, SMALLEST, array, integer, number, of_type, require, shaped
 
 _MOST_AXES = 1024
-_MOST_WINDOWS = 1e100  # from the origin to a place: squared distances stay finite
-_MOST_ANCHOR_VALUES = 2**30  # in their covariances
+_MOST_WINDOWS = 1e100  # Within so many bandwidths of the origin, squared distances stay finite.
+_MOST_ANCHOR_VALUES = 2**30  # The anchors' covariances may hold so many numbers in all.
 
 
 def describe_ratios(ratios: list[Ratio]) -> list[Record]:
-    """What two of them share is one array, and so one entry."""
-    cells = {r.local.cells for r in ratios if r.local is not None and r.local.cells is not None}
+    """Returns a record for each ratio. What they share is one array, so it is saved once."""
+    shared = {r.local.cells for r in ratios if r.local is not None and r.local.cells is not None}
     # Nothing reads the cells' second moments, and they would help to tell a cell's rows apart.
-    sums = {own: own.sums[:, : TOTALS + own.axes] for own in cells}
+    sums = {cells: cells.sums[:, : TOTALS + cells.axes] for cells in shared}
     describe_start = cache(_describe_start)
-    return [
-        {
-            "start": describe_start(ratio.start),
-            "share": ratio.share,
-            "local": ratio.local
-            and _describe_local(ratio.local, sums, describe_start(ratio.local.view.start)),
-            "anchors": vars(ratio.fit.anchors) | {"radii": ratio.fit.cell_radii}
-            if isinstance(ratio.fit, BlendedFit)
-            else None,
-        }
-        for ratio in ratios
-    ]
+    records = []
+    for ratio in ratios:
+        local = anchors = None
+        if ratio.local is not None:
+            local = _describe_local(ratio.local, sums, describe_start(ratio.local.view.start))
+        if isinstance(ratio.fit, BlendedFit):
+            anchors = vars(ratio.fit.anchors) | {"radii": ratio.fit.cell_radii}
+        start = describe_start(ratio.start)
+        records.append({"start": start, "share": ratio.share, "local": local, "anchors": anchors})
+    return records
 
 
 def _describe_start(start: Start | None) -> Record | None:
@@ -80,7 +78,7 @@ def _describe_local(local: LocalFit, sums: dict[Cells, np.ndarray], start: Recor
 def restore_ratio(
     record: Record, samples: Samples, own_axes: Callable[[], OwnAxes], workers: int
 ) -> Ratio:
-    """`own_axes` gives those of a fit at a given bandwidth."""
+    """Returns the record's ratio. `own_axes` gives the axes of a fit at a given bandwidth."""
     fit: Any = None
     if record["local"] is not None:
         fit = _local(record["local"], samples, own_axes, workers)
@@ -103,6 +101,7 @@ def _formula(record: Record, columns: int, outputs: int | None = None) -> Formul
 
 
 def _symmetric(record: Record, name: str, size: int) -> np.ndarray:
+    """Returns a symmetric matrix from its upper triangle."""
     half, matrix = array(record, name, (size * (size + 1) // 2,)), np.empty((size, size))
     upper = np.triu_indices(size)
     matrix[upper] = matrix.T[upper] = half
@@ -113,14 +112,12 @@ def _start(record: Record | None, columns: int) -> Start | None:
     if record is None:
         return None
     require(record["name"] is None or isinstance(record["name"], str), "name")
-    noise, (low, high) = (
-        _formula(record["noise"], columns),
-        array(record, "bounds", (2,), -np.inf, np.inf),
-    )
+    noise = _formula(record["noise"], columns)
+    low, high = array(record, "bounds", (2,), -np.inf, np.inf)
     require(low <= high, "bounds")
     parts = tuple(
-        Part(of_type(own, "kind", str), tuple(own["columns"]), of_type(own, "description", str))
-        for own in record["parts"]
+        Part(of_type(part, "kind", str), tuple(part["columns"]), of_type(part, "description", str))
+        for part in record["parts"]
     )
     require(all(type(i) is int and 0 <= i < columns for p in parts for i in p.columns), "parts")
     return Start(
@@ -137,10 +134,13 @@ def _start(record: Record | None, columns: int) -> Start | None:
 def _local(
     record: Record, samples: Samples, own_axes: Callable[[], OwnAxes], workers: int
 ) -> LocalFit:
-    bandwidth, columns = array(record, "bandwidth", (None,), SMALLEST), len(samples[0].low)
-    count, degree = len(bandwidth), whole(record, "degree", 0, MAX_DEGREE)
+    columns = len(samples[0].low)
+    bandwidth = array(record, "bandwidth", (None,), SMALLEST)
+    count = len(bandwidth)
+    degree = integer(record, "degree", 0, MAX_DEGREE)
     require(count <= _MOST_AXES and is_feasible(count, degree), "degree")
     require(record["kernel"] in KERNELS, "kernel")
+    # No coordinate along an axis may be larger than its reach.
     reach = np.minimum(bandwidth, FARTHEST / _MOST_WINDOWS) * _MOST_WINDOWS
     axes: OwnAxes | Formula
     if record["axes"] is None:
@@ -150,7 +150,7 @@ def _local(
         axes = _formula(record["axes"], columns, count)
         require((axes.bounds() <= reach).all(), "axes")
     periods = None if record["periods"] is None else array(record, "periods", (count, 1), 0)
-    require(periods is None or _are_sound(periods[:, 0], bandwidth), "periods")
+    require(periods is None or _are_usable_periods(periods[:, 0], bandwidth), "periods")
     view = View(
         axes,
         array(record, "metric", (count,), 0),
@@ -158,6 +158,9 @@ def _local(
         number(record, "odds", SMALLEST),
         periods,
     )
+    degree_shares = None
+    if record["degree_shares"] is not None:
+        degree_shares = array(record, "degree_shares", (degree + 1,), 0, 1)
     return LocalFit(
         *samples,
         view,
@@ -168,22 +171,19 @@ def _local(
         number(record, "trim"),
         None if record["widening"] is None else _widening(record["widening"], reach, periods),
         workers,
-        None
-        if record["degree_shares"] is None
-        else array(record, "degree_shares", (degree + 1,), 0, 1),
+        degree_shares,
         None if record["cells"] is None else _cells(record, reach),
     )
 
 
-def _are_sound(periods: np.ndarray, bandwidth: np.ndarray) -> bool:
-    lengths = periods[periods > 0] / bandwidth[periods > 0]
-    return len(lengths) <= MOST_PERIODIC_AXES and bool(
-        ((lengths > 1) & (lengths < _MOST_WINDOWS)).all()
-    )
+def _are_usable_periods(periods: np.ndarray, bandwidth: np.ndarray) -> bool:
+    windows = periods[periods > 0] / bandwidth[periods > 0]
+    are_in_range = bool(((windows > 1) & (windows < _MOST_WINDOWS)).all())
+    return are_in_range and len(windows) <= MOST_PERIODIC_AXES
 
 
 def _widening(record: Record, reach: np.ndarray, periods: np.ndarray | None) -> Widening:
-    """A window that could never hold its mass would be widened without end."""
+    """Returns the widening table. It must hold more than `mass`, or windows would grow forever."""
     axes = len(reach)
     cells, mass = array(record, "cells", (2 * axes + 1, None)), number(record, "mass")
     if axes:
@@ -200,6 +200,7 @@ def _cells(record: Record, reach: np.ndarray) -> Cells:
     require((sizes >= 0).all() and (sizes.sum(0) > 0).all(), "cells")
     require(is_noisy.any(1).all() and (sizes[is_noisy] > 0).all(), "cells")
     require((np.abs(sums[:, TOTALS:]) <= sizes[:, None] * reach[:, None]).all(), "cells")
+    # The second moments were not saved, so zeros take their place.
     return Cells(np.concatenate([sums, np.zeros_like(sums[:, TOTALS:])], axis=1))
 
 

@@ -1,4 +1,4 @@
-"""Saves and loads what a model is made of."""
+"""Saves a model to a file, and loads it from a file of any format version."""
 
 import os
 
@@ -28,7 +28,7 @@ def check_savable(fitted: Fitted, rows: bool) -> None:
 def write_model(saved: Saved, path: str | os.PathLike[str]) -> None:
     record = describe(saved)
     with np.errstate(all="ignore"):
-        restore(record, 1)  # so that no file is written which could not be loaded
+        restore(record, 1)  # No file is written that could not be loaded.
     write_record(record, path)
 
 
@@ -45,7 +45,9 @@ def read_model(path: str | os.PathLike[str], workers: int) -> Saved:
             raise ValueError(f"{path} {error}") from None
         except MemoryError:
             raise
-        except Exception as error:  # damage shows as a dozen kinds, from zipfile, NumPy and json
+        except (
+            Exception
+        ) as error:  # Damage raises a dozen kinds of error in zipfile, NumPy and json.
             raise ValueError(
                 f"{path} is not an lpdr_fast model, or is truncated or damaged ({error})"
             ) from error

@@ -33,23 +33,27 @@ _PART_KINDS = "column", "pair"
 
 
 class _Axes(NamedTuple):
+    """The old format's axes, and their translation to today's columns."""
+
     schema: Schema
-    owners: np.ndarray  # the column of each axis
+    owners: np.ndarray  # This gives the column of each axis.
 
     def shard(self, rows: np.ndarray, weights: np.ndarray | None) -> Shard:
+        """Returns a shard from a matrix of shape (axes, rows), turning indicators into codes."""
         rows = array({"rows": rows}, "rows", (len(self.owners), None))
         pieces = np.split(rows, np.flatnonzero(np.diff(self.owners)) + 1)
         columns = [
-            own[0] if levels is None else own.argmax(0)
-            for own, levels in zip(pieces, self.schema.levels, strict=True)
+            piece[0] if levels is None else piece.argmax(0)
+            for piece, levels in zip(pieces, self.schema.levels, strict=True)
         ]
         return Shard(np.array(columns, dtype=float), weights)
 
     def scaling(self, given: list[np.ndarray]) -> np.ndarray:
-        """Low, high, centre and spread."""
+        """Returns each axis's low and high limits, centre and spread, of shape (4, axes)."""
         return array({"scaling": np.array(given)}, "scaling", (4, len(self.owners)))
 
     def write(self, b: Builder, axis: int, scaling: np.ndarray) -> int:
+        """Adds the clipped and standardised axis to a formula, and returns its step."""
         low, high, centre, spread = scaling[:, axis]
         column = int(self.owners[axis])
         if self.schema.levels[column] is None:
@@ -59,31 +63,32 @@ class _Axes(NamedTuple):
         return b.product(b.within(b.column(column), code, code), b.one, on - off, b.one, off)
 
     def clipped(self, axes: np.ndarray, scaling: np.ndarray) -> Formula:
+        """Returns a formula for those axes, clipped but not standardised."""
         b, plain = Builder(), scaling.copy()
         plain[2], plain[3] = 0, 1
         return b.formula([self.write(b, axis, plain) for axis in axes.tolist()])
 
 
 def migrated(record: Record) -> Saved:
-    """Uses NumPy alone. The result is unchecked, so no kernel may see it yet."""
+    """Returns the old record's model. It is unchecked, so no kernel may run on it yet."""
     names, levels = as_tuples(record["names"]), as_tuples(record["levels"])
-    kinds = tuple(NUMBER if own is None else CATEGORY for own in levels)
+    kinds = tuple(NUMBER if labels is None else CATEGORY for labels in levels)
     schema = Schema(names, kinds, levels, allows_gaps=False)
-    sizes = [1 if own is None else len(own) for own in levels]
+    sizes = [1 if labels is None else len(labels) for labels in levels]
     axes = _Axes(schema, np.repeat(np.arange(len(schema)), sizes))
     shards = axes.shard(*record["numerator"]), axes.shard(*record["denominator"])
     x, y = map(_sample, shards, (True, False), record["copies"])
     first = record["fits"][0]
     is_tuned = first["widening"] is not None
     options = Options(
-        None if record["degree_is_tuned"] else first["degree"],
-        None if is_tuned else record["bandwidth"],
-        first["kernel"],
-        first["trim"],
-        "auto" if is_tuned else first["start"] and first["start"]["name"],
-        "blended" if first["anchors"] else "auto",
-        1,
-        False,
+        degree=None if record["degree_is_tuned"] else first["degree"],
+        bandwidth=None if is_tuned else record["bandwidth"],
+        kernel=first["kernel"],
+        trim=first["trim"],
+        start="auto" if is_tuned else first["start"] and first["start"]["name"],
+        method="blended" if first["anchors"] else "auto",
+        workers=1,
+        progress=False,
     )
     ratio, rougher = (_ratio(fit, axes, (x, y), options) for fit in record["fits"])
     uncovered, _, message = record["overlap"]
@@ -108,23 +113,29 @@ def _sample(shard: Shard, is_numerator: bool, design_effect: float) -> Sample:
 
 
 def _ratio(record: Record, axes: _Axes, samples: Samples, options: Options) -> Ratio:
-    own, old = shaped(record, "axes", (None,), np.int64), record["start"]
-    require(np.isin(own, np.arange(len(axes.owners))).all(), "axes")
-    start = old and _start(old, axes, own, record["degree"])
+    local_axes = shaped(record, "axes", (None,), np.int64)
+    old_start = record["start"]
+    require(np.isin(local_axes, np.arange(len(axes.owners))).all(), "axes")
+    start = old_start and _start(old_start, axes, local_axes, record["degree"])
     bandwidth, scale, metric = (record[name] for name in ("bandwidth", "unit", "metric"))
     places: OwnAxes | Formula
     if options.bandwidth is None:
-        if start is None and not len(own):
+        if start is None and not len(local_axes):
             return Ratio(samples, None, None, 1)
-        places = axes.clipped(own, axes.scaling(record["scaling"]))
+        places = axes.clipped(local_axes, axes.scaling(record["scaling"]))
     else:
         places = own_axes(axes.schema, samples, options.bandwidth)
-        if len(places.columns) > len(own):  # a category of one level is an axis today
+        if len(places.columns) > len(local_axes):  # A category of one level is now an axis.
             bandwidth = scale = options.bandwidth[places.columns]
             metric = 1 / bandwidth
     local = LocalFit(
         *samples,
-        View(places, metric, start, old["odds"] if old else samples[0].size / samples[1].size),
+        View(
+            places,
+            metric,
+            start,
+            old_start["odds"] if old_start else samples[0].size / samples[1].size,
+        ),
         record["degree"],
         bandwidth,
         scale,
@@ -137,12 +148,18 @@ def _ratio(record: Record, axes: _Axes, samples: Samples, options: Options) -> R
     if record["anchors"] is None:
         return Ratio(samples, start, local, 1)
     anchors, radii = record["anchors"]
-    points = Points(anchors[own], old and _start_at(old, axes, anchors))
+    points = Points(anchors[local_axes], old_start and _start_at(old_start, axes, anchors))
     return Ratio(samples, start, BlendedFit(local, points, radii), 1)
 
 
 def _start(record: Record, axes: _Axes, local_axes: np.ndarray, degree: int) -> Start:
-    pairs, scaling, b = record["pairs"], axes.scaling(record["scaling"]), Builder()
+    """Returns the old polynomial as a start.
+
+    Each of its `pairs` names the two factors of a monomial: 0 for the constant, or 1 plus an axis.
+    """
+    b = Builder()
+    pairs = record["pairs"]
+    scaling = axes.scaling(record["scaling"])
     coefficients = array(record, "coefficients", (len(pairs),))
     information = array(record, "information", (len(pairs),) * 2)
     require(np.isin(pairs, np.arange(len(axes.owners) + 1)).all(), "pairs")
@@ -154,23 +171,25 @@ def _start(record: Record, axes: _Axes, local_axes: np.ndarray, degree: int) -> 
     for k, pair in enumerate(pairs):
         if columns := tuple(np.unique(axes.owners[pair[pair > 0] - 1]).tolist()):
             groups.setdefault(columns, []).append(k)
-    shares = [b.sum([features[k] for k in own], coefficients[own]) for own in groups.values()]
+    shares = [b.sum([features[k] for k in group], coefficients[group]) for group in groups.values()]
     labels = axes.schema.labels
     parts = tuple(
-        Part(_PART_KINDS[len(own) - 1], own, " and ".join(labels[i] for i in own)) for own in groups
+        Part(_PART_KINDS[len(group) - 1], group, " and ".join(labels[i] for i in group))
+        for group in groups
     )
     # A local polynomial reproduces the features within its degree, so their noise is in its own.
     inside = np.isin(pairs, [0, *(local_axes + 1)]).all(1) & ((pairs > 0).sum(1) <= degree)
     covariance, block = np.linalg.inv(information), np.ix_(inside, inside)
     covariance[block] -= np.linalg.inv(information[block])
-    covariance, (low, high) = (covariance + covariance.T) / 2, record["bounds"]
+    covariance = (covariance + covariance.T) / 2
+    low, high = record["bounds"]
     return Start(
         record["name"], logarithm, noise, covariance, b.formula(shares), parts, (low, high)
     )
 
 
 def _start_at(record: Record, axes: _Axes, anchors: np.ndarray) -> np.ndarray:
-    """An anchor may lie between levels, where no formula of the columns reaches."""
+    """Returns the start at the anchors, which may lie between levels, where no formula reaches."""
     low, high, centre, spread = axes.scaling(record["scaling"])[:, :, None]
     factors = np.vstack([np.ones(anchors.shape[1]), (anchors.clip(low, high) - centre) / spread])
     logarithm = np.zeros(anchors.shape[1])

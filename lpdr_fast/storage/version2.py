@@ -5,15 +5,15 @@ import numpy as np
 from ..engine.basis import MAX_DEGREE
 from ..inference.intervals import BiasShares
 from .archive import Record
-from .checks import number, whole
+from .checks import integer, number
 
-# The rougher fits of versions 1 and 2 were made for these.
+# The rougher fits of versions 1 and 2 were tuned for these factors in their intervals.
 INTERVAL_SHARES = BiasShares(gap=0.8, extra_variance=0.6, band=1.75)
 
 
 def degree_shares(local: Record) -> np.ndarray | None:
-    """Only the top degree could have a share below 1."""
-    degree = whole(local, "degree", 0, MAX_DEGREE)
+    """Returns each degree's share in an old local fit. Only the top one could be below 1."""
+    degree = integer(local, "degree", 0, MAX_DEGREE)
     share = number(local, "top_share", 0 if degree else 1, 1)
     return None if share == 1 else np.append(np.ones(degree), share)
 
@@ -23,16 +23,22 @@ def _local(local: Record) -> Record:
 
 
 def migrated(record: Record) -> Record:
+    """Returns the old record with the fields that version 3 added."""
     fits = [fit | {"local": fit["local"] and _local(fit["local"])} for fit in record["fits"]]
-    overlap = record["overlap"] | {"weight_scale": 1.0}
-    if (reports := record["reports"]) is not None:
+    reports = record["reports"]
+    if reports is not None:
         local, rougher = (fit["local"] for fit in fits)
         added = {
             "local_share": fits[0]["share"] if local else 0.0,
             "interval_degree": rougher and rougher["degree"],
         }
-        record = record | {"reports": reports | {"summary": reports["summary"] | added}}
-    nothing = [None] * len(record["schema"]["kinds"])
-    unknown = {"notations": nothing, "unused": nothing, "periods": np.zeros(len(nothing))}
-    record = record | {"schema": record["schema"] | unknown}
-    return record | {"fits": fits, "overlap": overlap, "bias_shares": np.array(INTERVAL_SHARES)}
+        reports = reports | {"summary": reports["summary"] | added}
+    nulls = [None] * len(record["schema"]["kinds"])
+    columns = {"notations": nulls, "unused": nulls, "periods": np.zeros(len(nulls))}
+    return record | {
+        "schema": record["schema"] | columns,
+        "fits": fits,
+        "overlap": record["overlap"] | {"weight_scale": 1.0},
+        "bias_shares": np.array(INTERVAL_SHARES),
+        "reports": reports,
+    }
