@@ -166,5 +166,7 @@ def room_on_workers() -> float:
     except ValueError:
         return 0.0
     # `scheduler_info` lists only some of many workers, so `nthreads` counts them.
-    limits = [worker["memory_limit"] or 0 for worker in client.scheduler_info()["workers"].values()]
+    workers = client.scheduler_info().get("workers", {}).values()
+    # Dask does not promise these keys. Without them nothing is kept, which costs only time.
+    limits = [worker.get("memory_limit") or 0 for worker in workers]
     return _HELD_SHARE * min(limits, default=0) * len(client.nthreads())

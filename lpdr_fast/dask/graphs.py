@@ -7,12 +7,9 @@ from typing import Any
 
 import cloudpickle
 import dask
-from dask.core import get_deps
 from dask.delayed import Delayed
-from dask.utils import key_split
 
 _FAN_IN = 4  # One task of a reduction combines so many values.
-_UNORDERED = ("diskshuffle", "p2pshuffle", "hashjoinp2p")  # Dask's names for such tasks
 
 
 def task(function: Callable[..., Any], *args: Any) -> Delayed:
@@ -24,16 +21,9 @@ def literal(value: Any) -> Delayed:
     return dask.delayed(value, pure=False, traverse=False)
 
 
-def count_shuffles(parts: list[Delayed]) -> int:
-    """The steps behind these partitions that give rows in the order of their arrival."""
-    graph = dict(task(list, parts).__dask_graph__())
-    # A persisted partition keeps its name, but no longer depends on anything.
-    names = {
-        key[0]
-        for key, needs in get_deps(graph)[0].items()
-        if needs - {key} and isinstance(key, tuple)
-    }
-    return sum(key_split(name) in _UNORDERED for name in names)
+def partitions(frame: Any) -> list[Delayed]:
+    """Returns a Dask frame's partitions, which full optimisation might merge."""
+    return frame.simplify().to_delayed(optimize_graph=False)
 
 
 def pack(value: Any) -> bytes:

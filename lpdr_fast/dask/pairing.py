@@ -19,8 +19,9 @@ from ..data.labels import check_labels
 from ..data.schema import ONE_NUMBER
 from ..data.tables import Table, read_table
 from ..data.weights import check_length
-from .graphs import count_shuffles, task
-from .sources import LazyTable, partitions, read_lazy_table
+from .graphs import partitions, task
+from .shuffles import check_shuffles_are_found, count_shuffles
+from .sources import LazyTable, read_lazy_table
 
 
 def with_vectors(source: LazyTable, given: dict[str, Any]) -> LazyTable:
@@ -63,6 +64,7 @@ def _spans(given: LazyTable, given_lengths: list[int], lengths: list[int]) -> li
 
 def _from_one_computation(*sources: LazyTable) -> list[LazyTable]:
     """Returns the rows and then each vector, once it is sure that they share all their shuffles."""
+    check_shuffles_are_found()
     rows, vectors = sources[0], sources[1:]
     shared = min(count_shuffles(item.parts) for item in sources)
     are_frames = all(item.frame is not None for item in sources)

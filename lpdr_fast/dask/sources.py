@@ -18,7 +18,8 @@ from ..data.samples import Shard
 from ..data.schema import Schema
 from ..data.tables import Table, read_table
 from ..data.weights import read_weights
-from .graphs import count_shuffles, literal, task
+from .graphs import literal, partitions, task
+from .shuffles import count_shuffles
 
 _SHARD_VALUES = 4_000_000  # With its tree and moments, such a shard takes about 150 MB.
 
@@ -94,11 +95,6 @@ def read_lazy_table(data: Any, label: str) -> LazyTable:
     spans = cuts(table.rows, shard_rows(len(table.columns)))
     parts = [literal(table.take(span)) for span in spans]
     return LazyTable(table.take(slice(0)), parts, [span.stop - span.start for span in spans])
-
-
-def partitions(frame: Any) -> list[Delayed]:
-    # Full optimisation may merge files, and results must keep the frame's partitions.
-    return frame.simplify().to_delayed(optimize_graph=False)
 
 
 def _array_source(array: da.Array, label: str) -> LazyTable:

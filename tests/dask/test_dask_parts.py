@@ -14,7 +14,7 @@ from scipy import stats
 
 import lpdr_fast as lp
 import lpdr_fast.dask as lpd
-from lpdr_fast.dask import portable, reading, samples, sources
+from lpdr_fast.dask import portable, reading, samples, shuffles, sources
 from lpdr_fast.data import tallies
 from lpdr_fast.data.tables import read_table
 
@@ -293,6 +293,24 @@ def test_a_merged_frame_is_paired_without_a_cluster():
         assert_allclose(model.predict([-0.5]), local.predict([-0.5]))
         rows = merged.assign(w=model.weights()).head(100)
     assert_allclose(rows.w, local.predict(rows[["age"]]), atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("renamed", "step"),
+    [("diskshuffle", "disk shuffle"), ("p2pshuffle", "p2p shuffle"), ("hashjoinp2p", "p2p merge")],
+)
+def test_pairing_is_refused_if_dask_renames_a_shuffle(renamed, step, monkeypatch):
+    """Otherwise weights from another computation would be paired with the wrong rows, silently."""
+    monkeypatch.setattr(
+        shuffles, "key_split", lambda name: dask.utils.key_split(name).replace(renamed, "new")
+    )
+    shuffles.check_shuffles_are_found.cache_clear()
+    x = table()[["a"]]
+    shuffled = dd.from_pandas(x, 3).shuffle("a", shuffle_method="disk")
+    with pytest.raises(RuntimeError, match=f"cannot recognise a {step} in Dask"):
+        lpd.fit(x, shuffled, denominator_weights=np.exp(x.a), **GIVEN)
+    # Without weights, the order of the rows does not matter.
+    assert lpd.fit(x, shuffled, **GIVEN).predict([0.0]) == pytest.approx(1)
 
 
 def test_the_pilot_is_uniform_seeded_and_reaches_the_ends():
