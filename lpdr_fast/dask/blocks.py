@@ -16,7 +16,7 @@ from ..data.tables import read_table
 from .graphs import literal, task
 from .sources import Encoder, LazyTable, cuts, shard_rows
 
-# Merging small partitions leaves about so many blocks or more. The number is fixed, so that no
+# Merging small partitions leaves about this many blocks or more. The number is fixed, so that no
 # result depends on the number of workers.
 _FEWEST_BLOCKS = 8
 # Encoded rows may take this share of the workers' memory. It is small, since Python and its

@@ -40,7 +40,7 @@ def fit(
     rng: Any = 0,
     **options: Any,
 ) -> DaskDensityRatio:
-    """Estimate r = f/g from samples that need not fit in memory, on the current Dask client.
+    """Estimates r = f/g from samples that need not fit in memory, on the current Dask client.
 
     Parameters
     ----------
@@ -74,8 +74,9 @@ def fit(
     >>> import dask.array as da, lpdr_fast.dask as lpd
     >>> x, y = da.random.default_rng(0).normal(size=(2, 2000), chunks=(1, 500))
     >>> weights = lpd.fit(x + 0.5, y).weights(normalize=True)
-    >>> round(float((weights * y).mean().compute()), 1)  # The numerator's mean is about 0.5.
-    0.5
+    >>> difference = (weights * y).mean() - (x + 0.5).mean()  # Unweighted, it is about -0.5.
+    >>> bool(abs(difference.compute()) < 0.1)
+    True
     """
     pilot_rows = whole_number("pilot_rows", pilot_rows, 100, 10_000_000)
     are_counts = check_counts(counts)
@@ -130,7 +131,7 @@ def _fit_on_blocks(
 
 
 def kl_divergence(numerator: Any, denominator: Any, *, rng: Any = 0, **options: Any) -> Divergence:
-    """Estimate KL(f || g), in nats, from samples that need not fit in memory.
+    """Estimates KL(f || g), in nats, from samples that need not fit in memory.
 
     Parameters
     ----------
@@ -153,7 +154,7 @@ def kl_divergence(numerator: Any, denominator: Any, *, rng: Any = 0, **options: 
 def f_divergence(
     numerator: Any, denominator: Any, kind: str, *, rng: Any = 0, **options: Any
 ) -> Divergence:
-    """Estimate an f-divergence from samples that need not fit in memory.
+    """Estimates an f-divergence from samples that need not fit in memory.
 
     Parameters
     ----------

@@ -9,7 +9,7 @@ import cloudpickle
 import dask
 from dask.delayed import Delayed
 
-_FAN_IN = 4  # One task of a reduction combines so many values.
+_FAN_IN = 4  # One task of a reduction combines this many values.
 
 
 def task(function: Callable[..., Any], *args: Any) -> Delayed:

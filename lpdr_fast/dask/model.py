@@ -22,14 +22,14 @@ from .sources import is_lazy, read_lazy_table
 class DaskDensityRatio(DensityRatio):
     """A `DensityRatio` whose samples are in Dask, as `lpdr_fast.dask.fit` gives it.
 
-    It keeps the recipe for its samples, and reads them when it must. `cap_quantile` and
+    It keeps its samples' task graphs, and runs them when it needs rows. `cap_quantile` and
     `calibrate` raise `ValueError`, since they need all the rows in memory. The outcome of `mean`
     holds numbers, lazily or in memory, and is matched to rows as row weights are. Its `by` must
     name a column.
     """
 
     def predict(self, points: Any) -> Any:
-        """The ratio at some points, lazily if they are lazy.
+        """Returns the ratio at some points, lazily if they are lazy.
 
         Parameters
         ----------
@@ -59,7 +59,7 @@ class DaskDensityRatio(DensityRatio):
         calibrate: bool = False,
         tolerance: float = 0.0,
     ) -> Any:
-        """Weights that make the denominator resemble the numerator: r at its rows, lazily.
+        """Returns r at the denominator's rows, lazily, as weights that match it to the numerator.
 
         Parameters
         ----------
@@ -86,7 +86,7 @@ class DaskDensityRatio(DensityRatio):
         return lazy_ratios(ratio, self.denominator, spec, mean)
 
     def estimate(self, points: Any, *, derivative: Any = None, log: bool = False) -> Estimate:
-        """The ratio, or one of its partial derivatives, with its uncertainty.
+        """Returns the ratio, or one of its partial derivatives, with its uncertainty.
 
         Parameters
         ----------
@@ -105,7 +105,7 @@ class DaskDensityRatio(DensityRatio):
         return super().estimate(_in_memory(points, "estimate"), derivative=derivative, log=log)
 
     def derivatives(self, points: Any, order: int) -> Derivatives:
-        """The ratio and all its partial derivatives up to an order, with their joint covariance.
+        """Returns the ratio and its partial derivatives up to an order, with their covariance.
 
         Parameters
         ----------
@@ -123,14 +123,14 @@ class DaskDensityRatio(DensityRatio):
         return super().derivatives(_in_memory(points, "derivatives"), order)
 
     def save(self, path: str | os.PathLike[str], *, rows: bool = False) -> None:
-        """Write an automatic model to a file that `lpdr_fast.load` reads, with no need of Dask.
+        """Writes an automatic model to a file that `lpdr_fast.load` reads without Dask.
 
         Parameters
         ----------
         path : str or path
-            It is replaced only once the new file is whole.
+            It is replaced only once the new file is complete.
         rows : False
-            True is refused, and so is an exact fit, which is made of its rows. Pickle those.
+            True is refused, and so is an exact fit, which needs its rows. Pickle those.
         """
         if rows or needs_rows(self.fitted):
             raise ValueError(

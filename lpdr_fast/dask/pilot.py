@@ -13,16 +13,16 @@ from ..data.samples import Shard, joined, shard_of
 PILOT_ROWS = 131_072
 _PILOT_VALUES = 4_000_000  # A pilot takes at most 32 MB.
 _END_ROWS = 32
-_ROWS_PER_END_ROW = 16  # Both ends of all the columns then add at most an eighth to a pilot.
-_PROBES_PER_END_ROW = 256  # So many values give a bound that few of a column's others pass.
+_ROWS_PER_END_ROW = 16  # The rows at all the columns' ends then add about an eighth at most.
+_PROBES_PER_END_ROW = 256  # This many values give a bound that few of a column's others pass.
 
 
 @dataclass(frozen=True)
 class PilotDesign:
     """How many rows a pilot has."""
 
-    size: int  # So many rows are drawn uniformly.
-    end_rows: int  # So many more are taken at each end of each column.
+    size: int  # This many rows are drawn uniformly.
+    end_rows: int  # This many more are taken at each end of each column.
 
     @classmethod
     def of(cls, rows: int, columns: int, has_ends: bool) -> "PilotDesign":

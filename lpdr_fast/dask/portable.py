@@ -21,7 +21,7 @@ from .blocks import shards
 from .graphs import add, literal, pack, reduce_tree, task, unpack, writable
 from .memory import reusing_memory
 
-_SUM_VALUES = 4_000_000  # One task of an exact fit returns at most so many numbers.
+_SUM_VALUES = 4_000_000  # One task of an exact fit returns at most this many numbers.
 
 Call = tuple[Callable[..., Any], tuple[Any, ...]]
 
@@ -63,7 +63,7 @@ class PortableRatio:
         self.blocks = blocks
         self.is_exact = ratio.reads_rows
         self.packed = literal(pack(_with_samples(ratio, (x.without_rows(), y.without_rows()))))
-        self.most_points = 0  # One task may take so many points. 0 sets no limit.
+        self.most_points = 0  # One task may take this many points. 0 sets no limit.
         if self.is_exact and (local := ratio.local) is not None:
             axes = len(local.bandwidth)
             self.most_points = _SUM_VALUES // (count_terms(axes, 2 * local.degree) + axes + 2)

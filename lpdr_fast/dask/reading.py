@@ -24,7 +24,7 @@ from .sources import LazyTable, pieces
 
 @dataclass(frozen=True)
 class _Survey:
-    """A summary of some partitions. Dask would walk through a tuple to measure its size."""
+    """A summary of some partitions. It is no tuple, which Dask would walk to measure."""
 
     lengths: tuple[int, ...]
     are_kept: tuple[bool, ...]  # The partition's encoded rows stay on its worker.
@@ -44,12 +44,12 @@ class _Fault(NamedTuple):
 
 @dataclass(eq=False)
 class DaskReader:
-    """The `Reader` of two lazy tables. A census also gives them their lengths and weight factors."""
+    """The `Reader` of two lazy tables. A census sets their lengths and their weight factors."""
 
     sources: list[LazyTable]
     design: PilotDesign
     seed: int  # Both samples use it, so two that hold the same rows have the same pilot.
-    room: float  # The workers may keep so many bytes of encoded rows, shared evenly by partition.
+    room: float  # The workers may keep this many bytes of encoded rows, shared evenly by partition.
     surveys: list[_Survey] = field(default_factory=list)
     # For each sample, this holds each partition's encoded rows, or None if they were not kept.
     kept: list[list[Delayed | None]] = field(default_factory=list)

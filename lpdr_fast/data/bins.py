@@ -21,11 +21,11 @@ POINT_MASS_SHARE = 0.05  # In such a column, a value with more of the rows may m
 TWIN_GAP = 0.0102  # The gap between twins is at most this share of the gaps on either side.
 _FEWEST_BINS = 32
 _ROWS_PER_BIN = 8
-_TAIL_BINS = 8  # Each tail has so many extra bins, each half as large as the one before.
+_TAIL_BINS = 8  # Each tail has this many extra bins, each half as large as the one before.
 _MOST_TWINS = 100  # Among more merged values, no smooth term could tell their members apart.
 _RECURRING_SHARE = 0.25  # Stand-ins are used only if this share of each sample is concerned.
 _NEAR = 0.05  # A stand-in lies within this share of the range from the 10% to the 90% quantile.
-_MOST_CODES = 3  # So many codes may lie together at one end, as 97, 98 and 99 do.
+_MOST_CODES = 3  # This many codes may lie together at one end, as 97, 98 and 99 do.
 
 Spans = tuple[tuple[float, float], ...]
 
@@ -35,7 +35,7 @@ class Bins(NamedTuple):
 
     edges: np.ndarray  # (bins - 1,)
     middles: np.ndarray  # Each bin is represented by its middle distinct value.
-    rows: np.ndarray  # Each bin holds so many rows.
+    rows: np.ndarray  # Each bin holds this many rows.
     point_masses: Spans  # Each is a span around a value that holds many rows.
     codes: Spans  # These are point masses far off the scale, as 99999 is.
     on_scale: slice  # These are the bins that are no codes.

@@ -14,10 +14,11 @@ from .weights import are_whole
 # These decide whether one sample is a table of a population by cell, and the other a survey of it.
 _FEWEST_CELLS = 4  # Fewer cells may be listed equally often by chance.
 _FEWEST_RESPONDENTS = 20  # Fewer rows may all lie in a few rows of another sample by chance.
-_PROBES = 4  # So many values show at once that most samples lie in no table's cells.
+_PROBES = 4  # This many values show at once that most samples lie in no table's cells.
 _COVERED = 0.8  # At least this share of the survey's rows lie in the table's cells.
-_FILLED = 4  # For each cell, the table's grid has at most, or the survey at least, so many entries.
-_REPEATS = 1.1  # The survey has more than so many rows in its average cell.
+# A table's grid has at most this many places for each cell, or the survey at least this many rows.
+_FILLED = 4
+_REPEATS = 1.1  # The survey has more than this many rows in its average cell.
 
 
 class Census(NamedTuple):

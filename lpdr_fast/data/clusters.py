@@ -10,12 +10,12 @@ import numpy as np
 
 FEW_TIES = 0.05  # Ties in a smaller share of the smaller sample change no error by much.
 _MANY_ROWS = 100_000  # In larger samples, ties are first looked for among a part of the rows.
-_CLUSTER_BITS = 43  # Hashed ids have so many bits, and `singleton_ids` lie above them.
+_CLUSTER_BITS = 43  # Hashed ids have this many bits, and `singleton_ids` lie above them.
 _FEWEST_ROWS = 10  # Fewer distinct rows are the values of a discrete column.
-_POINT_MASS = 10  # A row that recurs so many times as often as other common rows is a point mass.
-_PROBES = 2000  # At most so many rows have their neighbours looked for.
+_POINT_MASS = 10  # A row that recurs this many times as often as other common rows is a point mass.
+_PROBES = 2000  # At most this many rows have their neighbours looked for.
 _SHARED_SHARE = 0.8  # Shared rows explain at least this share of the ties across the samples.
-_SHARED_DEVIATIONS = 4  # Those ties exceed what chance gives by so many Poisson deviations.
+_SHARED_DEVIATIONS = 4  # Those ties exceed what chance gives by this many Poisson deviations.
 
 
 def mixed(keys: np.ndarray) -> np.ndarray:

@@ -16,8 +16,8 @@ from .tables import Coded, Column, Table
 from .tallies import Tally, common_levels, fewest_level_rows
 
 _LOST_SHARE = 0.05  # A column still counts as used if its rare labels hold a smaller share of rows.
-_SHAPED_LABELS = 1000  # So many of a column's rare labels tell their form.
-_LONGEST_FORM = 40  # A form is cut to so many characters.
+_SHAPED_LABELS = 1000  # This many of a column's rare labels tell their form.
+_LONGEST_FORM = 40  # A form is cut to this many characters.
 
 Tallies = dict[int, tuple[Tally, ...]]  # This maps a column's index to its tally in each sample.
 

@@ -13,9 +13,10 @@ from .notations import NotationChoice, clock_notation, date_notation, date_patte
 from .spellings import Form, Notation, Texts
 from .tallies import Tally, fewest_level_rows
 
-FEW_TEXTS = 20  # A list of answers has at most so many texts, and typing errors give no more.
-_JUDGED_VALUES = 5000  # So many are judged in each sample. Other bad cells show when they are read.
-_RECURRING = 10  # A word in so many cells is no typing error.
+FEW_TEXTS = 20  # A list of answers has at most this many texts, and typing errors give no more.
+# This many values of each sample are judged. A bad cell among the others shows when it is read.
+_JUDGED_VALUES = 5000
+_RECURRING = 10  # A word in this many cells is no typing error.
 _MANY_TEXTS = 100  # More numbers, dates or sizes such as "12 kg" are no list of answers.
 _STRAY_WORDS = 3  # More distinct words among numbers are no typing errors.
 _MOST_CODES = 1000  # More distinct whole numbers of uneven length are amounts.
@@ -35,9 +36,8 @@ class Verdict(NamedTuple):
 
     kind: str | None  # This is None if all the values are missing.
     settled: NotationChoice = NotationChoice(Notation())
-    strays: tuple[
-        tuple[int, Any], ...
-    ] = ()  # Each is a sample's index and a value of another kind.
+    # Each stray is a sample's index, and a value in that sample that is of another kind.
+    strays: tuple[tuple[int, Any], ...] = ()
     is_short: bool = False  # The column has so few values that they would do as labels.
     is_certain: bool = True  # The kind is beyond doubt, so any strays are mistakes.
     is_time_of_day: bool = False
@@ -126,7 +126,7 @@ def judge(
 
 
 def _are_times_of_day(cells: _Cells, notation: Notation) -> bool:
-    """Returns whether the values have that type, or are clocks that run late into one day."""
+    """Returns whether the values have that type, or are clock times whose latest is 20 to 24 h."""
     if not all(isinstance(value, datetime.time) for value in cells.values[~cells.is_text]):
         return False
     texts, is_time = cells.texts, cells.are(DURATION)[cells.is_text]
@@ -195,6 +195,5 @@ def _are_codes(cells: _Cells) -> bool:
     # As in the birthday problem, so many amounts within that range would not all differ.
     numbers = np.array(list(numerals), float)
     would_collide = max(tally.length for tally in cells.tallies) ** 2 > 10 * np.ptp(numbers)
-    return bool(
-        cells.rows[cells.forms == Form.NUMBER].max() == 1 and (have_one_length or would_collide)
-    )
+    never_recur = cells.rows[cells.forms == Form.NUMBER].max() == 1
+    return bool(never_recur and (have_one_length or would_collide))

@@ -15,8 +15,8 @@ from .tables import Table, as_coded, is_gap, read_table
 _ROUNDED_SHARES = 0.011  # Rounded shares or percentages may miss their total by this fraction.
 _ROUNDED_COUNTS = 0.002  # Two margins' totals may differ by this fraction.
 _FEWEST_COUNTED = 2  # A margin with a smaller total holds shares.
-_NAMED = 3  # An error names so many of the cells that lack a total.
-_SEARCHED_ROWS = 10_000  # Those cells are taken from so many rows.
+_NAMED = 3  # An error names this many of the cells that lack a total.
+_SEARCHED_ROWS = 10_000  # Those cells are taken from this many rows.
 
 
 class Margin(NamedTuple):

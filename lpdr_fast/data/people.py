@@ -12,12 +12,12 @@ import numpy as np
 from .clusters import is_crowded, occurrence, row_keys
 from .samples import Samples, Shard
 
-FEWEST_PEOPLE = 4  # So many must stand behind any cell, effect, exact value or label.
-VISITS = 8  # Up to so many equal rows count as one person. Only more are sure to hold several.
-_PROBES = 1000  # So many rows nearly always show that there are many clusters.
-_CROWDED = (
-    0.15  # If a larger share of the distinct rows have a neighbour, equal rows are mere ties.
-)
+FEWEST_PEOPLE = 4  # This many must stand behind any cell, effect, exact value or label.
+# Up to this many equal rows count as one person. Only more are sure to hold several.
+VISITS = 8
+_PROBES = 1000  # This many rows nearly always show that there are many clusters.
+# If a larger share of the distinct rows have a neighbour, equal rows are mere ties.
+_CROWDED = 0.15
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +32,7 @@ class Holders:
     places: np.ndarray
     # The entries are sorted by label and then by place. Without labels, each place has one entry.
     labels: np.ndarray | None
-    counts: np.ndarray  # Each entry stands for so many people.
+    counts: np.ndarray  # Each entry stands for this many people.
 
     @classmethod
     def of(
@@ -85,7 +85,7 @@ class People(NamedTuple):
     """The people behind some rows."""
 
     labels: np.ndarray | None  # One person's rows share a label. It is None if no one has two rows.
-    counts: np.ndarray  # Each row's label stands for so many people.
+    counts: np.ndarray  # Each row's label stands for this many people.
 
     @classmethod
     def of(cls, shards: Sequence[Shard], counts: bool) -> "People":
@@ -160,7 +160,8 @@ class Headcount(NamedTuple):
     """A rule that tells the people in any one shard of two samples, without the other shards."""
 
     counts: bool  # The row weights are counts.
-    worth: float | None  # A cluster stands for so many people. It is None if there are no clusters.
+    # A cluster stands for this many people. It is None if there are no clusters.
+    worth: float | None
 
     @classmethod
     def of(cls, samples: Samples) -> "Headcount":

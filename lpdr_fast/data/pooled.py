@@ -10,7 +10,7 @@ from .clusters import FEW_TIES, find_clusters, row_keys
 from .people import Holders, People
 from .samples import Shard
 
-_HASH_BITS = 40  # A row's key has so many bits of hash, below the number of its pair.
+_HASH_BITS = 40  # A row's key has this many bits of hash, below the number of its pair.
 
 
 @dataclass(frozen=True, eq=False)

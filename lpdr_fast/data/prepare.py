@@ -18,11 +18,11 @@ from .people import People
 from .samples import Shard
 from .tallies import fewest_level_rows
 
-PREPARED_ROWS = 131_072  # Columns are described from at most so many rows of each sample.
+PREPARED_ROWS = 131_072  # Columns are described from at most this many rows of each sample.
 # A clipping limit lies no further than these shares of the bulk's length from the bulk, and from
 # the extreme value.
 _BEYOND_BULK, _BEYOND_EXTREME = 0.6, 0.25
-_COMPARED_ROWS = 1024  # So many rows of each sample show which columns nearly equal each other.
+_COMPARED_ROWS = 1024  # This many rows of each sample show which columns nearly equal each other.
 _CLOSE = 0.98  # At a higher correlation, the difference of two columns is a column of its own.
 _MAYBE_CLOSE = 0.8  # This lower bar nominates pairs, since missing values lower the correlation.
 _TINY = 1e-300  # This keeps a quotient of zeros finite.

@@ -162,7 +162,7 @@ class Sample:
     square_weight: Any  # This is the sum of their squares or, for counts, of their absolute values.
     row_weight: Any  # So much weight counts as one row.
     counts: bool = False  # The weights count independent rows.
-    design_effect: float = 1.0  # So many rows tell as much as one independent row.
+    design_effect: float = 1.0  # This many rows tell as much as one independent row.
 
     def total(self, function: Callable[..., T], *args: Any) -> T:
         """Sums `function(shard, *args)`, an array or a tuple of arrays, over the shards."""

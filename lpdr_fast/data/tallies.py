@@ -12,8 +12,8 @@ from .clusters import mixed
 from .labels import label_key, unpadded
 from .tables import Column, as_coded
 
-MOST_VALUES = 200_000  # A column that is read in parts keeps the tallies of so many values.
-_LEVEL_ROWS = 10  # A level needs so many rows, or in a small table one row in `_SMALL_LEVELS`.
+MOST_VALUES = 200_000  # A column that is read in parts keeps the tallies of this many values.
+_LEVEL_ROWS = 10  # A level needs this many rows, or in a small table one row in `_SMALL_LEVELS`.
 _SMALL_LEVELS = 50
 
 
@@ -22,11 +22,11 @@ class Tally:
     """A column's distinct values and their rows. The tallies of a sample's parts can be merged."""
 
     values: list[Any]
-    rows: np.ndarray  # Each value has so many.
+    rows: np.ndarray  # Each value has this many.
     length: int  # This counts all the column's rows, with those whose value is missing.
     declared: bool  # This and `is_typed` mean what they do in `Coded`.
     is_typed: bool
-    cut_rows: int = 0  # So many rows have values that were too rare to keep.
+    cut_rows: int = 0  # This many rows have values that were too rare to keep.
 
     @classmethod
     def of(cls, column: Column) -> "Tally":

@@ -18,7 +18,7 @@ _ALONE = 1e-14  # A cluster whose residual keeps less of its variance has all th
 _LEVEL = 0.975  # The strata's degrees of freedom are combined at this quantile of Student's t.
 _MOST_DOF = 1e7  # Beyond this, Student's t is taken as normal.
 _LEAST_DISPERSION = 0.02  # A sample against itself would otherwise have no noise at all.
-_WAVES = 8  # So many sines, and as many cosines, stand for the sums of a local fit.
+_WAVES = 8  # This many sines, and as many cosines, stand for the sums of a local fit.
 
 
 class Clusters:

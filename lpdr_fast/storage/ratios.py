@@ -22,8 +22,8 @@ from .archive import Record
 from .checks import FARTHEST, SMALLEST, array, integer, number, of_type, require, shaped
 
 _MOST_AXES = 1024
-_MOST_WINDOWS = 1e100  # Within so many bandwidths of the origin, squared distances stay finite.
-_MOST_ANCHOR_VALUES = 2**30  # The anchors' covariances may hold so many numbers in all.
+_MOST_WINDOWS = 1e100  # Within this many bandwidths of the origin, squared distances stay finite.
+_MOST_ANCHOR_VALUES = 2**30  # The anchors' covariances may hold this many numbers in all.
 
 
 def describe_ratios(ratios: list[Ratio]) -> list[Record]:

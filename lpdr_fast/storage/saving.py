@@ -45,9 +45,8 @@ def read_model(path: str | os.PathLike[str], workers: int) -> Saved:
             raise ValueError(f"{path} {error}") from None
         except MemoryError:
             raise
-        except (
-            Exception
-        ) as error:  # Damage raises a dozen kinds of error in zipfile, NumPy and json.
+        except Exception as error:
+            # Damage raises a dozen kinds of error in zipfile, NumPy and json.
             raise ValueError(
                 f"{path} is not an lpdr_fast model, or is truncated or damaged ({error})"
             ) from error

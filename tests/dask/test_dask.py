@@ -105,7 +105,7 @@ def test_sorted_parquet_with_text_and_weights(options, tmp_path):
     )
     x, y = x.sort_values("kind"), y.sort_values("a")
     u, v = rng.uniform(0.5, 2, len(x)), rng.integers(0, 4, len(y))
-    v[:900] = 0  # more than a whole partition
+    v[:900] = 0  # This is more than a whole partition.
     model = fit_lazily(
         write_parquet(x, tmp_path / "x", 3),
         write_parquet(y[["kind", "b", "a"]], tmp_path / "y", 3),
@@ -118,7 +118,7 @@ def test_sorted_parquet_with_text_and_weights(options, tmp_path):
     assert_allclose(
         model.weights(normalize=True, cap=2).compute(),
         local.weights(normalize=True, cap=2),
-        atol=1e-6,  # some windows at the edge are nearly singular
+        atol=1e-6,  # Some windows at the edge are nearly singular.
     )
     ours, theirs = model.summary(cap=2), local.summary(cap=2)
     assert ours.columns == theirs.columns
@@ -261,7 +261,7 @@ def test_automatic_error_with_a_small_pilot():
     rng = np.random.default_rng(2)
     x, y = rng.normal(1, 1, 150_000), np.sort(rng.normal(0, 1, 150_000))
     model = fit_lazily(da.from_array(x, 40_000), da.from_array(y, 40_000), pilot_rows=2000)
-    points = np.linspace(-4, 4, 200)  # well past the reach of 2,000 rows
+    points = np.linspace(-4, 4, 200)  # These go well past the reach of 2,000 rows.
     ours, theirs = (
         np.std(np.log(fit.predict(points)) - (points - 0.5)) for fit in (model, lp.fit(x, y))
     )
@@ -341,7 +341,7 @@ def test_a_study_spreads_over_the_cluster():
         return lp.kl_divergence(x, y, workers=1)
 
     def on_a_worker(x, y):
-        get_worker()  # raises anywhere else
+        get_worker()  # This raises anywhere else.
         return estimator(x, y)
 
     design = {"sizes": [200], "replicates": 6, "truth": 0.125}
@@ -354,7 +354,7 @@ def test_a_killed_worker_changes_nothing(client, tmp_path):
     fuse, victim = tmp_path / "fuse", tmp_path / "victim"
 
     def start(rows):
-        """Ends the first worker that calls it once the fuse is there: in mid-pass, rows held."""
+        """Once the fuse exists, ends the first worker that calls it, while that holds rows."""
         try:
             get_worker()
             fuse.rename(victim)

@@ -1,4 +1,4 @@
-"""Checking, sampling and cutting partitions. These need no cluster."""
+"""Tests how partitions are checked, sampled and cut. None of this needs a Dask cluster."""
 
 from functools import partial
 
@@ -195,7 +195,7 @@ def test_folds_part_the_rows_in_whatever_order_they_come(kind):
         for part, found in zip((rest, inside), own, strict=True):
             assert part.weight == found.sum()
             assert (histogram(part.pilot) <= found).all()
-        assert inside.weight == pytest.approx(sample.weight / 3, rel=0.1)  # 4 deviations
+        assert inside.weight == pytest.approx(sample.weight / 3, rel=0.1)  # This is 4 deviations.
         assert kind != "tied" or own[1][:4].all()
         scored += own[1]
     assert_array_equal(scored, whole)
@@ -210,7 +210,7 @@ def test_a_divergence_beyond_the_pilot():
 
 
 def visits(people, shift, seed):
-    """Ten rows for each person, who has an effect of their own on the column and the outcome."""
+    """Returns ten rows for each person, who has their own effect on the column and the outcome."""
     rng, ids = np.random.default_rng(seed), np.arange(people).repeat(10)
     a = rng.normal(shift, 1, people)[ids] + 0.3 * rng.normal(size=len(ids))
     pay = a + a**2 / 4 + rng.normal(size=people)[ids] + rng.normal(size=len(ids))

@@ -1,4 +1,4 @@
-"""Text and categorical columns in frames."""
+"""Tests text and categorical columns in frames."""
 
 import numpy as np
 import oracle

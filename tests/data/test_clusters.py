@@ -1,4 +1,4 @@
-"""Dependent rows: which are found without labels, and the variance of sums over them."""
+"""Tests which dependent rows are found without labels, and the variance of sums over them."""
 
 import numpy as np
 import pytest
@@ -21,23 +21,23 @@ DETAILED = {
 
 @pytest.mark.parametrize("most", [None, 6], ids=["tripled", "joined"])
 @pytest.mark.parametrize("kind", DETAILED)
-def test_a_row_and_its_copies_are_one_unit(kind, most):
+def test_a_row_and_its_copies_are_one_cluster(kind, most):
     rng = np.random.default_rng(0)
     owners = np.arange(300).repeat(rng.integers(1, most, 300) if most else 3)
     x, y = DETAILED[kind](rng)[:, owners], DETAILED[kind](rng)
     copied, plain = find_clusters(x, y)
     assert len(set(zip(owners, copied, strict=True))) == 300
-    assert len(set(copied)) >= 297  # 0.45 pairs of rows tie by chance, in one column
+    assert len(set(copied)) >= 297  # In one column, 0.45 pairs of rows tie by chance.
     assert len(set(plain)) == 300 and not set(plain) & set(copied)
 
 
 def test_discrete_rows_that_are_listed_three_times_are_found():
     x, y = np.random.default_rng(0).integers(8, size=(2, 2, 400)) * 1.0
-    sizes = [set(np.unique(own, return_counts=True)[1]) for own in find_clusters(x.repeat(3, 1), y)]
+    sizes = [set(np.unique(ids, return_counts=True)[1]) for ids in find_clusters(x.repeat(3, 1), y)]
     assert sizes == [{3}, {1}]
 
 
-def test_a_row_that_both_samples_share_is_one_unit_with_its_copies():
+def test_a_row_that_both_samples_share_is_one_cluster_with_its_copies():
     rows = np.random.default_rng(0).normal(size=(2, 300))
     x, y = find_clusters(rows[:, :200].repeat(2, 1), rows[:, 100:])
     assert (x[200:] == y[:100].repeat(2)).all() and len({*x, *y}) == 300
@@ -49,7 +49,7 @@ TIED = {
     "rounded": lambda rng, shift: rng.normal(4 * shift, 1, (1, 500)).round(2),
     "logarithms": lambda rng, shift: np.log(rng.poisson(20 + 40 * shift, (2, 500))),
     "design": lambda rng, shift: np.indices((5, 4, 3)).reshape(3, -1).repeat(4, 1) + 5 * shift,
-    "heaps": lambda rng, shift: np.append(rng.normal(size=400), [9 + shift, 99] * 50)[None],
+    "point masses": lambda rng, shift: np.append(rng.normal(size=400), [9 + shift, 99] * 50)[None],
 }
 
 
@@ -105,11 +105,11 @@ def test_the_error_of_one_stratum_is_that_of_a_mean():
     assert found == pytest.approx((rows.std(ddof=1) / len(rows) ** 0.5, len(rows) - 1))
 
 
-def test_unequal_shares_get_bell_and_mccaffreys_variance_and_freedom():
+def test_unequal_shares_get_bell_and_mccaffreys_variance_and_dof():
     shares, ones = np.array([0.6, 0.2, 0.1, 0.07, 0.03]), np.ones(5)
-    # Row i holds the units' errors if unit i's own mean is 1 and the others' are 0.
+    # Row i holds the clusters' errors if cluster i's own mean is 1 and the others' are 0.
     errors = with_leverage(shares * (np.eye(5) - shares[:, None]), shares, ones)
     form = errors @ errors.T
-    assert np.trace(form) == pytest.approx(shares @ shares)  # the variance has no bias
-    freedom = stratified_error(errors[0], shares, 0 * ones, ones, heeds_tails=False)[1]
-    assert freedom == pytest.approx(np.trace(form) ** 2 / np.trace(form @ form))
+    assert np.trace(form) == pytest.approx(shares @ shares)  # The variance has no bias.
+    dof = stratified_error(errors[0], shares, 0 * ones, ones, heeds_tails=False)[1]
+    assert dof == pytest.approx(np.trace(form) ** 2 / np.trace(form @ form))

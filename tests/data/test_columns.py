@@ -1,4 +1,4 @@
-"""Gaps, dates, durations and codes, from every kind of table."""
+"""Tests missing values, dates, durations and codes, from every kind of table."""
 
 import datetime
 

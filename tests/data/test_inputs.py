@@ -1,4 +1,4 @@
-"""Every form that samples and points may take, and the messages for those they may not."""
+"""Tests every form that samples and points may take, and the messages for those they may not."""
 
 import numpy as np
 import pandas as pd

@@ -1,4 +1,4 @@
-"""A table of a population by cell, beside a sample of it."""
+"""Tests a table of a population by cell, fitted against a sample of that population."""
 
 import numpy as np
 import pandas as pd

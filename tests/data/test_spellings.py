@@ -1,4 +1,4 @@
-"""Text that stands for numbers, dates or the same label, and columns that cannot be used."""
+"""Tests text that stands for numbers, dates or the same label, and columns that cannot be used."""
 
 import datetime as dt
 import re
@@ -107,7 +107,7 @@ def test_a_batch_names_an_unused_column_once():
     assert "amount" in repr(fits[0].summary())
 
 
-def test_a_heap_does_not_hide_that_the_other_labels_are_lost():
+def test_a_common_label_does_not_hide_that_the_other_labels_are_lost():
     x, y = ({"fee": UNREAD["USD 9999"](z).mask(z < 1, "none")} for z in SHIFTED)
     with pytest.warns(lp.ColumnWarning, match="'fee'"):
         lp.fit(x, y)

@@ -1,4 +1,4 @@
-"""A model that is saved without rows tells no one person's values."""
+"""A model that is saved without rows must reveal no one person's values."""
 
 import re
 from functools import partial
@@ -24,7 +24,7 @@ def loaded(model, folder):
 
 
 def ring(count):
-    """Each person's age and pay. A quarter of them, all in the first half, lie about a ring."""
+    """Returns each person's age and pay. The first quarter of the people lie about a ring."""
     rng = np.random.default_rng(0)
     people, turn = rng.normal(size=(count, 2)), rng.uniform(0, 6.28, count // 4)
     people[: len(turn)] = np.c_[np.cos(turn), np.sin(turn)] * 1.2 + 0.3 * np.sin(3 * turn)[:, None]
@@ -33,7 +33,7 @@ def ring(count):
 
 
 def places_of(model):
-    """Of the cells, of the widening table's coarser cells and of the anchors."""
+    """Returns the places of the cells, of the widening table's coarser cells and of the anchors."""
     ratio = model.fitted.rougher
     found = [ratio.local.cells.places, ratio.local.widening.cells[: ratio.local.cells.axes]]
     return np.hstack(found + ([ratio.fit.anchors.places] if ratio.fit is not ratio.local else [])).T
@@ -65,7 +65,7 @@ def test_no_cell_is_one_persons_visits(how, count, tmp_path):
 
 
 @pytest.mark.parametrize(("count", "start"), [(2000, "auto"), (2000, None), (30_000, None)])
-def test_nor_where_too_few_people_have_copies_to_change_an_error(count, start, tmp_path):
+def test_no_cell_is_one_person_where_copies_are_too_few_to_change_an_error(count, start, tmp_path):
     rng = np.random.default_rng(0)
     x, y = rng.normal(0.3, 1, (count // 2, 2)), rng.normal(size=(count // 2, 2))
     frequent = x[np.argsort(-np.hypot(*x.T))[:8]]
@@ -74,7 +74,7 @@ def test_nor_where_too_few_people_have_copies_to_change_an_error(count, start, t
     assert people_shown(loaded(model, tmp_path), frequent) == 0
 
 
-def test_nor_where_a_persons_copies_lie_in_different_shards(tmp_path):
+def test_no_cell_is_one_person_whose_copies_lie_in_different_shards(tmp_path):
     people, rng = ring(8000), np.random.default_rng(0)
     x, y = (rng.permutation(own.repeat(4, 0)) for own in np.split(people, 2))
     with dask.config.set(scheduler="synchronous"):
@@ -101,13 +101,13 @@ def test_a_samples_only_row_in_a_cell_does_not_tell_its_start(tmp_path):
     x, y = rng.normal(0.5, 1, 500), rng.normal(size=500)
     local = loaded(lp.fit(x, y), tmp_path).fitted.rougher.local
     sums = local.cells.sums[0][:, local.cells.sums[0, COUNT] == 1]
-    tilts = 1 / (1 + local.view.start.ratio(x[None], 1))
-    gaps = np.abs(sums[CLASS_WEIGHTED, :, None] / sums[SIZE, :, None] - tilts).min(1)
-    assert len(gaps) > 5 and 1e-9 < gaps.min() <= gaps.max() < 0.002
+    class_weights = 1 / (1 + local.view.start.ratio(x[None], 1))
+    distances = np.abs(sums[CLASS_WEIGHTED, :, None] / sums[SIZE, :, None] - class_weights).min(1)
+    assert len(distances) > 5 and 1e-9 < distances.min() <= distances.max() < 0.002
 
 
 def numbers_in(path):
-    """Every number in the file's arrays, and in its text."""
+    """Returns every number in the file's arrays and in its text, sorted."""
     with np.load(path) as file:
         arrays = [file[name].ravel() for name in file.files if file[name].dtype.kind in "fi"]
         written = re.findall(r"-?\d+\.?\d*(?:e[-+]?\d+)?", file["model"].tobytes().decode())
@@ -119,7 +119,7 @@ def with_some(values, others):
     return np.append(others, values[len(others) :])
 
 
-# Each makes a column for so many people, from normal scores.
+# Each function makes a column from normal scores, one for each person.
 COLUMNS = {
     "skewed": lambda z: np.exp(10 + z),
     "cents": lambda z: np.exp(10 + z).round(2) + 0.001,

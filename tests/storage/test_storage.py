@@ -1,4 +1,4 @@
-"""Saved models."""
+"""Tests that models are saved and loaded exactly, and that damaged files are refused."""
 
 import pickle
 

@@ -1,4 +1,4 @@
-"""Files written by version 0.1.0, with its answers: see version1/write.py."""
+"""Checks files of version 0.1.0 against its answers. version1/write.py wrote both."""
 
 import json
 from pathlib import Path

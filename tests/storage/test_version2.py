@@ -1,4 +1,4 @@
-"""Files written by version 0.2.0, with its answers: see version2/write.py."""
+"""Checks files of version 0.2.0 against its answers. version2/write.py wrote both."""
 
 import json
 from pathlib import Path
