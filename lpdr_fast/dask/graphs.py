@@ -1,4 +1,4 @@
-"""Pieces of task graphs: arguments sent once, and reductions in a fixed order."""
+"""Builds pieces of task graphs: arguments that are sent once, and reductions in a fixed order."""
 
 import pickle
 from collections.abc import Callable, Sequence
@@ -7,12 +7,9 @@ from typing import Any
 
 import cloudpickle
 import dask
-from dask.core import get_deps
 from dask.delayed import Delayed
-from dask.utils import key_split
 
-_FAN_IN = 4
-_UNORDERED = ("diskshuffle", "p2pshuffle", "hashjoinp2p")  # Dask's names for such tasks
+_FAN_IN = 4  # One task of a reduction combines this many values.
 
 
 def task(function: Callable[..., Any], *args: Any) -> Delayed:
@@ -20,20 +17,13 @@ def task(function: Callable[..., Any], *args: Any) -> Delayed:
 
 
 def literal(value: Any) -> Delayed:
-    """One node that many tasks can share. Dask neither hashes it nor looks inside."""
+    """Returns one node that many tasks can share. Dask neither hashes it nor looks inside."""
     return dask.delayed(value, pure=False, traverse=False)
 
 
-def count_shuffles(parts: list[Delayed]) -> int:
-    """The steps behind these partitions that give rows in the order of their arrival."""
-    graph = dict(task(list, parts).__dask_graph__())
-    # A persisted partition keeps its name, but no longer depends on anything.
-    names = {
-        key[0]
-        for key, needs in get_deps(graph)[0].items()
-        if needs - {key} and isinstance(key, tuple)
-    }
-    return sum(key_split(name) in _UNORDERED for name in names)
+def partitions(frame: Any) -> list[Delayed]:
+    """Returns a Dask frame's partitions, which full optimisation might merge."""
+    return frame.simplify().to_delayed(optimize_graph=False)
 
 
 def pack(value: Any) -> bytes:
@@ -46,7 +36,7 @@ def unpack(packed: bytes) -> Any:
 
 
 def add(left: Any, right: Any) -> Any:
-    """The sum of two arrays, or of two nested sequences of them. None is a sum of no rows."""
+    """Adds two arrays, or two nested sequences of them. None stands for a sum over no rows."""
     if left is None or right is None:
         return right if left is None else left
     if isinstance(left, tuple | list):
@@ -55,7 +45,7 @@ def add(left: Any, right: Any) -> Any:
 
 
 def writable(sums: Any) -> Any:
-    """A copy. What comes from another task may be read-only, or shared."""
+    """Returns a copy of the sums, since what comes from another task may be read-only or shared."""
     return tuple(map(writable, sums)) if isinstance(sums, tuple | list) else sums.copy()
 
 
@@ -64,7 +54,7 @@ def _merge(combine: Callable[[Any, Any], Any], *values: Any) -> Any:
 
 
 def reduce_tree(combine: Callable[[Any, Any], Any], values: Sequence[Delayed]) -> Delayed:
-    """Neighbours are combined in order, so rounding never depends on which task ends first."""
+    """Combines neighbours in order, so that rounding never depends on which task ends first."""
     while len(values) > 1:
         values = [
             task(_merge, combine, *values[first : first + _FAN_IN])

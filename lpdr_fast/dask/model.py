@@ -1,4 +1,4 @@
-"""The fitted model, with lazy weights and predictions."""
+"""Holds the fitted model whose weights and predictions are lazy."""
 
 import os
 from dataclasses import dataclass
@@ -12,23 +12,24 @@ from ..inference.summary import WeightSums
 from ..model import DensityRatio
 from ..storage.models import needs_rows
 from .means import lazy_means
-from .predicting import Reading, lazy_ratios, lazy_weight_sums
+from .portable import PortableRatio
+from .predicting import PredictionSpec, lazy_ratios, lazy_weight_sums
 from .samples import portable
-from .sources import is_lazy, read_source
+from .sources import is_lazy, read_lazy_table
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class DaskDensityRatio(DensityRatio):
     """A `DensityRatio` whose samples are in Dask, as `lpdr_fast.dask.fit` gives it.
 
-    It keeps the recipe for its samples, and reads them when it must. `cap_quantile` and
+    It keeps its samples' task graphs, and runs them when it needs rows. `cap_quantile` and
     `calibrate` raise `ValueError`, since they need all the rows in memory. The outcome of `mean`
     holds numbers, lazily or in memory, and is matched to rows as row weights are. Its `by` must
     name a column.
     """
 
     def predict(self, points: Any) -> Any:
-        """The ratio at some points, lazily if they are lazy.
+        """Returns the ratio at some points, lazily if they are lazy.
 
         Parameters
         ----------
@@ -43,11 +44,10 @@ class DaskDensityRatio(DensityRatio):
         """
         if not is_lazy(points):
             return super().predict(points)
-        source = read_source(points, "points")
+        source = read_lazy_table(points, "points")
         self.fitted.schema.align(source.header)
-        return lazy_ratios(
-            portable(self.fitted.ratio), source, Reading(self.fitted.schema, source.label)
-        )
+        spec = PredictionSpec(self.fitted.schema, source.label)
+        return lazy_ratios(portable(self.fitted.ratio), source, spec)
 
     def weights(
         self,
@@ -59,7 +59,7 @@ class DaskDensityRatio(DensityRatio):
         calibrate: bool = False,
         tolerance: float = 0.0,
     ) -> Any:
-        """Weights that make the denominator resemble the numerator: r at its rows, lazily.
+        """Returns r at the denominator's rows, lazily, as weights that match it to the numerator.
 
         Parameters
         ----------
@@ -78,16 +78,15 @@ class DaskDensityRatio(DensityRatio):
         if calibrate:
             self._rows_for("calibrate")
         cap = self._cap(cap, cap_quantile, max_design_effect, calibrate, tolerance)
-        job, mean = (self._weighing_ratio(), self.denominator, self._weighing(cap)), None
+        ratio, spec = self._ratio_for_weights(), self._spec_for_weights(cap)
+        mean = None
         if normalize:
-            mean = (
-                lazy_weight_sums(*job, marks_of(self.fitted.samples)).weight
-                / self.fitted.samples[1].weight
-            )
-        return lazy_ratios(*job, mean)
+            sums = lazy_weight_sums(ratio, self.denominator, spec, marks_of(self.fitted.samples))
+            mean = sums.weight / self.fitted.samples[1].weight
+        return lazy_ratios(ratio, self.denominator, spec, mean)
 
     def estimate(self, points: Any, *, derivative: Any = None, log: bool = False) -> Estimate:
-        """The ratio, or one of its partial derivatives, with its uncertainty.
+        """Returns the ratio, or one of its partial derivatives, with its uncertainty.
 
         Parameters
         ----------
@@ -106,7 +105,7 @@ class DaskDensityRatio(DensityRatio):
         return super().estimate(_in_memory(points, "estimate"), derivative=derivative, log=log)
 
     def derivatives(self, points: Any, order: int) -> Derivatives:
-        """The ratio and all its partial derivatives up to an order, with their joint covariance.
+        """Returns the ratio and its partial derivatives up to an order, with their covariance.
 
         Parameters
         ----------
@@ -124,14 +123,14 @@ class DaskDensityRatio(DensityRatio):
         return super().derivatives(_in_memory(points, "derivatives"), order)
 
     def save(self, path: str | os.PathLike[str], *, rows: bool = False) -> None:
-        """Write an automatic model to a file that `lpdr_fast.load` reads, with no need of Dask.
+        """Writes an automatic model to a file that `lpdr_fast.load` reads without Dask.
 
         Parameters
         ----------
         path : str or path
-            It is replaced only once the new file is whole.
+            It is replaced only once the new file is complete.
         rows : False
-            True is refused, and so is an exact fit, which is made of its rows. Pickle those.
+            True is refused, and so is an exact fit, which needs its rows. Pickle those.
         """
         if rows or needs_rows(self.fitted):
             raise ValueError(
@@ -150,16 +149,17 @@ class DaskDensityRatio(DensityRatio):
         )
 
     def _weight_sums(self, cap: float | None) -> WeightSums:
-        job = self._weighing_ratio(), self.denominator, self._weighing(cap)
-        return lazy_weight_sums(*job, marks_of(self.fitted.samples)).compute()
+        ratio, spec = self._ratio_for_weights(), self._spec_for_weights(cap)
+        marks = marks_of(self.fitted.samples)
+        return lazy_weight_sums(ratio, self.denominator, spec, marks).compute()
 
-    def _weighing_ratio(self) -> Any:
+    def _ratio_for_weights(self) -> PortableRatio:
         ratio, scale = self.fitted.ratio, self.fitted.overlap.weight_scale
         return portable(ratio if scale == 1 else ratio.scaled(scale))
 
-    def _weighing(self, cap: float | None) -> Reading:
-        capped(1.0, cap)  # a bad cap is refused now, not in a task
-        return Reading(self.fitted.schema, self.denominator.label, True, cap)
+    def _spec_for_weights(self, cap: float | None) -> PredictionSpec:
+        capped(1.0, cap)  # A bad cap is refused now, and not later in a task.
+        return PredictionSpec(self.fitted.schema, self.denominator.label, as_weights=True, cap=cap)
 
 
 def _in_memory(points: Any, call: str) -> Any:

@@ -1,4 +1,4 @@
-"""Checking, sampling and cutting partitions. These need no cluster."""
+"""Tests how partitions are checked, sampled and cut. None of this needs a Dask cluster."""
 
 from functools import partial
 
@@ -14,7 +14,7 @@ from scipy import stats
 
 import lpdr_fast as lp
 import lpdr_fast.dask as lpd
-from lpdr_fast.dask import portable, reading, samples, sources
+from lpdr_fast.dask import portable, reading, samples, shuffles, sources
 from lpdr_fast.data import tallies
 from lpdr_fast.data.tables import read_table
 
@@ -195,7 +195,7 @@ def test_folds_part_the_rows_in_whatever_order_they_come(kind):
         for part, found in zip((rest, inside), own, strict=True):
             assert part.weight == found.sum()
             assert (histogram(part.pilot) <= found).all()
-        assert inside.weight == pytest.approx(sample.weight / 3, rel=0.1)  # 4 deviations
+        assert inside.weight == pytest.approx(sample.weight / 3, rel=0.1)  # This is 4 deviations.
         assert kind != "tied" or own[1][:4].all()
         scored += own[1]
     assert_array_equal(scored, whole)
@@ -210,7 +210,7 @@ def test_a_divergence_beyond_the_pilot():
 
 
 def visits(people, shift, seed):
-    """Ten rows for each person, who has an effect of their own on the column and the outcome."""
+    """Returns ten rows for each person, who has their own effect on the column and the outcome."""
     rng, ids = np.random.default_rng(seed), np.arange(people).repeat(10)
     a = rng.normal(shift, 1, people)[ids] + 0.3 * rng.normal(size=len(ids))
     pay = a + a**2 / 4 + rng.normal(size=people)[ids] + rng.normal(size=len(ids))
@@ -293,6 +293,24 @@ def test_a_merged_frame_is_paired_without_a_cluster():
         assert_allclose(model.predict([-0.5]), local.predict([-0.5]))
         rows = merged.assign(w=model.weights()).head(100)
     assert_allclose(rows.w, local.predict(rows[["age"]]), atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("renamed", "step"),
+    [("diskshuffle", "disk shuffle"), ("p2pshuffle", "p2p shuffle"), ("hashjoinp2p", "p2p merge")],
+)
+def test_pairing_is_refused_if_dask_renames_a_shuffle(renamed, step, monkeypatch):
+    """Otherwise weights from another computation would be paired with the wrong rows, silently."""
+    monkeypatch.setattr(
+        shuffles, "key_split", lambda name: dask.utils.key_split(name).replace(renamed, "new")
+    )
+    shuffles.check_shuffles_are_found.cache_clear()
+    x = table()[["a"]]
+    shuffled = dd.from_pandas(x, 3).shuffle("a", shuffle_method="disk")
+    with pytest.raises(RuntimeError, match=f"cannot recognise a {step} in Dask"):
+        lpd.fit(x, shuffled, denominator_weights=np.exp(x.a), **GIVEN)
+    # Without weights, the order of the rows does not matter.
+    assert lpd.fit(x, shuffled, **GIVEN).predict([0.0]) == pytest.approx(1)
 
 
 def test_the_pilot_is_uniform_seeded_and_reaches_the_ends():
