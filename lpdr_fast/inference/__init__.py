@@ -1,1 +1,1 @@
-"""Estimates, intervals, divergences, tests, overlap and balance."""
+"""What is computed from a fit: estimates, intervals, divergences, tests, balance and means."""

@@ -1,4 +1,4 @@
-"""A mean with its uncertainty, and several of them."""
+"""The results of `mean`: one mean with its uncertainty, and a mapping of several."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -11,7 +11,7 @@ from scipy.special import stdtrit
 from ..engine.options import check_level
 from .intervals import Interval
 from .linearised import Linearised, Uncertainty
-from .markup import html_facts, html_table, text_facts
+from .markup import html_facts, html_note, html_table, omitted_note, text_facts
 from .shares import share_interval
 
 _MOST_SHOWN = 60
@@ -23,11 +23,11 @@ class Sensitivity(NamedTuple):
     Attributes
     ----------
     bias : float
-        In the outcome's unit: by how much its mean would have to differ between the samples, among
-        rows that are alike in every column.
+        How much the outcome's mean would have to differ between the samples, among rows that are
+        alike in every column. It is in the outcome's unit.
     standardised : float
-        The same, in standard deviations of the outcome among such rows. A hidden variable gives
-        this much if it is the product of two numbers: the variable's partial correlation with the
+        The same, in standard deviations of the outcome among such rows. A hidden variable causes a
+        standardised bias that is the product of two numbers: its partial correlation with the
         outcome, and its standardised difference between the samples.
     """
 
@@ -37,7 +37,7 @@ class Sensitivity(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Average:
-    """A number with its uncertainty: what `Mean` and `Effect` share."""
+    """An estimate with its uncertainty. It is the base class of `Mean` and `Effect`."""
 
     value: float
     standard_error: float
@@ -48,7 +48,7 @@ class Average:
     _uncertainty: Uncertainty = field(repr=False)
 
     def confidence_interval(self, confidence_level: float = 0.95) -> Interval:
-        """Student's interval, which widens where a few rows or clusters carry most of the weight.
+        """Return Student's interval, which widens if a few rows or clusters hold most weight.
 
         For an outcome of 0 or 1 it is Wilson's, which holds even where there are no events.
 
@@ -63,21 +63,21 @@ class Average:
         """
         level = check_level(confidence_level)
         if self.is_share:
-            return self._of_shares(level)
+            return self._share_interval(level)
         half = self._quantile(level) * self._uncertainty.error
         return Interval(self.value - half, self.value + half)
 
     def sensitivity(self, null: float | None = None, confidence_level: float = 0.95) -> Sensitivity:
-        """How strong a difference that no column shows would have to be, to change the conclusion.
+        """Return how strong a hidden difference would have to be to change the conclusion.
 
         The interval assumes that the outcome behaves alike in both samples, given the columns.
 
         Parameters
         ----------
         null : float, optional
-            The conclusion is that the truth is not this; the result is 0 if the interval holds it.
-            For an effect the default is 0. For a mean, the default conclusion is the interval
-            itself: the result would take a truth that equals `value` outside it.
+            The value that the conclusion rules out. The result is the bias that would bring the
+            interval to it, or 0 if the interval holds it already. For an effect the default is 0.
+            For a mean, the default is to find the bias that would put `value` outside the interval.
         confidence_level : float, default 0.95
 
         Returns
@@ -85,29 +85,35 @@ class Average:
         Sensitivity
         """
         low, high = self.confidence_interval(confidence_level)
-        if (null := self._null() if null is None else null) is None:
+        if null is None:
+            null = self._null()
+        if null is None:
             sides = self.value - low, high - self.value
-            bias = min(sides) or max(sides)  # a share of 0 can be wrong in one direction only
+            bias = min(sides) or max(sides)  # A share of 0 can be wrong in one direction only.
         else:
             bias = max(low - null, null - high, 0.0)
         spread = self._uncertainty.residual_spread
-        return Sensitivity(bias, bias / spread if spread else math.inf if bias else 0.0)
+        if not spread:
+            return Sensitivity(bias, math.inf if bias else 0.0)
+        return Sensitivity(bias, bias / spread)
 
     def _null(self) -> float | None:
+        """Returns the default `null` of `sensitivity`."""
         return None
 
     def _quantile(self, level: float) -> float:
         return float(stdtrit(self.degrees_of_freedom, 0.5 + level / 2))
 
-    def _of_shares(self, level: float) -> Interval:
-        error, _, row_share, _ = self._uncertainty
+    def _share_interval(self, level: float) -> Interval:
+        error, row_share = self._uncertainty.error, self._uncertainty.row_share
         return share_interval(self.value, error, row_share, self._quantile(level))
 
     def _written(self, number: float) -> str:
-        """To the third digit of the standard error."""
-        sizes = self.standard_error, self.is_share / 100, abs(self.value) / 1000, 1
-        size = next(own for own in sizes if own > 0)
-        return f"{number:,.{max(2 - math.floor(math.log10(size)), 0)}f}"
+        """Formats a number to the standard error's third digit, or to a fallback if it has none."""
+        scales = self.standard_error, 0.01 if self.is_share else 0, abs(self.value) / 1000, 1
+        scale = next(candidate for candidate in scales if candidate > 0)
+        decimals = max(2 - math.floor(math.log10(scale)), 0)
+        return f"{number:,.{decimals}f}"
 
     def _with_interval(self) -> str:
         return f"{self._written(self.value)} ({self._interval_text()})"
@@ -119,6 +125,7 @@ class Average:
         raise NotImplementedError
 
     def _figures(self, title: str) -> dict[str, str]:
+        """Returns the printed facts that means and effects share. `title` names the value."""
         facts = {
             title: self._written(self.value),
             "standard error": self._written(self.standard_error),
@@ -150,17 +157,17 @@ class Mean(Average):
     Attributes
     ----------
     value : float
-        In the outcome's unit.
+        The estimate, in the outcome's unit.
     standard_error : float
-        Of `value`, from both samples, with their row weights and clusters. It is NaN where one row
-        or cluster has all the weight.
+        The error of `value` from both samples, with their row weights and clusters. It is NaN if
+        one row or cluster has all the weight.
     degrees_of_freedom : float
-        Of the standard error.
+        The degrees of freedom of the standard error.
     unadjusted : float
         The outcome's mean in the denominator, under its row weights alone.
     uncovered_share : float
-        Of the numerator, where the denominator has no rows. There `value` is an extrapolation,
-        whose error the interval does not hold.
+        The share of the numerator that lies where the denominator has no rows. There `value` is an
+        extrapolation, whose error the interval does not include.
     is_share : bool
         Whether the outcome is 0 or 1. If so, `value` and the interval stay between those.
     """
@@ -171,8 +178,16 @@ class Mean(Average):
 
 def mean_from(estimate: Linearised, unadjusted: float, uncovered: float, is_share: bool) -> Mean:
     value = float(np.clip(estimate.value, 0, 1)) if is_share else estimate.value
-    found = estimate.uncertainty(is_share)
-    return Mean(value, *found[:2], float(unadjusted), uncovered, is_share, found)
+    uncertainty = estimate.uncertainty(is_share)
+    return Mean(
+        value=value,
+        standard_error=uncertainty.error,
+        degrees_of_freedom=uncertainty.degrees_of_freedom,
+        unadjusted=float(unadjusted),
+        uncovered_share=uncovered,
+        is_share=is_share,
+        _uncertainty=uncertainty,
+    )
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -201,16 +216,16 @@ class Means(Mapping[Any, Mean]):
 
     @property
     def value(self) -> np.ndarray:
-        """Of each mean, in the labels' order."""
-        return np.array([own.value for own in self.values()])
+        """The means' values, in the labels' order."""
+        return np.array([mean.value for mean in self.values()])
 
     @property
     def standard_error(self) -> np.ndarray:
-        """Of each mean, in the labels' order."""
-        return np.array([own.standard_error for own in self.values()])
+        """The means' standard errors, in the labels' order."""
+        return np.array([mean.standard_error for mean in self.values()])
 
     def confidence_interval(self, confidence_level: float = 0.95) -> Interval:
-        """Each mean's own interval.
+        """Return each mean's own interval.
 
         Parameters
         ----------
@@ -221,11 +236,11 @@ class Means(Mapping[Any, Mean]):
         Interval
             `(low, high)`, as arrays in the labels' order.
         """
-        ends = [own.confidence_interval(confidence_level) for own in self.values()]
+        ends = [mean.confidence_interval(confidence_level) for mean in self.values()]
         return Interval(*np.reshape(ends, (-1, 2)).T)
 
     def to_frame(self, confidence_level: float = 0.95) -> Any:
-        """The means as a table.
+        """Return the means as a table.
 
         Parameters
         ----------
@@ -240,7 +255,7 @@ class Means(Mapping[Any, Mean]):
         import pandas as pd
 
         index = pd.MultiIndex.from_tuples(list(self._means), names=self.names)
-        records = [record_of(own, confidence_level) for own in self.values()]
+        records = [record_of(mean, confidence_level) for mean in self.values()]
         return pd.DataFrame(records, index if len(self.names) > 1 else index.get_level_values(0))
 
     def _rows(self) -> list[list[str]]:
@@ -255,28 +270,33 @@ class Means(Mapping[Any, Mean]):
         return [header] + [
             [
                 *("" if part is None else str(part) for part in label),
-                *list(own._figures("mean").values())[:4],
-                f"{own.sensitivity().standardised:.2g}",
+                *list(mean._figures("mean").values())[:4],
+                f"{mean.sensitivity().standardised:.2g}",
             ]
-            for label, own in list(self._means.items())[:_MOST_SHOWN]
+            for label, mean in list(self._means.items())[:_MOST_SHOWN]
         ]
 
-    def _rest(self) -> str:
-        return f"and {len(self) - _MOST_SHOWN:,} more, in to_frame()" * (len(self) > _MOST_SHOWN)
+    def _omitted(self) -> str:
+        return omitted_note(len(self) - _MOST_SHOWN)
 
     def __repr__(self) -> str:
         rows = self._rows()
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        forms = [f"{{:{'<>'[i >= len(self.names)]}{width}}}" for i, width in enumerate(widths)]
-        return "\n".join([*("  ".join(forms).format(*row) for row in rows), self._rest()]).rstrip()
+        # Labels are aligned left, and numbers right.
+        forms = [
+            f"{{:<{width}}}" if i < len(self.names) else f"{{:>{width}}}"
+            for i, width in enumerate(widths)
+        ]
+        lines = ["  ".join(forms).format(*row) for row in rows]
+        return "\n".join([*lines, self._omitted()]).rstrip()
 
     def _repr_html_(self) -> str:
         header, *rows = self._rows()
-        return html_table(header, rows) + f"<p>{self._rest()}</p>" * bool(self._rest())
+        return html_table(header, rows) + html_note(self._omitted())
 
 
 def record_of(average: Average, confidence_level: float) -> dict[str, float]:
-    """A line of a table."""
+    """Returns the row that a mean or an effect has in a table."""
     low, high = average.confidence_interval(confidence_level)
     return {
         "value": average.value,

@@ -1,4 +1,4 @@
-"""Caps on weights: as a number, as a quantile, or by the design effect that they leave."""
+"""Caps on weights, given as a number, as a quantile, or by the design effect that they leave."""
 
 import numbers
 from collections.abc import Callable
@@ -8,25 +8,26 @@ import numpy as np
 
 from ..data.samples import Shard
 
-_STEP = 0.7  # by which a cap is lowered, until it is low enough
-_CLOSE = 1e-6  # the relative distance of the mildest cap from the one that is found
+_LOWERING = 0.7  # The search multiplies a cap by this until it is low enough, and then bisects.
+_PRECISION = 1e-6  # The bisection stops at this relative width.
 
 
 def capped(weights: Any, cap: float | None) -> Any:
+    """Returns the weights held under `cap`, after checking it. None means no cap."""
     if cap is not None and not (isinstance(cap, numbers.Real) and cap > 0):
         raise ValueError(f"cap must be a positive number, got {cap!r}")
     return np.minimum(weights, np.inf if cap is None else cap)
 
 
-def _copies(rows: Shard, counts: bool) -> np.ndarray:
-    """How many independent rows each one stands for."""
+def _frequencies(rows: Shard, counts: bool) -> np.ndarray:
+    """Returns how many independent rows each row stands for."""
     return np.abs(rows.row_weights) if counts else rows.row_weights != 0
 
 
 def quantile_cap(
     weights: np.ndarray, rows: Shard, counts: bool, cap: float | None, quantile: float | None
 ) -> float | None:
-    """The lower of `cap` and the weights' `quantile`, over the rows that they stand for."""
+    """Returns the lower of `cap` and the weights' `quantile`, which heeds any counts."""
     if quantile is None:
         return cap
     if isinstance(quantile, bool) or not (isinstance(quantile, numbers.Real) and 0 < quantile <= 1):
@@ -34,14 +35,15 @@ def quantile_cap(
             f"cap_quantile must be above 0 and at most 1, as 0.99 is, got {quantile!r}"
         )
     order = np.argsort(weights)
-    upto = _copies(rows, counts)[order].cumsum()
-    place, part = divmod((upto[-1] - 1) * quantile, 1)
-    low, high = weights[
-        order[upto.searchsorted([place, place + 1], "right").clip(0, len(upto) - 1)]
-    ]
-    if not (found := low + part * (high - low)) > 0:
+    cumulative = _frequencies(rows, counts)[order].cumsum()
+    # This is NumPy's linear interpolation, as if each row were repeated by its count.
+    rank, fraction = divmod((cumulative[-1] - 1) * quantile, 1)
+    neighbours = cumulative.searchsorted([rank, rank + 1], "right").clip(0, len(order) - 1)
+    low, high = weights[order[neighbours]]
+    value = low + fraction * (high - low)
+    if not value > 0:
         raise ValueError(f"the weights' {quantile:g} quantile is zero; give a higher cap_quantile")
-    return float(capped(found, cap))
+    return float(capped(value, cap))
 
 
 def normalized(weights: Any, mean: float) -> Any:
@@ -50,11 +52,16 @@ def normalized(weights: Any, mean: float) -> Any:
     return weights / mean
 
 
-def design_effect(weights: np.ndarray, rows: Shard, counts: bool) -> float:
-    """Kish's, of the weights times the row weights: the rows over their effective number."""
+def effective_size(weights: np.ndarray, rows: Shard, counts: bool) -> float:
+    """Returns Kish's effective sample size, under the weights times the row weights."""
     sizes = np.abs(rows.row_weights)
     squares = weights**2 @ (sizes if counts else sizes**2)
-    return float(_copies(rows, counts).sum() * squares / (weights @ rows.row_weights) ** 2)
+    return float((weights @ rows.row_weights) ** 2 / squares)
+
+
+def design_effect(weights: np.ndarray, rows: Shard, counts: bool) -> float:
+    """Returns Kish's design effect: the number of rows over their effective number."""
+    return float(_frequencies(rows, counts).sum() / effective_size(weights, rows, counts))
 
 
 def mildest_cap(
@@ -64,30 +71,35 @@ def mildest_cap(
     cap: float | None,
     limit: float | None,
 ) -> float | None:
-    """The highest, up to `cap`, that keeps the design effect within the `limit`.
+    """Returns the highest cap, up to `cap`, that keeps the design effect within `limit`.
 
-    `weights_under` raises ValueError for a cap that no calibrated weights can meet.
+    `weights_under` gives the weights for a cap. It raises ValueError if no calibrated weights can
+    meet that cap.
     """
     if limit is None:
         return cap
     if isinstance(limit, bool) or not (isinstance(limit, numbers.Real) and limit >= 1):
         raise ValueError(f"max_design_effect must be a number, at least 1, got {limit!r}")
     weights = weights_under(cap)
-    if (least := design_effect(weights, rows, counts)) <= limit:
+    least = design_effect(weights, rows, counts)
+    if least <= limit:
         return cap
-    # A cap is too high, or too low for any weights to meet it, or good.
-    high, low, best = float(weights.max()), 0.0, None
-    while low < high * (1 - _CLOSE) and high > weights[weights > 0].min():
-        tried = (low + high) / 2 if low else _STEP * high
+    # Caps from `high` up leave too great an effect. `low` is good, or too low for any weights.
+    low, high = 0.0, float(weights.max())
+    smallest_weight = weights[weights > 0].min()
+    best = None
+    while low < high * (1 - _PRECISION) and high > smallest_weight:
+        tried = (low + high) / 2 if low else _LOWERING * high
         try:
             effect = design_effect(weights_under(tried), rows, counts)
         except ValueError:
             low = tried
             continue
         least = min(least, effect)
-        high, low, best = (
-            (high, tried, tried) if effect <= limit * (1 + 1e-12) else (tried, low, best)
-        )
+        if effect <= limit * (1 + 1e-12):
+            low = best = tried
+        else:
+            high = tried
     if best is None:
         raise ValueError(
             f"no cap gives a design effect of {limit:g}; the least is about {least:.3g}"

@@ -1,7 +1,8 @@
-"""An estimate as a sum of errors over independent units, and the one routine for its variance.
+"""Taylor linearisation: an estimate's error as a sum of independent errors, one for each cluster.
 
-Means, subgroups, effects and margins all end here. Each gives every row its part in two weighted
-means: one of residuals, and one of predictions.
+Means, subgroups, effects and margins all get their variance here. Each is the sum of two weighted
+means, one of residuals and one of predictions, and gives every row's influence on both. A row that
+is in no cluster counts as a cluster of its own.
 """
 
 from collections.abc import Sequence
@@ -13,31 +14,37 @@ from ..data.clusters import are_independent
 from ..data.samples import Shard
 from ..data.variance import ClusterSums, stratified_error, with_leverage
 
-_ERRORS, _SHARES, _SQUARE, _MISFIT = slice(0, 2), slice(2, 4), 4, 5  # rows of `influences`
+# These index the rows of `influences`. The first two have a row for each of the two means.
+_ERRORS = slice(0, 2)
+_SHARES = slice(2, 4)
+_SQUARED_SHARE = 4
+_SQUARED_RESIDUAL = 5
 
 
 class Uncertainty(NamedTuple):
+    """What an interval and a sensitivity analysis need to know about an estimate."""
+
     error: float
     degrees_of_freedom: float
-    row_share: float  # of a typical row in the mean: one over Kish's effective size
-    residual_spread: float  # of the outcome, among rows that are alike in the columns
+    row_share: float  # A typical row has this share in the mean: one over Kish's effective size.
+    residual_spread: float  # This is the outcome's deviation among rows with the same columns.
 
 
 class Linearised(NamedTuple):
-    """An estimate, whose error is about the sum of its units' `errors`."""
+    """An estimate whose error is about the sum of its clusters' `errors`."""
 
     value: float
-    errors: np.ndarray  # each is raised by its unit's leverage
-    shares: np.ndarray  # of each unit in the estimate
-    strata: np.ndarray
-    frequencies: np.ndarray  # how many independent rows each unit stands for
+    errors: np.ndarray  # (clusters,); each is inflated for its leverage (CR2).
+    shares: np.ndarray  # This is each cluster's share in the estimate.
+    strata: np.ndarray  # This tells which sample each cluster is in, or that it is in both.
+    frequencies: np.ndarray  # Under counts, a row stands for so many independent ones.
     bias_variance: float
     row_share: float
     residual_spread: float
-    classical_error: float  # with no regard to leverage, as survey software gives it
+    classical_error: float  # This standard error ignores leverage, as survey software does.
 
     def minus(self, other: "Linearised") -> "Linearised":
-        """Of two estimates from the same samples."""
+        """Returns the difference of two estimates from the same samples."""
         return self._replace(
             value=self.value - other.value,
             errors=self.errors - other.errors,
@@ -46,6 +53,7 @@ class Linearised(NamedTuple):
         )
 
     def scaled(self, factor: float, origin: float) -> "Linearised":
+        """Returns the estimate of `origin` plus `factor` times this one."""
         return self._replace(
             value=float(origin + factor * self.value),
             errors=factor * self.errors,
@@ -54,35 +62,51 @@ class Linearised(NamedTuple):
         )
 
     def uncertainty(self, is_share: bool = False) -> Uncertainty:
-        """A share's interval allows for rare events itself, so those cost it no freedom."""
-        cluster_ids = self.errors, self.shares, self.strata, self.frequencies
-        found = stratified_error(*cluster_ids, self.bias_variance, heeds_tails=not is_share)
-        return Uncertainty(*found, self.row_share, self.residual_spread)
+        # Wilson's interval allows for rare events itself, so they cost a share no dof.
+        error, dof = stratified_error(
+            self.errors,
+            self.shares,
+            self.strata,
+            self.frequencies,
+            self.bias_variance,
+            not is_share,
+        )
+        return Uncertainty(error, dof, self.row_share, self.residual_spread)
 
 
 def influences(
-    gaps: np.ndarray, shares: np.ndarray, shard: Shard, counts: bool, within: Any = 1.0
+    deviations: np.ndarray, shares: np.ndarray, shard: Shard, counts: bool, within: Any = 1.0
 ) -> np.ndarray:
-    """For each row, from its `gaps` to the two means and its `shares` in them, each (2, rows).
+    """Returns what each row adds to the sums that `linearised` needs, of shape (6, rows).
 
-    Where the residuals of a subgroup are spread over all rows, `within` turns the first shares into
-    those in the subgroup, which give the leverage.
+    `deviations` holds the rows' differences from the two means, and `shares` their weights in them;
+    each has the shape (2, rows). A subgroup's residuals may be spread over all rows. `within` then
+    turns the first shares into shares of the subgroup, which give the leverage.
     """
-    own, frequencies = shares[0] * within, np.abs(shard.row_weights) if counts else 1.0
-    return np.array([*shares * gaps, own, shares[1], own**2 / frequencies, own * gaps[0] ** 2])
+    residual_shares = shares[0] * within
+    frequencies = np.abs(shard.row_weights) if counts else 1.0
+    return np.array(
+        [
+            *shares * deviations,
+            residual_shares,
+            shares[1],
+            residual_shares**2 / frequencies,
+            residual_shares * deviations[0] ** 2,
+        ]
+    )
 
 
 def by_cluster(rows: np.ndarray, shard: Shard, is_numerator: bool, counts: bool) -> ClusterSums:
-    """Sums of `influences`; then each unit's rows in the numerator, and in the denominator."""
-    if counts and are_independent(
-        shard.cluster_ids
-    ):  # the errors of so many rows add up as its root
+    """Sums `influences` by cluster. Two more sums count the cluster's rows in each sample."""
+    if counts and are_independent(shard.cluster_ids):
+        # The errors of n independent rows add up to sqrt(n) times that of one.
         frequencies = np.abs(shard.row_weights)
         rows = np.vstack(
-            [rows[_ERRORS] / frequencies**0.5, rows[_SHARES] / frequencies, rows[_SQUARE:]]
+            [rows[_ERRORS] / frequencies**0.5, rows[_SHARES] / frequencies, rows[_SQUARED_SHARE:]]
         )
-    marks = np.full(len(shard), float(is_numerator))
-    return ClusterSums.of(np.asarray(shard.cluster_ids), np.vstack([rows, marks, 1 - marks]))
+    in_numerator = np.full(len(shard), float(is_numerator))
+    sums = np.vstack([rows, in_numerator, 1 - in_numerator])
+    return ClusterSums.of(np.asarray(shard.cluster_ids), sums)
 
 
 def linearised(
@@ -92,38 +116,43 @@ def linearised(
     counts: bool,
     bias_variance: float = 0.0,
 ) -> Linearised:
-    """Each sample's part is its rows' `influences`, or their sums `by_cluster`."""
+    """Builds an estimate from each sample's `influences`, or from their sums `by_cluster`."""
     if shards[0].cluster_ids is None and isinstance(parts[0], np.ndarray):
-        sums, strata = np.hstack(parts), np.arange(len(parts)).repeat(list(map(len, shards)))
+        sums = np.hstack(parts)
+        strata = np.arange(len(parts)).repeat(list(map(len, shards)))
         weights = np.concatenate([shard.row_weights for shard in shards])
         frequencies = np.abs(weights) if counts else np.ones(len(weights))
     else:
-        first, *others = (
-            by_cluster(own, shard, i == 0, counts) if isinstance(own, np.ndarray) else own
-            for i, (own, shard) in enumerate(zip(parts, shards, strict=True))
-        )
-        # A unit is in the numerator, in the denominator or in both. Either kind may be few.
-        sums = sum(others, first).sums
-        strata = 2 * (sums[-2] > 0) + (sums[-1] > 0)
-        sums, strata, frequencies = (
-            sums[:, strata > 0],
-            strata[strata > 0],
-            np.ones((strata > 0).sum()),
-        )
-    errors, shares, cluster_ids = (
-        sums[_ERRORS] / frequencies,
-        sums[_SHARES] / frequencies,
-        frequencies.sum(),
-    )
-    plain = errors.sum(0) - frequencies @ errors.sum(0) / cluster_ids
+        sums, strata = _stratified_clusters(parts, shards, counts)
+        frequencies = np.ones(len(strata))
+    errors, shares = sums[_ERRORS] / frequencies, sums[_SHARES] / frequencies
+    count = frequencies.sum()
+    centred = errors.sum(0) - frequencies @ errors.sum(0) / count
     return Linearised(
-        float(value),
-        with_leverage(errors, shares, frequencies).sum(0),
-        np.abs(shares).sum(0),
-        strata,
-        frequencies,
-        bias_variance,
-        float(sums[_SQUARE].sum()),
-        float(np.maximum(sums[_MISFIT].sum(), 0) ** 0.5),
-        float(frequencies @ plain**2 * cluster_ids / max(cluster_ids - 1, 1)) ** 0.5,
+        value=float(value),
+        errors=with_leverage(errors, shares, frequencies).sum(0),
+        shares=np.abs(shares).sum(0),
+        strata=strata,
+        frequencies=frequencies,
+        bias_variance=bias_variance,
+        row_share=float(sums[_SQUARED_SHARE].sum()),
+        residual_spread=float(np.maximum(sums[_SQUARED_RESIDUAL].sum(), 0) ** 0.5),
+        classical_error=float(frequencies @ centred**2 * count / max(count - 1, 1)) ** 0.5,
     )
+
+
+def _stratified_clusters(
+    parts: Sequence[Any], shards: Sequence[Shard], counts: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the sums of the clusters that have rows, and each one's stratum.
+
+    A cluster is in the numerator, in the denominator or in both. These are separate strata, since
+    any of them may have few clusters.
+    """
+    first, *others = (
+        by_cluster(part, shard, i == 0, counts) if isinstance(part, np.ndarray) else part
+        for i, (part, shard) in enumerate(zip(parts, shards, strict=True))
+    )
+    sums = sum(others, first).sums
+    strata = 2 * (sums[-2] > 0) + (sums[-1] > 0)
+    return sums[:, strata > 0], strata[strata > 0]

@@ -1,7 +1,11 @@
-"""Means in the numerator's population, of outcomes that are seen on the denominator."""
+"""`DensityRatio.mean`: means in the numerator's population, of outcomes in the denominator.
+
+This module loops over outcomes, categories and subgroups. `robust_mean` makes each estimate.
+"""
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -19,8 +23,9 @@ from .robust_mean import BALANCING, OUTCOME, RobustMean, Subgroup, log_ratios
 
 RARE = "(rare levels)"
 
-ByGroup = Iterable[tuple[Any, Mean]]  # with no subgroups, the one label is None
-# The mean of some values over all rows, given each row's share in a subgroup over that in all.
+# These are the subgroups' labels and means. With no subgroups, the one label is None.
+ByGroup = Iterable[tuple[Any, Mean]]
+# An estimator takes the rows' values and the `within` of `influences`, and returns their mean.
 Estimator = Callable[[np.ndarray, Any], Linearised]
 
 
@@ -30,56 +35,70 @@ def prepared_columns(schema: Schema, samples: Samples) -> list[Prepared]:
 
 
 def for_mean(shard: Shard, outcome: np.ndarray | None, ratio: Ratio) -> Shard:
-    """With the columns that `RobustMean` needs. The numerator's rows have no outcome."""
+    """Appends the four columns that `RobustMean` needs. `outcome` is None for the numerator."""
     ratios, zeros = ratio.predict(shard.columns), np.zeros(len(shard))
-    rest = (zeros, zeros, zeros + 1) if outcome is None else (outcome, np.nan_to_num(ratios), zeros)
-    return Shard(
-        np.vstack([shard.columns, log_ratios(ratios), *rest]), shard.weights, shard.cluster_ids
-    )
+    if outcome is None:
+        outcome, balancing, target = zeros, zeros, np.ones(len(shard))
+    else:
+        balancing, target = np.nan_to_num(ratios), zeros
+    columns = np.vstack([shard.columns, log_ratios(ratios), outcome, balancing, target])
+    return Shard(columns, shard.weights, shard.cluster_ids)
 
 
 def samples_for_mean(fitted: Fitted, outcome: np.ndarray) -> Samples:
-    """In memory. `outcome` is at the denominator's rows whose weight is not zero."""
+    """Returns copies of both samples in memory, with the columns that `RobustMean` needs.
+
+    `outcome` is given at the denominator's rows whose weight is not zero.
+    """
     x, y = (
-        sample_of(for_mean(sample.pilot, own, fitted.ratio), sample.is_numerator, sample.counts)
-        for sample, own in zip(fitted.samples, (None, outcome), strict=True)
+        sample_of(for_mean(sample.pilot, values, fitted.ratio), sample.is_numerator, sample.counts)
+        for sample, values in zip(fitted.samples, (None, outcome), strict=True)
     )
     return x, y
 
 
-def _with_outcome(samples: Samples, outcome: np.ndarray) -> Samples:
-    """Afresh, since a shard keeps the predictions that were made for it."""
+def _overwrite_outcome(samples: Samples, outcome: np.ndarray) -> Samples:
+    """Writes another outcome into the result of `samples_for_mean`, without copying its rows.
+
+    The samples that are returned have new shards, since a shard caches its predictions.
+    """
     x, y = (Shard(s.pilot.columns, s.pilot.weights, s.pilot.cluster_ids) for s in samples)
-    y.columns = y.columns.copy()
     y.columns[OUTCOME] = outcome
     return replace(samples[0], pilot=x), sample_of(y, False, samples[1].counts)
 
 
 def subgroups_of(fitted: Fitted, name: Hashable) -> dict[Any, Subgroup]:
-    """By one of the model's columns, which tells the subgroups of the numerator's rows too."""
-    schema, names = fitted.schema, list(fitted.schema.names or range(len(fitted.schema)))
+    """Returns a subgroup for each value that the model's column `name` has in the denominator."""
+    schema = fitted.schema
+    names = list(schema.names or range(len(schema)))
     if name not in names:
         raise ValueError(
             f"by names {name!r}, but the model's columns are {names}. For any other subgroups, "
             "give each denominator row's label"
         )
     i = names.index(name)
-    if len(values := np.unique(fitted.samples[1].pilot.columns[i])) > MOST_GROUPS:
+    values = np.unique(fitted.samples[1].pilot.columns[i])
+    if len(values) > MOST_GROUPS:
         raise ValueError(
             f"column {name!r} has {len(values):,} groups; the limit is {MOST_GROUPS:,}"
         )
     [labels] = Schema(None, schema.kinds[i : i + 1], schema.levels[i : i + 1]).decode(values[None])
     if schema.kinds[i] == NUMBER and not np.nan_to_num(values % 1).any():
-        labels = np.array([own if np.isnan(own) else int(own) for own in values], object)
-    return {
-        None if np.isnan(value) else RARE if label is None else label: Subgroup(i, value)
-        for value, label in zip(values, labels.tolist(), strict=True)
-    }
+        labels = np.array([value if np.isnan(value) else int(value) for value in values], object)
+    groups: dict[Any, Subgroup] = {}
+    for value, label in zip(values, labels.tolist(), strict=True):
+        if np.isnan(value):
+            label = None
+        elif label is None:
+            label = RARE
+        groups[label] = Subgroup(i, value)
+    return groups
 
 
 def _outcome_sums(shard: Shard, origin: float, group: Subgroup | None) -> np.ndarray:
+    """Sums the outcome less `origin` and the weights, and counts outcomes other than 0 and 1."""
     outcome, weights = shard.columns[OUTCOME], shard.row_weights
-    weights = weights if group is None else weights * group.marks(shard)
+    weights = weights if group is None else weights * group.contains(shard)
     return np.array(
         [weights @ (outcome - origin), weights.sum(), (~np.isin(outcome, (0, 1))).sum()]
     )
@@ -88,14 +107,20 @@ def _outcome_sums(shard: Shard, origin: float, group: Subgroup | None) -> np.nda
 def means_by_column(
     fitted: Fitted, samples: Samples, groups: dict[Any, Any], prepared: Sequence[Prepared]
 ) -> ByGroup:
-    """One regression serves all the subgroups. The rows are as `for_mean` gives them."""
-    y, robust = samples[1], RobustMean(samples, 1, prepared, fitted.options.workers)
+    """Yields the mean in each of the `groups` that both samples have, all from one regression.
+
+    The samples' shards must come from `for_mean`.
+    """
+    y = samples[1]
+    robust = RobustMean(samples, 1, prepared, fitted.options.workers)
+    origin = y.pilot.columns[OUTCOME, 0]
     for label, group in groups.items():
-        if (estimate := robust.within(group)) is None:
+        estimate = robust.within(group)
+        if estimate is None:
             continue
-        total, weight, others = y.total(_outcome_sums, origin := y.pilot.columns[OUTCOME, 0], group)
-        plain = origin + total / weight
-        yield label, mean_from(estimate, plain, fitted.overlap.uncovered, not others)
+        total, weight, not_binary = y.total(_outcome_sums, origin, group)
+        unadjusted = origin + total / weight
+        yield label, mean_from(estimate, unadjusted, fitted.overlap.uncovered, not not_binary)
 
 
 def means_by_label(
@@ -104,19 +129,24 @@ def means_by_label(
     weights: tuple[np.ndarray, np.ndarray],
     groups: tuple[np.ndarray, tuple],
 ) -> Iterator[tuple[Any, Linearised, float]]:
-    """Each subgroup's label, estimate and unadjusted mean, where only the rows tell their groups.
+    """Yields each subgroup's label, estimate and unadjusted mean, from the denominator's labels.
 
-    A subgroup's mean is a ratio of two means. Its error is that in the mean of its rows' gaps to
-    it, with 0 at all other rows. `weights` are the row weights alone, and the final ones.
+    A subgroup's mean is a ratio of two means. Its error is that of the mean, over all rows, of the
+    deviations from it inside the subgroup and 0 outside. `weights` holds the row weights and the
+    final weights. `groups` holds each row's code, and the codes' labels.
     """
     codes, labels = groups
+    final = weights[1]
     for code, label in enumerate(labels):
-        marks = codes == code
-        if (share := weights[1][marks].sum() / weights[1].sum()) > 0:
-            own = values[marks]
-            plain, centre = (own[0] + np.average(own - own[0], weights=w[marks]) for w in weights)
-            found = estimator(marks * (values - centre), marks / share)
-            yield label, found.scaled(1 / share, centre), plain
+        is_member = codes == code
+        share = final[is_member].sum() / final.sum()
+        if share > 0:
+            members = values[is_member]
+            unadjusted, centre = (
+                members[0] + np.average(members - members[0], weights=w[is_member]) for w in weights
+            )
+            estimate = estimator(is_member * (values - centre), is_member / share)
+            yield label, estimate.scaled(1 / share, centre), unadjusted
 
 
 def is_share(values: np.ndarray) -> bool:
@@ -124,54 +154,62 @@ def is_share(values: np.ndarray) -> bool:
 
 
 def means_of(fitted: Fitted, outcomes: list[Outcome], by: Any) -> Mean | Means:
-    """In memory. `by` is None, the result of `subgroups_of`, or that of `read_groups`."""
+    """Returns the outcomes' means, for samples in memory.
+
+    `by` is None, the result of `subgroups_of`, or that of `read_groups`.
+    """
     samples = samples_for_mean(fitted, outcomes[0].values)
     prepared, rows = prepared_columns(fitted.schema, fitted.samples), samples[1].pilot
 
     def estimator(values: np.ndarray, within: np.ndarray) -> Linearised:
-        robust = RobustMean(_with_outcome(samples, values), 1, prepared, fitted.options.workers)
+        robust = RobustMean(
+            _overwrite_outcome(samples, values), 1, prepared, fitted.options.workers
+        )
         return robust.overall(within)
 
-    def each(values: np.ndarray) -> ByGroup:
+    def group_means(values: np.ndarray) -> ByGroup:
         if not isinstance(by, tuple):
             groups = by or {None: None}
-            return means_by_column(fitted, _with_outcome(samples, values), groups, prepared)
+            return means_by_column(fitted, _overwrite_outcome(samples, values), groups, prepared)
         weights = rows.row_weights, rows.row_weights * rows.columns[BALANCING]
         return (
             (label, mean_from(estimate, plain, fitted.overlap.uncovered, is_share(values)))
             for label, estimate, plain in means_by_label(estimator, values, weights, by)
         )
 
-    return gathered(outcomes, each, by is not None)
+    return gathered(outcomes, group_means, by is not None)
 
 
 def gathered(
-    outcomes: list[Outcome], each: Callable[[np.ndarray], ByGroup], has_groups: bool
+    outcomes: list[Outcome], group_means: Callable[[np.ndarray], ByGroup], has_groups: bool
 ) -> Mean | Means:
-    """`each` gives the means of one outcome, or of one category's marks."""
-    found: dict[tuple, Mean] = {}
+    """Collects the means of every outcome, category and subgroup, labelled by whichever vary.
+
+    `group_means` gives the subgroups' means of one outcome, or of one category's indicator.
+    """
+    means: dict[tuple, Mean] = {}
     for outcome in outcomes:
-        own = {
+        of_outcome = {
             (outcome.name, category, group): mean
             for category, values in outcome.series()
-            for group, mean in each(values)
+            for group, mean in group_means(values)
         }
-        found |= own if outcome.categories is None else _adding_up(own)
-    if not found:
+        means |= of_outcome if outcome.categories is None else _rescaled_to_one(of_outcome)
+    if not means:
         raise ValueError("no subgroup of by is in both samples; it needs labels that recur")
-    varies = len(outcomes) > 1, any(own.categories is not None for own in outcomes), has_groups
+    has_categories = any(outcome.categories is not None for outcome in outcomes)
+    varies = len(outcomes) > 1, has_categories, has_groups
     if not any(varies):
-        return next(iter(found.values()))
-
-    def kept(parts: tuple) -> tuple:
-        return tuple(part for part, is_kept in zip(parts, varies, strict=True) if is_kept)
-
-    return Means(kept(("outcome", "category", "group")), {kept(k): m for k, m in found.items()})
+        return next(iter(means.values()))
+    names = tuple(compress(("outcome", "category", "group"), varies))
+    return Means(names, {tuple(compress(key, varies)): mean for key, mean in means.items()})
 
 
-def _adding_up(shares: dict[tuple, Mean]) -> dict[tuple, Mean]:
-    """Each category has a regression of its own, so their shares in a subgroup miss 1 slightly."""
+def _rescaled_to_one(shares: dict[tuple, Mean]) -> dict[tuple, Mean]:
+    """Makes each subgroup's shares add up to 1, which their separate regressions slightly miss."""
     totals: dict[Any, float] = {}
-    for (*_, group), own in shares.items():
-        totals[group] = totals.get(group, 0) + own.value
-    return {key: replace(own, value=own.value / totals[key[-1]]) for key, own in shares.items()}
+    for (*_, group), share in shares.items():
+        totals[group] = totals.get(group, 0) + share.value
+    return {
+        key: replace(share, value=share.value / totals[key[-1]]) for key, share in shares.items()
+    }

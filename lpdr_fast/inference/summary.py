@@ -1,4 +1,4 @@
-"""What a fit chose, and how well its weights balance the samples."""
+"""A model's summary: what the fit chose, and how well its weights balance the samples."""
 
 import operator
 from collections.abc import Sequence
@@ -12,37 +12,43 @@ from ..data.schema import Schema
 from .balance import Balance, balance_of
 from .entries import EntrySums, entry_sums, marks_of, sample_sums
 from .fitted import Fitted
-from .markup import html_facts, text_facts, unused_facts
+from .markup import unused_facts
 
 
 class WeightSums(NamedTuple):
-    """Over the denominator, for row weights u and ratio weights w."""
+    """Sums over some of the denominator's rows, for row weights u and ratio weights w."""
 
-    weight: float  # of u w
-    square: float  # of (u w)^2
-    moments: np.ndarray  # as in EntrySums
+    weight: float  # This is the sum of u w.
+    square: float  # This is the sum of (u w)^2.
+    moments: np.ndarray  # This and the next are the `EntrySums` under u w.
     histograms: np.ndarray
-    largest: float  # not a sum: the greatest w
+    largest: float  # This is the greatest w, and the only field that is not a sum.
 
     def merged(self, other: "WeightSums") -> "WeightSums":
         sums = map(operator.add, self[:-1], other[:-1])
         return WeightSums._make([*sums, max(self.largest, other.largest)])
 
 
-def weight_sums(shard: Shard, weights: np.ndarray, schema: Schema, marks: np.ndarray) -> WeightSums:
-    both = weights * shard.row_weights
-    sums = entry_sums(shard.columns, both, schema, marks)
-    return WeightSums(both.sum(), np.square(both).sum(), *sums, weights.max(initial=0))
+def weight_sums(
+    shard: Shard, weights: np.ndarray, schema: Schema, cut_points: np.ndarray
+) -> WeightSums:
+    final = weights * shard.row_weights
+    sums = entry_sums(shard.columns, final, schema, cut_points)
+    return WeightSums(final.sum(), np.square(final).sum(), *sums, weights.max(initial=0))
 
 
 def named_bandwidths(labels: Sequence[str], bandwidth: np.ndarray) -> str:
-    """The columns that the local fit ignores are left out."""
+    """Returns text such as "age: 2.5, pay: 300", for the columns that the local fit uses."""
     pairs = zip(labels, bandwidth, strict=True)
     return ", ".join(f"{label}: {width:.4g}" for label, width in pairs if width < np.inf)
 
 
+def largest_weight_text(largest: float, cap: float | None) -> str:
+    return f"{largest:.4g} (capped)" if largest == cap else f"{largest:.4g}"
+
+
 def choices(model: Any, labels: Sequence[str]) -> dict[str, Any]:
-    """What a fit chose, as a model or its summary holds it."""
+    """Returns the facts about what a fit chose. `model` is a model or its summary."""
     return {
         "start": getattr(model.start, "__name__", model.start),
         "degree": model.degree,
@@ -55,35 +61,35 @@ def choices(model: Any, labels: Sequence[str]) -> dict[str, Any]:
 class Summary(Balance):
     """What a fit chose, and how well its weights balance the samples.
 
-    It has the attributes of a `Balance` (`columns`, `balance_before`, `balance_after` and so on),
-    its `to_frame` and `plot`, and these.
+    It is a `Balance`, with `columns`, `balance_before`, `balance_after`, `to_frame`, `plot` and so
+    on. It also has the attributes below.
 
     Attributes
     ----------
     n_numerator, n_denominator : int
-        Rows whose weight is not zero.
+        The numbers of rows whose weight is not zero.
     degree, bandwidth, start, method
-        As the model's.
+        The same as the model's.
     local_share : float
         The local fit's weight in the model, from 0 to 1. The start alone has the rest.
     interval_degree : int or None
-        Of the local fit on which robust intervals rest; None if they rest on the start alone.
+        The degree of the local fit behind robust intervals, or None if they use the start alone.
     labels : tuple of str
-        The names of the model's columns, which `bandwidth` follows.
+        The names of the model's columns, in the order of `bandwidth`.
     unused_columns : dict
-        As `DensityRatio.unused_columns`.
+        The same as `DensityRatio.unused_columns`.
     counts : bool
         Whether the row weights were taken as counts of independent rows.
     blend_gap : float or None
-        A blended fit's root mean square gap to the exact one, in standard errors.
+        The root mean square difference between a blended fit and the exact one, in standard errors.
     uncovered_share : float
-        Of the numerator, where the denominator has no rows.
+        The share of the numerator that lies where the denominator has no rows.
     cap : float or None
         The cap in force, whether it was given as a number or as a quantile.
     calibrated : bool
-        Whether the weights were tilted to exact balance.
+        Whether the weights were calibrated to exact balance.
     mean_weight, largest_weight : float
-        A mean far below 1 points to poor overlap.
+        The weights' mean and maximum. A mean far below 1 points to poor overlap.
     effective_sample_size : float
         The squared sum of the final weights, over the sum of their squares.
     """
@@ -107,9 +113,13 @@ class Summary(Balance):
     largest_weight: float
     effective_sample_size: float
 
-    def _after(self) -> str:
-        cap = "" if self.cap is None else f", capped at {self.cap:.4g}"
-        return "after" + ", calibrated" * self.calibrated + cap
+    def _after_label(self) -> str:
+        parts = ["after"]
+        if self.calibrated:
+            parts.append("calibrated")
+        if self.cap is not None:
+            parts.append(f"capped at {self.cap:.4g}")
+        return ", ".join(parts)
 
     def _local_fit(self) -> str:
         words = {0.0: "none", 1.0: "used in full"}.get(
@@ -131,27 +141,22 @@ class Summary(Balance):
             **chosen,
             "local fit": self._local_fit(),
             "overlap": f"{1 - self.uncovered_share:.1%} of the numerator is covered",
-            "mean weight": f"{self.mean_weight:.3f}" + " (calibrated)" * self.calibrated,
-            "largest weight": f"{self.largest_weight:.4g}"
-            + " (capped)" * (self.largest_weight == self.cap),
+            "mean weight": f"{self.mean_weight:.3f}" + (" (calibrated)" if self.calibrated else ""),
+            "largest weight": largest_weight_text(self.largest_weight, self.cap),
             "effective sample size": f"{self.effective_sample_size:,.0f}",
         }
-
-    def __repr__(self) -> str:
-        return f"{text_facts(self._facts())}\n\n{super().__repr__()}"
-
-    def _repr_html_(self) -> str:
-        return html_facts(self._facts()) + super()._repr_html_()
 
 
 def summarise(
     fitted: Fitted, sums: WeightSums, cap: float | None, calibrated: bool = False
 ) -> Summary:
-    (x, y), schema, marks = fitted.samples, fitted.schema, marks_of(fitted.samples)
-    before = sample_sums(fitted.samples, schema, marks)
+    """Returns the summary of a fit whose final weights have these `sums`."""
+    x, y = fitted.samples
+    schema, cut_points = fitted.schema, marks_of(fitted.samples)
+    before = sample_sums(fitted.samples, schema, cut_points)
     after = before[0], EntrySums(sums.moments, sums.histograms)
     return Summary(
-        **vars(balance_of(schema, marks, before, after)),
+        **vars(balance_of(schema, cut_points, before, after)),
         n_numerator=x.rows,
         n_denominator=y.rows,
         degree=fitted.degree,

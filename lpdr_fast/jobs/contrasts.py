@@ -1,4 +1,4 @@
-"""What an effect reports: the two adjusted means, their difference and their ratio."""
+"""The results of `effect`: the two adjusted means, their difference and their ratio."""
 
 import math
 from dataclasses import dataclass, field
@@ -9,7 +9,7 @@ from ..engine.options import check_level
 from ..inference.averages import Average, Mean
 from ..inference.balance import Balance
 from ..inference.intervals import Interval
-from ..inference.shares import difference_interval, ratio_interval
+from ..inference.shares import difference_interval, error_of_difference, ratio_interval
 
 ESTIMANDS = {
     "att": "effect on the treated",
@@ -27,7 +27,7 @@ class MeanRatio:
     Attributes
     ----------
     value : float
-        Infinite, or NaN, if the mean without treatment is 0.
+        The ratio. It is infinite, or NaN, if the mean without treatment is 0.
     """
 
     value: float
@@ -36,14 +36,15 @@ class MeanRatio:
 
     @property
     def standard_error(self) -> float:
-        """To first order. The interval is better, since a ratio's errors are skewed."""
+        """The delta method's error. Prefer the interval, since a ratio's errors are skewed."""
         top, bottom = self._means
-        a, b = top.standard_error, self.value * bottom.standard_error
-        spread = math.sqrt(max(a * a + b * b - 2 * self._correlation * a * b, 0))
+        spread = error_of_difference(
+            top.standard_error, self.value * bottom.standard_error, self._correlation
+        )
         return spread / abs(bottom.value) if bottom.value else math.nan
 
     def confidence_interval(self, confidence_level: float = 0.95) -> Interval:
-        """Fieller's interval, from those of the two means.
+        """Return Fieller's interval, which is built from the intervals of the two means.
 
         Parameters
         ----------
@@ -52,11 +53,12 @@ class MeanRatio:
         Returns
         -------
         Interval
-            `(low, high)`. It has no end where the mean without treatment may be 0.
+            `(low, high)`. It is unbounded where the mean without treatment may be 0.
         """
         return ratio_interval(*self._parts(check_level(confidence_level)))
 
     def _parts(self, level: float) -> tuple[tuple[float, float], tuple[Interval, Interval], float]:
+        """Returns the two means' values, their intervals and their correlation."""
         top, bottom = self._means
         ends = top.confidence_interval(level), bottom.confidence_interval(level)
         return (top.value, bottom.value), ends, self._correlation
@@ -72,16 +74,16 @@ class Effect(Average):
     Attributes
     ----------
     value : float
-        In the outcome's unit.
+        The estimate, in the outcome's unit.
     standard_error : float
-        Of `value`. It allows for estimated weights, design weights and clusters.
+        The error of `value`. It allows for estimated weights, design weights and clusters.
     degrees_of_freedom : float
-        Of the standard error.
+        The degrees of freedom of the standard error.
     unadjusted : float
         The difference in the groups' means, under their row weights alone.
     uncovered_share : float
-        Of the estimand's population, with no counterpart in the other group. There `value` is an
-        extrapolation, whose error the interval does not hold. It is 0 for "ato".
+        The share of the estimand's population that has no counterpart in the other group. There
+        `value` is an extrapolation, whose error the interval does not include. It is 0 for "ato".
     is_share : bool
         Whether the outcome is 0 or 1. If so, the interval is Newcombe's, from those of the means.
     estimand : str
@@ -91,12 +93,12 @@ class Effect(Average):
     ratio : MeanRatio
         The first of those over the second, with its own `confidence_interval()`.
     treated_weights, control_weights : ndarray of shape (rows,)
-        Make each group resemble the estimand's population, when multiplied by any row weights.
-        Each has a mean of one.
+        Weights that make each group resemble the estimand's population, once they are multiplied by
+        any row weights. Each has a mean of one.
     effective_sample_sizes : tuple of float
-        Of the treated and of the controls, under their final weights.
+        The effective sizes of the treated and of the controls, under their final weights.
     balance : Balance
-        Of the treated against the controls, before and after those weights.
+        The balance of the treated against the controls, before and after weighting.
     """
 
     estimand: str
@@ -111,7 +113,7 @@ class Effect(Average):
     def _null(self) -> float:
         return 0.0
 
-    def _of_shares(self, level: float) -> Interval:
+    def _share_interval(self, level: float) -> Interval:
         return difference_interval(*self.ratio._parts(level))
 
     def _facts(self) -> dict[str, str]:

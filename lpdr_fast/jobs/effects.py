@@ -1,4 +1,8 @@
-"""The average effect of a treatment, from a table of the treated and one of controls."""
+"""`effect`: the average effect of a treatment, from a table of the treated and one of controls.
+
+An effect is the difference of two doubly robust means over one population. Throughout, side 0 is
+the treated, who are the numerator, and side 1 is the controls.
+"""
 
 import warnings
 from collections.abc import Hashable
@@ -10,13 +14,14 @@ import numpy as np
 from ..data.notices import unused_message, warn_of_columns
 from ..data.outcomes import read_outcome
 from ..data.reading import read_samples
-from ..data.samples import Sample, Samples, Shard, sample_of
+from ..data.samples import Samples, Shard, sample_of
 from ..data.schema import Schema
 from ..data.tables import Table, check_order_of_rows, index_of, read_table
 from ..data.weights import read_weights
 from ..engine.options import Options, check_choice, is_auto, read_options
 from ..inference.averages import Mean, mean_from
 from ..inference.balance import Balance, balance_of
+from ..inference.caps import effective_size
 from ..inference.entries import entry_sums, marks_of, sample_sums
 from ..inference.fitted import Fitted, fit_samples
 from ..inference.linearised import Linearised, Uncertainty, influences, linearised
@@ -26,7 +31,8 @@ from ..inference.robust_mean import RobustMean, log_ratios
 from .contrasts import ESTIMANDS, GROUPS, Effect, MeanRatio
 
 _ROLES = "numerator", "denominator"
-_OWN_GROUP = {"att": 0, "atc": 1}  # the group that is the population, and so needs no adjusting
+# For these estimands, one side is itself the population, so its mean needs no adjusting.
+_POPULATION_SIDE = {"att": 0, "atc": 1}
 
 
 def effect(
@@ -44,11 +50,12 @@ def effect(
         Tables with the same columns, as `fit` takes them. The treated are the numerator.
     outcome : str
         The name of a column of both tables; for arrays, its position. It holds numbers or truth
-        values, with no gaps.
+        values, and none may be missing.
     estimand : {"att", "atc", "ate", "ato"}, default "att"
-        Whom to average over: the treated; the controls; both groups together; or both under overlap
-        weights, which favour the rows that could have been in either. For the last two, the groups
-        are mixed as their rows are, or as their totals of row weight if both have row weights.
+        The population to average over: the treated, the controls, both groups together, or both
+        under overlap weights, which favour the rows that could have been in either group. The last
+        two mix the groups in proportion to their rows, or to their totals of row weight if both
+        have row weights.
     **options
         As for `fit`. Each of `numerator_weights`, `denominator_weights`, `numerator_clusters` and
         `denominator_clusters` may be the name of a column, which is then not adjusted for.
@@ -56,8 +63,8 @@ def effect(
     Returns
     -------
     Effect
-        With `value`, `standard_error`, `confidence_interval()`, `sensitivity()`, both adjusted
-        means and their `ratio`, the weights and their `balance`.
+        The estimate, with `value`, `standard_error`, `confidence_interval()`, `sensitivity()`, both
+        adjusted means and their `ratio`, the weights and their `balance`.
 
     Raises
     ------
@@ -83,137 +90,166 @@ def effect(
     (6, 2)
     """
     check_choice("estimand", estimand, tuple(ESTIMANDS))
-    tables, outcomes, given, options = _read(treated, controls, outcome, options)
-    schema, samples, checked = _samples(tables, **options)
-    groups = _Groups(schema, samples, checked, estimand)
-    share = _treated_share(samples, given)
-    weights, uncovered = groups.weights([schema.encode(table) for table in tables], share)
-    own = [w if u is None else w[u != 0] for w, u in zip(weights, given, strict=True)]
-    target: list[Any] = [share / samples[0].weight, (1 - share) / samples[1].weight]
-    if estimand in _OWN_GROUP:
-        target = [float(side == _OWN_GROUP[estimand]) for side in (0, 1)]
-    elif estimand == "ato":  # (treated - chance)^2, which corrects for the chances being estimates
-        target = [factor * chances**2 for factor, chances in zip(target, own, strict=True)]
-    plain = [_plain_mean(samples, side, outcomes[side]) for side in (0, 1)]
-    adjusted = [side for side in (0, 1) if side != _OWN_GROUP.get(estimand)]
-    arms = [
-        groups.mean(side, outcomes[side], own[side], target) if side in adjusted else plain[side]
-        for side in (0, 1)
-    ]
+    tables, outcomes, row_weights, options = _read_groups(treated, controls, outcome, options)
+    schema, samples, checked = _read_samples(tables, **options)
+    adjuster = _Adjuster(schema, samples, checked, estimand, _treated_share(samples, row_weights))
+    weights, uncovered = adjuster.weights([schema.encode(table) for table in tables])
+    # The samples lack the rows whose row weight is zero.
+    used = [w if u is None else w[u != 0] for w, u in zip(weights, row_weights, strict=True)]
+
+    unadjusted = [_unadjusted_mean(samples, side, outcomes[side]) for side in (0, 1)]
+    adjusted_sides = [side for side in (0, 1) if side != _POPULATION_SIDE.get(estimand)]
+    arms = list(unadjusted)
+    for side in adjusted_sides:
+        arms[side] = adjuster.mean(side, outcomes[side], used)
     are_shares = all(map(is_share, outcomes))
-    first, second = (
-        mean_from(arm, unadjusted.value, uncovered, are_shares)
-        for arm, unadjusted in zip(arms, plain, strict=True)
-    )
-    spread = float(np.mean([arms[side].residual_spread for side in adjusted]))
-    found = arms[0].minus(arms[1])._replace(residual_spread=spread).uncertainty(are_shares)
-    final = [
-        (both := w * s.pilot.row_weights) / both.sum() for w, s in zip(own, samples, strict=True)
-    ]
-    weights = [w / np.average(w, weights=u) for w, u in zip(weights, given, strict=True)]
+    treated_mean = mean_from(arms[0], unadjusted[0].value, uncovered, are_shares)
+    control_mean = mean_from(arms[1], unadjusted[1].value, uncovered, are_shares)
+    spread = float(np.mean([arms[side].residual_spread for side in adjusted_sides]))
+    uncertainty = arms[0].minus(arms[1])._replace(residual_spread=spread).uncertainty(are_shares)
     return Effect(
-        first.value - second.value,
-        *found[:2],
-        first.unadjusted - second.unadjusted,
-        uncovered,
-        are_shares,
-        found,
-        estimand,
-        first,
-        second,
-        _ratio(first, second, found),
-        weights[0],
-        weights[1],
-        (_size(final[0], samples[0]), _size(final[1], samples[1])),
-        _balance(schema, samples, final),
+        value=treated_mean.value - control_mean.value,
+        standard_error=uncertainty.error,
+        degrees_of_freedom=uncertainty.degrees_of_freedom,
+        unadjusted=treated_mean.unadjusted - control_mean.unadjusted,
+        uncovered_share=uncovered,
+        is_share=are_shares,
+        _uncertainty=uncertainty,
+        estimand=estimand,
+        treated_mean=treated_mean,
+        control_mean=control_mean,
+        ratio=_ratio(treated_mean, control_mean, uncertainty),
+        treated_weights=weights[0] / np.average(weights[0], weights=row_weights[0]),
+        control_weights=weights[1] / np.average(weights[1], weights=row_weights[1]),
+        effective_sample_sizes=(
+            effective_size(used[0], samples[0].pilot, samples[0].counts),
+            effective_size(used[1], samples[1].pilot, samples[1].counts),
+        ),
+        balance=_balance(schema, samples, used),
     )
 
 
 def _ratio(first: Mean, second: Mean, difference: Uncertainty) -> MeanRatio:
+    """Returns the ratio of two means, whose correlation follows from their difference's error."""
     a, b, c = first.standard_error, second.standard_error, difference.error
+    # This solves c^2 = a^2 + b^2 - 2 correlation a b, in a form that cannot overflow.
     correlation = (a / b + b / a - (c / a) * (c / b)) / 2 if a and b else 0.0
-    if not first.is_share:  # so that the ratio's interval holds 1 just when the effect's holds 0
+    if not first.is_share:
+        # With the same dof, the ratio's interval holds 1 exactly when the effect's holds 0.
         dof = difference.degrees_of_freedom
-        first, second = (replace(own, degrees_of_freedom=dof) for own in (first, second))
+        first, second = (replace(mean, degrees_of_freedom=dof) for mean in (first, second))
     with np.errstate(divide="ignore", invalid="ignore"):
         value = float(np.divide(first.value, second.value))
     return MeanRatio(value, (first, second), float(np.clip(correlation, -1, 1)))
 
 
-class _Groups:
-    """Both groups' rows, and the ratios that weight them.
+class _Adjuster:
+    """Fits the ratios that an estimand needs, and gives each group's weights and adjusted mean.
 
-    The inverse of a small r is noisy, so weights for the treated come from a `reverse` fit.
+    The inverse of a small r is noisy, so weights for the treated come from a second fit, in which
+    they are the denominator.
     """
 
-    def __init__(self, schema: Schema, samples: Samples, options: Options, estimand: str) -> None:
+    def __init__(
+        self,
+        schema: Schema,
+        samples: Samples,
+        options: Options,
+        estimand: str,
+        treated_share: float,
+    ) -> None:
         self.samples, self.estimand, self.workers = samples, estimand, options.workers
+        # This is the treated's share of the population, before any overlap weights.
+        self.treated_share = {"att": 1.0, "atc": 0.0}.get(estimand, treated_share)
         self.prepared = prepared_columns(schema, samples)
-        self.fits: dict[int, Fitted] = {}  # by the group that each one weights
+        self.fits: dict[int, Fitted] = {}  # The key is the side that the fit weights.
         if estimand != "atc":
             self.fits[1] = fit_samples(schema, samples, options)
         if estimand in ("atc", "ate"):
             x, y = (replace(s, is_numerator=not s.is_numerator) for s in samples)
             start = "auto" if callable(options.start) else options.start
             self.fits[0] = fit_samples(schema, (y, x), replace(options, start=start))
-        self.log_ratios = [
-            sum(
-                (1 if side else -1) * log_ratios(fitted.ratio.predict(sample.pilot.columns))
-                for side, fitted in self.fits.items()
-            )
-            / len(self.fits)
-            for sample in samples
-        ]
+        self.log_ratios = [self._log_ratio(sample.pilot.columns) for sample in samples]
 
-    def weights(self, columns: list[np.ndarray], share: float) -> tuple[list[np.ndarray], float]:
-        """For each group's rows; and the share of the population that has no counterpart."""
-        ratios = {i: np.nan_to_num(own.ratio.predict(columns[i])) for i, own in self.fits.items()}
-        if self.estimand == "ato":  # each row's chance of being in the other group
-            odds, own = share / (1 - share), self.fits[1].ratio.predict(columns[0])
-            treated = 1 / (1 + odds * np.nan_to_num(own, nan=1e300))
-            return [treated, odds * ratios[1] / (1 + odds * ratios[1])], 0.0
-        # The population is a mixture of the groups, and each is weighted to stand in for the other.
-        share = {"att": 1.0, "atc": 0.0}.get(self.estimand, share)
-        weights, uncovered = [np.ones(own.shape[1]) for own in columns], 0.0
+    def _log_ratio(self, columns: np.ndarray) -> np.ndarray:
+        """Returns the log ratio of the treated to the controls, averaged over the fits."""
+        logs = [
+            (1 if side else -1) * log_ratios(fitted.ratio.predict(columns))
+            for side, fitted in self.fits.items()
+        ]
+        return np.mean(logs, axis=0)
+
+    def weights(self, columns: list[np.ndarray]) -> tuple[list[np.ndarray], float]:
+        """Returns the weights at each group's `columns`, and the population's uncovered share."""
+        share = self.treated_share
+        ratios = {
+            side: np.nan_to_num(fitted.ratio.predict(columns[side]))
+            for side, fitted in self.fits.items()
+        }
+        if self.estimand == "ato":  # A row's weight is its chance of being in the other group.
+            odds = share / (1 - share)
+            at_treated = np.nan_to_num(self.fits[1].ratio.predict(columns[0]), nan=1e300)
+            return [1 / (1 + odds * at_treated), odds * ratios[1] / (1 + odds * ratios[1])], 0.0
+        # The population is a mixture. A group stands for its own part as it is, and for the other
+        # group's part through the ratio.
+        weights = [np.ones(group.shape[1]) for group in columns]
+        uncovered = 0.0
         for side, fitted in self.fits.items():
-            other = share if side else 1 - share
-            _warn_of(fitted, GROUPS[1 - side], GROUPS[side])
-            weights[side] = other * ratios[side] + (1 - other)
-            uncovered += other * fitted.overlap.uncovered
+            other_share = share if side else 1 - share
+            _warn_of_overlap(fitted, GROUPS[1 - side], GROUPS[side])
+            weights[side] = other_share * ratios[side] + (1 - other_share)
+            uncovered += other_share * fitted.overlap.uncovered
         return weights, uncovered
 
-    def mean(
-        self, side: int, outcome: np.ndarray, weights: np.ndarray, target: list[Any]
-    ) -> Linearised:
-        """Of one group's outcome, among both groups as `target` weights them."""
+    def mean(self, side: int, outcome: np.ndarray, weights: list[np.ndarray]) -> Linearised:
+        """Returns the population's mean of one side's outcome, given both sides' `weights`."""
         samples = []
         for i, sample in enumerate(self.samples):
-            seen, rows = (outcome, weights) if i == side else (0.0, 0.0), sample.pilot
-            last = np.broadcast_arrays(self.log_ratios[i], *seen, target[i])
-            rows = Shard(np.vstack([rows.columns, *last]), rows.weights, rows.cluster_ids)
-            samples.append(sample_of(rows, sample.is_numerator, sample.counts))
+            shard = sample.pilot
+            outcome_and_weights = (outcome, weights[i]) if i == side else (0.0, 0.0)
+            target = self._target(i, weights[i])
+            appended = np.broadcast_arrays(self.log_ratios[i], *outcome_and_weights, target)
+            shard = Shard(np.vstack([shard.columns, *appended]), shard.weights, shard.cluster_ids)
+            samples.append(sample_of(shard, sample.is_numerator, sample.counts))
         return RobustMean((samples[0], samples[1]), side, self.prepared, self.workers).overall()
 
+    def _target(self, side: int, weights: np.ndarray) -> np.ndarray | float:
+        """Returns the weights that one side's rows have in the population."""
+        if self.estimand in _POPULATION_SIDE:
+            return float(side == _POPULATION_SIDE[self.estimand])
+        share = 1 - self.treated_share if side else self.treated_share
+        factor = share / self.samples[side].weight
+        # For a propensity e, (treated - e)^2 has the mean e (1 - e), and corrects for errors in e.
+        return factor * weights**2 if self.estimand == "ato" else factor
 
-def _plain_mean(samples: Samples, side: int, outcome: np.ndarray) -> Linearised:
+
+def _unadjusted_mean(samples: Samples, side: int, outcome: np.ndarray) -> Linearised:
+    """Returns one side's mean under its row weights. The other side's rows have no influence."""
     shards, counts = [sample.pilot for sample in samples], samples[side].counts
-    shares = shards[side].row_weights / samples[side].weight
-    value = float(outcome[0] + shares @ (outcome - outcome[0]))
-    gaps, both = ([np.zeros((2, len(shard))) for shard in shards] for _ in range(2))
-    gaps[side][0], both[side][0] = outcome - value, shares
-    parts = [influences(*own, counts) for own in zip(gaps, both, shards, strict=True)]
+    row_shares = shards[side].row_weights / samples[side].weight
+    value = float(outcome[0] + row_shares @ (outcome - outcome[0]))
+    parts = []
+    for i, shard in enumerate(shards):
+        deviations, shares = np.zeros((2, 2, len(shard)))
+        if i == side:
+            deviations[0], shares[0] = outcome - value, row_shares
+        parts.append(influences(deviations, shares, shard, counts))
     return linearised(value, parts, shards, counts)
 
 
-def _read(
+def _read_groups(
     treated: Any, controls: Any, outcome: Hashable, options: dict[str, Any]
 ) -> tuple[list[Table], list[np.ndarray], list[np.ndarray | None], dict[str, Any]]:
-    """Each group's covariates, outcomes and row weights; and the options, with values for names."""
+    """Returns each group's covariates, outcomes and row weights, and the options.
+
+    An option that named a column holds that column's values in the result.
+    """
     if not isinstance(outcome, Hashable):
         raise TypeError(f"outcome must name a column of both tables, got {type(outcome).__name__}")
     keys = [f"{role}_{what}" for role in _ROLES for what in ("weights", "clusters")]
     named = {key: options[key] for key in keys if isinstance(options.get(key), str)}
-    options, tables, outcomes, given = dict(options), [], [], []
+    options = dict(options)
+    tables, outcomes, row_weights = [], [], []
     for data, group, role in zip((treated, controls), GROUPS, _ROLES, strict=True):
         if hasattr(data, "dask"):
             raise TypeError(f"effect needs tables that are in memory; compute the {group} first")
@@ -222,15 +258,15 @@ def _read(
         for key in (key for key in keys if role in key):
             check_order_of_rows(options.get(key), index_of(data), key, table.label)
         options |= {key: _column(table, name) for key, name in named.items() if role in key}
-        given.append(read_weights(options.get(f"{role}_weights"), table.rows, role))
+        row_weights.append(read_weights(options.get(f"{role}_weights"), table.rows, role))
         label = f"outcome {outcome!r} of the {group}"
-        outcomes.append(read_outcome(_column(table, outcome), label, table.rows, given[-1]))
+        outcomes.append(read_outcome(_column(table, outcome), label, table.rows, row_weights[-1]))
         kept = [i for i, name in enumerate(names) if name not in (outcome, *named.values())]
         if not kept:
             raise ValueError(f"{table.label} has no column to adjust for, beside the outcome")
         covariates = table.names and tuple(names[i] for i in kept)
         tables.append(Table(role, covariates, [table.columns[i] for i in kept]))
-    return tables, outcomes, given, options
+    return tables, outcomes, row_weights, options
 
 
 def _column(table: Table, name: Hashable) -> Table:
@@ -240,7 +276,7 @@ def _column(table: Table, name: Hashable) -> Table:
     return Table(table.label, None, [table.columns[names.index(name)]])
 
 
-def _samples(
+def _read_samples(
     tables: list[Table],
     *,
     numerator_weights: Any = None,
@@ -251,7 +287,7 @@ def _samples(
     periodic: Any = None,
     **options: Any,
 ) -> tuple[Schema, Samples, Options]:
-    """As `fit` reads them, with the checked options."""
+    """Reads the samples and checks the options as `fit` does, but refuses a column that is lost."""
     is_automatic = is_auto(options.get("bandwidth", "auto"))
     schema, samples, _ = read_samples(
         tables[0],
@@ -263,7 +299,9 @@ def _samples(
         allows_gaps=is_automatic,
         periodic=periodic,
     )
-    # Words that are rare beside common ones are real categories, and pooling is all they allow.
+    # Rare words beside common ones are real categories, which can only be pooled. But a column is
+    # lost if its labels hold digits (a 9 in their pattern), or if no level is left.
+    lost = [i for i, pattern in schema.unused.items() if "9" in pattern or not schema.levels[i]]
     if lost := [i for i, form in schema.unused.items() if "9" in form or not schema.levels[i]]:
         consequence = "the effect cannot be adjusted for it"
         raise ValueError(unused_message(schema, min(lost), consequence))
@@ -271,31 +309,31 @@ def _samples(
     return schema, samples, read_options(schema, **options)
 
 
-def _treated_share(samples: Samples, given: list[np.ndarray | None]) -> float:
-    """Row weights in one group alone have no scale to compare with the other's rows."""
+def _treated_share(samples: Samples, row_weights: list[np.ndarray | None]) -> float:
+    """Returns the treated's share of both groups together.
+
+    Row weights count only if both groups have them, since one group's have no scale to compare with
+    the other's rows.
+    """
     totals = [float(sample.weight if sample.counts else sample.rows) for sample in samples]
-    if given[0] is not None and given[1] is not None:
-        totals = [given[0].sum(), given[1].sum()]
+    if row_weights[0] is not None and row_weights[1] is not None:
+        totals = [row_weights[0].sum(), row_weights[1].sum()]
     return totals[0] / sum(totals)
 
 
-def _warn_of(fitted: Fitted, above: str, below: str) -> None:
+def _warn_of_overlap(fitted: Fitted, numerator: str, denominator: str) -> None:
+    """Gives any warning about overlap, with the groups' names in place of the samples'."""
     if message := fitted.overlap.message:
-        message = message.replace("numerator is", f"{above} are", 1)
-        message = message.replace("the denominator", f"the group of {below}", 1)
+        message = message.replace("numerator is", f"{numerator} are", 1)
+        message = message.replace("the denominator", f"the group of {denominator}", 1)
         advice = '; estimand="ato" keeps to where the groups overlap'
         warnings.warn(message + advice, OverlapWarning, stacklevel=4)
 
 
-def _size(shares: np.ndarray, sample: Sample) -> float:
-    frequencies = np.abs(sample.pilot.row_weights) if sample.counts else 1
-    return float(1 / np.sum(shares**2 / frequencies))
-
-
-def _balance(schema: Schema, samples: Samples, final: list[np.ndarray]) -> Balance:
-    marks = marks_of(samples)
-    after = [
-        entry_sums(sample.pilot.columns, shares, schema, marks)
-        for sample, shares in zip(samples, final, strict=True)
-    ]
-    return balance_of(schema, marks, sample_sums(samples, schema, marks), after)
+def _balance(schema: Schema, samples: Samples, weights: list[np.ndarray]) -> Balance:
+    cut_points = marks_of(samples)
+    after = []
+    for sample, balancing in zip(samples, weights, strict=True):
+        final = balancing * sample.pilot.row_weights
+        after.append(entry_sums(sample.pilot.columns, final / final.sum(), schema, cut_points))
+    return balance_of(schema, cut_points, sample_sums(samples, schema, cut_points), after)

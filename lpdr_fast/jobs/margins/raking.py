@@ -1,4 +1,4 @@
-"""Puts margins to the solver, and names those that cannot be met."""
+"""Turns margins into constraints for entropy balancing, and names those that cannot be met."""
 
 from dataclasses import dataclass
 
@@ -6,53 +6,66 @@ import numpy as np
 
 from ...data.margins import Margin
 from ...data.samples import Shard
-from ...inference.tilting import Problem, Tilt, conflict, is_out_of_range, tilted
+from ...inference.entropy import (
+    Calibration,
+    Constraints,
+    calibrate,
+    conflicting_names,
+    is_out_of_range,
+)
 from ...phrases import quoted
 
 
 @dataclass(frozen=True, eq=False)
 class Raking:
+    """A sample with its margins, which can be solved for weights under any cap."""
+
     margins: list[Margin]
     rows: Shard
     tolerance: float
-    owners: np.ndarray  # the margin of each entry: a level, or a mean
-    problem: Problem
+    owners: np.ndarray  # This holds the margin of each entry. An entry is a level or a mean.
+    constraints: Constraints
 
     @classmethod
     def of(cls, margins: list[Margin], rows: Shard, tolerance: float) -> "Raking":
-        owners = np.arange(len(margins)).repeat([len(own.targets) for own in margins])
-        is_used, offsets, flagged, is_wanted = rows.row_weights > 0, {}, [], []
+        owners = np.arange(len(margins)).repeat([len(margin.targets) for margin in margins])
+        is_used = rows.row_weights > 0
+        offsets, memberships, is_wanted = {}, [], []
         for i, margin in enumerate(margins):
             first = int(owners.searchsorted(i))
-            if margin.levels is not None:
-                flagged.append([first + margin.rows, np.arange(len(rows))])
+            if margin.levels is None:
+                is_wanted.append(False)
+                centred = _offsets(margin, is_used, tolerance)
+                if centred[is_used].any():
+                    offsets[first] = centred
+            else:
+                memberships.append([first + margin.rows, np.arange(len(rows))])
                 is_wanted += _has_rows(margin, is_used, tolerance).tolist()
-                continue
-            is_wanted.append(False)
-            if (own := _offsets(margin, is_used, tolerance))[is_used].any():
-                offsets[first] = own
-        targets = np.concatenate([own.targets for own in margins])
-        problem = Problem.of(offsets, flagged, targets, np.array(is_wanted), is_used)
-        return cls(margins, rows, tolerance, owners, problem)
+        targets = np.concatenate([margin.targets for margin in margins])
+        constraints = Constraints.of(offsets, memberships, targets, np.array(is_wanted), is_used)
+        return cls(margins, rows, tolerance, owners, constraints)
 
-    def under(self, cap: float | None) -> Tilt:
-        rows, problem = self.rows, self.problem
-        found = tilted(problem, np.ones(len(rows)), rows.row_weights, cap, self.tolerance)
-        if found.faults.any():
-            titles = [own.title for own in self.margins]
-            names = conflict(titles, self.owners[problem.entries], found.faults)
+    def solve(self, cap: float | None) -> Calibration:
+        """Returns the raked weights, or raises a ValueError that names the margins at fault."""
+        rows, constraints = self.rows, self.constraints
+        result = calibrate(constraints, np.ones(len(rows)), rows.row_weights, cap, self.tolerance)
+        if result.violations.any():
+            titles = [margin.title for margin in self.margins]
+            names = conflicting_names(titles, self.owners[constraints.entries], result.violations)
             under = "" if cap is None else f" under the cap of {cap:.4g}"
             raise ValueError(
                 f"no weights{under} can meet the margins {names} with the others: they disagree, "
                 "or they need a mixture of levels that the sample lacks. Merge levels, or allow a "
-                f"{'greater ' * bool(self.tolerance)}tolerance"
+                f"{'greater tolerance' if self.tolerance else 'tolerance'}"
             )
-        return found
+        return result
 
 
 def _has_rows(margin: Margin, is_used: np.ndarray, tolerance: float) -> np.ndarray:
+    """Returns which levels have rows. Refuses an empty one whose share is over the tolerance."""
     has_rows = np.bincount(margin.rows[is_used], minlength=len(margin.targets)) > 0
-    if len(lacking := (~has_rows & (margin.targets > tolerance)).nonzero()[0]):
+    lacking = np.flatnonzero(~has_rows & (margin.targets > tolerance))
+    if len(lacking):
         levels = quoted([(margin.levels or [])[i] for i in lacking], 3)
         raise ValueError(
             f"the sample has no rows of {levels} in "
@@ -63,8 +76,10 @@ def _has_rows(margin: Margin, is_used: np.ndarray, tolerance: float) -> np.ndarr
 
 
 def _offsets(margin: Margin, is_used: np.ndarray, tolerance: float) -> np.ndarray:
+    """Returns each row's value less the margin's mean, with 0 for a missing value."""
     offsets = margin.rows - margin.targets
-    if not len(known := offsets[is_used & ~np.isnan(offsets)]):
+    known = offsets[is_used & ~np.isnan(offsets)]
+    if not len(known):
         raise ValueError(f"margin {margin.title!r} is a mean, but its column has only gaps")
     if not tolerance and is_out_of_range(known):
         raise ValueError(

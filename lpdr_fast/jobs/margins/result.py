@@ -1,4 +1,4 @@
-"""A sample that is weighted to margins: its weights and its means."""
+"""`MarginFit`: the weights, summary and means of a sample that is raked to margins."""
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -12,11 +12,9 @@ from ...data.samples import Shard
 from ...data.tables import check_order_of_rows, index_of
 from ...inference.averages import mean_from
 from ...inference.caps import capped, mildest_cap, quantile_cap
+from ...inference.entropy import Calibration
 from ...inference.linearised import Linearised, influences, linearised
 from ...inference.means import ByGroup, gathered, is_share, means_by_label
-from ...inference.tilting import (
-    Tilt,
-)
 from .raking import Raking
 from .summary import MarginSummary, summary_of
 
@@ -28,12 +26,12 @@ class MarginFit:
     Attributes
     ----------
     population : float or None
-        The total of the margins that are counts; None if there are only shares and means.
+        The total of the margins that are counts, or None if there are only shares and means.
     """
 
     population: float | None
     _raking: Raking = field(repr=False)
-    _tilt: Tilt = field(repr=False)
+    _uncapped: Calibration = field(repr=False)
     _sample: Any = field(repr=False)
 
     def weights(
@@ -44,21 +42,21 @@ class MarginFit:
         cap_quantile: float | None = None,
         max_design_effect: float | None = None,
     ) -> np.ndarray:
-        """Weights under which the sample meets the margins. Under a cap it still does.
+        """Return weights under which the sample meets the margins, even with a cap.
 
         Parameters
         ----------
         normalize : bool, default False
-            It changes nothing: they have a mean of one under the design weights in any case.
+            Has no effect, since the weights always have a mean of one under the design weights.
         cap, cap_quantile, max_design_effect : float, optional
             As for `DensityRatio.weights`.
 
         Returns
         -------
         ndarray of shape (rows,)
-            In the rows' order. Multiply them by any `denominator_weights`.
+            The weights, in the rows' order. Multiply them by any `denominator_weights`.
         """
-        return self._under(self._cap(cap, cap_quantile, max_design_effect))
+        return self._weights_under(self._cap(cap, cap_quantile, max_design_effect))
 
     def summary(
         self,
@@ -67,7 +65,7 @@ class MarginFit:
         cap_quantile: float | None = None,
         max_design_effect: float | None = None,
     ) -> MarginSummary:
-        """How well the weights meet the margins, and their effective sample size.
+        """Report how well the weights meet the margins, and their effective sample size.
 
         Parameters
         ----------
@@ -80,20 +78,20 @@ class MarginFit:
             Print it, or use its `to_frame()` or `plot()`.
         """
         cap = self._cap(cap, cap_quantile, max_design_effect)
-        return summary_of(self._raking, self._under(cap), cap)
+        return summary_of(self._raking, self._weights_under(cap), cap)
 
     def mean(self, outcome: Any, by: Any = None) -> Any:
-        """An outcome's mean in the population: its mean under the weights.
+        """Estimate an outcome's mean in the population, by its mean under the weights.
 
-        The error treats the margins as known. It is that of the outcome's residuals from its
-        regression on them (Deville and Särndal), with clusters drawn with replacement.
+        The margins are taken as known. The standard error is that of the outcome's residuals from
+        its regression on them (Deville and Särndal), with clusters drawn with replacement.
 
         Parameters
         ----------
         outcome : array_like of shape (rows,), a table of several outcomes, or their names
-            As for `DensityRatio.mean`, or columns of the sample.
+            As for `DensityRatio.mean`. Names refer to columns of the sample.
         by : array_like of shape (rows,), or a column's name, optional
-            Subgroups.
+            Each row's subgroup.
 
         Returns
         -------
@@ -101,49 +99,56 @@ class MarginFit:
             `standard_error` is the one that survey software gives. The interval also allows for
             rows or clusters that carry much of the weight, so it may be wider than that implies.
         """
-        rows, groups = self._raking.rows, (np.zeros(len(self._used)), (None,))
-        for label, own in ("outcome", outcome), ("by", by):
-            check_order_of_rows(own, index_of(self._sample), label, "the sample")
-        outcomes = read_outcomes(
-            values_of(self._sample, outcome, "outcome"), len(rows), rows.weights
-        )
+        rows, sample = self._raking.rows, self._sample
+        check_order_of_rows(outcome, index_of(sample), "outcome", "the sample")
+        check_order_of_rows(by, index_of(sample), "by", "the sample")
+        outcomes = read_outcomes(values_of(sample, outcome, "outcome"), len(rows), rows.weights)
+        groups = np.zeros(len(self._used)), (None,)
         if by is not None:
-            groups = read_groups(values_of(self._sample, by, "by"), len(rows), rows.weights)
+            groups = read_groups(values_of(sample, by, "by"), len(rows), rows.weights)
         design = self._used.row_weights
-        weights = design, design * self._tilt.weights[rows.row_weights > 0]
+        weights = design, design * self._uncapped.weights[rows.row_weights > 0]
 
-        def each(values: np.ndarray) -> ByGroup:
-            for label, found, plain in means_by_label(self._estimate, values, weights, groups):
-                mean = mean_from(found, plain, 0.0, is_share(values))
-                error = found.classical_error + 0 * mean.standard_error  # NaN stays NaN
-                yield label, replace(mean, standard_error=error)
+        def group_means(values: np.ndarray) -> ByGroup:
+            for label, estimate, plain in means_by_label(self._estimate, values, weights, groups):
+                mean = mean_from(estimate, plain, 0.0, is_share(values))
+                if not np.isnan(mean.standard_error):
+                    mean = replace(mean, standard_error=estimate.classical_error)
+                yield label, mean
 
-        return gathered(outcomes, each, by is not None)
+        return gathered(outcomes, group_means, by is not None)
 
     @cached_property
     def _used(self) -> Shard:
+        """Returns the rows whose design weight is not zero."""
         return self._raking.rows.take(self._raking.rows.row_weights.nonzero()[0])
 
     def _estimate(self, values: np.ndarray, within: np.ndarray) -> Linearised:
-        design, tilt = self._raking.rows.row_weights, self._tilt
-        design, is_used, whole = design / design.sum(), design > 0, np.zeros(len(design))
-        whole[is_used] = values
-        residuals = self._raking.problem.residuals(whole, design, tilt.slack)[is_used]
-        shares, nothing = (design * tilt.weights)[is_used], np.zeros(len(values))
-        rows = influences(
-            np.array([residuals, nothing]), np.array([shares, nothing]), self._used, False, within
-        )
+        """Returns the weighted mean of `values`, which are given at the rows that are used."""
+        design = self._raking.rows.row_weights
+        design = design / design.sum()
+        is_used = design > 0
+        at_all_rows = np.zeros(len(design))
+        at_all_rows[is_used] = values
+        residuals = self._raking.constraints.residuals(at_all_rows, design, self._uncapped.slack)
+        shares = (design * self._uncapped.weights)[is_used]
+        # The margins are known, so the mean of the predictions has no error.
+        zeros = np.zeros(len(values))
+        deviations = np.array([residuals[is_used], zeros])
+        rows = influences(deviations, np.array([shares, zeros]), self._used, False, within)
         return linearised(shares @ values, [rows], [self._used], False)
 
-    def _under(self, cap: float | None) -> np.ndarray:
-        is_idle = cap is None or cap >= self._tilt.weights.max()
-        return self._tilt.weights.copy() if is_idle else self._raking.under(cap).weights
+    def _weights_under(self, cap: float | None) -> np.ndarray:
+        if cap is None or cap >= self._uncapped.weights.max():
+            return self._uncapped.weights.copy()
+        return self._raking.solve(cap).weights
 
     def _cap(self, cap: Any, quantile: Any, limit: Any) -> float | None:
-        capped(1.0, cap)  # refuses a bad one
-        cap = quantile_cap(self._tilt.weights, self._raking.rows, False, cap, quantile)
-        return mildest_cap(self._under, self._raking.rows, False, cap, limit)
+        """Returns the one cap that meets all three of the user's arguments."""
+        capped(1.0, cap)  # This refuses a cap that is not a positive number.
+        cap = quantile_cap(self._uncapped.weights, self._raking.rows, False, cap, quantile)
+        return mildest_cap(self._weights_under, self._raking.rows, False, cap, limit)
 
     def __repr__(self) -> str:
-        titles = [own.title for own in self._raking.margins]
+        titles = [margin.title for margin in self._raking.margins]
         return f"MarginFit(margins={titles}, rows={len(self._raking.rows):,})"

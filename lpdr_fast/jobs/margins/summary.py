@@ -1,13 +1,15 @@
-"""How well weights meet the margins."""
+"""The balance table of a sample against its margins."""
 
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
+from ...data.margins import Margin
 from ...inference.balance import Balance
-from ...inference.caps import design_effect
-from ...inference.markup import html_facts, text_facts
+from ...inference.caps import effective_size
+from ...inference.summary import largest_weight_text
 from .raking import Raking
 
 
@@ -15,22 +17,22 @@ from .raking import Raking
 class MarginSummary(Balance):
     """How well weights meet the margins, and what they cost.
 
-    It has the attributes of a `Balance`, with an entry for each level and each mean. A margin
-    tells no spread, nor the distribution behind a mean, so those are NaN.
+    It is a `Balance`, with an entry for each level and each mean. A margin gives neither a spread
+    nor the distribution behind a mean, so those measures are NaN.
 
     Attributes
     ----------
     target, before, after : ndarray
-        Each entry's share or mean: in the population, under the design weights alone, and under
-        the final weights.
+        Each entry's share or mean in the population, under the design weights alone, and under the
+        final weights.
     n_denominator : int
-        Rows whose design weight is not zero.
+        The number of rows whose design weight is not zero.
     cap : float or None
         The cap in force.
     largest_weight : float
-        The weights have a mean of 1.
+        The largest weight, on the scale where their mean is 1.
     effective_sample_size, design_effect : float
-        Kish's, of the final weights; and the rows over that size.
+        Kish's effective size under the final weights, and the number of rows over that size.
     """
 
     target: np.ndarray
@@ -43,41 +45,58 @@ class MarginSummary(Balance):
     design_effect: float
 
     def _facts(self) -> dict[str, str]:
-        capped = " (capped)" * (self.largest_weight == self.cap)
         return {
             "rows": f"{self.n_denominator:,}",
-            "largest weight": f"{self.largest_weight:.4g}{capped}",
+            "largest weight": largest_weight_text(self.largest_weight, self.cap),
             "effective sample size": f"{self.effective_sample_size:,.0f}",
             "design effect": f"{self.design_effect:.2f}",
         }
 
-    def __repr__(self) -> str:
-        return f"{text_facts(self._facts())}\n\n{super().__repr__()}"
-
-    def _repr_html_(self) -> str:
-        return html_facts(self._facts()) + super()._repr_html_()
-
 
 def summary_of(raking: Raking, weights: np.ndarray, cap: float | None) -> MarginSummary:
-    rows, names, means, spreads = raking.rows, [], list[Any](), list[Any]()
-    both = rows.row_weights, rows.row_weights * weights
-    for own in raking.margins:
-        if own.levels is None:
-            known = ~np.isnan(own.rows)
-            names.append(own.title)
-            means.append([[np.average(own.rows[known], weights=w[known])] for w in both])
-            spreads.append([own.rows[known & (both[0] > 0)].std()])
-        else:
-            names += [f"{own.title}={level}" for level in own.levels]
-            means.append([np.bincount(own.rows, w / w.sum(), len(own.levels)) for w in both])
-            shares = np.array([own.targets, means[-1][0]])
-            spreads.append(np.sqrt((shares * (1 - shares)).mean(0).clip(0)))
-    target, found = np.concatenate([own.targets for own in raking.margins]), np.hstack(means)
-    gaps, spread, unknown = target - found, np.concatenate(spreads), np.full(found.shape, np.nan)
-    is_level = np.array([own.levels is not None for own in raking.margins])[raking.owners]
-    count, effect = np.count_nonzero(both[0]), design_effect(weights, rows, False)
-    differences = gaps / np.where(spread > 0, spread, np.inf)
-    distances = np.where(is_level, np.abs(gaps), np.nan)
-    arrays = np.vstack([differences, unknown, distances, target, found])
-    fields: Any = *arrays, count, cap, float(weights.max()), count / effect, effect
-    return MarginSummary(tuple(names), raking.owners, *fields)
+    margins, design = raking.margins, raking.rows.row_weights
+    final = design * weights
+    names, means, spreads = zip(
+        *(_entries(margin, design, final) for margin in margins), strict=True
+    )
+    target = np.concatenate([margin.targets for margin in margins])
+    achieved = np.hstack(means)
+    spread = np.concatenate(spreads)
+    is_level = np.array([margin.levels is not None for margin in margins])[raking.owners]
+    standardised = (target - achieved) / np.where(spread > 0, spread, np.inf)
+    distances = np.where(is_level, np.abs(target - achieved), np.nan)
+    count = int(np.count_nonzero(design))
+    size = effective_size(weights, raking.rows, counts=False)
+    return MarginSummary(
+        columns=tuple(chain.from_iterable(names)),
+        owners=raking.owners,
+        balance_before=standardised[0],
+        balance_after=standardised[1],
+        spread_before=np.full(len(target), np.nan),
+        spread_after=np.full(len(target), np.nan),
+        distance_before=distances[0],
+        distance_after=distances[1],
+        target=target,
+        before=achieved[0],
+        after=achieved[1],
+        n_denominator=count,
+        cap=cap,
+        largest_weight=float(weights.max()),
+        effective_sample_size=size,
+        design_effect=count / size,
+    )
+
+
+def _entries(margin: Margin, design: np.ndarray, final: np.ndarray) -> tuple[list[str], Any, Any]:
+    """Returns the names of a margin's entries, their means and their standard deviations.
+
+    The means have the shape (2, entries), for the design weights and then the final weights.
+    """
+    if margin.levels is None:
+        is_known = ~np.isnan(margin.rows)
+        means = [[np.average(margin.rows[is_known], weights=w[is_known])] for w in (design, final)]
+        return [margin.title], means, [margin.rows[is_known & (design > 0)].std()]
+    shares = [np.bincount(margin.rows, w / w.sum(), len(margin.levels)) for w in (design, final)]
+    both = np.array([margin.targets, shares[0]])
+    pooled = np.sqrt((both * (1 - both)).mean(0).clip(0))
+    return [f"{margin.title}={level}" for level in margin.levels], shares, pooled
