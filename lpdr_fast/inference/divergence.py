@@ -1,4 +1,12 @@
-"""Debiased estimates of f-divergences, with their standard errors."""
+"""Debiased estimates of f-divergences, with their standard errors.
+
+A divergence is E_g phi(r). It is estimated in its variational form,
+
+    E_f phi'(r) - E_g [r phi'(r) - phi(r)],
+
+which an error in r changes only to second order. Each row is scored by a ratio that did not see it:
+by cross-fitting in automatic mode, and otherwise by leaving it out in closed form.
+"""
 
 import math
 from collections.abc import Callable
@@ -22,12 +30,13 @@ from .intervals import Interval, normal_multiplier
 from .markup import html_facts, unused_facts
 
 _CHUNK = 131_072
-_NOISE_ROWS = 1024
-_FEWEST_CLUSTERS = 10  # in each sample, for folds to have something to fit
+_NOISE_ROWS = 1024  # The fit's noise is averaged over so many rows.
+_FEWEST_CLUSTERS = 10  # Cross-fitting needs so many in each sample.
+_MOST_LOST = 0.25  # If the cap on r takes more standard errors than this, the value is a bound.
 
 
 class _Kind(NamedTuple):
-    """E_g phi(r) is the mean of `slope` under f, less that of `conjugate` under g."""
+    """One f-divergence: the mean of `slope` under f, less the mean of `conjugate` under g."""
 
     slope: Callable[[np.ndarray], np.ndarray]  # phi'(r)
     conjugate: Callable[[np.ndarray], np.ndarray]  # r phi'(r) - phi(r)
@@ -57,14 +66,14 @@ class Divergence:
     kind : str
         "kl", "hellinger", "chi2" or "jensen_shannon".
     value : float
-        Always finite; in nats for "kl" and "jensen_shannon".
+        The estimate, which is always finite. It is in nats for "kl" and "jensen_shannon".
     standard_error : float
-        Of `value`.
+        The standard error of `value`.
     uncovered_share : float
-        Of the numerator, where the denominator has no rows.
+        The share of the numerator that lies where the denominator has no rows.
     is_lower_bound : bool
-        Whether the truth may be far greater, because r is too large in places to be measured.
-        Only "kl" and "chi2" can be.
+        Whether the truth may be far greater, because r is too large in places to be measured. This
+        happens only for "kl" and "chi2".
     unused_columns : dict
         As `DensityRatio.unused_columns`. A difference in them is not counted.
     """
@@ -77,7 +86,7 @@ class Divergence:
     unused_columns: dict[Any, str] = field(default_factory=dict, hash=False)
 
     def confidence_interval(self, confidence_level: float = 0.95) -> Interval:
-        """The interval for the divergence.
+        """Return a confidence interval for the divergence.
 
         Parameters
         ----------
@@ -91,8 +100,9 @@ class Divergence:
         return Interval(*map(float, divergence_interval(self, confidence_level)))
 
     def _repr_html_(self) -> str:
+        prefix = "at least " if self.is_lower_bound else ""
         facts = {
-            f"divergence ({self.kind})": "at least " * self.is_lower_bound + f"{self.value:.4g}",
+            f"divergence ({self.kind})": f"{prefix}{self.value:.4g}",
             "standard error": f"{self.standard_error:.2g}",
             "95% interval": "{:.4g} to {:.4g}".format(*self.confidence_interval()),
             "overlap": f"{1 - self.uncovered_share:.1%} of the numerator is covered",
@@ -100,30 +110,36 @@ class Divergence:
         return html_facts(facts | unused_facts(self.unused_columns))
 
 
-def divergence_interval(found: Any, confidence_level: float) -> Interval:
-    """Of one divergence, or of arrays of them."""
-    value, half = (
-        found.value,
-        normal_multiplier(check_level(confidence_level)) * found.standard_error,
-    )
+def divergence_interval(divergence: Any, confidence_level: float) -> Interval:
+    """Returns the interval of a `Divergence`, or the intervals of a `Divergences`."""
+    value = divergence.value
+    half = normal_multiplier(check_level(confidence_level)) * divergence.standard_error
     # The variance grows in step with the divergence, so the upper end is Wilson's, as for a count.
     lift = half**2 / (2 * np.maximum(value, half) + 1e-300)
     ends = value - half, value + lift + np.hypot(half, lift)
-    low, high = np.clip(ends, 0, _KINDS[found.kind].greatest)
-    return Interval(low, np.where(found.is_lower_bound, math.inf, high))
+    low, high = np.clip(ends, 0, _KINDS[divergence.kind].greatest)
+    return Interval(low, np.where(divergence.is_lower_bound, math.inf, high))
 
 
 class _Scorer(NamedTuple):
-    """Any r gives a lower bound, so capping it is safe: it trades a little bias for much noise."""
+    """Scores rows by their terms in the variational form, with r clipped.
+
+    Any function r gives a lower bound, so clipping is safe. It adds a little bias and removes much
+    noise.
+    """
 
     kind: str
     floor: float
     cap: float
-    is_held_out: bool  # else each row is left out in closed form
-    fills_empty: bool  # numerator rows with no denominator row near them are uncovered
+    is_held_out: bool  # If false, the ratio saw the rows, and each is left out in closed form.
+    fills_empty: bool  # If true, a row with no denominator row near it has a very large r.
 
     def scores(self, shard: Shard, is_numerator: bool, ratio: Ratio) -> np.ndarray:
-        """Each row's score for the value, for its variance, what the cap took, and its leverage."""
+        """Returns four values for each row, of shape (4, rows).
+
+        They are its debiased score, its held-out score, what the cap took from the latter, and its
+        leverage.
+        """
         kind, leverage = _KINDS[self.kind], np.zeros(len(shard))
         if self.is_held_out:
             within = without = np.nan_to_num(ratio.predict(shard.columns), nan=1.0)
@@ -136,21 +152,25 @@ class _Scorer(NamedTuple):
         cap = self.cap if kind.greatest == math.inf else np.inf
         held_out = score(without.clip(floor, cap))
         # The fit's noise lowers the held-out mean by as much as it raises the in-sample mean.
-        middle = held_out if self.is_held_out else (held_out + score(within.clip(floor, cap))) / 2
-        return np.array([middle, held_out, score(np.maximum(without, floor)) - held_out, leverage])
+        debiased = held_out
+        if not self.is_held_out:
+            debiased = (held_out + score(within.clip(floor, cap))) / 2
+        lost_to_cap = score(np.maximum(without, floor)) - held_out
+        return np.array([debiased, held_out, lost_to_cap, leverage])
 
 
 def _score_sums(
     shard: Shard, is_numerator: bool, counts: bool, ratio: Ratio, scorer: _Scorer
 ) -> tuple[Any, ...]:
-    """Sums of the row weight u times each of the scores, and of u^2 s and u^2 s^2.
+    """Sums the row weight u times each of the scores, and u^2 s and u^2 s^2 for the held-out s.
 
-    Where rows have units, each unit's sums of u s and of u follow.
+    If the rows are clustered, each cluster's sums of u s and of u follow.
     """
     cluster_ids = None if are_independent(shard.cluster_ids) else shard.cluster_ids
     sums, held_out = np.zeros(6), np.empty(0 if cluster_ids is None else len(shard))
     for first in range(0, len(shard), _CHUNK):
-        part = shard.take(rows := slice(first, first + _CHUNK))
+        rows = slice(first, first + _CHUNK)
+        part = shard.take(rows)
         scores, weights = scorer.scores(part, is_numerator, ratio), part.row_weights
         squares = scores[1] * (np.abs(weights) if counts else weights**2)
         sums += [*(scores * weights).sum(1), squares.sum(), (squares * scores[1]).sum()]
@@ -166,83 +186,116 @@ def check_kind(kind: str) -> None:
 
 
 def _fold_count(fitted: Fitted) -> int:
-    """Each fold costs a fit. The more rows, the less is lost by fitting on fewer."""
-    if (
-        not fitted.is_automatic
-        or min(sample.cluster_count for sample in fitted.samples) < _FEWEST_CLUSTERS
-    ):
+    """Returns the number of folds, or 0 if rows are to be left out in closed form."""
+    if not fitted.is_automatic:
         return 0
+    if min(sample.cluster_count for sample in fitted.samples) < _FEWEST_CLUSTERS:
+        return 0
+    # Each fold costs a fit, and a large sample loses less by being fitted on fewer of its rows.
     size = min(sample.size for sample in fitted.samples)
-    return 5 if size < 5000 else 3 if size < 50_000 else 2
+    if size < 5000:
+        return 5
+    return 3 if size < 50_000 else 2
 
 
-def _pieces(fitted: Fitted, folds: int, seed: int) -> list[tuple[Ratio, list[Sample | None]]]:
-    """Ratios, each with the part of each sample that is scored by it."""
-    if not folds:
-        return [(fitted.ratio, list(fitted.samples))]
-    pieces = []
-    for fold in range(folds):
-        (x, x_held), (y, y_held) = (sample.split(fold, folds, seed) for sample in fitted.samples)
-        ratio = tune(fitted.schema, (x, y), replace(fitted.options, needs_intervals=False)).ratio
-        pieces.append((ratio, [x_held, y_held]))
-    return pieces
+class _Fold(NamedTuple):
+    """A ratio, and the part of each sample that it scores."""
+
+    ratio: Ratio
+    parts: list[Sample | None]
+
+
+def _cross_fit(fitted: Fitted, count: int, seed: int) -> list[_Fold]:
+    """Refits the ratio without each of `count` folds. With none, the model scores all the rows."""
+    if not count:
+        return [_Fold(fitted.ratio, list(fitted.samples))]
+    options = replace(fitted.options, needs_intervals=False)
+    folds = []
+    for fold in range(count):
+        (x, x_held), (y, y_held) = (sample.split(fold, count, seed) for sample in fitted.samples)
+        folds.append(_Fold(tune(fitted.schema, (x, y), options).ratio, [x_held, y_held]))
+    return folds
+
+
+class _MeanScore(NamedTuple):
+    """One sample's term in the variational form. It has either a `variance` or `cluster_errors`."""
+
+    value: float
+    lost_to_cap: float
+    edf: float
+    variance: float
+    cluster_errors: ClusterSums | None  # They have the sign that the term has in the divergence.
+
+
+def _mean_score(sample: Sample, side: int, folds: list[_Fold], scorer: _Scorer) -> _MeanScore:
+    totals = (
+        part.total(_score_sums, sample.is_numerator, sample.counts, fold.ratio, scorer)
+        for fold in folds
+        if (part := fold.parts[side]) is not None
+    )
+    sums, *by_cluster = (reduce(add, of_folds) for of_folds in zip(*totals, strict=False))
+    mean, held_out, lost_to_cap, leverage = sums[:4] / sample.weight
+    edf = leverage * sample.size
+    if by_cluster:
+        centring = (-1) ** side * np.array([[1, -held_out]]) / sample.weight
+        errors = replace(by_cluster[0], sums=centring @ by_cluster[0].sums)
+        return _MeanScore(mean, lost_to_cap, edf, 0.0, errors)
+    first, second = sums[4:] / sample.square_weight
+    row_variance = max(second - 2 * held_out * first + held_out**2, 0)
+    variance = row_variance / (sample.size * sample.design_effect)
+    return _MeanScore(mean, lost_to_cap, edf, variance, None)
 
 
 def divergence_of(
     fitted: Fitted, kind: str, rng: Any = 0, most_folds: int | None = None
 ) -> Divergence:
     check_kind(kind)
-    (x, y), greatest, folds = fitted.samples, _KINDS[kind].greatest, _fold_count(fitted)
-    folds = min(folds, most_folds or folds)
+    x, y = fitted.samples
+    count = _fold_count(fitted)
+    count = min(count, most_folds or count)
     scorer = _Scorer(
-        kind, 0.5 / (x.size + 1) ** 0.5, 2 * (y.size + 1) ** 0.5, folds > 0, fitted.overlap.is_poor
+        kind,
+        floor=0.5 / (x.size + 1) ** 0.5,
+        cap=2 * (y.size + 1) ** 0.5,
+        is_held_out=count > 0,
+        fills_empty=fitted.overlap.is_poor,
     )
-    pieces = _pieces(fitted, folds, int(np.random.default_rng(rng).integers(2**62)))
-    value = variance = edf = lost = 0.0
-    errors = []  # of the samples that have units, which they may share
-    for side, sample in enumerate(fitted.samples):
-        totals = (
-            part.total(_score_sums, sample.is_numerator, sample.counts, ratio, scorer)
-            for ratio, parts in pieces
-            if (part := parts[side]) is not None
-        )
-        sums, *by_cluster = (reduce(add, own) for own in zip(*totals, strict=False))
-        mean, held_out, capped, leverage = sums[:4] / sample.weight
-        first, second = sums[4:] / sample.square_weight
-        value, lost = value + (-mean if side else mean), lost + capped * (not side)
-        edf += leverage * sample.size
-        if by_cluster:
-            factors = (-1) ** side * np.array([[1, -held_out]]) / sample.weight
-            errors.append(replace(by_cluster[0], sums=factors @ by_cluster[0].sums))
-        else:
-            spread = max(second - 2 * held_out * first + held_out**2, 0)
-            variance += spread / (sample.size * sample.design_effect)
-    variance += float(np.square(reduce(add, errors).sums).sum()) if errors else 0.0
-    step = _KINDS[kind].curvature(1.0) / 2 * (1 / x.size + 1 / y.size)
-    if folds:
-        # A fold's error lowers the held-out value by a known amount, and leaves its own noise.
-        value += _noise_cost(fitted.ratio, kind, scorer) * folds / (folds - 1)
-        edf = _noise_cost(fitted.rougher, kind, scorer) / step * 2
-    error = math.sqrt(variance + 2 * max(edf, 1) * step**2)
-    is_lower_bound = greatest == math.inf and (fitted.overlap.is_poor or lost > 0.25 * error)
-    value = float(min(max(value, 0), greatest))
-    unused = fitted.schema.unused_columns
-    return Divergence(kind, value, error, fitted.overlap.uncovered, bool(is_lower_bound), unused)
+    folds = _cross_fit(fitted, count, int(np.random.default_rng(rng).integers(2**62)))
+    of_x, of_y = _mean_score(x, 0, folds, scorer), _mean_score(y, 1, folds, scorer)
+    value = of_x.value - of_y.value
+    variance = of_x.variance + of_y.variance
+    edf = of_x.edf + of_y.edf
+    # The samples may share clusters, so their errors are added before they are squared.
+    errors = [term.cluster_errors for term in (of_x, of_y) if term.cluster_errors is not None]
+    if errors:
+        variance += float(np.square(reduce(add, errors).sums).sum())
+
+    # Near f = g the variance above vanishes. What remains is this factor times a chi-squared.
+    per_edf = _KINDS[kind].curvature(1.0) / 2 * (1 / x.size + 1 / y.size)
+    if count:
+        # The noise of a fold's fit lowers the held-out value by a known amount.
+        value += _noise_cost(fitted.ratio, kind, scorer) * count / (count - 1)
+        edf = _noise_cost(fitted.rougher, kind, scorer) / per_edf * 2
+    error = math.sqrt(variance + 2 * max(edf, 1) * per_edf**2)
+
+    greatest = _KINDS[kind].greatest
+    misses_tail = fitted.overlap.is_poor or of_x.lost_to_cap > _MOST_LOST * error
+    return Divergence(
+        kind,
+        value=float(min(max(value, 0), greatest)),
+        standard_error=error,
+        uncovered_share=fitted.overlap.uncovered,
+        is_lower_bound=bool(greatest == math.inf and misses_tail),
+        unused_columns=fitted.schema.unused_columns,
+    )
 
 
 def _noise_cost(ratio: Ratio, kind: str, scorer: _Scorer) -> float:
-    """Half the mean, under g, of phi''(r) times the variance of r."""
+    """Returns what the ratio's noise takes from the divergence: E_g [phi''(r) var(r)] / 2."""
     rows = ratio.samples[1].pilot.thinned(_NOISE_ROWS)
     values = ratio.evaluate(rows.columns, jets_for((0,) * len(rows.columns)), True)
     value = values.value[0].clip(scorer.floor, scorer.cap)
     # Where r is hardly known, its variance says little of the loss.
     variance = np.minimum(values.covariance[0, 0], np.maximum(value, 0.25) ** 2 / 4)
-    return (
-        float(
-            np.average(
-                np.nan_to_num(_KINDS[kind].curvature(value) * variance),
-                weights=np.abs(rows.row_weights),
-            )
-        )
-        / 2
-    )
+    costs = np.nan_to_num(_KINDS[kind].curvature(value) * variance)
+    return float(np.average(costs, weights=np.abs(rows.row_weights))) / 2

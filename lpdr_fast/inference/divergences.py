@@ -1,4 +1,4 @@
-"""Many fits' divergences."""
+"""The divergences of many fits, gathered into arrays."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -28,7 +28,7 @@ class Divergences:
     kind : str
         "kl", "hellinger", "chi2" or "jensen_shannon".
     value, standard_error, uncovered_share : ndarray
-        NaN for a fit that failed.
+        They are NaN for a fit that failed.
     is_lower_bound : ndarray of bool
         Whether the truth may be far greater.
     """
@@ -41,7 +41,7 @@ class Divergences:
     _members: Members = field(repr=False)
 
     def confidence_interval(self, confidence_level: float = 0.95) -> Interval:
-        """An interval for each divergence.
+        """Return an interval for each divergence.
 
         Parameters
         ----------
@@ -56,23 +56,22 @@ class Divergences:
         return divergence_interval(self, confidence_level)
 
     def to_frame(self, confidence_level: float = 0.95) -> Any:
-        """The divergences as a table.
+        """Return the divergences as a table.
 
         Parameters
         ----------
         confidence_level : float, default 0.95
-            Of the interval.
+            The level of the interval.
 
         Returns
         -------
         pandas.DataFrame
-            A row for each: the fit's label, any `bandwidth` and `degree`, the fields, and the
-            interval's `low` and `high`.
+            A row for each divergence, with the fit's label, any `bandwidth` and `degree`, the
+            attributes, and the interval's `low` and `high`.
         """
         fields = {name: getattr(self, name) for name in _FIELDS}
-        return long_frame(
-            self._members, {}, fields | self.confidence_interval(confidence_level)._asdict()
-        )
+        fields |= self.confidence_interval(confidence_level)._asdict()
+        return long_frame(self._members, {}, fields)
 
     def __len__(self) -> int:
         return len(self.value)
@@ -84,20 +83,19 @@ class Divergences:
 
 
 def divergences_of(members: Members, kind: str, rng: Any) -> tuple[Divergences, dict[int, Overlap]]:
-    """And the overlap of each fit in which it is poor."""
+    """Returns every fit's divergence, and the overlap of each fit in which it is poor."""
     check_kind(kind)
-    found, overlaps = np.full((len(_FIELDS), len(members.labels), len(members.grid)), np.nan), {}
-    with progress_bar(
-        members.progress, len(members.fitted()), "divergences", counted=True
-    ) as advance:
-        for fit in members.fitted():
+    table = np.full((len(_FIELDS), len(members.labels), len(members.grid)), np.nan)
+    fits, overlaps = members.fitted(), {}
+    with progress_bar(members.progress, len(fits), "divergences", counted=True) as advance:
+        for fit in fits:
             for place in range(len(members.grid)):
                 fitted, _ = members.model(fit, place)
-                own = divergence_of(fitted, kind, rng)
-                found[:, fit, place] = [getattr(own, name) for name in _FIELDS]
+                divergence = divergence_of(fitted, kind, rng)
+                table[:, fit, place] = [getattr(divergence, name) for name in _FIELDS]
                 forget_trees(fitted)
                 if fitted.overlap.is_poor:
                     overlaps[fit] = fitted.overlap
             advance(1)
-    value, error, uncovered, is_bound = frozen(found).reshape(-1, *members.shape)
+    value, error, uncovered, is_bound = frozen(table).reshape(-1, *members.shape)
     return Divergences(kind, value, error, uncovered, frozen(is_bound == 1), members), overlaps

@@ -1,4 +1,4 @@
-"""Estimates at points, with their uncertainty."""
+"""One model's estimates of r, log r or derivatives at points, with their uncertainty."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -23,10 +23,10 @@ from .intervals import (
     normal_multiplier,
     score_interval,
 )
-from .markup import html_table
-from .status import point_status, stands_as_one
+from .markup import html_note, html_table
+from .status import falls_back_to_one, point_status
 
-_SHOWN = 10  # points, and columns, in a notebook
+_SHOWN = 10  # A notebook shows at most so many points, and so many columns.
 
 
 def frozen(array: np.ndarray) -> np.ndarray:
@@ -43,14 +43,15 @@ class Estimate:
     Attributes
     ----------
     value : ndarray of shape (points,)
-        The safe answer: r is never negative, a window that cannot carry the degree uses a lower
-        one, and one with no denominator rows gives NaN. A derivative is per unit of its columns.
+        The estimate, with safeguards: r is never negative, a window that cannot support the degree
+        uses a lower one, and a window with no denominator rows gives NaN. A derivative is per unit
+        of its columns.
     standard_error : ndarray of shape (points,)
         The noise in `value`, without its bias.
     derivative : tuple of d ints
-        The multi-index; all zeros for r itself.
+        The multi-index, which is all zeros for r itself.
     log : bool
-        Whether all that is of log r. Where r is 0, log r is minus infinity with an infinite
+        Whether the estimate is of log r. Where r is 0, log r is minus infinity with an infinite
         standard error, its derivatives are NaN, and the status is "clipped".
     """
 
@@ -59,12 +60,12 @@ class Estimate:
     derivative: MultiIndex
     log: bool
     _evaluation: Evaluation = field(repr=False)
-    _place: int = field(repr=False)  # among the evaluation's models
-    _schema: Schema = field(repr=False)  # with the points' own categories
+    _position: int = field(repr=False)  # This is the model's position in the evaluation.
+    _schema: Schema = field(repr=False)  # It includes any categories that only the points have.
 
     @property
     def _fitted(self) -> Fitted:
-        return self._evaluation.models[self._place]
+        return self._evaluation.models[self._position]
 
     @property
     def _columns(self) -> np.ndarray:
@@ -72,7 +73,7 @@ class Estimate:
 
     @property
     def _values(self) -> RatioValues:
-        return self._evaluation.values()[self._place]
+        return self._evaluation.values()[self._position]
 
     @cached_property
     def raw(self) -> np.ndarray:
@@ -81,7 +82,7 @@ class Estimate:
         It may be negative, and is 1 (0 for a derivative) where the window is singular or trimmed.
         With `log`, it is the logarithm of that polynomial, or its derivative.
         """
-        fallback = stands_as_one(self._fitted, self._values, self.n_denominator)
+        fallback = falls_back_to_one(self._fitted, self._values, self.n_denominator)
         is_ratio = not any(self.derivative)
         raw = np.where(fallback, float(is_ratio), self._values.raw[0])
         return frozen(logarithm(raw) if self.log and is_ratio else raw)
@@ -91,7 +92,7 @@ class Estimate:
         """What happened at each point, as text of shape (points,).
 
         - "ok"
-        - "reduced": the window cannot carry the degree, or cannot identify some terms.
+        - "reduced": the window cannot support the degree, or cannot identify some terms.
         - "clipped": the polynomial is negative, so `value` is 0.
         - "trimmed": the moment matrix has an eigenvalue below `trim`.
         - "extrapolated": the point lies beyond the denominator, so `value` is a guess.
@@ -113,9 +114,8 @@ class Estimate:
     def _rows_in_window(self, sample: Sample) -> np.ndarray:
         ratio = self._fitted.ratio
         if ratio.local is None:
-            return frozen(
-                np.full(len(self), at_groups(sample.rows, self._evaluation.fits), np.int64)
-            )
+            rows = at_groups(sample.rows, self._evaluation.fits)
+            return frozen(np.full(len(self), rows, np.int64))
         return frozen(ratio.local.counts(self._evaluation.points(ratio), sample))
 
     @property
@@ -127,8 +127,8 @@ class Estimate:
 
     @cached_property
     def _robust(self) -> RatioValues:
-        values = self._evaluation.values(robust=True)[self._place]
-        # Where the narrower window has nothing to say, the fit's own interval stands in.
+        """Returns the rougher fit's values, or the fit's own where either has no estimate."""
+        values = self._evaluation.values(robust=True)[self._position]
         empty = np.isnan(values.value[0]) | np.isnan(self.value)
         if not empty.any():
             return values
@@ -144,16 +144,17 @@ class Estimate:
         simultaneous: bool = False,
         rng: Any = 0,
     ) -> Interval:
-        """An interval at each point, or a band over them all.
+        """Return an interval at each point, or a band over them all.
 
         Parameters
         ----------
         confidence_level : float, default 0.95
             Between 0 and 1.
         method : {"robust", "conventional"}, default "robust"
-            "robust" allows for the bias, through a rougher fit. In automatic mode it is centred on
-            `value`, on the scale of sqrt(r); under a given bandwidth it has the rougher fit's
-            centre. "conventional" is `value` plus or minus a multiple of `standard_error`.
+            "robust" allows for the bias, by means of a rougher fit that has less of it. In
+            automatic mode the interval is centred on `value`, on the scale of sqrt(r). Under a
+            given bandwidth it is centred on the rougher fit. "conventional" is `value` plus or
+            minus a multiple of `standard_error`.
         simultaneous : bool, default False
             Give a band that holds at all the points at once.
         rng : int or numpy.random.Generator, default 0
@@ -176,7 +177,8 @@ class Estimate:
             multiplier = band_multiplier(ratio, self._columns, jets, values, level, rng)
         if robust and self._fitted.is_automatic:
             shares = self._fitted.bias_shares
-            shares = shares.for_band() if simultaneous and len(self.value) > 1 else shares
+            if simultaneous and len(self.value) > 1:
+                shares = shares.for_band()
             ends = centred_interval(self._values, values, multiplier, is_ratio, shares)
         else:
             ends = score_interval(values, multiplier, is_ratio, skewed=robust)
@@ -184,7 +186,7 @@ class Estimate:
             return ends
         # The logarithm keeps order, so these ends cover log r whenever the others cover r.
         low, high = map(logarithm, ends)
-        if not robust:
+        if not robust:  # A conventional interval is symmetric about log r, where that is finite.
             is_usual = np.isfinite(self.value) & (self.standard_error > 0)
             half = multiplier * np.where(is_usual, self.standard_error, 0)
             low, high = np.where(is_usual, [self.value - half, self.value + half], [low, high])
@@ -197,12 +199,12 @@ class Estimate:
         return dict(zip(schema.names or schema.labels, schema.decode(self._columns), strict=True))
 
     def to_frame(self, confidence_level: float = 0.95) -> Any:
-        """The estimate as a table.
+        """Return the estimate as a table.
 
         Parameters
         ----------
         confidence_level : float, default 0.95
-            Of the robust interval.
+            The level of the robust interval.
 
         Returns
         -------
@@ -212,14 +214,7 @@ class Estimate:
         """
         import pandas as pd
 
-        low, high = self.confidence_interval(confidence_level)
-        fields = {
-            "value": self.value,
-            "standard_error": self.standard_error,
-            "low": low,
-            "high": high,
-        }
-        fields |= {n: getattr(self, n) for n in ("raw", "status", "n_numerator", "n_denominator")}
+        fields = frame_fields(self, confidence_level)
         return pd.concat([pd.DataFrame(self.points), pd.DataFrame(fields)], axis=1)
 
     def plot(
@@ -230,16 +225,16 @@ class Estimate:
         Parameters
         ----------
         ax : matplotlib.axes.Axes, optional
-            By default, those of a new figure.
+            By default a new figure is made.
         confidence_level : float, default 0.95
-            Of a curve's band.
+            The level of a curve's band.
         simultaneous : bool, default False
             Make that band hold at all the points at once.
 
         Returns
         -------
         matplotlib.axes.Axes
-            What was drawn on.
+            The axes that were drawn on.
         """
         from ..plots.estimates import Quantity, plot_curve, plot_surface
 
@@ -277,30 +272,48 @@ class Estimate:
         header = [title, "standard error", "95% low", "95% high", "status"]
         points = dict(list(head.points.items())[:_SHOWN])
         table = html_table([*points, *header], zip(*points.values(), *cells, strict=True))
-        return table + _points_left(len(self))
+        return table + _omitted_points(len(self))
+
+
+def frame_fields(estimate: Any, confidence_level: float) -> dict[str, np.ndarray]:
+    """Returns the arrays that `to_frame` lists, for an `Estimate` or an `Estimates`."""
+    low, high = estimate.confidence_interval(confidence_level)
+    return {
+        "value": estimate.value,
+        "standard_error": estimate.standard_error,
+        "low": low,
+        "high": high,
+        "raw": estimate.raw,
+        "status": estimate.status,
+        "n_numerator": estimate.n_numerator,
+        "n_denominator": estimate.n_denominator,
+    }
 
 
 def asked_for(derivative: MultiIndex, log: bool) -> str:
-    """The end of a repr: those arguments of `estimate` that are not its defaults."""
-    return f", derivative={derivative}" * any(derivative) + ", log=True" * log
+    """Returns the end of a repr, which lists the arguments of `estimate` that are not defaults."""
+    text = f", derivative={derivative}" if any(derivative) else ""
+    return f"{text}, log=True" if log else text
 
 
 def _over_ratio(spread: np.ndarray, values: RatioValues) -> np.ndarray:
-    """A spread of r becomes one of log r, which is infinite where r is 0."""
+    """Converts an error in r to one in log r, which is infinite where r is 0."""
     ratio = values.value[0]
     return np.divide(spread, ratio, out=np.full(len(ratio), np.inf), where=~(ratio <= 0))
 
 
 def _derivative_name(labels: Sequence[str], index: MultiIndex, of: str = "r") -> str:
+    """Returns a heading such as "∂^2r / ∂age ∂pay"."""
+
     def power(count: int) -> str:
-        return f"^{count}" * (count > 1)
+        return f"^{count}" if count > 1 else ""
 
     below = [f"∂{label}{power(k)}" for label, k in zip(labels, index, strict=True) if k]
     return f"∂{power(sum(index))}{of} / {' '.join(below)}" if below else of
 
 
-def _points_left(count: int) -> str:
-    return f"<p>The first {_SHOWN} of {count:,} points.</p>" * (count > _SHOWN)
+def _omitted_points(count: int) -> str:
+    return html_note(f"The first {_SHOWN} of {count:,} points." if count > _SHOWN else "")
 
 
 def _brief(array: np.ndarray) -> str:
@@ -316,9 +329,9 @@ class Derivatives:
     multi_indices : tuple of tuples of d ints
         For each term, how often r is differentiated along each column. The first is r itself.
     value : ndarray of shape (points, terms)
-        Per unit of those columns (per day for dates).
+        The estimates, per unit of those columns (per day for dates).
     covariance : ndarray of shape (points, terms, terms)
-        Of the terms at each point.
+        The covariance of the terms at each point.
     status : ndarray of shape (points,)
         As `Estimate.status`, for r itself.
     labels : tuple of d str
@@ -329,7 +342,7 @@ class Derivatives:
     value: np.ndarray  # (points, terms)
     covariance: np.ndarray = field(repr=False)  # (points, terms, terms)
     status: np.ndarray = field(repr=False)
-    labels: tuple[str, ...] = field(repr=False)  # of the columns
+    labels: tuple[str, ...] = field(repr=False)
 
     @property
     def standard_error(self) -> np.ndarray:
@@ -345,25 +358,28 @@ class Derivatives:
             )
         ]
         header = ["point (± a standard error)", *names, "status"]
-        return html_table(header, rows) + _points_left(len(self.value))
+        return html_table(header, rows) + _omitted_points(len(self.value))
 
 
 def estimates_of(evaluation: Evaluation, schema: Schema, log: bool) -> list[Estimate]:
-    """One for each of the evaluation's models.
+    """Returns an estimate for each of the evaluation's models.
 
-    Derivatives of log r are evaluated as such. For log r itself r is, since its intervals know
-    that it may be 0.
+    Derivatives of log r are evaluated directly. For log r itself, r is evaluated, since the
+    intervals of r allow for its being 0.
     """
-    found, index = [], evaluation.jets.indices[0][: len(schema)]
+    index = evaluation.jets.indices[0][: len(schema)]
     if log and any(index):
         evaluation = replace(evaluation, jets=jets_for(*evaluation.jets.indices, log=True))
-    for place, values in enumerate(evaluation.values()):
+    estimates = []
+    for position, values in enumerate(evaluation.values()):
         value = values.value[0].copy() if any(index) else np.maximum(values.value[0], 0)
         error = np.sqrt(np.maximum(values.covariance[0, 0], 0))
         if log and not any(index):
             value, error = logarithm(value), _over_ratio(error, values)
-        found.append(Estimate(frozen(value), frozen(error), index, log, evaluation, place, schema))
-    return found
+        estimates.append(
+            Estimate(frozen(value), frozen(error), index, log, evaluation, position, schema)
+        )
+    return estimates
 
 
 def estimate_at(
@@ -381,6 +397,7 @@ def estimate_at(
 def joint_estimate(
     fitted: Fitted, columns: np.ndarray, indices: tuple[MultiIndex, ...]
 ) -> Derivatives:
+    """Returns several derivatives with their covariance. The first must be r itself."""
     jets = jets_for(*indices)
     [values] = Evaluation([fitted], columns, jets).values()
     value = values.value.T.copy()

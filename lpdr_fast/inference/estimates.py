@@ -1,4 +1,4 @@
-"""Many fits' estimates at points, with their uncertainty."""
+"""The estimates of many fits at points, gathered into arrays with an axis for the fits."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -10,11 +10,11 @@ import numpy as np
 from ..engine.jets import MultiIndex
 from ..engine.options import check_choice, check_level
 from ..engine.ratio import RatioValues
-from .estimate import Estimate, asked_for, estimates_of, frozen
+from .estimate import Estimate, asked_for, estimates_of, frame_fields, frozen
 from .intervals import Interval
 from .members import ManyPoints, Members, Piece
 
-_MOST_KEPT = 2**17  # estimates whose details are kept; beyond that they are worked out again
+_MOST_KEPT = 2**17  # The details of so many estimates are kept. The rest are computed again.
 _FAILED = np.array("failed", dtype="<U12")
 
 Solved = tuple[Piece, list[Estimate]]
@@ -23,6 +23,7 @@ Solved = tuple[Piece, list[Estimate]]
 def _solved(
     pieces: Iterable[Piece], log: bool, kept: Sequence[list[RatioValues]] = ()
 ) -> Iterator[Solved]:
+    """Yields each piece with its estimates. The first pieces reuse the values that were `kept`."""
     for i, piece in enumerate(pieces):
         if i < len(kept):
             piece.evaluation.known[False] = kept[i]
@@ -35,25 +36,34 @@ def gathered(
     parts: Iterable[tuple[Piece, Iterable[Sequence[np.ndarray]]]],
     blanks: Sequence[Any],
 ) -> list[np.ndarray]:
-    """Arrays over all the fits, from each piece's models' own. A failed fit gets the `blanks`."""
+    """Assembles the pieces' results into arrays of shape (*members.shape, count).
+
+    `parts` gives each piece with, for each of its models, one array for each of the `blanks`. A fit
+    that failed is filled with the `blanks`.
+    """
     shape = len(members.labels), len(members.grid), count
     arrays = [np.empty(shape, np.asarray(blank).dtype) for blank in blanks]
-    for array, blank in zip(arrays, blanks, strict=True):
-        if members.failures:
+    if members.failures:
+        for array, blank in zip(arrays, blanks, strict=True):
             array[list(members.failures)] = blank
-    for (fits, first, *_), models in parts:
+    for piece, models in parts:
+        fits = piece.fits
         is_run = fits[-1] - fits[0] + 1 == len(fits)
         rows = slice(fits[0], fits[-1] + 1) if is_run else fits
-        for place, fields in enumerate(models, first):
-            for array, own in zip(arrays, fields, strict=True):
-                array[rows, place] = own.reshape(len(fits), count)
+        for place, fields in enumerate(models, piece.first):
+            for array, values in zip(arrays, fields, strict=True):
+                array[rows, place] = values.reshape(len(fits), count)
     return [array.reshape(*members.shape, count) for array in arrays]
 
 
 def long_frame(
     members: Members, inner: dict[Any, np.ndarray], fields: dict[str, np.ndarray]
 ) -> Any:
-    """A row for each value of the `fields`. The `inner` columns vary along their last axis."""
+    """Returns a pandas frame with a row for each element of the `fields`.
+
+    Its columns are the fit's label, any bandwidth and degree, the `inner` columns, which are
+    broadcast to the fields' shape, and the fields.
+    """
     import pandas as pd
 
     shape = next(iter(fields.values())).shape
@@ -66,8 +76,8 @@ def long_frame(
         )
     }
     parts = (
-        {name: np.broadcast_to(values, shape).ravel() for name, values in own.items()}
-        for own in (inner, fields)
+        {name: np.broadcast_to(values, shape).ravel() for name, values in columns.items()}
+        for columns in (inner, fields)
     )
     return pd.concat(map(pd.DataFrame, (keys, *parts)), axis=1)
 
@@ -83,13 +93,14 @@ class Estimates:
     Attributes
     ----------
     value : ndarray
-        NaN for a fit that failed, and where a window holds no denominator rows.
+        The estimates. They are NaN for a fit that failed, and where a window holds no denominator
+        rows.
     standard_error : ndarray
         The noise in `value`, without its bias.
     derivative : tuple of d ints
-        The multi-index; all zeros for r itself.
+        The multi-index, which is all zeros for r itself.
     log : bool
-        Whether all that is of log r.
+        Whether the estimates are of log r.
     """
 
     value: np.ndarray
@@ -98,37 +109,38 @@ class Estimates:
     log: bool
     _members: Members = field(repr=False)
     _points: ManyPoints = field(repr=False)
-    _kept: list[list[RatioValues]] = field(repr=False)  # of the first pieces
+    _kept: list[list[RatioValues]] = field(repr=False)  # These are the first pieces' values.
 
     def _gather(
         self, read: Callable[[Estimate], Sequence[np.ndarray]], *blanks: Any, apart: bool = False
     ) -> list[np.ndarray]:
+        """Returns the arrays that `read` takes from an estimate, over all the fits."""
         pieces = self._members.pieces(self._points, self.derivative, apart=apart)
         parts = (
-            (piece, map(read, own))
-            for piece, own in _solved(pieces, self.log, () if apart else self._kept)
+            (piece, map(read, estimates))
+            for piece, estimates in _solved(pieces, self.log, () if apart else self._kept)
         )
         return gathered(self._members, self._points.each, parts, blanks)
 
     @cached_property
     def raw(self) -> np.ndarray:
         """The plain local polynomial's value, as in `Estimate.raw`."""
-        return frozen(self._gather(lambda own: [own.raw], np.nan)[0])
+        return frozen(self._gather(lambda estimate: [estimate.raw], np.nan)[0])
 
     @cached_property
     def status(self) -> np.ndarray:
         """What happened at each point, as in `Estimate.status`; or "failed" for the whole fit."""
-        return frozen(self._gather(lambda own: [own.status], _FAILED)[0])
+        return frozen(self._gather(lambda estimate: [estimate.status], _FAILED)[0])
 
     @cached_property
     def n_numerator(self) -> np.ndarray:
         """Numerator rows in each window; 0 for a fit that failed."""
-        return frozen(self._gather(lambda own: [own.n_numerator], 0)[0])
+        return frozen(self._gather(lambda estimate: [estimate.n_numerator], 0)[0])
 
     @cached_property
     def n_denominator(self) -> np.ndarray:
         """Denominator rows in each window; 0 for a fit that failed."""
-        return frozen(self._gather(lambda own: [own.n_denominator], 0)[0])
+        return frozen(self._gather(lambda estimate: [estimate.n_denominator], 0)[0])
 
     def confidence_interval(
         self,
@@ -138,7 +150,7 @@ class Estimates:
         simultaneous: bool = False,
         rng: Any = 0,
     ) -> Interval:
-        """For each fit, an interval at each point, or a band over them all.
+        """Return, for each fit, an interval at each point or a band over them all.
 
         Parameters
         ----------
@@ -160,20 +172,20 @@ class Estimates:
         check_level(confidence_level)
         check_choice("method", method, ("robust", "conventional"))
 
-        def ends(own: Estimate) -> Interval:
-            return own.confidence_interval(
+        def ends(estimate: Estimate) -> Interval:
+            return estimate.confidence_interval(
                 confidence_level, method=method, simultaneous=simultaneous, rng=rng
             )
 
         return Interval(*self._gather(ends, np.nan, np.nan, apart=simultaneous))
 
     def to_frame(self, confidence_level: float = 0.95) -> Any:
-        """The estimates as a long table.
+        """Return the estimates as a long table.
 
         Parameters
         ----------
         confidence_level : float, default 0.95
-            Of the robust interval.
+            The level of the robust interval.
 
         Returns
         -------
@@ -181,15 +193,9 @@ class Estimates:
             A row for each estimate. First come the fit's label, under the name of `by` or else
             "fit", and any `bandwidth` and `degree`. The columns of `Estimate.to_frame` follow.
         """
-        low, high = self.confidence_interval(confidence_level)
-        fields = {
-            "value": self.value,
-            "standard_error": self.standard_error,
-            "low": low,
-            "high": high,
-        }
-        fields |= {n: getattr(self, n) for n in ("raw", "status", "n_numerator", "n_denominator")}
-        members, (table, count, is_shared) = self._members, self._points
+        fields = frame_fields(self, confidence_level)
+        members = self._members
+        table, count, is_shared = self._points
         shape = (count,) if is_shared else (len(self), *[1] * len(members.axes), count)
         names = members.schema.names or members.schema.labels
         points = {name: table.values(i).reshape(shape) for i, name in enumerate(names)}
@@ -205,6 +211,7 @@ class Estimates:
 
 
 def estimate_many(members: Members, points: ManyPoints, derivative: Any, log: bool) -> Estimates:
+    """Computes every fit's values and standard errors. The result computes the rest on demand."""
     kept: list[list[RatioValues]] = []
     indices: set[MultiIndex] = set()
 
@@ -215,7 +222,7 @@ def estimate_many(members: Members, points: ManyPoints, derivative: Any, log: bo
             if count <= _MOST_KEPT:
                 kept.append(piece.evaluation.values())
             indices.add(estimates[0].derivative)
-            yield piece, [(own.value, own.standard_error) for own in estimates]
+            yield piece, [(estimate.value, estimate.standard_error) for estimate in estimates]
 
     value, error = gathered(members, points.each, parts(), (np.nan, np.nan))
     return Estimates(frozen(value), frozen(error), indices.pop(), log, members, points, kept)

@@ -1,4 +1,4 @@
-"""Evaluates fits at points, with their covariance, when that is first asked for."""
+"""Evaluates fits at points, with their covariance, and keeps the results for later use."""
 
 from dataclasses import dataclass, field, replace
 
@@ -15,33 +15,33 @@ from .status import blank_unknown
 
 @dataclass(frozen=True, eq=False)
 class Evaluation:
-    """Of one fit; or of several that differ only in bandwidth and degree, in one pass."""
+    """Some models at some points. Models that differ only in bandwidth and degree share a pass."""
 
     models: list[Fitted]
     columns: np.ndarray
     jets: Jets
-    fits: np.ndarray | None = None  # in a batch, the pair that each point belongs to
+    fits: np.ndarray | None = None  # In a batch, this is the pair that each point belongs to.
     common: CommonPoints | None = None
-    known: dict[bool, list[RatioValues]] = field(default_factory=dict)  # by `robust`
+    known: dict[bool, list[RatioValues]] = field(default_factory=dict)  # The key is `robust`.
 
     def points(self, ratio: Ratio) -> Points:
         points = ratio.points(self.columns)
-        return (
-            points if self.fits is None else replace(points, groups=self.fits, common=self.common)
-        )
+        if self.fits is None:
+            return points
+        return replace(points, groups=self.fits, common=self.common)
 
     def predictions(self) -> np.ndarray:
-        """Of shape (models, points), at less cost than `values`."""
+        """Returns r alone, of shape (models, points), at less cost than `values`."""
         ratios = [model.ratio for model in self.models]
         if self.fits is None:
             return ratios[0].predict(self.columns)[None]
         if self.models[0].is_automatic:
             return ratios[0].at(self.points(ratios[0]))[None]
-        values = Pass([own.exact for own in ratios], self.points(ratios[0])).values()
+        values = Pass([r.exact for r in ratios], self.points(ratios[0])).values()
         return np.maximum(values, 0, out=values)
 
     def values(self, robust: bool = False) -> list[RatioValues]:
-        """Each model's, or with `robust` its rougher fit's."""
+        """Returns each model's values, or with `robust` those of its rougher fit."""
         if robust not in self.known:
             self.known[robust] = self._evaluate(robust)
         return self.known[robust]
@@ -54,16 +54,19 @@ class Evaluation:
             if len(ratios) == 1:
                 local = [ratios[0].local_values(points, jets.order, True, advance)]
             else:
-                local = Pass([own.exact for own in ratios], points).evaluate(
-                    jets.order, True, advance
-                )
-        found = [
-            r.combined(columns, points, jets, own) for r, own in zip(ratios, local, strict=True)
+                local = Pass([r.exact for r in ratios], points).evaluate(jets.order, True, advance)
+        results = [
+            ratio.combined(columns, points, jets, values)
+            for ratio, values in zip(ratios, local, strict=True)
         ]
         if first.is_automatic and not robust and len(points):
-            # Tuning set some effects to exactly zero. How unsure that is shows in the rougher fit.
-            assumed = (found[0].covariance.diagonal() <= 0).T
-            if assumed.any():
-                both = assumed[:, None] & assumed
-                found[0].covariance[both] = self.values(True)[0].covariance[both]
-        return [blank_unknown(m, own, jets) for m, own in zip(self.models, found, strict=True)]
+            # A variance is zero where tuning dropped an effect. The rougher fit shows how uncertain
+            # that effect really is, so its covariance is used there.
+            is_dropped = (results[0].covariance.diagonal() <= 0).T
+            if is_dropped.any():
+                both = is_dropped[:, None] & is_dropped
+                results[0].covariance[both] = self.values(True)[0].covariance[both]
+        return [
+            blank_unknown(model, values, jets)
+            for model, values in zip(self.models, results, strict=True)
+        ]

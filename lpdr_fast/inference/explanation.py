@@ -1,4 +1,4 @@
-"""What differs between the samples: the parts of log r, ranked."""
+"""`DensityRatio.explain`: ranks the parts of log r, to show what differs between the samples."""
 
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -8,9 +8,12 @@ import numpy as np
 from ..engine.ratio import LEAST_FACTOR
 from ..engine.start import with_given
 from .fitted import Fitted
+from .markup import html_table
 
-_ROWS = 4096  # of each sample
-_LEAST_SHARE = 0.005  # of the largest part; a smaller one is not listed
+_ROWS = 4096  # The parts are measured on so many rows of each sample.
+_LEAST_SHARE = 0.005  # A part is listed only if its variance is this share of the largest one's.
+_MOST_PRINTED = 15
+_HEADER = "share", "factor on r", "kind", "what differs"
 
 
 class Difference(NamedTuple):
@@ -22,8 +25,9 @@ class Difference(NamedTuple):
         "column", "pair", "interaction" (of three or four columns), "rule", "direction", "plane" or
         "local fit".
     description : str
-        In the columns' own names and units. A direction's loadings are per standard deviation.
-        A local fit gives its degree, and any weight that it has in a mean with the start alone.
+        The part in words, with the columns' own names and units. A direction's loadings are per
+        standard deviation. A local fit gives its degree, and its weight if it is averaged with the
+        start alone.
     columns : tuple
         The names of the columns that it depends on.
     share : float
@@ -47,7 +51,7 @@ class Explanation:
     Attributes
     ----------
     parts : tuple of Difference
-        Those under a two-hundredth of the largest are left out. Empty where no difference
+        Parts under a two-hundredth of the largest are left out. There are none if no difference
         between the samples was found.
     """
 
@@ -60,7 +64,7 @@ class Explanation:
         return self.parts[index]
 
     def to_frame(self) -> Any:
-        """The parts as a table.
+        """Return the parts as a table.
 
         Returns
         -------
@@ -105,54 +109,54 @@ class Explanation:
     def __repr__(self) -> str:
         if not self.parts:
             return "No difference between the samples was found: r = 1."
-        rows = [["share", "factor on r", "kind", "what differs"], *self._rows()[:15]]
+        rows = [_HEADER, *self._rows()[:_MOST_PRINTED]]
         lines = ["{:>5}  {:<14}  {:<11}  {}".format(*row) for row in rows]
-        return "\n".join(lines + [f"and {len(self) - 15} smaller parts"] * (len(self) > 15))
+        if len(self) > _MOST_PRINTED:
+            lines.append(f"and {len(self) - _MOST_PRINTED} smaller parts")
+        return "\n".join(lines)
 
     def _repr_html_(self) -> str:
-        from .markup import html_table
-
         if not self.parts:
             return f"<p>{self!r}</p>"
-        return html_table(["share", "factor on r", "kind", "what differs"], self._rows())
+        return html_table(_HEADER, self._rows())
 
 
 def part_values(
     fitted: Fitted, columns: np.ndarray
 ) -> tuple[list[tuple[str, str, tuple[int, ...]]], np.ndarray]:
-    """Each part's kind, description and columns, and its log factor at each row."""
+    """Returns each part's kind, description and columns, and its values of shape (parts, rows)."""
     ratio, labels = fitted.ratio, fitted.schema.labels
     parts, values = [], np.empty((0, columns.shape[1]))
     if (start := ratio.start) is not None:
         parts = [(part.kind, part.description, part.columns) for part in start.parts]
         values = start.shares.values(with_given(columns, start.given), ratio.workers)
     if ratio.fit is not None:
-        own = tuple(np.isfinite(fitted.bandwidth).nonzero()[0].tolist())
-        named = ", ".join(labels[i] for i in own[:5]) + ", ..." * (len(own) > 5)
+        used = tuple(np.isfinite(fitted.bandwidth).nonzero()[0].tolist())
+        names = ", ".join(labels[i] for i in used[:5]) + (", ..." if len(used) > 5 else "")
+        weight = f", with a weight of {ratio.share:.0%}" if ratio.share < 1 else ""
+        parts.append(("local fit", f"{names}: degree {fitted.degree}{weight}", used))
         local = np.nan_to_num(ratio.fit.values(ratio.points(columns)), nan=1.0)
-        weight = f", with a weight of {ratio.share:.0%}" * (ratio.share < 1)
-        parts.append(("local fit", f"{named}: degree {fitted.degree}{weight}", own))
         values = np.vstack([values, ratio.share * np.log(np.maximum(local, LEAST_FACTOR))])
     return parts, values
 
 
 def explanation_of(fitted: Fitted) -> Explanation:
     shards = [sample.pilot.thinned(_ROWS) for sample in fitted.samples]
-    weights = np.concatenate([(sizes := np.abs(s.row_weights)) / (2 * sizes.sum()) for s in shards])
+    # Each sample has half of the weight.
+    sizes = [np.abs(shard.row_weights) for shard in shards]
+    weights = np.concatenate([size / (2 * size.sum()) for size in sizes])
     parts, values = part_values(fitted, np.hstack([shard.columns for shard in shards]))
     values = values - np.einsum("pr,r->p", values, weights)[:, None]
     variances = np.einsum("pr,pr,r->p", values, values, weights)
-    names, found = fitted.schema.names or fitted.schema.labels, []
     variances[variances <= max(_LEAST_SHARE * variances.max(initial=0), 1e-12)] = 0
+    names = fitted.schema.names or fitted.schema.labels
+    differences = []
     for i in np.argsort(-variances, kind="stable")[: np.count_nonzero(variances)]:
         kind, description, columns = parts[i]
-        ends = np.exp(
-            np.quantile(values[i], [0.025, 0.975], weights=weights, method="inverted_cdf")
-        )
-        own = tuple(names[column] for column in columns if column < len(names))
-        found.append(
-            Difference(
-                kind, description, own, float(variances[i] / variances.sum()), *ends.tolist()
-            )
-        )
-    return Explanation(tuple(found))
+        # A start that the user gave acts as a further column, which has no name.
+        column_names = tuple(names[column] for column in columns if column < len(names))
+        share = float(variances[i] / variances.sum())
+        ends = np.quantile(values[i], [0.025, 0.975], weights=weights, method="inverted_cdf")
+        low, high = np.exp(ends).tolist()
+        differences.append(Difference(kind, description, column_names, share, low, high))
+    return Explanation(tuple(differences))

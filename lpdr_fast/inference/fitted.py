@@ -1,4 +1,4 @@
-"""Everything that fitting decided."""
+"""Fits one pair of samples, and holds everything that the fit decided."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -19,14 +19,16 @@ from .support import ManySupports, Support
 
 @dataclass(frozen=True, eq=False)
 class Fitted:
+    """A fitted model. `DensityRatio` is its public face."""
+
     schema: Schema
-    options: Options  # as they were asked for
+    options: Options  # These are as the user gave them, before any tuning.
     ratio: Ratio
-    rougher: Ratio  # of less bias and more noise, for robust intervals
-    bandwidth: np.ndarray  # for each column
-    blend_gap: float | None  # None for a fit that is not blended
+    rougher: Ratio  # This fit has less bias and more noise, and serves the robust intervals.
+    bandwidth: np.ndarray  # (columns,)
+    blend_gap: float | None  # This is None unless the fit is blended.
     overlap: Overlap
-    support: Support | ManySupports | None  # of the denominator; None under a given bandwidth
+    support: Support | ManySupports | None  # This is None under a given bandwidth.
     bias_shares: BiasShares = field(default_factory=BiasShares)
 
     @property
@@ -51,12 +53,13 @@ class Fitted:
 
 
 def fit_samples(schema: Schema, samples: Samples, options: Options) -> Fitted:
+    """Tunes the ratio, checks the samples' overlap, and corrects the mean weight if it is off."""
     with progress_bar(options.progress, STAGES + 1, "fitting") as advance:
         tuned = tune(schema, samples, options, advance)
         support = Support.of(schema, samples[1]) if options.bandwidth is None else None
         overlap, factor = measure_overlap(tuned.ratio, schema, options.bandwidth)
         ratio, rougher, bandwidth, blend_gap, is_final = tuned
-        if is_final:
+        if is_final:  # The ratio must match that of a batch, so only the weights are rescaled.
             overlap = overlap._replace(weight_scale=overlap.weight_scale * factor)
         elif factor != 1:
             ratio, rougher = ratio.scaled(factor), rougher.scaled(factor)
@@ -73,7 +76,7 @@ def fit_pair(
     periodic: Any,
     shared: SharedRows | None = None,
 ) -> tuple[Fitted, Shard]:
-    """From what the user passed to a fit, and all its denominator's rows."""
+    """Reads and fits what the user passed. Also returns all the denominator's rows."""
     is_tuned = is_auto(asked["bandwidth"])
     schema, samples, rows = read_samples(
         *data,

@@ -1,4 +1,4 @@
-"""Confidence intervals and bands."""
+"""Confidence intervals and simultaneous bands for r and its derivatives."""
 
 from statistics import NormalDist
 from typing import Any, NamedTuple
@@ -9,16 +9,18 @@ from ..engine.bootstrap import DRAWS, greatest_deviations
 from ..engine.jets import Jets
 from ..engine.ratio import Ratio, RatioValues
 
+_FEWEST_TAIL_DRAWS = 5  # A bootstrap quantile needs so many draws beyond it.
+
 
 class BiasShares(NamedTuple):
-    """How much of the rougher fit's evidence an automatic interval counts as bias.
+    """The factors on the two allowances for bias in `centred_interval`.
 
-    A new fit counts all of it. A model from an older file keeps the shares that it was made with.
+    They are 1 in a new fit. A model from an older file keeps those that it was made with.
     """
 
-    gap: float = 1.0
+    gap: float = 1.0  # This multiplies the squared difference from the rougher fit.
     extra_variance: float = 1.0
-    band: float = 1.0  # a further factor on both, for a band
+    band: float = 1.0  # A band multiplies both by this as well.
 
     def for_band(self) -> "BiasShares":
         return BiasShares(self.gap * self.band, self.extra_variance * self.band)
@@ -44,42 +46,45 @@ def normal_multiplier(level: float) -> float:
 def band_multiplier(
     ratio: Ratio, columns: np.ndarray, jets: Jets, values: RatioValues, level: float, rng: Any
 ) -> float:
-    """How many standard errors hold the estimate at all the points at once."""
+    """Returns how many standard errors cover all the points at once, by a multiplier bootstrap."""
     known = np.isfinite(values.value[0])
     points = max(int(known.sum()), 1)
     # The band needs no less than one point does, and no more than independent points do.
     least, most = normal_multiplier(level), normal_multiplier(level ** (1 / points))
-    if points == 1 or (1 - level) * DRAWS < 5:
+    if points == 1 or (1 - level) * DRAWS < _FEWEST_TAIL_DRAWS:
         return most
     deviations = greatest_deviations(ratio, columns[:, known], jets, np.random.default_rng(rng))
     return min(max(float(np.quantile(deviations, level, method="higher")), least), most)
 
 
 def centred_interval(
-    own: RatioValues, rough: RatioValues, multiplier: float, is_ratio: bool, shares: BiasShares
+    fit: RatioValues, rougher: RatioValues, multiplier: float, is_ratio: bool, shares: BiasShares
 ) -> Interval:
-    """About the value, for an error that is its noise and its bias.
+    """Returns an interval about the fit's value that allows for its noise and its bias.
 
-    The rougher fit has little bias, so its gap to the value shows ours, up to its own noise.
+    The rougher fit has little bias, so its difference from the value estimates the bias, up to its
+    own extra noise. Both are added to the variance.
     """
-    value, variance = own.value[0], np.maximum(own.covariance[0, 0], 0)
-    extra = np.maximum(rough.covariance[0, 0] - variance, 0)
-    variance = variance + shares.extra_variance * extra + shares.gap * (value - rough.value[0]) ** 2
-    poisson = multiplier**2 * own.row_effect[0]
+    value, variance = fit.value[0], np.maximum(fit.covariance[0, 0], 0)
+    extra = np.maximum(rougher.covariance[0, 0] - variance, 0)
+    squared_bias = (value - rougher.value[0]) ** 2
+    variance = variance + shares.extra_variance * extra + shares.gap * squared_bias
+    # A window with no numerator rows shows no variance, so a Poisson bound takes its place.
+    poisson = multiplier**2 * fit.row_effect[0]
+    margin = multiplier * np.sqrt(variance)
     if not is_ratio:
-        half = np.where(variance > 0, multiplier * np.sqrt(variance), poisson)
+        half = np.where(variance > 0, margin, poisson)
         return Interval(value - half, value + half)
     # On the scale of sqrt(r), the noise of a count is the same at any level.
-    value, error = np.maximum(value, 0), multiplier * np.sqrt(variance)
+    value = np.maximum(value, 0)
     root = np.sqrt(value)
-    half = error / np.sqrt(np.maximum(4 * value, error) + 1e-300)
-    return Interval(
-        np.maximum(root - half, 0) ** 2, np.maximum((root + half) ** 2, value + poisson)
-    )
+    half = margin / np.sqrt(np.maximum(4 * value, margin) + 1e-300)
+    low = np.maximum(root - half, 0) ** 2
+    return Interval(low, np.maximum((root + half) ** 2, value + poisson))
 
 
 def logarithm(ratio: np.ndarray) -> np.ndarray:
-    """Minus infinity where the ratio is not positive."""
+    """Returns log r, which is minus infinity where r is not positive."""
     with np.errstate(divide="ignore"):
         return np.log(np.maximum(ratio, 0))
 
@@ -87,7 +92,7 @@ def logarithm(ratio: np.ndarray) -> np.ndarray:
 def score_interval(
     values: RatioValues, multiplier: float, is_ratio: bool, skewed: bool
 ) -> Interval:
-    """The values within `multiplier` standard errors of the estimate.
+    """Returns the values that are within `multiplier` standard errors of the estimate.
 
     Like a count's, the variance of r grows with r. A `skewed` interval allows for that at its
     upper end, as Wilson's does. Either kind keeps a Poisson bound where the window has no
@@ -98,15 +103,13 @@ def score_interval(
     if not is_ratio:
         half = np.where(variance == 0, poisson, multiplier * np.sqrt(variance))
         return Interval(centre - half, centre + half)
-    lift = poisson / 2 if skewed else 0.0
-    if skewed:  # a window that happens to hold few numerator rows understates their variance
+    if skewed:
+        # A window that happens to hold few numerator rows understates their variance.
         variance = np.maximum(variance, 0.5 * centre * values.row_effect[0])
-    high = centre + lift + np.sqrt(multiplier**2 * variance + lift**2)
+        lift = poisson / 2
+        high = np.maximum(centre + lift + np.sqrt(multiplier**2 * variance + lift**2), poisson)
+    else:
+        high = centre + np.sqrt(multiplier**2 * variance)
+        high = np.where((variance == 0) | (high <= 0), np.maximum(centre, 0) + poisson, high)
     low = centre - multiplier * np.sqrt(variance)
-    floor = np.maximum(centre, 0) + poisson
-    high = (
-        np.maximum(high, poisson)
-        if skewed
-        else np.where((variance == 0) | (high <= 0), floor, high)
-    )
     return Interval(np.maximum(low, 0), high)

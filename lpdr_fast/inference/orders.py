@@ -22,7 +22,7 @@ def check_order(fitted: Fitted, order: int) -> None:
 
 
 def multi_index(fitted: Fitted, derivative: Any) -> MultiIndex:
-    """None stands for r itself."""
+    """Checks the user's `derivative`, and returns it as a tuple. None stands for r itself."""
     levels = fitted.schema.levels
     if derivative is None:
         return (0,) * len(levels)

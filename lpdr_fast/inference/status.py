@@ -1,4 +1,4 @@
-"""What happened at each point, and what is unknown there."""
+"""Gives each estimated point a status, and blanks the values that are unknown."""
 
 import numpy as np
 
@@ -6,11 +6,16 @@ from ..engine.jets import Jets
 from ..engine.ratio import DEGREE, MASS, SINGULAR, TRIMMED, VALUE, RatioValues
 from .fitted import Fitted
 
-_WORDS = np.array(["ok", "reduced", "clipped", "trimmed", "extrapolated", "no_data"])
+_STATUSES = np.array(["ok", "reduced", "clipped", "trimmed", "extrapolated", "no_data"])
+_OK, _REDUCED, _CLIPPED, _TRIMMED, _EXTRAPOLATED, _NO_DATA = range(len(_STATUSES))
 
 
 def blank_unknown(fitted: Fitted, values: RatioValues, jets: Jets) -> RatioValues:
-    """Put NaN where a window is empty, or a given one cannot carry the derivative."""
+    """Writes NaN into the values that cannot be estimated, and returns them.
+
+    That is where a window is empty, where a given window cannot identify a derivative, along a
+    constant column, and where a derivative of log r does not exist.
+    """
     unknown = values.details[MASS, None] <= 0
     if jets.order and not fitted.is_automatic:
         orders = jets.powers[jets.wanted].sum(1, keepdims=True)
@@ -29,8 +34,8 @@ def blank_unknown(fitted: Fitted, values: RatioValues, jets: Jets) -> RatioValue
     return values
 
 
-def stands_as_one(fitted: Fitted, values: RatioValues, rows: np.ndarray) -> np.ndarray:
-    """Where the paper sets its estimate to 1."""
+def falls_back_to_one(fitted: Fitted, values: RatioValues, rows: np.ndarray) -> np.ndarray:
+    """Returns where the raw estimate is set to 1: in singular, trimmed or underfilled windows."""
     too_few = rows < (0 if fitted.ratio.local is None else len(fitted.ratio.local.terms))
     return (values.details[SINGULAR] > 0) | (values.details[TRIMMED] > 0) | too_few
 
@@ -38,6 +43,7 @@ def stands_as_one(fitted: Fitted, values: RatioValues, rows: np.ndarray) -> np.n
 def point_status(
     fitted: Fitted, columns: np.ndarray, values: RatioValues, order: int, log: bool = False
 ) -> np.ndarray:
+    """Returns the text of `Estimate.status` at each point, for a derivative of this `order`."""
     details = values.details
     extrapolated = details[DEGREE] < 0
     reduced = details[DEGREE] < max(fitted.degree, order) - 0.5
@@ -47,8 +53,9 @@ def point_status(
         reduced |= details[SINGULAR] > 0
     reduced |= np.isnan(values.value[0])
     clipped = (values.value[0] < 0) & (order == 0)
-    if log:  # where r is 0, its logarithm is infinite and has no derivative
+    if log:  # Where r is 0, its logarithm is infinite and has no derivative.
         is_unknown = np.isnan(values.value[0]) & (details[VALUE] <= 0)
         clipped = is_unknown if order else values.value[0] <= 0
     causes = [details[MASS] <= 0, details[TRIMMED] > 0, extrapolated, clipped, reduced]
-    return _WORDS[np.select(causes, [5, 3, 4, 2, 1])]
+    statuses = [_NO_DATA, _TRIMMED, _EXTRAPOLATED, _CLIPPED, _REDUCED]
+    return _STATUSES[np.select(causes, statuses, _OK)]

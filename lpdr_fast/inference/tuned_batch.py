@@ -1,4 +1,8 @@
-"""Pairs of samples in a few continuous columns, whose automatic fits are made together."""
+"""A batch of automatic fits, for pairs of samples in a few continuous columns.
+
+Chunks of pairs are tuned by `tuning.narrow`. Those whose fits have the same form are then joined
+into one model, whose formulas look up each pair's numbers.
+"""
 
 import math
 from collections import defaultdict
@@ -30,18 +34,23 @@ from .fitted import Fitted
 from .overlap import COVERED
 from .support import ManySupports
 
-_CHUNK_VALUES = 2**17  # of both samples. Their features take twenty times as much memory
-_MOST_JOINED = 400  # pairs in one model, which bounds the memory of its estimates
+# This bounds a chunk's values. Their features take twenty times as much memory.
+_CHUNK_VALUES = 2**17
+_MOST_JOINED = 400  # A model is closed beyond so many pairs, to bound the memory of its estimates.
 
 
 class _Part(NamedTuple):
+    """Some pairs' fits, all of one form, with their denominators' supports."""
+
     fits: NarrowFits
     support: ManySupports
 
 
 @dataclass(frozen=True, eq=False)
 class TunedBatch(Batch):
-    models: list[tuple[np.ndarray, list[Fitted]]]  # each of some pairs, in rising order
+    """A batch whose models are already fitted."""
+
+    models: list[tuple[np.ndarray, list[Fitted]]]  # Each model follows its pairs, in rising order.
 
     def chunks(self, points: int) -> Iterator[tuple[np.ndarray, list[Fitted]]]:
         return iter(self.models)
@@ -54,22 +63,25 @@ class TunedBatch(Batch):
         owners: np.ndarray,
         common: CommonPoints | None = None,
     ) -> Evaluation:
-        """Each point's pair becomes a last column, by which the formulas look up its numbers."""
+        """Appends each point's pair as a last column, by which the formulas find its numbers."""
         return Evaluation(models, np.vstack([columns, owners]), jets_for((*index, 0)), owners)
 
 
 def tuned_batch(batch: Batch, advance: Advance) -> TunedBatch:
     """Fits the pairs that it can. The others are taken out of the batch."""
-    [options], chunks, models = batch.grid, list(_chunks(batch)), []
+    [options] = batch.grid
+    chunks = list(_chunks(batch))
+    models = []
     waiting: dict[Hashable, list[_Part]] = defaultdict(list)
     threads = max(min(options.workers, len(chunks)), 1)
     fit = partial(_fit_chunk, batch, replace(options, workers=options.workers // threads))
     # Much of a chunk's time goes to NumPy, which uses one core but lets other threads run.
     with ThreadPoolExecutor(threads) as pool:
-        for key, part in chain.from_iterable((map if threads == 1 else pool.map)(fit, chunks)):
+        results = map(fit, chunks) if threads == 1 else pool.map(fit, chunks)
+        for key, part in chain.from_iterable(results):
             advance(len(part.fits.pairs))
             waiting[key].append(part)
-            if sum(len(own.fits.pairs) for own in waiting[key]) > _MOST_JOINED:
+            if sum(len(earlier.fits.pairs) for earlier in waiting[key]) > _MOST_JOINED:
                 models.append(_model(batch, waiting.pop(key)))
     models += [_model(batch, parts) for parts in waiting.values()]
     kinds = np.full(len(batch.kinds), -1)
@@ -80,39 +92,38 @@ def tuned_batch(batch: Batch, advance: Advance) -> TunedBatch:
 
 
 def _chunks(batch: Batch) -> Iterator[np.ndarray]:
-    """Each holds pairs of about one size."""
-    for kind in batch.alike:
+    """Yields chunks of pairs of about one size. Large pairs and tables of counts are left out."""
+    for kind in batch.pair_kinds:
         rows = np.add(*(totals[ROWS, kind.fits] for totals in batch.totals))
         sizes = np.where((rows > MOST_EXACT_ROWS) | kind.counts, 0, size_classes(rows))
         for size in np.unique(sizes[sizes > 0]):
             pairs = kind.fits[sizes == size]
             count = math.ceil(len(pairs) * size * len(batch.schema) / _CHUNK_VALUES)
-            yield from np.array_split(pairs, min(count + count % 2 * (count > 1), len(pairs)))
+            if count > 1:  # An even number of chunks divides between two threads.
+                count += count % 2
+            yield from np.array_split(pairs, min(count, len(pairs)))
 
 
 def _fit_chunk(batch: Batch, options: Options, pairs: np.ndarray) -> list[tuple[Hashable, _Part]]:
+    """Fits the pairs, and returns them in parts. Parts with equal keys can be joined."""
     rows = PooledPairs.of(batch.shard(0, pairs), batch.shard(1, pairs), len(pairs))
     support = ManySupports.of(rows)
     return [
-        (key, _Part(own._replace(pairs=pairs[own.pairs]), taken(support, own.pairs)))
+        (key, _Part(similar._replace(pairs=pairs[similar.pairs]), taken(support, similar.pairs)))
         for fits in fit_narrow(rows, options, may_have_copies=True)
-        for key, own in alike(fits)
+        for key, similar in alike(fits)
     ]
 
 
 def _model(batch: Batch, parts: list[_Part]) -> tuple[np.ndarray, list[Fitted]]:
-    whole = joined(parts)
-    fits, support = (taken(own, whole.fits.pairs.argsort()) for own in whole)
-    [options], unknown = batch.grid, np.full(len(batch.schema) + 1, np.inf)
-    x, y = (
-        replace(
-            batch.sample(side, fits.pairs, False, NoRows()).without_rows(),
-            low=-unknown,
-            high=unknown,
-        )
-        for side in (0, 1)
-    )
+    """Joins parts into one model, which keeps no rows, and returns it after its sorted pairs."""
+    [options] = batch.grid
+    unsorted = joined(parts)
+    order = unsorted.fits.pairs.argsort()
+    fits, support = taken(unsorted.fits, order), taken(unsorted.support, order)
+    unbounded = np.full(len(batch.schema) + 1, np.inf)  # The further column is the pair.
+    samples = (batch.sample(side, fits.pairs, False, NoRows()).without_rows() for side in (0, 1))
+    x, y = (replace(sample, low=-unbounded, high=unbounded) for sample in samples)
     ratio, rougher = ratios_of(fits, (x, y), batch.schema.labels, options)
-    return fits.pairs, [
-        Fitted(batch.schema, options, ratio, rougher, unknown[1:], None, COVERED, support)
-    ]
+    model = Fitted(batch.schema, options, ratio, rougher, unbounded[1:], None, COVERED, support)
+    return fits.pairs, [model]
