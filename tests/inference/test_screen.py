@@ -10,7 +10,7 @@ from scipy import stats
 
 import lpdr_fast as lp
 from lpdr_fast.engine.screening import tail_pvalues
-from lpdr_fast.inference.equality.scores import Scores
+from lpdr_fast.inference.equality.waves import WaveStatistic
 
 pytestmark = pytest.mark.filterwarnings("ignore::lpdr_fast.OverlapWarning")
 CHEAP = {"degree": 0, "bandwidth": 1.0}
@@ -31,8 +31,8 @@ def test_features_are_orthonormal_waves_of_the_ranks():
     rng, rows = np.random.default_rng(0), 300
     columns = rng.normal(size=(2, rows)).cumsum(0)
     columns[1] = columns[1].round(1)
-    scores = Scores.of_numbers(2)
-    found = scores.sums(
+    statistic = WaveStatistic.of_numbers(2)
+    found = statistic.sums(
         columns,
         1,
         shares=np.full(rows, 1 / rows),
@@ -49,7 +49,7 @@ def test_features_are_orthonormal_waves_of_the_ranks():
     angles = np.pi * stats.norm.cdf(normal / 1.5)
     first, second = (orthonormal(np.cos(np.outer(own, range(1, 9)))) for own in angles)
     second[:, 0] = orthonormal(first[:, 0], second[:, 0])[:, 1]
-    products = [orthonormal(first[:, i] * second[:, j - 2]) for i, j in scores.products]
+    products = [orthonormal(first[:, i] * second[:, j - 2]) for i, j in statistic.products]
     assert len(products) == 4
     # The kernel reads its waves from a table of ranks, whose steps show most in the far tails.
     assert np.std(found - np.hstack([first, second, *products]), axis=0).max() < 0.02

@@ -1,7 +1,6 @@
-"""`equality_test`: from two samples to a p-value."""
+"""`equality_test`: reads two samples, relabels them, and reports the p-value."""
 
 from dataclasses import dataclass, field, replace
-from html import escape
 from typing import Any
 
 import numpy as np
@@ -13,9 +12,9 @@ from ...data.schema import Schema
 from ...engine.circles import on_circles
 from ...engine.options import Options, is_auto, read_options
 from ...engine.progress import progress_bar
-from ..markup import unused_facts
+from ..markup import html_facts, unused_facts
 from ..permutation import batch_sizes, check_permutations, combine, tail_share
-from .bundles import Rows, deal_units, pool_samples
+from .dealing import BothSamples, deal_bundles, pool_samples
 from .features import Features
 from .local import local_statistics
 from .statistics import feature_statistics
@@ -30,11 +29,11 @@ class EqualityTest:
     Attributes
     ----------
     statistic : float
-        The evidence of all the test's parts: the log of a weighted mean of their 1 / p.
+        The combined evidence of the test's parts: the log of a weighted mean of their 1 / p.
     pvalue : float
         The share of labellings, the observed one among them, whose `statistic` is as large.
     permutations : int
-        The labellings that were drawn. The least `pvalue` is 1 / (`permutations` + 1).
+        How many labellings were drawn. The least `pvalue` is 1 / (`permutations` + 1).
     exact : bool
         Whether the level holds at any size. With sampling weights, or clusters that differ in
         kind between the samples, it is a large-sample approximation.
@@ -50,12 +49,12 @@ class EqualityTest:
 
     def _repr_html_(self) -> str:
         facts = {
+            "Test of equal distributions": "",
             "p-value": f"{self.pvalue:.3g}",
             "permutations": f"{self.permutations:,}",
             "level": "exact" if self.exact else "approximate",
-        } | unused_facts(self.unused_columns)
-        rows = "".join(f"<tr><th>{k}</th><td>{escape(text)}</td></tr>" for k, text in facts.items())
-        return f"<table><caption>Test of equal distributions</caption>{rows}</table>"
+        }
+        return html_facts(facts | unused_facts(self.unused_columns))
 
 
 def equality_test(
@@ -97,7 +96,7 @@ def equality_test(
     rng : int or numpy.random.Generator, default 0
         The seed of the relabellings.
     permutations : int, default 999
-        How many are drawn.
+        How many relabellings to draw.
     degree, bandwidth, kernel
         As in `fit`. If any is given, only local polynomial fits of that kind are tried.
     workers : int, default -1
@@ -148,20 +147,21 @@ def equality_of(
     permutations: int,
     rng: Any,
 ) -> EqualityTest:
-    """Of samples that have been read. `clusters` tells which of them the user labelled."""
+    """Tests samples that are already read. `clusters` holds the user's labels, or None."""
     is_category = np.array([levels is not None for levels in schema.levels])
     rows = pool_samples(samples, [labels is not None for labels in clusters])
     if (periods := schema.column_periods) is not None:
+        # A periodic column becomes two coordinates on a circle, the second after all the columns.
         rows = rows._replace(columns=on_circles(rows.columns, periods[:, None]))
         is_category = np.append(is_category, is_category[periods > 0])
         if (widths := options.bandwidth) is not None:
             options = replace(options, bandwidth=np.append(widths, widths[periods > 0]))
-    found = _test(rows, is_category, options, permutations, np.random.default_rng(rng))
-    return replace(found, unused_columns=schema.unused_columns)
+    result = _test(rows, is_category, options, permutations, np.random.default_rng(rng))
+    return replace(result, unused_columns=schema.unused_columns)
 
 
 def _test(
-    rows: Rows,
+    rows: BothSamples,
     is_category: np.ndarray,
     options: Options,
     permutations: int,
@@ -170,24 +170,24 @@ def _test(
     is_local = (
         options.degree is not None or options.bandwidth is not None or options.kernel != _KERNEL
     )
-    cluster_ids = deal_units(rows, rng)
-    features = Features(rows.columns, is_category, cluster_ids, options.workers)
+    bundles = deal_bundles(rows, rng)
+    features = Features(rows.columns, is_category, bundles, options.workers)
     if not len(features):
         return EqualityTest(0.0, 1.0, permutations)
-    found: list[np.ndarray] = []
+    passes: list[np.ndarray] = []
     with progress_bar(options.progress, permutations, "permuting") as advance:
-        # Features are rebuilt for each batch, so batches are long.
-        for draws in batch_sizes(permutations, int(np.clip(len(cluster_ids) // 4, 2000, 40_000))):
-            contrasts = cluster_ids.contrasts(draws, rng)
+        # Every pass builds the features again, so the passes are made long.
+        values_per_draw = int(np.clip(len(bundles) // 4, 2000, 40_000))
+        for draws in batch_sizes(permutations, values_per_draw):
+            contrasts = bundles.contrasts(draws, rng)
             if is_local:
-                statistics = local_statistics(
-                    rows.columns, features, cluster_ids, options, contrasts
-                )
+                statistics = local_statistics(rows.columns, features, bundles, options, contrasts)
                 shares = np.ones(len(statistics))
             else:
-                statistics, shares = feature_statistics(features, cluster_ids, contrasts)
-            found.append(statistics[:, bool(found) :])
+                statistics, shares = feature_statistics(features, bundles, contrasts)
+            # Every pass begins with the observed labelling, which is kept only once.
+            passes.append(statistics[:, 1:] if passes else statistics)
             advance(draws)
-    evidence = combine(np.hstack(found), shares)
+    evidence = combine(np.hstack(passes), shares)
     pvalue = float(tail_share(evidence[0], evidence[1:]))
-    return EqualityTest(float(evidence[0]), pvalue, permutations, cluster_ids.is_exact)
+    return EqualityTest(float(evidence[0]), pvalue, permutations, bundles.is_exact)

@@ -1,13 +1,15 @@
 """`Fits.test`: a finely resolved p-value for each of many pairs, and their q-values.
 
-Pairs of independent, unweighted numbers are tested together. Any other pair is dealt into units as
-in `equality_test`, and then goes through the same kernels.
+Pairs of independent, unweighted numbers are tested together. Any other pair is dealt into bundles
+as in `equality_test`, and then goes through the same kernels. Small p-values come from multilevel
+splitting, in `kernels.splitting`.
 """
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import ndtri, stdtr
 
 from ...data.clusters import mixed, row_keys
 from ...data.pooled import PooledPairs
@@ -17,16 +19,17 @@ from ...engine.progress import progress_bar
 from ...engine.survey import ROWS
 from ..batch import Batch
 from ..members import Members
-from .bundles import Rows, bundle_sizes, deal_units, pool_samples
-from .scores import Scores, as_numbers
+from .dealing import BothSamples, bundle_sizes, deal_bundles, pool_samples
+from .waves import WaveStatistic, as_numbers
 
-_CHUNK_VALUES = 2**17  # of both samples. Their features take about ten times as much memory
-_DEPTH = 28  # levels, which resolve p-values to about 1e-14
-_STUDENT_DEPTH = 4 * _DEPTH  # where Student's law then raises the p-value
-_SURE_EDF = 0.5  # of the degrees of freedom, which a sample that lacks its heaviest rows overstates
+_CHUNK_VALUES = 2**17  # This bounds a chunk's values. Their features take ten times the memory.
+_DEPTH = 28  # So many levels of splitting resolve p-values to about 1e-14.
+_STUDENT_DEPTH = 4 * _DEPTH  # More are needed if Student's law will then raise the p-value.
+# A sample that lacks its heaviest rows overstates its dof, so this share counts.
+_TRUSTED_DOF = 0.5
 
 
-class Screen(NamedTuple):
+class PairTests(NamedTuple):
     """The columns of the frame that `Fits.test` gives."""
 
     pvalue: np.ndarray
@@ -34,8 +37,8 @@ class Screen(NamedTuple):
     exact: np.ndarray
 
 
-def screen_of(members: Members, rng: Any) -> Screen:
-    """A pair that could not be fitted has no p-value, and does not count in the q-values."""
+def screen_of(members: Members, rng: Any) -> PairTests:
+    """Tests the pairs. One that failed to fit has no p-value, and does not affect the q-values."""
     seed = np.random.default_rng(rng).integers(2**64, dtype=np.uint64)
     batch, workers = members.batch, members.grid[0].workers
     pvalues = np.full(len(members.labels), np.nan)
@@ -50,71 +53,86 @@ def screen_of(members: Members, rng: Any) -> Screen:
         for fit in members.fitted():
             if not exact[fit]:
                 schema, samples = members.samples(fit)
-                found = pvalue_of(schema, samples, members.are_clustered, seed, workers)
-                pvalues[fit], exact[fit] = found
+                result = pvalue_of(schema, samples, members.are_clustered, seed, workers)
+                pvalues[fit], exact[fit] = result
                 advance(1)
-    return Screen(pvalues, qvalues_of(pvalues), exact)
+    return PairTests(pvalues, qvalues_of(pvalues), exact)
 
 
 def qvalues_of(pvalues: np.ndarray) -> np.ndarray:
-    """Benjamini and Hochberg's: the least false discovery rate at which each is a discovery."""
+    """Returns Benjamini and Hochberg's adjusted p-values, with NaN wherever a p-value is NaN."""
     tests = np.count_nonzero(~np.isnan(pvalues))
-    falling, found = pvalues.argsort()[:tests][::-1], np.full(len(pvalues), np.nan)
-    found[falling] = np.minimum.accumulate(pvalues[falling] * (tests / np.arange(tests, 0, -1)))
-    return found
+    falling = pvalues.argsort()[:tests][::-1]
+    qvalues = np.full(len(pvalues), np.nan)
+    qvalues[falling] = np.minimum.accumulate(pvalues[falling] * (tests / np.arange(tests, 0, -1)))
+    return qvalues
 
 
 def _unweighted_pairs(batch: Batch) -> Iterator[tuple[np.ndarray, PooledPairs]]:
+    """Yields chunks of the batch's pairs with their pooled rows, if no sample has weights."""
     [fits] = (batch.kinds >= 0).nonzero()
     if len(fits) and all(side.weights is None for side in batch.sides):
         values = np.add(*(totals[ROWS, fits] for totals in batch.totals)) * len(batch.schema)
-        for own in np.split(fits, np.diff(values.cumsum() // _CHUNK_VALUES).nonzero()[0] + 1):
-            yield own, PooledPairs.of(batch.shard(0, own), batch.shard(1, own), len(own))
+        for chunk in np.split(fits, np.diff(values.cumsum() // _CHUNK_VALUES).nonzero()[0] + 1):
+            yield chunk, PooledPairs.of(batch.shard(0, chunk), batch.shard(1, chunk), len(chunk))
 
 
 def _seeds(columns: np.ndarray, rows: np.ndarray, seed: np.uint64) -> np.ndarray:
-    """One for each pair, from its own rows, so that pairs neither share draws nor affect them."""
+    """Returns a seed for each pair from its own rows, so that no other pair affects its draws."""
     keys = row_keys(np.vstack([columns, _places(rows)]))
     return mixed(np.add.reduceat(keys, rows.cumsum() - rows) ^ seed)
 
 
 def _places(sizes: np.ndarray) -> np.ndarray:
-    """Each row's place in its own run, for runs of these sizes."""
+    """Returns each row's position within its run, for consecutive runs of these `sizes`."""
     return np.arange(sizes.sum()) - (sizes.cumsum() - sizes).repeat(sizes)
 
 
 def _test_together(pairs: PooledPairs, seed: np.uint64, workers: int) -> np.ndarray:
-    """Each sample's rows are shuffled and dealt into bundles, the smaller sample's first."""
-    seeds, sizes = _seeds(pairs.columns, pairs.rows, seed), np.diff(pairs.offsets)
-    size, bundles = bundle_sizes(sizes.reshape(-1, 2))
-    offsets, chosen = np.append(0, bundles.sum(1).cumsum()), bundles.min(1)
-    is_second = np.column_stack([bundles[:, 0] > chosen, bundles[:, 0] == chosen])
+    """Returns the p-values of pairs whose rows are independent, unweighted numbers."""
+    seeds = _seeds(pairs.columns, pairs.rows, seed)
+    sizes = np.diff(pairs.offsets)
+    bundle_size, bundles = bundle_sizes(sizes.reshape(-1, 2))
+
+    # One sort shuffles every sample. Its key has the sample in the high bits, and then a hash.
     sample = np.arange(len(sizes), dtype=np.uint64).repeat(sizes)
     place = _places(sizes)
-    keys = mixed(mixed(place) ^ pairs.by_row(np.column_stack([seeds, ~seeds])))
-    bundle = place // pairs.by_row(size[:, None])
-    is_used = bundle < pairs.by_row(bundles)
-    shuffled = (sample << 40 | keys >> 24).argsort(kind="stable")[is_used]
-    slots = (bundle + pairs.by_row(offsets[:-1, None] + is_second * chosen[:, None]))[is_used]
+    hashes = mixed(mixed(place) ^ pairs.by_row(np.column_stack([seeds, ~seeds])))
+    shuffled = (sample << 40 | hashes >> 24).argsort(kind="stable")
 
-    scores, rows = Scores.of_numbers(len(pairs.columns)), size * bundles.sum(1)
-    sums = scores.sums(
-        pairs.columns[:, shuffled],
+    # Each bundle has a slot in the sums. Within a pair, the smaller sample's come first.
+    offsets = np.append(0, bundles.sum(1).cumsum())
+    chosen = bundles.min(1)
+    is_second = np.column_stack([bundles[:, 0] > chosen, bundles[:, 0] == chosen])
+    bundle = place // pairs.by_row(bundle_size[:, None])
+    slots = bundle + pairs.by_row(offsets[:-1, None] + is_second * chosen[:, None])
+    is_used = bundle < pairs.by_row(bundles)
+
+    statistic = WaveStatistic.of_numbers(len(pairs.columns))
+    rows = bundle_size * bundles.sum(1)
+    sums = statistic.sums(
+        pairs.columns[:, shuffled[is_used]],
         workers,
         shares=(1 / rows).repeat(rows),
-        weights=np.ones(len(slots)),
-        slots=slots,
+        weights=np.ones(rows.sum()),
+        slots=slots[is_used],
         offsets=np.append(0, rows.cumsum()),
     )
-    doubts = np.zeros((len(seeds), sums.shape[1]))
-    layout = {"offsets": offsets, "chosen": chosen}
-    return scores.pvalues(sums, workers, doubts=doubts, seeds=seeds, depth=_DEPTH, **layout)
+    return statistic.pvalues(
+        sums,
+        workers,
+        offsets=offsets,
+        chosen=chosen,
+        doubts=np.zeros((len(seeds), sums.shape[1])),
+        seeds=seeds,
+        depth=_DEPTH,
+    )
 
 
 def pvalue_of(
     schema: Schema, samples: Samples, are_clustered: list[bool], seed: np.uint64, workers: int
 ) -> tuple[float, bool]:
-    """One pair's, and whether it is exact. A plain pair gets what it would get in a batch."""
+    """Returns one pair's p-value, the same as in any batch, and whether it is exact."""
     x, y = (sample.pilot for sample in samples)
     is_weighted = x.weights is not None or y.weights is not None
     if not (is_weighted or any(are_clustered) or schema.has_categories):
@@ -124,43 +142,46 @@ def pvalue_of(
     rows = pool_samples(samples, are_clustered)
     is_category = np.array([levels is not None for levels in schema.levels])
     seeds = _seeds(np.vstack([rows.columns, rows.weights]), np.array([len(rows.weights)]), seed)
-    return _test_units(rows, is_category, seeds, workers)
+    return _test_bundles(rows, is_category, seeds, workers)
 
 
-def _test_units(
-    rows: Rows, is_category: np.ndarray, seeds: np.ndarray, workers: int
+def _test_bundles(
+    rows: BothSamples, is_category: np.ndarray, seeds: np.ndarray, workers: int
 ) -> tuple[float, bool]:
-    """For rows with gaps, levels, weights, clusters or copies."""
-    cluster_ids = deal_units(rows, np.random.default_rng(seeds), bundles_counts=True)
-    slots, places = cluster_ids.weights.nonzero()
-    positions, weights = (
-        cluster_ids.rows[slots, places],
-        cluster_ids.weights[slots, places].astype(float),
-    )
-    shares = np.abs(weights * cluster_ids.pooling[slots])
+    """Tests a pair that has missing values, levels, weights, clusters or copies."""
+    bundles = deal_bundles(rows, np.random.default_rng(seeds), spreads_counts=True)
+    slabs, places = bundles.weights.nonzero()
+    positions = bundles.rows[slabs, places]
+    weights = bundles.weights[slabs, places].astype(float)
+    shares = np.abs(weights * bundles.pooling[slabs])
     shares /= shares.sum()
-    columns, scores = as_numbers(rows.columns[:, positions], is_category, shares)
-    slabs = scores.sums(
+    columns, statistic = as_numbers(rows.columns[:, positions], is_category, shares)
+    slab_sums = statistic.sums(
         columns,
         workers,
         shares=shares,
         weights=weights,
-        slots=slots.copy(),
-        offsets=np.array([0, len(slots)]),
+        slots=slabs.copy(),
+        offsets=np.array([0, len(slabs)]),
     )
-    sums, chosen, doubts = cluster_ids.for_screen(slabs)
-    layout = {"offsets": np.array([0, len(sums)]), "chosen": np.array([chosen])}
-    depth = _DEPTH if cluster_ids.edf == np.inf else _STUDENT_DEPTH
-    [pvalue] = scores.pvalues(
-        sums, workers, doubts=doubts[None], seeds=seeds, depth=depth, **layout
+    sums, chosen, extra_variances = bundles.for_splitting(slab_sums)
+    has_long_tail = bundles.dof < np.inf
+    [pvalue] = statistic.pvalues(
+        sums,
+        workers,
+        offsets=np.array([0, len(sums)]),
+        chosen=np.array([chosen]),
+        doubts=extra_variances[None],
+        seeds=seeds,
+        depth=_STUDENT_DEPTH if has_long_tail else _DEPTH,
     )
-    if cluster_ids.edf < np.inf:
-        from scipy.special import ndtri, stdtr
-
-        # Flips cannot show weights heavier than those seen, whose lack biases the features that
-        # predict them. So far as any do, the tail is read from Student's law and not the normal.
-        sides = rows.is_numerator[positions]
-        own = sides == sides[np.abs(weights).argmax()]
-        explained = scores.share_explained(columns[:, own], np.log(np.abs(weights[own])), workers)
-        pvalue = 2 * stdtr(max(_SURE_EDF * cluster_ids.edf / explained, 1), ndtri(pvalue / 2))
-    return pvalue, cluster_ids.is_exact
+    if has_long_tail:
+        # Flips cannot show weights heavier than those that were seen, and the lack of such weights
+        # biases any feature that predicts the weights. So the tail is read from Student's law, with
+        # fewer dof the better the features predict them.
+        is_numerator = rows.is_numerator[positions]
+        in_heavy_sample = is_numerator == is_numerator[np.abs(weights).argmax()]
+        log_weights = np.log(np.abs(weights[in_heavy_sample]))
+        explained = statistic.share_explained(columns[:, in_heavy_sample], log_weights, workers)
+        pvalue = 2 * stdtr(max(_TRUSTED_DOF * bundles.dof / explained, 1), ndtri(pvalue / 2))
+    return pvalue, bundles.is_exact
