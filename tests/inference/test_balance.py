@@ -50,7 +50,7 @@ def test_spreads_and_distances_agree_with_direct_ones():
 
 
 def test_the_worst_comes_first_whether_in_mean_spread_or_shape():
-    summary = lp.fit(*changed()).summary(cap=1e-3)  # every weight is the cap
+    summary = lp.fit(*changed()).summary(cap=1e-3)  # Every weight equals the cap.
     order = ["shape", "wider", "moved", "same"]
     assert list(summary.to_frame().index) == order
     assert [line.split()[0] for line in repr(summary).splitlines()[-4:]] == order

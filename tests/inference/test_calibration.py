@@ -1,4 +1,4 @@
-"""Weights that are tilted to exact balance."""
+"""Weights that are calibrated to exact balance."""
 
 import numpy as np
 import pandas as pd
@@ -50,12 +50,13 @@ def test_every_mean_and_share_is_matched(seed, is_weighted, cap):
     assert_allclose(model.summary(calibrate=True, cap=cap).balance_after, 0, atol=1e-7)
 
 
-def test_the_tilt_is_the_least_one():
+def test_calibration_changes_the_weights_as_little_as_possible():
     """With balance, a log-linear factor is the condition for least relative entropy."""
     x, y = base()
     model = lp.fit(x * [1, 0.7], y)
-    tilt, design = np.log(model.weights(calibrate=True) / model.weights()), np.c_[np.ones(500), y]
-    assert_allclose(design @ np.linalg.lstsq(design, tilt)[0], tilt, atol=1e-9)
+    log_factors = np.log(model.weights(calibrate=True) / model.weights())
+    design = np.c_[np.ones(500), y]
+    assert_allclose(design @ np.linalg.lstsq(design, log_factors)[0], log_factors, atol=1e-9)
     assert model.summary(calibrate=True).spread_after[1] == pytest.approx(1, abs=0.08)
 
 

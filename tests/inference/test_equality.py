@@ -72,7 +72,7 @@ def test_two_changed_columns_of_twenty_are_found():
     found = 0
     for rng in map(np.random.default_rng, range(10)):
         x, y = rng.normal(size=(400, 20)), rng.normal(size=(4000, 20))
-        x[:, 3] += 0.25  # each change is nearly five standard errors
+        x[:, 3] += 0.25  # Each change is nearly five standard errors.
         x[:, 11] *= 1.2
         found += lp.equality_test(x, y, permutations=99).pvalue <= 0.05
     assert found >= 9

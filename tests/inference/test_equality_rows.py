@@ -100,7 +100,7 @@ def test_the_level_holds(name):
     assert results[0].exact == is_exact
     for level in 0.05, 0.5:
         assert (pvalues <= level).sum() <= binom.ppf(0.999, RUNS, level)
-        if is_exact:  # the others are meant to err on the safe side
+        if is_exact:  # The approximate tests are meant to err on the safe side.
             assert (pvalues <= level).sum() >= binom.ppf(0.001, RUNS, level)
 
 
@@ -108,7 +108,7 @@ def test_the_level_holds(name):
 @pytest.mark.parametrize("options", [{}, {"bandwidth": 2}], ids=str)
 def test_a_shift_is_still_found(name, options):
     x, y, more = NULLS[name][0](np.random.default_rng(0))
-    shift = 0.25 if name == "pairs" else 0.9  # too small to be seen without the pairing
+    shift = 0.25 if name == "pairs" else 0.9  # A shift of 0.25 shows only through the pairing.
     assert lp.equality_test(x + shift, y, permutations=99, **options, **more).pvalue <= 0.02
 
 

@@ -119,7 +119,7 @@ def test_a_band_is_seeded_and_holds_the_pointwise_intervals():
 
 
 def test_the_default_band_is_neither_too_narrow_nor_too_wide():
-    """At 50% both faults show, where at 95% a band of any greater width would pass."""
+    """The level is 50%, since at 95% a band that is far too wide would pass."""
     points, held = np.linspace(0.02, 0.98, 25)[:, None], []
     for seed in range(120):
         estimate = lp.fit(*wave(2000, seed=seed), degree=1, bandwidth=0.12).estimate(points)

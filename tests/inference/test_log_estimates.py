@@ -82,7 +82,7 @@ def test_many_fits_agree_with_one_and_cover(options):
         assert_allclose([low[3], high[3]], one.confidence_interval(), 1e-6)
         # The Monte Carlo error of a share of 0.95 is 0.015.
         assert ((low <= truth) & (truth <= high)).mean(0).min() > 0.9
-        if options:  # the deviation of 200 values has a relative error of 0.05
+        if options:  # The standard deviation of 200 values has a relative error of 0.05.
             assert_allclose(found.standard_error.mean(0), found.value.std(0), 0.2)
 
 
@@ -111,5 +111,6 @@ def test_where_r_is_zero_or_unknown():
     assert found.status.tolist() == slope.status.tolist() == ["ok", "clipped", "no_data"]
     ax = model.estimate(np.linspace(0, 1, 30), log=True).plot()
     assert ax.get_ylabel() == "log density ratio"
-    assert ax.collections[0].get_paths()[0].vertices[:, 0].max() == 1  # the band goes on
+    # The band reaches that point.
+    assert ax.collections[0].get_paths()[0].vertices[:, 0].max() == 1
     plt.close(ax.figure)

@@ -1,4 +1,4 @@
-"""`raw` is the paper's number, `value` is safe, and `status` says why they differ."""
+"""`raw` is the plain polynomial, `value` has safeguards, and `status` says why they differ."""
 
 import numpy as np
 import oracle

@@ -12,7 +12,7 @@ import lpdr_fast as lp
 import lpdr_fast.dask as lpd
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
-MEANS = {"north": 0.5, "south": 2.5}  # of the pay, in the target
+MEANS = {"north": 0.5, "south": 2.5}  # These are the true means of pay in the target.
 
 
 def tables(rows, seed=0):
@@ -52,7 +52,7 @@ def test_categories_and_several_outcomes_are_labelled():
     assert "<b>" in repr(found) and "<b>" not in found._repr_html_()
 
 
-def test_gaps_are_a_subgroup_and_one_row_has_no_error():
+def test_missing_values_are_a_subgroup_and_one_row_has_no_error():
     target, source, pay = tables(300)
     labels = np.array(["lone", *["many"] * 199, *[None] * 100])
     found = lp.fit(target, source).mean(pay, by=labels)

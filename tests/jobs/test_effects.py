@@ -22,7 +22,7 @@ def chance(z):
 
 
 def study(rows, seed=0):
-    """The treated and the controls. The effect is 1 + z."""
+    """Draws the treated and the controls, with an effect of 1 + z."""
     rng = np.random.default_rng(seed)
     z, other, noise = rng.normal(size=(3, rows))
     is_treated = rng.random(rows) < chance(z)
@@ -38,7 +38,7 @@ def test_the_standard_error_of_a_mean_is_its_actual_error(design):
     for seed in range(50):
         rng, options = np.random.default_rng([1, seed]), {}
         (x, y), noise = base(400, seed=seed), rng.normal(size=400)
-        if design == "weights":  # rows with a high outcome were drawn three times as often
+        if design == "weights":  # Rows with a high outcome are drawn three times as often.
             noise = np.abs(noise) * rng.choice([-1, 1], 400, p=[0.25, 0.75])
             options = {"denominator_weights": np.where(noise > 0, 1, 3)}
         if design == "clusters":
@@ -69,7 +69,7 @@ def test_the_regression_mends_a_wrong_ratio():
     assert abs(found.value - truth) < 3 * found.standard_error
 
 
-def test_gaps_dates_and_many_levels_are_adjusted_for():
+def test_missing_values_dates_and_many_levels_are_adjusted_for():
     rng, rows = np.random.default_rng(0), 8000
     shop, day, size = rng.integers(200, size=rows), rng.normal(size=rows), rng.normal(size=rows)
     is_gap = rng.random(rows) < 0.2
@@ -136,7 +136,7 @@ def test_design_weights_set_the_mixture_and_may_be_named():
 
 @pytest.mark.filterwarnings("ignore::lpdr_fast.OverlapWarning")
 @pytest.mark.parametrize("how", ["counts", "clusters"])
-def test_copies_of_a_row_are_news_only_as_counts(how):
+def test_copies_of_a_row_add_information_only_as_counts(how):
     groups = study(1500)
     once = lp.effect(*groups, outcome="pay")
     if how == "counts":
@@ -155,7 +155,7 @@ def test_few_clusters_widen_the_interval():
     labels = np.arange(500) % 5
     found = lp.fit(x, y, denominator_clusters=labels).mean(labels + y[:, 0])
     low, high = found.confidence_interval()
-    assert (high - low) / 2 > 2.7 * found.standard_error  # Student's is 2.78, for 5 values
+    assert (high - low) / 2 > 2.7 * found.standard_error  # Student's quantile for 5 values is 2.78.
 
 
 def test_the_outcome_may_have_any_unit_or_be_constant():
@@ -317,7 +317,7 @@ def test_the_order_of_the_rows_changes_nothing():
 
 
 def test_a_hidden_confounder_of_the_stated_strength_explains_the_effect_away():
-    """It correlates 0.6 with the outcome, given z, and differs by half a deviation."""
+    """The hidden variable has a partial correlation of 0.6, and differs by half a deviation."""
     rng, groups = np.random.default_rng(0), []
     for shift in 0.5, 0:
         z, hidden, noise = rng.normal(size=(3, 20_000))

@@ -83,7 +83,7 @@ def test_a_joint_margin_may_be_written_in_any_form():
         assert_allclose(shares(table, columns, weights), cells / cells.sum())
 
 
-def test_gaps_totals_of_zero_and_rows_of_no_weight():
+def test_missing_values_totals_of_zero_and_rows_of_no_weight():
     table = pd.DataFrame({"code": [1, 1, 2, np.nan, 3, 4], "age": [20, 40, np.nan, 30, 50, 90]})
     margins = {"code": {"1": 0.5, 2: 0.3, None: 0.2, 3: 0}, "age": 28}
     raked = lp.fit_margins(margins, table, denominator_weights=[1, 1, 1, 1, 1, 0])
