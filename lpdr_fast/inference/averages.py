@@ -259,22 +259,15 @@ class Means(Mapping[Any, Mean]):
         return pd.DataFrame(records, index if len(self.names) > 1 else index.get_level_values(0))
 
     def _rows(self) -> list[list[str]]:
-        header = [
-            *self.names,
-            "mean",
-            "standard error",
-            "95% interval",
-            "unadjusted",
-            "sensitivity",
-        ]
-        return [header] + [
-            [
-                *("" if part is None else str(part) for part in label),
-                *list(mean._figures("mean").values())[:4],
-                f"{mean.sensitivity().standardised:.2g}",
-            ]
-            for label, mean in list(self._means.items())[:_MOST_SHOWN]
-        ]
+        """Returns the printed table, with its header first."""
+        titles = "mean", "standard error", "95% interval", "unadjusted"
+        rows = [[*self.names, *titles, "sensitivity"]]
+        for label, mean in list(self._means.items())[:_MOST_SHOWN]:
+            figures = mean._figures("mean")
+            row = ["" if part is None else str(part) for part in label]
+            row += [figures[title] for title in titles]
+            rows.append([*row, f"{mean.sensitivity().standardised:.2g}"])
+        return rows
 
     def _omitted(self) -> str:
         return omitted_note(len(self) - _MOST_SHOWN)

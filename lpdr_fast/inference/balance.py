@@ -11,8 +11,7 @@ from ..data.schema import Schema
 from .entries import MISSING, NUMBER, RARE, SUM, WEIGHT, Entries, EntrySums
 from .markup import html_facts, html_note, html_table, omitted_note, text_facts
 
-# A small shift of a normal column gives a distance of 0.4 times the shift, so this makes the two
-# comparable.
+# A normal column's distance is 0.4 times a small shift, so this makes the two comparable.
 _SHIFT_PER_DISTANCE = 2.5
 _MOST_SHOWN = 25
 _MOST_SHOWN_PER_COLUMN = 3  # This applies only if not all the entries fit.

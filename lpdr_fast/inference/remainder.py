@@ -26,8 +26,7 @@ from ..starts.solver import Fit
 
 _MOST_COLUMNS = 32
 _WAVES = 5
-# This is a further term's prior variance over its noise, so that four fifths of its imbalance is
-# removed.
+# This is a further term's prior variance over its noise. It removes 4/5 of the term's imbalance.
 _PRIOR_RATIO = 4.0
 _INDEX_PRIOR_RATIO = 100.0  # The terms in the indices alone are few, so they add almost no noise.
 _LEAST_VARIANCE = 0.04  # A rarer indicator is shrunk as if it had this variance.

@@ -90,7 +90,7 @@ def effect(
     (6, 2)
     """
     check_choice("estimand", estimand, tuple(ESTIMANDS))
-    tables, outcomes, row_weights, options = _read_groups(treated, controls, outcome, options)
+    tables, outcomes, row_weights, options = _read_tables(treated, controls, outcome, options)
     schema, samples, checked = _read_samples(tables, **options)
     adjuster = _Adjuster(schema, samples, checked, estimand, _treated_share(samples, row_weights))
     weights, uncovered = adjuster.weights([schema.encode(table) for table in tables])
@@ -237,7 +237,7 @@ def _unadjusted_mean(samples: Samples, side: int, outcome: np.ndarray) -> Linear
     return linearised(value, parts, shards, counts)
 
 
-def _read_groups(
+def _read_tables(
     treated: Any, controls: Any, outcome: Hashable, options: dict[str, Any]
 ) -> tuple[list[Table], list[np.ndarray], list[np.ndarray | None], dict[str, Any]]:
     """Returns each group's covariates, outcomes and row weights, and the options.
@@ -255,9 +255,10 @@ def _read_groups(
             raise TypeError(f"effect needs tables that are in memory; compute the {group} first")
         table = read_table(data, f"the table of {group}")
         names = list(table.names or range(len(table.columns)))
-        for key in (key for key in keys if role in key):
+        for key in f"{role}_weights", f"{role}_clusters":
             check_order_of_rows(options.get(key), index_of(data), key, table.label)
-        options |= {key: _column(table, name) for key, name in named.items() if role in key}
+            if key in named:
+                options[key] = _column(table, named[key])
         row_weights.append(read_weights(options.get(f"{role}_weights"), table.rows, role))
         label = f"outcome {outcome!r} of the {group}"
         outcomes.append(read_outcome(_column(table, outcome), label, table.rows, row_weights[-1]))

@@ -111,6 +111,6 @@ def test_where_r_is_zero_or_unknown():
     assert found.status.tolist() == slope.status.tolist() == ["ok", "clipped", "no_data"]
     ax = model.estimate(np.linspace(0, 1, 30), log=True).plot()
     assert ax.get_ylabel() == "log density ratio"
-    # The band reaches that point.
+    # The band continues to the end of the grid.
     assert ax.collections[0].get_paths()[0].vertices[:, 0].max() == 1
     plt.close(ax.figure)

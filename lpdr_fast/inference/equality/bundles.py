@@ -47,7 +47,7 @@ class Bundles:
 
     @property
     def row_shares(self) -> np.ndarray:
-        """The size of each of `rows.ravel()` in the pooled distribution."""
+        """The absolute weight of each of `rows.ravel()` in the pooled distribution."""
         return np.abs(self.weights * self.pooling[:, None]).ravel()
 
     def histograms(self, bins: np.ndarray, count: int) -> np.ndarray:

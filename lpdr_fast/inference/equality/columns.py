@@ -9,8 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-# The bins' edges are even in normal scores, so they are finer in the tails, where typing errors
-# lie.
+# The edges are even in normal scores, so bins are finer in the tails, where typing errors lie.
 _EDGE_SCORES = np.linspace(-3.5, 3.5, 57)
 _RUNS = 2, 4, 8, 16  # An interval spans so many bins.
 _FEW_BINS = 32  # With at most so many, every tail and every single bin is an interval.

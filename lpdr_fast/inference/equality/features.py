@@ -82,14 +82,12 @@ class Features:
         """Yields every feature, a bounded number at a time."""
         for column in self._columns:
             counts = self._bundles.histograms(column.bins, len(column.curves))
+            shifts = counts @ column.forms[:, :1].astype(np.float32)
             curves = counts @ column.curves.astype(np.float32)
-            yield FeatureBlock(
-                "shifts", counts @ column.forms[:, :1].astype(np.float32), _SHRINKAGE
-            )
+            intervals = counts @ column.intervals.astype(np.float32)
+            yield FeatureBlock("shifts", shifts, _SHRINKAGE)
             yield FeatureBlock("curves", curves, column.shrinkage, is_one_term=True)
-            yield FeatureBlock(
-                "intervals", counts @ column.intervals.astype(np.float32), _INTERVAL_SHRINKAGE
-            )
+            yield FeatureBlock("intervals", intervals, _INTERVAL_SHRINKAGE)
         if len(self._columns) > 1:
             yield from self._pairs()
         if len(self._directions):
