@@ -1,4 +1,4 @@
-"""The call that begins with many pairs of samples."""
+"""The public call that fits many pairs of samples: together where it can, and else one by one."""
 
 import itertools
 from collections.abc import Callable, Hashable, Iterable
@@ -19,8 +19,9 @@ from .fits import Fits, warn_of_many
 from .inference.batch import Batch, can_batch, survey_batch
 from .inference.fitted import fit_pair
 from .inference.members import Members, Model, forget_trees
+from .inference.overlap import Overlap
 from .inference.tuned_batch import tuned_batch
-from .tuning.narrow.fitting import is_narrow
+from .tuning.narrow.fitting import suits_low_dim
 
 
 def fit_many(
@@ -47,53 +48,56 @@ def fit_many(
 ) -> Fits:
     """Estimate the density ratio in each of many pairs of samples, as `fit` would.
 
-    With a given bandwidth and degree, on numbers or dates, all the pairs are fitted together in
-    compiled code, in a microsecond or two for each small one. So are automatic fits in up to three
-    continuous columns, in a few milliseconds or less. Other pairs are fitted one after another.
+    Two kinds of pair are fitted together, in compiled code. With a given bandwidth and degree, on
+    numbers or dates, a small pair takes a microsecond or two. An automatic fit in up to three
+    continuous columns takes a few milliseconds or less. Other pairs are fitted one after another.
 
     Parameters
     ----------
     numerators, denominators : array of shape (fits, rows, d), list of tables, or one table
-        The samples in a list may differ in length. One table, such as an array of shape (rows, d),
-        is shared by all the fits, and is read once. Arrays of over 65,536 values in all are not
-        copied, so leave them as they are while you use the fits; a change raises `ValueError`.
+        The samples. Those in a list may differ in length. One table, such as an array of shape
+        (rows, d), is shared by all the fits and is read once. Arrays of over 65,536 values in all
+        are not copied, so do not change them while you use the fits; a change raises `ValueError`.
     by : column name, optional
-        Both arguments are then tables, and there is a fit for each value of this column, and one
-        for its gaps. A table that lacks the column is shared.
+        A column to group by. Both arguments are then tables, and there is a fit for each value of
+        this column, and one for its missing values. A table that lacks the column is shared.
     periodic, degree, bandwidth : optional
         As for `fit`.
     degrees, bandwidths : sequence, optional
-        Several in place of one. Every combination is fitted, in one pass over the rows. Each adds
-        an axis to the results, after that of the fits, the bandwidths first.
+        Several degrees or bandwidths, in place of one. Every combination is fitted, in one pass
+        over the rows. Each of these options adds an axis to the results, which then run over the
+        fits, the bandwidths and the degrees, in that order.
     kernel, trim, counts, start, method : optional
         As for `fit`.
     numerator_weights, denominator_weights : array_like, optional
-        An array of shape (fits, rows) or a list of vectors; or one vector for all the samples. With
-        `by`, one value for each row of the table.
+        Row weights, as an array of shape (fits, rows), a list of vectors, or one vector for all the
+        samples. With `by`, give one value for each row of the table.
     numerator_clusters, denominator_clusters : array_like, optional
         Labels of rows that depend on each other, in the same forms as the weights.
     workers : int, default -1
-        Threads, or -1 for all. They share out fits as well as points. Results do not depend on it.
+        The number of threads, or -1 for all. They share out the fits as well as the points. Results
+        do not depend on it.
     progress : bool, default False
-        Show a progress bar over the fits, here and in each later call. Needs tqdm.
+        Whether to show a progress bar over the fits, here and in each later call. It needs tqdm.
 
     Returns
     -------
     Fits
-        With `predict`, `estimate`, `weights`, `divergence` and `test`. `fits[i]` is one model.
+        The fitted models, with `predict`, `estimate`, `weights`, `divergence` and `test`. `fits[i]`
+        is one of them.
 
     Raises
     ------
     ValueError, TypeError
-        For a bad option or shape, or if no pair can be fitted.
+        If an option or a shape is wrong, or if no pair can be fitted.
 
     Warns
     -----
     RuntimeWarning
-        If some pairs cannot be fitted. They give NaN, and `Fits.failures` has their causes.
+        If some pairs cannot be fitted. They give NaN, and `Fits.failures` has the causes.
     OverlapWarning
-        If part of a numerator lies where its denominator has no rows. Of pairs that are fitted
-        together, only the likeliest is checked here; `weights` and `divergence` check them all.
+        If part of a numerator lies where its denominator has no rows. Among pairs that are fitted
+        together, this call checks only the most suspect one. `weights` and `divergence` check all.
 
     Examples
     --------
@@ -107,57 +111,52 @@ def fit_many(
     >>> found.value.mean(axis=0).round(1).tolist()
     [[1.0, 2.1], [1.0, 2.0]]
     """
-    data, weights = (numerators, denominators), (numerator_weights, denominator_weights)
-    clusters, are_counts = (numerator_clusters, denominator_clusters), check_counts(counts)
+    data = numerators, denominators
+    weights = numerator_weights, denominator_weights
+    clusters = numerator_clusters, denominator_clusters
+    are_counts = check_counts(counts)
     check_vectors(data, weights, clusters)
-    pairs = (
-        read_pairs(data, weights, clusters)
-        if by is None
-        else split_pairs(data, weights, clusters, by)
-    )
+    if by is None:
+        pairs = read_pairs(data, weights, clusters)
+    else:
+        pairs = split_pairs(data, weights, clusters, by)
+
     axes = listed_options(bandwidth, degree, bandwidths, degrees)
     common = {"degree": degree, "bandwidth": bandwidth, "kernel": kernel, "trim": trim}
     common |= {"start": start, "method": method, "workers": workers}
-    asked = [
-        common | dict(zip(axes, own, strict=True)) for own in itertools.product(*axes.values())
-    ]
-    grid = [read_options(pairs.columns, **own) for own in asked]
-    asked_periods(periodic, pairs.columns)
+    combinations = itertools.product(*axes.values())
+    asked = [common | dict(zip(axes, values, strict=True)) for values in combinations]
+    grid = [read_options(pairs.columns, **options) for options in asked]
+    asked_periods(periodic, pairs.columns)  # A bad period is an error of the call, not of a pair.
+
     with progress_bar(progress, len(pairs.labels), "fitting", counted=True) as advance:
-        batch = _batch(pairs, grid, are_counts, periodic, advance)
-        rest = (
-            range(len(pairs.labels)) if batch is None else (batch.kinds < 0).nonzero()[0].tolist()
-        )
-        alone, failures = _one_by_one(pairs, rest, asked, counts, periodic, advance)
-    below = pairs.sides[1]
-    rows = (
-        np.full(len(pairs.labels), below.samples.rows)
-        if below.is_shared
-        else shapes_of(below.samples)[:, 0]
-    )
+        batch = _together(pairs, grid, are_counts, periodic, advance)
+        left: Iterable[int] = range(len(pairs.labels))
+        if batch is not None:
+            left = np.flatnonzero(batch.kinds < 0).tolist()
+        alone, failures = _one_by_one(pairs, left, asked, counts, periodic, advance)
     members = Members(
         pairs.labels,
         pairs.by,
         axes,
         grid,
         pairs.columns,
-        rows,
-        [own is not None for own in clusters],
+        _denominator_rows(pairs),
+        [labels is not None for labels in clusters],
         batch,
         alone,
         failures,
         bool(progress),
     )
-    warn_of_columns(own[0][0].schema for own in alone.values())
-    checked = [*alone] + ([] if batch is None or batch.suspect is None else [batch.suspect])
-    overlaps = {fit: members.model(fit, 0)[0].overlap for fit in checked}
-    warn_of_many(members, failures, {fit: own for fit, own in overlaps.items() if own.is_poor})
+    warn_of_columns(models[0][0].schema for models in alone.values())
+    warn_of_many(members, failures, _poor_overlaps(members))
     return Fits(members)
 
 
-def _batch(
+def _together(
     pairs: Pairs, grid: list[Options], counts: bool | None, periodic: Any, advance: Advance
 ) -> Batch | None:
+    """Returns a batch of the pairs that can be fitted together, or None if none can be."""
     if not can_batch(grid) or any(side.clusters is not None for side in pairs.sides):
         return None
     is_tuned = grid[0].bandwidth is None
@@ -166,13 +165,14 @@ def _batch(
     schema = with_periods(schema, periodic)
     for options in grid:
         check_periods(options.bandwidth, schema)
-    if is_tuned and not is_narrow(schema, len(schema), grid[0]):
+    if is_tuned and not suits_low_dim(schema, len(schema), grid[0]):
         return None
     x, y = (stack_of(side, schema, counts) for side in pairs.sides)
-    batch = survey_batch(
-        schema, (x, y), len(pairs.labels), grid, counts, float if is_tuned else advance
-    )
-    return tuned_batch(batch, advance) if is_tuned else batch
+    if not is_tuned:
+        return survey_batch(schema, (x, y), len(pairs.labels), grid, counts, advance)
+    # The tuning takes nearly all the time, so it is what the progress bar counts.
+    batch = survey_batch(schema, (x, y), len(pairs.labels), grid, counts, lambda _: None)
+    return tuned_batch(batch, advance)
 
 
 def _one_by_one(
@@ -183,17 +183,18 @@ def _one_by_one(
     periodic: Any,
     advance: Advance,
 ) -> tuple[dict[int, list[Model]], dict[int, str]]:
-    """Each pair's models, or why it has none."""
-    models, failures, shared = (
-        {},
-        {},
-        SharedRows({side.label for side in pairs.sides if side.is_shared}, {}),
-    )
+    """Fits the pairs at some positions under each set of options that was `asked`.
+
+    It returns the models of those that succeed, and the error message of those that fail.
+    """
+    models, failures = {}, {}
+    shared = SharedRows({side.label for side in pairs.sides if side.is_shared}, {})
     for fit in fits:
         data, weights, clusters = zip(*(side.of_fit(fit) for side in pairs.sides), strict=True)
         try:
             models[fit] = [
-                fit_pair(data, weights, clusters, counts, own, periodic, shared) for own in asked
+                fit_pair(data, weights, clusters, counts, options, periodic, shared)
+                for options in asked
             ]
         except (ValueError, TypeError) as error:
             failures[fit] = str(error)
@@ -204,3 +205,19 @@ def _one_by_one(
             forget_trees(fitted)
         advance(1)
     return models, failures
+
+
+def _denominator_rows(pairs: Pairs) -> np.ndarray:
+    denominators = pairs.sides[1]
+    if denominators.is_shared:
+        return np.full(len(pairs.labels), denominators.samples.rows)
+    return shapes_of(denominators.samples)[:, 0]
+
+
+def _poor_overlaps(members: Members) -> dict[int, Overlap]:
+    """Returns the poor overlaps among the pairs fitted one by one, and the batch's most suspect."""
+    checked = list(members.alone)
+    if members.batch is not None and members.batch.suspect is not None:
+        checked.append(members.batch.suspect)
+    overlaps = {fit: members.model(fit, 0)[0].overlap for fit in checked}
+    return {fit: overlap for fit, overlap in overlaps.items() if overlap.is_poor}

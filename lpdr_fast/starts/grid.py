@@ -1,7 +1,7 @@
-"""An effect at each node of a grid over a few columns: any shape that the terms cannot say.
+"""Grids: a random effect at each knot of a few crossed binnings, for shapes that no term has.
 
-Its nodes are too many for the solver's dense matrices, but each row touches only a few. So it is
-fitted in turn with the terms, which see it as an offset.
+The knots are too many for the solver's dense matrices, but each row touches only a few. So a grid
+is a sparse ridge regression, fitted in turn with the terms, which see it as an offset.
 """
 
 import itertools
@@ -19,37 +19,23 @@ from ..data.people import Holders, People
 from ..data.prepare import Prepared
 from ..engine.formula import Builder, Formula
 from ..engine.start import Part
+from .binnings import Binning
 from .features import Names
-from .scales import Scale
-from .term import columns_of
-
-_LONGEST_STEP = 2.0  # in log r: beyond it, the loss is far from quadratic
-
-
-class NodeSums(NamedTuple):
-    """Over rows, so shards can add them."""
-
-    gradient: np.ndarray  # against the loss's slope
-    curvature: Any  # a sparse matrix
-    holders: Holders
+from .term import LONGEST_STEP, part_of
 
 
 @dataclass(frozen=True, eq=False)
-class Layout:
-    """Where rows lie among the nodes."""
+class GridBasis:
+    """The tensor product of some binnings, with a basis function for each knot."""
 
-    scales: tuple[Scale, ...]
-
-    @property
-    def sources(self) -> tuple[Prepared, ...]:
-        return tuple(scale.column for scale in self.scales)
+    binnings: tuple[Binning, ...]
 
     @property
     def size(self) -> int:
-        return math.prod(scale.size for scale in self.scales)
+        return math.prod(binning.size for binning in self.binnings)
 
     def corners(self, b: Builder) -> list[tuple[int, int]]:
-        """The registers of each node that a row touches, and of that node's weight."""
+        """Writes each knot that a row touches, with its weight in the interpolation."""
         return b.once(_corners, self)
 
     @cached_property
@@ -58,105 +44,117 @@ class Layout:
         return b.formula(list(itertools.chain(*self.corners(b))))
 
     def design(self, columns: np.ndarray) -> Any:
-        """A sparse matrix of shape (rows, nodes)."""
+        """Returns the sparse design matrix, of shape (rows, knots)."""
         values = self._formula.values(columns).T
-        nodes, weights = values[:, ::2].astype(np.int32), values[:, 1::2]
-        firsts = np.arange(0, nodes.size + 1, nodes.shape[1])
-        # A corner of weight zero may lie past the last node.
-        entries = weights.ravel(), nodes.ravel().clip(max=self.size - 1), firsts
+        knots, weights = values[:, ::2].astype(np.int32), values[:, 1::2]
+        firsts = np.arange(0, knots.size + 1, knots.shape[1])
+        # A corner of weight zero may lie past the last knot.
+        entries = weights.ravel(), knots.ravel().clip(max=self.size - 1), firsts
         return sparse.csr_array(entries, shape=(len(values), self.size))
 
 
-def _corners(b: Builder, layout: Layout) -> list[tuple[int, int]]:
-    strides = np.cumprod([1, *(scale.size for scale in layout.scales[:-1])])
+def _corners(b: Builder, basis: GridBasis) -> list[tuple[int, int]]:
+    strides = np.cumprod([1, *(binning.size for binning in basis.binnings[:-1])])
     corners: list[tuple[list[int], int]] = [([], b.one)]
-    for scale in layout.scales:
+    for binning in basis.binnings:
         corners = [
-            ([*nodes, node], weight if own == b.one else b.product(weight, own))
-            for nodes, weight in corners
-            for node, own in scale.write(b)
+            ([*knots, knot], weight if factor == b.one else b.product(weight, factor))
+            for knots, weight in corners
+            for knot, factor in binning.write(b)
         ]
-    return [(b.sum(nodes, strides), weight) for nodes, weight in corners]
+    return [(b.sum(knots, strides), weight) for knots, weight in corners]
 
 
-def node_holders(design: Any, people: People) -> Holders:
-    """The people whose rows touch each node."""
-    rows, nodes = design.nonzero()
-    return people.take(rows).at(nodes, design.shape[1])
+class KnotSums(NamedTuple):
+    """The sums over rows that a grid's Newton step needs. Those of several shards can be added."""
+
+    score: np.ndarray
+    gram: Any  # This matrix is sparse.
+    holders: Holders
 
 
-def node_sums(
-    design: Any, curvature: np.ndarray, gradient: np.ndarray, holders: Holders
-) -> NodeSums:
-    """From each row's curvature and gradient."""
-    return NodeSums(gradient @ design, (design.T @ (design * curvature[:, None])).tocsr(), holders)
+def knot_holders(design: Any, people: People) -> Holders:
+    """Returns the people whose rows touch each knot."""
+    rows, knots = design.nonzero()
+    return people.take(rows).at(knots, design.shape[1])
+
+
+def knot_sums(design: Any, curvature: np.ndarray, score: np.ndarray, holders: Holders) -> KnotSums:
+    return KnotSums(score @ design, (design.T @ (design * curvature[:, None])).tocsr(), holders)
 
 
 @dataclass(frozen=True, eq=False)
 class Grid:
-    layout: Layout
+    """A summand of log r0, whose effects at the knots have independent normal priors."""
+
+    basis: GridBasis
     price: float
-    prior: float  # the variance of each effect beforehand, in units of the dispersion
+    prior_variance: float  # It is measured in multiples of the dispersion.
     dispersion: float
     effects: np.ndarray
-    information: np.ndarray  # the loss's curvature in each effect; 0 at a node with too few people
-    gain: float = 0.0  # the evidence that it brought, before its price
+    information: np.ndarray  # This is the Gram matrix's diagonal, or 0 where people are too few.
+    gain: float = 0.0  # This is the evidence that it brought when it entered, before its penalty.
 
     @property
     def sources(self) -> tuple[Prepared, ...]:
-        return self.layout.sources
+        return tuple(binning.column for binning in self.basis.binnings)
 
     @property
     def is_smooth(self) -> bool:
-        return all(scale.is_smooth for scale in self.layout.scales)
+        return all(binning.is_smooth for binning in self.basis.binnings)
 
     def lies_along(self, axes: Sequence[Prepared]) -> bool:
-        """Whether a local fit along those columns does its work, and does it better."""
+        """Tells whether a local fit along these columns would do its work, and do it better."""
         return self.is_smooth and set(self.sources) <= set(axes)
 
     @property
     def evidence(self) -> float:
-        """Its part of the model's, but for the loss. The nodes are taken as independent."""
-        penalty = self.effects @ self.effects / (self.prior * self.dispersion)
-        return -0.5 * float(penalty + np.log1p(self.prior * self.information).sum()) - self.price
+        """Returns its part of the evidence, apart from the loss, as if knots were independent."""
+        ridge = self.effects @ self.effects / (self.prior_variance * self.dispersion)
+        log_determinant = np.log1p(self.prior_variance * self.information).sum()
+        return -0.5 * float(ridge + log_determinant) - self.price
 
     @property
     def edf(self) -> float:
-        return self.dispersion * float((1 - 1 / (1 + self.prior * self.information)).sum())
+        return self.dispersion * float((1 - 1 / (1 + self.prior_variance * self.information)).sum())
 
     def write(self, b: Builder) -> int:
-        return self._interpolated(b, self.effects, 1)
+        return self._interpolated(b, self.effects, squares_weights=False)
 
     def variance(self, b: Builder) -> int:
-        return self._interpolated(b, self.dispersion / (self.information + 1 / self.prior), 2)
+        variances = self.dispersion / (self.information + 1 / self.prior_variance)
+        return self._interpolated(b, variances, squares_weights=True)
 
-    def _interpolated(self, b: Builder, table: np.ndarray, power: int) -> int:
-        total = b.one
-        for k, (node, weight) in enumerate(self.layout.corners(b)):
-            factor = weight if power == 1 else b.product(weight, weight)
-            total = b.product(b.lookup(node, table), factor, 1, total, k > 0)
+    def _interpolated(self, b: Builder, table: np.ndarray, *, squares_weights: bool) -> int:
+        total = None
+        for knot, weight in self.basis.corners(b):
+            factor = b.product(weight, weight) if squares_weights else weight
+            entry = b.lookup(knot, table)
+            total = (
+                b.product(entry, factor) if total is None else b.product(entry, factor, 1, total, 1)
+            )
+        assert total is not None
         return total
 
     def part(self, names: Names) -> Part:
-        kind = ("column", "pair", "interaction")[min(len(self.sources), 3) - 1]
-        return Part(kind, columns_of(self.sources), " and ".join(map(names.of, self.sources)))
+        kind = {1: "column", 2: "pair"}.get(len(self.sources), "interaction")
+        return part_of(kind, self.sources, names)
 
-    def refitted(self, sums: NodeSums, share: float = 1.0) -> "Grid":
-        """After `share` of a Newton step, with the prior that makes the result likeliest."""
+    def refitted(self, sums: KnotSums, length: float = 1.0) -> "Grid":
+        """Returns the grid after a Newton step of some `length`, with its prior variance updated.
+
+        A knot with too few people keeps an effect of zero, since a saved model would show it.
+        """
         [used] = sums.holders.are_enough().nonzero()
-        curvature, before = sums.curvature[used][:, used], self.effects[used]
-        system = curvature + sparse.eye_array(len(used)) / self.prior
-        gradient, inverse = (
-            sums.gradient[used] - before / self.prior,
-            sparse.diags_array(1 / system.diagonal()),
-        )
-        move = cg(system, gradient, rtol=1e-3, maxiter=50, M=inverse)[0]
-        effects, information = np.zeros((2, self.layout.size))
-        effects[used] = before + share * move.clip(-_LONGEST_STEP, _LONGEST_STEP)
-        information[used] = curvature.diagonal()
+        gram, before = sums.gram[used][:, used], self.effects[used]
+        precision = gram + sparse.eye_array(len(used)) / self.prior_variance
+        score = sums.score[used] - before / self.prior_variance
+        preconditioner = sparse.diags_array(1 / precision.diagonal())
+        move = cg(precision, score, rtol=1e-3, maxiter=50, M=preconditioner)[0]
+        effects, information = np.zeros((2, self.basis.size))
+        effects[used] = before + length * move.clip(-LONGEST_STEP, LONGEST_STEP)
+        information[used] = gram.diagonal()
         grid = replace(self, effects=effects, information=information)
-        # MacKay's update, in which the last prior counts as one more effect.
-        prior = (effects @ effects / self.dispersion + self.prior) / (
-            grid.edf / self.dispersion + 1
-        )
-        return replace(grid, prior=float(prior))
+        # This is MacKay's update, in which the last prior variance counts as one more effect.
+        squares = effects @ effects / self.dispersion + self.prior_variance
+        return replace(grid, prior_variance=float(squares / (grid.edf / self.dispersion + 1)))

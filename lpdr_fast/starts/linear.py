@@ -1,4 +1,4 @@
-"""Terms that hold many columns under one penalty: all of them, or all their products."""
+"""The linear and quadratic terms, each of which holds many columns under one prior variance."""
 
 from collections.abc import Iterator, Sequence
 
@@ -8,12 +8,12 @@ from ..data.prepare import Prepared
 from ..engine.formula import Builder
 from ..engine.start import Part
 from .features import SCORE, VALUE, Feature, Names, flags, forms
-from .term import Member, Term, columns_of
+from .term import FittedTerm, Term, part_of
 
-_LEVELS = 10  # of a column, in the linear term; its level effects have the others
-_WIDEST = 256  # features under one penalty: the cost of choosing it grows as their cube
-_FEW_COLUMNS = 3  # with more, squares alone would stand in for each column's own curve
-_UNUSED = 1e-3  # the relative prior variance of a form that a shape passes over
+_LEVELS = 10  # The linear term has so many levels of a column. The column's `Curve` has more.
+_MOST_FEATURES = 256  # A term has no more, since choosing its prior costs the cube of their number.
+_FEW_COLUMNS = 3  # With more, a quadratic of squares alone would displace the columns' own curves.
+_NEGLIGIBLE = 1e-3  # A profile gives this relative prior variance to what it all but leaves out.
 
 
 def linear_features(columns: Sequence[Prepared]) -> list[Feature]:
@@ -21,65 +21,80 @@ def linear_features(columns: Sequence[Prepared]) -> list[Feature]:
 
 
 def form_profiles(features: Sequence[Feature]) -> np.ndarray:
-    """Both forms of each column; its values alone; its scores alone."""
-    scored = {f.source for f in features if f.form == SCORE}
-    if not scored:
+    """Returns the priors that use both forms of each column, its value only, or its normal score.
+
+    If no column has two forms, there is only the first.
+    """
+    with_both = {feature.source for feature in features if feature.form == SCORE}
+    if not with_both:
         return np.ones((1, len(features)))
-    rivals = [[f.form == form and f.source in scored for f in features] for form in (SCORE, VALUE)]
-    return np.where([[False] * len(features), *rivals], _UNUSED, 1.0)
+    is_score = [feature.form == SCORE for feature in features]
+    is_value = [feature.form == VALUE and feature.source in with_both for feature in features]
+    return np.where([[False] * len(features), is_score, is_value], _NEGLIGIBLE, 1.0)
 
 
 class Linear(Term):
+    """A slope for each of many features."""
+
     kind = "linear"
 
     def __init__(self, features: Sequence[Feature], price: float) -> None:
-        self.features, self.price, self.profiles = features, price, form_profiles(features)
+        self.features, self.price = features, price
+        self.profiles = form_profiles(features)
         self.sources = tuple(dict.fromkeys(feature.source for feature in features))
 
     def basis(self, b: Builder, coefficients: np.ndarray) -> list[int]:
         return [feature.write(b) for feature in self.features]
 
-    def within(self, columns: Sequence[Prepared], count: int) -> list[bool]:
+    def acts_within(self, columns: Sequence[Prepared], count: int) -> list[bool]:
         return [feature.source in columns for feature in self.features]
 
-    def parts(self, b: Builder, member: Member, names: Names) -> Iterator[tuple[Part, int]]:
-        places: dict[Prepared, list[int]] = {}
+    def parts(self, b: Builder, fitted: FittedTerm, names: Names) -> Iterator[tuple[Part, int]]:
+        by_column: dict[Prepared, list[int]] = {}
         for i, feature in enumerate(self.features):
-            places.setdefault(feature.source, []).append(i)
-        for source, own in places.items():
-            register = b.sum([self.features[i].write(b) for i in own], member.coefficients[own])
-            yield Part("column", columns_of((source,)), names.of(source)), register
+            by_column.setdefault(feature.source, []).append(i)
+        for source, indices in by_column.items():
+            registers = [self.features[i].write(b) for i in indices]
+            yield part_of("column", [source], names), b.sum(registers, fitted.coefficients[indices])
 
 
-def linear_terms(columns: Sequence[Prepared], price: float) -> list[Linear]:
+def linear_terms(columns: Sequence[Prepared], price: float) -> list[Term]:
+    """Returns the linear term of some columns, in several pieces if it has very many features."""
     features = linear_features(columns)
-    return [Linear(features[i : i + _WIDEST], price) for i in range(0, len(features), _WIDEST)]
+    firsts = range(0, len(features), _MOST_FEATURES)
+    return [Linear(features[first : first + _MOST_FEATURES], price) for first in firsts]
 
 
 class Quadratic(Term):
-    """For many small changes of spread and correlation at once."""
+    """The squares of some features and, if it is `crossed`, their products.
+
+    It captures many small changes of spread and correlation at once.
+    """
 
     kind = "quadratic"
 
-    def __init__(self, features: Sequence[Feature], price: float, *, crossed: bool = True) -> None:
+    def __init__(self, features: Sequence[Feature], price: float, *, crossed: bool) -> None:
         count = len(features)
-        self.pairs = [(i, j) for i in range(count) for j in range(i, count if crossed else i + 1)]
         self.features, self.price = features, price
         self.sources = tuple(feature.source for feature in features)
-        squares = np.array([i == j for i, j in self.pairs])
-        self.profiles = np.array([np.where(squares, 0.5, 1), np.where(squares, 1, _UNUSED)])
-        self.profiles = self.profiles[: 1 if squares.all() or count > _FEW_COLUMNS else 2]
+        self.pairs = [(i, j) for i in range(count) for j in range(i, count if crossed else i + 1)]
+        is_square = np.array([i == j for i, j in self.pairs])
+        # The square of a standard normal has twice the variance of a product of two.
+        profiles = [np.where(is_square, 0.5, 1)]
+        if count <= _FEW_COLUMNS and not is_square.all():
+            profiles.append(np.where(is_square, 1, _NEGLIGIBLE))
+        self.profiles = np.array(profiles)
 
     def basis(self, b: Builder, coefficients: np.ndarray) -> list[int]:
-        r = [feature.write(b) for feature in self.features]
-        return [b.product(r[i], r[j], 1, b.one, -(i == j)) for i, j in self.pairs]
+        x = [feature.write(b) for feature in self.features]
+        # Each square is centred at its mean of 1.
+        return [b.product(x[i], x[j], 1, b.one, -1 if i == j else 0) for i, j in self.pairs]
 
-    def parts(self, b: Builder, member: Member, names: Names) -> Iterator[tuple[Part, int]]:
-        basis = self.basis(b, member.coefficients)
-        for (i, j), register, factor in zip(self.pairs, basis, member.coefficients, strict=True):
-            sources = tuple(dict.fromkeys([self.sources[i], self.sources[j]]))
-            words = " and ".join(map(names.of, sources))
-            yield (
-                Part("column" if i == j else "pair", columns_of(sources), words),
-                b.sum([register], [factor]),
-            )
+    def parts(self, b: Builder, fitted: FittedTerm, names: Names) -> Iterator[tuple[Part, int]]:
+        basis = self.basis(b, fitted.coefficients)
+        for (i, j), register, factor in zip(self.pairs, basis, fitted.coefficients, strict=True):
+            if i == j:
+                part = part_of("column", [self.sources[i]], names)
+            else:
+                part = part_of("pair", [self.sources[i], self.sources[j]], names)
+            yield part, b.sum([register], [factor])

@@ -1,4 +1,4 @@
-"""log r0 as a sum of terms."""
+"""The model of log r0: an intercept, a sum of terms, and sparse effects."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -9,52 +9,65 @@ import numpy as np
 from ..engine.formula import Builder, Formula
 from .grid import Grid
 from .rare import RareLevels
-from .term import Member
+from .term import FittedTerm
 
 
 @dataclass(frozen=True, eq=False)
 class TermModel:
-    members: tuple[Member, ...] = ()
+    """A model of log r0. It holds no rows, and a change to it makes a new model."""
+
+    members: tuple[FittedTerm, ...] = ()
     intercept: float = 0.0
     rare: tuple[RareLevels, ...] = ()
-    given_column: int = -1  # the one that holds the log of a user's start, which is an offset
+    # This column, if there is one, holds the log of the user's own start, which acts as an offset.
+    given_column: int = -1
     grids: tuple[Grid, ...] = ()
 
     @property
     def coefficients(self) -> np.ndarray:
-        return np.concatenate([[self.intercept], *(m.coefficients for m in self.members)])
+        """Returns the intercept, and then each term's coefficients."""
+        by_term = [fitted.coefficients for fitted in self.members]
+        return np.concatenate([[self.intercept], *by_term])
 
     @property
     def used_rare(self) -> list[RareLevels]:
+        """Returns the effects of rare levels that the evidence has admitted."""
         return [levels for levels in self.rare if levels.edf]
 
     @property
-    def sparse(self) -> list[RareLevels | Grid]:
-        """The parts that are fitted in turn with the terms."""
+    def sparse_effects(self) -> list[RareLevels | Grid]:
+        """Returns the summands that are fitted in turn with the terms, and not jointly."""
         return [*self.used_rare, *self.grids]
 
     @property
     def name(self) -> str | None:
-        kinds = {member.term.kind for member in self.members} | {"rare" for _ in self.used_rare}
-        if self.grids or kinds - {"linear", "quadratic"}:
+        """Returns what `DensityRatio.start` calls such a model."""
+        kinds = {fitted.term.kind for fitted in self.members}
+        if self.sparse_effects or kinds - {"linear", "quadratic"}:
             return "terms"
-        return max(kinds, default=None)
+        if "quadratic" in kinds:
+            return "quadratic"
+        return "linear" if kinds else None
 
-    def with_members(self, members: Sequence[Member]) -> "TermModel":
+    def with_terms(self, members: Sequence[FittedTerm]) -> "TermModel":
+        """Returns the model with these terms in place of its own."""
         return replace(self, members=tuple(members))
 
     @cached_property
     def logarithm(self) -> Formula:
+        """Returns the formula of log r0."""
         b = Builder()
-        registers = [own.write(b) for own in (*self.members, *self.sparse)]
-        registers += [b.column(self.given_column)] if self.given_column >= 0 else []
-        return b.formula([b.sum([b.one, *registers], [self.intercept] + [1.0] * len(registers))])
+        summands = [summand.write(b) for summand in (*self.members, *self.sparse_effects)]
+        if self.given_column >= 0:
+            summands.append(b.column(self.given_column))
+        return b.formula([b.sum([b.one, *summands], [self.intercept] + [1.0] * len(summands))])
 
     def write_design(self, b: Builder) -> list[int]:
-        return [b.one, *(register for member in self.members for register in member.design(b))]
+        """Writes the derivative of log r0 in each of the `coefficients`."""
+        return [b.one, *(register for fitted in self.members for register in fitted.design(b))]
 
     @cached_property
     def design(self) -> Formula:
-        """The slope of log r0 in each coefficient."""
+        """Returns the formula whose outputs are the columns of the design matrix."""
         b = Builder()
         return b.formula(self.write_design(b))

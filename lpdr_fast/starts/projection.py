@@ -1,4 +1,8 @@
-"""A curve along a learned direction, or a surface over a learned plane."""
+"""Projection pursuit: a curve along one learned direction, or a surface over two.
+
+The term is f(a'x) or f(a'x, b'x), where x holds centred features and a and b are *loadings*. The
+solver moves the loadings with all other coefficients, by Gauss-Newton steps.
+"""
 
 from collections.abc import Iterator, Sequence
 from functools import cache
@@ -9,31 +13,39 @@ from numpy.polynomial.chebyshev import chebder
 from ..engine.evidence import VARIANCES, Block, scale_of
 from ..engine.formula import Builder
 from ..engine.start import Part
-from .features import Feature, Names, squash_slope, waves
+from .features import Feature, Names, first_wave_slope, waves
 from .linear import form_profiles
-from .term import Member, Term, bilinear, columns_of, wave_profiles
+from .term import FittedTerm, Term, bilinear, centred, columns_of, product_profiles, wave_profiles
 
-_WAVES = {1: 12, 2: 8}  # along each direction
-SPREAD = 0.65  # of a direction: its waves then reach into the tails, as a dense sum needs
-_SLOPE = 0.1  # the relative prior variance of a straight line along each
-_STIFFNESS = 100.0  # a direction stretches by about a tenth in a step, unless the rows insist
-_NAMED_COLUMNS = 4
+_WAVES = {1: 12, 2: 8}  # Each direction of a curve, or of a surface, has so many waves.
+SPREAD = 0.65  # a'x begins with this standard deviation, so that its waves reach into the tails.
+_LINE_VARIANCE = 0.1  # A straight line along each direction has this relative prior variance.
+_STIFFNESS = 100.0  # A step stretches a direction by about a tenth, unless the rows insist.
+_NAMED_COLUMNS = 4  # A description lists so many columns of each direction.
+_LEAST_LOADING = 0.1  # A part omits columns whose loading is below this share of the greatest.
 
 
 @cache
 def _profiles(rank: int) -> np.ndarray:
-    side = np.hstack([np.ones((3, 1)), wave_profiles(_WAVES[rank])])
-    table = side if rank == 1 else (side[:, :, None] * side[:, None]).reshape(3, -1)
-    return np.hstack([table[:, 1:], np.full((3, rank), _SLOPE)])
+    """Returns the profiles of the waves, or of their products, and then of the straight lines."""
+    of_waves = wave_profiles(_WAVES[rank])
+    with_constant = np.hstack([np.ones((len(of_waves), 1)), of_waves])
+    table = with_constant if rank == 1 else product_profiles(with_constant, with_constant)
+    return np.hstack([table[:, 1:], np.full((len(table), rank), _LINE_VARIANCE)])
 
 
 @cache
 def _differentiator(rank: int) -> np.ndarray:
+    """Returns the matrix that takes a Chebyshev series to that of its derivative."""
     return chebder(np.eye(_WAVES[rank] + 1))
 
 
 class Projection(Term):
-    """Its coefficients are those of its basis, then the loadings of each direction in turn."""
+    """A function of `rank` linear combinations of some features, with these means and covariance.
+
+    Its coefficients are those of the waves, then a slope along each direction, and then the
+    loadings of each direction in turn.
+    """
 
     def __init__(
         self,
@@ -43,105 +55,122 @@ class Projection(Term):
         rank: int,
         price: float,
     ) -> None:
-        self.covariance = covariance
-        self.features, self.means, self.rank, self.price = features, means, rank, price
+        self.features, self.means, self.covariance = features, means, covariance
+        self.rank, self.price = rank, price
         self.sources = tuple(dict.fromkeys(feature.source for feature in features))
-        self.kind, self.profiles = ("direction", "plane")[rank - 1], _profiles(rank)
+        self.kind = "direction" if rank == 1 else "plane"
+        self.profiles = _profiles(rank)
 
-    def along(self, loadings: np.ndarray) -> Member:
-        """Still flat. `loadings` has a row for each direction."""
-        scale = scale_of(SPREAD**2 / len(self.features))
-        profiles = np.tile(form_profiles(self.features), self.rank)
-        blocks = (
-            Block(self.profiles, scale_of(0.1), 0, -np.inf, 1.0, scale_of(0.01), scale_of(16)),
-            Block(profiles, scale, 0, -np.inf, 1.0, scale - 2, scale + 2),
+    def along(self, loadings: np.ndarray) -> FittedTerm:
+        """Returns the term with a value of zero, and `loadings` of shape (rank, features).
+
+        The solver cannot drop it, and may move its prior variances only within limits.
+        """
+        of_basis = Block(
+            self.profiles, scale_of(0.1), 0, -np.inf, 1.0, scale_of(0.01), scale_of(16)
         )
-        return Member(self, np.append(np.zeros(self.profiles.shape[1]), loadings), blocks)
+        typical = scale_of(SPREAD**2 / len(self.features))
+        profiles = np.tile(form_profiles(self.features), self.rank)
+        of_loadings = Block(profiles, typical, 0, -np.inf, 1.0, typical - 2, typical + 2)
+        coefficients = np.append(np.zeros(self.basis_size), loadings)
+        return FittedTerm(self, coefficients, (of_basis, of_loadings))
 
     def loadings(self, coefficients: np.ndarray) -> np.ndarray:
-        return coefficients[self.profiles.shape[1] :].reshape(self.rank, -1)
+        return coefficients[self.basis_size :].reshape(self.rank, -1)
 
-    def centred(self, b: Builder) -> list[int]:
-        return b.once(_centred, self)
+    def column_loadings(self, coefficients: np.ndarray) -> np.ndarray:
+        """Returns the loadings per standard deviation, summed by column: (rank, sources)."""
+        owners = [self.sources.index(feature.source) for feature in self.features]
+        spreads = np.sqrt(self.covariance.diagonal())
+        return np.array([np.bincount(owners, row * spreads) for row in self.loadings(coefficients)])
+
+    def centred_features(self, b: Builder) -> list[int]:
+        return b.once(_centred_features, self)
 
     def directions(self, b: Builder, coefficients: np.ndarray) -> list[int]:
+        """Writes a row's coordinate along each direction."""
+        # The builder remembers a result by its arguments, and an array is not hashable.
         return b.once(_directions, self, self.loadings(coefficients).tobytes())
 
     def _waves(self, b: Builder, coefficients: np.ndarray) -> list[list[int]]:
         return [waves(b, line, _WAVES[self.rank]) for line in self.directions(b, coefficients)]
 
-    def _grid(self, b: Builder, coefficients: np.ndarray) -> list[int]:
-        sides = self._waves(b, coefficients)
-        return sides[0] if self.rank == 1 else b.once(_products, *map(tuple, sides))
+    def _wave_products(self, b: Builder, coefficients: np.ndarray) -> list[int]:
+        """Writes every product of one wave along each direction, beginning with the constant."""
+        by_direction = self._waves(b, coefficients)
+        return by_direction[0] if self.rank == 1 else b.once(_products, *map(tuple, by_direction))
+
+    def _series(self, coefficients: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Returns the Chebyshev series, with an axis for each direction, and the lines' slopes."""
+        count = self.basis_size - self.rank
+        series = np.append(0, coefficients[:count]).reshape([_WAVES[self.rank] + 1] * self.rank)
+        return series, coefficients[count : self.basis_size]
 
     def basis(self, b: Builder, coefficients: np.ndarray) -> list[int]:
-        return self._grid(b, coefficients)[1:] + self.directions(b, coefficients)
+        return self._wave_products(b, coefficients)[1:] + self.directions(b, coefficients)
 
     def value(self, b: Builder, coefficients: np.ndarray) -> int:
-        size, sides = self.profiles.shape[1], self._waves(b, coefficients)
         if self.rank == 1:
-            return b.sum(self.basis(b, coefficients), coefficients[:size])
-        table = np.append(0, coefficients[: size - 2]).reshape(len(sides[0]), -1)
-        registers = [bilinear(b, sides[0], table, sides[1]), *self.directions(b, coefficients)]
-        return b.sum(registers, [1, *coefficients[size - 2 : size]])
+            return b.sum(self.basis(b, coefficients), coefficients[: self.basis_size])
+        first, second = self._waves(b, coefficients)
+        series, line_slopes = self._series(coefficients)
+        registers = [bilinear(b, first, series, second), *self.directions(b, coefficients)]
+        return b.sum(registers, [1, *line_slopes])
 
     def slopes(self, b: Builder, coefficients: np.ndarray) -> list[int]:
-        grid, found = self._grid(b, coefficients), []
-        table = np.append(0, coefficients[: len(grid) - 1]).reshape(
-            [_WAVES[self.rank] + 1] * self.rank
-        )
-        centred = self.centred(b)
+        """Writes the derivative in each loading: the slope along a direction, times a feature."""
+        products = self._wave_products(b, coefficients)
+        series, line_slopes = self._series(coefficients)
+        features, slopes = self.centred_features(b), []
         for axis, line in enumerate(self.directions(b, coefficients)):
-            bends = np.zeros_like(table)
-            bends.swapaxes(0, axis)[:-1] = _differentiator(self.rank) @ table.swapaxes(0, axis)
-            straight = coefficients[len(grid) - 1 + axis]
-            slope = b.product(b.sum(grid, bends.ravel()), squash_slope(b, line), 1, b.one, straight)
-            found += [b.product(slope, feature) for feature in centred]
-        return found
+            derivative = np.zeros_like(series)
+            derivative.swapaxes(0, axis)[:-1] = _differentiator(self.rank) @ series.swapaxes(
+                0, axis
+            )
+            per_wave = b.sum(products, derivative.ravel())
+            slope = b.product(per_wave, first_wave_slope(b, line), 1, b.one, line_slopes[axis])
+            slopes += [b.product(slope, feature) for feature in features]
+        return slopes
 
-    def add_penalty(self, member: Member, gram: np.ndarray, score: np.ndarray) -> None:
-        """The surface can undo a stretch, so the loadings' prior would shrink them for ever."""
-        size, loadings, prior = (
-            self.profiles.shape[1],
-            self.loadings(member.coefficients),
-            member.blocks[1],
-        )
-        if not member.coefficients[:size].any():
+    def constrain_step(self, fitted: FittedTerm, gram: np.ndarray, score: np.ndarray) -> None:
+        """Resists moves that only stretch or mix the directions within their own span.
+
+        The curve or surface can undo such a move, so the loadings' prior would shrink them for
+        ever. This cancels the prior's gradient along those moves, and adds curvature there.
+        """
+        size = self.basis_size
+        if not fitted.coefficients[:size].any():
             return
-        spans = loadings @ self.covariance
-        duals = np.linalg.pinv(spans @ loadings.T, hermitian=True) @ spans
-        shrinking = loadings / (VARIANCES[prior.scale] * prior.profiles[prior.shape]).reshape(
-            self.rank, -1
-        )
-        score[size:] += (shrinking @ loadings.T @ duals).ravel()
+        loadings, prior = self.loadings(fitted.coefficients), fitted.blocks[1]
+        covariances = loadings @ self.covariance
+        # Times a change in the loadings, these give its components along the present directions.
+        duals = np.linalg.pinv(covariances @ loadings.T, hermitian=True) @ covariances
+        prior_variances = VARIANCES[prior.scale] * prior.profiles[prior.shape]
+        prior_gradient = loadings / prior_variances.reshape(self.rank, -1)
+        score[size:] += (prior_gradient @ loadings.T @ duals).ravel()
         gram[size:, size:] += np.kron(np.eye(self.rank), _STIFFNESS * duals.T @ duals)
 
-    def sizes(self, coefficients: np.ndarray) -> np.ndarray:
-        """How much each of the `sources` enters each direction."""
-        owners = [self.sources.index(feature.source) for feature in self.features]
-        spreads = np.sqrt(self.covariance.diagonal())
-        return np.array([np.bincount(owners, row * spreads) for row in self.loadings(coefficients)])
+    def parts(self, b: Builder, fitted: FittedTerm, names: Names) -> Iterator[tuple[Part, int]]:
+        loadings = self.column_loadings(fitted.coefficients)
+        description = "; ".join(self._describe(row, names) for row in loadings)
+        sizes = np.abs(loadings).max(0)
+        count = np.sum(sizes >= _LEAST_LOADING * sizes.max())
+        sources = [self.sources[i] for i in np.argsort(-sizes, kind="stable")[:count]]
+        yield Part(self.kind, columns_of(sources), description), fitted.write(b)
 
-    def parts(self, b: Builder, member: Member, names: Names) -> Iterator[tuple[Part, int]]:
-        words, sizes = [], self.sizes(member.coefficients)
-        for row in sizes:
-            leaders = np.argsort(-np.abs(row), kind="stable")[:_NAMED_COLUMNS]
-            listed = " ".join(f"{row[i]:+.2f} {names.of(self.sources[i])}" for i in leaders)
-            words.append(listed + " ..." * (len(row) > _NAMED_COLUMNS))
-        strength = np.abs(sizes).max(0)
-        order = np.argsort(-strength, kind="stable")[: np.sum(strength >= 0.1 * strength.max())]
-        columns = columns_of(tuple(self.sources[i] for i in order))
-        yield Part(self.kind, columns, "; ".join(words)), member.write(b)
+    def _describe(self, loadings: np.ndarray, names: Names) -> str:
+        leading = np.argsort(-np.abs(loadings), kind="stable")[:_NAMED_COLUMNS]
+        text = " ".join(f"{loadings[i]:+.2f} {names.of(self.sources[i])}" for i in leading)
+        return f"{text} ..." if len(loadings) > _NAMED_COLUMNS else text
 
 
-def _centred(b: Builder, term: Projection) -> list[int]:
-    pairs = zip(term.features, term.means.tolist(), strict=True)
-    return [b.product(feature.write(b), b.one, 1, b.one, -mean) for feature, mean in pairs]
+def _centred_features(b: Builder, term: Projection) -> list[int]:
+    return centred(b, [feature.write(b) for feature in term.features], term.means)
 
 
 def _directions(b: Builder, term: Projection, loadings: bytes) -> list[int]:
     rows = np.frombuffer(loadings).reshape(term.rank, -1)
-    return [b.sum(term.centred(b), row) for row in rows]
+    return [b.sum(term.centred_features(b), row) for row in rows]
 
 
 def _products(b: Builder, first: tuple[int, ...], second: tuple[int, ...]) -> list[int]:

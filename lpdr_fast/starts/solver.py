@@ -1,8 +1,16 @@
-"""The one solver: a Newton step on all terms, within which the evidence picks and shrinks them."""
+"""Fits a sum of terms by Newton's method, and selects the terms within each step.
+
+A step expands the loss to second order. In that ridge regression the marginal likelihood has a
+closed form, which picks each term's prior variance and leaves out the terms that do not gain their
+penalty. The evidence of the result is Laplace's approximation,
+
+    -(loss + c' P c / 2) / dispersion - log det(I + P^-1 G) / 2 - the terms' penalties,
+
+where c are the coefficients, P is their prior precision, and G is the Gram matrix.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -20,180 +28,264 @@ from ..engine.evidence import (
 )
 from .likelihood import Likelihood, State
 from .model import TermModel
-from .term import Member, Term
+from .term import FittedTerm, Term
 
-_HALVINGS = 12
-_RULE_SCALE = scale_of(0.5)
+_MOST_HALVINGS = 12
+# A step stands if the loss is no higher than its expansion would be with this many times the
+# curvature, give or take so many nats.
+_CURVATURE_SLACK = 1.8
+_LOSS_SLACK = 0.1
+_RULE_PRIOR = scale_of(0.5)  # Proposed rules begin at this variance, if they begin in the model.
 
 
 class Fit(NamedTuple):
+    """A model on some rows, with what the last Newton step learned about it.
+
+    Before the first step, the last four fields hold only placeholders.
+    """
+
     rows: Likelihood
     model: TermModel
     state: State
-    evidence: float = -np.inf  # Laplace's approximation, less the terms' prices
-    predicted_decrease: float = np.inf  # the fall in loss that the last step expected
-    edf: float = 0.0  # what the loss gains by chance
-    covariance: np.ndarray = np.zeros((1, 1))
+    evidence: float = -np.inf
+    predicted_decrease: float = np.inf  # The last step expected the loss to fall by this much.
+    edf: float = 0.0  # The effective degrees of freedom are each counted times their dispersion.
+    covariance: np.ndarray = np.zeros((1, 1))  # This is the coefficients' posterior covariance.
 
     @property
     def dispersion(self) -> float:
         return self.rows.dispersion
 
     @property
-    def least_dispersion(self) -> float:
-        """Of any term, in the evidence's unit. Rows of faint weight hardly move the loss."""
-        return min((m.blocks[0].dispersion for m in self.members), default=1.0) / self.dispersion
-
-    @property
-    def members(self) -> tuple[Member, ...]:
+    def members(self) -> tuple[FittedTerm, ...]:
         return self.model.members
 
     @property
     def terms(self) -> list[Term]:
-        return [member.term for member in self.members]
+        return [fitted.term for fitted in self.members]
+
+    def gain_of(self, fitted: FittedTerm) -> float:
+        """Returns the evidence that one of its terms brings, before the penalty.
+
+        A term that is forced in has an infinite net gain, so the loss serves as a cap.
+        """
+        return fitted.term.price + min(fitted.net_gain, self.state.loss)
+
+
+class _NewtonSystem(NamedTuple):
+    """The expansion of the loss about a model, which includes any proposed terms."""
+
+    model: TermModel
+    coefficients: np.ndarray
+    blocks: list[Block]
+    gram: np.ndarray
+    score: np.ndarray
+    score_at_zero: np.ndarray  # The expansion has this score where all coefficients are zero.
 
 
 def begin(rows: Likelihood, model: TermModel) -> Fit:
+    """Returns a fit that has taken no step yet."""
     return Fit(rows, model, rows.at(model))
 
 
-def begin_with(fit: Fit, members: Sequence[Member]) -> Fit:
-    """Only some of its members. Terms can cancel, so these may have to start from 0."""
-    rows, model = fit.rows, fit.model.with_members(members)
-    lost = np.average(fit.state.log_ratio - model.logarithm.values(rows.columns, rows.workers)[0])
-    kept = begin(rows, replace(model, intercept=model.intercept + float(lost)))
-    if kept.state.loss <= rows.null_loss:
-        return kept
-    return begin(
-        rows, replace(model, intercept=0.0, members=tuple(m.term.flattened(m) for m in members))
-    )
+def begin_with(fit: Fit, kept: Sequence[FittedTerm]) -> Fit:
+    """Begins again with only some of a fit's terms. The intercept takes up the others' mean."""
+    rows, model = fit.rows, fit.model.with_terms(kept)
+    lost = np.average(fit.state.log_ratio - rows.log_ratio(model))
+    reduced = begin(rows, replace(model, intercept=model.intercept + float(lost)))
+    if reduced.state.loss <= rows.null_loss:
+        return reduced
+    # Terms can cancel each other, so those that are left may be worse than none.
+    zeroed = tuple(fitted.zeroed() for fitted in kept)
+    return begin(rows, replace(model, intercept=0.0, members=zeroed))
 
 
 def step(
-    fit: Fit, proposals: Sequence[Member] = (), *, chooses: bool = True, is_checked: bool = True
+    fit: Fit,
+    proposals: Sequence[FittedTerm] = (),
+    *,
+    selects: bool = True,
+    is_checked: bool = True,
 ) -> Fit:
-    """Unless it `chooses`, the members and their penalties stay as they are.
+    """Returns the fit after one Newton step, in which the `proposals` may enter.
 
-    Unless it `is_checked`, the loss is not computed again, and the step stands in any case.
+    Unless it `selects`, the terms and their priors stay as they are. If it `is_checked`, the step
+    is halved until the loss falls as it should. Otherwise the loss is not computed again.
     """
-    fit = _with_rare_levels(fit, is_checked)
-    rows, model = fit.rows, fit.model
-    wide = model.with_members([*model.members, *proposals]) if proposals else model
-    before, (gram, score) = wide.coefficients, rows.sums(wide.design, fit.state)
-    blocks = [INTERCEPT, *(block for member in wide.members for block in member.blocks)]
-    sizes = [block.profiles.shape[1] for block in blocks]
+    fit = _with_rare_levels_refitted(fit, is_checked)
+    system = _newton_system(fit, proposals)
+    choice = _select(system, len(proposals), selects)
+    length, state = 1.0, fit.state
+    for _ in range(_MOST_HALVINGS):
+        # The loadings of a projection that is still zero feel only their prior, so they must stay.
+        can_move = (system.gram.diagonal() > 0) | ~choice.kept
+        move = (choice.coefficients - system.coefficients) * can_move
+        slope = float(system.score @ move)
+        curvature = float(np.einsum("i,ij,j", move, system.gram, move))
+        coefficients = system.coefficients + length * move
+        model = _model_at(system, choice, coefficients, selects)
+        if not is_checked:
+            break
+        state = fit.rows.at(model)
+        allowed = -length * slope + _CURVATURE_SLACK / 2 * length**2 * curvature + _LOSS_SLACK
+        if state.loss - fit.state.loss <= allowed:
+            break
+        if selects and not proposals:
+            # The expansion was poor, so the priors that it chose are suspect too.
+            selects = False
+            choice = _select(system, 0, selects)
+        else:
+            length /= 2
+    moved = Fit(fit.rows, model, state)
+    return _with_posterior(moved, system.blocks, choice, coefficients, curvature / 2)
+
+
+def _newton_system(fit: Fit, proposals: Sequence[FittedTerm]) -> _NewtonSystem:
+    rows = fit.rows
+    model = fit.model.with_terms([*fit.members, *proposals]) if proposals else fit.model
+    gram, score = rows.newton_sums(model.design, fit.state)
+    blocks = [INTERCEPT, *(block for fitted in model.members for block in fitted.blocks)]
     if not rows.is_plain:
-        noise = np.split(rows.noise(wide.design, fit.state), np.cumsum(sizes)[:-1], axis=1)
+        stops = np.cumsum([block.profiles.shape[1] for block in blocks])
+        noises = np.split(rows.noise(model.design, fit.state), stops[:-1], axis=1)
         blocks = [
-            block._replace(dispersion=dispersion(sums * block.profiles[0], rows.weights))
-            for block, sums in zip(blocks, noise, strict=True)
+            block._replace(dispersion=dispersion(noise * block.profiles[0], rows.weights))
+            for block, noise in zip(blocks, noises, strict=True)
         ]
     first = 1
-    for member in wide.members:
-        own = slice(first, first := first + len(member.coefficients))
-        member.term.add_penalty(member, gram[own, own], score[own])
-    right_side = score + np.einsum("ij,j->i", gram, before)
-    choice = _choose(gram, right_side, blocks, len(proposals), chooses)
-    share = 1.0
-    for _ in range(_HALVINGS):
-        # The loadings of a projection that is still flat feel only their prior, so they stay.
-        move = (choice.coefficients - before) * ((gram.diagonal() > 0) | ~choice.kept)
-        slope, bend = float(score @ move), float(np.einsum("i,ij,j", move, gram, move))
-        moved = _moved(wide, blocks, choice, before + share * move, chooses)
-        state = rows.at(moved) if is_checked else fit.state
-        # The step stands if the loss fell about as its quadratic model said.
-        if (
-            not is_checked
-            or state.loss - fit.state.loss <= -share * slope + 0.9 * share**2 * bend + 0.1
-        ):
-            break
-        if chooses and not proposals:  # penalties that were chosen by that model are suspect too
-            chooses, choice = False, _choose(gram, right_side, blocks, 0, False)
-        else:
-            share /= 2
-    factors = np.repeat([block.dispersion for block in blocks], sizes)[choice.kept]
-    precision, after = choice.precision[choice.kept], (before + share * move)[choice.kept]
-    used = 1 - precision * choice.covariance.diagonal()
-    prices = sum(member.term.price for member in moved.members)
-    evidence = (
-        -(state.loss + 0.5 * precision @ after**2) / rows.dispersion - choice.log_determinant / 2
-    )
-    evidence += sum(own.evidence for own in moved.sparse) - prices
-    is_whole = len(after) == len(moved.coefficients)
-    return Fit(
-        rows,
-        moved,
-        state,
-        float(evidence),
-        bend / (2 * factors.min()) if is_whole else np.inf,
-        float(used @ factors) + sum(own.edf for own in moved.sparse),
-        choice.covariance * np.sqrt(np.outer(factors, factors)),
-    )
+    for fitted in model.members:
+        span = slice(first, first + len(fitted.coefficients))
+        fitted.term.constrain_step(fitted, gram[span, span], score[span])
+        first = span.stop
+    coefficients = model.coefficients
+    score_at_zero = score + np.einsum("ij,j->i", gram, coefficients)
+    return _NewtonSystem(model, coefficients, blocks, gram, score, score_at_zero)
 
 
-def _choose(
-    gram: np.ndarray, right_side: np.ndarray, blocks: list[Block], proposed: int, chooses: bool
-) -> Choice:
-    """The last `proposed` blocks are new. Members may imitate one, so other orders are tried."""
-    known, orders = len(blocks) - proposed, [blocks]
+def _select(system: _NewtonSystem, proposed: int, selects: bool) -> Choice:
+    """Returns the priors of most evidence, and the solution under them.
+
+    The last `proposed` blocks are new. The search changes one block at a time, so terms that are
+    already in can keep out a better one that they imitate. It therefore also begins from no terms,
+    and from all the proposed rules at once.
+    """
+    blocks = system.blocks
+    known = len(blocks) - proposed
+    beginnings = [blocks]
     if proposed and known > 2:
-        orders.append([b if b.price == -np.inf else b._replace(scale=LEFT_OUT) for b in blocks])
-    singles = [i >= known and block.profiles.shape[1] == 1 for i, block in enumerate(blocks)]
-    if sum(singles) > 1:
-        orders.append(
+        beginnings.append(
             [
-                b._replace(scale=_RULE_SCALE) if single else b
-                for b, single in zip(blocks, singles, strict=True)
+                block if block.price == -np.inf else block._replace(scale=LEFT_OUT)
+                for block in blocks
             ]
         )
-    choices = (choose_blocks(gram, right_side, order, ROUNDS * chooses) for order in orders)
-    return reduce(lambda a, b: b if b.evidence > a.evidence + LEAST_CHANGE else a, choices)
-
-
-def _moved(
-    wide: TermModel, blocks: list[Block], choice: Choice, coefficients: np.ndarray, chose: bool
-) -> TermModel:
-    """The model at these coefficients, without the members that were refused.
-
-    After a halved step, one that is on its way out still has a value. It stays for now.
-    """
-    members, k, first = [], 1, 1
-    for member in wide.members:
-        own, count = coefficients[first : first + len(member.coefficients)], len(member.blocks)
-        chosen = tuple(
-            blocks[i]._replace(scale=choice.scales[i], shape=choice.shapes[i])
-            for i in range(k, k + count)
+    is_new_rule = [i >= known and block.profiles.shape[1] == 1 for i, block in enumerate(blocks)]
+    if sum(is_new_rule) > 1:
+        beginnings.append(
+            [
+                block._replace(scale=_RULE_PRIOR) if is_rule else block
+                for block, is_rule in zip(blocks, is_new_rule, strict=True)
+            ]
         )
-        moved = Member(member.term, own, chosen, choice.worths[k] if chose else member.worth)
-        if chosen[0].scale != LEFT_OUT:
-            members.append(moved)
-        elif own.any():
-            members.append(moved._replace(blocks=member.blocks))
-        k, first = k + count, first + len(own)
-    return replace(wide, members=tuple(members), intercept=float(coefficients[0]))
+    rounds = ROUNDS if selects else 0
+    best = choose_blocks(system.gram, system.score_at_zero, blocks, rounds)
+    for beginning in beginnings[1:]:
+        choice = choose_blocks(system.gram, system.score_at_zero, beginning, rounds)
+        if choice.evidence > best.evidence + LEAST_CHANGE:
+            best = choice
+    return best
 
 
-def _with_rare_levels(fit: Fit, is_checked: bool) -> Fit:
+def _model_at(
+    system: _NewtonSystem, choice: Choice, coefficients: np.ndarray, selected: bool
+) -> TermModel:
+    """Returns the model with these coefficients, and without the terms that were left out."""
+    kept = []
+    first_block = first = 1  # The intercept comes before the terms.
+    for fitted in system.model.members:
+        values = coefficients[first : first + len(fitted.coefficients)]
+        blocks = tuple(
+            system.blocks[i]._replace(scale=choice.scales[i], shape=choice.shapes[i])
+            for i in range(first_block, first_block + len(fitted.blocks))
+        )
+        net_gain = choice.worths[first_block] if selected else fitted.net_gain
+        if blocks[0].scale != LEFT_OUT:
+            kept.append(FittedTerm(fitted.term, values, blocks, net_gain))
+        elif values.any():
+            # After a halved step, a term on its way out still has a value, so it stays for now.
+            kept.append(FittedTerm(fitted.term, values, fitted.blocks, net_gain))
+        first_block += len(blocks)
+        first += len(values)
+    return replace(system.model, members=tuple(kept), intercept=float(coefficients[0]))
+
+
+def _with_posterior(
+    fit: Fit, blocks: list[Block], choice: Choice, coefficients: np.ndarray, decrease: float
+) -> Fit:
+    """Returns a fit that has just moved, with its evidence, edf and covariance filled in.
+
+    `decrease` is what the full step predicted, before any allowance for the dispersion.
+    """
+    model = fit.model
+    sizes = [block.profiles.shape[1] for block in blocks]
+    dispersions = np.repeat([block.dispersion for block in blocks], sizes)[choice.kept]
+    precision, kept = choice.precision[choice.kept], coefficients[choice.kept]
+    edfs = 1 - precision * choice.covariance.diagonal()
+    ridge_loss = fit.state.loss + 0.5 * precision @ kept**2
+    evidence = -ridge_loss / fit.dispersion - choice.log_determinant / 2
+    penalties = sum(fitted.term.price for fitted in model.members)
+    evidence += sum(effects.evidence for effects in model.sparse_effects) - penalties
+    # While a term is on its way out, the fit must not seem to have converged.
+    is_leaving = len(kept) != len(model.coefficients)
+    return fit._replace(
+        evidence=float(evidence),
+        predicted_decrease=np.inf if is_leaving else decrease / dispersions.min(),
+        edf=float(edfs @ dispersions) + sum(effects.edf for effects in model.sparse_effects),
+        covariance=choice.covariance * np.sqrt(np.outer(dispersions, dispersions)),
+    )
+
+
+def _with_rare_levels_refitted(fit: Fit, is_checked: bool) -> Fit:
+    """Returns the fit after the rare levels of each column have taken a step of their own."""
     rows, model, state = fit.rows, fit.model, fit.state
-    for place, levels in enumerate(model.rare):
-        factor = 1.0
+    for i, levels in enumerate(model.rare):
+        level_dispersion = 1.0
         if not rows.is_plain:
-            factor = dispersion(rows.level_noise(levels.column, state), rows.weights)
-        refitted = levels.refitted(rows.level_sums(place, levels.column, state), factor)
+            level_dispersion = dispersion(rows.level_noise(levels.column, state), rows.weights)
+        refitted = levels.refitted(rows.level_sums(i, levels.column, state), level_dispersion)
         if refitted.edf or levels.edf:
-            model = replace(model, rare=(*model.rare[:place], refitted, *model.rare[place + 1 :]))
-            state = rows.at(model) if is_checked else state
+            model = replace(model, rare=(*model.rare[:i], refitted, *model.rare[i + 1 :]))
+            if is_checked:
+                state = rows.at(model)
     return fit._replace(model=model, state=state)
 
 
-def settle(fit: Fit, tolerance: float, most_steps: int, target: float = -np.inf) -> Fit:
-    """Step until one promises or brings under `tolerance`, or `target` is out of reach."""
+def iterate(fit: Fit, tolerance: float, most_steps: int, target: float = -np.inf) -> Fit:
+    """Takes Newton steps until one predicts or brings a gain below `tolerance`.
+
+    It stops early if an evidence of `target` is out of reach.
+    """
     for _ in range(most_steps):
         if fit.predicted_decrease < tolerance or fit.evidence + 2 * fit.predicted_decrease < target:
             break
-        before, fit = fit, step(fit)
-        if abs(fit.evidence - before.evidence) < tolerance * min(fit.least_dispersion, 1):
+        before = fit.evidence
+        fit = step(fit)
+        if abs(fit.evidence - before) < tolerance * min(_least_relative_dispersion(fit), 1):
             fit = fit._replace(predicted_decrease=0.0)
+    return with_full_covariance(fit)
+
+
+def _least_relative_dispersion(fit: Fit) -> float:
+    """Returns the least dispersion of any term, over that of the rows.
+
+    A term that acts on rows of small weight hardly moves the loss, and needs a finer tolerance.
+    """
+    by_term = (fitted.blocks[0].dispersion for fitted in fit.members)
+    return min(by_term, default=1.0) / fit.dispersion
+
+
+def with_full_covariance(fit: Fit) -> Fit:
+    """Returns a fit whose covariance covers all its terms, even one that was on its way out."""
     while len(fit.covariance) != len(fit.model.coefficients):
-        fit = step(fit, chooses=False)
+        fit = step(fit, selects=False)
     return fit

@@ -1,4 +1,4 @@
-"""What every kind of term is: a small basis, a prior for its coefficients, and a price."""
+"""What all kinds of term have in common: a small basis, a normal prior, and a penalty."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -11,86 +11,124 @@ from ..engine.formula import Builder
 from ..engine.start import Part
 from .features import Names
 
+# No Newton step moves an effect on log r farther, since the loss is then far from quadratic.
+LONGEST_STEP = 2.0
+
 
 class Term:
-    """`price` is the log of the number of terms that were as easy to name."""
+    """One summand of log r0, without its coefficients.
+
+    `sources` are the columns that it reads. `price` is minus the log of its prior odds, which is
+    about the log of the number of terms like it. `profiles` has a row for each prior that the
+    evidence may pick, with the relative prior variance of each basis function.
+    """
 
     kind: str
     sources: tuple[Prepared, ...]
     price: float
-    profiles: np.ndarray  # (shapes, basis): relative prior variances, for the evidence to pick from
+    profiles: np.ndarray  # (priors, basis functions)
+
+    @property
+    def basis_size(self) -> int:
+        return self.profiles.shape[1]
 
     def basis(self, b: Builder, coefficients: np.ndarray) -> list[int]:
+        """Writes the basis functions. Only a projection's depend on the `coefficients`."""
         raise NotImplementedError
 
     def value(self, b: Builder, coefficients: np.ndarray) -> int:
+        """Writes what the term adds to log r0."""
         return b.sum(self.basis(b, coefficients), coefficients)
 
     def slopes(self, b: Builder, coefficients: np.ndarray) -> list[int]:
-        """Of the term's value, in any coefficients that come after those of the basis."""
+        """Writes the value's derivative in each coefficient that comes after those of the basis."""
         return []
 
     def variance(self, b: Builder, coefficients: np.ndarray) -> list[int]:
-        """What is unsure in the term's value, other than its coefficients."""
+        """Writes any variances that the value would have even if its coefficients were known."""
         return []
 
-    def add_penalty(self, member: "Member", gram: np.ndarray, score: np.ndarray) -> None:
-        """Amend its own Newton sums in place, where some moves would change nothing."""
+    def constrain_step(self, fitted: "FittedTerm", gram: np.ndarray, score: np.ndarray) -> None:
+        """Amends the term's Newton sums in place, to resist moves that the data cannot identify."""
 
-    def within(self, columns: Sequence[Prepared], count: int) -> list[bool]:
-        """For each of its `count` coefficients, whether it acts through these columns alone."""
+    def acts_within(self, columns: Sequence[Prepared], count: int) -> list[bool]:
+        """Tells for each of its `count` coefficients whether it involves only these columns."""
         return [all(source in columns for source in self.sources)] * count
 
-    def flattened(self, member: "Member") -> "Member":
-        coefficients = member.coefficients.copy()
-        coefficients[: self.profiles.shape[1]] = 0
-        return member._replace(coefficients=coefficients)
-
-    def proposed(self) -> "Member":
+    def proposed(self) -> "FittedTerm":
+        """Returns the term with zero coefficients, for the solver to admit or refuse."""
         block = Block(self.profiles, LEFT_OUT, 0, self.price, 1.0)
-        return Member(self, np.zeros(self.profiles.shape[1]), (block,))
+        return FittedTerm(self, np.zeros(self.basis_size), (block,))
 
-    def describe(self, names: Names) -> str:
-        return " and ".join(map(names.of, self.sources))
-
-    def parts(self, b: Builder, member: "Member", names: Names) -> Iterator[tuple[Part, int]]:
-        """What `explain` lists, each with the register of its value."""
-        yield Part(self.kind, columns_of(self.sources), self.describe(names)), member.write(b)
+    def parts(self, b: Builder, fitted: "FittedTerm", names: Names) -> Iterator[tuple[Part, int]]:
+        """Yields the parts that `explain` lists, each with the register of its value."""
+        yield part_of(self.kind, self.sources, names), fitted.write(b)
 
 
-class Member(NamedTuple):
-    """A term in a model."""
+class FittedTerm(NamedTuple):
+    """A term as a model holds it, with its coefficients and their priors."""
 
     term: Term
     coefficients: np.ndarray
-    blocks: tuple[Block, ...]
-    worth: float = 0.0  # the evidence that it brings, less its price
+    blocks: tuple[Block, ...]  # These hold the prior of the basis, and then that of any loadings.
+    net_gain: float = 0.0  # This is the evidence that the term brings, less its penalty.
 
     def write(self, b: Builder) -> int:
         return self.term.value(b, self.coefficients)
 
     def design(self, b: Builder) -> list[int]:
+        """Writes the value's derivative in each coefficient."""
         return self.term.basis(b, self.coefficients) + self.term.slopes(b, self.coefficients)
 
-    def forced(self, lowest: int = 0) -> "Member":
-        """It stays whatever its worth, and its prior variance has at least the scale `lowest`."""
-        blocks = (k._replace(price=-np.inf, lowest=max(k.lowest, lowest)) for k in self.blocks)
-        return self._replace(blocks=tuple(blocks))
+    def zeroed(self) -> "FittedTerm":
+        """Returns the term with a value of zero everywhere. A projection keeps its directions."""
+        coefficients = self.coefficients.copy()
+        coefficients[: self.term.basis_size] = 0
+        return self._replace(coefficients=coefficients)
+
+    def forced(self, lowest: int = 0) -> "FittedTerm":
+        """Returns a copy that cannot be dropped, nor take a prior below `VARIANCES[lowest]`."""
+        blocks = tuple(
+            block._replace(price=-np.inf, lowest=max(block.lowest, lowest)) for block in self.blocks
+        )
+        return self._replace(blocks=blocks)
 
 
-def columns_of(sources: tuple[Prepared, ...]) -> tuple[int, ...]:
+def columns_of(sources: Sequence[Prepared]) -> tuple[int, ...]:
+    """Returns the positions of the user's columns that lie behind some prepared ones."""
     return tuple(dict.fromkeys(i for source in sources for i in source.columns))
 
 
+def part_of(kind: str, sources: Sequence[Prepared], names: Names) -> Part:
+    """Returns a part of log r0 that is described by the names of its columns."""
+    return Part(kind, columns_of(sources), " and ".join(map(names.of, sources)))
+
+
+def centred(b: Builder, registers: Sequence[int], means: np.ndarray) -> list[int]:
+    """Writes each register less its mean."""
+    return [
+        b.product(register, b.one, 1, b.one, -mean)
+        for register, mean in zip(registers, means.tolist(), strict=True)
+    ]
+
+
 def bilinear(b: Builder, first: list[int], table: np.ndarray, second: list[int]) -> int:
-    """The sum of `table` times the products of two bases, in far fewer steps than those take."""
-    total = b.one
-    for i, (register, row) in enumerate(zip(first, table, strict=True)):
-        total = b.product(register, b.sum(second, row), 1, total, i > 0)
+    """Writes `first @ table @ second`, in far fewer steps than all the products would take."""
+    total = b.product(first[0], b.sum(second, table[0]))
+    for register, row in zip(first[1:], table[1:], strict=True):
+        total = b.product(register, b.sum(second, row), 1, total, 1)
     return total
 
 
 def wave_profiles(count: int) -> np.ndarray:
-    """Prior variances of the first waves, for a rough curve, a smooth one and a rippling one."""
+    """Returns relative prior variances for the first `count` waves, of shape (3, count).
+
+    The rows suit a rough curve, a smooth one, and one with several ripples.
+    """
     k = np.arange(1.0, count + 1)
     return np.array([k**-3, np.exp(-((k - 1) ** 2) / 5) + 1e-5, np.exp(-(k**2) / 28)])
+
+
+def product_profiles(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Returns the profiles of the tensor product of two bases, from the profiles of each."""
+    return (first[:, :, None] * second[:, None]).reshape(len(first), -1)

@@ -1,4 +1,7 @@
-"""Places the blend's anchors, closely enough that it stays near the exact fit."""
+"""Places the blend's anchors, closely enough that the blend stays near the exact fit.
+
+A *spacing* is the radius of the region that one anchor serves, as a share of the window's radius.
+"""
 
 from dataclasses import replace
 
@@ -13,78 +16,96 @@ from ..engine.view import Points
 from ..engine.widening import window_radii
 from . import policy
 
+_ERROR_POWER = 1.5  # The blend's error falls about as the spacing to this power.
+_AIM = 0.85  # A round aims at this share of the tolerance, so that it seldom just misses.
+_SPACING_FACTORS = 0.5, 0.75  # A round multiplies the spacing by a factor between these.
+_FAILED = 1e6  # This is the error at a point where either fit has no value.
+
+
+def blended(
+    ratio: Ratio, rougher: Ratio, rows: np.ndarray, first: BlendedFit | None
+) -> tuple[Ratio, Ratio, float]:
+    """Returns both ratios with blended local fits, and the blend's error in standard errors.
+
+    That error is measured at some of the encoded `rows`. `first` is the blend at the first spacing,
+    if it has been made already.
+    """
+    local, rougher_local = ratio.local, rougher.local
+    if rougher_local is None:
+        return ratio, rougher, 0.0
+    if local is None:
+        return ratio, replace(rougher, fit=place_anchors(rougher_local)), 0.0
+    blend, error = _refined(first or place_anchors(local), rows)
+    if error > policy.MOST_BLEND_ERROR and local.cells is not None:
+        return ratio, rougher, 0.0  # Each point is then solved on the cells instead.
+    radii = blend.cell_radii * (local.bandwidth / rougher_local.bandwidth).max()
+    rougher_blend = BlendedFit(rougher_local, blend.anchors, radii)
+    # In the model, the blend's error is multiplied by the share, and the noise by its root.
+    return replace(ratio, fit=blend), replace(rougher, fit=rougher_blend), error * ratio.share**0.5
+
 
 def place_anchors(fit: LocalFit, spacing: float | None = None) -> BlendedFit:
-    """An anchor at the centre of each group of cells, or of rows, `spacing` windows in radius."""
+    """Returns the blend with an anchor at the centre of each small region of cells, or of rows."""
     spacing = spacing or _first_spacing(fit)
     if fit.cells is None:
-        points = fit.view.points(
-            np.hstack([s.pilot.columns for s in (fit.numerator, fit.denominator)]), fit.workers
-        )
+        rows = np.hstack([fit.numerator.pilot.columns, fit.denominator.pilot.columns])
+        points = fit.view.points(rows, fit.workers)
     else:
         points = fit.cells.points(fit.view.odds)
     tree, order = build_tree(points.places, 1 / fit.bandwidth, 1, fit.workers, 2 * spacing)
     low, high = tree.boxes[:, ::2], tree.boxes[:, 1::2]
     centres = ((low + high) / 2).T.copy()
-    sizes = np.linalg.norm((high - low) / fit.bandwidth, axis=1) / 2
-    radii = window_radii(centres, len(sizes), fit.bandwidth, fit.widening, fit.workers)[0]
-    nodes, start = topmost(tree, (sizes <= spacing * radii) | is_leaf(tree)), None
-    if points.start is not None:
-        starts = row_starts(tree)[nodes]
-        start = np.exp(
-            np.add.reduceat(np.log(points.start[order]), starts)
-            / np.diff(starts, append=len(order))
-        )
-    reach = np.maximum(sizes, 0.5 * spacing * radii)[nodes]
+    # Both kinds of radius are in bandwidths. A window is wider where the denominator is thin.
+    node_radii = np.linalg.norm((high - low) / fit.bandwidth, axis=1) / 2
+    radii = window_radii(centres, len(node_radii), fit.bandwidth, fit.widening, fit.workers)[0]
+    nodes = topmost(tree, (node_radii <= spacing * radii) | is_leaf(tree))
+    start = None
+    if points.start is not None:  # An anchor takes the geometric mean of r0 over its region.
+        firsts = row_starts(tree)[nodes]
+        log_sums = np.add.reduceat(np.log(points.start[order]), firsts)
+        start = np.exp(log_sums / np.diff(firsts, append=len(order)))
+    reach = np.maximum(node_radii, 0.5 * spacing * radii)[nodes]
     return BlendedFit(fit, Points(centres[:, nodes], start), policy.ANCHOR_OVERLAP * reach)
 
 
-def _check_points(fit: LocalFit, columns: np.ndarray) -> Points:
-    """Spread over all the rows given, whatever their order."""
-    places = fit.view.axes.values(columns, fit.workers)
-    keys = np.einsum("a,ar->r", np.exp(np.sin(np.arange(len(places)))) / fit.bandwidth, places)
-    ranks = np.linspace(0, len(keys), 2 * policy.BLEND_CHECKS + 1)[1::2].astype(np.intp)
-    return fit.view.points(columns[:, np.argsort(keys)[np.unique(ranks)]], fit.workers)
-
-
 def _first_spacing(fit: LocalFit) -> float:
+    """Returns a first guess, which is closer for a higher degree. `_refined` corrects it."""
     return (0.17 - 0.008 * fit.degree) * len(fit.bandwidth) ** 0.5
 
 
-def refined(blend: BlendedFit, columns: np.ndarray) -> tuple[BlendedFit, float]:
-    """Refined from the first spacing; and its gap to the exact fit among `columns`, in errors."""
-    fit, found = blend.exact, list[tuple[BlendedFit, float]]()
-    spacing, points = _first_spacing(fit), _check_points(fit, columns)
+def _check_points(fit: LocalFit, rows: np.ndarray) -> Points:
+    """Returns a few of the rows, spread evenly over them whatever their order."""
+    places = fit.view.axes.values(rows, fit.workers)
+    # Rows are ranked along a direction with irrational slopes, so that few of them tie.
+    direction = np.exp(np.sin(np.arange(len(places)))) / fit.bandwidth
+    keys = np.einsum("a,ar->r", direction, places)
+    ranks = np.linspace(0, len(keys), 2 * policy.BLEND_CHECKS + 1)[1::2].astype(np.intp)
+    return fit.view.points(rows[:, np.argsort(keys)[np.unique(ranks)]], fit.workers)
+
+
+def _refined(first: BlendedFit, rows: np.ndarray) -> tuple[BlendedFit, float]:
+    """Returns a blend that is close enough to the exact fit, and its error in standard errors."""
+    fit = first.exact
+    points = _check_points(fit, rows)
     details = fit.evaluate(points, 0, errors=False).details
-    variance, allowed = least_variance(fit, points, details), policy.BLEND_GAP[fit.degree > 2]
-    for _ in range(policy.BLEND_ROUNDS):
-        blend = place_anchors(fit, spacing) if found else blend
-        squares = np.nan_to_num(blend.values(points) - details[VALUE], nan=1e6) ** 2
-        gap = float(max(np.mean(squares / variance), squares.sum() / variance.sum()) ** 0.5)
+    variance = least_variance(fit, points, details)
+
+    def error_of(blend: BlendedFit) -> float:
+        squares = np.nan_to_num(blend.values(points) - details[VALUE], nan=_FAILED) ** 2
+        return float(max(np.mean(squares / variance), squares.sum() / variance.sum()) ** 0.5)
+
+    tolerance = policy.BLEND_TOLERANCE if fit.degree < 3 else policy.HIGH_DEGREE_BLEND_TOLERANCE
+    blend, error = first, error_of(first)
+    spacing = _first_spacing(fit)
+    for _ in range(policy.MOST_BLEND_ROUNDS - 1):
+        if error <= tolerance:
+            break
+        factor = (_AIM * tolerance / error) ** (1 / _ERROR_POWER)
+        spacing *= float(np.clip(factor, *_SPACING_FACTORS))
+        finer = place_anchors(fit, spacing)
+        finer_error = error_of(finer)
         # A fit on cells has a ripple as fine as they are, which is better left out.
-        if fit.cells is not None and found and gap > policy.STALLED * found[-1][1]:
+        if fit.cells is not None and finer_error > policy.STALLED_SHARE * error:
             break
-        found.append((blend, gap))
-        if gap <= allowed:
-            break
-        # The gap falls about as the spacing to the power 1.5.
-        spacing *= min(max((0.85 * allowed / gap) ** (1 / 1.5), 0.5), 0.75)
-    return found[-1]
-
-
-def blended(
-    ratio: Ratio, rougher: Ratio, columns: np.ndarray, first: BlendedFit | None = None
-) -> tuple[Ratio, Ratio, float]:
-    """Both fits, blended; and the gap, as `refined` gives it. The `first` anchors may be known."""
-    fit, rough = ratio.local, rougher.local
-    if fit is None or rough is None:
-        return ratio, replace(rougher, fit=rough and place_anchors(rough)), 0.0
-    blend, gap = refined(first or place_anchors(fit), columns)
-    if gap > policy.WORST_BLEND_GAP and fit.cells is not None:
-        return ratio, rougher, 0.0  # the fits are made on their cells at each point instead
-    radii = blend.cell_radii * (fit.bandwidth / rough.bandwidth).max()
-    return (
-        replace(ratio, fit=blend),
-        replace(rougher, fit=BlendedFit(rough, blend.anchors, radii)),
-        gap * ratio.share**0.5,  # the gap shrinks with the share, and the error with its root
-    )
+        blend, error = finer, finer_error
+    return blend, error

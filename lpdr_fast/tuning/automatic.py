@@ -1,4 +1,4 @@
-"""The automatic fit: grows the start, climbs a ladder of local fits, and averages the two."""
+"""The full search: it grows the start, tunes local fits, and averages the best with the start."""
 
 import math
 from dataclasses import replace
@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..data.people import Holders
 from ..data.samples import Samples
 from ..data.variance import window_design_effect
 from ..engine.blended import BlendedFit
@@ -18,180 +19,192 @@ from ..starts.axes import Axes
 from ..starts.building import averaged
 from ..starts.solver import Fit
 from . import policy
-from .anchors import blended, place_anchors
+from .anchors import place_anchors
+from .averaging import local_share
 from .balancing import balance_term, with_balance_term
 from .comparing import cost_of, loss_on_cells, loss_on_rows
-from .ladder import local_share
 from .local import LocalTuner, fine_edges
-from .plans import Plan, plans_for, plans_on
-from .starting import StartSearch
+from .plans import Plan, plans_for_grown_start, plans_for_named_start
+from .result import TunedRatios, are_large, with_design_effect
+from .start_search import StartSearch
 
-STAGES = 4  # as counted for the progress bar
-
-
-class Tuned(NamedTuple):
-    ratio: Ratio
-    rougher: Ratio  # of less bias and more noise, for the intervals
-    bandwidth: np.ndarray  # for each column, in its unit
-    blend_gap: float | None
-    is_final: bool = False  # a batch gives the same ratio, so it is not rescaled afterwards
+# The progress bar counts so many stages for the start, and as many for the local fits.
+_HALF_OF_STAGES = 2
+STAGES = 2 * _HALF_OF_STAGES
 
 
-class Trial(NamedTuple):
-    score: float  # held-out loss, beyond that of the start alone
-    share: float  # of the model
-    fit: Fit  # of its start
+class _LocalCandidate(NamedTuple):
+    """The tuned local fit of one plan."""
+
+    loss: float  # This is its held-out loss, beyond that of the standalone start.
+    share: float  # It would have this weight in a mean with the standalone start.
+    start: Fit
     axes: Axes
     local: LocalFit
     rougher: LocalFit
-    blended: BlendedFit | None
+    blend: BlendedFit | None  # Large samples are scored through a first blend.
 
 
 class Tuner:
-    def __init__(self, start_search: StartSearch) -> None:
-        self.start_search, self.options, self.samples = (
-            start_search,
-            start_search.options,
-            start_search.samples,
-        )
-        self.width, self.few = len(start_search.schema), start_search.growth.stages[0]
-        self.is_large = sum(sample.rows for sample in self.samples) > policy.MOST_EXACT_ROWS
-        self.blends = (
-            self.is_large if self.options.method == "auto" else self.options.method == "blended"
-        )
+    """Makes the automatic fit of one pair of samples. It is used once."""
 
-    def tune(self, advance: Advance) -> Tuned:
-        alone, plans = self._plans()
-        advance(STAGES - 2)
-        self.samples = self._with_copies(alone, plans)
-        best = min(
-            self._trials(alone, plans), key=lambda trial: (-trial.share, trial.score), default=None
-        )
-        advance(2)
-        return self._balanced(self._model(best, alone), alone)
+    def __init__(self, search: StartSearch) -> None:
+        self.search = search
+        self.options = search.options
+        self.samples = search.samples
+        self.width = len(search.schema)
+        self.first_subsample = search.term_search.subsamples[0]
 
-    def _balanced(self, tuned: Tuned, alone: Fit) -> Tuned:
-        """A start that the user chose keeps its form, and very large samples need no help."""
-        if self.options.start != "auto" or not self.start_search.is_whole:
+    def tune(self, advance: Advance) -> TunedRatios:
+        standalone, plans = self._standalone_and_plans()
+        advance(_HALF_OF_STAGES)
+        self.samples = self._allowing_for_clusters(standalone, plans)
+        candidates = self._candidates(standalone, plans)
+        best = min(candidates, key=lambda found: (-found.share, found.loss), default=None)
+        advance(_HALF_OF_STAGES)
+        tuned = self._start_only(standalone) if best is None else self._mean(best, standalone)
+        rows = self.first_subsample.columns[: self.width, self.first_subsample.split :]
+        tuned = tuned.with_method(self.options.method, rows, None if best is None else best.blend)
+        return self._balanced(tuned, standalone)
+
+    def _standalone_and_plans(self) -> tuple[Fit, list[Plan]]:
+        """Returns the standalone start, and the local fits that are worth trying."""
+        search = self.search
+        # A start that the user gave is one more column, which cannot be an axis.
+        columns = [column for column in search.columns if max(column.columns) < self.width]
+        if self.options.start in (None, "linear", "quadratic"):
+            return search.named_fit(), plans_for_named_start(search, columns)
+        standalone, plans = plans_for_grown_start(search, columns)
+        # Where a simpler start may replace it, one pass over all rows is enough to tell.
+        passes = 1 if any(plan.simpler_starts for plan in plans) else policy.MOST_PASSES
+        return search.on_all_rows(standalone, passes), plans
+
+    def _allowing_for_clusters(self, standalone: Fit, plans: list[Plan]) -> Samples:
+        """Returns the samples with the design effect that their clusters have on a local fit."""
+        rows = self.search.term_search.subsamples[-1]
+        if rows.cluster_ids is None:
+            return self.samples
+        if not plans:
+            return with_design_effect(self.samples, standalone.dispersion)
+        places = plans[0].axes.formula.values(rows.columns)
+        share = len(rows) / sum(sample.rows for sample in self.samples)
+        effect = window_design_effect(places, rows.weights, rows.split, rows.cluster_ids, share)
+        return with_design_effect(self.samples, effect)
+
+    def _candidates(self, standalone: Fit, plans: list[Plan]) -> list[_LocalCandidate]:
+        """Tunes the local fit of each plan, after one pass that sums the rows for them all."""
+        if not plans:
+            return []
+        lattices = [self._lattice(standalone, plan) for plan in plans]
+        binned = bin_samples(self.samples, lattices, self.options.workers)
+        return [
+            self._candidate(standalone, plan, views, cells, holders)
+            for plan, (views, _), (cells, holders) in zip(plans, lattices, binned, strict=True)
+        ]
+
+    def _lattice(self, standalone: Fit, plan: Plan) -> Lattice:
+        """Returns a plan's fine cells, as seen under the standalone start and each simpler one."""
+        axes, odds = plan.axes, self.samples[0].size / self.samples[1].size
+        # A wide window absorbs little of the standalone start's noise, so that start keeps it all.
+        starts = [self.search.start(standalone)]
+        starts += [self.search.start(fit, axes.columns) for fit in plan.simpler_starts]
+        metric = np.ones(len(axes.formula.outputs))
+        views = [View(axes.formula, metric, start, odds, axes.periods) for start in starts]
+        return Lattice(views, fine_edges(axes.formula, self.samples, self.first_subsample.columns))
+
+    def _candidate(
+        self,
+        standalone: Fit,
+        plan: Plan,
+        views: list[View],
+        cells: list[Cells],
+        holders: Holders,
+    ) -> _LocalCandidate:
+        """Tunes one plan's local fit. `views` and `cells` have an entry for each of its starts."""
+        starts = [standalone, *plan.simpler_starts]
+        costs = np.array([self._cost(fit, plan.axes) for fit in starts]) - cost_of(standalone)
+        # The intercept only scales r, so it is not counted.
+        edf = max(standalone.edf / standalone.dispersion - 1, 0)
+        # A local fit on a simpler start is a second opinion, which is worth more in the mean. So
+        # the ladder prefers it even if it is a little behind.
+        ladder_costs = costs.copy()
+        ladder_costs[0] += policy.LOCAL_FIT_PENALTY + edf
+        tuner = LocalTuner(cells, holders, self.samples, self.options, plan.axes.periods)
+        chosen, local, rougher = tuner.fits(views, ladder_costs)
+        blend = place_anchors(local) if are_large(self.samples) else None
+        loss = self._loss(blend or local, local.view, cells[chosen], cells[0], standalone)
+        loss += costs[chosen]
+        share = float(local_share(loss, edf if chosen > 0 else 0.0))
+        return _LocalCandidate(loss, share, starts[chosen], plan.axes, local, rougher, blend)
+
+    def _cost(self, start: Fit, axes: Axes) -> float:
+        """Returns what a start, and the choice of a local fit's columns, gain by chance."""
+        sources = [term.sources for term in start.terms] + [g.sources for g in start.model.grids]
+        if any(set(columns) <= set(axes.columns) for columns in sources):
+            return cost_of(start)  # A term's penalty has paid for the choice of those columns.
+        return cost_of(start) + math.log(math.comb(len(self.search.columns), len(axes.columns)))
+
+    def _loss(
+        self,
+        fit: LocalFit | BlendedFit,
+        view: View,
+        cells: Cells,
+        standalone_cells: Cells,
+        standalone: Fit,
+    ) -> float:
+        """Returns a local fit's held-out loss, beyond that of the standalone start."""
+        on_rows, error = loss_on_rows(fit, view, standalone, self.samples)
+        if self.search.sees_all_rows:
+            return on_rows
+        # The cells hold every row, but hide what differs within them. So they decide, unless the
+        # subsample clearly contradicts them.
+        details = fit.evaluate(cells.points(view.odds), 0, errors=False).details
+        on_cells = loss_on_cells(details, cells, standalone_cells, self.samples[0].design_effect)
+        return max(on_cells, on_rows - policy.OVERRULING_Z_SCORE * error)
+
+    def _start_only(self, standalone: Fit) -> TunedRatios:
+        """Returns the model where no local fit was tried."""
+        fit = self.search.finished(standalone)
+        start = self.search.start(fit)
+        ratio = Ratio(self.samples, start, None, self.options.workers)
+        rougher = replace(ratio, start=self.search.rougher_start(fit, start))
+        return TunedRatios(ratio, rougher, np.full(self.width, np.inf))
+
+    def _mean(self, best: _LocalCandidate, standalone: Fit) -> TunedRatios:
+        """Returns the weighted geometric mean of a local fit and the standalone start.
+
+        The intervals rest on the rougher local fit, even if the local fit's share is zero.
+        """
+        search, workers = self.search, self.options.workers
+        start = local_start = best.local.view.start
+        assert start is not None and local_start is not None
+        if best.share < 1:
+            standalone_start = search.start(search.finished(standalone))
+            start = (
+                averaged(start, standalone_start, best.share) if best.share else standalone_start
+            )
+        bandwidth = np.full(self.width, np.inf)
+        if best.share:
+            ratio = Ratio(self.samples, start, best.local, workers, best.share)
+            for column, scales in best.axes.column_scales.items():
+                bandwidth[column] = (scales * best.local.bandwidth).min()
+        else:
+            ratio = Ratio(self.samples, start, None, workers)
+        rougher_start = search.rougher_start(
+            best.start, local_start, best.axes.columns, is_simpler=best.start is not standalone
+        )
+        rougher = Ratio(self.samples, rougher_start, best.rougher, workers)
+        return TunedRatios(ratio, rougher, bandwidth)
+
+    def _balanced(self, tuned: TunedRatios, standalone: Fit) -> TunedRatios:
+        """Adds a balance term to both ratios, if the weights miss the numerator's means."""
+        # A start that the user chose keeps its form, and very large samples need no help.
+        if self.options.start != "auto" or not self.search.sees_all_rows:
             return tuned
-        if (term := balance_term(tuned.ratio, alone, self.start_search.columns)) is None:
+        term = balance_term(tuned.ratio, standalone, self.search.columns)
+        if term is None:
             return tuned
         return tuned._replace(
             ratio=with_balance_term(tuned.ratio, term),
             rougher=with_balance_term(tuned.rougher, term),
         )
-
-    def _plans(self) -> tuple[Fit, list[Plan]]:
-        """The start that would stand alone, and the local fits to try."""
-        start_search, growth = self.start_search, self.start_search.growth
-        own = [column for column in start_search.columns if max(column.columns) < self.width]
-        if self.options.start in (None, "linear", "quadratic"):
-            return start_search.asked(), plans_on(start_search, own, self.options)
-        rich, plans = plans_for(start_search.grown(), growth, own, self.options)
-        if start_search.is_whole:
-            return rich, plans
-        # Where a rival may replace it, one pass is enough to tell.
-        return start_search.finished(
-            rich, 1 if any(p.rivals for p in plans) else policy.MOST_PASSES
-        ), plans
-
-    def _with_copies(self, alone: Fit, plans: list[Plan]) -> Samples:
-        rows, (x, y), design_effect = (
-            self.start_search.growth.stages[-1],
-            self.samples,
-            alone.dispersion,
-        )
-        if rows.cluster_ids is None:
-            return x, y
-        if plans:
-            places, share = (
-                plans[0].axes.formula.values(rows.columns),
-                len(rows) / (x.rows + y.rows),
-            )
-            design_effect = window_design_effect(
-                places, rows.weights, rows.split, rows.cluster_ids, share
-            )
-        return replace(x, design_effect=design_effect), replace(y, design_effect=design_effect)
-
-    def _lattice(self, alone: Fit, plan: Plan) -> Lattice:
-        along, odds = plan.axes.formula, self.samples[0].size / self.samples[1].size
-        # A wide window on the start itself absorbs little of its noise, so that start keeps it all.
-        starts = [self.start_search.start(alone)]
-        starts += [self.start_search.start(fit, plan.axes.columns) for fit in plan.rivals]
-        metric = np.ones(len(along.outputs))
-        views = [View(along, metric, start, odds, plan.axes.periods) for start in starts]
-        return Lattice(views, fine_edges(along, self.samples, self.few.columns))
-
-    def _trials(self, alone: Fit, plans: list[Plan]) -> list[Trial]:
-        """All plans are binned in one pass."""
-        lattices, trials = [self._lattice(alone, plan) for plan in plans], []
-        binned = bin_samples(self.samples, lattices, self.options.workers) if plans else []
-        for plan, (views, _), (fine, holders) in zip(plans, lattices, binned, strict=True):
-            # The intercept only scales r, so it is not counted.
-            fits, edf = [alone, *plan.rivals], max(alone.edf / alone.dispersion - 1, 0)
-            costs = np.array([self._cost(fit, plan.axes) for fit in fits]) - cost_of(alone)
-            # A rival that is only a little behind the start is worth more, as a second opinion.
-            prices = costs + np.eye(len(fits))[0] * (policy.ON_TOP_PRICE + edf)
-            tuner = LocalTuner(fine, holders, self.samples, self.options, plan.axes.periods)
-            i, local, rough = tuner.fits(views, prices)
-            blend = place_anchors(local) if self.is_large else None
-            score = self._loss(blend or local, local.view, fine[i], fine[0], alone) + costs[i]
-            share = float(local_share(score, edf * (i > 0)))
-            trials.append(Trial(score, share, fits[i], plan.axes, local, rough, blend))
-        return trials
-
-    def _cost(self, start: Fit, axes: Axes) -> float:
-        """A local fit pays for the choice of its columns, unless its start has paid already."""
-        sources = [own.sources for own in start.terms] + [own.sources for own in start.model.grids]
-        is_paid = any(set(own) <= set(axes.columns) for own in sources)
-        sets = math.comb(len(self.start_search.columns), len(axes.columns))
-        return cost_of(start) + (0 if is_paid else math.log(sets))
-
-    def _loss(
-        self, fit: LocalFit | BlendedFit, view: View, own: Cells, base: Cells, alone: Fit
-    ) -> float:
-        """Cells hold every row but hide what differs within them, so a subsample may overrule."""
-        loss, error = loss_on_rows(fit, view, alone, self.samples)
-        if self.start_search.is_whole:
-            return loss
-        details = fit.evaluate(own.points(view.odds), 0, errors=False).details
-        on_cells = loss_on_cells(details, own, base, self.samples[0].design_effect)
-        return max(on_cells, loss - policy.OVERRULING * error)
-
-    def _model(self, trial: Trial | None, alone: Fit) -> Tuned:
-        """The mean of a trial and the start alone. The intervals rest on the trial in any case."""
-        start_search, workers, bandwidth = (
-            self.start_search,
-            self.options.workers,
-            np.full(self.width, np.inf),
-        )
-        share = 0.0 if trial is None else trial.share
-        standing = start_search.standing_alone(alone) if share < 1 else alone
-        ratio = Ratio(self.samples, start_search.start(standing), None, workers)
-        assert ratio.start is not None
-        if trial is None:
-            rougher = replace(ratio, start=start_search.with_nearly_admitted(standing, ratio.start))
-        else:
-            start = trial.local.view.start
-            assert start is not None
-            with_nearly_admitted = start_search.with_nearly_admitted(
-                trial.fit, start, trial.axes.columns, trial.fit is not alone
-            )
-            rougher = Ratio(self.samples, with_nearly_admitted, trial.rougher, workers)
-            if share:
-                start = start if share == 1 else averaged(start, ratio.start, share)
-                ratio = Ratio(self.samples, start, trial.local, workers, share)
-                for column, steps in trial.axes.reach.items():
-                    bandwidth[column] = (steps * trial.local.bandwidth).min()
-        if self.options.method == "exact":
-            return Tuned(on_rows(ratio), on_rows(rougher), bandwidth, None)
-        if not self.blends:
-            return Tuned(ratio, rougher, bandwidth, None)
-        columns = self.few.columns[: self.width, self.few.split :]
-        ratio, rougher, gap = blended(ratio, rougher, columns, trial and trial.blended)
-        return Tuned(ratio, rougher, bandwidth, gap)
-
-
-def on_rows(ratio: Ratio) -> Ratio:
-    """With its local fit made on the rows themselves, in place of its cells."""
-    return replace(ratio, fit=ratio.local and replace(ratio.local, cells=None))

@@ -1,4 +1,4 @@
-"""Chooses between the automatic fit and the fit at a given bandwidth."""
+"""The entry to tuning, which picks the way in which a pair of samples is fitted."""
 
 from dataclasses import replace
 
@@ -8,83 +8,55 @@ from ..data.pooled import PooledPairs
 from ..data.reading import with_clusters
 from ..data.samples import Samples
 from ..data.schema import Schema
-from ..data.variance import window_design_effect
 from ..engine.local import Advance
-from ..engine.options import Options, check_terms
-from ..engine.ratio import Ratio
-from ..engine.survey import spreads_of
-from ..engine.view import own_axes
-from ..starts.building import start_as_given
-from ..starts.features import Names
+from ..engine.options import Options
 from ..starts.given import given_ratio
-from . import policy
-from .anchors import blended
-from .automatic import STAGES, Tuned, Tuner, on_rows
-from .given import fit_given, rougher_fit
-from .narrow.fitting import fit_narrow, is_narrow
+from .automatic import STAGES, Tuner
+from .given import tune_at_bandwidth
+from .narrow.fitting import fit_narrow, suits_low_dim
 from .narrow.models import bandwidth_of, ratios_of
-from .starting import StartSearch
+from .result import TunedRatios, are_large
+from .start_search import StartSearch
 
-__all__ = ["STAGES", "Tuned", "tune"]
+__all__ = ["STAGES", "tune"]
 
 
-def tune(schema: Schema, samples: Samples, options: Options, advance: Advance = float) -> Tuned:
-    """Rows are reached only through the samples' pilots and totals."""
+def tune(
+    schema: Schema, samples: Samples, options: Options, advance: Advance = lambda _: None
+) -> TunedRatios:
+    """Fits two samples, and chooses whatever the options leave open.
+
+    It reaches rows only through each sample's subsample in memory and its `total`, so the samples
+    may lie on a cluster. It calls `advance` with counts that add up to `STAGES`.
+    """
     given = given_ratio(options.start, schema, samples) if callable(options.start) else None
-    if options.bandwidth is None:
+    if options.bandwidth is not None:
+        tuned = tune_at_bandwidth(schema, samples, options, given)
+    else:
         samples = with_clusters(samples)
-        if (tuned := _narrow(schema, samples, options)) is not None:
-            advance(STAGES)
-            return tuned
-        return Tuner(StartSearch(schema, samples, options, given)).tune(advance)
-    axes, (x, y), start = own_axes(schema, samples, options.bandwidth), samples, None
-    check_terms(len(axes.columns), options.degree or 0)
-    if axes.strides is not None and options.method == "blended":
-        raise ValueError('with categorical columns, method="blended" needs bandwidth="auto"')
-    if given is not None:
-        start = start_as_given(options.start, Names(schema), given)
-    elif options.start not in ("auto", None):
-        start_search = StartSearch(schema, samples, options, None)
-        start = start_search.start(start_search.asked(), start_search.columns)
-    view = axes.view(options.bandwidth, start, x.size / y.size)
-    if x.pilot.cluster_ids is not None and y.pilot.cluster_ids is not None:
-        both = view.points(np.hstack([x.pilot.columns, y.pilot.columns]), options.workers)
-        places = both.places * view.metric[:, None]
-        if both.groups is not None:  # rows of different strata share no window
-            places = np.vstack([places, np.pi * both.groups])
-        weights, cluster_ids = (
-            np.append(x.pilot.row_weights, y.pilot.row_weights),
-            np.append(x.pilot.cluster_ids, y.pilot.cluster_ids),
-        )
-        design_effect = window_design_effect(places, weights, len(x.pilot), cluster_ids)
-        samples = replace(x, design_effect=design_effect), replace(y, design_effect=design_effect)
-    local = fit_given(samples, view, options, spreads_of(y.pilot))
-    ratio, gap = Ratio(samples, start, local, options.workers), None
-    rougher = Ratio(samples, start, rougher_fit(local), options.workers)
-    if options.method == "blended" and len(axes.columns):
-        ratio, rougher, gap = blended(ratio, rougher, y.pilot.columns)
+        low_dim = _as_batch_of_one(schema, samples, options)
+        if low_dim is None:
+            return Tuner(StartSearch(schema, samples, options, given)).tune(advance)
+        tuned = low_dim
     advance(STAGES)
-    return Tuned(ratio, rougher, options.bandwidth, gap)
+    return tuned
 
 
-def _narrow(schema: Schema, samples: Samples, options: Options) -> Tuned | None:
-    """As a batch of one, if a batch takes such samples and explains these."""
+def _as_batch_of_one(schema: Schema, samples: Samples, options: Options) -> TunedRatios | None:
+    """Returns the low-dimensional fit, or None if it does not take these samples or suit them."""
     x, y = samples
-    [places] = (np.fmin(x.low, y.low) < np.fmax(x.high, y.high)).nonzero()
-    if not is_narrow(schema, len(places), options) or x.rows + y.rows > policy.MOST_EXACT_ROWS:
+    [varying] = (np.fmin(x.low, y.low) < np.fmax(x.high, y.high)).nonzero()
+    if not suits_low_dim(schema, len(varying), options) or are_large(samples):
         return None
     if x.counts or x.pilot.cluster_ids is not None or not (x.is_whole and y.is_whole):
         return None
     rows = PooledPairs.of(x.pilot, y.pilot, 1)
     if np.isnan(rows.columns).any():
         return None
-    fits = next(fit_narrow(replace(rows, columns=rows.columns[places]), options), None)
+    fits = next(fit_narrow(replace(rows, columns=rows.columns[varying]), options), None)
     if fits is None:
         return None
-    fits = fits._replace(places=tuple(places.tolist()))
-    (ratio, rougher), gap = ratios_of(fits, samples, schema.labels, options), None
-    if options.method == "blended":
-        ratio, rougher, gap = blended(ratio, rougher, y.pilot.columns)
-    elif options.method == "exact":
-        ratio, rougher = on_rows(ratio), on_rows(rougher)
-    return Tuned(ratio, rougher, bandwidth_of(fits, len(schema)), gap, is_final=True)
+    fits = fits._replace(places=tuple(varying.tolist()))
+    ratio, rougher = ratios_of(fits, samples, schema.labels, options)
+    tuned = TunedRatios(ratio, rougher, bandwidth_of(fits, len(schema)), is_final=True)
+    return tuned.with_method(options.method, y.pilot.columns)

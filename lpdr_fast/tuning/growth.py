@@ -1,176 +1,200 @@
-"""Grows the start: screens propose terms, round after round, until the evidence stops rising."""
+"""The stepwise search for terms: screens propose some in each round, while the evidence rises."""
 
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import Any
 
 from ..data.prepare import Levels, Numbers, Prepared
 from ..engine.evidence import scale_of
-from ..starts.curve import COMMON_LEVELS, Curve, Ends
+from ..starts.curve import COMMON_LEVELS, Curve, EdgeBends
 from ..starts.cutting import CutSearch
 from ..starts.likelihood import Likelihood
 from ..starts.linear import linear_terms
 from ..starts.model import TermModel
 from ..starts.rare import RareLevels
-from ..starts.screens import Screens, quadratic_term
-from ..starts.solver import Fit, begin, begin_with, settle, step
+from ..starts.screens import Ranked, Screens, quadratic_terms
+from ..starts.solver import Fit, begin, begin_with, step, with_full_covariance
 from ..starts.term import Term
 from . import policy
-from .rivals import ProjectionSearch, least_gain, proposed_rules, rules_alone, settled
+from .alternatives import ProjectionSearch, proposed_rules, with_rules_first
+from .convergence import converged, least_gain
 
-Ranked = list[tuple[Term, float]]  # each with its screen's figure
+# So many pairs of columns are ranked for each that is wanted, since some are in or were refused.
+_SPARE = 3
 
 
 class Growth:
-    def __init__(
-        self, columns: Sequence[Prepared], stages: Sequence[Likelihood], empty: TermModel
-    ) -> None:
-        """`stages` are ever larger subsamples."""
-        self.columns, self.empty = columns, empty
-        self.screens = Screens(columns, stages[0], policy.CURVE_PRICE, policy.PAIR_PRICE)
-        self.linear: list[Term] = [*linear_terms(columns, policy.LINEAR_PRICE)]
-        linear = empty.with_members([term.proposed() for term in self.linear])
-        self.stages = [rows.measured(linear) for rows in stages]
-        self.quadratic: list[Term] = [*quadratic_term(columns, policy.QUADRATIC_PRICE)]
-        self._small = [t for t in self.quadratic if t.profiles.shape[1] < policy.SMALL_TERM]
-        self._refusals: dict[Term, float] = {}  # the screen's figure, when a term was last refused
+    """Finds the terms of a model in some columns, on ever larger subsamples.
 
-    def asked(self, start: Any) -> Fit:
-        """None, "linear" or "quadratic", whatever their worth."""
-        terms = self.linear * (start is not None) + self.quadratic * (start == "quadratic")
-        return settled(
-            step(begin(self.stages[-1], self.empty), [t.proposed().forced() for t in terms])
-        )
+    `empty` is the model to begin from. It has no terms, but may have an offset.
+    """
+
+    def __init__(
+        self, columns: Sequence[Prepared], subsamples: Sequence[Likelihood], empty: TermModel
+    ) -> None:
+        self.columns, self.empty = columns, empty
+        self.screens = Screens(columns, subsamples[0], policy.CURVE_PENALTY, policy.PAIR_PENALTY)
+        self.linear = linear_terms(columns, policy.LINEAR_PENALTY)
+        self.quadratic = quadratic_terms(columns, policy.QUADRATIC_PENALTY)
+        linear_model = empty.with_terms([term.proposed() for term in self.linear])
+        self.subsamples = [rows.with_dispersion_of(linear_model) for rows in subsamples]
+        self._small_quadratic = [
+            term for term in self.quadratic if term.basis_size < policy.SMALL_QUADRATIC_SIZE
+        ]
+        self._refused_at: dict[Term, float] = {}  # A term had this statistic when last refused.
+
+    def named_fit(self, start: str | None) -> Fit:
+        """Returns the fit of the start None, "linear" or "quadratic", whatever its evidence."""
+        terms = {None: [], "linear": self.linear, "quadratic": self.linear + self.quadratic}[start]
+        proposals = [term.proposed().forced() for term in terms]
+        return converged(step(begin(self.subsamples[-1], self.empty), proposals))
 
     def grow(self) -> Fit:
+        """Returns the best model that the search finds, fitted to the last subsample."""
         if not self.columns:
-            return self.asked(None)
-        many = [c for c in self.columns if isinstance(c, Levels) and len(c.order) > COMMON_LEVELS]
-        price = math.log(len(self.columns)) + policy.CURVE_PRICE
-        model = replace(self.empty, rare=tuple(RareLevels.of(column, price) for column in many))
+            return self.named_fit(None)
+        price = math.log(len(self.columns)) + policy.CURVE_PENALTY
+        rare = tuple(
+            RareLevels.zero(column, price)
+            for column in self.columns
+            if isinstance(column, Levels) and len(column.order) > COMMON_LEVELS
+        )
+        model = replace(self.empty, rare=rare)
         projections = ProjectionSearch(self.columns, self.linear)
-        for rows in self.stages:
-            self._refusals.clear()
+        for rows in self.subsamples:
+            self._refused_at.clear()
             fit = self._grow_on(begin(rows, model), CutSearch(self.columns, rows), projections)
             model = fit.model
         return fit
 
-    def _grow_on(self, fit: Fit, cutter: CutSearch, projections: ProjectionSearch) -> Fit:
+    def _grow_on(self, fit: Fit, cuts: CutSearch, projections: ProjectionSearch) -> Fit:
+        """Runs the rounds on one subsample, from the model of the one before."""
         if fit.members or fit.model.given_column >= 0:
             fit = step(fit)
-            fit = step(recut) if (recut := cutter.recut(fit)) is not fit else fit
+            recut = cuts.recut(fit)
+            if recut is not fit:
+                fit = step(recut)
         for round_number in range(policy.MOST_ROUNDS):
-            before, fit = fit, self._round(fit, cutter)
+            before = fit
+            fit = self._round(fit, cuts)
             if (
                 fit.evidence < before.evidence
-            ):  # a hard step was cut short, so its score is not yet in
-                fit = settled(fit)
-            is_done = not has_grown(before, fit)
-            if is_done or round_number % policy.RIVAL_EVERY == 1:
-                before = fit = settled(fit)
-                fit = self._with_quadratic(projections.with_projection(rules_alone(fit, cutter)))
-                if is_done and not has_grown(before, fit):
+            ):  # A step was cut short, so its gain is still to come.
+                fit = converged(fit)
+            has_stalled = not has_grown(before, fit)
+            if has_stalled or round_number % policy.ROUNDS_PER_ALTERNATIVE == 1:
+                before = converged(fit)
+                fit = with_rules_first(before, cuts)
+                fit = projections.with_projection(fit)
+                fit = self._with_large_quadratic(fit)
+                if has_stalled and not has_grown(before, fit):
                     break
-        return settled(fit)
+        return converged(fit)
 
-    def _promising(self, fit: Fit, ranked: Ranked, count: int) -> Ranked:
-        """A term that was refused comes up again only once its screen's figure has risen."""
-        fresh = [
-            (term, figure)
-            for term, figure in ranked
-            if figure > self._refusals.get(term, -math.inf) + policy.SCREEN_MARGIN
-            and term not in fit.terms
-        ]
-        return sorted(fresh, key=lambda pair: -pair[1])[:count]
-
-    def _proposing(self, fit: Fit, ranked: Ranked, others: Iterable[Term] = ()) -> Fit:
-        terms = [
-            term
-            for term in dict.fromkeys([*others, *(term for term, _ in ranked)])
-            if term not in fit.terms
-        ]
-        if not terms and fit.predicted_decrease < policy.SETTLED:
-            return fit
-        fit = step(fit, [term.proposed() for term in terms])
-        self._refusals |= {term: figure for term, figure in ranked if term not in fit.terms}
+    def _round(self, fit: Fit, cuts: CutSearch) -> Fit:
+        """Offers the best curves, pairs and rules to the solver, and then moves the rules' cuts."""
+        screens, pair_count = self.screens, policy.PAIRS_PER_ROUND
+        pairs = screens.ranked_pairs(fit, _SPARE * pair_count)
+        pairs = [(term, z_score) for term, z_score in pairs if z_score > policy.PAIR_Z_SCORE]
+        screened = self._best_new(fit, screens.ranked_curves(fit), policy.CURVES_PER_ROUND)
+        screened += self._best_new(fit, pairs, pair_count)
+        screened += self._best_new(fit, screens.pairs_behind_rules(fit.terms), pair_count)
+        others = proposed_rules(fit, cuts)
+        if screened or others or not fit.members:
+            others += self.linear + self._small_quadratic
+        fit = self._offered(fit, screened, others)
+        recut = cuts.recut(fit)
+        if recut is not fit or fit.predicted_decrease > least_gain(fit):
+            return step(recut)
         return fit
 
-    def _round(self, fit: Fit, cutter: CutSearch) -> Fit:
-        pairs = self.screens.ranked_pairs(fit, 3 * policy.PAIRS_PER_ROUND)[0]
-        ranked = self._promising(fit, self.screens.ranked_curves(fit), policy.CURVES_PER_ROUND)
-        ranked += self._promising(
-            fit, [pair for pair in pairs if pair[1] > 1.5], policy.PAIRS_PER_ROUND
-        )
-        others = proposed_rules(fit, cutter)
-        ranked += self._promising(fit, self.screens.pairs_under(fit.terms), policy.PAIRS_PER_ROUND)
-        if ranked or others or not fit.members:
-            others += self.linear + self._small
-        fit = self._proposing(fit, ranked, others)
-        recut = cutter.recut(fit)
-        return step(recut) if fit.predicted_decrease > least_gain(fit) or recut is not fit else fit
+    def _best_new(self, fit: Fit, ranked: Ranked, count: int) -> Ranked:
+        """Returns the best few terms that are neither in the model nor lately refused."""
+        new = [
+            (term, statistic)
+            for term, statistic in ranked
+            if statistic > self._refused_at.get(term, -math.inf) + policy.SCREEN_MARGIN
+            and term not in fit.terms
+        ]
+        return _best_first(new)[:count]
 
-    def _with_quadratic(self, fit: Fit) -> Fit:
-        """A wide one is costly, so it waits for what the other terms leave."""
-        if self._small or not self.quadratic:
+    def _offered(self, fit: Fit, screened: Ranked, others: Iterable[Term] = ()) -> Fit:
+        """Takes a step in which these terms may enter, and notes the screened ones that do not."""
+        distinct = dict.fromkeys([*others, *(term for term, _ in screened)])
+        proposals = [term.proposed() for term in distinct if term not in fit.terms]
+        if not proposals and fit.predicted_decrease < policy.NEWTON_TOLERANCE:
             return fit
-        figure = self.screens.ranked_pairs(fit, 0)[1]
-        ranked = self._promising(
-            fit, [(self.quadratic[0], figure)], int(figure > policy.CLEAR_PRODUCTS)
-        )
-        return settled(self._proposing(fit, ranked))
+        fit = step(fit, proposals)
+        self._refused_at |= {term: value for term, value in screened if term not in fit.terms}
+        return fit
 
-    def without(self, fit: Fit, columns: Sequence[Prepared]) -> list[Fit]:
-        """With nothing for the terms within `columns`; and with a linear and a quadratic."""
-        kept = [member for member in fit.members if not set(member.term.sources) <= set(columns)]
-        bare = settled(step(begin_with(fit, kept)))
-        simple = [*self.linear, *quadratic_term(columns, policy.QUADRATIC_PRICE)]
-        if (sets := math.comb(len(self.columns), len(columns))) > 1:
-            # A slope in these columns alone does not pay for the idle ones.
-            simple += linear_terms(columns, policy.LINEAR_PRICE + math.log(sets))
-        fuller = settled(step(bare, [term.proposed() for term in simple if term not in bare.terms]))
-        return [bare, fuller] if has_grown(bare, fuller) else [bare]
+    def _with_large_quadratic(self, fit: Fit) -> Fit:
+        """Offers a quadratic that is too costly for every round, if the residuals call for it."""
+        if self._small_quadratic or not self.quadratic:
+            return fit
+        z_score = self.screens.quadratic_z_score(fit)
+        screened = [(self.quadratic[0], z_score)] if z_score > policy.QUADRATIC_Z_SCORE else []
+        return converged(self._offered(fit, self._best_new(fit, screened, 1)))
 
-    def with_nearly_admitted(self, fit: Fit, absorbed: Sequence[Prepared]) -> Fit:
-        """With the terms that came nearest to being admitted, for an idea of what is left out.
+    def simpler_in(self, fit: Fit, columns: Sequence[Prepared]) -> list[Fit]:
+        """Returns starts that leave the shape in some columns to a local fit.
 
-        The `absorbed` columns have a local fit to tell that.
+        The first lacks the terms that lie within those columns. A second has linear and quadratic
+        terms there instead, if they gain enough.
+        """
+        kept = [f for f in fit.members if not set(f.term.sources) <= set(columns)]
+        bare = converged(step(begin_with(fit, kept)))
+        polynomials = self.linear + quadratic_terms(columns, policy.QUADRATIC_PENALTY)
+        subsets = math.comb(len(self.columns), len(columns))
+        if subsets > 1:
+            # A slope in these columns alone need not pay for the coefficients of idle ones.
+            polynomials += linear_terms(columns, policy.LINEAR_PENALTY + math.log(subsets))
+        proposals = [term.proposed() for term in polynomials if term not in bare.terms]
+        polynomial = converged(step(bare, proposals))
+        return [bare, polynomial] if has_grown(bare, polynomial) else [bare]
+
+    def with_nearly_admitted(self, fit: Fit, local_columns: Sequence[Prepared]) -> Fit:
+        """Forces in the terms that came nearest to entering, to show what the fit may have missed.
+
+        It adds none within the `local_columns`, where a rougher local fit shows that.
         """
         if not self.columns:
             return fit
 
-        def nearly_admitted(ranked: Ranked, count: int) -> list[Term]:
-            terms = [term for term, _ in sorted(ranked, key=lambda pair: -pair[1])]
-            return [t for t in terms if t not in fit.terms and not set(t.sources) <= set(absorbed)][
-                :count
-            ]
+        def is_new(term: Term) -> bool:
+            return term not in fit.terms and not set(term.sources) <= set(local_columns)
 
-        terms = nearly_admitted([(term, 0) for term in self.linear], len(self.linear))
-        terms += (
-            curves := nearly_admitted(
-                self.screens.ranked_curves(fit), policy.NEARLY_ADMITTED_CURVES
-            )
-        )
-        terms += nearly_admitted(self.screens.ranked_pairs(fit, 3)[0], policy.NEARLY_ADMITTED_PAIRS)
-        noise = policy.NEARLY_ADMITTED_SIZE * fit.dispersion / fit.state.weights[0].sum()
-        members = [
-            term.proposed().forced(scale_of(noise / term.profiles[0].sum() ** 0.5))
-            for term in terms
+        def best(ranked: Ranked, count: int) -> list[Term]:
+            return [term for term, _ in _best_first(ranked) if is_new(term)][:count]
+
+        pair_count = policy.NEARLY_ADMITTED_PAIRS
+        curves = best(self.screens.ranked_curves(fit), policy.NEARLY_ADMITTED_CURVES)
+        pairs = best(self.screens.ranked_pairs(fit, pair_count + 1), pair_count)
+        variance = policy.NEARLY_ADMITTED_VARIANCE * fit.dispersion / fit.state.weights[0].sum()
+        proposals = [
+            term.proposed().forced(scale_of(variance / term.profiles[0].sum() ** 0.5))
+            for term in [*filter(is_new, self.linear), *curves, *pairs]
         ]
-        # Waves level off towards the ends, so they cannot doubt the slope at a hard edge.
-        bent = [term.sources[0] for term in [*curves, *fit.terms] if isinstance(term, Curve)]
-        members += [
-            Ends(column).proposed().forced(scale_of(noise * policy.NEARLY_ADMITTED_ENDS))
-            for column in dict.fromkeys(bent)
-            if isinstance(column, Numbers) and column.has_edge and column not in absorbed
+        # Waves level off towards the ends, so they cannot show a wrong slope at a hard edge.
+        curved = [term.sources[0] for term in [*curves, *fit.terms] if isinstance(term, Curve)]
+        proposals += [
+            EdgeBends(column).proposed().forced(scale_of(variance * policy.EDGE_BEND_VARIANCE))
+            for column in dict.fromkeys(curved)
+            if isinstance(column, Numbers) and column.has_edge and column not in local_columns
         ]
-        fit = fit._replace(
-            model=fit.model.with_members([member.forced() for member in fit.members])
-        )
-        return settle(step(fit, members, is_checked=fit.rows is self.stages[-1]), math.inf, 0)
+        model = fit.model.with_terms([fitted.forced() for fitted in fit.members])
+        # On any rows but the last subsample, a check of the step would cost a pass over all rows.
+        is_checked = fit.rows is self.subsamples[-1]
+        richer = step(fit._replace(model=model), proposals, is_checked=is_checked)
+        return with_full_covariance(richer)
+
+
+def _best_first(ranked: Ranked) -> Ranked:
+    return sorted(ranked, key=lambda entry: -entry[1])
 
 
 def has_grown(before: Fit, after: Fit) -> bool:
+    """Tells whether a model has gained a term of a new kind or in new columns, and enough by it."""
     known = {(term.kind, term.sources) for term in before.terms}
-    is_new = any((term.kind, term.sources) not in known for term in after.terms)
-    return is_new and after.evidence > before.evidence + least_gain(after)
+    has_new = any((term.kind, term.sources) not in known for term in after.terms)
+    return has_new and after.evidence > before.evidence + least_gain(after)

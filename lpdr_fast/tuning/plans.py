@@ -1,4 +1,4 @@
-"""Which starts are worth a local fit, and along which axes."""
+"""Decides along which axes a local fit is worth trying, and on which starts."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -9,115 +9,133 @@ import numpy as np
 
 from ..data.prepare import Numbers, Prepared
 from ..engine.basis import is_feasible
-from ..engine.options import Options
 from ..starts.axes import Axes, along_columns, along_directions
 from ..starts.linear import Linear
 from ..starts.projection import Projection
 from ..starts.solver import Fit
 from . import policy
-from .growth import Growth
-from .rivals import least_gain
-from .starting import StartSearch
+from .convergence import least_gain
+from .start_search import StartSearch
 
 
 class Plan(NamedTuple):
+    """A local fit to try, on the standalone start and on any simpler ones."""
+
     axes: Axes
-    rivals: list[Fit]  # simpler starts, which leave the shape along the axes to the local fit
+    simpler_starts: list[Fit]  # These leave the shape along the axes to the local fit.
 
 
-def _plan(
-    columns: Sequence[Prepared], growth: Growth, options: Options, rivals: list[Fit]
+def plans_for_named_start(search: StartSearch, columns: list[Prepared]) -> list[Plan]:
+    """Returns the plans for a start that the user named.
+
+    One takes all the `columns`, if they are few. Another takes those in which a free search finds
+    something that the named start lacks.
+    """
+    options, are_few = search.options, len(columns) <= policy.LOW_DIM_COLUMNS
+    plans = _plans_along(search, columns, []) if are_few else []
+    if len(columns) > 1 and not options.round_windows:
+        used = _used_columns(search.grown(), counts_linear=options.start is None)
+        if len(used) < len(columns) or not are_few:
+            plans += _plans_along(search, used, [])
+    return plans
+
+
+def plans_for_grown_start(search: StartSearch, columns: list[Prepared]) -> tuple[Fit, list[Plan]]:
+    """Returns the standalone start and the plans, whose axes come from these `columns`.
+
+    One plan takes the columns in which the start is most nonlinear. Another takes all the columns,
+    if they are few, or else the directions of a projection.
+    """
+    standalone = search.grown()
+    nonlinear = [column for column in _nonlinear_columns(standalone) if column in columns]
+    plans = []
+    if nonlinear:
+        grids = tuple(grid for grid in standalone.model.grids if not grid.lies_along(nonlinear))
+        without_grids = standalone._replace(model=replace(standalone.model, grids=grids))
+        simpler = search.term_search.simpler_in(without_grids, nonlinear)
+        # A simpler start that is about as good takes the place of the one that was grown.
+        if simpler[-1].evidence > standalone.evidence - least_gain(standalone):
+            standalone = simpler.pop()
+        plans += _plans_along(search, nonlinear, simpler)
+    if len(nonlinear) == len(columns):
+        return standalone, plans
+    if len(columns) <= policy.LOW_DIM_COLUMNS:
+        return standalone, plans + _plans_along(search, columns, [])
+    for fitted in standalone.members:
+        if isinstance(fitted.term, Projection) and set(fitted.term.sources) <= set(columns):
+            return standalone, [*plans, Plan(along_directions(fitted), [])]
+    return standalone, plans
+
+
+def _plans_along(
+    search: StartSearch, columns: Sequence[Prepared], simpler_starts: list[Fit]
 ) -> list[Plan]:
-    columns = sorted(columns, key=lambda column: not is_continuous(column))
+    """Returns a list of the plan along some columns, which is empty if they give no axis."""
+    options, rows = search.options, search.term_search.screens.moment_rows
+    # Only the first few columns may get an axis, so the continuous ones go first.
+    columns = sorted(columns, key=lambda column: not _is_continuous(column))
     most = max(k for k in range(policy.MOST_AXES + 1) if is_feasible(k, options.degree or 0))
-    axes = along_columns(columns, growth.screens.few, most, options.round_windows)
-    return [] if axes is None else [Plan(axes, rivals)]
+    axes = along_columns(columns, rows, most, options.round_windows)
+    return [] if axes is None else [Plan(axes, simpler_starts)]
 
 
-def plans_on(start_search: StartSearch, own: list[Prepared], options: Options) -> list[Plan]:
-    """For a start that the user named. A free search shows which columns it falls short in."""
-    growth, is_narrow = start_search.growth, len(own) <= policy.NARROW
-    found = _plan(own, growth, options, []) if is_narrow else []
-    if len(own) > 1 and not options.round_windows:
-        used = used_columns(start_search.grown(), options.start is None)
-        found += _plan(used, growth, options, []) if len(used) < len(own) or not is_narrow else []
-    return found
-
-
-def _simplified(
-    rich: Fit, growth: Growth, own: list[Prepared]
-) -> tuple[Fit, list[Prepared], list[Fit]]:
-    """The start, the columns where it bends, and its rivals there; or a rival that is as good."""
-    bent = [column for column in bent_columns(rich) if column in own]
-    others = tuple(grid for grid in rich.model.grids if not grid.lies_along(bent))
-    bare = rich._replace(model=replace(rich.model, grids=others))
-    rivals = growth.without(bare, bent) if bent else []
-    if rivals and rivals[-1].evidence > rich.evidence - least_gain(rich):
-        return rivals[-1], bent, rivals[:-1]
-    return rich, bent, rivals
-
-
-def plans_for(
-    rich: Fit, growth: Growth, own: list[Prepared], options: Options
-) -> tuple[Fit, list[Plan]]:
-    """For the start that was grown, which may yet give way. `own` omits a user's start."""
-    rich, bent, rivals = _simplified(rich, growth, own)
-    found = _plan(bent, growth, options, rivals) if bent else []
-    turning = [
-        m
-        for m in rich.members
-        if isinstance(m.term, Projection) and set(m.term.sources) <= set(own)
-    ]
-    if len(bent) < len(own) <= policy.NARROW:
-        found += _plan(own, growth, options, [])
-    elif turning and len(bent) < len(own):
-        found.append(Plan(along_directions(turning[0]), []))
-    return rich, found
-
-
-def is_continuous(column: Prepared) -> bool:
+def _is_continuous(column: Prepared) -> bool:
     return (
         isinstance(column, Numbers)
-        and column.bin_count > policy.FEWEST_VALUES
+        and column.bin_count > policy.FEWEST_AXIS_BINS
         and not (column.has_gaps or column.codes)
     )
 
 
-def bent_columns(fit: Fit) -> list[Prepared]:
-    """The continuous columns in which the start bends most, with those that they interact with."""
-    groups: list[tuple[set[Prepared], float]] = []
-    bends = [
-        (set(member.term.sources), member.term.price + min(member.worth, fit.state.loss))
-        for member in fit.members
-        if not isinstance(member.term, Linear)
+class _Linked(NamedTuple):
+    """Some columns that terms link together, and the evidence that those terms bring."""
+
+    columns: set[Prepared]
+    gain: float
+
+
+def _nonlinear_columns(fit: Fit) -> list[Prepared]:
+    """Returns the set of linked continuous columns whose nonlinear terms gain most.
+
+    Columns that interact are preferred to any single column.
+    """
+    summands = [
+        _Linked(set(fitted.term.sources), fit.gain_of(fitted))
+        for fitted in fit.members
+        if not isinstance(fitted.term, Linear)
     ]
-    bends += [(set(own.sources), own.gain) for own in fit.model.grids if own.is_smooth]
-    for sources, worth in bends:
-        if len(sources) <= policy.MOST_AXES and all(map(is_continuous, sources)):
-            linked = [group for group in groups if group[0] & sources]
-            groups = [group for group in groups if not group[0] & sources]
-            groups.append(
-                (sources.union(*(g[0] for g in linked)), worth + sum(g[1] for g in linked))
-            )
-    groups = [group for group in groups if len(group[0]) <= policy.MOST_AXES]
-    best = max(groups, key=lambda group: (len(group[0]) > 1, group[1]), default=(set(), 0))[0]
-    return sorted(best, key=lambda column: column.columns)
+    summands += [_Linked(set(g.sources), g.gain) for g in fit.model.grids if g.is_smooth]
+    groups: list[_Linked] = []
+    for columns, gain in summands:
+        if len(columns) <= policy.MOST_AXES and all(map(_is_continuous, columns)):
+            touched = [group for group in groups if group.columns & columns]
+            groups = [group for group in groups if not group.columns & columns]
+            union = columns.union(*(group.columns for group in touched))
+            groups.append(_Linked(union, gain + sum(group.gain for group in touched)))
+    groups = [group for group in groups if len(group.columns) <= policy.MOST_AXES]
+    if not groups:
+        return []
+    best = max(groups, key=lambda group: (len(group.columns) > 1, group.gain))
+    return sorted(best.columns, key=lambda column: column.columns)
 
 
-def used_columns(fit: Fit, with_linear: bool) -> list[Prepared]:
-    """The columns that the start's terms depend on, those that bring most evidence first."""
-    worths: Counter[Prepared] = Counter()
-    for member in fit.members:
-        term = member.term
+def _used_columns(fit: Fit, *, counts_linear: bool) -> list[Prepared]:
+    """Returns the columns on which a fit depends, with those that bring most evidence first.
+
+    A term's gain is shared among its columns equally, or by their squared slopes or loadings.
+    """
+    gains: Counter[Prepared] = Counter()
+    for fitted in fit.members:
+        term = fitted.term
         sizes: np.ndarray = np.ones(len(term.sources))
         if isinstance(term, Linear):
             owners = [term.sources.index(feature.source) for feature in term.features]
-            sizes = np.bincount(owners, member.coefficients**2) * with_linear
+            sizes = np.bincount(owners, fitted.coefficients**2) if counts_linear else 0 * sizes
         elif isinstance(term, Projection):
-            sizes = np.square(term.sizes(member.coefficients)).sum(0)
-        worth = term.price + min(member.worth, fit.state.loss)
-        worths.update(dict(zip(term.sources, worth * sizes / (sizes.sum() + 1e-300), strict=True)))
+            sizes = np.square(term.column_loadings(fitted.coefficients)).sum(0)
+        by_column = fit.gain_of(fitted) * sizes / (sizes.sum() + 1e-300)
+        gains.update(dict(zip(term.sources, by_column, strict=True)))
     for grid in fit.model.grids:
-        worths.update(dict.fromkeys(grid.sources, grid.gain / len(grid.sources)))
-    least = max(policy.LEAST_GAIN, 0.02 * max(worths.values(), default=0))
-    return [column for column, worth in worths.most_common() if worth > least]
+        gains.update(dict.fromkeys(grid.sources, grid.gain / len(grid.sources)))
+    least = max(policy.LEAST_GAIN, policy.LEAST_COLUMN_SHARE * max(gains.values(), default=0))
+    return [column for column, gain in gains.most_common() if gain > least]

@@ -1,4 +1,4 @@
-"""The ever larger subsamples on which the start is searched."""
+"""The ever larger subsamples on which the start is searched. No random numbers are drawn."""
 
 from collections.abc import Sequence
 
@@ -11,53 +11,55 @@ from ..starts.likelihood import Likelihood
 from ..starts.screens import MOMENT_ROWS
 from . import policy
 
+_MISSING_KEY = 9.0  # A missing value sorts as if it lay so many standard deviations out.
 
-def stages_of(
+
+def subsamples_of(
     samples: Samples, columns: list[Prepared], given: GivenRatio | None, workers: int
 ) -> list[Likelihood]:
-    largest, sizes = max(len(sample.pilot) for sample in samples), [policy.FIRST_ROWS]
-    last = (
-        largest
-        if largest <= policy.MOST_ROWS
-        else min(max(policy.MOST_ROWS, largest // 32), PREPARED_ROWS)
-    )
-    if len(columns) <= policy.NARROW and largest > policy.MOST_NARROW_ROWS:
-        last = policy.MOST_NARROW_ROWS
-    while 2 * policy.ROW_GROWTH * sizes[-1] <= last:
-        sizes.append(policy.ROW_GROWTH * sizes[-1])
-    sizes = [*sizes, last] if 2 * sizes[0] <= last else [last]
+    """Returns the subsamples of both samples, pooled, from the smallest to the largest."""
+    sizes = _sizes(max(len(sample.pilot) for sample in samples), len(columns))
     shards = [sample.pilot.thinned(PREPARED_ROWS) for sample in samples]
-    is_thinned = sum(map(len, shards)) > MOMENT_ROWS
-    orders = [np.argsort(cell_keys(shard, columns)) if is_thinned else None for shard in shards]
-    # Two pilots may hold different rows of a table, and that noise does not fall with the counts.
+    if sum(map(len, shards)) > MOMENT_ROWS:
+        x, y = (_thinned(shard, columns, sizes) for shard in shards)
+    else:  # Not even the screens will thin so few rows, so their order does not matter.
+        x, y = [shards[0]], [shards[1]]
+    # Two subsamples may hold different rows of a table, and that noise does not fall with counts.
     counts = samples[0].counts and all(sample.is_whole for sample in samples)
-    return [
-        Likelihood.of(
-            _spread(shards[0], orders[0], size),
-            _spread(shards[1], orders[1], size),
-            counts,
-            given,
-            workers,
-        )
-        for size in sizes
-    ]
+    return [Likelihood.of(*pair, counts, given, workers) for pair in zip(x, y, strict=True)]
 
 
-def _spread(shard: Shard, order: np.ndarray | None, size: int) -> Shard:
-    return (
-        shard
-        if order is None
-        else shard.take(order[spread_rows(len(shard), min(size, len(shard)))])
-    )
+def _sizes(rows: int, width: int) -> list[int]:
+    """Returns each subsample's size, where the larger sample has so many `rows` in memory."""
+    if width <= policy.LOW_DIM_COLUMNS:
+        last = min(rows, policy.LOW_DIM_SUBSAMPLE_ROWS)
+    else:
+        wanted = max(policy.LAST_SUBSAMPLE_ROWS, rows // policy.MOST_THINNING)
+        last = min(rows, wanted, PREPARED_ROWS)
+    sizes, size = [], policy.FIRST_SUBSAMPLE_ROWS
+    while 2 * size <= last:  # A subsample of over half of the last would save too little.
+        sizes.append(size)
+        size *= policy.SUBSAMPLE_GROWTH
+    return [*sizes, last]
+
+
+def _thinned(shard: Shard, columns: list[Prepared], sizes: list[int]) -> list[Shard]:
+    order = np.argsort(cell_keys(shard, columns))
+    return [shard.take(order[spread_rows(len(shard), min(size, len(shard)))]) for size in sizes]
 
 
 def cell_keys(shard: Shard, columns: Sequence[Prepared]) -> np.ndarray:
-    """To sort the rows by their cells alone, so that shuffling the rows changes no subsample."""
+    """Returns a key for each row that depends only on its values.
+
+    Rows are subsampled in the order of these keys, so shuffling them changes no subsample.
+    """
     keys = np.zeros(len(shard))
     for column in columns:
-        if column.column < len(shard.columns):
-            values = shard.columns[column.column]
-            if isinstance(column, Numbers):
-                values = (values - column.centre) / column.spread
-            keys += np.exp(np.sin(column.column)) * np.where(np.isnan(values), 9.0, values)
+        if column.column >= len(shard.columns):  # This one holds a start that the user gave.
+            continue
+        values = shard.columns[column.column]
+        if isinstance(column, Numbers):
+            values = (values - column.centre) / column.spread
+        # The factors are irrational, so that different rows seldom tie.
+        keys += np.exp(np.sin(column.column)) * np.where(np.isnan(values), _MISSING_KEY, values)
     return keys

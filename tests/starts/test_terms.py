@@ -15,7 +15,7 @@ pytestmark = pytest.mark.filterwarnings("error::lpdr_fast.OverlapWarning", "erro
 
 
 def split(log_ratio, rows=10_000, seed=0):
-    """By a coin whose log-odds are given. Also gives r at the second sample."""
+    """Splits rows into two samples by the given log-odds, and also returns r at the second."""
     rng = np.random.default_rng(seed)
     table = pd.DataFrame(rng.normal(size=(rows, 5)), columns=list("abcde"))
     table["shop"] = rng.integers(0, 300, rows).astype(str)

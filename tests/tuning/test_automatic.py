@@ -1,4 +1,4 @@
-"""What the tuned fit promises: accuracy, derivatives, starts and many columns."""
+"""Tests the automatic fit's accuracy, its derivatives, its starts, and tables of many columns."""
 
 import numpy as np
 import pytest
@@ -78,7 +78,7 @@ def test_derivatives_are_in_the_users_units_with_honest_errors(start, method):
     misses, errors = (np.array(values) - truth) * [1, *UNITS], np.array(errors) * [1, *UNITS]
     assert rms(misses) < 0.12
     assert 0 < errors.min() <= np.median(errors) < 0.15
-    # Smoothing adds bias of about the noise's size, so the scores spread somewhat more than 1.
+    # Smoothing adds bias of about the noise's size, so the z-scores spread somewhat more than 1.
     assert rms(misses / errors) < 2
 
 

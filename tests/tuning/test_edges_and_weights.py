@@ -1,4 +1,4 @@
-"""The default fit at hard edges, under signed weights and large counts, and in many columns."""
+"""Tests default fits at hard edges, with signed weights or large counts, and in many columns."""
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,7 @@ from lpdr_fast.data.prepare import describe_numbers
 from lpdr_fast.data.reading import read_samples
 from lpdr_fast.engine.options import read_options
 from lpdr_fast.starts import solver
-from lpdr_fast.tuning.starting import StartSearch
+from lpdr_fast.tuning.start_search import StartSearch
 
 pytestmark = pytest.mark.filterwarnings("error::lpdr_fast.OverlapWarning", "error::RuntimeWarning")
 
@@ -21,8 +21,8 @@ def described(values):
     return describe_numbers(values, len(values) // 2, None, (0, -1, 0.0))
 
 
-def tilted_cube(rng, rows, axes):
-    """g is uniform, and log r rises by 1 along each axis."""
+def sloping_cube(rng, rows, axes):
+    """Draws samples in which g is uniform, and log r rises by 1 along each axis."""
     return np.log1p((np.e - 1) * rng.random((rows, axes))), rng.random((rows, axes))
 
 
@@ -35,7 +35,7 @@ def log_slopes(model, points):
 @pytest.mark.parametrize("rows", [2000, 200_000])
 @pytest.mark.parametrize("sign", [1, -1])
 def test_a_score_is_no_steeper_at_a_hard_edge_with_more_rows(rows, sign):
-    """Its slope at that edge is about 2.2 times that at the median, with an error of 0.14."""
+    """The score is about 2.2 times as steep at the edge as at the median, give or take 0.14."""
     column = described(sign * np.random.default_rng(0).exponential(size=rows))
     values, scores = column.knots[:, ::sign] * sign
     slopes = np.diff(scores) / np.diff(values)
@@ -45,7 +45,7 @@ def test_a_score_is_no_steeper_at_a_hard_edge_with_more_rows(rows, sign):
 
 
 def test_a_thin_tail_keeps_its_normal_score():
-    """The tenth percentile's score has a standard error of 0.012."""
+    """The tenth percentile's normal score has a standard error of 0.012."""
     column = described(np.random.default_rng(0).lognormal(size=20_000))
     values, scores = column.knots[:, 1:-1]
     assert not column.has_edge
@@ -55,7 +55,7 @@ def test_a_thin_tail_keeps_its_normal_score():
 @pytest.mark.parametrize("axes", [1, 3])
 def test_a_log_linear_ratio_has_one_slope_up_to_the_corners(axes):
     """The slope's standard error is sqrt(24 / 4000) = 0.077."""
-    model = lp.fit(*tilted_cube(np.random.default_rng(0), 4000, axes), start="linear")
+    model = lp.fit(*sloping_cube(np.random.default_rng(0), 4000, axes), start="linear")
     slopes, status = log_slopes(model, np.outer([0, 0.01, 0.5, 0.99, 1], np.ones(axes)))
     assert (status == "ok").all()
     assert_allclose(slopes, slopes[2])
@@ -94,10 +94,10 @@ def signed(seed, rows, shift):
 
 
 def test_random_signs_are_as_noisy_as_their_effective_rows():
-    """Each sample's net share, which sets this, is known to 3%."""
+    """The dispersion rests on each sample's net share of its weight, which is known to 3%."""
     x, y, weights = signed(0, 4000, 0.0)
     schema, samples, _ = read_samples(x, y, tuple(weights))
-    [rows] = StartSearch(schema, samples, read_options(schema), None).growth.stages
+    [rows] = StartSearch(schema, samples, read_options(schema), None).term_search.subsamples
     assert rows.dispersion == pytest.approx(1, abs=0.1)
 
 
@@ -110,7 +110,7 @@ def test_signed_weights_cost_only_their_noise(counts):
         model = lp.fit(x, y, numerator_weights=above, denominator_weights=below, counts=counts)
         errors.append(rms(model.predict(y) ** 0.5 - np.exp(0.3 * y[:, 0] - 0.09)))
     assert np.median(errors) < 0.1
-    assert max(errors) < 0.28  # the error of r = 1 is 0.3
+    assert max(errors) < 0.28  # The error of r = 1 is 0.3.
 
 
 def test_overfitting_is_neither_missing_overlap_nor_scaled_up(tmp_path):

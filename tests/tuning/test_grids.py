@@ -1,4 +1,4 @@
-"""Patterns that no term can say are found in the residuals, whatever columns lie beside them."""
+"""Grids find patterns that no term can express, whatever other columns lie beside them."""
 
 import numpy as np
 import pandas as pd
@@ -10,7 +10,7 @@ import lpdr_fast as lp
 
 
 def waves(z):
-    """Every margin of one or two columns is flat."""
+    """Returns a ratio in three columns, whose margins in one or two of them are all flat."""
     return 1 + 0.9 * np.sin(2 * np.pi * z[:, :3]).prod(1)
 
 
@@ -33,7 +33,7 @@ EXTRAS = {
 @pytest.mark.parametrize("name", EXTRAS)
 def test_a_column_that_adds_nothing_costs_little(name):
     alone = on_the_cube(lambda z, rng: z[:, :0])[1]
-    assert alone < 0.08  # r = 1 has an error of 0.17
+    assert alone < 0.08  # r = 1 has an error of 0.17.
     assert on_the_cube(EXTRAS[name])[1] < 1.3 * alone
 
 
@@ -111,7 +111,7 @@ def test_a_saved_grid_does_not_give_a_lone_value_away(tmp_path):
     model.save(tmp_path / "model.lpdr")
     with np.load(tmp_path / "model.lpdr") as archive:
         numbers = np.concatenate([a.ravel() for a in archive.values() if a.dtype == float])
-    assert np.isclose(numbers, 6.5).any()  # a cut between two values that recur
+    assert np.isclose(numbers, 6.5).any()  # This is a cut between two values that recur.
     assert not np.isclose(numbers[:, None], [lone, (4 + lone) / 2, (5 + lone) / 2], 1e-9, 0).any()
 
 

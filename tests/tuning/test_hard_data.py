@@ -1,4 +1,4 @@
-"""Awkward distributions: degenerate columns, tails, ties, units and uneven sizes."""
+"""Tests awkward samples: degenerate columns, heavy tails, ties, odd units and uneven sizes."""
 
 import numpy as np
 import pytest
@@ -14,7 +14,7 @@ both_modes = pytest.mark.parametrize("options", [{}, GIVEN], ids=["automatic", "
 
 
 def central_error(model, rows, plain_rows):
-    """The error at the rows whose plain version lies within two deviations of the middle."""
+    """Returns the error at the rows that lay within two deviations before any transformation."""
     central = np.linalg.norm(plain_rows, axis=1) < 2
     return rms(model.predict(rows[central]) - base_ratio(plain_rows[central]))
 
@@ -212,14 +212,14 @@ def test_the_order_of_the_rows_does_not_matter(axes, rows, options):
 def test_the_start_does_not_run_away_past_a_small_heavy_tailed_denominator(seed):
     rng = np.random.default_rng(1000 + seed)
     x, y = 0.5 + rng.standard_t(3, 5000), rng.standard_t(3, 100)
-    assert lp.fit(x, y).predict(x).max() < 100  # r is under 2 everywhere
+    assert lp.fit(x, y).predict(x).max() < 100  # r is under 2 everywhere.
 
 
 @pytest.mark.parametrize("seed", range(5))
 def test_a_capped_start_stays_capped_at_a_jump(seed):
     rng = np.random.default_rng(seed)
     weights = lp.fit(rng.random(10_000), 4 * rng.random(10_000)).weights()
-    assert weights.max() < 8  # r is 4 or 0
+    assert weights.max() < 8  # r is 4 or 0.
     assert weights.mean() == pytest.approx(1, abs=0.05)
 
 

@@ -1,4 +1,4 @@
-"""The ladder of local fits: its score, and what the default promises because of it."""
+"""Tests the ladder's held-out loss, and the accuracy that default fits owe to the ladder."""
 
 from dataclasses import replace
 
@@ -17,7 +17,7 @@ from lpdr_fast.tuning.local import LocalTuner
 
 
 def slow_fit(x, y, point, bandwidth, degree):
-    """With every row weighing the same, whether or not another is left out."""
+    """Returns the local fit at a point. A row weighs the same even if another is left out."""
     u, v = ((rows - point) / bandwidth for rows in (x, y))
     kx, ky = ((1 - (own**2).sum(1)).clip(0) for own in (u, v))
     px, py = (np.c_[np.ones(len(own)), own][:, : 1 + 2 * degree] for own in (u, v))
@@ -66,7 +66,7 @@ def test_the_summary_and_the_explanation_say_what_the_local_fit_did():
 
 
 def straight(n, seed):
-    """g is uniform on [0, 1], and r(z) = 0.4 + 1.2 z."""
+    """Draws samples in which g is uniform on [0, 1], and r(z) = 0.4 + 1.2 z."""
     rng = np.random.default_rng(seed)
     return (np.sqrt(0.16 + 2.4 * rng.random(n)) - 0.4) / 1.2, rng.random(n)
 
@@ -113,7 +113,7 @@ def test_a_column_that_says_nothing_new_costs_little(name):
 
 @pytest.mark.parametrize("rows", [861, 2435, 10_000])
 def test_nothing_jumps_where_the_cells_or_the_method_change(rows):
-    """The first two sizes end a class of cells, and the last ends the narrow fits."""
+    """The cell count changes at the first two sizes, and the full search begins at the last."""
     errors, widths = np.empty((2, 2, 12))
     for seed in range(12):
         x, y = wave(rows + 1, seed=seed)
@@ -142,7 +142,7 @@ def test_windows_that_shrink_at_a_narrow_peak_lower_the_error(monkeypatch):
     y = rng.random((100_000, 2))
     truth = 0.95 + 0.05 * multivariate_normal(centre, 0.025**2).pdf(y)
     shrinking = rms(lp.fit(x, y).weights() ** 0.5 - truth**0.5)
-    monkeypatch.setattr(LocalTuner, "_sharpened", lambda _, *found: found)
+    monkeypatch.setattr(LocalTuner, "_with_adaptive_windows", lambda _, *found: found)
     assert shrinking < 0.8 * rms(lp.fit(x, y).weights() ** 0.5 - truth**0.5)
 
 

@@ -1,4 +1,4 @@
-"""Default fits on the columns that real tables have."""
+"""Tests default fits on the kinds of column that real tables have."""
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,7 @@ def error(got, truth):
 
 
 def learns(weights, truth, share=0.4):
-    """The error is a small share of that of no weighting."""
+    """Asserts that the weights' error is a small share of that of no weighting."""
     assert error(weights, truth) < share * error(np.ones(len(truth)), truth)
 
 
@@ -69,7 +69,7 @@ def test_typing_errors_in_a_real_table_get_no_absurd_weight():
     assert weights.max() < 200
 
 
-def test_gaps_dates_and_many_levels():
+def test_missing_values_dates_and_many_levels():
     rng, shares = np.random.default_rng(0), 1 / np.arange(1, 801) ** 1.1
 
     def rows(gaps, later):

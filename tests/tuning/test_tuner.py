@@ -1,4 +1,4 @@
-"""The tuner's parts, called directly: the score, the bounds on the moves, and the cells."""
+"""Calls the tuner's parts directly: the evidence, the limits of the search, and the cells."""
 
 import numpy as np
 import pytest
@@ -14,7 +14,7 @@ from lpdr_fast.starts.solver import step
 from lpdr_fast.tuning import growth, policy
 from lpdr_fast.tuning.automatic import Tuner
 from lpdr_fast.tuning.bounds import bounds_of
-from lpdr_fast.tuning.starting import StartSearch
+from lpdr_fast.tuning.start_search import StartSearch
 
 
 def start_search(x, y, **options):
@@ -23,31 +23,34 @@ def start_search(x, y, **options):
 
 
 def test_the_evidence_is_the_marginal_likelihood():
-    """For one slope, against a sum over a grid of both coefficients."""
+    """With one slope, Laplace's approximation is checked against a sum over both coefficients."""
     x, y = base(400, axes=1)
-    fit = step(step(start_search(x, y).growth.asked("linear")), chooses=False)
-    [member], (intercept, slope) = fit.members, fit.model.coefficients
+    fit = step(step(start_search(x, y).term_search.named_fit("linear")), selects=False)
+    [fitted] = fit.members
+    intercept, slope = fit.model.coefficients
     feature = (fit.state.log_ratio - intercept) / slope
     steps = np.linspace(-0.6, 0.6, 121)
     odds = (intercept + steps)[:, None, None] + (slope + steps)[:, None] * feature
     loss = np.logaddexp(0, -fit.rows.signs * odds).sum(2)
-    variances = 2.0 ** (71 / 2 - 22), 2.0 ** (member.blocks[0].scale / 2 - 22)
+    variances = 2.0 ** (71 / 2 - 22), 2.0 ** (fitted.blocks[0].scale / 2 - 22)
     loss += (slope + steps) ** 2 / (2 * variances[1])
     mass = np.exp(loss.min() - loss).sum() * 0.01**2 / (2 * np.pi * np.sqrt(np.prod(variances)))
-    assert fit.evidence == pytest.approx(np.log(mass) - loss.min() - policy.LINEAR_PRICE, abs=0.05)
+    assert fit.evidence == pytest.approx(
+        np.log(mass) - loss.min() - policy.LINEAR_PENALTY, abs=0.05
+    )
 
 
-def test_a_price_keeps_a_term_out(monkeypatch):
+def test_a_penalty_keeps_a_term_out(monkeypatch):
     x, y = wave(1500)
-    assert [term.kind for term in start_search(x, y).growth.grow().terms][-1] == "column"
-    monkeypatch.setattr(policy, "CURVE_PRICE", 1e4)
-    assert "column" not in [term.kind for term in start_search(x, y).growth.grow().terms]
+    assert [term.kind for term in start_search(x, y).term_search.grow().terms][-1] == "column"
+    monkeypatch.setattr(policy, "CURVE_PENALTY", 1e4)
+    assert "column" not in [term.kind for term in start_search(x, y).term_search.grow().terms]
 
 
 def test_the_search_ends_even_if_every_round_seems_to_gain(monkeypatch):
     calls = []
     monkeypatch.setattr(growth, "has_grown", lambda *_: calls.append(1) or True)
-    start_search(*base(200)).growth.grow()
+    start_search(*base(200)).term_search.grow()
     assert len(calls) == policy.MOST_ROUNDS
 
 
@@ -62,11 +65,14 @@ def test_a_column_of_few_values_needs_few_windows(monkeypatch):
     assert 0 < len(calls) < 50
 
 
-def test_rows_that_belie_the_start_cap_it():
+def test_rows_that_contradict_the_start_cap_it():
     x, y = base(3000, axes=1)
-    clean = bounds_of(start_search(2 * x + 2, 2 * y).growth.asked("linear"), True)
+    clean = bounds_of(start_search(2 * x + 2, 2 * y).term_search.named_fit("linear"), True)
     y[:12] = 4.4
-    assert bounds_of(start_search(2 * x + 2, 2 * y).growth.asked("linear"), True)[1] < clean[1] - 1
+    assert (
+        bounds_of(start_search(2 * x + 2, 2 * y).term_search.named_fit("linear"), True)[1]
+        < clean[1] - 1
+    )
 
 
 @pytest.mark.parametrize("rows", [2000, 40_000])

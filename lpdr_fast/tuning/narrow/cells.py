@@ -1,4 +1,4 @@
-"""Sums the rows of many pairs into fine cells for the fits, and coarse ones for the ladder."""
+"""Sums the rows of many pairs into fine cells for the models, and coarse ones for the ladder."""
 
 from typing import NamedTuple
 
@@ -9,34 +9,51 @@ from ...engine.cells import Cells
 from ...engine.division import Division
 from ...engine.lattice import bin_known
 
-_FINER = 4  # fine cells to each coarse one
-_LEAST_LEAF = 6  # rows; most smaller leaves would only be joined again
+_FINE_PER_COARSE = 4
+_LEAVES_PER_CELL = 1.5  # The tree needs spare leaves, so that it can choose where to merge them.
+_FEWEST_LEAF_ROWS = 6  # Most smaller leaves would hold too few people, and be joined again.
 
 
-class Binned(NamedTuple):
-    fine: list[Cells]  # under each start
+class NestedCells(NamedTuple):
+    """The cells of some pairs at two sizes. Each list has the same cells under each start."""
+
+    fine: list[Cells]
     coarse: list[Cells]
-    row_cells: np.ndarray  # the fine cell of each row
-    parents: np.ndarray  # the coarse cell of each fine one
+    row_cells: np.ndarray  # This is the fine cell of each row.
+    parents: np.ndarray  # This is the coarse cell of each fine one.
 
 
-def binned(
+def nested_cells(
     rows: PooledPairs, places: np.ndarray, log_starts: list[np.ndarray], size: float, count: int
-) -> Binned:
-    """Into about `count` coarse cells for each pair, which has about `size` rows."""
-    leaf_size, stop = max(int(size / (1.5 * _FINER * count)), _LEAST_LEAF), len(rows.weights)
-    division = Division(places, rows.weights, rows.holders, leaf_size, rows.offsets[::2])
-    starts, coarse = (division.about(k * count) for k in (_FINER, 1))
-    [merged], cells = np.isin(starts, coarse, kind="table").nonzero(), np.arange(len(starts))
-    row_cells = np.empty(stop, dtype=np.int64)
-    row_cells[division.order] = cells.repeat(np.diff(starts, append=stop))
-    # A row's tilt is its chance of the other sample.
+) -> NestedCells:
+    """Returns about `count` coarse cells for each pair, which has about `size` rows.
+
+    `places` holds the rows' coordinates along the axes, and `log_starts` each log r0 at the rows.
+    """
+    row_count, pair_offsets = len(rows.weights), rows.offsets[::2]
+    leaf_size = max(int(size / (_LEAVES_PER_CELL * _FINE_PER_COARSE * count)), _FEWEST_LEAF_ROWS)
+    division = Division(places, rows.weights, rows.holders, leaf_size, pair_offsets)
+    # A cell is a run of rows in the tree's order, and these are the runs' first rows.
+    fine_firsts = division.about(_FINE_PER_COARSE * count)
+    coarse_firsts = division.about(count)
+    fine_count = len(fine_firsts)
+    row_cells = np.empty(row_count, dtype=np.int64)
+    row_cells[division.order] = np.arange(fine_count).repeat(np.diff(fine_firsts, append=row_count))
+
+    # The denominator's sums follow the numerator's, so its rows' cells are numbered after those.
+    targets = row_cells + rows.by_row([0, fine_count])
+    sums = bin_known(places, rows.weights, _class_weights(rows, log_starts), targets, fine_count)
+    cell_offsets = fine_firsts.searchsorted(pair_offsets)
+    fine = [Cells(under_start, cell_offsets) for under_start in sums]
+
+    [first_children] = np.isin(fine_firsts, coarse_firsts, kind="table").nonzero()
+    parents = np.arange(len(first_children)).repeat(np.diff(first_children, append=fine_count))
+    return NestedCells(fine, [cells.merged(first_children) for cells in fine], row_cells, parents)
+
+
+def _class_weights(rows: PooledPairs, log_starts: list[np.ndarray]) -> np.ndarray:
+    """Returns each row's chance of the other sample under each start: (starts, rows)."""
     odds = np.exp(np.array(log_starts) * rows.by_row([1.0, -1.0]))
     odds *= rows.by_row((rows.sizes / rows.sizes[::-1]).T)
-    class_weights = np.reciprocal(np.add(odds, 1, out=odds), out=odds)
-    sums = bin_known(
-        places, rows.weights, class_weights, row_cells + rows.by_row([0, len(cells)]), len(cells)
-    )
-    fine = [Cells(own, starts.searchsorted(rows.offsets[::2])) for own in sums]
-    parents = np.arange(len(merged)).repeat(np.diff(merged, append=len(cells)))
-    return Binned(fine, [own.merged(merged) for own in fine], row_cells, parents)
+    odds += 1
+    return np.reciprocal(odds, out=odds)

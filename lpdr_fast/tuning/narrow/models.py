@@ -1,4 +1,4 @@
-"""Turns narrow fits into the ratios that the engine runs: one pair's, or a whole batch's."""
+"""Turns low-dimensional fits into the ratios that the engine runs, for one pair or a batch."""
 
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
@@ -7,7 +7,7 @@ import numpy as np
 
 from ...data.samples import Samples
 from ...engine.cells import TOTALS, Cells
-from ...engine.formula import Builder, Formula
+from ...engine.formula import Builder
 from ...engine.local import LocalFit
 from ...engine.options import Options
 from ...engine.ratio import Ratio
@@ -15,77 +15,95 @@ from ...engine.start import Start
 from ...engine.view import View
 from ...engine.widening import Widening
 from ...starts.forms import AXIS
-from ..ladder import Window
+from ..ladder import AveragedWindow
 from ..local import local_fit
 from .stacking import taken
 from .trial import NarrowFits
 
 
-def _axes(fits: NarrowFits, stretches: np.ndarray) -> Formula:
-    b = Builder(fits.places)
-    pairs = zip(fits.columns, stretches.T, strict=True)
-    return b.formula([fits.forms.write(b, AXIS, column, stretch) for column, stretch in pairs])
+def alike(fits: NarrowFits) -> Iterator[tuple[Hashable, NarrowFits]]:
+    """Yields the pairs that have no local fit, and then those of each degree, each with a key.
 
-
-def _local_fit(
-    fits: NarrowFits, samples: Samples, start: Start, window: Window, options: Options
-) -> LocalFit:
-    odds, ones = samples[0].size / samples[1].size, np.ones(len(fits.columns))
-    if len(fits.pairs) == 1:
-        view, cells = View(_axes(fits, ones[None]), ones, start, odds), Cells(fits.cells.sums)
-        return local_fit(
-            samples, view, cells, fits.coarse.side_by_side.denominator, window, options
-        )
-    # The pairs of a batch share a bandwidth, so each one's axes are measured in its own.
-    stretches, sums = 1 / window.bandwidth, fits.cells.sums.copy()
-    sums[:, TOTALS : TOTALS + len(ones)] *= stretches.T.repeat(fits.cells.counts, axis=1)
-    shares = window.degree_shares[:, window.degree_shares.any(0)]
-    return LocalFit(
-        *samples,
-        View(_axes(fits, stretches), ones, start, odds),
-        shares.shape[1] - 1,
-        ones,
-        ones,
-        options.kernel,
-        options.trim,
-        Widening.of(fits.coarse.side_by_side.denominator, window.mass, stretches.T[..., None]),
-        options.workers,
-        shares,
-        Cells(sums, fits.cells.offsets),
-    )
+    Groups with equal keys can be joined, and can share one model.
+    """
+    shares = fits.window.degree_shares
+    degree_counts = np.where(fits.share > 0, np.count_nonzero(shares, axis=1), 0)
+    for count in np.unique(degree_counts):
+        key = fits.columns, count, shares.shape[1]
+        yield key, taken(fits, np.flatnonzero(degree_counts == count))
 
 
 def ratios_of(
     fits: NarrowFits, samples: Samples, labels: Sequence[str], options: Options
 ) -> tuple[Ratio, Ratio]:
-    """The fit and the rougher fit, for pairs that are `alike`."""
+    """Returns the ratio and the rougher ratio, for one pair or for pairs of one degree."""
     start, local_start, rougher_start = (
-        own.start(fits.forms, fits.places, labels, options.start)
-        for own in (fits.start, fits.local_start, fits.rougher_start)
+        starts.start(fits.forms, fits.places, labels, options.start)
+        for starts in (fits.start, fits.local_start, fits.rougher_start)
     )
-    rough = _local_fit(fits, samples, local_start, fits.rougher_window, replace(options, trim=0.0))
-    ratio = Ratio(samples, start, None, options.workers)
-    if fits.share.any():
-        local, share = _local_fit(fits, samples, local_start, fits.window, options), fits.share
-        if len(share) == 1:
-            local = replace(local, cells=rough.cells)
-        ratio = replace(ratio, fit=local, share=share if len(share) > 1 else float(share[0]))
-    return ratio, Ratio(samples, rougher_start, rough, options.workers)
+    build = _single_fit if len(fits.pairs) == 1 else _batch_fit
+    untrimmed = replace(options, trim=0.0)
+    rougher_local = build(fits, samples, local_start, fits.rougher_window, untrimmed)
+    rougher = Ratio(samples, rougher_start, rougher_local, options.workers)
+    if not fits.share.any():
+        return Ratio(samples, start, None, options.workers), rougher
+    local = build(fits, samples, local_start, fits.window, options)
+    if len(fits.pairs) > 1:
+        return Ratio(samples, start, local, options.workers, fits.share), rougher
+    # The two fits of one pair hold the same cells, so they share one object.
+    local = replace(local, cells=rougher_local.cells)
+    return Ratio(samples, start, local, options.workers, float(fits.share[0])), rougher
 
 
 def bandwidth_of(fits: NarrowFits, width: int) -> np.ndarray:
-    """Of the first pair, for each of so many columns, in its unit."""
-    found, columns = np.full(width, np.inf), list(fits.columns)
+    """Returns the first pair's bandwidth along each of the user's `width` columns, in its unit."""
+    bandwidth, columns = np.full(width, np.inf), list(fits.columns)
     if fits.share[0]:
-        found[np.take(fits.places, columns)] = (
-            fits.forms.column_scale[0, AXIS, columns] * fits.window.bandwidth[0]
-        )
-    return found
+        scales = fits.forms.column_scale[0, AXIS, columns]
+        bandwidth[np.take(fits.places, columns)] = scales * fits.window.bandwidth[0]
+    return bandwidth
 
 
-def alike(fits: NarrowFits) -> Iterator[tuple[Hashable, NarrowFits]]:
-    """The pairs with no local fit, and then those of each degree. Like keys can be joined."""
-    terms = np.count_nonzero(fits.window.degree_shares, axis=1) * (fits.share > 0)
-    for own in np.unique(terms):
-        key = fits.columns, own, fits.window.degree_shares.shape[1]
-        yield key, taken(fits, (terms == own).nonzero()[0])
+def _view(fits: NarrowFits, samples: Samples, start: Start, stretches: np.ndarray) -> View:
+    """Returns the view along the fits' axes, times `stretches` of shape (pairs, axes)."""
+    b = Builder(fits.places)
+    axes = [
+        fits.forms.write(b, AXIS, column, stretch)
+        for column, stretch in zip(fits.columns, stretches.T, strict=True)
+    ]
+    return View(b.formula(axes), np.ones(len(axes)), start, samples[0].size / samples[1].size)
+
+
+def _single_fit(
+    fits: NarrowFits, samples: Samples, start: Start, window: AveragedWindow, options: Options
+) -> LocalFit:
+    view = _view(fits, samples, start, np.ones_like(window.bandwidth))
+    denominator = fits.coarse.side_by_side.denominator
+    return local_fit(samples, view, Cells(fits.cells.sums), denominator, window, options)
+
+
+def _batch_fit(
+    fits: NarrowFits, samples: Samples, start: Start, window: AveragedWindow, options: Options
+) -> LocalFit:
+    """Returns one local fit for many pairs.
+
+    It can have only one bandwidth. That is 1, and each pair's axes are measured in its bandwidths.
+    """
+    stretches, ones = 1 / window.bandwidth, np.ones(len(fits.columns))
+    sums = fits.cells.sums.copy()
+    sums[:, TOTALS : TOTALS + len(ones)] *= stretches.T.repeat(fits.cells.counts, axis=1)
+    shares = window.degree_shares[:, window.degree_shares.any(0)]
+    denominator = fits.coarse.side_by_side.denominator
+    return LocalFit(
+        *samples,
+        _view(fits, samples, start, stretches),
+        degree=shares.shape[1] - 1,
+        bandwidth=ones,
+        scale=ones,
+        kernel=options.kernel,
+        trim=options.trim,
+        widening=Widening.of(denominator, window.mass, stretches.T[..., None]),
+        workers=options.workers,
+        degree_shares=shares,
+        cells=Cells(sums, fits.cells.offsets),
+    )

@@ -1,33 +1,46 @@
-"""Takes apart and joins results that hold many pairs of samples, along each array's first axis."""
+"""Takes apart and joins results that hold many pairs of samples.
+
+A result is an array with the pairs along its first axis, or `Cells`, or a named tuple of results.
+Any other field of such a tuple is the same for all its pairs.
+"""
 
 from collections.abc import Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from ...engine.cells import Cells
 
-T = TypeVar("T")
+
+def taken(result: Any, pairs: np.ndarray) -> Any:
+    """Returns the result for the pairs at some positions."""
+    if isinstance(result, np.ndarray):
+        return result[pairs]
+    if isinstance(result, Cells):
+        return result.take(pairs)
+    if not _is_named_tuple(result):
+        return result
+    # Taking every pair in order is common, and needs no copy.
+    if hasattr(result, "pairs") and np.array_equal(pairs, np.arange(len(result.pairs))):
+        return result
+    return result._make(taken(field, pairs) for field in result)
 
 
-def taken(whole: T, pairs: np.ndarray) -> T:
-    """Some pairs of an array, of cells, or of a named tuple of those. Anything else is shared."""
-    given: Any = whole
-    if hasattr(whole, "pairs") and np.array_equal(pairs, np.arange(len(given.pairs))):
-        return whole
-    if isinstance(whole, np.ndarray | Cells):
-        return given.take(pairs) if isinstance(whole, Cells) else given[pairs]
-    return given._make(taken(own, pairs) for own in given) if hasattr(whole, "_make") else whole
-
-
-def joined(parts: Sequence[Any]) -> Any:
-    """The pairs of one part after another."""
-    first = parts[0]
-    if len(parts) == 1:
+def joined(results: Sequence[Any]) -> Any:
+    """Returns one result that holds the pairs of several, one after another."""
+    first = results[0]
+    if len(results) == 1:
         return first
     if isinstance(first, np.ndarray):
-        return np.concatenate(parts)
+        return np.concatenate(results)
     if isinstance(first, Cells):
-        counts = np.concatenate([own.counts for own in parts])
-        return Cells(np.concatenate([own.sums for own in parts], 2), np.append(0, counts.cumsum()))
-    return first._make(map(joined, zip(*parts, strict=True))) if hasattr(first, "_make") else first
+        counts = np.concatenate([cells.counts for cells in results])
+        sums = np.concatenate([cells.sums for cells in results], axis=2)
+        return Cells(sums, np.append(0, counts.cumsum()))
+    if _is_named_tuple(first):
+        return first._make(map(joined, zip(*results, strict=True)))
+    return first
+
+
+def _is_named_tuple(value: Any) -> bool:
+    return hasattr(value, "_make")

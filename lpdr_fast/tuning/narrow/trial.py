@@ -1,6 +1,7 @@
-"""Fits many pairs on the same columns: a ladder of local fits, averaged with the smooth terms.
+"""Fits many pairs on one set of columns: a ladder of local fits, averaged with the smooth terms.
 
-The ladder stands on two starts: the polynomial in log r that the evidence picks, and none.
+The ladder stands on two starts: the polynomial in log r that the evidence picks, and r0 = 1. The
+standalone start has all the smooth terms. If the user names a start, it plays all three parts.
 """
 
 from dataclasses import replace
@@ -14,134 +15,176 @@ from ...engine.options import Options
 from ...engine.ratio import LEAST_FACTOR
 from ...engine.scoring import WindowScorer
 from ...starts.forms import Forms
-from ...starts.smooth import Regressions, SmoothStarts
+from ...starts.smooth import SmoothRegressions, has_curves
+from ...starts.smooth_starts import SmoothStarts
+from ...starts.smooth_terms import Penalties
 from .. import policy
+from ..averaging import local_share
 from ..bounds import bounds_between
-from ..ladder import Ladder, Window, cell_count, local_share
-from .cells import binned
-from .checks import has_detail, has_ridge, has_steps, is_unbalanced
+from ..ladder import AveragedWindow, Ladder, cell_count
+from .cells import nested_cells
+from .checks import has_fine_detail, has_single_index, has_steps, is_unbalanced
 
-# No screen stands before a surface here, so it must show a clear gain instead.
-_SURFACE_PRICE = policy.PAIR_PRICE + policy.LEAST_GAIN
-_PRICES = policy.LINEAR_PRICE, policy.QUADRATIC_PRICE, policy.CURVE_PRICE, _SURFACE_PRICE
+_PENALTIES = Penalties(
+    linear=policy.LINEAR_PENALTY,
+    quadratic=policy.QUADRATIC_PENALTY,
+    curve=policy.CURVE_PENALTY,
+    # No screen stands before a surface here, so it must show a clear gain instead.
+    surface=policy.PAIR_PENALTY + policy.LEAST_GAIN,
+)
+# The starts come in this order. If the user names one, it is the only one.
+_POLYNOMIAL, _CONSTANT, _STANDALONE = 0, 1, -1
+_UNCONVERGED_LOSS = 1e9  # It stands in for an infinite loss, until the checks refuse that pair.
 
 
 class NarrowFits(NamedTuple):
-    """Fits on the same columns. Each array has the pairs along its first axis."""
+    """Fits that use the same columns. Each array has the pairs along its first axis."""
 
-    places: tuple[int, ...]  # of the columns that were offered, among the user's
-    columns: tuple[int, ...]  # among those
-    pairs: np.ndarray
+    places: tuple[int, ...]  # The columns that were offered have these places among the user's.
+    columns: tuple[int, ...]  # The fits use these, among those that were offered.
+    pairs: np.ndarray  # This is each pair's position among those that the caller gave.
     forms: Forms
-    start: SmoothStarts
-    local_start: SmoothStarts  # that of the local fits
-    rougher_start: SmoothStarts  # the same, with a slope in each column that they leave out
-    share: np.ndarray  # as in Ratio
-    window: Window
-    rougher_window: Window
+    start: SmoothStarts  # This is the weighted mean of the standalone start and the next one.
+    local_start: SmoothStarts  # The local fits stand on this one.
+    rougher_start: SmoothStarts  # This one also has a slope in each column that they leave out.
+    share: np.ndarray  # This is the local fit's weight in the model.
+    window: AveragedWindow
+    rougher_window: AveragedWindow
     cells: Cells
-    coarse: Cells  # by which windows are widened
-    loss: np.ndarray  # held out, and beyond that of r = 1
-    is_explained: np.ndarray
+    coarse: Cells  # Windows are widened by these cells.
+    loss: np.ndarray  # This is the held-out loss, beyond that of r = 1.
+    passes_checks: np.ndarray
 
 
-class Trial:
-    """`size` is about the rows in each pair."""
+class ColumnTrial:
+    """The regressions and the ladder on some columns, for pairs of about `size` rows each."""
 
     def __init__(
-        self, regressions: Regressions, columns: tuple[int, ...], size: float, options: Options
+        self,
+        regressions: SmoothRegressions,
+        columns: tuple[int, ...],
+        size: float,
+        options: Options,
     ) -> None:
-        self.regressions, self.rows, self.columns = regressions, regressions.rows, columns
-        self.is_free = options.start == "auto"
-        self.simple, degree = regressions.polynomial(columns, options.start, _PRICES)
-        self.rich = (
-            regressions.with_curves(self.simple, columns, _PRICES) if self.is_free else self.simple
-        )
-        # At each row: the polynomial; and then, unless the user named that, none and all the terms.
-        self.logs = [regressions.log_ratio(self.simple.coefficients)]
-        if self.is_free:
-            self.logs += [
-                np.zeros(len(self.rows.weights)),
-                regressions.log_ratio(self.rich.coefficients),
-            ]
-        count, places = cell_count(size, len(columns)), regressions.axes[list(columns)]
-        held = [
-            np.minimum(own, self._bounds(own)[:, 1].repeat(self.rows.rows)) if own.any() else own
-            for own in self.logs
-        ]
-        self.cells = binned(self.rows, places, held, size, count)
+        self.regressions, self.columns = regressions, columns
+        self.rows = rows = regressions.rows
+        self.is_automatic = options.start == "auto"
+        self.polynomial, degrees = regressions.polynomial(columns, options.start, _PENALTIES)
+        self.standalone = self.polynomial
+        self.log_starts = [regressions.log_ratio(self.polynomial.coefficients)]
+        # A local polynomial of at least its start's degree absorbs that start's noise.
+        lowest_degrees = [degrees]
+        if self.is_automatic:
+            self.standalone = regressions.with_curves(self.polynomial, columns, _PENALTIES)
+            self.log_starts.append(np.zeros(len(rows.weights)))
+            self.log_starts.append(regressions.log_ratio(self.standalone.coefficients))
+            lowest_degrees.append(np.zeros_like(degrees))
+
+        count = cell_count(size, len(columns))
+        capped = [self._capped(log_start) for log_start in self.log_starts]
+        self.cells = nested_cells(rows, regressions.axes[list(columns)], capped, size, count)
         scorer = WindowScorer(self.cells.coarse, 1.0, options.kernel, options.workers)
-        self.losses = np.minimum(self.simple.loss, 1e9) + scorer.leads
-        # A local polynomial of its start's degree absorbs that start's noise, so a start costs only
-        # its loss. The curves and surfaces tell the axes apart, so stretched windows gain nothing.
-        lowest = np.array([degree, 0 * degree][: len(self.logs)])
-        costs, options = self.losses[0] + 0 * lowest, replace(options, round_windows=True)
-        self.choice = Ladder(scorer, count, costs, lowest, options).climb()
+        # These are each start's losses beyond that of r = 1, in the shape (starts, pairs).
+        self.start_losses = np.minimum(self.polynomial.loss, _UNCONVERGED_LOSS) + scorer.leads
+        # The ladder measures losses from the polynomial's, so adding that refers them to r = 1.
+        costs = np.array([self.start_losses[_POLYNOMIAL]] * len(lowest_degrees))
+        # The curves and surfaces tell the axes apart, so stretched windows would gain nothing.
+        options = replace(options, round_windows=True)
+        self.ladder = Ladder(scorer, count, costs, np.array(lowest_degrees), options).climb()
 
-    def _bounds(self, log_ratio: np.ndarray) -> np.ndarray:
-        """For each pair, from log r0 at the rows."""
-        starts = self.rows.offsets[:-1]
-        least = np.minimum.reduceat(log_ratio, starts[::2])
-        x, y = np.maximum.reduceat(log_ratio, starts).reshape(-1, 2).T
-        return np.column_stack(bounds_between(least, np.maximum(x, y), y))
+    def fits(self, full_polynomial: Regression | None) -> NarrowFits:
+        """Averages each pair's local fit with its standalone start, and checks the result.
 
-    def fits(self, widest: Regression | None) -> NarrowFits:
-        """`widest` is the polynomial in all the columns, if this trial has fewer."""
-        choice, rich, rows, fine = self.choice, self.rich, self.rows, self.cells.fine
-        alone, is_simple = self.losses[-1] + rich.edf + rich.price, choice.start == 0
-        is_rival = ~is_simple | self.regressions.has_curves(rich)
-        share = local_share(choice.loss - alone, rich.edf * is_rival)
-        own, logs = (
-            self.simple.coefficients * is_simple[:, None],
-            self.logs[0] * is_simple.repeat(rows.rows),
+        `full_polynomial` is the polynomial in all the columns, if this trial has fewer.
+        """
+        ladder, standalone, rows = self.ladder, self.standalone, self.rows
+        on_polynomial = ladder.start == _POLYNOMIAL
+        standalone_loss = self.start_losses[_STANDALONE] + standalone.edf + standalone.price
+        starts_differ = ~on_polynomial | has_curves(standalone)
+        share = local_share(ladder.loss - standalone_loss, standalone.edf * starts_differ)
+
+        # The constant start is the polynomial with all its coefficients set to zero.
+        coefficients = self.polynomial.coefficients * on_polynomial[:, None]
+        log_local = self.log_starts[_POLYNOMIAL] * on_polynomial.repeat(rows.rows)
+        no_noise = np.zeros((rows.pair_count, 1, 1))
+        local_start = SmoothStarts(coefficients, no_noise, self._bounds(log_local))
+        rougher_start = local_start
+        if full_polynomial is not None:
+            rougher_start = self._with_omitted_columns(local_start, full_polynomial)
+
+        log_standalone = self.log_starts[_STANDALONE]
+        log_mean = log_standalone + share.repeat(rows.rows) * (log_local - log_standalone)
+        mean_start = SmoothStarts(
+            standalone.coefficients + share[:, None] * (coefficients - standalone.coefficients),
+            (1 - share[:, None, None]) * standalone.covariance,
+            self._bounds(log_mean),
         )
-        local_start = SmoothStarts(own, np.zeros((len(own), 1, 1)), self._bounds(logs))
-        logs = self.logs[-1] + share.repeat(rows.rows) * (logs - self.logs[-1])
-        mean = rich.coefficients + share[:, None] * (own - rich.coefficients)
-        start = SmoothStarts(mean, (1 - share[:, None, None]) * rich.covariance, self._bounds(logs))
-        are_simple = is_simple.repeat(fine[0].counts)
-        cells = Cells(np.where(are_simple, fine[0].sums, fine[self.is_free].sums), fine[0].offsets)
+        cells = self._cells_under(on_polynomial)
         return NarrowFits(
-            tuple(range(self.regressions.width)),
-            self.columns,
-            np.arange(rows.pair_count),
-            self.regressions.forms,
-            start,
-            local_start,
-            local_start if widest is None else self._with_slopes(local_start, widest),
-            share,
-            choice.window,
-            choice.rougher,
-            cells.pooled(),
-            self.cells.coarse[0],
-            np.minimum(alone, choice.loss),
-            self._are_explained(cells, logs, share),
+            places=tuple(range(self.regressions.width)),
+            columns=self.columns,
+            pairs=np.arange(rows.pair_count),
+            forms=self.regressions.forms,
+            start=mean_start,
+            local_start=local_start,
+            rougher_start=rougher_start,
+            share=share,
+            window=ladder.window,
+            rougher_window=ladder.rougher,
+            cells=cells.pooled(),
+            coarse=self.cells.coarse[0],
+            loss=np.minimum(standalone_loss, ladder.loss),
+            passes_checks=self._passes_checks(cells, log_mean, share),
         )
 
-    def _with_slopes(self, start: SmoothStarts, widest: Regression) -> SmoothStarts:
-        """With what `widest` has in the columns that were left out, and a slope's noise in each."""
-        is_other = self.regressions.features_beyond(self.columns)
-        coefficients = start.coefficients + is_other * widest.coefficients
-        slopes = np.diag(is_other[: 1 + self.regressions.width])
-        covariance = (1 / self.rows.sizes).sum(0)[:, None, None] * slopes
+    def _bounds(self, log_start: np.ndarray) -> np.ndarray:
+        """Returns the bounds on log r0, of shape (pairs, 2), from its values at the rows."""
+        firsts = self.rows.offsets[:-1]
+        least = np.minimum.reduceat(log_start, firsts[::2])
+        at_x, at_y = np.maximum.reduceat(log_start, firsts).reshape(-1, 2).T
+        return np.column_stack(bounds_between(least, np.maximum(at_x, at_y), at_y))
+
+    def _capped(self, log_start: np.ndarray) -> np.ndarray:
+        """Returns log r0 at the rows, held under its upper bound. No row is below the lower one."""
+        if not log_start.any():
+            return log_start
+        return np.minimum(log_start, self._bounds(log_start)[:, 1].repeat(self.rows.rows))
+
+    def _cells_under(self, on_polynomial: np.ndarray) -> Cells:
+        """Returns each pair's fine cells under the start that its ladder chose."""
+        polynomial = self.cells.fine[_POLYNOMIAL]
+        if not self.is_automatic:
+            return polynomial
+        by_cell = on_polynomial.repeat(polynomial.counts)
+        sums = np.where(by_cell, polynomial.sums, self.cells.fine[_CONSTANT].sums)
+        return Cells(sums, polynomial.offsets)
+
+    def _with_omitted_columns(self, start: SmoothStarts, full: Regression) -> SmoothStarts:
+        """Returns a start for the intervals, which allows for the columns that were left out.
+
+        It has the `full` polynomial's terms in those columns, and the noise of a slope in each.
+        """
+        is_omitted = self.regressions.avoids(self.columns)
+        coefficients = start.coefficients + is_omitted * full.coefficients
+        is_slope = np.diag(is_omitted[: 1 + self.regressions.width])
+        covariance = (1 / self.rows.sizes).sum(0)[:, None, None] * is_slope
         bounds = self._bounds(self.regressions.log_ratio(coefficients))
         return SmoothStarts(coefficients, covariance, bounds)
 
-    def _are_explained(self, cells: Cells, log_start: np.ndarray, share: np.ndarray) -> np.ndarray:
-        choice, regressions, (_, coarse, row_cells, parents) = (
-            self.choice,
-            self.regressions,
-            self.cells,
-        )
-        is_real = np.arange(choice.value.shape[1]) < coarse[0].counts[:, None]
-        fitted = choice.value[is_real][parents].clip(LEAST_FACTOR)
-        log_ratio = log_start + (np.log(fitted) * share.repeat(cells.counts))[row_cells]
-        found = np.isfinite(self.rich.loss + self.simple.loss) & choice.is_resolved
-        found &= ~has_detail(cells, fitted, choice.edf)
-        found &= ~is_unbalanced(
-            self.rows, regressions.values, log_ratio.clip(max=policy.GREATEST_LOG)
-        )
-        if self.is_free:
-            found &= ~has_steps(regressions, self.rich)
-            found &= ~has_ridge(regressions, self.rich, self.columns, parents[row_cells])
-        return found
+    def _passes_checks(self, cells: Cells, log_start: np.ndarray, share: np.ndarray) -> np.ndarray:
+        """Tells whether each fit converged, and shows none of the signs in `checks`."""
+        ladder, regressions, nested = self.ladder, self.regressions, self.cells
+        # Each fine cell takes the fit's value at its coarse cell, in a table that has padding.
+        is_cell = np.arange(ladder.value.shape[1]) < nested.coarse[0].counts[:, None]
+        fitted = ladder.value[is_cell][nested.parents].clip(LEAST_FACTOR)
+        log_ratio = log_start + (np.log(fitted) * share.repeat(cells.counts))[nested.row_cells]
+        log_ratio = log_ratio.clip(max=policy.GREATEST_LOG)
+
+        passes = np.isfinite(self.standalone.loss + self.polynomial.loss) & ladder.is_resolved
+        passes &= ~has_fine_detail(cells, fitted, ladder.edf)
+        passes &= ~is_unbalanced(self.rows, regressions.values, log_ratio)
+        if self.is_automatic:
+            row_cells = nested.parents[nested.row_cells]
+            passes &= ~has_steps(regressions, self.standalone)
+            passes &= ~has_single_index(regressions, self.standalone, self.columns, row_cells)
+        return passes
