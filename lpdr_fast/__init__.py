@@ -1,9 +1,10 @@
 """Local polynomial estimation of the density ratio r = f/g from two samples.
 
-Begin with `fit`, whose model gives the ratio, its intervals and weights. `fit_many` fits many
-pairs at once, and `fit_margins` a sample and published totals. `compare`, `effect`, `risk_map`,
-`equality_test` and `kl_divergence` each do a whole task from two samples, and `monitor` compares
-many batches with one reference.
+The *numerator* is a sample of f, and the *denominator* is a sample of g. Begin with `fit`, whose
+model gives the ratio, its confidence intervals, and weights. `fit_many` fits many pairs of samples
+at once, and `fit_margins` weights a sample to published totals. `compare`, `effect`, `risk_map`,
+`equality_test` and `kl_divergence` each do a whole task from two samples. `monitor` compares a
+series of samples with one reference.
 """
 
 from .api import f_divergence, fit, kl_divergence, load

@@ -1,4 +1,4 @@
-"""The calls that begin with two samples."""
+"""The public calls that fit or load one model, or estimate a divergence from two samples."""
 
 import os
 import warnings
@@ -36,74 +36,79 @@ def fit(
 ) -> DensityRatio:
     """Estimate the density ratio r = f/g from a sample of f and a sample of g.
 
-    Nothing needs tuning, scaling or encoding. The model is a *start*, a sum of terms for log r,
-    times a local polynomial fit of what that leaves. No random numbers are drawn.
+    Nothing needs tuning, scaling or encoding, and no random numbers are drawn. The model is a
+    global estimate of r, called the *start*, times a local polynomial fit that corrects it.
 
     Parameters
     ----------
     numerator, denominator : table
-        Arrays of shape (rows, d), flat arrays when d = 1, lists, mappings of columns, or pandas,
-        Polars or Arrow frames. Named columns are matched by name. Text and categorical columns are
-        categories, whose rare levels are pooled; but text that spells dates, durations or amounts
-        is read as those. Dates and durations are counted in days. Gaps (NaN, None, NaT) are fitted
-        as they come, and infinity is refused.
+        The samples of f and of g. Each is an array of shape (rows, d), a flat array when d = 1, a
+        list, a mapping of columns, or a pandas, Polars or Arrow frame. Named columns are matched by
+        name. Text and categorical columns are categories, whose rare levels are pooled; but text
+        that spells dates, durations or amounts is read as those. Dates and durations are counted in
+        days. Missing values (NaN, None, NaT) need no imputing, but infinity is refused.
     periodic : mapping, optional
-        The period of each column that comes round again, by name or position: `{"wind": 360}`. One
-        column needs only the number. Dates and durations take a duration, or days. r and its
-        derivatives then join up where the ends meet. A time of day has a period of one day by
-        itself; map it to None to forbid that.
+        The period of each cyclic column, by name or position, such as `{"wind": 360}`. With one
+        column, the number alone will do. For dates and durations, give a duration or a number of
+        days. r and its derivatives then join up where the cycle's ends meet. A time of day gets a
+        period of one day automatically; map it to None to prevent that.
     degree : int or "auto", default "auto"
-        Of the local polynomial, from 0 to 10.
+        The degree of the local polynomial, from 0 to 10.
     bandwidth : float, array_like of shape (d,), mapping or "auto", default "auto"
-        The window's radius, in each column's unit (days for dates); `inf` ignores a column. A
-        given bandwidth is used as it is, with no start or blend unless they are asked for. Each
-        category is then fitted apart, and gaps in other columns are refused.
+        The radius of the window around each point, in each column's unit (days for dates). `inf`
+        ignores a column. A bandwidth that you give is used as it is, with no start and no blending
+        unless you ask for them. Each category is then fitted separately, and missing values in
+        other columns are refused.
     kernel : {"epanechnikov", "biweight", "triweight", "triangular"}, default "epanechnikov"
         How a row's weight falls from the window's centre to its rim.
     trim : float, default 0.0
-        A window whose moment matrix has an eigenvalue below this drops to a lower degree.
+        A window drops to a lower degree if its moment matrix has an eigenvalue below this.
     numerator_weights, denominator_weights : array_like of shape (rows,), optional
-        Row weights, matched by position; a series with the sample's index in another order is
-        refused. Some may be negative, as when a background is subtracted, but each sample's total
-        must be positive.
+        A weight for each row, matched by position. A series that has the sample's index in another
+        order is refused. Some weights may be negative, as when a background is subtracted, but each
+        sample's total must be positive.
     counts : bool or "auto", default "auto"
-        True says that a weight counts independent rows, so larger ones give smaller errors. False
-        says that they are sampling weights, whose scale means nothing. "auto" is True only for a
-        table of counts by cell: a sample with whole weights whose rows are the other's too, or
-        are the cells that the other's rows fall in.
+        True means that each weight counts independent rows, so larger weights give smaller errors.
+        False means that they are sampling weights, whose scale does not matter. "auto" means True
+        only for a table of counts: a sample with whole weights, whose rows are the other sample's
+        too, or are the cells that the other sample's rows fall in.
     numerator_clusters, denominator_clusters : array_like of shape (rows,), optional
-        Labels of rows that depend on each other, such as one person's visits. Tuning and errors
-        allow for them. A label that both samples use is one cluster. Without labels, automatic
-        mode still recognises rows that are repeated wholesale or shared by both samples.
+        A label for each row, which is shared by rows that depend on each other, such as one
+        person's visits. Tuning and standard errors allow for them. A label that both samples use is
+        one cluster. Without labels, a fit with `bandwidth="auto"` still recognises rows that are
+        repeated wholesale or shared by both samples.
     start : {"auto", None, "linear", "quadratic"} or callable, default "auto"
-        The global model that the local fit multiplies. "auto" chooses its terms, None is r = 1,
-        and "linear" and "quadratic" are the form of its logarithm. A callable takes points of
-        shape (rows, d) and gives another model's ratio, of shape (rows,).
+        The global model that the local fit multiplies. "auto" chooses a sum of terms for log r from
+        the data, None is r = 1, and "linear" and "quadratic" are polynomials for log r. A callable
+        is your own model, which takes points of shape (rows, d) and returns a ratio for each.
     method : {"auto", "exact", "blended"}, default "auto"
-        "exact" fits at every point. "blended" fits at anchors and blends between them, in linear
-        time. "auto" blends above 20,000 rows in all, if the bandwidth is tuned.
+        "exact" solves the local fit at every point. "blended" solves it at fixed anchors and
+        interpolates between them, which takes linear time. "auto" blends if the bandwidth is tuned
+        and the samples have over 20,000 rows together.
     workers : int, default -1
-        Threads, or -1 for all. 1 never touches Numba's thread pool. Results do not depend on it.
+        The number of threads, or -1 for all. With 1, Numba's thread pool is never touched. Results
+        do not depend on it.
     progress : bool, default False
-        Show a progress bar on long work. Needs tqdm.
+        Whether to show a progress bar during long work. It needs tqdm.
 
     Returns
     -------
     DensityRatio
-        Use its `predict` for r, `estimate` for intervals and derivatives, `weights` to make the
-        denominator resemble the numerator, `explain` for what differs, and `summary` as a check.
+        The fitted model. Use its `predict` for r, `estimate` for intervals and derivatives,
+        `weights` to make the denominator resemble the numerator, `explain` to see what differs, and
+        `summary` to check the fit.
 
     Raises
     ------
     ValueError, TypeError
-        For bad input, naming the sample, the column and the cause.
+        If the input is bad. The message names the sample, the column and the cause.
 
     Warns
     -----
     OverlapWarning
         If part of the numerator lies where the denominator has no rows.
     ColumnWarning
-        If a column is not used, since its labels are too rare, or if its reading is in doubt.
+        If a column is not used because its labels are too rare, or if it may have been misread.
 
     Examples
     --------
@@ -113,7 +118,7 @@ def fit(
     >>> model.predict([0.25, 1.65]).round(1)
     array([1., 2.])
 
-    A table of counts, with a gap among its categories:
+    A table of counts, with a missing value among its categories:
 
     >>> plans = {"plan": ["free", "paid", None]}
     >>> now, before = [3000, 6000, 1000], [6000, 3000, 1000]
@@ -137,19 +142,19 @@ def load(path: str | os.PathLike[str], *, workers: int = -1) -> DensityRatio:
     Parameters
     ----------
     path : str or path
-        No code in it is run.
+        The file to read. No code in it is run.
     workers : int, default -1
-        Threads, or -1 for all.
+        The number of threads, or -1 for all.
 
     Returns
     -------
     DensityRatio
-        It has weights, means and divergences only if it was saved with `rows=True`.
+        The model. It gives weights, means and divergences only if it was saved with `rows=True`.
 
     Raises
     ------
     ValueError
-        If the file is foreign, truncated, damaged or edited, or of a newer format.
+        If the file is not a model, or is truncated, damaged, edited or of a newer format.
 
     Examples
     --------
@@ -164,7 +169,7 @@ def load(path: str | os.PathLike[str], *, workers: int = -1) -> DensityRatio:
 
 
 def warn_of(overlap: Overlap) -> None:
-    """At the line that called the caller."""
+    """Warns if the overlap is poor, at the user's line that called this function's caller."""
     if overlap.is_poor:
         warnings.warn(overlap.message, OverlapWarning, stacklevel=3)
 
@@ -175,18 +180,18 @@ def kl_divergence(numerator: Any, denominator: Any, *, rng: Any = 0, **options: 
     Parameters
     ----------
     numerator, denominator : table
-        Samples of f and g, as for `fit`.
+        The samples of f and of g, as for `fit`.
     rng : int or numpy.random.Generator, default 0
-        Seeds the folds: in automatic mode each row is scored by a fit to other rows, which takes
-        two to five fits. With a given bandwidth nothing is random.
+        The seed of the cross-fitting folds. With a tuned bandwidth, each row is scored by a fit to
+        other rows, which takes two to five fits. With a given bandwidth nothing is random.
     **options
-        Those of `fit`, such as row weights and clusters.
+        Any options of `fit`, such as row weights and clusters.
 
     Returns
     -------
     Divergence
-        With `value`, `standard_error` and `confidence_interval()`. Under poor overlap the value is
-        still finite; see `is_lower_bound`.
+        The estimate, with `value`, `standard_error` and `confidence_interval()`. The value is
+        finite even if the samples overlap poorly; see `is_lower_bound`.
 
     Examples
     --------
@@ -207,20 +212,21 @@ def f_divergence(
     Parameters
     ----------
     numerator, denominator : table
-        Samples of f and g, as for `fit`.
+        The samples of f and of g, as for `fit`.
     kind : {"kl", "hellinger", "chi2", "jensen_shannon"}
-        "kl" and "jensen_shannon" are in nats. "hellinger" is squared, with no factor 1/2.
+        Which divergence to estimate. "kl" and "jensen_shannon" are in nats. "hellinger" is the
+        squared distance, with no factor of 1/2.
     rng : int or numpy.random.Generator, default 0
-        Seeds the folds: in automatic mode each row is scored by a fit to other rows, which takes
-        two to five fits. With a given bandwidth nothing is random.
+        The seed of the cross-fitting folds. With a tuned bandwidth, each row is scored by a fit to
+        other rows, which takes two to five fits. With a given bandwidth nothing is random.
     **options
-        Those of `fit`, such as row weights and clusters.
+        Any options of `fit`, such as row weights and clusters.
 
     Returns
     -------
     Divergence
-        With `value`, `standard_error` and `confidence_interval()`. Under poor overlap the value is
-        still finite; see `is_lower_bound`.
+        The estimate, with `value`, `standard_error` and `confidence_interval()`. The value is
+        finite even if the samples overlap poorly; see `is_lower_bound`.
 
     Examples
     --------

@@ -1,4 +1,4 @@
-"""Many fitted models."""
+"""The public face of many fitted models."""
 
 import operator
 import warnings
@@ -16,50 +16,51 @@ from .inference.many_weights import fill_weights
 from .inference.members import Members, forget_trees
 from .inference.overlap import Overlap, OverlapWarning
 from .model import DensityRatio
+from .phrases import counted
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Fits:
-    """An estimate of r = f/g for each of many pairs of samples, as `fit_many` gives them.
+    """An estimate of r = f/g for each of many pairs of samples, as `fit_many` returns them.
 
     `fits[i]` is the `DensityRatio` that `fit` gives on the pair in position i, and `len(fits)` is
-    the number of pairs. With `bandwidths` or `degrees`, the index has a position in each of those
-    too, as in `fits[i, 0, 2]`. A pair that failed raises `ValueError`, with the cause.
+    the number of pairs. With `bandwidths` or `degrees`, the index also has a position in each of
+    those, as in `fits[i, 0, 2]`. Indexing a pair that failed raises `ValueError`, with the cause.
 
     Every result has the fits along its first axis, then any bandwidths, then any degrees. It is NaN
-    for a pair that failed. *Points* are a table that all the fits share, or an array of shape
-    (fits, points, d).
+    for a pair that failed. The *points* at which to evaluate are one table that all the fits share,
+    or an array of shape (fits, points, d).
     """
 
     _members: Members = field(repr=False)
 
     @property
     def labels(self) -> Sequence[Hashable]:
-        """Each fit's value of the column `by`, in rising order; or else its position."""
+        """Each fit's value of the column `by`, in rising order, or else its position."""
         return self._members.labels
 
     @property
     def failures(self) -> dict[Hashable, str]:
-        """The label of each pair that could not be fitted, and the cause."""
+        """A mapping from the label of each pair that could not be fitted to the cause."""
         return {self.labels[fit]: cause for fit, cause in self._members.failures.items()}
 
     @property
     def columns(self) -> tuple[Any, ...] | None:
-        """The columns' names, in the order that arrays follow; None if the samples had none."""
+        """The columns' names, in the order that arrays follow, or None if they had no names."""
         return self._members.schema.names
 
     def predict(self, points: Any) -> np.ndarray:
-        """Each fit's ratio at some points. It is `estimate(points).value`, at less cost.
+        """Return each fit's ratio at some points. It is a faster `estimate(points).value`.
 
         Parameters
         ----------
         points : table of shape (points, d), or array of shape (fits, points, d)
-            With the samples' columns.
+            Where to evaluate the fits. The points must have the samples' columns.
 
         Returns
         -------
         ndarray of shape (fits, points)
-            With an axis for any `bandwidths`, and one for any `degrees`, in between.
+            The ratios. Any axes for `bandwidths` and `degrees` come before that of the points.
         """
         read = self._members.read_points(points)
         pieces = self._members.pieces(read, None)
@@ -67,112 +68,99 @@ class Fits:
         return gathered(self._members, read.each, parts, [np.nan])[0]
 
     def estimate(self, points: Any, *, derivative: Any = None, log: bool = False) -> Estimates:
-        """Each fit's ratio, or one of its partial derivatives, with its uncertainty.
+        """Estimate each fit's ratio, or one of its partial derivatives, with its uncertainty.
 
         Parameters
         ----------
         points : table of shape (points, d), or array of shape (fits, points, d)
-            With the samples' columns.
+            Where to evaluate the fits. The points must have the samples' columns.
         derivative : sequence of d ints, optional
-            How often to differentiate along each column, as for `DensityRatio.estimate`. Every
-            given degree must be at least their sum.
+            The order of the derivative in each column, as for `DensityRatio.estimate`. Every degree
+            that you gave must be at least the sum of these.
         log : bool, default False
-            Give log r, or its derivative, as `DensityRatio.estimate` does.
+            Whether to estimate log r, or its derivative, as `DensityRatio.estimate` does.
 
         Returns
         -------
         Estimates
-            With `value`, `standard_error`, `status` and `confidence_interval()`.
+            The arrays `value`, `standard_error` and `status`, with `confidence_interval()`.
         """
         read = self._members.read_points(points)
         return estimate_many(self._members, read, derivative, bool(log))
 
     def weights(self, **options: Any) -> np.ndarray | list[np.ndarray]:
-        """Each fit's r at its denominator's rows, in their order.
+        """Return each fit's importance weights, which are r at its denominator's rows.
 
         Parameters
         ----------
         **options
-            Those of `DensityRatio.weights`, such as `normalize` and `cap`. Each fit is normalised,
-            capped or calibrated by itself.
+            Any options of `DensityRatio.weights`, such as `normalize` and `cap`. Each fit is
+            normalised, capped or calibrated separately.
 
         Returns
         -------
         ndarray of shape (fits, rows), or list of ndarray
-            A list if the denominators differ in length. Any axes for `bandwidths` and `degrees`
-            come before that of the rows.
+            The weights, in the order of the rows. They come as a list if the denominators differ in
+            length. Any axes for `bandwidths` and `degrees` come before that of the rows.
 
         Warns
         -----
         OverlapWarning
-            Once, if part of some numerators lies where their denominators have no rows.
+            If part of any numerator lies where its denominator has no rows. One warning covers all.
         """
-        members, overlaps, batch = self._members, {}, self._members.batch
+        members = self._members
         offsets = np.append(0, members.denominator_rows.cumsum())
-        found, is_done = (
-            np.full((len(members.grid), offsets[-1]), np.nan),
-            np.zeros(len(self), bool),
-        )
-        with progress_bar(members.progress, len(self), "weights", counted=True) as advance:
-            if batch is not None:
-                is_done = fill_weights(batch, offsets, found, advance) & (not options)
-            is_done[list(members.failures)] = True
-            for fit in (~is_done).nonzero()[0].tolist():
-                for place, row in enumerate(found[:, offsets[fit] : offsets[fit + 1]]):
-                    model = DensityRatio(*members.model(fit, place))
-                    row[:] = model._weights_from(None if fit in members.alone else row, **options)
-                    forget_trees(model.fitted)
-                    if model.fitted.overlap.is_poor:
-                        overlaps[fit] = model.fitted.overlap
-                advance(fit in members.alone)
+        weights, overlaps = _all_weights(members, offsets, options)
         warn_of_many(members, {}, overlaps)
         if np.ptp(members.denominator_rows) == 0:
-            by_fit = found.reshape(len(found), len(self), -1).swapaxes(0, 1)
+            by_fit = weights.reshape(len(weights), len(self), -1).swapaxes(0, 1)
             return by_fit.reshape(*members.shape, by_fit.shape[2])
-        return np.split(found.reshape(*members.shape[1:], -1), offsets[1:-1], axis=-1)
+        return np.split(weights.reshape(*members.shape[1:], -1), offsets[1:-1], axis=-1)
 
     def divergence(self, kind: str = "kl", *, rng: Any = 0) -> Divergences:
-        """An f-divergence for each pair, under the fits' options.
+        """Estimate an f-divergence for each pair, under the options that it was fitted with.
 
         Parameters
         ----------
         kind : {"kl", "hellinger", "chi2", "jensen_shannon"}, default "kl"
             As for `DensityRatio.divergence`.
         rng : int or numpy.random.Generator, default 0
-            Seeds each automatic fit's folds. With a given bandwidth nothing is random.
+            The seed of each pair's cross-fitting folds. With a given bandwidth nothing is random.
 
         Returns
         -------
         Divergences
-            With `value`, `standard_error`, `confidence_interval()` and `to_frame()`.
+            The arrays `value` and `standard_error`, with `confidence_interval()` and `to_frame()`.
 
         Warns
         -----
         OverlapWarning
-            Once, if part of some numerators lies where their denominators have no rows.
+            If part of any numerator lies where its denominator has no rows. One warning covers all.
         """
-        found, overlaps = divergences_of(self._members, kind, rng)
+        divergences, overlaps = divergences_of(self._members, kind, rng)
         warn_of_many(self._members, {}, overlaps)
-        return found
+        return divergences
 
     def test(self, *, rng: Any = 0) -> Any:
-        """Test in each pair whether its samples come from one distribution. Needs pandas.
+        """Test whether the two samples of each pair come from one distribution. It needs pandas.
 
-        It is a permutation test, of changes in each column's location, spread, shape, gaps and
-        levels, and in pairs of columns. It reads the samples, with their weights and clusters, and
-        not the fits, so bandwidths and degrees do not matter. P-values resolve to about 1e-14.
+        This is a permutation test. It looks for changes in each column's location, spread, shape,
+        missing values and levels, and in pairs of columns. It reads the samples, with their weights
+        and clusters, and not the fits, so bandwidths and degrees do not matter. P-values can be as
+        small as about 1e-14.
 
         Parameters
         ----------
         rng : int or numpy.random.Generator, default 0
-            Seeds the relabellings. A pair's p-value depends on this and on its own rows alone.
+            The seed of the permutations. A pair's p-value depends only on this and on its own rows.
 
         Returns
         -------
         pandas.DataFrame
             A row for each pair, indexed by its label. `pvalue` is NaN for a pair that failed.
-            `qvalue` is Benjamini and Hochberg's, over the others: of the pairs in which it is at
-            most 0.05, at most 5% are false discoveries on average. `exact` is as in `EqualityTest`.
+            `qvalue` is Benjamini and Hochberg's adjustment, over the pairs that did not fail. Among
+            the pairs with a q-value of at most 0.05, at most 5% are false discoveries on average.
+            `exact` is as in `EqualityTest`.
 
         Examples
         --------
@@ -194,30 +182,64 @@ class Fits:
         return len(self.labels)
 
     def __getitem__(self, index: Any) -> DensityRatio:
-        shape, places = self._members.shape, index if isinstance(index, tuple) else (index,)
-        if len(places) != len(shape) or not all(hasattr(own, "__index__") for own in places):
+        shape = self._members.shape
+        positions = index if isinstance(index, tuple) else (index,)
+        if len(positions) != len(shape) or not all(hasattr(at, "__index__") for at in positions):
             axes = ", ".join(["fit", *self._members.axes])
             raise TypeError(
                 f"fits are indexed by position, as fits[{axes}], got {index!r}. "
                 "fits.labels.index(label) is the position of a label"
             )
-        fit, *rest = (
-            range(size)[operator.index(at)] for size, at in zip(shape, places, strict=True)
+        # A range resolves a negative position, and raises IndexError for one that is too large.
+        fit, *option_positions = (
+            range(size)[operator.index(at)] for size, at in zip(shape, positions, strict=True)
         )
-        place = int(np.ravel_multi_index((0, *rest), (1, *shape[1:])))
+        place = int(np.ravel_multi_index((0, *option_positions), (1, *shape[1:])))
         return DensityRatio(*self._members.model(fit, place))
 
     def __repr__(self) -> str:
         members = self._members
-        facts = [f"{len(self):,} {'pair' if len(self) == 1 else 'pairs'}"]
-        facts += [f"by={members.by!r}"] * (members.by is not None)
+        facts = [counted(len(self), "pair")]
+        if members.by is not None:
+            facts.append(f"by={members.by!r}")
         facts += [f"{name}s={values}" for name, values in members.axes.items()]
-        facts += [f"{len(members.failures):,} failed"] * bool(members.failures)
+        if members.failures:
+            facts.append(f"{len(members.failures):,} failed")
         return f"Fits({', '.join(facts)})"
 
 
+def _all_weights(
+    members: Members, offsets: np.ndarray, options: dict[str, Any]
+) -> tuple[np.ndarray, dict[int, Overlap]]:
+    """Returns the weights of all pairs side by side, and the overlaps that are poor.
+
+    The weights have a row for each bandwidth and degree. Each pair's begin at its offset.
+    """
+    count = len(members.labels)
+    weights = np.full((len(members.grid), offsets[-1]), np.nan)
+    needs_model, overlaps = np.ones(count, bool), {}
+    with progress_bar(members.progress, count, "weights", counted=True) as advance:
+        if members.batch is not None:
+            # The batch finds r for all its pairs. Only options or a doubtful overlap need a model.
+            is_cleared = fill_weights(members.batch, offsets, weights, advance)
+            if not options:
+                needs_model = ~is_cleared
+        needs_model[list(members.failures)] = False
+        for fit in np.flatnonzero(needs_model).tolist():
+            is_alone = fit in members.alone
+            for place, row in enumerate(weights[:, offsets[fit] : offsets[fit + 1]]):
+                model = DensityRatio(*members.model(fit, place))
+                row[:] = model._weights_from(None if is_alone else row, **options)
+                forget_trees(model.fitted)
+                if model.fitted.overlap.is_poor:
+                    overlaps[fit] = model.fitted.overlap
+            if is_alone:
+                advance(1)
+    return weights, overlaps
+
+
 def warn_of_many(members: Members, failures: dict[int, str], overlaps: dict[int, Overlap]) -> None:
-    """One warning in all, at the line that called the caller."""
+    """Gives one warning for all these pairs, at the user's line that called this one's caller."""
     labels, sentences = members.labels, []
     if failures:
         first = min(failures)

@@ -1,4 +1,4 @@
-"""The fitted model."""
+"""The public face of one fitted model."""
 
 import os
 from dataclasses import dataclass, field, replace
@@ -41,31 +41,32 @@ from .storage.saving import check_savable, write_model
 
 @dataclass(frozen=True, eq=False, repr=False)
 class DensityRatio:
-    """An estimate of r = f/g, as `fit` or `load` gives it.
+    """An estimate of r = f/g, as `fit` or `load` returns it.
 
-    It is immutable, picklable and safe to share between threads. Its methods take *points*: any
-    table that `fit` takes, of shape (points, d), with the samples' columns. A flat array is many
-    points when d = 1, and otherwise one. Gaps and unseen categories are accepted, except that a
-    given bandwidth takes no gaps among numbers.
+    It is immutable, picklable and safe to share between threads. Its methods take *points* at
+    which to evaluate r. Those are any table that `fit` takes, with the samples' d columns. A flat
+    array is many points when d = 1, and otherwise one point. Points may have missing values and
+    unseen categories, except that a model with a given bandwidth takes no missing numbers.
     """
 
     fitted: Fitted = field(repr=False)
-    denominator: Any = field(repr=False)  # a Shard of all its rows, in order
-    reports: Reports | None = field(default=None, repr=False)  # where the rows were not saved
-    index: Any = field(default=None, repr=False)  # of the denominator, if pandas held it
+    denominator: Any = field(repr=False)  # It holds all the denominator's rows, in their order.
+    # A model that was saved without its rows has these in place of them.
+    reports: Reports | None = field(default=None, repr=False)
+    index: Any = field(default=None, repr=False)  # This is the denominator's pandas index, if any.
 
     @property
     def degree(self) -> int:
-        """The degree of the local polynomial. With no local fit it is 0, unless one was given."""
+        """The degree of the local polynomial. With no local fit it is 0, unless you gave one."""
         return self.fitted.degree
 
     @property
     def bandwidth(self) -> np.ndarray:
         """The window's radius along each column, of shape (d,), in its unit (days for dates).
 
-        It is infinite where the local fit ignores a column, and everywhere if the start stands
-        alone. A tuned one is approximate along a skewed column or a learned direction, and windows
-        are wider where the denominator is thin.
+        It is infinite for a column that the local fit ignores, and for all columns if the model has
+        no local fit. A tuned bandwidth is approximate along a skewed column or a learned direction,
+        and its windows are wider where the denominator has few rows.
         """
         return self.fitted.bandwidth.copy()
 
@@ -73,7 +74,7 @@ class DensityRatio:
     def start(self) -> Any:
         """The global model: None, "linear", "quadratic", "terms", or the callable that was given.
 
-        "terms" is any richer one, with curves, levels, pairs, rules or directions; see `explain`.
+        "terms" means any richer model, such as one with curves or interactions. See `explain`.
         """
         return self.fitted.start
 
@@ -84,56 +85,57 @@ class DensityRatio:
 
     @property
     def method(self) -> str:
-        """Either "exact", for a fit at every point, or "blended", for one between anchors."""
+        """How the local fit is solved: "exact" at each point, or "blended" between anchors."""
         return self.fitted.method
 
     @property
     def columns(self) -> tuple[Any, ...] | None:
-        """The columns' names, in the order that arrays follow; None if the samples had none."""
+        """The columns' names, in the order that arrays follow, or None if they had no names."""
         return self.fitted.schema.names
 
     @property
     def unused_columns(self) -> dict[Any, str]:
-        """The columns whose labels are mostly too rare to learn from, as identifiers are.
+        """The columns that the fit ignores because their labels are too rare, as identifiers are.
 
-        Each name maps to the form of its labels, with 9 for a digit and A or a for a letter.
+        Each name maps to the pattern of its labels, with 9 for a digit and A or a for a letter.
         """
         return self.fitted.schema.unused_columns
 
     def predict(self, points: Any) -> np.ndarray:
-        """The ratio at some points. It is `estimate(points).value`, at less cost.
+        """Return the ratio at some points. It is a faster `estimate(points).value`.
 
         Parameters
         ----------
         points : table of shape (points, d)
-            With the samples' columns.
+            Where to evaluate r. The points must have the samples' columns.
 
         Returns
         -------
         ndarray of shape (points,)
-            Never negative. NaN where a given bandwidth's window holds no denominator rows.
+            The ratio, which is never negative. With a given bandwidth, it is NaN at a point whose
+            window holds no denominator rows.
         """
         return self._predict(self.fitted.schema.points(points))
 
     def estimate(self, points: Any, *, derivative: Any = None, log: bool = False) -> Estimate:
-        """The ratio, or one of its partial derivatives, with its uncertainty.
+        """Estimate the ratio, or one of its partial derivatives, with its uncertainty.
 
         Parameters
         ----------
         points : table of shape (points, d)
-            With the samples' columns.
+            Where to evaluate r. The points must have the samples' columns.
         derivative : sequence of d ints, optional
-            How often to differentiate along each column: (1, 0) is the slope along the first, per
-            unit of it (per day for dates). It must be 0 for categories. A given `degree` must be
-            at least their sum. By default, r itself.
+            The order of the derivative in each column. For example, (1, 0) is the slope along the
+            first column, per unit of it (per day for dates). The order must be 0 for categories. If
+            you gave a `degree`, it must be at least their sum. By default r itself is estimated.
         log : bool, default False
-            Give log r, or its derivative, with errors and intervals on that scale. Where r is 0,
-            log r is minus infinity and its derivatives are NaN.
+            Whether to estimate log r, or its derivative, with errors and intervals on that scale.
+            Where r is 0, log r is minus infinity and its derivatives are NaN.
 
         Returns
         -------
         Estimate
-            With `value`, `standard_error`, `status` and `confidence_interval()` for each point.
+            Each point's `value`, `standard_error` and `status`, with `confidence_interval()`.
 
         Examples
         --------
@@ -152,21 +154,22 @@ class DensityRatio:
         return estimate_at(self.fitted, schema.encode(table), index, schema, log=bool(log))
 
     def derivatives(self, points: Any, order: int) -> Derivatives:
-        """The ratio and all its partial derivatives up to an order, with their joint covariance.
+        """Estimate the ratio and all its derivatives up to an order, with their covariance.
 
         Parameters
         ----------
         points : table of shape (points, d)
-            With the samples' columns.
+            Where to evaluate r. The points must have the samples' columns.
         order : int
-            The highest total order, over the columns that are not categories. A given `degree`
-            must be at least this. A tuned degree is raised as needed, and the first term may then
-            differ a little from `predict`.
+            The highest total order, over the columns that are not categories. If you gave a
+            `degree`, it must be at least this. A tuned degree is raised as needed, and the estimate
+            of r itself may then differ a little from `predict`.
 
         Returns
         -------
         Derivatives
-            With `value` of shape (points, terms) and `covariance` of shape (points, terms, terms).
+            The `value` of shape (points, terms) and the `covariance` of shape (points, terms,
+            terms), where the terms are those in `multi_indices`.
 
         Examples
         --------
@@ -197,40 +200,43 @@ class DensityRatio:
         calibrate: bool = False,
         tolerance: float = 0.0,
     ) -> np.ndarray:
-        """Weights that make the denominator resemble the numerator: r at its rows.
+        """Return importance weights, which make the denominator resemble the numerator.
 
-        A fit lowers r at its own denominator rows. If that alone leaves their mean under 0.95, as
-        it may with few rows to each column, they are scaled up to it.
+        They are r at the denominator's rows. Fitting lowers r slightly at those very rows, most of
+        all when there are few rows to each column. If that alone leaves the mean weight under 0.95,
+        the weights are scaled up to that mean.
 
         Parameters
         ----------
         normalize : bool, default False
-            Scale them to a mean of one, after any cap.
+            Whether to scale the weights to a mean of one, after any cap.
         cap : float, optional
-            Lower any larger weight to this.
+            The largest weight to allow. Any larger one is lowered to this.
         cap_quantile : float, optional
-            Cap them at this quantile of r over the rows, such as 0.99. With `cap`, the lower holds.
+            Cap the weights at this quantile of theirs, such as 0.99. If `cap` is given too, the
+            lower of the two applies.
         max_design_effect : float, optional
-            Use the mildest cap under which the rows are at most this many times their effective
-            number, with any `denominator_weights`.
+            Use the mildest cap that keeps the design effect within this limit. That is the number
+            of rows over the effective sample size, allowing for any `denominator_weights`.
         calibrate : bool, default False
-            Tilt them as little as possible, until each column's mean, level shares and share of
-            gaps are exactly the numerator's. Their mean is then one, and any cap still holds.
-            Levels too rare for the fit to tell apart are matched as one.
+            Whether to adjust the weights, as little as possible, until each column's mean, shares
+            of levels and share of missing values are exactly the numerator's. The mean weight is
+            then one, and any cap still holds. Levels that are too rare for the fit to tell apart
+            are matched as one level.
         tolerance : float, default 0
-            Where `calibrate` cannot be exact, how far it may miss: in each share, and in standard
-            deviations for each mean.
+            How far `calibrate` may miss, where it cannot be exact. It applies directly to each
+            share, and in standard deviations to each mean.
 
         Returns
         -------
         ndarray of shape (rows,)
-            In the rows' order. Multiply them by any `denominator_weights`.
+            The weights, in the order of the rows. Multiply them by any `denominator_weights`.
 
         Raises
         ------
         ValueError
-            If no weights can calibrate some column, which it names. Where under 1% of the
-            numerator lies in levels that the denominator lacks, it is an `OverlapWarning` instead.
+            If no weights can calibrate some column, which the message names. If under 1% of the
+            numerator lies in levels that the denominator lacks, that is only an `OverlapWarning`.
 
         Examples
         --------
@@ -242,34 +248,35 @@ class DensityRatio:
         True
         """
         cap = self._cap(cap, cap_quantile, max_design_effect, calibrate, tolerance)
-        weights = self._under(calibrate, tolerance, cap)
+        weights = self._adjusted_weights(calibrate, tolerance, cap)
         if normalize:
             return normalized(weights, np.average(weights, weights=self.denominator.weights))
         return weights
 
     def mean(self, outcome: Any, by: Any = None) -> Any:
-        """The mean that an outcome, seen on the denominator, has in the numerator's population.
+        """Estimate the numerator population's mean of an outcome seen only in the denominator.
 
-        It regresses the outcome on the columns, averages that over the numerator, and adds the
-        weighted mean of the residuals. So it is right if either the ratio or the regression is.
+        It regresses the outcome on the columns, averages the predictions over the numerator, and
+        adds the weighted mean of the residuals. The estimate is doubly robust: it is right if
+        either the ratio or the regression is.
 
         Parameters
         ----------
         outcome : array_like of shape (rows,), or a table of several outcomes
-            A value for each denominator row, in their order, with no gaps. Numbers and truth values
-            give a mean; text and categories give each category's share. A series that has the
-            denominator's index in another order is refused.
+            A value for each denominator row, in their order, with none missing. Numbers and truth
+            values give a mean, and text and categories give each category's share. A series that
+            has the denominator's index in another order is refused.
         by : column name, or array_like of shape (rows,), optional
-            Subgroups, as one of the model's columns or as a label for each denominator row. A
-            column is quicker and more precise, since it tells the numerator's subgroups too. A
-            subgroup that has no weight is left out.
+            Subgroups that each get a mean. Give one of the model's columns, or a label for each
+            denominator row. A column is faster and more precise, since it also shows which subgroup
+            each numerator row is in. A subgroup that has no weight is left out.
 
         Returns
         -------
         Mean or Means
-            With `value`, `standard_error` and `confidence_interval()`. The error allows for the
-            ratio having been estimated, and for the fit's row weights and clusters. Several means
-            come as a mapping, which has `to_frame()`.
+            The estimate, with `value`, `standard_error` and `confidence_interval()`. The error
+            allows for the ratio having been estimated, and for the fit's row weights and clusters.
+            Several means come as a mapping, which has `to_frame()`.
 
         Examples
         --------
@@ -284,8 +291,8 @@ class DensityRatio:
         """
         if isinstance(outcome, str):
             raise TypeError(f"outcome must hold the values, such as table[{outcome!r}], not a name")
-        for label, own in ("outcome", outcome), ("by", by):
-            check_order_of_rows(own, self.index, label, "the denominator")
+        check_order_of_rows(outcome, self.index, "outcome", "the denominator")
+        check_order_of_rows(by, self.index, "by", "the denominator")
         if isinstance(by, str | int):
             return self._means(outcome, subgroups_of(self.fitted, by))
         if by is not None:
@@ -302,7 +309,7 @@ class DensityRatio:
         calibrate: bool = False,
         tolerance: float = 0.0,
     ) -> Summary:
-        """What was chosen, the overlap, and how well the weights balance the samples.
+        """Report what the fit chose, the overlap, and how well the weights balance the samples.
 
         Parameters
         ----------
@@ -312,25 +319,27 @@ class DensityRatio:
         Returns
         -------
         Summary
-            With the effective sample size, and the balance of each column's mean, spread and whole
-            distribution. Print it, or use its `to_frame()` or `plot()`.
+            The report, with the effective sample size and the balance of each column's mean, spread
+            and whole distribution. Print it, or use its `to_frame()` or `plot()`.
         """
         cap = self._cap(cap, cap_quantile, max_design_effect, calibrate, tolerance)
         if self.reports is not None and cap is None and not calibrate:
             return self.reports.summary
         if not calibrate:
             return summarise(self.fitted, self._weight_sums(cap), cap)
-        rows, weights = self._rows_for("calibrate"), self._under(calibrate, tolerance, cap)
+        rows = self._rows_for("calibrate")
+        weights = self._adjusted_weights(calibrate, tolerance, cap)
         sums = weight_sums(rows, weights, self.fitted.schema, marks_of(self.fitted.samples))
         return summarise(self.fitted, sums, cap, calibrated=True)
 
     def explain(self) -> Explanation:
-        """What differs between the samples.
+        """List what differs between the samples.
 
         Returns
         -------
         Explanation
-            The parts of log r, the largest first. Print it, or use its `to_frame()` or `plot()`.
+            The parts that add up to log r, such as one column's effect, with the largest first.
+            Print it, or use its `to_frame()` or `plot()`.
 
         Examples
         --------
@@ -342,21 +351,22 @@ class DensityRatio:
         return explanation_of(self.fitted) if self.reports is None else self.reports.explanation
 
     def divergence(self, kind: str = "kl", *, rng: Any = 0) -> Divergence:
-        """An f-divergence between this model's samples, under its options.
+        """Estimate an f-divergence between this model's samples, under its options.
 
         Parameters
         ----------
         kind : {"kl", "hellinger", "chi2", "jensen_shannon"}, default "kl"
-            "kl" and "jensen_shannon" are in nats. "hellinger" is squared, with no factor 1/2.
+            Which divergence to estimate. "kl" and "jensen_shannon" are in nats. "hellinger" is the
+            squared distance, with no factor of 1/2.
         rng : int or numpy.random.Generator, default 0
-            Seeds the folds: in automatic mode each row is scored by a fit to other rows, which
-            takes two to five fits. With a given bandwidth nothing is random.
+            The seed of the cross-fitting folds. With a tuned bandwidth, each row is scored by a fit
+            to other rows, which takes two to five fits. With a given bandwidth nothing is random.
 
         Returns
         -------
         Divergence
-            With `value`, `standard_error` and `confidence_interval()`. Under poor overlap the value
-            is still finite; see `is_lower_bound`.
+            The estimate, with `value`, `standard_error` and `confidence_interval()`. The value is
+            finite even if the samples overlap poorly; see `is_lower_bound`.
         """
         return divergence_of(self.fitted, kind, rng)
 
@@ -366,16 +376,18 @@ class DensityRatio:
         Parameters
         ----------
         path : str or path
-            It is replaced only once the new file is whole.
+            Where to write. An existing file is replaced only once the new one is complete.
         rows : bool, default False
-            Put both samples in the file. Without them, the loaded model predicts, estimates,
-            summarises and explains as this one does, but has no weights, means or divergences,
-            and does not name the levels that few people hold. An exact fit is made of its rows, so
-            it needs True.
+            Whether to put both samples in the file. Without them, the loaded model predicts,
+            estimates, summarises and explains as this one does. But it gives no weights, means or
+            divergences, and does not name the levels that few people hold. A model with a given
+            bandwidth or `method="exact"` predicts from the rows themselves, so it needs True.
         """
-        fitted, reports = self.fitted, None
+        fitted = self.fitted
         check_savable(fitted, rows)
-        if not rows and (reports := self.reports) is None:
+        reports = None if rows else self.reports
+        if not rows and reports is None:
+            # These reports need the rows, so they are made now and saved in their place.
             fitted = replace(fitted, schema=with_hidden_labels(fitted.schema, fitted.samples))
             outline = outline_of(fitted.schema, fitted.samples[1])
             summary = summarise(fitted, self._weight_sums(None), None)
@@ -384,44 +396,47 @@ class DensityRatio:
 
     def __repr__(self) -> str:
         bandwidth = named_bandwidths(self.fitted.schema.labels, self.bandwidth)
-        unused = f", unused_columns={self.unused_columns}" * bool(self.unused_columns)
+        unused = f", unused_columns={self.unused_columns}" if self.unused_columns else ""
         return (
             f"DensityRatio(degree={self.degree}, bandwidth={{{bandwidth}}}, "
             f"start={self.start!r}, method={self.method!r}{unused})"
         )
 
     def _repr_html_(self) -> str:
-        labels, (x, y) = self.fitted.schema.labels, self.fitted.samples
+        labels = self.fitted.schema.labels
+        x, y = self.fitted.samples
         rows = f"{x.rows:,} numerator rows over {y.rows:,} denominator rows"
         columns = listing(labels, 12)
         facts = {"DensityRatio": rows, "columns": columns} | choices(self, labels)
         return html_facts(facts | {"overlap": self.fitted.overlap.message or "no fault found"})
 
     def _rows_for(self, call: str) -> Shard:
-        """The denominator's, for a `call` that must have them all in memory."""
+        """Returns the denominator's rows. A model on Dask refuses instead, and names the `call`."""
         return self.denominator
 
     def _means(self, outcome: Any, by: Any) -> Mean | Means:
         rows = self.denominator
         return means_of(self.fitted, read_outcomes(outcome, len(rows), rows.weights), by)
 
-    def _under(self, calibrate: bool, tolerance: float, cap: float | None) -> np.ndarray:
+    def _adjusted_weights(self, calibrate: bool, tolerance: float, cap: float | None) -> np.ndarray:
         if not calibrate:
             return capped(self._weights, cap)
         return calibrated(self.fitted, self._rows_for("calibrate"), self._weights, cap, tolerance)
 
     def _cap(
-        self, cap: Any, quantile: Any, limit: Any, calibrate: bool, tolerance: float
+        self, cap: Any, quantile: Any, max_design_effect: Any, calibrate: bool, tolerance: float
     ) -> float | None:
-        capped(1.0, cap)  # refuses a bad one
+        """Checks the options that adjust weights, and returns the one cap that they amount to."""
+        capped(1.0, cap)  # This raises an error for a bad cap.
         if tolerance and not calibrate:
             raise ValueError("tolerance is how far calibration may miss, so it needs calibrate")
-        if quantile is None and limit is None:
+        if quantile is None and max_design_effect is None:
             return cap
         rows = self._rows_for("max_design_effect" if quantile is None else "cap_quantile")
         counts = self.fitted.samples[1].counts
         cap = quantile_cap(self._weights, rows, counts, cap, quantile)
-        return mildest_cap(partial(self._under, calibrate, tolerance), rows, counts, cap, limit)
+        weights_under = partial(self._adjusted_weights, calibrate, tolerance)
+        return mildest_cap(weights_under, rows, counts, cap, max_design_effect)
 
     @cached_property
     def _weights(self) -> np.ndarray:
@@ -430,8 +445,8 @@ class DensityRatio:
         return np.multiply(weights, self.fitted.overlap.weight_scale, out=weights)
 
     def _weights_from(self, ratios: np.ndarray | None, **options: Any) -> np.ndarray:
-        """As `weights`, where a batch may have found r at the denominator's rows already."""
-        if ratios is not None:
+        """Returns `weights`, from r at the denominator's rows if a batch has found that already."""
+        if ratios is not None:  # This fills the cache of `_weights`.
             vars(self)["_weights"] = ratios * self.fitted.overlap.weight_scale
         return self.weights(**options)
 

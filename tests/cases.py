@@ -13,7 +13,7 @@ BASE_KL = 0.125
 
 
 def base(n=500, m=None, *, axes=2, seed=0):
-    """Standard normal samples, the numerator moved by 0.5 along the first axis."""
+    """Returns standard normal samples, with the numerator moved by 0.5 along the first axis."""
     rng = np.random.default_rng(seed)
     x, y = rng.normal(size=(n, axes)), rng.normal(size=(m or n, axes))
     x[:, 0] += 0.5
@@ -25,7 +25,7 @@ def base_ratio(points):
 
 
 def wave(n, m=None, *, axes=1, seed=0):
-    """The unit cube, where r is `wave_ratio` and g is uniform."""
+    """Returns samples in the unit cube, where r is `wave_ratio` and g is uniform."""
     rng = np.random.default_rng(seed)
     proposals = rng.random((3 * n + 100, axes))
     kept = proposals[1.6 * rng.random(len(proposals)) < wave_ratio(proposals)]
@@ -33,7 +33,7 @@ def wave(n, m=None, *, axes=1, seed=0):
 
 
 def wave_ratio(points):
-    """Averages to one on the unit cube, and depends on its first two axes at most."""
+    """Returns a ratio that averages to one on the unit cube, and uses at most two axes."""
     return 1 + 0.6 * np.sin(2 * np.pi * points[:, :2]).prod(1)
 
 
@@ -46,12 +46,12 @@ def python_command(code, *arguments):
 
 
 def child_environment(**changes):
-    """Lets a child import this folder's modules, and the package from wherever this does."""
+    """Returns an environment in which a child process imports the same modules as this one."""
     return os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))} | changes
 
 
 def run_python(code, *arguments, **environment):
-    """Run code in a new process, which must succeed. The time limit only ends a hang."""
+    """Runs code in a new process, which must succeed. The time limit only ends a hang."""
     done = subprocess.run(
         python_command(code, *arguments),
         env=child_environment(**environment),

@@ -13,7 +13,7 @@ PROPERTIES = (property, functools.cached_property)
 
 
 def public_objects():
-    """Each exported function and class, and each method and property that we give such a class."""
+    """Yields each exported function and class, and the methods and properties that we define."""
     for package in map(importlib.import_module, PACKAGES):
         for name in package.__all__:
             owner = getattr(package, name)
@@ -32,12 +32,12 @@ def members_of(owner):
         for name, member in vars(base).items()
         if not name.startswith("_")
         and (inspect.isfunction(member) or isinstance(member, (*PROPERTIES, classmethod)))
-        and not name.endswith("_request")  # scikit-learn writes these
+        and not name.endswith("_request")  # scikit-learn writes these.
     }
 
 
 def entries(thing, *sections):
-    """The names that a numpydoc docstring describes under those headings."""
+    """Returns the names that a numpydoc docstring describes under some headings."""
     parts = re.split(r"^(\w[\w ]*)\n-{3,}\n", inspect.getdoc(thing) or "", flags=re.MULTILINE)
     text = "".join(
         body for title, body in zip(parts[1::2], parts[2::2], strict=True) if title in sections

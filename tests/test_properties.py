@@ -1,4 +1,4 @@
-"""Invariants that hold for any input, however small or odd."""
+"""Tests invariants that hold for any input, however small or odd."""
 
 import numpy as np
 import oracle
@@ -46,7 +46,7 @@ def sample_pairs(draw, shapes=tuple(SHAPES), most_axes=5):
 
 @st.composite
 def problems(draw):
-    """Two samples, and options for `fit`."""
+    """Draws two samples, and options for `fit`."""
     x, y = draw(sample_pairs())
     optional = {
         "degree": st.integers(0, 3),
@@ -129,7 +129,7 @@ def test_a_saved_model_predicts_the_same(tmp_path_factory, problem):
 @given(sample_pairs(most_axes=3), st.integers(0, 3), st.sampled_from([0.4, 1.1, 4.3]), KERNELS)
 def test_a_point_marked_ok_has_the_oracles_value(samples, degree, bandwidth, kernel):
     x, y = (np.asarray(rows, dtype=float) for rows in samples)
-    x = np.vstack([x, x[:1] + 0.01])  # so that no column is constant, and left out
+    x = np.vstack([x, x[:1] + 0.01])  # A constant column would be left out.
     options = {"degree": degree, "bandwidth": bandwidth, "kernel": kernel}
     estimate, truth = (
         lp.fit(x, y, **options).estimate(y[:6]),
