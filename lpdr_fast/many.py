@@ -105,10 +105,10 @@ def fit_many(
     >>> rng = np.random.default_rng(0)
     >>> xs, ys = rng.random((2000, 500, 1)) ** 0.5, rng.random((2000, 500, 1))  # r(z) = 2z
     >>> fits = lp.fit_many(xs, ys, degree=1, bandwidths=[0.2, 0.4])
-    >>> found = fits.estimate([0.5, 1.0])
-    >>> found.value.shape
+    >>> result = fits.estimate([0.5, 1.0])
+    >>> result.value.shape
     (2000, 2, 2)
-    >>> found.value.mean(axis=0).round(1).tolist()
+    >>> result.value.mean(axis=0).round(1).tolist()
     [[1.0, 2.1], [1.0, 2.0]]
     """
     data = numerators, denominators

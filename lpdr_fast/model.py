@@ -176,8 +176,8 @@ class DensityRatio:
         >>> import numpy as np, lpdr_fast as lp
         >>> rng = np.random.default_rng(0)
         >>> model = lp.fit(rng.normal(0.5, 1, 20_000), rng.normal(0, 1, 20_000))
-        >>> found = model.derivatives([0.25], order=1)
-        >>> found.multi_indices, found.value.round(1).tolist()
+        >>> result = model.derivatives([0.25], order=1)
+        >>> result.multi_indices, result.value.round(1).tolist()
         (((0,), (1,)), [[1.0, 0.5]])
         """
         schema = self.fitted.schema

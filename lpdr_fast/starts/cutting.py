@@ -102,7 +102,7 @@ class CutSearch:
         shorter = [_without(cuts, i) for i in cuts] if len(cuts) > 1 else []
         can_grow = len(cuts) < min(most_cuts, len(self.columns))
         stems = [cuts, *shorter] if can_grow else shorter
-        longer = [found for stem in stems for found in self._extensions(derivatives, stem, 2)]
+        longer = [each for stem in stems for each in self._extensions(derivatives, stem, 2)]
         return shorter + [candidate.cuts for candidate in longer if candidate.net_gain > 0]
 
     @cached_property

@@ -60,7 +60,9 @@ class Tuner:
         advance(_HALF_OF_STAGES)
         self.samples = self._allowing_for_clusters(standalone, plans)
         candidates = self._candidates(standalone, plans)
-        best = min(candidates, key=lambda found: (-found.share, found.loss), default=None)
+        best = min(
+            candidates, key=lambda candidate: (-candidate.share, candidate.loss), default=None
+        )
         advance(_HALF_OF_STAGES)
         tuned = self._start_only(standalone) if best is None else self._mean(best, standalone)
         rows = self.first_subsample.columns[: self.width, self.first_subsample.split :]
