@@ -1,10 +1,10 @@
-"""The drift report: how often two changed columns of 20 come first, and its p-value's level.
+"""Measures how often a drift report ranks two changed columns of 20 first, and its test's level.
 
 python -m asv_bench.compare.drift [--runs 40] [--tables loans] [--changes gaps none] [--whole]
 
 Each run draws 400 new rows and 4,000 old ones from one table, and changes two columns of the new
-rows, picked at random. Beside the report's ranking stands that by a test of each column alone:
-Kolmogorov and Smirnov's and Fisher's for numbers and their gaps, or chi-squared for levels.
+rows, picked at random. The report's ranking is compared with one by a test of each column alone:
+Kolmogorov-Smirnov for numbers, Fisher's for their missing values, and chi-squared for levels.
 
 --monitor gives the figures of `monitoring`, for the monitor and for wide reports.
 """
@@ -18,7 +18,8 @@ from scipy import stats
 
 import lpdr_fast as lp
 from lpdr_fast.data.reading import read_samples
-from lpdr_fast.jobs.drift.features import PooledRows, bin_columns
+from lpdr_fast.jobs.drift.features import table_features
+from lpdr_fast.jobs.drift.pooled import PooledRows
 from lpdr_fast.jobs.drift.ranking import rank_columns
 
 from . import monitoring, reference
@@ -28,7 +29,7 @@ NEW, OLD, WIDTH = 400, 4000, 20
 
 
 def with_levels(load):
-    """The last five columns are cut into four levels."""
+    """Returns a loader whose last five columns are cut into four levels."""
 
     def cut():
         table = load()
@@ -54,7 +55,7 @@ def table_of(name):
 
 
 def is_measure(column):
-    """Numbers that a shift or a stretch makes sense for."""
+    """Says whether a column holds numbers that it makes sense to shift or stretch."""
     many = column.dtype.kind in "if" and column.nunique() > 12
     return many and column.value_counts(dropna=False, normalize=True).iloc[0] < 0.5
 
@@ -64,13 +65,13 @@ def has_levels(column):
 
 
 def score(column):
-    """Ties are broken by the rows' order, which is random."""
+    """Returns normal scores. Ties are broken by the rows' order, which is random."""
     ranks = (column.rank(method="first") - 0.5) / column.count()
     return pd.Series(stats.norm.ppf(ranks), column.index).fillna(0)
 
 
 def with_scores(column, scores):
-    """The column's own values at these normal scores, so that no new value gives it away."""
+    """Returns the column's own values at these scores, so that no new value betrays the change."""
     values = np.quantile(column.dropna(), stats.norm.cdf(scores), method="inverted_cdf")
     return pd.Series(values, column.index).where(column.notna())
 
@@ -84,13 +85,13 @@ def spread(rows, name, rng):
 
 
 def gaps(rows, name, rng):
-    """5% more of the rows, or 15% where there are gaps already."""
+    """Blanks 5% more of the rows, or 15% if some are missing already."""
     share = 0.15 if rows[name].isna().mean() > 0.01 else 0.05
     rows[name] = rows[name].mask(rng.random(len(rows)) < share)
 
 
 def levels(rows, name, rng):
-    """A fifth of the rows take the second commonest level."""
+    """Gives a fifth of the rows the second commonest level."""
     rows[name] = rows[name].mask(rng.random(len(rows)) < 0.2, rows[name].value_counts().index[1])
 
 
@@ -100,6 +101,8 @@ def mixed(rows, name, rng):
 
 
 def each(edit):
+    """Returns a change that applies `edit` to each of the named columns."""
+
     def change(rows, names, rng):
         for name in names:
             edit(rows, name, rng)
@@ -109,7 +112,7 @@ def each(edit):
 
 
 def selection(rows, names, rng):
-    """Rows are drawn by their values in both columns, and all the other columns follow."""
+    """Draws rows by their values in both columns, so that all the other columns follow."""
     first, second = (score(rows[name]).groupby(rows[name]).transform("mean") for name in names)
     first, second = first.fillna(0), second.fillna(0)
     odds = np.exp(0.3 * (first + second * np.sign(first.corr(second))))
@@ -117,7 +120,7 @@ def selection(rows, names, rng):
 
 
 def correlation(rows, names, rng):
-    """It moves by 0.3, towards or through zero, and neither column's own distribution does."""
+    """Moves the correlation by 0.3, towards or through zero, and keeps both distributions."""
     first, second = (score(rows[name]) for name in names)
     before = first.corr(second)
     after, rest = before - 0.3 * np.sign(before), second - before * first
@@ -126,6 +129,7 @@ def correlation(rows, names, rng):
     return rows.sample(NEW, random_state=rng)
 
 
+# Each change comes with the test of whether a column can take it.
 CHANGES = {
     "shift": (each(shift), is_measure),
     "spread": (each(spread), is_measure),
@@ -139,15 +143,15 @@ CHANGES = {
 
 
 @cache
-def fit_for(table, change):
+def suitable_columns(table, change):
     return [name for name, column in table_of(table).items() if CHANGES[change][1](column)]
 
 
 def draw(table, change, seed):
-    """The new rows, the old ones, and the names of the changed columns."""
+    """Returns the new rows, the old ones, and the names of the changed columns."""
     rng = np.random.default_rng(seed)
     rows = table_of(table).sample(OLD + 10 * NEW, random_state=rng)
-    names = rng.choice(fit_for(table, change), 2, replace=False).tolist()
+    names = rng.choice(suitable_columns(table, change), 2, replace=False).tolist()
     return CHANGES[change][0](rows[OLD:].copy(), names, rng), rows[:OLD], set(names)
 
 
@@ -155,10 +159,10 @@ def by_single_tests(new, old):
     def pvalue(name):
         x, y = new[name], old[name]
         if x.dtype.kind in "if" and y.nunique() > 12:
-            table = [[own.isna().sum(), own.count()] for own in (x, y)]
+            table = [[side.isna().sum(), side.count()] for side in (x, y)]
             return min(stats.ks_2samp(x.dropna(), y.dropna(), method="asymp").pvalue,
                        stats.fisher_exact(table).pvalue)  # fmt: skip
-        counts = pd.concat([own.value_counts(dropna=False) for own in (x, y)], axis=1)
+        counts = pd.concat([side.value_counts(dropna=False) for side in (x, y)], axis=1)
         return stats.chi2_contingency(counts.fillna(0)).pvalue
 
     return sorted(new.columns, key=pvalue)
@@ -169,14 +173,17 @@ def by_whole_report(new, old):
 
 
 def by_ranking(new, old):
-    """The report's own ranking, without the fits that take most of its time."""
+    """Returns the report's own ranking, without the fits that take most of its time."""
     schema, samples, _ = read_samples(new, old, pools_levels=False)
     pooled = PooledRows.of(samples)
-    ranking = rank_columns(bin_columns(schema, pooled), pooled, len(schema))
-    return {schema.names[i]: ranking.roles[i] for i in np.argsort(-ranking.parts, kind="stable")}
+    ranking = rank_columns(table_features(schema, pooled), pooled, len(schema))
+    return {
+        schema.names[i]: ranking.roles[i] for i in np.argsort(-ranking.contributions, kind="stable")
+    }
 
 
 def ranks(table, change, seed, is_whole):
+    """Returns whether each ranking has both changed columns first, and if another is blamed."""
     new, old, changed = draw(table, change, seed)
     roles = (by_whole_report if is_whole else by_ranking)(new, old)
     blamed = {name for name, role in roles.items() if role in ("moved", "combined")}
@@ -198,9 +205,11 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--whole", action="store_true", help="make each report in full")
     parser.add_argument("--monitor", nargs="+", choices=monitoring.PARTS, help="measure it instead")
     options = parser.parse_args(arguments)
-    for part in options.monitor or ():
-        monitoring.PARTS[part](options.runs)
-    for change in () if options.monitor else options.changes:
+    if options.monitor:
+        for part in options.monitor:
+            monitoring.PARTS[part](options.runs)
+        return
+    for change in options.changes:
         if change == "none":
             measure, runs, titles = alarms, options.null_runs, ["p <= 0.01", "0.05", "0.1"]
         else:

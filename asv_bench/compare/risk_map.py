@@ -41,7 +41,7 @@ cat(
 
 
 def simulate() -> tuple[np.ndarray, np.ndarray]:
-    """3,000 controls in a dozen towns, and 750 cases with an excess in one of them."""
+    """Returns 3,000 controls in a dozen towns, and 750 cases with an excess in one of them."""
     rng = np.random.default_rng(0)
     towns = rng.uniform(0, 100, (12, 2))
     people = towns[rng.integers(12, size=30_000)] + rng.normal(0, 6, (30_000, 2))
@@ -64,7 +64,7 @@ def enclosing_polygon(points: np.ndarray) -> np.ndarray:
 
 
 def cpu_seconds(work: Callable[[], object]) -> float:
-    """The least of several runs, which leaves out compiling."""
+    """Returns the least time of several runs, which leaves out compiling."""
     seconds = []
     for _ in range(REPEATS):
         start = time.process_time()
@@ -73,11 +73,18 @@ def cpu_seconds(work: Callable[[], object]) -> float:
     return min(seconds)
 
 
-def time_sparr(**tables: np.ndarray) -> list[float]:
+def require_r() -> None:
+    if not shutil.which("Rscript"):
+        sys.exit("this comparison needs R and sparr (Debian: r-cran-sparr)")
+
+
+def time_sparr(script: str, **tables: np.ndarray) -> list[float]:
+    """Runs an R script beside a CSV file for each table, and returns the times that it prints."""
     with tempfile.TemporaryDirectory() as folder:
         for name, rows in tables.items():
-            pd.DataFrame(rows, columns=["x", "y"]).to_csv(Path(folder, f"{name}.csv"), index=False)
-        Path(folder, "time.R").write_text(SPARR)
+            frame = pd.DataFrame(rows, columns=["x", "y", "t"][: rows.shape[1]])
+            frame.to_csv(Path(folder, f"{name}.csv"), index=False)
+        Path(folder, "time.R").write_text(script)
         printed = subprocess.check_output(["Rscript", "time.R"], cwd=folder, text=True)
     return [float(word) for word in printed.split()]
 
@@ -86,8 +93,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("csv", nargs="?", type=Path, help="locations; simulated if left out")
     path = parser.parse_args().csv
-    if not shutil.which("Rscript"):
-        sys.exit("this comparison needs R and sparr (Debian: r-cran-sparr)")
+    require_r()
     cases, controls = read_groups(path) if path else simulate()
     window = enclosing_polygon(np.vstack([cases, controls]))
 
@@ -95,13 +101,13 @@ def main() -> int:
         return lp.risk_map(cases, controls, window=window, workers=1)
 
     ours = cpu_seconds(lambda: make_map().p_value), cpu_seconds(lambda: make_map().adjusted_p_value)
-    theirs = time_sparr(cases=cases, controls=controls, window=window)
+    theirs = time_sparr(SPARR, cases=cases, controls=controls, window=window)
     print(f"{len(cases):,} cases, {len(controls):,} controls; CPU seconds")
     print(f"{'':24} {'lpdr_fast':>9} {'sparr':>8} {'speed-up':>9} {'target':>7}")
     missed = False
-    for (job, target), own, peer in zip(TARGETS.items(), ours, theirs, strict=True):
-        print(f"{job:24} {own:9.3f} {peer:8.3f} {peer / own:9.1f} {target:7}")
-        missed |= peer / own < target
+    for (job, target), seconds, peer in zip(TARGETS.items(), ours, theirs, strict=True):
+        print(f"{job:24} {seconds:9.3f} {peer:8.3f} {peer / seconds:9.1f} {target:7}")
+        missed |= peer / seconds < target
     return int(missed)
 
 

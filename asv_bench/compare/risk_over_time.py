@@ -5,18 +5,13 @@ needs R's sparr, and its exit status is 1 if we take more than half of sparr's t
 """
 
 import argparse
-import shutil
-import subprocess
 import sys
-import tempfile
-from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
 import lpdr_fast as lp
 
-from .risk_map import cpu_seconds
+from .risk_map import cpu_seconds, require_r, time_sparr
 
 SQUARE = np.array([[0, 0], [100, 0], [100, 100], [0, 100]])
 CENTRE, SPREAD, ONSET = (70, 30), 4, 75
@@ -41,7 +36,7 @@ for (slices in c{SLICES}) cat(min(replicate(3, sum(system.time(map(slices))[1:2]
 
 
 def simulate(seed: int, extra: int = 0, kind: str = "even") -> tuple[np.ndarray, np.ndarray]:
-    """Rows of x, y and time, each from 0 to 100, with `extra` cases in a late cluster."""
+    """Returns rows of x, y and time, each from 0 to 100, with `extra` cases in a late cluster."""
     rng = np.random.default_rng(seed)
     cases, controls = rng.uniform(0, 100, (CASES, 3)), rng.uniform(0, 100, (CONTROLS, 3))
     if kind in ("cases grow", "cases grow, people move"):
@@ -52,7 +47,9 @@ def simulate(seed: int, extra: int = 0, kind: str = "even") -> tuple[np.ndarray,
         if kind == "few cases, five dates":
             rows[:, 2] = rows[:, 2] // 20 * 25
     cluster = np.c_[rng.normal(CENTRE, SPREAD, (extra, 2)), rng.uniform(ONSET, 100, extra)]
-    return np.r_[cases[: 60 if kind.startswith("few") else None], cluster], controls
+    if kind == "few cases, five dates":
+        cases = cases[:60]
+    return np.r_[cases, cluster], controls
 
 
 def make_maps(cases: np.ndarray, controls: np.ndarray, **options: int) -> lp.RiskMaps:
@@ -65,32 +62,34 @@ def make_maps(cases: np.ndarray, controls: np.ndarray, **options: int) -> lp.Ris
 def measure_level(seeds: int) -> None:
     print(f"{'no excess':26} any alarm at 5%  cells marked pointwise  more than one phase")
     for kind in "even", "cases grow", "cases grow, people move", "few cases, five dates":
-        found = []
+        results = []
         for seed in range(seeds):
             risk = make_maps(*simulate(seed, 0, kind), resolution=24, permutations=99, rng=seed)
             pointwise = np.nanmean(risk.at(50).table(simultaneous=False)["p_value"] <= 0.05)
             is_divided = risk.maps[0].phase != risk.maps[-1].phase
-            found.append((risk.significant().any(), pointwise, is_divided))
-        print("{:26} {:15.3f} {:23.3f} {:20.3f}".format(kind, *np.mean(found, axis=0)))
+            results.append((risk.significant().any(), pointwise, is_divided))
+        print("{:26} {:15.3f} {:23.3f} {:20.3f}".format(kind, *np.mean(results, axis=0)))
 
 
 def measure_onset(seeds: int) -> None:
     print(f"A cluster from time {ONSET}: the share of runs that mark it, and its mean log risk")
     print("extra cases", *(f"{f'at {time}':>12}" for time in LOOKS))
     for extra in 15, 25, 50, 150, 600:
-        found = []
+        results = []
         for seed in range(seeds):
             risk = make_maps(*simulate(seed, extra), resolution=24, permutations=99, rng=seed)
             maps = [risk.at(min(time, risk.maps[-1].period[1])) for time in LOOKS]
             distance = np.hypot(maps[0].x - CENTRE[0], maps[0].y[:, None] - CENTRE[1])
             is_near, centre = distance < 5 * SPREAD, distance.argmin()
-            found.append([(m.significant()[is_near].any(), m.log_risk.flat[centre]) for m in maps])
-        print(f"{extra:11}", *(f"{a:6.2f} {b:5.2f}" for a, b in np.mean(found, axis=0)))
+            results.append(
+                [(m.significant()[is_near].any(), m.log_risk.flat[centre]) for m in maps]
+            )
+        print(f"{extra:11}", *(f"{a:6.2f} {b:5.2f}" for a, b in np.mean(results, axis=0)))
 
 
 def measure_time() -> bool:
-    if not shutil.which("Rscript"):
-        sys.exit("this comparison needs R and sparr (Debian: r-cran-sparr)")
+    """Prints our times and sparr's, and returns whether ours are at most half of its."""
+    require_r()
     samples = simulate(0, 50)
     ours = {
         "surfaces": cpu_seconds(lambda: make_maps(*samples)),
@@ -99,12 +98,8 @@ def measure_time() -> bool:
         ),
         "and those for the whole search": cpu_seconds(lambda: make_maps(*samples).significant()),
     }
-    with tempfile.TemporaryDirectory() as folder:
-        for name, rows in zip(("cases", "controls"), samples, strict=True):
-            pd.DataFrame(rows, columns=list("xyt")).to_csv(Path(folder, f"{name}.csv"), index=False)
-        Path(folder, "time.R").write_text(SPARR)
-        printed = subprocess.check_output(["Rscript", "time.R"], cwd=folder, text=True)
-    theirs = dict(zip(SLICES, map(float, printed.split()), strict=True))
+    sparr_seconds = time_sparr(SPARR, cases=samples[0], controls=samples[1])
+    theirs = dict(zip(SLICES, sparr_seconds, strict=True))
     print("CPU seconds on a grid of 128 x 128")
     for job, seconds in ours.items():
         print(f"{seconds:6.2f} lpdr_fast, {job}")
@@ -120,7 +115,10 @@ def main() -> int:
     args = parser.parse_args()
     if args.what == "time":
         return int(not measure_time())
-    (measure_level if args.what == "level" else measure_onset)(args.seeds)
+    if args.what == "level":
+        measure_level(args.seeds)
+    else:
+        measure_onset(args.seeds)
     return 0
 
 

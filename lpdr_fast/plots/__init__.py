@@ -1,1 +1,4 @@
-"""Draws plain arrays. Needs Matplotlib."""
+"""Draws pictures of plain arrays.
+
+`profiles` and `trend` lay out SVG for the report pages. The modules that draw need Matplotlib.
+"""

@@ -1,4 +1,4 @@
-"""Draws the parts of log r."""
+"""Draws how much of the variation in log r each of its parts accounts for."""
 
 import textwrap
 from collections.abc import Sequence
@@ -10,6 +10,7 @@ from .axes import axes_or_new
 
 
 def plot_shares(labels: Sequence[str], shares: Sequence[float], ax: Any) -> Any:
+    """Draws a bar for each part, from the top down, and returns the axes."""
     ax = axes_or_new(ax, figsize=(8, 1.2 + 0.45 * max(len(labels), 1)))
     ax.barh(range(len(labels)), shares, color="C0")
     wrapped = [textwrap.fill(label, 48, max_lines=2, placeholder=" ...") for label in labels]

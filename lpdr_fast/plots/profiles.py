@@ -1,62 +1,66 @@
-"""Lays out a column's picture as SVG coordinates, 340 units wide. It needs no plotting library."""
+"""Lays out the picture of one column of a drift report, as SVG coordinates.
+
+The y axis of SVG points down, so the foot of a panel has a larger coordinate than its top.
+"""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
+_WIDTH = 340
 _LEFT, _RIGHT = 30, 336
-_HISTOGRAM = 110, 16  # its foot and its top
-_RATIO = 202, 136
-_BAR_WIDTH, _BAR_ROW, _BAR_TOP = 165, 39, 16
-_BAR_RATIO = 228, 328
-_REACHES = np.array([2, 4, 10])  # the ratio's axis runs from 1 / reach to reach
+_HISTOGRAM_FOOT, _HISTOGRAM_TOP = 110, 16
+_RATIO_FOOT, _RATIO_TOP = 202, 136
+_LONGEST_BAR, _BAR_ROW_HEIGHT, _BARS_TOP = 165, 39, 16
+_BAR_RATIO_LEFT, _BAR_RATIO_RIGHT = 228, 328
+_CHARACTER_WIDTH, _LABEL_SPACING = 6.8, 4
+_RATIO_LIMITS = 2, 4, 10  # The ratio's axis runs from 1 / limit to limit, for one of these.
 
 
 class Histogram(NamedTuple):
-    """Places are along the axis, which may be compressed."""
+    """Both samples' histograms and their ratio. Positions are on an axis that may be compressed."""
 
     edges: np.ndarray
-    shares: np.ndarray  # (2, bins): of the new rows and of the old
-    places: np.ndarray
-    ratio: np.ndarray  # (3, places): the value, low and high; NaN where it is unknown
+    shares: np.ndarray  # It has the shape (2, bins), with the new rows first.
+    middles: np.ndarray
+    ratio: np.ndarray  # Its three rows hold the value, low and high by bin, or NaN if unknown.
     ticks: np.ndarray
     labels: list[str]
     is_compressed: bool
 
 
 class Bars(NamedTuple):
+    """Both samples' shares of a few values, and each value's ratio with its interval."""
+
     labels: list[str]
     shares: np.ndarray  # (2, bars)
     ratio: np.ndarray  # (3, bars)
 
 
 class Profile(NamedTuple):
+    """Everything that is drawn of one column."""
+
     histogram: Histogram | None
     bars: Bars | None
-    excess: Histogram | None = None  # of the column, less its usual value for the columns `given`
+    excess: Histogram | None = None  # It shows the column less its old mean, for the same `given`.
     given: str = ""
     note: str = ""
 
 
 def lay_out_histogram(histogram: Histogram) -> dict[str, Any]:
-    def across(places: np.ndarray) -> np.ndarray:
-        return np.interp(places, histogram.edges[[0, -1]], [_LEFT, _RIGHT]).round(1)
+    """Returns the paths, grid lines and ticks that the page's template draws."""
 
-    heights = histogram.shares / np.diff(histogram.edges)
-    tops = np.interp(heights, [0, heights.max()], _HISTOGRAM)
-    steps = np.repeat(across(histogram.edges), 2)
-    new, old = (_path(steps, np.r_[_HISTOGRAM[0], np.repeat(t, 2), _HISTOGRAM[0]]) for t in tops)
-    known = np.isfinite(histogram.ratio).all(0)
-    x, (value, low, high), levels = (
-        across(histogram.places[known]),
-        *_on_ratio_axis(histogram.ratio[:, known], _RATIO),
-    )
-    ticks = []
-    for place, label in zip(across(histogram.ticks).tolist(), histogram.labels, strict=True):
-        half = 3.4 * len(label)
-        ticks.append(
-            (place, label, "end" if place + half > 340 else "start" if place < half else "middle")
-        )
+    def x_of(positions: np.ndarray) -> np.ndarray:
+        return np.interp(positions, histogram.edges[[0, -1]], [_LEFT, _RIGHT]).round(1)
+
+    densities = histogram.shares / np.diff(histogram.edges)
+    tops = np.interp(densities, [0, densities.max()], [_HISTOGRAM_FOOT, _HISTOGRAM_TOP])
+    corners = np.repeat(x_of(histogram.edges), 2)
+    new, old = (_path(corners, np.r_[_HISTOGRAM_FOOT, t.repeat(2), _HISTOGRAM_FOOT]) for t in tops)
+    is_known = np.isfinite(histogram.ratio).all(0)
+    x = x_of(histogram.middles[is_known])
+    ratio, grid_lines = _on_ratio_axis(histogram.ratio[:, is_known], _RATIO_FOOT, _RATIO_TOP)
+    value, low, high = ratio
     return {
         "left": _LEFT,
         "right": _RIGHT,
@@ -64,18 +68,19 @@ def lay_out_histogram(histogram: Histogram) -> dict[str, Any]:
         "old": old,
         "ratio": _path(x, value),
         "band": _path(np.r_[x, x[::-1]], np.r_[low, high[::-1]]),
-        "levels": levels,
-        "ticks": _without_overlaps(ticks),
+        "grid_lines": grid_lines,
+        "ticks": _placed_ticks(x_of(histogram.ticks).tolist(), histogram.labels),
         "is_compressed": histogram.is_compressed,
     }
 
 
 def lay_out_bars(bars: Bars) -> dict[str, Any]:
-    widths = (_BAR_WIDTH * bars.shares / bars.shares.max()).round(1)
-    ratio, levels = _on_ratio_axis(bars.ratio, _BAR_RATIO)
+    """Returns the rows and grid lines that the page's template draws."""
+    widths = (_LONGEST_BAR * bars.shares / bars.shares.max()).round(1)
+    ratio, grid_lines = _on_ratio_axis(bars.ratio, _BAR_RATIO_LEFT, _BAR_RATIO_RIGHT)
     rows = [
         {
-            "top": _BAR_TOP + _BAR_ROW * k,
+            "top": _BARS_TOP + _BAR_ROW_HEIGHT * k,
             "label": label,
             "shares": bars.shares[:, k].tolist(),
             "widths": widths[:, k].tolist(),
@@ -83,33 +88,45 @@ def lay_out_bars(bars: Bars) -> dict[str, Any]:
         }
         for k, label in enumerate(bars.labels)
     ]
-    bottom = _BAR_TOP + _BAR_ROW * len(rows)
-    return {"rows": rows, "levels": levels, "bottom": bottom, "middle": sum(_BAR_RATIO) / 2}
+    return {
+        "rows": rows,
+        "grid_lines": grid_lines,
+        "bottom": _BARS_TOP + _BAR_ROW_HEIGHT * len(rows),
+        "middle": (_BAR_RATIO_LEFT + _BAR_RATIO_RIGHT) / 2,
+    }
 
 
 def _on_ratio_axis(
-    ratio: np.ndarray, ends: tuple[int, int]
+    ratio: np.ndarray, start: int, end: int
 ) -> tuple[np.ndarray, list[tuple[float, str]]]:
-    """Coordinates on a log scale about 1, with its grid lines. What lies beyond is at the end."""
+    """Returns coordinates on a log scale that is centred on 1, and the scale's grid lines.
+
+    A ratio beyond the scale is drawn at its end.
+    """
     logs = np.log(ratio.clip(1e-9, 1e9))
-    wanted = np.exp(np.abs(logs[0]).max(initial=0))
-    reach = int(_REACHES[min(_REACHES.searchsorted(wanted), len(_REACHES) - 1)])
-    levels = list(
-        zip((ends[0], sum(ends) / 2, ends[1]), (f"1/{reach}", "1", str(reach)), strict=True)
-    )
-    return np.interp(logs, np.log([1 / reach, reach]), ends).round(1), levels
+    needed = np.exp(np.abs(logs[0]).max(initial=0))
+    limit = next((limit for limit in _RATIO_LIMITS if limit >= needed), _RATIO_LIMITS[-1])
+    grid_lines = [(start, f"1/{limit}"), ((start + end) / 2, "1"), (end, str(limit))]
+    return np.interp(logs, np.log([1 / limit, limit]), [start, end]).round(1), grid_lines
 
 
-def _without_overlaps(ticks: list[tuple[float, str, str]]) -> list[tuple[float, str, str]]:
-    kept, free = [], -np.inf
-    for place, label, anchor in ticks:
-        width = 6.8 * len(label)
-        start = place - width * {"start": 0, "middle": 0.5, "end": 1}[anchor]
-        if start > free:
-            kept.append((place, label, anchor))
-            free = start + width + 4
-    return kept
+def _placed_ticks(xs: list[float], labels: list[str]) -> list[tuple[float, str, str]]:
+    """Returns the x, label and SVG anchor of each tick whose label clears the one before it."""
+    ticks, free_from = [], -np.inf
+    for x, label in zip(xs, labels, strict=True):
+        width = _CHARACTER_WIDTH * len(label)
+        if x + width / 2 > _WIDTH:
+            anchor, start = "end", x - width
+        elif x < width / 2:
+            anchor, start = "start", x
+        else:
+            anchor, start = "middle", x - width / 2
+        if start > free_from:
+            ticks.append((x, label, anchor))
+            free_from = start + width + _LABEL_SPACING
+    return ticks
 
 
 def _path(x: np.ndarray, y: np.ndarray) -> str:
+    """Returns the SVG path through some points."""
     return "M" + "L".join(f"{a:.1f} {b:.1f}" for a, b in zip(x, y, strict=True)) if len(x) else ""

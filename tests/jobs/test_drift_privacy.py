@@ -1,4 +1,4 @@
-"""No form of the drift report shows a label or a value that only a few people hold."""
+"""Tests that no form of the drift report shows a label or value that only a few people hold."""
 
 import json
 
@@ -18,8 +18,9 @@ def all_text(report):
 
 
 def compared(new, old, visits, are_labelled):
+    """Compares tables in which each person has `visits` equal rows, perhaps labelled as theirs."""
     ids = [np.arange(len(table["age"])).repeat(visits) for table in (new, old)]
-    tables = [{k: v[own] for k, v in t.items()} for t, own in zip((new, old), ids, strict=True)]
+    tables = [{k: v[rows] for k, v in t.items()} for t, rows in zip((new, old), ids, strict=True)]
     labels = {"numerator_clusters": ids[0], "denominator_clusters": 10_000 + ids[1]}
     return lp.compare(*tables, **labels if are_labelled else {})
 

@@ -1,4 +1,4 @@
-"""The drift report's ranking, roles and absences, without the fits that take most of its time."""
+"""Tests the drift report's ranking, roles and absences, without its slow fits."""
 
 import numpy as np
 import pandas as pd
@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 
 from lpdr_fast.data.reading import read_samples
 from lpdr_fast.jobs.drift.absences import find_absences
-from lpdr_fast.jobs.drift.features import PooledRows, bin_columns
+from lpdr_fast.jobs.drift.features import table_features
+from lpdr_fast.jobs.drift.pooled import PooledRows
 from lpdr_fast.jobs.drift.ranking import rank_columns
 
 
@@ -19,15 +20,15 @@ def pool(new, old, **options):
 
 def rank(new, old, **options):
     schema, pooled = pool(new, old, **options)
-    return rank_columns(bin_columns(schema, pooled), pooled, len(schema))
+    return rank_columns(table_features(schema, pooled), pooled, len(schema))
 
 
 def first_two(ranking):
-    return set(np.argsort(-ranking.parts)[:2].tolist())
+    return set(np.argsort(-ranking.contributions)[:2].tolist())
 
 
 def correlated(rng, rows=4400, width=8):
-    """Neighbours correlate by 0.7."""
+    """Returns normal rows in which neighbouring columns have a correlation of 0.7."""
     steps = np.arange(width)
     return rng.multivariate_normal(0 * steps, 0.7 ** np.abs(steps[:, None] - steps), rows)
 
@@ -55,24 +56,24 @@ def test_edited_columns_come_before_their_neighbours(edit):
         rows = correlated(rng := np.random.default_rng(seed))
         edit(rows[:400], rng)
         hits += first_two(rank(rows[:400], rows[400:])) == {2, 5}
-    assert hits >= 8  # at a rate of 0.95, fewer has a chance of 0.01
+    assert hits >= 8  # At a rate of 0.95, fewer hits have a chance of 0.01.
 
 
 def test_the_followers_of_a_selection_are_told_from_its_cause():
     rows = correlated(np.random.default_rng(0), 6000)
-    rows[:2000] += 0.5 * 0.7 ** np.abs(np.arange(8) - 3)  # what tilting by column 3 does
+    rows[:2000] += 0.5 * 0.7 ** np.abs(np.arange(8) - 3)  # Selecting by column 3 does this.
     ranking = rank(rows[:2000], rows[2000:])
     assert ranking.roles[2:5] == ["follows", "moved", "follows"]
     assert ranking.leaders[[2, 4]].tolist() == [3, 3]
-    assert ranking.parts[3] > 0.9 * ranking.parts.sum()
+    assert ranking.contributions[3] > 0.9 * ranking.contributions.sum()
 
 
 def test_a_column_that_did_not_move_is_not_blamed_for_failing_to_follow():
     rows = correlated(np.random.default_rng(0), 6000, 3)
-    rows[:2000, 1:] += [0.5, 0.35]  # the last follows the second, which follows the first
+    rows[:2000, 1:] += [0.5, 0.35]  # The last column follows the second, but the first does not.
     ranking = rank(rows[:2000], rows[2000:])
     assert ranking.roles[:2] == ["steady", "moved"]
-    assert ranking.parts.argmax() == 1
+    assert ranking.contributions.argmax() == 1
 
 
 def test_a_great_selection_makes_no_follower_a_cause():
@@ -96,7 +97,7 @@ def test_a_new_correlation_is_a_combination():
     ranking = rank(rows[:400], rows[400:])
     [relation] = ranking.relations
     assert (relation.columns, ranking.roles[1], ranking.roles[6]) == ((1, 6), *["combined"] * 2)
-    assert relation.correlations == pytest.approx((0.4, 0), abs=0.13)  # 3 standard errors
+    assert relation.correlations == pytest.approx((0.4, 0), abs=0.13)  # That is 3 standard errors.
 
 
 def test_one_shop_among_hundreds_is_found():
@@ -136,10 +137,10 @@ def test_counts_are_repeated_rows():
     rng = np.random.default_rng(0)
     cells = np.indices((4, 3, 2)).reshape(3, -1).T
     counts = rng.poisson(30 * 1.3 ** cells[:, 1]), rng.poisson(90, len(cells))
-    repeated = rank(*(np.repeat(cells, own, axis=0) for own in counts))
+    repeated = rank(*(np.repeat(cells, values, axis=0) for values in counts))
     counted = rank(cells, cells, weights=counts)
     assert counted.roles == repeated.roles == ["steady", "moved", "steady"]
-    assert counted.parts == pytest.approx(repeated.parts, rel=1e-3)
+    assert counted.contributions == pytest.approx(repeated.contributions, rel=1e-3)
 
 
 @settings(max_examples=10)
@@ -150,13 +151,16 @@ def test_order_and_units_of_columns_do_not_matter(order, scale, seed):
     other = scale * rows[:, order]
     first, second = rank(rows[:300], rows[300:]), rank(other[:300], other[300:])
     assert second.roles == [first.roles[i] for i in order]
-    assert second.parts == pytest.approx(first.parts[order], abs=0.02 * first.parts.sum())
+    assert second.contributions == pytest.approx(
+        first.contributions[order], abs=0.02 * first.contributions.sum()
+    )
 
 
 def named(new, old, **options):
+    """Returns the new levels and the vanished levels of one column."""
     schema, pooled = pool({"c": new}, {"c": old}, **options)
     [found] = find_absences(schema, pooled)
-    return [[schema.levels[0][code] for code in own] for own in (found.new, found.vanished)]
+    return [[schema.levels[0][code] for code in values] for values in (found.new, found.vanished)]
 
 
 def test_new_and_vanished_levels_are_named_unless_chance_explains_them():
@@ -173,4 +177,4 @@ def test_a_long_tail_of_levels_names_none():
     for seed in range(40):
         levels = np.char.add("s", np.random.default_rng(seed).zipf(1.3, 4400).astype(str))
         alarms += named(levels[:400], levels[400:]) != [[], []]
-    assert alarms <= 2  # at a rate of 0.01, more has a chance of 0.008
+    assert alarms <= 2  # At a rate of 0.01, more alarms have a chance of 0.008.

@@ -1,4 +1,4 @@
-"""`compare`, from tables to words, frames, pictures and the page."""
+"""Tests `compare`, from tables to words, frames, pictures and the page."""
 
 import json
 import pickle
@@ -47,7 +47,8 @@ class Page(HTMLParser):
         self.attributes += attributes
 
     def handle_data(self, data):
-        self.texts += [data.strip()] * bool(data.strip())
+        if data.strip():
+            self.texts.append(data.strip())
 
 
 def test_each_change_is_named_in_the_users_terms(report):
@@ -80,7 +81,7 @@ def test_the_page_stands_alone_and_keeps_text_as_text(report, tmp_path):
 
 def test_a_pictures_band_holds_the_columns_own_ratio(report):
     picture = report._profiles["height"].histogram
-    truth = np.exp((picture.places - 172.5) * 5 / 81)
+    truth = np.exp((picture.middles - 172.5) * 5 / 81)
     _, low, high = picture.ratio
     assert picture.shares.sum(1) == pytest.approx([1, 1])
     assert np.mean((low < truth) & (truth < high)) > 0.8
@@ -110,7 +111,8 @@ def test_two_halves_of_one_table_have_not_changed():
 
 def test_a_change_too_small_to_be_sure_of_still_leads():
     rows = np.random.default_rng(0).normal(size=(2200, 12))
-    rows[:200, 7] += 0.22 - rows[:200, 7].mean() + rows[200:, 7].mean()  # 3 standard errors
+    # The means differ by exactly 0.22, which is 3 standard errors.
+    rows[:200, 7] += 0.22 - rows[:200, 7].mean() + rows[200:, 7].mean()
     first = lp.compare(rows[:200], rows[200:]).columns[0]
     assert first.name == "x7" and first.role != "moved"
 

@@ -1,4 +1,4 @@
-"""`monitor`: batches, sizes, alarms and the page."""
+"""Tests `monitor`: its batches, sizes, alarms and the page."""
 
 import json
 import pickle
@@ -13,18 +13,18 @@ import lpdr_fast as lp
 NAME = "<script>alert(1)</script>"
 
 
-def weeks(rng, count, rows=300, wander=0.0):
-    """The mean of `a` wanders from week to week, and that of `b` does not."""
+def weeks(rng, count, rows=300, variation=0.0):
+    """Returns weeks of rows. The mean of `a` varies from week to week, and that of `b` does not."""
     week = np.arange(count).repeat(rows)
-    a = rng.normal(0, wander, count)[week] + rng.normal(size=len(week))
+    a = rng.normal(0, variation, count)[week] + rng.normal(size=len(week))
     return pd.DataFrame({"week": week, "a": a, "b": rng.normal(size=len(week))})
 
 
 @pytest.fixture(scope="module")
 def tables():
     rng = np.random.default_rng(0)
-    new, old = weeks(rng, 6, wander=0.3), weeks(rng, 12, wander=0.3)
-    new["a"] += 0.45 * (new.week == 1)  # usual for it, though far beyond sampling noise
+    new, old = weeks(rng, 6, variation=0.3), weeks(rng, 12, variation=0.3)
+    new["a"] += 0.45 * (new.week == 1)  # This is usual for it, though beyond sampling noise.
     new["b"] += 0.6 * (new.week == 4)
     return new, old
 
@@ -34,7 +34,7 @@ def found(tables):
     return lp.monitor(*tables, by="week")
 
 
-def test_a_steady_column_alarms_where_a_wandering_one_does_not(found, tables):
+def test_a_steady_column_alarms_where_a_varying_one_does_not(found, tables):
     frame = found.to_frame()
     assert (frame.index.name, frame.index.tolist()) == ("week", list(range(6)))
     assert found.alarms == (4,) and frame.alarm.dtype == bool and found.reference_batches == 12
@@ -59,14 +59,14 @@ def test_json_and_pickle(found):
     assert pickle.loads(pickle.dumps(found)).to_dict() == record
 
 
-@pytest.mark.parametrize(("own", "rows"), [(4, 300), (12, 30), (12, 900)])
-def test_usual_batches_seldom_alarm_whatever_their_number_and_size(own, rows):
+@pytest.mark.parametrize(("reference_weeks", "rows"), [(4, 300), (12, 30), (12, 900)])
+def test_usual_batches_seldom_alarm_whatever_their_number_and_size(reference_weeks, rows):
     alarms = 0
     for seed in range(15):
         rng = np.random.default_rng(seed)
-        new, old = weeks(rng, 4, rows, 0.2), weeks(rng, own, wander=0.2)
+        new, old = weeks(rng, 4, rows, 0.2), weeks(rng, reference_weeks, variation=0.2)
         alarms += bool(lp.monitor(new, old, by="week").alarms)
-    assert alarms <= 3  # at a rate of 0.05, more has a chance of 0.005
+    assert alarms <= 3  # At a rate of 0.05, more alarms have a chance of 0.005.
 
 
 def test_the_test_holds_false_alarms_over_all_batches():
@@ -90,7 +90,8 @@ def test_the_interval_holds_the_divergence(design):
         options = {"numerator_clusters": np.arange(len(new)) // 4}
     frame = lp.monitor(new.assign(a=new.a + shifts[new.week]), old, by="week", **options).to_frame()
     truth = shifts**2 / 2
-    assert ((frame.low <= truth) & (truth <= frame.high)).sum() >= 34  # fewer: a chance of 0.003
+    # At a coverage of 95%, fewer than 34 of 40 has a chance of 0.003.
+    assert ((frame.low <= truth) & (truth <= frame.high)).sum() >= 34
     assert (frame.high - frame.low)[shifts == 1].median() < 0.6
 
 
@@ -133,7 +134,7 @@ def test_columns_that_appear_vanish_or_change_kind_raise_alarms(tables):
     }
     found = lp.monitor(batches, tables[1], by="week")
     assert found.alarms == ("more", "fewer", "text", "other")
-    assert [own.mismatched_columns for own in found.batches[:4]] == [
+    assert [batch.mismatched_columns for batch in found.batches[:4]] == [
         {},
         {"c": "appeared"},
         {"b": "vanished"},
@@ -157,7 +158,7 @@ def test_the_page_keeps_text_as_text_and_shows_nothing_that_few_people_hold(tmp_
         found = lp.monitor(new, old, by="week")
         page = found.to_html(tmp_path / "page.html", title=NAME)
         found.report("first")
-    assert [own.filename for own in said] == [__file__] and "mail" in found.unused_columns
+    assert [warning.filename for warning in said] == [__file__] and "mail" in found.unused_columns
     assert (tmp_path / "page.html").read_text("utf-8") == page and "none@x.org" in page
     assert page.count('<details class="batch"') == 4 and found.alarms == ("<i>second",)
     for text in page, found._repr_html_():

@@ -1,4 +1,4 @@
-"""The ground under a risk map: regions, degrees and stray rows."""
+"""Tests the ground under a risk map: its region, longitude and latitude, and stray rows."""
 
 import json
 from types import SimpleNamespace
@@ -12,14 +12,14 @@ from map_cases import SQUARE, at, grid_of, hot_spot
 from matplotlib.path import Path as Outline
 
 import lpdr_fast as lp
-from lpdr_fast.jobs.risk.geometry import Projection
+from lpdr_fast.jobs.risk.geometry import Stereographic
 from lpdr_fast.jobs.risk.region import Region
 
 QUICK = {"resolution": 20, "bandwidth": 2, "degree": 0}
 MAINLAND = shapely.box(0, 0, 6, 10) - shapely.box(1, 1, 5, 5)
-ISLANDS = [shapely.box(7, 1, 10, 5), shapely.box(2, 2, 3, 3)]  # the second is in the lake
+ISLANDS = [shapely.box(7, 1, 10, 5), shapely.box(2, 2, 3, 3)]  # The second is in the lake.
 LAND = shapely.MultiPolygon([MAINLAND, *ISLANDS])
-WEST = shapely.box(0, 0, 2.25, 10)  # its border runs through cell centres
+WEST = shapely.box(0, 0, 2.25, 10)  # Its border runs through cell centres.
 
 
 def feature(shape):
@@ -68,7 +68,7 @@ def test_the_projection_keeps_distances():
     longitude, latitude = np.radians(places)
     haversine = np.sin(np.diff(latitude) / 2) ** 2
     haversine += np.cos(latitude[1:]) * np.cos(latitude[:-1]) * np.sin(np.diff(longitude) / 2) ** 2
-    plane = Projection.around(places).to_km(places)
+    plane = Stereographic.around(places).to_km(places)
     np.testing.assert_allclose(
         np.hypot(*np.diff(plane)), 2 * 6371 * np.arcsin(haversine**0.5), rtol=2e-3
     )
@@ -164,13 +164,13 @@ def test_a_second_town_and_rows_in_the_window_are_no_strays():
         np.r_[cases, cases[:90] + 500], np.r_[controls, controls[:200] + 500], **QUICK
     )
     assert far.strays == (0, 0)
-    assert np.isfinite(far.log_risk[[0, -1], [0, -1]]).all()  # each town lies inside one cell
+    assert np.isfinite(far.log_risk[[0, -1], [0, -1]]).all()  # Each town lies inside one cell.
     near = np.r_[controls, controls[:9] + 60]
     assert lp.risk_map(cases, near, window=SQUARE * 7, **QUICK).strays == (0, 0)
 
 
 def european(west=0):
-    """The hot spot, at 14 degrees east of `west` and 46 north."""
+    """Returns the hot spot's rows, with the spot at 14 degrees east of `west` and 46 north."""
     rows = (part * 2 + (west, 40) for part in hot_spot())
     return [np.c_[(part[:, 0] + 180) % 360 - 180, part[:, 1]] for part in rows]
 
@@ -186,7 +186,7 @@ NEAR = shapely.box(0, 40, 20, 60)
 @pytest.mark.parametrize(
     ("far", "degrees"),
     [
-        (shapely.box(-175, 45, -165, 55), True),  # across the meridian opposite the rows
+        (shapely.box(-175, 45, -165, 55), True),  # It spans the meridian opposite the rows.
         (shapely.Polygon([(175, 45), (-175, 45), (-175, 55), (175, 55)]), True),
         (shapely.box(5000, 45, 5010, 55), False),
     ],

@@ -1,4 +1,4 @@
-"""What a risk map shows: its picture, its contours and its HTML."""
+"""Tests what a risk map shows: its picture, its contours and its HTML."""
 
 import json
 
@@ -55,9 +55,9 @@ def test_the_legend_is_on_the_page_and_covers_nothing(shape, own_axes):
 
 
 def test_colours_end_at_the_border_however_coarse_the_grid():
-    rings = [SQUARE[:3], np.array([[6, 1], [9, 1], [9, 4]])]  # both anticlockwise
+    rings = [SQUARE[:3], np.array([[6, 1], [9, 1], [9, 4]])]  # Both run anticlockwise.
     ax = lp.risk_map(*hot_spot(), window=rings, resolution=9, bandwidth=3).plot(simultaneous=False)
-    ax.images[0].set_cmap("winter")  # no red in it, unlike the white page
+    ax.images[0].set_cmap("winter")  # It has no red in it, unlike the white page.
     ax.figure.canvas.draw()
     pixels = np.asarray(ax.figure.canvas.buffer_rgba())[::-1]
     along = np.linspace(1, 4, 30)

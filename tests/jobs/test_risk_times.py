@@ -1,4 +1,4 @@
-"""Risk over space and time."""
+"""Tests maps of risk over space and time."""
 
 import datetime
 import json
@@ -19,7 +19,7 @@ QUICK = {"window": SQUARE, "resolution": 16, "permutations": 39}
 
 
 def outbreak(seed=0, extra=120, spans=((75, 100),), spread=0.5):
-    """Rows of x, y and time. The extra cases lie around (7, 3), in each span of time."""
+    """Returns rows of x, y and time. The extra cases lie around (7, 3), in each span of time."""
     rng = np.random.default_rng(seed)
     cases, controls = (rng.uniform(0, (10, 10, 100), (rows, 3)) for rows in (500, 1500))
     controls[:2, 2] = 0, 100
@@ -42,7 +42,7 @@ def risk():
 def test_a_late_cluster_is_found_then_as_on_a_map_of_its_own_rows(risk):
     late, early = risk.at(90), risk.at(60)
     assert isinstance(late, lp.RiskMap) and late.period[0] <= 90 < late.period[1]
-    rows = (own[own[:, 2] >= late.phase[0], :2] for own in outbreak())
+    rows = (part[part[:, 2] >= late.phase[0], :2] for part in outbreak())
     alone = lp.risk_map(*rows, window=SQUARE, resolution=32)
     assert at(late, late.log_risk, 7, 3) > 1.5
     assert np.abs(late.log_risk - alone.log_risk).mean() < 0.1
@@ -80,7 +80,7 @@ def test_a_steady_excess_too_weak_for_any_period_is_found():
 
 
 def growing(seed):
-    """Cases multiply while everyone moves east, so only time ties the cases to a place."""
+    """Returns cases that multiply as everyone moves east, so only time ties them to a place."""
     rng = np.random.default_rng(seed)
     times = 100 * rng.power(3, 300), rng.uniform(0, 100, 900)
     return [np.c_[rng.uniform(0, (7, 10), (len(t), 2)) + np.outer(t, (0.03, 0)), t] for t in times]
@@ -102,7 +102,7 @@ def test_the_level_holds_over_all_times_though_cases_grow_and_people_move():
 def test_only_joint_risk_counts_a_rise_everywhere():
     cases, controls = outbreak(extra=0)
     cases = np.r_[cases, np.random.default_rng(1).uniform((0, 0, 75), (10, 10, 100), (500, 3))]
-    given, joint = (maps_of(cases, controls, conditional=own) for own in (True, False))
+    given, joint = (maps_of(cases, controls, conditional=part) for part in (True, False))
     assert abs(np.median(given.at(90).log_risk)) < 0.1
     assert not given.significant().any()
     # The standard error of each level is about 0.07.
@@ -217,9 +217,9 @@ def test_small_multiples_share_a_scale_and_outline_only_the_late_cluster(risk):
 def test_contours_carry_their_periods_and_survive_pickling(risk):
     features = pickle.loads(pickle.dumps(risk)).contours()["features"]
     starts = {
-        own["properties"]["start"]
-        for own in features
-        if shapely.geometry.shape(own["geometry"]).contains(shapely.Point(7, 3))
+        part["properties"]["start"]
+        for part in features
+        if shapely.geometry.shape(part["geometry"]).contains(shapely.Point(7, 3))
     }
     assert starts == set(risk.times[risk.times >= risk.at(90).phase[0]])
 
@@ -234,11 +234,11 @@ def test_the_search_finds_the_greatest_deviance_of_any_run(chance):
     binomials = Binomials.of(moments, np.full(periods, chance), np.full(periods, np.inf), 1)
     expected = np.zeros((2, 20))
     for first, stop in zip(*np.triu_indices(periods + 1, 1), strict=True):
-        own = kernel[:, first:stop].sum(1)
-        mass = own.sum(1, keepdims=True)
-        share = np.clip(own @ labels / mass, 0, 1)
+        part = kernel[:, first:stop].sum(1)
+        mass = part.sum(1, keepdims=True)
+        share = np.clip(part @ labels / mass, 0, 1)
         ratio = special.rel_entr(share, chance) + special.rel_entr(1 - share, 1 - chance)
-        signed = np.sign(share - chance) * ratio * mass**2 / (own**2).sum(1, keepdims=True)
+        signed = np.sign(share - chance) * ratio * mass**2 / (part**2).sum(1, keepdims=True)
         expected = np.maximum(expected, [signed.max(0), -signed.min(0)])
     matrix = sparse.csr_array(kernel.reshape(-1, rows))
     np.testing.assert_allclose(binomials.extremes(matrix, labels, 0 * expected), expected, 1e-9)

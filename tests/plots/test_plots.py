@@ -1,4 +1,4 @@
-"""Plots of estimates and of balance."""
+"""Tests the plots of estimates and of balance."""
 
 import matplotlib.pyplot as plt
 import numpy as np

@@ -1,10 +1,15 @@
-"""The fewest causes that account for the features' shifts.
+"""Finds the fewest causes that account for the features' shifts.
 
-A column can change in two ways. Rows may be *selected* by its value, and then all that is
-correlated with it follows. Or its values may be *edited*, as by a new instrument or a broken
-join, and then nothing follows. One-column tests blame the followers of a selection, and the
-ratio, like any classifier, blames the neighbours of an edit. So both ways are offered, for each
-column and for pairs, and the evidence chooses among them.
+A column can change in two ways. Rows may be *selected* by its value, and then everything that is
+correlated with it follows. Or its values may be *edited*, as by a new instrument or a broken join,
+and then nothing follows. Tests of single columns blame the followers of a selection. The ratio,
+like any classifier, blames the neighbours of an edit. So both causes are offered for each column.
+Two more are offered for relations: a column's correlations may all be *loosened* (or tightened) in
+proportion, and two columns may become *paired* in a new way.
+
+The model is a Bayesian linear regression, shifts = sum of loadings @ coefficients + noise, with a
+block of coefficients for each cause. A cause is admitted if it raises the log marginal likelihood
+by more than its penalty.
 """
 
 import math
@@ -16,154 +21,189 @@ from scipy.linalg import solve_triangular
 
 from ...engine.evidence import LEFT_OUT, Block, choose_blocks, scale_of
 from .contrast import Contrast
-from .features import FLAG, GAP, SHAPE, SHIFT, SPREAD, Binned
+from .features import FLAG, MISSING, SHAPE, SHIFT, SPREAD, ColumnFeatures
 
 SELECTED, EDITED, LOOSENED, PAIRED = "selected", "edited", "loosened", "paired"
-_TIES = "ties"  # an edit also weakens or strengthens all of a column's correlations
-# Relative prior variances, for a change mostly of place, of spread, or of gaps and single values.
-_PROFILES = {
+_CORRELATIONS = "correlations"  # An edit may also weaken or strengthen a column's correlations.
+# Each kind of feature has a relative prior variance under three priors: that the change is mostly
+# one of location, of spread, or of missing and single values.
+_PRIOR_VARIANCES = {
     SHIFT: (1, 0.3, 0.02),
     SPREAD: (0.05, 1, 0.02),
     SHAPE: (0.02, 0.15, 0.02),
-    GAP: (0.02, 0.02, 1),
+    MISSING: (0.02, 0.02, 1),
     FLAG: (0.1, 0.3, 0.3),
-    _TIES: (0.02, 0.5, 0.1),
+    _CORRELATIONS: (0.02, 0.5, 0.1),
 }
-_PRICE = 2.0  # in nats, beyond the log of the number of causes of a kind
-_SIMPLER = 2.0  # what a plain trend saves: it is the commonest selection, and has no shape to pick
-_LEAST_VARIANCE = 4  # times the noise: a cause must claim an effect that could be seen
-_MISFIT = 0.001  # of a selection's size: what its few features fail to pass on to its followers
+_ONE_COEFFICIENT = np.ones((1, 1))
+_EITHER_COEFFICIENT = np.eye(2) + 1e-3
+
+_PENALTY = 2.0  # A cause must gain this many nats, beyond the log of the number of its kind.
+_TREND_DISCOUNT = 2.0  # A plain trend is the commonest selection, and has no shape to pick.
+_LOOSENING_SURCHARGE = 1.0
+_LEAST_VARIANCE = 4  # A prior variance is at least this many times the noise, so that it can show.
+_STARTING_STEPS = 4  # A cause that starts in the model has a variance this far up the grid.
 _ROUNDS = 6
+
+_MISFIT = 0.001  # A selection's few features fail to pass this share of its size to its followers.
+_REFIT_INFLATION = 1.5  # The causes are weighed again if misfit inflates the noise by more.
+_REFIT_CHI_SQUARED = 2  # They are also weighed again if the side effects on products are larger.
 
 
 class Candidate(NamedTuple):
+    """A possible cause, as a block of the regression."""
+
     kind: str
-    columns: tuple[int, ...]  # places among the binned columns
-    loadings: np.ndarray  # (features, coefficients): how it moves the features' means
-    profiles: np.ndarray  # (shapes, coefficients)
-    price: float
-    pair: int = -1
+    columns: tuple[int, ...]  # These are positions among the contrast's columns.
+    loadings: np.ndarray  # (features, coefficients)
+    prior_variances: np.ndarray  # (priors, coefficients)
+    penalty: float
+    pair: int = -1  # A cause of the kind PAIRED has the position of its product here.
 
 
 class Cause(NamedTuple):
+    """A candidate after it has been weighed."""
+
     kind: str
     columns: tuple[int, ...]
-    pair: int  # its product, if it has one
-    worth: float  # its log odds, given the admitted causes
-    size: float  # on the scale of chi-squared
-    moves: np.ndarray  # of each feature's mean; empty unless it was admitted
+    pair: int
+    log_odds: float  # These are its odds given the admitted causes, after its penalty.
+    size: float  # It is on the scale of chi-squared.
+    shifts: np.ndarray  # It accounts for this much of each shift. Empty unless it was admitted.
 
     @property
     def is_admitted(self) -> bool:
-        return bool(len(self.moves))
+        return bool(len(self.shifts))
 
 
-def column_profiles(kinds: Sequence[str]) -> np.ndarray:
-    return np.array([_PROFILES[kind] for kind in kinds], dtype=float).T
+def prior_variances(kinds: Sequence[str]) -> np.ndarray:
+    """Returns the relative prior variances of features, of shape (priors, features)."""
+    return np.array([_PRIOR_VARIANCES[kind] for kind in kinds], dtype=float).T
 
 
-def find_causes(columns: Sequence[Binned], contrast: Contrast, width: int) -> list[Cause]:
-    """Every candidate, weighed. `width` counts the table's columns."""
-    candidates = [
-        *_of_columns(columns, contrast, math.log(2 * width) + _PRICE),
-        *_of_pairs(contrast, math.log(max(len(contrast.forms), width) ** 2) + _PRICE),
-    ]
-    root = np.linalg.cholesky(contrast.noise)
+def total_shifts(causes: Sequence[Cause], contrast: Contrast) -> np.ndarray:
+    """Sums the shifts that the admitted ones among `causes` account for."""
+    return sum((c.shifts for c in causes if c.is_admitted), np.zeros(len(contrast.shifts)))
+
+
+def find_causes(columns: Sequence[ColumnFeatures], contrast: Contrast, width: int) -> list[Cause]:
+    """Weighs every candidate, and returns them all. The table has `width` columns that vary."""
+    column_penalty = math.log(2 * width) + _PENALTY
+    pair_penalty = math.log(max(len(contrast.factors), width) ** 2) + _PENALTY
+    candidates: list[Candidate] = []
+    for i, column in enumerate(columns):
+        candidates += _column_candidates(i, column, contrast, column_penalty)
+    candidates += _pair_candidates(contrast, pair_penalty)
+
+    # Whitening turns generalised least squares into ordinary least squares.
+    root = np.linalg.cholesky(contrast.covariance)
     design = solve_triangular(root, np.hstack([c.loadings for c in candidates]), lower=True)
-    gram, noise = design.T @ design, np.median(contrast.noise.diagonal())
+    gram = design.T @ design
     score = design.T @ solve_triangular(root, contrast.shifts, lower=True)
-    causes = _weighed(candidates, design, gram, score, noise)
+    noise = np.median(contrast.covariance.diagonal())
+    causes = _weigh(candidates, design, gram, score, noise)
 
     # Great changes are not quite linear, and what is left over must not pass for further causes.
     selections = [cause for cause in causes if cause.kind == SELECTED and cause.is_admitted]
-    slack = 1 + _MISFIT * sum(cause.size for cause in selections)
-    bend = contrast.side_effects(total_moves(causes, contrast))
-    bend -= contrast.side_effects(total_moves(selections, contrast))
-    if slack > 1.5 or bend @ contrast.precision @ bend > 2:
-        score = design.T @ solve_triangular(root, contrast.shifts - bend, lower=True)
-        causes = _weighed(candidates, design, gram / slack, score / slack, noise * slack)
+    inflation = 1 + _MISFIT * sum(cause.size for cause in selections)
+    side_effects = contrast.side_effects(total_shifts(causes, contrast))
+    side_effects -= contrast.side_effects(total_shifts(selections, contrast))
+    chi_squared = side_effects @ contrast.precision @ side_effects
+    if inflation > _REFIT_INFLATION or chi_squared > _REFIT_CHI_SQUARED:
+        score = design.T @ solve_triangular(root, contrast.shifts - side_effects, lower=True)
+        causes = _weigh(candidates, design, gram / inflation, score / inflation, noise * inflation)
     return causes
 
 
-def total_moves(causes: Sequence[Cause], contrast: Contrast) -> np.ndarray:
-    return sum((c.moves for c in causes if c.is_admitted), np.zeros(len(contrast.shifts)))
-
-
-def _weighed(
+def _weigh(
     candidates: list[Candidate],
     design: np.ndarray,
     gram: np.ndarray,
     score: np.ndarray,
     noise: float,
 ) -> list[Cause]:
+    """Returns the causes under the best model that a stepwise search finds.
+
+    From an empty model, the first pick may be a follower that stands between two true causes. So
+    the search also starts from all the selections, and from all the edits.
+    """
     lowest = scale_of(_LEAST_VARIANCE * noise)
+    choices = []
+    for starting_kind in None, SELECTED, EDITED:
+        blocks = []
+        for c in candidates:
+            scale = lowest + _STARTING_STEPS if c.kind == starting_kind else LEFT_OUT
+            blocks.append(Block(c.prior_variances, scale, 0, c.penalty, 1.0, lowest))
+        choices.append(choose_blocks(gram, score, blocks, _ROUNDS))
+    best = max(choices, key=lambda choice: choice.evidence)
 
-    def chosen_from(inside: Sequence[bool]) -> tuple[float, list[Cause]]:
-        blocks = [
-            Block(c.profiles, lowest + 4 if is_in else LEFT_OUT, 0, c.price, 1.0, lowest)
-            for c, is_in in zip(candidates, inside, strict=True)
-        ]
-        choice, causes, first = choose_blocks(gram, score, blocks, _ROUNDS), [], 0
-        for c, scale, worth in zip(candidates, choice.scales, choice.worths, strict=True):
-            own = slice(first, first := first + c.loadings.shape[1])
-            moves, size = np.empty(0), 2 * float(np.logaddexp(0, worth + c.price))
-            if scale != LEFT_OUT:
-                moves = c.loadings @ choice.coefficients[own]
-                size = float(np.square(design[:, own] @ choice.coefficients[own]).sum())
-            causes.append(Cause(c.kind, c.columns, c.pair, worth, size, moves))
-        return choice.evidence, causes
-
-    # A first pick may be a follower that stands between two causes, so the search also sets out
-    # from every column at once, in either way.
-    found = [chosen_from([c.kind == kind for c in candidates]) for kind in ("", SELECTED, EDITED)]
-    return max(found, key=lambda pair: pair[0])[1]
-
-
-def _of_columns(columns: Sequence[Binned], contrast: Contrast, price: float) -> Iterator[Candidate]:
-    usual, form_owners = contrast.correlations[1], contrast.owners[contrast.forms]
-    for i, column in enumerate(columns):
-        own = np.flatnonzero(contrast.owners == i)
-        profiles = column_profiles(column.kinds)
-        yield Candidate(SELECTED, (i,), contrast.within[:, own], profiles, price)
-        if column.kinds[0] == SHIFT:
-            trend = contrast.within[:, own[:1]]
-            yield Candidate(SELECTED, (i,), trend, np.ones((1, 1)), price - _SIMPLER)
-        ties = [
-            _on_products(contrast, a, usual[a]) for a in np.flatnonzero(form_owners == i).tolist()
-        ]
-        alone = np.arange(len(contrast.shifts))[:, None] == own
-        profiles = column_profiles([*column.kinds, *[_TIES] * len(ties)])
-        yield Candidate(EDITED, (i,), np.column_stack([alone, *ties]) * 1.0, profiles, price)
-        if flags := [k for k in own if column.kinds[k - own[0]] in (FLAG, GAP)]:
-            # One level or value among many may have changed alone. It pays for being picked.
-            top = max(flags, key=lambda k: contrast.shifts[k] ** 2 / contrast.noise[k, k])
-            choices = 1 if column.kinds[top - own[0]] == GAP else column.source.bin_count
-            single = alone[:, [top - own[0]]] * 1.0
-            yield Candidate(EDITED, (i,), single, np.ones((1, 1)), price + math.log(choices))
-        if ties:
-            yield Candidate(
-                LOOSENED, (i,), np.sum(ties, axis=0)[:, None], np.ones((1, 1)), price + 1
-            )
+    causes, first = [], 0
+    for c, scale, log_odds in zip(candidates, best.scales, best.worths, strict=True):
+        block = slice(first, first + c.loadings.shape[1])
+        first = block.stop
+        if scale == LEFT_OUT:  # Twice a log Bayes factor is on the scale of chi-squared too.
+            shifts, size = np.empty(0), 2 * float(np.logaddexp(0, log_odds + c.penalty))
+        else:
+            shifts = c.loadings @ best.coefficients[block]
+            size = float(np.square(design[:, block] @ best.coefficients[block]).sum())
+        causes.append(Cause(c.kind, c.columns, c.pair, log_odds, size, shifts))
+    return causes
 
 
-def _of_pairs(contrast: Contrast, price: float) -> Iterator[Candidate]:
-    usual, form_owners = contrast.correlations[1], contrast.owners[contrast.forms]
+def _column_candidates(
+    i: int, column: ColumnFeatures, contrast: Contrast, penalty: float
+) -> Iterator[Candidate]:
+    """Yields the ways in which the contrast's column `i` may have changed."""
+    features = contrast.features_of(i)
+    # Selecting rows by a feature shifts every feature by its covariance with that one.
+    selected = contrast.within[:, features]
+    yield Candidate(SELECTED, (i,), selected, prior_variances(column.kinds), penalty)
+    if column.kinds[0] == SHIFT:
+        trend = selected[:, :1]
+        yield Candidate(SELECTED, (i,), trend, _ONE_COEFFICIENT, penalty - _TREND_DISCOUNT)
+
+    old_correlations = contrast.correlations[1]
+    factors = np.flatnonzero(contrast.owners[contrast.factors] == i).tolist()
+    loosened = [_correlation_loading(contrast, f, old_correlations[f]) for f in factors]
+    edited = (np.arange(len(contrast.shifts))[:, None] == features).astype(float)
+    variances = prior_variances([*column.kinds, *[_CORRELATIONS] * len(loosened)])
+    yield Candidate(EDITED, (i,), np.column_stack([edited, *loosened]), variances, penalty)
+
+    flags = [k for k, kind in enumerate(column.kinds) if kind in (FLAG, MISSING)]
+    if flags:
+        # One level or value among many may have changed alone. It pays for being picked.
+        squared_z = contrast.shifts[features] ** 2 / contrast.covariance.diagonal()[features]
+        top = flags[squared_z[flags].argmax()]
+        choices = 1 if column.kinds[top] == MISSING else column.source.bin_count
+        single = edited[:, [top]]
+        yield Candidate(EDITED, (i,), single, _ONE_COEFFICIENT, penalty + math.log(choices))
+    if loosened:
+        together = np.sum(loosened, axis=0)[:, None]
+        yield Candidate(LOOSENED, (i,), together, _ONE_COEFFICIENT, penalty + _LOOSENING_SURCHARGE)
+
+
+def _pair_candidates(contrast: Contrast, penalty: float) -> Iterator[Candidate]:
+    """Yields two ways in which the relation behind each product may have changed."""
+    old, factor_owners = contrast.correlations[1], contrast.owners[contrast.factors]
     for pair, (a, b) in enumerate(contrast.pairs):
-        own, columns = len(contrast.owners) + pair, (int(form_owners[a]), int(form_owners[b]))
-        yield Candidate(PAIRED, columns, contrast.within[:, [own]], np.ones((1, 1)), price, pair)
-        # Either column may have come to lean on the other, and so on all that goes with that.
-        leanings = np.column_stack(
+        product = len(contrast.owners) + pair
+        columns = int(factor_owners[a]), int(factor_owners[b])
+        # Rows may have been selected by the product.
+        selected = contrast.within[:, [product]]
+        yield Candidate(PAIRED, columns, selected, _ONE_COEFFICIENT, penalty, pair)
+        # Or either column may have come to depend on the other, and so on all that goes with it.
+        dependences = np.column_stack(
             [
-                _on_products(contrast, i, usual[j] - usual[i, j] * usual[i])
+                _correlation_loading(contrast, i, old[j] - old[i, j] * old[i])
                 for i, j in ((a, b), (b, a))
             ]
         )
-        leanings[own] = (1 - usual[a, b] ** 2) / contrast.scales[pair]
-        yield Candidate(PAIRED, columns, leanings, np.eye(2) + 1e-3, price, pair)
+        dependences[product] = (1 - old[a, b] ** 2) / contrast.product_scales[pair]
+        yield Candidate(PAIRED, columns, dependences, _EITHER_COEFFICIENT, penalty, pair)
 
 
-def _on_products(contrast: Contrast, form: int, changes: np.ndarray) -> np.ndarray:
-    """What `changes` in one form's correlations with each other form do to the features."""
+def _correlation_loading(contrast: Contrast, factor: int, changes: np.ndarray) -> np.ndarray:
+    """Returns the shifts that follow from `changes` in a factor's correlation with each other."""
     first, second = contrast.pairs.T
-    moves = (first == form) * changes[second] + (second == form) * changes[first]
-    return np.append(np.zeros(len(contrast.owners)), moves * contrast.is_strong / contrast.scales)
+    shifts = (first == factor) * changes[second] + (second == factor) * changes[first]
+    return contrast.on_products(shifts * contrast.is_strong)

@@ -1,4 +1,4 @@
-"""`compare`: from two tables to a drift report."""
+"""Defines `compare`, which turns two tables into a drift report."""
 
 import numbers
 from collections.abc import Mapping, Sequence
@@ -21,13 +21,15 @@ from .mismatches import match_columns, without_mismatches
 from .report import DriftReport
 
 PERMUTATIONS, MOST_PERMUTATIONS = 999, 999_999
-_TAIL_DRAWS = 10  # that are expected beyond the significance level, so that it can be reached
+_TAIL_DRAWS = 10  # There are enough permutations for this many to fall beyond the level.
 _MOST_EXAMPLES = 1000
 # Each fold of the divergence costs most of a fit, and in a wide table the test costs another.
-_WIDE, _WIDE_FOLDS = 100, 2
+_WIDE_COLUMNS, _WIDE_FOLDS = 100, 2
 
 
-class Read(NamedTuple):
+class EncodedSamples(NamedTuple):
+    """Both samples, with the schema that encoded them."""
+
     schema: Schema
     samples: Samples
 
@@ -39,20 +41,19 @@ def read_twice(
     clusters: tuple[Any, Any],
     counts: Any,
     periodic: Any,
-) -> tuple[Read, Read]:
-    """The samples as the test and the fit take them, and again with a level for every label.
+) -> tuple[EncodedSamples, EncodedSamples]:
+    """Returns the samples as the test and the fit take them, and with a level for every label.
 
-    The fit pools rare levels, but a new level must be named however few rows it has.
+    The fit pools rare levels, but a report must name a new level however few rows it has.
     """
-    pooled, whole = (
-        Read(
-            *read_samples(
-                new, old, weights, clusters, counts, pools_levels=pools, periodic=periodic
-            )[:2]
+
+    def read(pools_levels: bool) -> EncodedSamples:
+        schema, samples, _ = read_samples(
+            new, old, weights, clusters, counts, pools_levels=pools_levels, periodic=periodic
         )
-        for pools in (True, False)
-    )
-    return pooled, whole
+        return EncodedSamples(schema, samples)
+
+    return read(pools_levels=True), read(pools_levels=False)
 
 
 def compare(
@@ -79,7 +80,7 @@ def compare(
     ----------
     numerator, denominator
         The new rows and the old ones: any tables that `fit` takes. A column that only one has, or
-        that holds another kind of value in each, is a finding.
+        that holds another kind of value in each, is reported and left out of the comparison.
     periodic : mapping, optional
         The period of each column that comes round again, as in `fit`.
     numerator_weights, denominator_weights : array of shape (rows,), optional
@@ -89,7 +90,7 @@ def compare(
     counts : bool or "auto"
         Whether the weights count independent rows, as in `fit`.
     significance_level : float, default 0.05
-        The table is held to have changed if the p-value is no greater. At least 0.00001.
+        The table counts as changed if the p-value is no greater. It must be at least 0.00001.
     groups : mapping, optional
         Sets of columns to report as one, each with a list of names or a pattern, as in
         ``{"place": ["lat", "lon"], "text": "emb_*"}``.
@@ -100,7 +101,7 @@ def compare(
     rng : int or numpy.random.Generator, default 0
         The seed of the test's relabellings and the divergence's folds.
     workers : int, default -1
-        Threads, or -1 for all.
+        The number of threads, or -1 for all.
     progress : bool, default False
         Show progress bars. Needs tqdm.
 
@@ -122,42 +123,47 @@ def compare(
     """
     level = check_significance(significance_level)
     permutations = max(round(_TAIL_DRAWS / level) - 1, PERMUTATIONS)
-    examples, periods = whole_number("examples", examples, 0, _MOST_EXAMPLES), _periods(periods)
+    examples = whole_number("examples", examples, 0, _MOST_EXAMPLES)
+    periods = _check_periods(periods)
     weights = numerator_weights, denominator_weights
     clusters = numerator_clusters, denominator_clusters
     tables = read_table(numerator, "numerator"), read_table(denominator, "denominator")
     check_vectors((numerator, denominator), weights, clusters)
     new, old, mismatches = match_columns(*tables)
     periodic = without_mismatches(periodic, mismatches)
-    (schema, samples), whole = read_twice(new, old, weights, clusters, counts, periodic)
+    (schema, samples), all_levels = read_twice(new, old, weights, clusters, counts, periodic)
     groups = read_groups(groups, [*(schema.names or schema.labels), *(c.name for c in mismatches)])
     options = read_options(schema, workers=workers, progress=progress)
     warn_of_columns([schema])
     pvalue = equality_of(schema, samples, clusters, options, permutations, rng).pvalue
     fitted = fit_samples(schema, samples, options)
-    found = Description(*whole, pvalue <= level, groups, mismatches, explanation_of(fitted).parts)
+    parts = explanation_of(fitted).parts
+    description = Description(*all_levels, pvalue <= level, groups, mismatches, parts)
+    folds = _WIDE_FOLDS if len(schema) > _WIDE_COLUMNS else None
+    changed_rows = find_examples(fitted, new, numerator_weights, index_of(numerator), examples)
     return DriftReport(
-        pvalue,
-        level,
-        divergence_of(fitted, "kl", rng, _WIDE_FOLDS if len(schema) > _WIDE else None),
-        found.columns,
-        found.combinations,
-        (samples[0].rows, samples[1].rows),
-        permutations,
-        found.profiles(workers),
-        periods,
-        tuple(find_examples(fitted, new, numerator_weights, index_of(numerator), examples)),
+        pvalue=pvalue,
+        significance_level=level,
+        divergence=divergence_of(fitted, "kl", rng, folds),
+        columns=description.columns,
+        combinations=description.combinations,
+        rows=(samples[0].rows, samples[1].rows),
+        permutations=permutations,
+        _profiles=description.profiles(workers),
+        periods=periods,
+        examples=tuple(changed_rows),
     )
 
 
 def check_significance(level: Any) -> float:
+    """Returns the level as a float, if the test can reach it with its most permutations."""
     least = _TAIL_DRAWS / (MOST_PERMUTATIONS + 1)
     if not (isinstance(level, numbers.Real) and least <= float(level) < 1):
         raise ValueError(f"significance_level must be from {least:.5f} to below 1, got {level!r}")
     return float(level)
 
 
-def _periods(periods: Any) -> tuple[str, str] | None:
+def _check_periods(periods: Any) -> tuple[str, str] | None:
     if periods is None:
         return None
     if not isinstance(periods, list | tuple) or len(periods) != 2:

@@ -1,144 +1,138 @@
-"""How far each feature's mean moved between the samples, and how much of that may be noise."""
+"""Joins the shifts of several columns and of their products, and estimates their covariance.
+
+The vector of shifts is nearly normal. For independent rows its covariance is (1/n + 1/m) W, where
+W is the features' covariance within a sample. W is estimated from a subsample, shrunk towards the
+identity, and scaled by the design effects.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from .features import FLAG, GAP, Binned, PooledRows, deviance
+from .features import ColumnFeatures
+from .pooled import PooledRows
+from .shifts import Shifts, design_noise
 
-_ROWS = 16_384  # of each sample, for covariances
-STRONG_PAIRS, _CHANGED_PAIRS = 200, 40
-LEAST_SHRINKAGE = 0.005  # so that twin columns leave the covariance invertible
-LEAST_EFFECT = 0.05  # a sample against itself has no noise at all
-_UNEVEN = 1.25  # the ratio of two estimates of a variance that chance may give
-_PRIOR_ROWS = 1.0  # in a product's variance, which a few rows may otherwise make up
-
-
-class Shifts(NamedTuple):
-    """For some features: the numerator's mean less the denominator's, in pooled deviations."""
-
-    values: np.ndarray
-    effects: np.ndarray  # design effects: the variances over those of independent rows
-    extra: np.ndarray  # a further variance, where a normal law would overstate the evidence
-    noise: float  # the variance of one shift, for independent rows
-
-    @property
-    def z(self) -> np.ndarray:
-        return self.values / np.sqrt(self.noise * self.effects + self.extra)
+STRONG_PAIRS = 200  # This many products are chosen for the strength of their correlation.
+_CHANGED_PAIRS = 40  # This many more are chosen for the change in their correlation.
+LEAST_SHRINKAGE = 0.005  # It keeps a covariance invertible when two columns are the same.
+_SUBSAMPLE_ROWS = 16_384  # This many rows of each sample give the covariances.
+_CHANCE_VARIANCE_RATIO = 1.25  # Two estimates of one variance may differ this much by chance.
 
 
 class Contrast(NamedTuple):
-    """The columns' features in order, and then the products of their forms."""
+    """The shifts of some columns' features, followed by those of products of their factors."""
 
     shifts: np.ndarray
-    within: np.ndarray  # the features' covariance inside a sample
-    noise: np.ndarray  # the covariance of `shifts`
-    precision: np.ndarray  # its inverse
-    owners: np.ndarray  # for each of the columns' features, its column's place
-    forms: np.ndarray  # the features that enter products
-    pairs: np.ndarray  # (products, 2), places among `forms`
-    is_strong: np.ndarray  # for each product: it was chosen with no look at its change
-    scales: np.ndarray  # each product's deviation, before it was standardised
-    correlations: np.ndarray  # (2, forms, forms), in each sample
-    imbalance: float  # the denominator's share of the rows, less the numerator's
+    within: np.ndarray  # This is the features' covariance within a sample.
+    covariance: np.ndarray  # This is the covariance of `shifts`.
+    precision: np.ndarray  # This is the inverse of `covariance`.
+    owners: np.ndarray  # It gives the column of each feature that is not a product.
+    factors: np.ndarray  # These features enter products.
+    pairs: np.ndarray  # It has the shape (products, 2), and holds positions in `factors`.
+    is_strong: np.ndarray  # It marks the products that were chosen without seeing their change.
+    product_scales: np.ndarray  # Each product was divided by this standard deviation.
+    correlations: np.ndarray  # (samples, factors, factors)
+    imbalance: float  # This is the denominator's share of the rows, less the numerator's.
 
-    def side_effects(self, moves: np.ndarray) -> np.ndarray:
-        """What moving the forms' means does to their products, if no covariance changes."""
-        products = self.imbalance * moves[self.forms][self.pairs].prod(1) / self.scales
-        return np.append(np.zeros(len(self.owners)), products)
+    def features_of(self, column: int) -> np.ndarray:
+        """Returns the positions of one column's features."""
+        return np.flatnonzero(self.owners == column)
 
+    def on_products(self, shifts: np.ndarray) -> np.ndarray:
+        """Returns a vector over all the features, with the products' `shifts` and 0 elsewhere."""
+        return np.append(np.zeros(len(self.owners)), shifts / self.product_scales)
 
-def column_shifts(column: Binned, pooled: PooledRows) -> Shifts:
-    noise = float((1 / pooled.sizes).sum())
-    values = column.table @ (column.shares[0] - column.shares[1])
-    effects, extra = np.ones(len(values)), np.zeros(len(values))
-    if pooled.has_design:
-        effects, extra = np.array([_design(row[column.bins], pooled) for row in column.table]).T
-        # A rare flag's own design effect is little more than a guess.
-        effects = np.maximum(effects, np.median(effects))
-    is_flag = np.isin(column.kinds, (FLAG, GAP))
-    exact = deviance(column.shares[:, column.flagged], pooled.sizes) / effects + 1e-9
-    extra += is_flag * np.maximum(values**2 / exact - noise * effects, 0)
-    return Shifts(values, effects, extra, noise)
+    def side_effects(self, shifts: np.ndarray) -> np.ndarray:
+        """Returns what the factors' `shifts` do to their products, if no covariance changes."""
+        return self.on_products(self.imbalance * shifts[self.factors][self.pairs].prod(1))
 
 
-def design_effect(values: np.ndarray, pooled: PooledRows) -> float:
-    """The variance of a difference in means, over what it would be for independent rows."""
-    return _design(values, pooled)[0] if pooled.has_design else 1.0
+def shrinkage_for(features: int, rows: float) -> float:
+    """Returns the weight of the identity in a covariance that is estimated from `rows` rows."""
+    return max(features / (features + rows), LEAST_SHRINKAGE)
 
 
-def _design(values: np.ndarray, pooled: PooledRows) -> tuple[float, float]:
-    """One feature's design effect, and the variance that stands in for Student's longer tails."""
-    means, influences, plain = pooled.means(values), np.empty(len(values)), 0.0
-    for side, mean, size, sign in zip(pooled.sides, means, pooled.sizes, (1, -1), strict=True):
-        influences[side] = sign * pooled.weights[side] * (values[side] - mean)
-        plain += np.abs(influences[side]) @ np.abs(values[side] - mean) / size
-    if plain < 1e-20:
-        return 1.0, 0.0
-    dof = max(min(pooled.sizes) - 1, 1)
-    if pooled.cluster_ids is not None:
-        dof = max(min(dof, pooled.fewest_clusters - 1), 1)
-    effect = max(float(pooled.clusters.variance(influences) / plain * (1 + 1 / dof)), LEAST_EFFECT)
-    variance, square = effect * (1 / pooled.sizes).sum(), (means[0] - means[1]) ** 2 + 1e-30
-    return effect, max(square / (dof * np.log1p(square / variance / dof)) - variance, 0)
+def fisher_z(correlations: np.ndarray) -> np.ndarray:
+    """Returns Fisher's transform, damped so that it stays moderate at a correlation of 1."""
+    return np.arctanh(0.98 * correlations)
 
 
 def contrast_of(
-    columns: Sequence[Binned], shifts: Sequence[Shifts], pooled: PooledRows
+    columns: Sequence[ColumnFeatures], shifts: Sequence[Shifts], pooled: PooledRows
 ) -> Contrast:
-    few, sizes, noise = pooled.few(_ROWS), pooled.sizes, shifts[0].noise
-    weights = [(own := np.abs(pooled.weights[rows])) / own.sum() for rows in few]
-    tables = [np.vstack([c.table[:, c.bins[rows]] for c in columns]) for rows in few]
-    owners = np.repeat(np.arange(len(columns)), [len(c.kinds) for c in columns])
-    sources = [(column, k) for column in columns for k in range(len(column.kinds))]
-    forms = np.flatnonzero([k in column.forms for column, k in sources])
-    moments = np.array([_covariance(t[forms], w) for t, w in zip(tables, weights, strict=True)])
-    spreads = np.sqrt(moments.diagonal(axis1=1, axis2=2)) + 1e-12
-    correlations = moments / (spreads[:, :, None] * spreads[:, None])
-    pairs, is_strong = _chosen_pairs(correlations, owners[forms], sizes)
+    """Returns the contrast of `columns`, whose own `shifts` are known already."""
+    sizes, independent = pooled.sizes, pooled.independent_variance
+    subsample = pooled.subsample(_SUBSAMPLE_ROWS)
+    weights = [pooled.relative_weights(rows) for rows in subsample]
+    tables = [np.vstack([column.at(rows) for column in columns]) for rows in subsample]
+    owners = np.repeat(np.arange(len(columns)), [len(column.kinds) for column in columns])
+    features = [(column, k) for column in columns for k in range(len(column.kinds))]
+    factors = np.flatnonzero([k in column.factors for column, k in features])
+    correlations = _correlations([table[factors] for table in tables], weights)
+    pairs, is_strong = _chosen_pairs(correlations, owners[factors], sizes)
+    products = _product_shifts(features, factors[pairs], pooled)
 
-    changes = np.concatenate([own.values for own in shifts])
-    found = np.empty((len(pairs), 3))
-    for row, pair in zip(found, forms[pairs], strict=True):
-        product = np.prod([c.table[k][c.bins] for c, k in (sources[i] for i in pair)], axis=0)
-        row[0] = np.subtract(*pooled.means(product))
-        row[1:] = _design(product, pooled) if pooled.has_design else (1, 0)
-    parts = [
-        _covariance(np.vstack([table, table[forms][pairs].prod(1)]), own)
-        for table, own in zip(tables, weights, strict=True)
-    ]
-    within = np.average(parts, axis=0, weights=sizes)
-    scales = np.sqrt(within.diagonal()[len(owners) :] + _PRIOR_ROWS * noise)
-    per_scale = np.append(np.ones(len(owners)), 1 / scales)
-    within *= np.outer(per_scale, per_scale)
+    tables = [np.vstack([table, table[factors][pairs].prod(1)]) for table in tables]
+    by_sample = list(map(_covariance, tables, weights))
+    within = np.average(by_sample, axis=0, weights=sizes)
+    # Adding 1/n + 1/m keeps a product that rests on a few rows from having almost no variance.
+    scales = np.sqrt(within.diagonal()[len(owners) :] + independent)
+    inverse_scales = np.append(np.ones(len(owners)), 1 / scales)
+    within *= np.outer(inverse_scales, inverse_scales)
 
-    effects = np.concatenate([*(own.effects for own in shifts), found[:, 1]])
-    extra = np.concatenate([*(own.extra for own in shifts), found[:, 2] / scales**2])
-    # Where a form has moved far, its products are much noisier in one sample than in the other.
-    apart = (1 / sizes) @ np.array([part.diagonal() for part in parts])
-    extra[len(owners) :] += np.maximum(apart[len(owners) :] / scales**2 - _UNEVEN * noise, 0)
-    rows = sum(map(len, few))
-    known = rows / np.median(effects).clip(1) if not pooled.samples[0].counts else sizes.sum()
-    shrinkage = max(len(within) / (len(within) + known), LEAST_SHRINKAGE)
-    covariance = (1 - shrinkage) * within
-    # In a subsample a variance may pass 1, and to lower it would leave no valid covariance.
-    np.fill_diagonal(covariance, np.maximum(covariance.diagonal() + shrinkage, 1))
-    covariance = noise * covariance * np.sqrt(np.outer(effects, effects)) + np.diag(extra)
-    changes = np.append(changes, found[:, 0] / scales)
-    return Contrast(
-        changes,
-        within,
-        covariance,
-        np.linalg.inv(covariance),
-        owners,
-        forms,
-        pairs,
-        is_strong,
-        scales,
-        correlations,
-        float((sizes[1] - sizes[0]) / sizes.sum()),
+    # Where a factor has moved far, its products are much noisier in one sample than in the other.
+    unpooled = (1 / sizes) @ np.array([covariance.diagonal() for covariance in by_sample])
+    uneven = unpooled[len(owners) :] / scales**2 - _CHANCE_VARIANCE_RATIO * independent
+    products = products._replace(
+        values=products.values / scales,
+        extra_variances=products.extra_variances / scales**2 + np.maximum(uneven, 0),
     )
+    every = [*shifts, products]
+    covariance = _covariance_of_shifts(within, every, sum(map(len, subsample)), pooled)
+    return Contrast(
+        shifts=np.concatenate([part.values for part in every]),
+        within=within,
+        covariance=covariance,
+        precision=np.linalg.inv(covariance),
+        owners=owners,
+        factors=factors,
+        pairs=pairs,
+        is_strong=is_strong,
+        product_scales=scales,
+        correlations=correlations,
+        imbalance=float((sizes[1] - sizes[0]) / sizes.sum()),
+    )
+
+
+def _product_shifts(
+    features: list[tuple[ColumnFeatures, int]], pairs: np.ndarray, pooled: PooledRows
+) -> Shifts:
+    """Returns the shifts of the products of `pairs` of `features`, not yet standardised."""
+    values, effects, extra = np.empty((3, len(pairs)))
+    for pair, (a, b) in enumerate(pairs):
+        (first, j), (second, k) = features[a], features[b]
+        product = first.feature(j) * second.feature(k)
+        values[pair] = np.subtract(*pooled.means(product))
+        effects[pair], extra[pair] = design_noise(product, pooled)
+    return Shifts(values, effects, extra, pooled.independent_variance)
+
+
+def _covariance_of_shifts(
+    within: np.ndarray, shifts: Sequence[Shifts], rows: int, pooled: PooledRows
+) -> np.ndarray:
+    """Returns the covariance of all the `shifts`. `within` was estimated from `rows` rows."""
+    effects = np.concatenate([part.design_effects for part in shifts])
+    extra = np.concatenate([part.extra_variances for part in shifts])
+    are_counts = pooled.samples[0].counts
+    effective_rows = pooled.sizes.sum() if are_counts else rows / np.median(effects).clip(1)
+    shrinkage = shrinkage_for(len(within), effective_rows)
+    shrunk = (1 - shrinkage) * within
+    # In a subsample a variance may exceed 1. Lowering it to 1 could make the matrix indefinite.
+    np.fill_diagonal(shrunk, np.maximum(shrunk.diagonal() + shrinkage, 1))
+    scaled = pooled.independent_variance * shrunk * np.sqrt(np.outer(effects, effects))
+    return scaled + np.diag(extra)
 
 
 def _covariance(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -146,13 +140,20 @@ def _covariance(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return scaled @ scaled.T
 
 
+def _correlations(tables: list[np.ndarray], weights: list[np.ndarray]) -> np.ndarray:
+    """Returns the correlations of each sample's features: (samples, features, features)."""
+    covariances = np.array(list(map(_covariance, tables, weights)))
+    spreads = np.sqrt(covariances.diagonal(axis1=1, axis2=2)) + 1e-12
+    return covariances / (spreads[:, :, None] * spreads[:, None])
+
+
 def _chosen_pairs(
     correlations: np.ndarray, owners: np.ndarray, sizes: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The forms that are most correlated, and those whose correlation changed most."""
+    """Returns the pairs whose correlation is strongest or changed most, and marks the strongest."""
     first, second = np.nonzero(owners[:, None] < owners)
-    both = correlations[:, first, second]
-    strong = np.argsort(-np.abs(sizes @ both), kind="stable")[:STRONG_PAIRS]
-    moves = np.abs(np.subtract(*np.arctanh(0.98 * both)))
-    chosen = np.union1d(strong, np.argsort(-moves, kind="stable")[:_CHANGED_PAIRS])
+    by_sample = correlations[:, first, second]
+    strong = np.argsort(-np.abs(sizes @ by_sample), kind="stable")[:STRONG_PAIRS]
+    changes = np.abs(np.subtract(*fisher_z(by_sample)))
+    chosen = np.union1d(strong, np.argsort(-changes, kind="stable")[:_CHANGED_PAIRS])
     return np.column_stack([first, second])[chosen], np.isin(chosen, strong)

@@ -1,4 +1,4 @@
-"""The new rows that changed most, which a report holds only on request."""
+"""Finds the new rows that changed most, which a report holds only on request."""
 
 from typing import Any
 
@@ -12,7 +12,7 @@ from .findings import Example
 def find_examples(
     fitted: Fitted, new: Table, weights: Any, index: Any, count: int
 ) -> list[Example]:
-    """The `count` rows of the numerator at which r is greatest, if it is above 1 there."""
+    """Returns up to `count` new rows at which r is greatest, and above 1."""
     if not count:
         return []
     ratios = np.nan_to_num(fitted.ratio.predict(fitted.schema.encode(new)))

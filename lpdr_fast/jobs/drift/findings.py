@@ -1,19 +1,20 @@
-"""What the report says of one column, and of several together."""
+"""The records that a drift report lists: findings on columns, and examples of changed rows."""
 
 from typing import Any, NamedTuple
 
 MOVED, COMBINED, FOLLOWS, SUSPECTED, STEADY = "moved", "combined", "follows", "suspected", "steady"
-APPEARED, VANISHED, RETYPED = MISMATCHED = "appeared", "vanished", "retyped"
+APPEARED, VANISHED, RETYPED = "appeared", "vanished", "retyped"
+MISMATCHED = APPEARED, VANISHED, RETYPED
 
 
 class ColumnChange(NamedTuple):
-    """One column of a drift report.
+    """What a drift report found in one column.
 
     Attributes
     ----------
     name : hashable
-        As in the tables; "x0", "x1" and so on if they have no names. A group of columns has its
-        own name.
+        The column's name, or "x0", "x1" and so on if the tables have none. A group of columns
+        goes by the name of the group.
     share : float
         Its part in the change, from 0 to 1. The shares add up to 1 even where nothing changed,
         unless no column varies.
@@ -27,7 +28,7 @@ class ColumnChange(NamedTuple):
     description : str
         How it changed, in its own units; empty for a steady column.
     numerator_gaps, denominator_gaps : float
-        The weighted share of each sample's rows that have a gap here.
+        The weighted share of each sample's rows that have a missing value in this column.
     gaps_changed : bool
         Whether those two differ by more than chance.
     new_levels, vanished_levels : tuple
@@ -48,7 +49,7 @@ class ColumnChange(NamedTuple):
 
 
 class Combination(NamedTuple):
-    """Columns that changed in how they go together.
+    """A set of columns that changed in how they go together.
 
     Attributes
     ----------
@@ -72,7 +73,7 @@ class Example(NamedTuple):
     ratio : float
         How many times commoner such rows are among the new rows than among the old.
     values : dict
-        Its cells, by column. A gap is None.
+        Its cells, by column. A missing value is None.
     """
 
     row: Any

@@ -11,49 +11,50 @@ from ...data.tables import Column, Table
 from ...data.tallies import Tally
 from .findings import APPEARED, RETYPED, VANISHED, ColumnChange
 
-_JUDGED_VALUES = 5000  # of each sample, the commonest first
-_SLIPS = 0.05  # of the rows: fewer unreadable cells are bad cells, which reading names in an error
-_WORDS = 0.9  # of the rows: with fewer, labels such as 0, 1 and "2+" still match numbers
+_JUDGED_VALUES = 5000  # A column's kind is judged from this many of its commonest values.
+# Unreadable cells in a smaller share of the rows are bad cells, which reading names in an error.
+_MOST_BAD_CELLS = 0.05
+# Labels such as 0, 1 and "2+" still match numbers, unless more than this share of them are words.
+_MOST_WORDS = 0.9
 
 
 def match_columns(new: Table, old: Table) -> tuple[Table, Table, list[ColumnChange]]:
-    """Both tables with only the columns that can be compared, and a finding for each other one."""
+    """Returns both tables cut to the columns that can be compared, and a finding on each other."""
     if not (new.names and old.names) and len(new.columns) != len(old.columns):
-        return new, old, []  # nothing tells which column is missing, so reading refuses them
-    plain = new.names or old.names or [f"x{i}" for i in range(len(new.columns))]
-    x, y = (dict(zip(table.names or plain, table.columns, strict=True)) for table in (new, old))
-    found = [_finding(name, VANISHED, "only the old rows have it") for name in y if name not in x]
+        return new, old, []  # Nothing tells which column is absent, so reading will refuse them.
+    default_names = new.names or old.names or [f"x{i}" for i in range(len(new.columns))]
+    x, y = (dict(zip(t.names or default_names, t.columns, strict=True)) for t in (new, old))
+    findings = [_finding(n, VANISHED, "only the old rows have it") for n in y if n not in x]
     for name, column in x.items():
         if name not in y:
-            found.append(_finding(name, APPEARED, "only the new rows have it"))
+            findings.append(_finding(name, APPEARED, "only the new rows have it"))
         elif text := change_of_kind(column, y[name]):
-            found.append(_finding(name, RETYPED, text))
-    if not found or not (x and y):
+            findings.append(_finding(name, RETYPED, text))
+    if not findings or not (x and y):
         return new, old, []
-    unmatched = {finding.name for finding in found}
-    if not (names := tuple(name for name in x if name not in unmatched)):
+    mismatched = {finding.name for finding in findings}
+    names = tuple(name for name in x if name not in mismatched)
+    if not names:
         # A constant stands in for the columns, so that the rest of the report can still be made.
-        names = (found[0].name,)
+        names = (findings[0].name,)
         x, y = ({names[0]: np.zeros(table.rows)} for table in (new, old))
-    return (
-        Table(new.label, names, [x[name] for name in names]),
-        Table(old.label, names, [y[name] for name in names]),
-        found,
-    )
+    new = Table(new.label, names, [x[name] for name in names])
+    old = Table(old.label, names, [y[name] for name in names])
+    return new, old, findings
 
 
 def without_mismatches(by_column: Any, mismatches: Sequence[ColumnChange]) -> Any:
-    """An option that goes by column, less the columns that cannot be compared."""
+    """Drops the columns that cannot be compared from an option that maps columns to values."""
     if not hasattr(by_column, "items"):
         return by_column
-    unmatched = {finding.name for finding in mismatches}
-    return {name: own for name, own in by_column.items() if name not in unmatched}
+    mismatched = {finding.name for finding in mismatches}
+    return {name: value for name, value in by_column.items() if name not in mismatched}
 
 
 def change_of_kind(
     new: Column, old: Column, date_formats: Sequence[str] = (), drops: bool = False
 ) -> str:
-    """Words such as "holds dates (was numbers)", or nothing if the two can be read alike.
+    """Returns words such as "holds dates (was numbers)", or nothing if the two can be read alike.
 
     Another spelling of the same values, such as "7" for 7, is no change. With `drops`, the rows
     that have stray words will be left out.
@@ -65,15 +66,16 @@ def change_of_kind(
     together = judge(tallies, date_formats)
     if together.kind != CATEGORY and not together.strays:
         return ""
+    most_unread = _MOST_WORDS if drops or together.kind == CATEGORY else _MOST_BAD_CELLS
     alone = [judge([tally], date_formats) for tally in tallies]
-    for side, (tally, other) in enumerate(zip(tallies, alone[::-1], strict=True)):
+    # The kind changed if too many of one side's cells cannot be read as the other side's kind.
+    for side, tally in enumerate(tallies):
+        other = alone[1 - side]
         if other.kind is None or other.kind == CATEGORY or other.strays:
             continue
         values, is_unread = parsed(tally.values, other.kind, other.settled.notation)
-        filled = tally.rows @ (is_unread | ~np.isnan(values))
-        if tally.rows @ is_unread > filled * (
-            _WORDS if drops or together.kind == CATEGORY else _SLIPS
-        ):
+        filled_rows = tally.rows @ (is_unread | ~np.isnan(values))
+        if tally.rows @ is_unread > most_unread * filled_rows:
             kinds = [f"{verdict.kind}s" for verdict in alone]
             if alone[side].kind in (CATEGORY, other.kind):
                 kinds[side] = "text"
@@ -82,5 +84,15 @@ def change_of_kind(
 
 
 def _finding(name: Any, role: str, description: str) -> ColumnChange:
-    gaps = float(role == VANISHED), float(role == APPEARED)
-    return ColumnChange(name, 0.0, role, None, description, *gaps, False, (), ())
+    return ColumnChange(
+        name=name,
+        share=0.0,
+        role=role,
+        follows=None,
+        description=description,
+        numerator_gaps=float(role == VANISHED),
+        denominator_gaps=float(role == APPEARED),
+        gaps_changed=False,
+        new_levels=(),
+        vanished_levels=(),
+    )

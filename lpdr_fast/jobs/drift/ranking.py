@@ -1,4 +1,4 @@
-"""From causes to columns: each one's part in the change, and its role."""
+"""Turns the weighed causes into each column's role, and its contribution to the change."""
 
 import math
 from collections.abc import Sequence
@@ -7,193 +7,235 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
-from .causes import LOOSENED, PAIRED, SELECTED, Cause, column_profiles, find_causes, total_moves
-from .contrast import Contrast, Shifts, column_shifts, contrast_of
-from .features import Binned, PooledRows
+from .causes import LOOSENED, PAIRED, SELECTED, Cause, find_causes, prior_variances, total_shifts
+from .contrast import Contrast, contrast_of
+from .features import ColumnFeatures
 from .findings import COMBINED, FOLLOWS, MOVED, STEADY
-from .screen import Covariances, screen_columns
+from .pooled import PooledRows
+from .shifts import CLEAR_Z, Shifts, column_shifts
+from .shortlist import Covariances, shortlist_columns
 
-_VARIANCES = 4.0 ** np.arange(1, 8)[:, None, None]  # of a shift, in units of its noise
-_SHOWS = 9  # a squared shift, in units of its noise
-_TOLD = 2.0  # standard errors, at which a follower's shift may be put into words
-_PARTNER = 5.0  # a part that is above chance, but below that of any admitted cause
-_SURE = 1.5  # the log odds at which a cause is named
-_CANCELLED = 0.35  # of an edit's own size: if less is seen, it only undoes what a selection did
+_PRIOR_SCALES = 4.0 ** np.arange(1, 8)[:, None, None]  # A Bayes factor averages over these.
+_SURE_LOG_ODDS = 1.5  # A cause is named only if its log odds reach this.
+_WORDED_Z = 2.0  # A follower's shift of this many standard errors may be put into words.
+_PARTNER_CONTRIBUTION = 5.0  # It is more than chance gives, but less than any admitted cause.
+_CANCELLED_SHARE = 0.35  # If less of an edit can be seen, it only undoes what a selection did.
+
+_Explanations = list[tuple[Cause, np.ndarray]]  # Each cause comes with its shifts of one column.
 
 
 class Relation(NamedTuple):
     """Two columns whose relation changed."""
 
-    columns: tuple[int, int]  # places in the table
+    columns: tuple[int, int]  # These are places in the table.
     size: float
-    features: tuple[int, int] | None  # of each column; None where the second failed to follow
-    correlations: tuple[float, float] = (math.nan, math.nan)  # of those features, in each sample
+    # Each column has one feature here. It is None if the second failed to follow the first.
+    features: tuple[int, int] | None
+    correlations: tuple[float, float] = (math.nan, math.nan)  # The numerator's comes first.
 
 
 class Ranking(NamedTuple):
-    """Arrays have an entry for each of the table's columns."""
+    """What was concluded about each column, by its place in the table."""
 
-    parts: np.ndarray  # the size of its causes, each times its probability
+    contributions: np.ndarray  # Each is the sum of its causes' sizes times their probabilities.
     roles: list[str]
-    leaders: np.ndarray  # the column that it follows, or -1
+    leaders: np.ndarray  # It holds the column that each one follows, or -1.
     relations: list[Relation]
-    # For each column that varies, how much each feature says of its change, in standard errors.
-    signs: dict[int, np.ndarray]
+    z_scores: dict[int, np.ndarray]  # They say which of a column's features show its change.
 
 
-def rank_columns(columns: Sequence[Binned], pooled: PooledRows, width: int) -> Ranking:
+def rank_columns(columns: Sequence[ColumnFeatures], pooled: PooledRows, width: int) -> Ranking:
+    """Ranks the `columns` that vary, in a table of `width` columns."""
     shifts = [column_shifts(column, pooled) for column in columns]
-    signs = {c.source.column: own.z for c, own in zip(columns, shifts, strict=True)}
-    ranking = Ranking(np.zeros(width), [STEADY] * width, np.full(width, -1), [], signs)
+    z_scores = {column.place: shift.z for column, shift in zip(columns, shifts, strict=True)}
+    ranking = Ranking(np.zeros(width), [STEADY] * width, np.full(width, -1), [], z_scores)
     if not columns:
         return ranking
-    # Log odds that a column's own distribution changed, for whatever reason.
-    price, covariances = math.log(len(columns)) + 1, Covariances(pooled)
-    alone = np.array([_evidence(c, signs[c.source.column]) - price for c in columns])
-    kept = screen_columns(columns, shifts, alone, covariances).tolist()
-    weighed, places = [columns[i] for i in kept], [columns[i].source.column for i in kept]
-    contrast = contrast_of(weighed, [shifts[i] for i in kept], pooled)
-    causes = find_causes(weighed, contrast, len(columns))
-    admitted = [cause for cause in causes if cause.is_admitted]
-    for cause in causes:
-        _credit(cause, admitted, contrast, places, ranking)
-    selections = [(cause, _slopes(cause, contrast)) for cause in admitted if cause.kind == SELECTED]
-    for i, (column, own) in enumerate(zip(columns, shifts, strict=True)):
-        place = column.source.column
-        if i in kept:
-            features = np.flatnonzero(contrast.owners == kept.index(i))
-            moves = [(c, c.moves[features]) for c in admitted]
-        else:  # it takes no part in the search, but it follows a selection like any other column
-            moves = [
-                (c, covariances.between(column, weighed[c.columns[0]]) @ slopes)
-                for c, slopes in selections
-            ]
-        rest = own._replace(values=own.values - sum(part for _, part in moves))
-        left, whole = _evidence(column, rest.z) - price, alone[i]
-        leader = _leader([m for m in moves if kept[m[0].columns[0]] != i], own.values)
+    # These are the log odds that each column's own distribution changed, for whatever reason.
+    penalty = math.log(len(columns)) + 1
+    marginal = np.array([_log_bayes_factor(c, z_scores[c.place]) - penalty for c in columns])
+    covariances = Covariances(pooled)
+    kept = shortlist_columns(columns, shifts, marginal, covariances).tolist()
+    shortlist = [columns[i] for i in kept]
+    account = _Account(shortlist, [shifts[i] for i in kept], pooled, len(columns))
+    for cause in account.causes:
+        account.credit(cause, ranking)
+
+    for column, shift, log_odds in zip(columns, shifts, marginal, strict=True):
+        place = column.place
+        explanations = account.explanations(column, covariances)
+        residual = shift._replace(values=shift.values - sum(part for _, part in explanations))
+        unexplained = _log_bayes_factor(column, residual.z) - penalty
+        leader = account.leader(explanations, shift.values, place)
+        is_explained = log_odds > max(unexplained + _SURE_LOG_ODDS, 0)
         if ranking.roles[place] == MOVED:
-            signs[place] = _own_signs(kept.index(i), admitted, contrast)
-        elif left > max(2 * _SURE, whole / 2):
-            ranking.roles[place] = MOVED  # a small change beside a great one, and unexplained by it
-        elif ranking.roles[place] == STEADY and whole > max(left + _SURE, 0) and leader >= 0:
-            ranking.roles[place], ranking.leaders[place] = FOLLOWS, places[leader]
-        if i not in kept:
-            odds = min(left, whole)
-            ranking.parts[place] = expit(odds) * np.logaddexp(0, 2 * odds)
-    order = np.argsort(-alone, kind="stable")
+            z_scores[place] = account.z_scores_given_others(place)
+        elif unexplained > max(2 * _SURE_LOG_ODDS, log_odds / 2):
+            ranking.roles[place] = MOVED  # A small change may stand beside a great one.
+        elif ranking.roles[place] == STEADY and is_explained and leader >= 0:
+            ranking.roles[place], ranking.leaders[place] = FOLLOWS, leader
+        if place not in account.places:
+            odds = min(unexplained, log_odds)
+            ranking.contributions[place] = expit(odds) * np.logaddexp(0, 2 * odds)
+
+    order = np.argsort(-marginal, kind="stable")
     _free_contrary_followers([(columns[i], shifts[i]) for i in order], covariances, ranking)
     return ranking
 
 
+class _Account:
+    """The weighed causes of the shortlisted columns, and what they say about any column."""
+
+    def __init__(
+        self, columns: list[ColumnFeatures], shifts: list[Shifts], pooled: PooledRows, width: int
+    ) -> None:
+        self._columns = columns
+        self._contrast = contrast = contrast_of(columns, shifts, pooled)
+        self.places = [column.place for column in columns]
+        self.causes = find_causes(columns, contrast, width)
+        self._admitted = [cause for cause in self.causes if cause.is_admitted]
+        self._selections = [
+            (cause, _slopes(cause, contrast)) for cause in self._admitted if cause.kind == SELECTED
+        ]
+
+    def credit(self, cause: Cause, ranking: Ranking) -> None:
+        """Adds a cause's size to its columns' contributions and, if it is sure, sets their role."""
+        size = cause.size * expit(cause.log_odds)
+        places = [self.places[i] for i in cause.columns]
+        if not cause.is_admitted or cause.log_odds < _SURE_LOG_ODDS:
+            ranking.contributions[places] += size / len(places)
+            return
+        role = MOVED
+        if cause.kind in (PAIRED, LOOSENED):
+            role = COMBINED
+            relation = self._relation(cause, size)
+            ranking.relations.append(relation)
+            if cause.kind == LOOSENED:  # Its closest partner may be the one that changed.
+                ranking.contributions[list(relation.columns)] += _PARTNER_CONTRIBUTION
+        else:
+            visible = self._visible_share(cause)
+            leader = self._cancelled_leader(cause) if visible < _CANCELLED_SHARE else -1
+            if leader >= 0:  # The column stayed where it was, when it should have followed.
+                role = STEADY
+                ranking.relations.append(Relation((leader, places[0]), size, None))
+                ranking.contributions[leader] += size * (1 - visible)
+                size *= visible
+        ranking.contributions[places] += size / len(places)
+        for place in places:
+            if ranking.roles[place] == STEADY or role == MOVED:
+                ranking.roles[place] = role
+
+    def explanations(self, column: ColumnFeatures, covariances: Covariances) -> _Explanations:
+        """Returns what the admitted causes do to a column's features."""
+        if column.place in self.places:
+            return self._explanations_at(self.places.index(column.place))
+        # A column that is not on the shortlist still follows a selection.
+        return [
+            (cause, covariances.between(column, self._columns[cause.columns[0]]) @ slopes)
+            for cause, slopes in self._selections
+        ]
+
+    def leader(self, explanations: _Explanations, shifts: np.ndarray, follower: int) -> int:
+        """Returns the place of the column whose selection best explains `shifts`, or else -1."""
+        agreements = [
+            (float(part @ shifts), self.places[cause.columns[0]])
+            for cause, part in explanations
+            if cause.kind == SELECTED and cause.log_odds >= _SURE_LOG_ODDS
+        ]
+        others = [(agreement, place) for agreement, place in agreements if place != follower]
+        agreement, leader = max(others, default=(0.0, -1))
+        return leader if agreement > 0 else -1
+
+    def z_scores_given_others(self, place: int) -> np.ndarray:
+        """Returns the signed root of each feature's part in the size of a column's own causes.
+
+        A small shift may be the telling one, where the other columns say what to expect.
+        """
+        i, contrast = self.places.index(place), self._contrast
+        shifts = total_shifts([c for c in self._admitted if c.columns == (i,)], contrast)
+        parts = (shifts * (contrast.precision @ shifts)).clip(0)
+        return (np.sign(shifts) * np.sqrt(parts))[contrast.features_of(i)]
+
+    def _explanations_at(self, i: int) -> _Explanations:
+        features = self._contrast.features_of(i)
+        return [(cause, cause.shifts[features]) for cause in self._admitted]
+
+    def _visible_share(self, cause: Cause) -> float:
+        """Returns how much of a cause's effect on its own column the other causes leave standing.
+
+        That is 1 whenever the column's net shift is clear.
+        """
+        contrast = self._contrast
+        features = contrast.features_of(cause.columns[0])
+        net = total_shifts(self._admitted, contrast)[features]
+        if (net**2 / contrast.covariance.diagonal()[features]).max() > CLEAR_Z**2:
+            return 1.0
+        return float(np.square(net).sum() / (np.square(cause.shifts[features]).sum() + 1e-300))
+
+    def _cancelled_leader(self, cause: Cause) -> int:
+        """Returns the column whose selection moves the cause's column the other way, or else -1."""
+        [i] = cause.columns
+        opposite = -cause.shifts[self._contrast.features_of(i)]
+        return self.leader(self._explanations_at(i), opposite, self.places[i])
+
+    def _relation(self, cause: Cause, size: float) -> Relation:
+        """Returns the relation of a PAIRED cause, or the one that a LOOSENED cause moves most."""
+        contrast, pair = self._contrast, cause.pair
+        if cause.kind == LOOSENED:
+            pair = int(np.abs(cause.shifts[len(contrast.owners) :]).argmax())
+        a, b = contrast.pairs[pair]
+        features = contrast.factors[[a, b]]
+        owners = contrast.owners[features]
+        first, second = (features - contrast.owners.searchsorted(owners)).tolist()
+        new, old = contrast.correlations[:, a, b].tolist()
+        places = self.places[owners[0]], self.places[owners[1]]
+        return Relation(places, size, (first, second), (new, old))
+
+
+def _log_bayes_factor(column: ColumnFeatures, z: np.ndarray) -> float:
+    """Returns the evidence that independent z scores have normal means, rather than zero ones."""
+    variances = 1 + _PRIOR_SCALES * prior_variances(column.kinds)
+    log_factors = (z**2 * (1 - 1 / variances) - np.log(variances)).sum(2) / 2
+    return float(np.logaddexp.reduce(log_factors, axis=None) - math.log(log_factors.size))
+
+
 def _slopes(selection: Cause, contrast: Contrast) -> np.ndarray:
-    """The log odds of being selected, for each deviation in the features of the cause's column."""
-    own = np.flatnonzero(contrast.owners == selection.columns[0])
-    return np.linalg.lstsq(contrast.within[np.ix_(own, own)], selection.moves[own], rcond=1e-4)[0]
+    """Returns the slope of a row's log odds of being selected, in each feature of the column."""
+    features = contrast.features_of(selection.columns[0])
+    covariance = contrast.within[np.ix_(features, features)]
+    return np.linalg.lstsq(covariance, selection.shifts[features], rcond=1e-4)[0]
 
 
 def _free_contrary_followers(
-    columns: list[tuple[Binned, Shifts]], covariances: Covariances, ranking: Ranking
+    columns: list[tuple[ColumnFeatures, Shifts]], covariances: Covariances, ranking: Ranking
 ) -> None:
-    """No column follows a leader that went the other way. The most changed `columns` come first.
+    """Changes the ranking so that no column follows a leader that went the other way.
 
-    A leader that was selected upwards and then edited downwards is no different from one that was
-    only edited, while rows were selected by its closest follower. So that follower has moved by
-    itself, and it leads the others.
+    Suppose that a leader was selected upwards and then edited downwards. The data look the same if
+    it was only edited, while rows were selected by its closest follower. So that follower is said
+    to have moved by itself, and it leads the others. The most changed `columns` must come first.
     """
-    found, heirs = {own[0].source.column: own for own in columns}, dict[int, int]()
+    features = {column.place: column for column, _ in columns}
+    marginal_z = {column.place: shift.z for column, shift in columns}
+    successors: dict[int, int] = {}
 
-    def agrees(place: int, leader: int) -> bool:
-        z, covariance = found[place][1].z, covariances.between(found[place][0], found[leader][0])
-        told = [int(np.abs(z).argmax()), *[0] * bool(abs(z[0]) > _TOLD)]
-        implied = covariance[told] @ np.array([found[leader][1].z, ranking.signs[leader]]).T
-        return bool((implied * z[told, None] > 0).all())
+    def agrees(follower: int, leader: int) -> bool:
+        """Says whether the shifts that the report would describe have the signs it implies."""
+        z = marginal_z[follower]
+        described = [int(np.abs(z).argmax())]
+        if abs(z[0]) > _WORDED_Z:
+            described.append(0)
+        covariance = covariances.between(features[follower], features[leader])
+        implied = covariance[described] @ np.array([marginal_z[leader], ranking.z_scores[leader]]).T
+        return bool((implied * z[described, None] > 0).all())
 
-    for place, (_, shifts) in found.items():
-        if (leader := int(ranking.leaders[place])) < 0 or agrees(place, leader):
+    for place, z in marginal_z.items():
+        leader = int(ranking.leaders[place])
+        if leader < 0 or agrees(place, leader):
             continue
-        if leader in heirs and agrees(place, heirs[leader]):
-            ranking.leaders[place] = heirs[leader]
+        if leader in successors and agrees(place, successors[leader]):
+            ranking.leaders[place] = successors[leader]
         else:
-            heirs.setdefault(leader, place)
+            successors.setdefault(leader, place)
             ranking.roles[place], ranking.leaders[place] = MOVED, -1
-            ranking.parts[place] += np.square(shifts.z).max()
-
-
-def _own_signs(column: int, admitted: list[Cause], contrast: Contrast) -> np.ndarray:
-    """A small shift may be the telling one, where the other columns say what to expect."""
-    moves = total_moves([cause for cause in admitted if cause.columns == (column,)], contrast)
-    own = np.flatnonzero(contrast.owners == column)
-    return np.sign(moves[own]) * np.sqrt((moves * (contrast.precision @ moves))[own].clip(0))
-
-
-def _evidence(column: Binned, z: np.ndarray) -> float:
-    growth = 1 + _VARIANCES * column_profiles(column.kinds)
-    factors = (z**2 * (1 - 1 / growth) - np.log(growth)).sum(2) / 2
-    return float(np.logaddexp.reduce(factors, axis=None) - math.log(factors.size))
-
-
-def _credit(
-    cause: Cause, admitted: list[Cause], contrast: Contrast, places: list[int], ranking: Ranking
-) -> None:
-    """Add a cause's size to its columns' parts and, if it was admitted, give them their role."""
-    size = cause.size * expit(cause.worth)
-    own, role = [places[i] for i in cause.columns], MOVED
-    if not cause.is_admitted or cause.worth < _SURE:
-        ranking.parts[own] += size / len(own)
-        return
-    if cause.kind in (PAIRED, LOOSENED):
-        pair = cause.pair if cause.kind == PAIRED else _most_moved_pair(cause.moves, contrast)
-        ranking.relations.append(_relation(pair, size, contrast, places))
-        role = COMBINED
-        if cause.kind == LOOSENED:  # its closest partner may be the one that changed
-            ranking.parts[list(ranking.relations[-1].columns)] += _PARTNER
-    elif (seen := _seen_share(cause, admitted, contrast)) < _CANCELLED and (
-        leader := _undone_leader(cause, admitted, contrast)
-    ) >= 0:
-        ranking.relations.append(Relation((places[leader], own[0]), size, None))
-        ranking.parts[places[leader]] += size * (1 - seen)
-        size, role = size * seen, STEADY
-    ranking.parts[own] += size / len(own)
-    for place in own:
-        if ranking.roles[place] == STEADY or role == MOVED:
-            ranking.roles[place] = role
-
-
-def _seen_share(cause: Cause, admitted: list[Cause], contrast: Contrast) -> float:
-    """How much of what a cause does to its own column is left by the others, unless that shows."""
-    own = np.flatnonzero(contrast.owners == cause.columns[0])
-    total = total_moves(admitted, contrast)[own]
-    if (total**2 / contrast.noise.diagonal()[own]).max() > _SHOWS:
-        return 1.0
-    return float(np.square(total).sum() / (np.square(cause.moves[own]).sum() + 1e-300))
-
-
-def _undone_leader(cause: Cause, admitted: list[Cause], contrast: Contrast) -> int:
-    """The column whose selection would have moved the cause's own column the other way."""
-    own = np.flatnonzero(contrast.owners == cause.columns[0])
-    others = [(c, c.moves[own]) for c in admitted if c.columns != cause.columns]
-    return _leader(others, -cause.moves[own])
-
-
-def _leader(moves: list[tuple[Cause, np.ndarray]], wanted: np.ndarray) -> int:
-    """The column whose selection does most to move some features as `wanted`, or else -1."""
-    contributions = [
-        (float(own @ wanted), cause.columns[0])
-        for cause, own in moves
-        if cause.kind == SELECTED and cause.worth >= _SURE
-    ]
-    contribution, leader = max(contributions, default=(0.0, -1))
-    return leader if contribution > 0 else -1
-
-
-def _most_moved_pair(moves: np.ndarray, contrast: Contrast) -> int:
-    return int(np.abs(moves[len(contrast.owners) :]).argmax())
-
-
-def _relation(pair: int, size: float, contrast: Contrast, places: list[int]) -> Relation:
-    a, b = contrast.pairs[pair]
-    features = contrast.forms[[a, b]]
-    first, second = owners = contrast.owners[features]
-    i, j = (features - contrast.owners.searchsorted(owners)).tolist()
-    now, before = contrast.correlations[:, a, b].tolist()
-    return Relation((places[first], places[second]), size, (i, j), (now, before))
+            ranking.contributions[place] += np.square(z).max()

@@ -1,44 +1,44 @@
 """The drift report, and the forms that it is shown in."""
 
-import math
 import os
 from dataclasses import dataclass, field
 from typing import Any
 
 from ...inference.divergence import Divergence
-from ...inference.markup import html_table
 from ...plots.profiles import Profile
 from . import verdict
 from .findings import FOLLOWS, MISMATCHED, STEADY, ColumnChange, Combination, Example
-from .page import write_page
+from .profiles import MISSING_LABEL
+from .rendering import json_types, notebook_html, text_table, write_page
 
 _TITLE = "Drift report"
 _MOST_LISTED = 12
-_EXAMPLE_COLUMNS = 6  # the leading ones, in which an example is shown
+_EXAMPLE_COLUMNS = 6  # An example is shown in this many of the leading columns.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class DriftReport:
-    """How the numerator, the new rows, differs from the denominator.
+    """A report on how the new rows (the numerator) differ from the old ones (the denominator).
 
     It holds no rows, unless `examples` were asked for.
 
     Attributes
     ----------
     pvalue : float
-        Of `equality_test`, for the whole table.
+        The p-value of `equality_test` on the whole table.
     significance_level : float
-        That `changed` is judged at.
+        The level at which `changed` is judged.
     divergence : Divergence
         KL(new || old) in nats, with `confidence_interval()`.
     columns : tuple of ColumnChange
-        Every column: any that appeared, vanished or changed kind, and then the most responsible.
+        Every column. Any that appeared, vanished or changed kind come first, and the others follow
+        in falling order of their share in the change.
     combinations : tuple of Combination
-        Columns that changed in how they go together.
+        The sets of columns that changed in how they go together.
     rows : tuple of int
-        Of the numerator and the denominator, without those of weight zero.
+        The numbers of new and old rows, not counting those of weight zero.
     permutations : int
-        The test's relabellings. The least `pvalue` is 1 / (`permutations` + 1).
+        How many times the test relabelled the rows. `pvalue` is at least 1 / (`permutations` + 1).
     periods : tuple of str or None
         What the new rows and the old ones are called.
     examples : tuple of Example
@@ -52,7 +52,7 @@ class DriftReport:
     combinations: tuple[Combination, ...]
     rows: tuple[int, int]
     permutations: int
-    _profiles: dict[Any, Profile] = field(repr=False)  # of the leading columns, by name
+    _profiles: dict[Any, Profile] = field(repr=False)  # These are the pictures, by column name.
     periods: tuple[str, str] | None = None
     examples: tuple[Example, ...] = ()
 
@@ -68,7 +68,7 @@ class DriftReport:
 
     @property
     def unused_columns(self) -> dict[Any, str]:
-        """As `DensityRatio.unused_columns`. A change in their labels is not looked for."""
+        """The columns whose labels are too rare to compare, as in `DensityRatio.unused_columns`."""
         return self.divergence.unused_columns
 
     @property
@@ -77,7 +77,7 @@ class DriftReport:
         return " ".join(self._sentences())
 
     def to_frame(self) -> Any:
-        """The columns as a table.
+        """Return the findings on the columns as a table.
 
         Returns
         -------
@@ -90,7 +90,7 @@ class DriftReport:
         return pd.DataFrame([c[1:] for c in self.columns], index, ColumnChange._fields[1:])
 
     def to_dict(self) -> dict[str, Any]:
-        """The report in the types of JSON.
+        """Return the report in the types of JSON.
 
         Returns
         -------
@@ -99,9 +99,10 @@ class DriftReport:
             interval as `low` and `high`; `high` is None for a lower bound. A name or level of
             another type is text.
         """
-        (low, high), divergence = self.divergence.confidence_interval(), {**vars(self.divergence)}
+        low, high = self.divergence.confidence_interval()
+        divergence = dict(vars(self.divergence))
         unused = divergence.pop("unused_columns")
-        return plain(
+        return json_types(
             {
                 "changed": self.changed,
                 "pvalue": self.pvalue,
@@ -112,21 +113,21 @@ class DriftReport:
                 "divergence": divergence | {"low": low, "high": high},
                 "rows": dict(zip(("numerator", "denominator"), self.rows, strict=True)),
                 "columns": [column._asdict() for column in self.columns],
-                "combinations": [found._asdict() for found in self.combinations],
+                "combinations": [combination._asdict() for combination in self.combinations],
                 "periods": self.periods,
                 "examples": [example._asdict() for example in self.examples],
             }
         )
 
     def to_html(self, path: str | os.PathLike[str] | None = None, *, title: str = _TITLE) -> str:
-        """The report as one page, with no scripts and no links to other files. Needs Jinja2.
+        """Write the report as one page, with no scripts and no links to other files. Needs Jinja2.
 
         Parameters
         ----------
         path : path, optional
             Where to write it, in UTF-8.
         title : str, default "Drift report"
-            One of your own, such as "July against May", stands in the headline.
+            The page's title. One of your own, such as "July against May", joins the headline.
 
         Returns
         -------
@@ -153,6 +154,7 @@ class DriftReport:
         Parameters
         ----------
         ax : matplotlib.axes.Axes, optional
+            Where to draw. By default, a new figure is made.
         most : int, default 12
             How many columns to draw.
 
@@ -174,82 +176,74 @@ class DriftReport:
 
     def _sentences(self) -> list[str]:
         differs = self.pvalue <= self.significance_level
-        found = [
+        sentences = [
             verdict.headline(self.changed, self.periods),
             verdict.mismatched(self.columns),
             verdict.where(differs, self.columns),
             verdict.size(differs, self.divergence),
             verdict.left_out(self.unused_columns),
         ]
-        return list(filter(None, found))
+        return [sentence for sentence in sentences if sentence]
 
     def _pvalue_text(self) -> str:
-        return f"{self.pvalue:.3g}" + " or less" * (self.pvalue * (self.permutations + 1) < 1.5)
+        is_least_possible = round(self.pvalue * (self.permutations + 1)) <= 1
+        return f"{self.pvalue:.3g} or less" if is_least_possible else f"{self.pvalue:.3g}"
 
     def _figures(self) -> str:
         value, interval = verdict.divergence_text(self.divergence)
         return f"p-value {self._pvalue_text()}; KL divergence {value} (95% interval {interval})"
 
-    def _table(self) -> tuple[list[list[str]], list[str]]:
-        """The header and rows, and the lines that come after them."""
-        named = [column for column in self.columns if column.role != STEADY]
+    def _column_table(self) -> list[list[str]]:
+        """Returns a header and a row for each leading column, or nothing if all are steady."""
+        changed = [column for column in self.columns if column.role != STEADY]
+        if not changed:
+            return []
         rows = [
-            [str(c.name), f"{c.share:.0%}", _role_text(c), c.description]
-            for c in named[:_MOST_LISTED]
+            [str(column.name), f"{column.share:.0%}", _role_text(column), column.description]
+            for column in changed[:_MOST_LISTED]
         ]
-        more = [f"and {len(named) - len(rows):,} more columns"] * (len(named) > len(rows))
-        header = [["column", "share", "role", "how"]] * bool(rows)
-        return header + rows, more + [c.description for c in self.combinations[:_MOST_LISTED]]
+        return [["column", "share", "role", "how"], *rows]
+
+    def _further_lines(self) -> list[str]:
+        """Returns a count of the changed columns that are not listed, and the combinations."""
+        unlisted = sum(column.role != STEADY for column in self.columns) - _MOST_LISTED
+        lines = [f"and {unlisted:,} more columns"] if unlisted > 0 else []
+        return lines + [c.description for c in self.combinations[:_MOST_LISTED]]
 
     def _example_table(self) -> list[list[str]]:
-        """The header and a row for each example, in the leading columns."""
+        """Returns a header and a row for each example, in the leading columns."""
         if not self.examples:
             return []
-        places = {column.name: k for k, column in enumerate(self.columns)}
-        names = sorted(self.examples[0].values, key=lambda name: places.get(name, len(places)))
+        ranks = {column.name: rank for rank, column in enumerate(self.columns)}
+        names = sorted(self.examples[0].values, key=lambda name: ranks.get(name, len(ranks)))
         names = names[:_EXAMPLE_COLUMNS]
-        rows = [
-            [str(own.row), f"{own.ratio:,.1f}", *(_cell_text(own.values[name]) for name in names)]
-            for own in self.examples
-        ]
-        return [["row", "new ÷ old", *map(str, names)], *rows]
+        rows = [["row", "new ÷ old", *map(str, names)]]
+        for example in self.examples:
+            cells = [_cell_text(example.values[name]) for name in names]
+            rows.append([str(example.row), f"{example.ratio:,.1f}", *cells])
+        return rows
 
     def __repr__(self) -> str:
-        rows, after = self._table()
-        name, role = (max((len(row[k]) for row in rows), default=0) for k in (0, 2))
-        table = [f"{r[0]:<{name}}  {r[1]:>5}  {r[2]:<{role}}  {r[3]}".rstrip() for r in rows]
-        parts: tuple[list[str], ...] = [*self._sentences(), self._figures()], table, after
+        table = [[name, share.rjust(5), *rest] for name, share, *rest in self._column_table()]
+        paragraphs = [
+            [*self._sentences(), self._figures()],
+            text_table(table),
+            self._further_lines(),
+        ]
         if self.examples:
-            parts += (["The most changed rows:", *text_table(self._example_table())],)
-        return "\n\n".join("\n".join(lines) for lines in parts if lines)
+            paragraphs.append(["The most changed rows:", *text_table(self._example_table())])
+        return "\n\n".join("\n".join(lines) for lines in paragraphs if lines)
 
     def _repr_html_(self) -> str:
-        (headline, *rest), (rows, after) = self._sentences(), self._table()
-        summary = html_table([headline], [[line] for line in (*rest, self._figures(), *after)])
-        tables = [html_table(own[0], own[1:]) for own in (rows, self._example_table()) if own]
-        return f"<div>{summary}{''.join(tables)}</div>"
-
-
-def text_table(rows: list[list[str]]) -> list[str]:
-    """The lines of a table whose cells are aligned on the left."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+        lines = [*self._sentences(), self._figures(), *self._further_lines()]
+        return notebook_html(lines, self._column_table(), self._example_table())
 
 
 def _cell_text(value: Any) -> str:
-    return "(gap)" if value is None else f"{value:.7g}" if isinstance(value, float) else str(value)
+    if value is None:
+        return MISSING_LABEL
+    return f"{value:.7g}" if isinstance(value, float) else str(value)
 
 
 def _role_text(column: ColumnChange) -> str:
     return f"follows {column.follows}" if column.role == FOLLOWS else column.role
-
-
-def plain(value: Any) -> Any:
-    """The same in the types of JSON."""
-    if isinstance(value, dict):
-        return {str(key): plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return list(map(plain, value))
-    if isinstance(value, float):
-        return float(value) if math.isfinite(value) else None
-    return value if isinstance(value, str | int | None) else str(value)

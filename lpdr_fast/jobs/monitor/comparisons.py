@@ -1,8 +1,8 @@
-"""All the batches and the reference, read once, and what can be asked of one batch."""
+"""Reads all the batches and the reference once, and answers questions about any one batch."""
 
 import warnings
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,72 +17,92 @@ from ..drift.findings import ColumnChange
 from ..drift.groups import read_groups
 from ..drift.mismatches import match_columns
 from ..drift.report import DriftReport
-from .batches import Rows, stacked
+from .batches import WeightedTable, stacked
 
-_TAIL_DRAWS = 4  # that are expected beyond the level of one batch's test, so that it can be reached
-_PROMISING = 0.01  # a p-value at which the test is run again with more relabellings, if it needs to
+_TAIL_DRAWS = 4  # There are enough permutations for this many to fall beyond a batch's level.
+_RETEST_BELOW = 0.01  # Only a batch with so small a p-value is worth the further permutations.
+
+
+class CompareOptions(NamedTuple):
+    """The options that `monitor` shares with `compare`."""
+
+    significance_level: float = 0.05
+    counts: bool | str = "auto"
+    groups: Any = None
+    periodic: Any = None
+    rng: Any = 0
+    workers: int = -1
 
 
 class Comparisons:
-    """A batch is given by its place. `options` are the keywords that `compare` shares."""
+    """All the batches, stacked as one numerator, against the reference as the denominator.
 
-    def __init__(self, batches: Sequence[Rows], reference: Rows, **options: Any) -> None:
-        plain = tuple(f"x{i}" for i in range(len(reference.table.columns)))
-        names = reference.table.names or batches[0].table.names or plain
-        if names is plain and hasattr(periodic := options["periodic"], "items"):
-            options["periodic"] = {f"x{place}": own for place, own in periodic.items()}
-        self._batches = [own._replace(table=_named(own.table, names)) for own in batches]
-        self._reference = reference = reference._replace(table=_named(reference.table, names))
-        self.options, matched = options, []
+    Methods know a batch by its position. `rows` has each batch's rows in the numerator, and
+    `mismatches` has the columns in which each cannot be compared.
+    """
+
+    def __init__(
+        self, batches: Sequence[WeightedTable], reference: WeightedTable, options: CompareOptions
+    ) -> None:
+        names = reference.table.names or batches[0].table.names
+        if not names:
+            names = tuple(f"x{i}" for i in range(len(reference.table.columns)))
+            if hasattr(options.periodic, "items"):
+                periodic = {f"x{place}": period for place, period in options.periodic.items()}
+                options = options._replace(periodic=periodic)
+        self.names, self.options = list(names), options
+        self._batches = [batch._replace(table=_named(batch.table, names)) for batch in batches]
+        self._reference = old = reference._replace(table=_named(reference.table, names))
+
         self.mismatches: list[list[ColumnChange]] = []
+        comparable = []
         for batch in self._batches:
-            table, _, found = match_columns(batch.table, reference.table)
-            if found and table.names == (found[0].name,):  # none of its columns can be compared
+            table, _, mismatches = match_columns(batch.table, old.table)
+            if mismatches and table.names == (mismatches[0].name,):
+                # No column can be compared. The constant that stands in must not be taken for one.
                 table = Table(table.label, ("",), table.columns)
-            matched.append(batch._replace(table=table))
-            self.mismatches.append(found)
-        new = stacked(matched, names)
-        self._clusters = new.clusters, reference.clusters
-        self.tested, self.whole = read_twice(
-            new.table,
-            reference.table,
-            (new.weights, reference.weights),
-            self._clusters,
-            options["counts"],
-            options["periodic"],
+            comparable.append(batch._replace(table=table))
+            self.mismatches.append(mismatches)
+        new = stacked(comparable, names)
+        weights, self._clusters = (new.weights, old.weights), (new.clusters, old.clusters)
+        self.tested, self.all_levels = read_twice(
+            new.table, old.table, weights, self._clusters, options.counts, options.periodic
         )
-        self.names = list(names)
-        every = [*self.names, *(column.name for own in self.mismatches for column in own)]
-        self.groups = read_groups(options["groups"], list(dict.fromkeys(every)))
+        mismatched = [column.name for columns in self.mismatches for column in columns]
+        self.groups = read_groups(options.groups, list(dict.fromkeys([*names, *mismatched])))
         ends = np.cumsum([batch.table.rows for batch in batches])
-        self.rows = np.split(np.arange(ends[-1]), ends[:-1])  # in the numerator
+        self.rows = np.split(np.arange(ends[-1]), ends[:-1])
 
     def lacking(self, batch: int) -> list[int]:
-        """The places of the reference's columns in which the batch cannot be compared."""
+        """Returns the places of the reference's columns in which the batch cannot be compared."""
         return [self.names.index(c.name) for c in self.mismatches[batch] if c.name in self.names]
 
     def pvalue(self, batch: int, level: float) -> float:
-        """Of the equality test, with enough relabellings to tell whether it is below `level`."""
+        """Runs the equality test, with enough permutations to tell whether p is below `level`."""
         schema, samples = self.tested.schema, self._samples(self.tested.samples, batch)
-        options, rng = read_options(schema, workers=self.options["workers"]), self.options["rng"]
-        found = equality_of(schema, samples, self._clusters, options, PERMUTATIONS, rng).pvalue
+        options, rng = read_options(schema, workers=self.options.workers), self.options.rng
+        pvalue = equality_of(schema, samples, self._clusters, options, PERMUTATIONS, rng).pvalue
         needed = min(round(_TAIL_DRAWS / level) - 1, MOST_PERMUTATIONS)
-        if needed > PERMUTATIONS and found <= _PROMISING:
+        if needed > PERMUTATIONS and pvalue <= _RETEST_BELOW:
             return equality_of(schema, samples, self._clusters, options, needed, rng).pvalue
-        return found
+        return pvalue
 
     def description(self, batch: int, differs: bool) -> Description:
-        samples = self._samples(self.whole.samples, batch)
-        return Description(self.whole.schema, samples, differs, self.groups, self.mismatches[batch])
+        """Ranks and describes the batch's columns, which needs no fit."""
+        schema, samples = self.all_levels.schema, self._samples(self.all_levels.samples, batch)
+        return Description(schema, samples, differs, self.groups, self.mismatches[batch])
 
-    def report(self, batch: int, **more: Any) -> DriftReport:
+    def report(self, batch: int, title: str, examples: int) -> DriftReport:
+        """Runs `compare` on the batch."""
         new, old = self._batches[batch], self._reference
-        names = {*self.names, *(new.table.names or ())}
+        # A group may have members that only other batches have, which `compare` would refuse.
+        present = {*self.names, *(new.table.names or ())}
         groups: dict[Any, list[Any]] = {}
-        for name in filter(names.__contains__, self.groups):
-            groups.setdefault(self.groups[name], []).append(name)
-        options: dict[str, Any] = self.options | {"groups": groups} | more
-        with warnings.catch_warnings(action="ignore", category=ColumnWarning):  # said once already
+        for name, group in self.groups.items():
+            if name in present:
+                groups.setdefault(group, []).append(name)
+        # `monitor` has given these warnings already.
+        with warnings.catch_warnings(action="ignore", category=ColumnWarning):
             return compare(
                 new.table,
                 old.table,
@@ -90,21 +110,24 @@ class Comparisons:
                 denominator_weights=old.weights,
                 numerator_clusters=new.clusters,
                 denominator_clusters=old.clusters,
-                **options,
+                periods=(title, "the reference"),
+                examples=examples,
+                **self.options._replace(groups=groups)._asdict(),
             )
 
     def _samples(self, samples: Samples, batch: int) -> Samples:
-        """The batch and the reference. A column that cannot be compared is constant in both."""
+        """Returns the batch and the reference. A column that cannot be compared is 0 in both."""
         x, y = samples
-        new, old = x.pilot.take(self.rows[batch]), y.pilot
+        new = x.pilot.take(self.rows[batch])
         if lacking := self.lacking(batch):
-            old = Shard(old.columns.copy(), old.weights, old.cluster_ids)
+            old = Shard(y.pilot.columns.copy(), y.pilot.weights, y.pilot.cluster_ids)
             new.columns[lacking] = old.columns[lacking] = 0
-        return sample_of(new, True, x.counts), sample_of(old, False, y.counts) if lacking else y
+            y = sample_of(old, False, y.counts)
+        return sample_of(new, True, x.counts), y
 
 
 def _named(table: Table, names: tuple[Any, ...]) -> Table:
-    """A table with no names takes these. Any other column is left out while it holds only gaps."""
+    """Gives `names` to a table that has none, and drops any other column that holds no value."""
     if table.names is None and len(table.columns) != len(names):
         raise ValueError(
             f"{table.label} has {len(table.columns)} columns, where {len(names)} are expected"

@@ -1,4 +1,4 @@
-"""Measures the batches, and judges them by the reference's own batches or by the test."""
+"""Measures the batches, and judges them by the reference's own batches or by the equality test."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -6,74 +6,90 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...engine.local import Advance
-from ..drift.features import PooledRows, bin_columns
+from ..drift.features import table_features
+from ..drift.pooled import PooledRows
 from .comparisons import Comparisons
-from .sizes import Measure, divergence_at
-from .usual import Usual
+from .distances import divergence_at
+from .measuring import DistanceMeter
+from .variation import BatchVariation
 
 _CONFIDENCE = 0.95
 
 
 class Judgement(NamedTuple):
-    """Each field but the first has an entry for each batch."""
+    """The figures and verdicts of all the batches. Each field but `names` goes by batch."""
 
-    names: list[Any]  # of each group, and each other column
-    sizes: np.ndarray  # (batches, 1 + names, 3): divergence, low and high; the table's come first
+    names: list[Any]  # These are the groups, and the columns that are in no group.
+    divergences: np.ndarray  # It has the shape (batches, 1 + names). The whole table comes first.
+    lows: np.ndarray  # These and `highs` are the ends of the divergences' intervals.
+    highs: np.ndarray
     limits: np.ndarray
     pvalues: np.ndarray
     is_unusual: np.ndarray
-    differs: np.ndarray  # by more than sampling noise
+    differs: np.ndarray  # It marks the batches that differ by more than sampling noise.
     unusual_columns: list[tuple[Any, ...]]
-    can_be_named: list[bool]  # enough people are in it
+    can_be_named: list[bool]  # It marks the batches that hold enough people.
 
 
 def judge_batches(
     comparisons: Comparisons,
-    own_batches: Sequence[np.ndarray],
+    reference_batches: Sequence[np.ndarray],
     level: float,
     advance: Advance = float,
 ) -> Judgement:
-    """`own_batches` has the rows of each of the reference's batches. With none, the test judges."""
+    """Judges every batch, with a chance `level` of any false alarm (by Bonferroni's bound).
+
+    `reference_batches` has the rows of each of the reference's own batches. If there are none, the
+    equality test judges.
+    """
     sets: dict[Any, list[int]] = {}
     for place, name in enumerate(comparisons.names):
         sets.setdefault(comparisons.groups.get(name, name), []).append(place)
-    pooled, count = PooledRows.of(comparisons.whole.samples), len(comparisons.rows)
-    measure = Measure(bin_columns(comparisons.whole.schema, pooled), pooled, list(sets.values()))
-    distances = measure.of_batches(comparisons.rows, list(map(comparisons.lacking, range(count))))
-    # An estimate below 0 is luck, and must not close the interval up.
-    seen = distances._replace(value=distances.value.clip(0))
-    bounds = [seen.bound(0.5 + side * _CONFIDENCE / 2) for side in (-1, 1)]
-    sizes = divergence_at(np.stack([np.nan_to_num(seen.value), *bounds], axis=-1))
+    names, count = list(sets), len(comparisons.rows)
+    schema, samples = comparisons.all_levels
+    pooled = PooledRows.of(samples)
+    meter = DistanceMeter(table_features(schema, pooled), pooled, list(sets.values()))
+    distances = meter.of_batches(comparisons.rows, [comparisons.lacking(k) for k in range(count)])
 
-    # By Bonferroni's bound, these levels hold the false alarms over all batches and all columns.
-    each, shares, names = level / count, _shares(len(sets)), list(sets)
-    chances, limits = np.ones(distances.value.shape), np.full(count, np.nan)
-    if own_batches:
-        usual = Usual.of(measure.of_reference(own_batches))
-        chances = np.fmin(usual.tail(distances) / shares, 1)
-        limits = divergence_at(usual.limits(distances, each * shares[0]))
-        pvalues, differs = chances.min(1), (distances.tail(0.0) <= level * shares).any(1)
+    batch_level, shares = level / count, _shares_of_level(len(sets))
+    if reference_batches:
+        variation = BatchVariation.of(meter.of_reference(reference_batches))
+        adjusted = np.fmin(variation.tail(distances) / shares, 1)
+        pvalues = adjusted.min(1)
+        limits = divergence_at(variation.limits(distances, batch_level * shares[0]))
+        is_beyond_noise = (distances.tail(0.0) <= level * shares).any(1)
+        unusual_columns = [
+            tuple(names[i] for i in by_column.argsort() if by_column[i] <= batch_level)
+            for by_column in adjusted[:, 1:]
+        ]
         advance(count)
     else:
-        pvalues, differs = np.ones(count), np.zeros(count, dtype=bool)
+        pvalues, limits = np.ones(count), np.full(count, np.nan)
+        is_beyond_noise, unusual_columns = np.zeros(count, dtype=bool), [()] * count
         for k in range(count):
-            pvalues[k] = comparisons.pvalue(k, each)
+            pvalues[k] = comparisons.pvalue(k, batch_level)
             advance(1)
+
+    # An estimate below 0 is luck, and must not make the interval narrower.
+    clipped = distances._replace(value=distances.value.clip(0))
+    is_unusual = pvalues <= batch_level
     return Judgement(
-        names,
-        sizes,
-        limits,
-        pvalues,
-        pvalues <= each,
-        differs | (pvalues <= each),
-        [tuple(names[i] for i in own.argsort() if own[i] <= each) for own in chances[:, 1:]],
-        [pooled.people.take(rows).are_enough() for rows in comparisons.rows],
+        names=names,
+        divergences=divergence_at(np.nan_to_num(clipped.value)),
+        lows=divergence_at(clipped.bound(0.5 - _CONFIDENCE / 2)),
+        highs=divergence_at(clipped.bound(0.5 + _CONFIDENCE / 2)),
+        limits=limits,
+        pvalues=pvalues,
+        is_unusual=is_unusual,
+        differs=is_beyond_noise | is_unusual,
+        unusual_columns=unusual_columns,
+        can_be_named=[pooled.people.take(rows).are_enough() for rows in comparisons.rows],
     )
 
 
-def _shares(columns: int) -> np.ndarray:
-    """Of the level: the whole table has half, and its columns share the other half.
+def _shares_of_level(columns: int) -> np.ndarray:
+    """Divides the level: the whole table gets half, and its columns share the other half.
 
-    A single column is the whole table, so the two are one test and have all of it.
+    A single column is the whole table, so the two are one test and get all of it.
     """
     return np.ones(2) if columns == 1 else np.append(1 / 2, np.full(columns, 1 / (2 * columns)))

@@ -1,4 +1,4 @@
-"""`monitor`: from batches and a reference to the trend of their change, and alarms."""
+"""Defines `monitor`, which turns batches and a reference into a trend and alarms."""
 
 import warnings
 from collections.abc import Hashable, Mapping
@@ -10,10 +10,10 @@ from ...engine.progress import progress_bar
 from ..drift.comparing import check_significance
 from ..drift.findings import FOLLOWS, STEADY
 from .batches import read_batches, read_reference
-from .comparisons import Comparisons
+from .comparisons import CompareOptions, Comparisons
 from .judging import Judgement, judge_batches
 from .result import BatchChange, Monitor
-from .usual import FEWEST_BATCHES
+from .variation import FEWEST_BATCHES
 
 _MOST_LEADING = 3
 
@@ -51,7 +51,7 @@ def monitor(
     by : hashable, optional
         The column that says which batch each row is in. It is not compared.
     every : {"day", "week", "month"}, optional
-        Divides a column `by` of dates. A week is labelled with its Monday.
+        The length of a batch, if the column `by` holds dates. A week is labelled with its Monday.
     periodic : mapping, optional
         The period of each column that comes round again, as in `fit`.
     numerator_weights, denominator_weights : array of shape (rows,), optional
@@ -68,7 +68,7 @@ def monitor(
     rng : int or numpy.random.Generator, default 0
         The seed of the tests' relabellings.
     workers : int, default -1
-        Threads, or -1 for all.
+        The number of threads, or -1 for all.
     progress : bool, default False
         Show a progress bar. Needs tqdm.
 
@@ -89,50 +89,58 @@ def monitor(
     ((4,), ('fee',))
     """
     level = check_significance(significance_level)
-    given = read_batches(batches, numerator_weights, numerator_clusters, by, every)
-    old, own_batches = read_reference(
+    new = read_batches(batches, numerator_weights, numerator_clusters, by, every)
+    old, reference_batches = read_reference(
         reference, denominator_weights, denominator_clusters, by, every
     )
-    shared = {"counts": counts, "groups": groups, "periodic": periodic}
-    shared |= {"rng": rng, "workers": workers}
-    comparisons = Comparisons(list(given.values()), old, significance_level=level, **shared)
+    shared = CompareOptions(level, counts, groups, periodic, rng, workers)
+    comparisons = Comparisons(list(new.values()), old, shared)
     schema = comparisons.tested.schema
     options = read_options(schema, workers=workers, progress=progress)
     warn_of_columns([schema])
-    if 0 < len(own_batches) < FEWEST_BATCHES:
+    if 0 < len(reference_batches) < FEWEST_BATCHES:
         warnings.warn(
-            f"the reference has {len(own_batches)} of the {FEWEST_BATCHES} values of {by!r} that "
-            "it takes to learn how batches usually differ, so each batch is judged by the test",
+            f"the reference has {len(reference_batches)} of the {FEWEST_BATCHES} values of {by!r} "
+            "that it takes to learn how batches usually differ, so each batch is judged by the "
+            "test",
             stacklevel=2,
         )
-        own_batches = []
+        reference_batches = []
 
-    with progress_bar(options.progress, 2 * len(given), "monitoring") as advance:
-        judged, found = judge_batches(comparisons, own_batches, level, advance), []
-        for k, label in enumerate(given):
-            found.append(_batch_change(label, k, judged, comparisons))
+    changes = []
+    with progress_bar(options.progress, 2 * len(new), "monitoring") as advance:
+        judged = judge_batches(comparisons, reference_batches, level, advance)
+        for k, label in enumerate(new):
+            changes.append(_batch_change(label, k, judged, comparisons))
             advance(1)
-    unused = schema.unused_columns
-    return Monitor(tuple(found), by, level, len(own_batches), unused, judged, comparisons)
+    return Monitor(
+        batches=tuple(changes),
+        by=by,
+        significance_level=level,
+        reference_batches=len(reference_batches),
+        unused_columns=schema.unused_columns,
+        _judged=judged,
+        _comparisons=comparisons,
+    )
 
 
 def _batch_change(label: Any, k: int, judged: Judgement, comparisons: Comparisons) -> BatchChange:
     mismatched = {column.name: column.role for column in comparisons.mismatches[k]}
-    columns = comparisons.description(k, True).columns if judged.differs[k] else ()
+    columns = comparisons.description(k, differs=True).columns if judged.differs[k] else ()
     blamed = [column.name for column in columns if column.role not in (STEADY, FOLLOWS)]
-    unusual, (size, low, high) = judged.unusual_columns[k], judged.sizes[k, 0].tolist()
-    # Columns that only follow an unusual one are unusual too, so they come after it.
+    unusual = judged.unusual_columns[k]
+    # Columns that only follow an unusual one are unusual too, so they must come after it.
     leading = [*mismatched, *(name for name in blamed if name in unusual), *unusual, *blamed]
     return BatchChange(
-        label,
-        len(comparisons.rows[k]),
-        size,
-        low,
-        high,
-        float(judged.limits[k]),
-        float(judged.pvalues[k]),
-        bool(judged.is_unusual[k] or mismatched),
-        tuple(dict.fromkeys(leading))[:_MOST_LEADING],
-        unusual,
-        mismatched,
+        label=label,
+        rows=len(comparisons.rows[k]),
+        divergence=float(judged.divergences[k, 0]),
+        low=float(judged.lows[k, 0]),
+        high=float(judged.highs[k, 0]),
+        limit=float(judged.limits[k]),
+        pvalue=float(judged.pvalues[k]),
+        alarm=bool(judged.is_unusual[k] or mismatched),
+        columns=tuple(dict.fromkeys(leading))[:_MOST_LEADING],
+        unusual_columns=unusual,
+        mismatched_columns=mismatched,
     )

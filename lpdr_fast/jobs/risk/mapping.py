@@ -1,4 +1,4 @@
-"""`risk_map`: from case and control locations to a map of relative risk."""
+"""Defines `risk_map`, which turns the locations of cases and controls into a map of risk."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -11,10 +11,10 @@ from ...engine.options import Options, check_choice, read_options, whole_number
 from ...inference.permutation import check_permutations
 from .result import RiskMap
 from .series import RiskMaps
-from .significance import MapTests, Search
+from .significance import MapTests, Scan
 from .site import Site, read_site
-from .surface import fit_surface
-from .windows import WindowSums, reference_radius
+from .surface import Surface, fit_surface
+from .windows import WindowSums, widest_radius
 
 
 @overload
@@ -59,13 +59,13 @@ def risk_map(  # type: ignore[misc]
         a list of them, or a frame with a `ring` column. It masks the map and drops no rows.
         Without it, places with fewer than five controls nearby are masked.
     times : pair of array_like, optional
-        `(case_times, control_times)`: a number, a date or a duration for each row, with no gaps.
+        `(case_times, control_times)`: a number, a date or a duration for every row.
         The result is then a map for each of up to 24 periods.
     conditional : bool, default True
         With `times`, compare cases with the controls of their own period, so that a rise in cases
         everywhere is no excess. False gives the joint risk, against all places and times.
     resolution : int, default 128
-        Grid points along each axis. Clusters narrower than a cell are still found.
+        The number of cells along each axis. Clusters narrower than a cell are still found.
     degrees : bool, optional
         The columns are longitude and latitude, and `bandwidth` is in km. By default, true only
         for GeoPandas points in a geographic coordinate system.
@@ -74,7 +74,7 @@ def risk_map(  # type: ignore[misc]
     bandwidth : float or "auto"
         The radius of a round window. A given one is used by the tests too.
     numerator_weights, denominator_weights
-        Whole numbers: how many cases, or controls, each row stands for.
+        Whole numbers that say how many cases, or controls, each row stands for.
     degree, kernel, trim, start, method, workers, progress
         As in `fit`. `method="auto"` blends whenever the bandwidth is tuned.
 
@@ -127,62 +127,78 @@ def risk_map(  # type: ignore[misc]
     if options.bandwidth is not None and options.bandwidth[0] != options.bandwidth[1]:
         raise ValueError(f"a map's windows are round, so give one bandwidth, not {bandwidth!r}")
     maps = _make_maps(site, schema, options, resolution, permutations, int(seed))
-    return maps[0] if site.periods is None else RiskMaps(maps, bool(conditional), site.periods)
+    return maps[0] if site.slices is None else RiskMaps(maps, bool(conditional), site.slices)
 
 
 def _make_maps(
     site: Site, schema: Schema, options: Options, resolution: int, permutations: int, seed: int
 ) -> tuple[RiskMap, ...]:
-    """One for each period. Those of a phase share its surface, and all share one search."""
-    people = site.people._replace(places=site.on_ground(site.people.places))
-    radius = reference_radius(people) if options.bandwidth is None else float(options.bandwidth[0])
-    sums = WindowSums(people, radius, options.kernel, options.workers)
-    grid = site.grid(sums, radius, resolution)
-    points, shown = site.cells(grid, sums)
-    axes, points = grid.axes, points[:, shown]
-    diagonal = np.linalg.norm(np.diff(site.on_ground(axes[:, resolution // 2 - 1 :][:, :2])))
-    is_given, cell = options.bandwidth is not None, site.owners(grid, shown)
-    search = Search(sums, cell, points, float(diagonal), is_given, permutations, seed)
+    """Returns a map for each time slice. A segment's maps share a surface, and all share a scan."""
+    counts = site.counts._replace(places=site.on_plane(site.counts.places))
+    radius = widest_radius(counts) if options.bandwidth is None else float(options.bandwidth[0])
+    sums = WindowSums(counts, radius, options.kernel, options.workers)
+    grid = site.grid(sums, resolution)
+    points, is_shown = site.cells(grid, sums)
+    scan = Scan(
+        sums=sums,
+        cell_of_entry=site.cell_of_entry(grid, is_shown),
+        points=points[:, is_shown],
+        cell_diagonal=site.cell_diagonal(grid),
+        is_radius_given=options.bandwidth is not None,
+        permutations=permutations,
+        seed=seed,
+    )
+    segments = scan.segments
+    fits = [fit_surface(schema, counts, segment, options, scan.points) for segment in segments]
+    layers = _masked_layers(fits, scan, site, options)
+    # A cell that every segment masks takes no part in the tests.
+    is_ever_known = ~np.isnan(layers[:, 0]).all(0)
+    if not is_ever_known.all():
+        is_shown[is_shown] = is_ever_known
+        layers = layers[..., is_ever_known]
+        cells = site.cell_of_entry(grid, is_shown)
+        scan = replace(scan, cell_of_entry=cells, points=points[:, is_shown])
 
-    phases = search.phases
-    fits = [fit_surface(schema, people, phase, options, points) for phase in phases]
-    nearby = sums.people_near(points, phases)
-    estimates = np.array([(fit.log_risk, fit.standard_error) for fit in fits])
-    values = np.concatenate([estimates, nearby[1].T[:, None]], axis=1)  # (phases, 3, points)
-    is_known = np.isfinite(values[:, 0])
-    if not is_known.any(1).all():
-        raise ValueError(f"trim={options.trim!r} masks the whole map")
-    if not site.region:  # A place is masked for as long as nobody lives near it.
-        is_known &= nearby.any(0).T
-    values = np.where(is_known[:, None], values, np.nan)
-    if not (is_ever_known := is_known.any(0)).all():
-        shown[shown], values = is_ever_known, values[..., is_ever_known]
-        search = replace(search, cell=site.owners(grid, shown), points=points[:, is_ever_known])
-
-    surfaces = np.full((len(phases), 3, resolution, resolution), np.nan)
-    surfaces.reshape(len(phases), 3, -1)[..., shown] = values
+    axes, surfaces = grid.axes, np.full((*layers.shape[:2], resolution, resolution), np.nan)
+    surfaces[..., is_shown.reshape(resolution, resolution)] = layers
     axes.flags.writeable = surfaces.flags.writeable = False
     names = site.names or (("longitude", "latitude") if site.projection else ("x", "y"))
     return tuple(
         RiskMap(
             x=axes[0],
             y=axes[1],
-            log_risk=surface[0],
-            standard_error=surface[1],
-            n_controls=surface[2],
-            bandwidth=fit.bandwidth,
-            degree=fit.degree,
+            log_risk=surfaces[k, 0],
+            standard_error=surfaces[k, 1],
+            n_controls=surfaces[k, 2],
+            bandwidth=fits[k].bandwidth,
+            degree=fits[k].degree,
             test_radius=radius,
             degrees=site.projection is not None,
             columns=(names[0], names[1]),
-            sizes=people.totals,
+            sizes=counts.totals,
             strays=site.strays,
-            period=site.periods and site.periods.span(period, period + 1),
-            phase=site.periods and site.periods.span(*phase),
+            period=site.slices.span(time_slice, time_slice + 1) if site.slices else None,
+            phase=site.slices.span(*segment) if site.slices else None,
             _region=site.region,
             _crs=site.crs,
-            _tests=MapTests(search, period, own[0]),
+            _tests=MapTests(scan, time_slice, layers[k, 0]),
         )
-        for phase, fit, surface, own in zip(phases, fits, surfaces, values, strict=True)
-        for period in range(*phase)
+        for k, segment in enumerate(segments)
+        for time_slice in range(*segment)
     )
+
+
+def _masked_layers(fits: list[Surface], scan: Scan, site: Site, options: Options) -> np.ndarray:
+    """Returns the log risk, its error and the controls nearby, of shape (segments, 3, cells).
+
+    All three are NaN where a segment's map is masked.
+    """
+    cases, controls = scan.sums.people_near(scan.points, scan.segments).transpose(0, 2, 1)
+    log_risk = np.array([fit.log_risk for fit in fits])
+    is_known = np.isfinite(log_risk)
+    if not is_known.any(1).all():
+        raise ValueError(f"trim={options.trim!r} masks the whole map")
+    if not site.region:  # A place is masked for as long as nobody lives near it.
+        is_known &= cases + controls > 0
+    errors = np.array([fit.standard_error for fit in fits])
+    return np.where(is_known[:, None], np.stack([log_risk, errors, controls], axis=1), np.nan)

@@ -1,23 +1,25 @@
-"""A finished risk map."""
+"""Defines `RiskMap`, a finished map with its p-values, contours, table and picture."""
 
 from dataclasses import dataclass, field
-from html import escape
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ...engine.options import check_choice
-from .contours import margin, polygons
-from .periods import json_of, text_of
+from ...inference.markup import html_facts
+from .contours import margins_of, polygons
 from .region import Region
 from .significance import SIGNS, MapTests
 from .systems import geojson_member
+from .times import json_of, text_of
 
 if TYPE_CHECKING:
     from ...plots.maps import Picture
 
-_LEAST_LIMIT = float(np.log(2))  # of the colours, so that a nearly flat map looks it
-_MANY_CONTROLS = 10
+_LEAST_COLOUR_LIMIT = float(np.log(2))  # It makes a nearly flat map look flat.
+_SCALED_SHARE, _SCALED_EXCESS_SHARE = 0.96, 0.98  # These shares of the controls are on the scale.
+_CLEAR_P_VALUE, _MANY_CONTROLS = 0.01, 10  # An excess is clear at this p, among this many controls.
+_FLAT_RANGE = 1e-3
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -31,11 +33,11 @@ class RiskMap:
     log_risk, standard_error : ndarray
         The log of the cases' density over the controls', and its standard error.
     n_controls : ndarray
-        The controls within `test_radius`.
+        The number of controls within `test_radius`.
     bandwidth, degree
-        Of the fit. A tuned window widens where controls are thin.
+        The radius and degree of the fit. A tuned window widens where controls are thin.
     test_radius : float
-        Of the tests' widest window. Like `bandwidth`, it is in km for a map in degrees.
+        The radius of the tests' widest window. Like `bandwidth`, it is in km on a map in degrees.
     degrees : bool
         Whether `x` and `y` are longitude and latitude.
     columns : tuple
@@ -43,8 +45,8 @@ class RiskMap:
     sizes, strays : tuple of int
         The cases and controls that were used, and those left out for lying far from the rest.
     period, phase : tuple or None
-        On a map over time, the start and the end of the period that is tested, and of the run of
-        periods whose rows give the surface and `n_controls`.
+        On a map over time, `period` holds the start and the end of the time that is tested. `phase`
+        holds those of the run of periods whose rows give the surface and `n_controls`.
     """
 
     x: np.ndarray
@@ -68,16 +70,16 @@ class RiskMap:
 
     @property
     def p_value(self) -> np.ndarray:
-        """One-sided, for an excess of cases around one cell chosen in advance."""
+        """The one-sided p-value for an excess of cases around one cell chosen in advance."""
         return self.p_values(simultaneous=False)
 
     @property
     def adjusted_p_value(self) -> np.ndarray:
-        """`p_value`, allowing for a search of the whole map. Computed on first use."""
+        """`p_value`, adjusted for a search of the whole map. It is computed on first use."""
         return self.p_values()
 
     def p_values(self, *, simultaneous: bool = True, side: str = "excess") -> np.ndarray:
-        """The p-value of each cell.
+        """Return the p-value of each cell.
 
         Parameters
         ----------
@@ -93,7 +95,8 @@ class RiskMap:
         """
         key = check_choice("side", side, tuple(SIGNS)), bool(simultaneous)
         if key not in self._computed:
-            surface, shown = np.full_like(self.log_risk, np.nan), ~np.isnan(self.log_risk)
+            surface = np.full_like(self.log_risk, np.nan)
+            shown = ~np.isnan(self.log_risk)
             if simultaneous:
                 alone = self.p_values(simultaneous=False, side=side)[shown]
                 surface[shown] = np.maximum(alone, self._tests.adjusted(side))
@@ -106,12 +109,12 @@ class RiskMap:
     def significant(
         self, alpha: float = 0.05, *, simultaneous: bool = True, side: str = "excess"
     ) -> np.ndarray:
-        """Where the risk departs from the average.
+        """Mark the cells where the risk departs from the average.
 
         Parameters
         ----------
         alpha : float, default 0.05
-            The level.
+            The significance level.
         simultaneous, side
             As in `p_values`.
 
@@ -124,7 +127,9 @@ class RiskMap:
     def contours(
         self, alpha: float = 0.05, *, simultaneous: bool = True, side: str = "excess"
     ) -> dict[str, Any]:
-        """The significant areas as GeoJSON, in the data's coordinates. Needs the `plot` extra.
+        """Return the significant areas as GeoJSON, in the data's coordinates.
+
+        This needs the `plot` extra.
 
         Parameters
         ----------
@@ -154,21 +159,22 @@ class RiskMap:
         return {"type": "FeatureCollection", **geojson_member(self._crs), "features": features}
 
     def table(self, *, simultaneous: bool = True, side: str = "excess") -> dict[str, np.ndarray]:
-        """Flat columns, with a row for each grid point that is not masked.
+        """Return flat columns, with a row for each grid point that is not masked.
 
         Parameters
         ----------
         simultaneous : bool, default True
             Include `adjusted_p_value`.
         side : {"excess", "deficit", "both"}
-            Of the p-values.
+            What the p-values test for.
 
         Returns
         -------
         dict of ndarray
             `x`, `y`, `log_risk`, `standard_error`, the p-values and `n_controls`.
         """
-        row, column = cells = np.nonzero(~np.isnan(self.log_risk))
+        cells = np.nonzero(~np.isnan(self.log_risk))
+        row, column = cells
         table = {"x": self.x[column], "y": self.y[row], "log_risk": self.log_risk[cells]}
         table["standard_error"] = self.standard_error[cells]
         table["p_value"] = self.p_values(simultaneous=False, side=side)[cells]
@@ -177,14 +183,14 @@ class RiskMap:
         return table | {"n_controls": self.n_controls[cells].astype(np.int64)}
 
     def to_frame(self, *, simultaneous: bool = True, side: str = "excess") -> Any:
-        """The columns of `table`, as a frame.
+        """Return the columns of `table` as a frame.
 
         Parameters
         ----------
         simultaneous : bool, default True
             Include `adjusted_p_value`.
         side : {"excess", "deficit", "both"}, default "excess"
-            Of the p-values.
+            What the p-values test for.
 
         Returns
         -------
@@ -234,25 +240,25 @@ class RiskMap:
         if limit is not None and not 0 < limit < np.inf:
             raise ValueError(f"limit must be a positive number, got {limit!r}")
         contours = [
-            Contour(margins, kind, whole_map, alpha)
-            for whole_map in (False, True)[: 1 + bool(simultaneous)]
-            for kind, margins in self._margins(alpha, whole_map, side).items()
+            Contour(margins, kind, is_simultaneous, alpha)
+            for is_simultaneous in ([False, True] if simultaneous else [False])
+            for kind, margins in self._margins(alpha, is_simultaneous, side).items()
         ]
         return Picture(
-            (self.x, self.y),
-            self.log_risk,
-            contours,
+            axes=(self.x, self.y),
+            log_risk=self.log_risk,
+            contours=contours,
             outline=self._region.outline() if self._region else [],
             limit=limit or self._colour_limit(),
             labels=(str(self.columns[0]), str(self.columns[1])),
             aspect=1 / np.cos(np.radians(self.y.mean())) if self.degrees else 1,
             notes=self._notes(),
-            title=self._period_text() + ", no cases" * (not self._tests.cases),
+            title=self._time_text() if self._tests.cases else f"{self._time_text()}, no cases",
         )
 
     def _margins(self, alpha: float, simultaneous: bool, side: str) -> dict[str, np.ndarray]:
-        """For each kind of departure that is looked for, a surface that is positive inside it."""
-        margins = margin(self.p_values(simultaneous=simultaneous, side=side), _checked(alpha))
+        """Returns, for an excess or a deficit or both, a surface that is positive inside it."""
+        margins = margins_of(self.p_values(simultaneous=simultaneous, side=side), _checked(alpha))
         if side != "both":
             return {side: margins}
         is_high = self.p_value <= self.p_values(simultaneous=False, side="deficit")
@@ -263,59 +269,65 @@ class RiskMap:
         }
 
     def _colour_limit(self) -> float:
-        """Places count by their controls, so empty ones cannot stretch the scale."""
-        limit = _LEAST_LIMIT
+        """Returns a high quantile of the absolute log risk.
+
+        Places count by their controls, so empty ones cannot stretch the scale.
+        """
+        limit = _LEAST_COLOUR_LIMIT
         # A clear excess is kept on the scale even if it covers little of the map.
-        excess = (self.p_value <= 0.01) & (self.n_controls >= _MANY_CONTROLS)
-        for places, share in (self.n_controls > 0, 0.96), (excess, 0.98):
+        is_excess = (self.p_value <= _CLEAR_P_VALUE) & (self.n_controls >= _MANY_CONTROLS)
+        is_inhabited = self.n_controls > 0
+        for places, share in (is_inhabited, _SCALED_SHARE), (is_excess, _SCALED_EXCESS_SHARE):
             if places.any():
                 size, weights = np.abs(self.log_risk[places]), self.n_controls[places]
                 limit = max(limit, np.quantile(size, share, weights=weights, method="inverted_cdf"))
         return float(limit)
 
-    def _period_text(self) -> str:
+    def _time_text(self) -> str:
         return " to ".join(dict.fromkeys(map(text_of, self.period or ())))
 
     def _notes(self) -> list[str]:
         notes = []
-        if np.nanmax(self.log_risk) - np.nanmin(self.log_risk) < 1e-3:
+        if np.nanmax(self.log_risk) - np.nanmin(self.log_risk) < _FLAT_RANGE:
             notes.append("A flat map fits best: the data show no broad change in risk.")
         if any(self.strays):
             notes.append("Left out, far away: {:,} cases and {:,} controls.".format(*self.strays))
         return notes
 
     def __repr__(self) -> str:
-        return (
-            f"RiskMap({len(self.x)} x {len(self.y)}, log_risk from {np.nanmin(self.log_risk):.2f} "
-            f"to {np.nanmax(self.log_risk):.2f}, degree={self.degree}, "
-            f"bandwidth={self.bandwidth:.4g}, test_radius={self.test_radius:.4g}"
-            f"{f', strays={self.strays}' * any(self.strays)}"
-            f"{f', period={self._period_text()}' * bool(self.period)})"
-        )
+        parts = [
+            f"{len(self.x)} x {len(self.y)}",
+            f"log_risk from {np.nanmin(self.log_risk):.2f} to {np.nanmax(self.log_risk):.2f}",
+            f"degree={self.degree}",
+            f"bandwidth={self.bandwidth:.4g}",
+            f"test_radius={self.test_radius:.4g}",
+        ]
+        if any(self.strays):
+            parts.append(f"strays={self.strays}")
+        if self.period:
+            parts.append(f"period={self._time_text()}")
+        return f"RiskMap({', '.join(parts)})"
 
     def _repr_html_(self) -> str:
-        shown, unit = ~np.isnan(self.log_risk), " km" * self.degrees
+        unit = " km" if self.degrees else ""
         low, high = np.exp([np.nanmin(self.log_risk), np.nanmax(self.log_risk)])
         facts = {
-            "people": "{:,} cases, {:,} controls".format(*self.sizes),
+            "Risk map": "{:,} cases, {:,} controls".format(*self.sizes),
             "grid": f"{len(self.x)} by {len(self.y)}, over {self.columns[0]} and {self.columns[1]}",
             "relative risk": f"{low:.3g} to {high:.3g}",
             "fit": f"degree {self.degree}, bandwidth {self.bandwidth:.4g}{unit}",
             "test radius": f"{self.test_radius:.4g}{unit}",
         }
-        facts |= {"period": self._period_text()} if self.period else {}
+        if self.period:
+            facts["period"] = self._time_text()
         for side in "excess", "deficit":
-            share, least = self.significant(side=side)[shown].mean(), self.p_values(side=side)
+            share = self.significant(side=side)[~np.isnan(self.log_risk)].mean()
             where = f"on {100 * share:.2g}% of the map" if share else "nowhere"
-            facts[side] = f"{where} at the 5% level (least p = {np.nanmin(least):.3g}, whole map)"
-        return html_table("Risk map", facts, self._notes())
-
-
-def html_table(caption: str, facts: dict[str, str], notes: list[str]) -> str:
-    """For a notebook. The facts may hold the user's text, so they are escaped."""
-    rows = "".join(f"<tr><th>{k}</th><td>{escape(v)}</td></tr>" for k, v in facts.items())
-    below = "".join(f"<p>{note}</p>" for note in notes)
-    return f"<div><table><caption>{caption}</caption>{rows}</table>{below}</div>"
+            least = np.nanmin(self.p_values(side=side))
+            facts[side] = f"{where} at the 5% level (least p = {least:.3g}, whole map)"
+        if notes := self._notes():
+            facts["notes"] = " ".join(notes)
+        return html_facts(facts)
 
 
 def _checked(alpha: float) -> float:

@@ -1,12 +1,13 @@
-"""Finished risk maps over time."""
+"""Defines `RiskMaps`, a finished series of risk maps over time."""
 
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from .periods import Periods, text_of
-from .result import RiskMap, html_table
+from ...inference.markup import html_facts
+from .result import RiskMap
+from .times import TimeSlices, text_of
 
 _PANELS = 8
 
@@ -18,41 +19,42 @@ class RiskMaps:
     Attributes
     ----------
     maps : tuple of RiskMap
-        One for each period, in order.
+        The map of each period, in order.
     conditional : bool
         Whether cases are compared with the controls of their own period.
     """
 
     maps: tuple[RiskMap, ...]
     conditional: bool
-    _periods: Periods
+    _slices: TimeSlices
 
     @property
     def times(self) -> np.ndarray:
         """The time at which each period begins."""
-        return np.array([own.period[0] for own in self.maps])
+        return np.array([risk.period[0] for risk in self.maps])
 
     def at(self, time: Any) -> RiskMap:
-        """The map of the period that holds a time.
+        """Return the map of the period that holds a time.
 
         Parameters
         ----------
         time : number, date, duration or text
-            Of the kind that the rows' times have, and between the first and the last of them.
+            A time of the same kind as the rows' times, between the first and the last of them.
 
         Returns
         -------
         RiskMap
             Its simultaneous p-values allow for the search over all places and times.
         """
-        if len(found := self._periods.find(time)) != 1:
-            raise ValueError(f"at takes one time, got {len(found)}")
-        return self.maps[found[0]]
+        slices = self._slices.find(time)
+        if len(slices) != 1:
+            raise ValueError(f"at takes one time, got {len(slices)}")
+        return self.maps[slices[0]]
 
     def significant(
         self, alpha: float = 0.05, *, simultaneous: bool = True, side: str = "excess"
     ) -> np.ndarray:
-        """Where and when the risk departs from the average.
+        """Mark where and when the risk departs from the average.
 
         Parameters
         ----------
@@ -64,11 +66,11 @@ class RiskMaps:
         ndarray of bool, of shape (len(times), len(y), len(x))
         """
         return np.array(
-            [own.significant(alpha, simultaneous=simultaneous, side=side) for own in self.maps]
+            [risk.significant(alpha, simultaneous=simultaneous, side=side) for risk in self.maps]
         )
 
     def when(self, alpha: float = 0.05, *, simultaneous: bool = True, side: str = "excess") -> str:
-        """The times at which some place is significant, in words.
+        """Say in words at which times some place is significant.
 
         Parameters
         ----------
@@ -80,9 +82,9 @@ class RiskMaps:
         str
             Such as "from 1912 to 1956, from 1996 to 2005", or "at no time".
         """
-        is_found = self.significant(alpha, simultaneous=simultaneous, side=side).any((1, 2))
-        ends = np.flatnonzero(np.diff(is_found, prepend=False, append=False)).reshape(-1, 2)
-        return ", ".join(f"from {self._span_text(*run)}" for run in ends) or "at no time"
+        is_marked = self.significant(alpha, simultaneous=simultaneous, side=side).any((1, 2))
+        runs = np.flatnonzero(np.diff(is_marked, prepend=False, append=False)).reshape(-1, 2)
+        return ", ".join(f"from {self._span_text(*run)}" for run in runs) or "at no time"
 
     def contours(
         self,
@@ -92,12 +94,12 @@ class RiskMaps:
         simultaneous: bool = True,
         side: str = "excess",
     ) -> dict[str, Any]:
-        """The significant areas as GeoJSON, each with the `start` and the `end` of its period.
+        """Return the significant areas as GeoJSON, each with its period's `start` and `end`.
 
         Parameters
         ----------
         times : array_like, optional
-            Only the periods that hold these. By default, all.
+            Keep only the periods that hold these times. By default, all are kept.
         alpha, simultaneous, side
             As in `RiskMap.contours`.
 
@@ -107,19 +109,20 @@ class RiskMaps:
             One FeatureCollection, ready for `json.dump`.
         """
         parts = [
-            own.contours(alpha, simultaneous=simultaneous, side=side) for own in self._chosen(times)
+            risk.contours(alpha, simultaneous=simultaneous, side=side)
+            for risk in self._chosen(times)
         ]
         return parts[0] | {"features": [area for part in parts for area in part["features"]]}
 
     def table(
         self, *, times: Any = None, simultaneous: bool = True, side: str = "excess"
     ) -> dict[str, np.ndarray]:
-        """Flat columns, with a row for each period and each grid point that is not masked.
+        """Return flat columns, with a row for each period and grid point that is not masked.
 
         Parameters
         ----------
         times : array_like, optional
-            Only the periods that hold these. By default, all.
+            Keep only the periods that hold these times. By default, all are kept.
         simultaneous, side
             As in `RiskMap.table`.
 
@@ -129,15 +132,15 @@ class RiskMaps:
             `time`, at which the period begins, and the columns of `RiskMap.table`.
         """
         maps = self._chosen(times)
-        parts = [own.table(simultaneous=simultaneous, side=side) for own in maps]
-        starts = np.array([own.period[0] for own in maps])
+        parts = [risk.table(simultaneous=simultaneous, side=side) for risk in maps]
+        starts = np.array([risk.period[0] for risk in maps])
         table = {"time": starts.repeat([len(part["x"]) for part in parts])}
         return table | {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
     def to_frame(
         self, *, times: Any = None, simultaneous: bool = True, side: str = "excess"
     ) -> Any:
-        """The columns of `table`, as a frame.
+        """Return the columns of `table` as a frame.
 
         Parameters
         ----------
@@ -182,24 +185,25 @@ class RiskMaps:
 
         maps = self._chosen(times)
         if times is None:
-            found = self.significant(alpha, simultaneous=simultaneous, side=side).sum((1, 2))
+            marked = self.significant(alpha, simultaneous=simultaneous, side=side).sum((1, 2))
             runs = np.array_split(np.arange(len(maps)), min(_PANELS, len(maps)))
-            runs = [np.roll(run, -(len(run) // 2)) for run in runs]  # a tie goes to the middle
-            maps = [maps[run[found[run].argmax()]] for run in runs]
-        return draw_maps(figure, [own._picture(alpha, simultaneous, side, limit) for own in maps])
+            runs = [np.roll(run, -(len(run) // 2)) for run in runs]  # A tie goes to the middle.
+            maps = [maps[run[marked[run].argmax()]] for run in runs]
+        return draw_maps(figure, [risk._picture(alpha, simultaneous, side, limit) for risk in maps])
 
     def _chosen(self, times: Any) -> list[RiskMap]:
         if times is None:
             return list(self.maps)
-        if not len(found := self._periods.find(times)):
+        slices = self._slices.find(times)
+        if not len(slices):
             raise ValueError("times is empty; leave it out for all the periods")
-        return [self.maps[i] for i in dict.fromkeys(found)]
+        return [self.maps[i] for i in dict.fromkeys(slices)]
 
     def _span_text(self, first: int, stop: int) -> str:
-        return " to ".join(map(text_of, self._periods.span(first, stop)))
+        return " to ".join(map(text_of, self._slices.span(first, stop)))
 
     def __repr__(self) -> str:
-        first, phases = self.maps[0], len({own.phase for own in self.maps})
+        first, phases = self.maps[0], len({risk.phase for risk in self.maps})
         return (
             f"RiskMaps({len(first.x)} x {len(first.y)}, {len(self.maps)} periods from "
             f"{self._span_text(0, len(self.maps))}, phases={phases}, "
@@ -208,13 +212,13 @@ class RiskMaps:
 
     def _repr_html_(self) -> str:
         first = self.maps[0]
-        starts = np.unique([own.phase[0] for own in self.maps])
+        starts = np.unique([risk.phase[0] for risk in self.maps])
         facts = {
-            "people": "{:,} cases, {:,} controls".format(*first.sizes),
+            "Risk over space and time": "{:,} cases, {:,} controls".format(*first.sizes),
             "periods": f"{len(self.maps)}, from {self._span_text(0, len(self.maps))}",
             "risk": "conditional on the time" if self.conditional else "joint in space and time",
             "the map changes": ", ".join(map(text_of, starts[1:])) or "at no time",
         }
         for side in "excess", "deficit":
             facts[side] = f"{self.when(side=side)} (5% level, all places and times)"
-        return html_table("Risk over space and time", facts, [])
+        return html_facts(facts)

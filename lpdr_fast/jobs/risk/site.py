@@ -1,4 +1,4 @@
-"""Where a map lies: its people and region on one plane, and the cells that cover them."""
+"""Puts a map's people and region on one plane, and lays a grid of cells over them."""
 
 import warnings
 from dataclasses import dataclass
@@ -6,87 +6,98 @@ from typing import Any
 
 import numpy as np
 
-from .geometry import Grid, Projection, check_degrees
-from .people import Names, People, find_strays, read_people
-from .periods import Periods
+from .counts import CaseCounts, ColumnNames, find_strays, read_counts
+from .geometry import MapGrid, Stereographic, check_degrees
 from .region import Region, read_region
 from .systems import in_one_system, system_of
+from .times import TimeSlices
 from .windows import WindowSums
 from .wrapping import unwrap_region
 
-_FEWEST_CONTROLS = 5  # in the tests' window, for a place to be shown without a polygon
+_FEWEST_CONTROLS = 5  # Without a region, a place is shown if the widest window holds this many.
 
 
 @dataclass(frozen=True, eq=False)
 class Site:
-    """Everything is in the user's coordinates, with longitudes running on past the date line."""
+    """The people and region of a map, in the user's coordinates.
 
-    names: Names
-    people: People
+    Longitudes run on past the date line, with no jump.
+    """
+
+    names: ColumnNames
+    counts: CaseCounts
     region: Region | None
-    projection: Projection | None
-    strays: tuple[int, int]  # cases and controls that were left out
-    periods: Periods | None
-    crs: Any  # from GeoPandas, or None
+    projection: Stereographic | None
+    strays: tuple[int, int]  # This many cases and controls were left out.
+    slices: TimeSlices | None
+    crs: Any  # This is the coordinate system from GeoPandas, or None.
 
-    def on_ground(self, columns: np.ndarray) -> np.ndarray:
-        """Coordinates in which windows are round."""
+    def on_plane(self, columns: np.ndarray) -> np.ndarray:
+        """Converts points to the coordinates in which windows are round."""
         return self.projection.to_km(columns) if self.projection else columns
 
-    def grid(self, sums: WindowSums, radius: float, resolution: int) -> Grid:
-        """Across the region or, without one, the places that have enough controls nearby."""
+    def grid(self, sums: WindowSums, resolution: int) -> MapGrid:
+        """Returns a grid over the region, or else over the places with enough controls nearby."""
         if self.region:
-            return Grid.across(self.region.box, resolution, "window")
-        places = self.people.places
-        places = places[:, sums.controls_near(self.on_ground(places)) >= _FEWEST_CONTROLS]
+            return MapGrid.across(self.region.box, resolution, "window")
+        places = self.counts.places
+        places = places[:, sums.controls_near(self.on_plane(places)) >= _FEWEST_CONTROLS]
         if not places.size:
             raise ValueError(
-                f"no place has {_FEWEST_CONTROLS} controls within {radius:.4g}; give a larger "
+                f"no place has {_FEWEST_CONTROLS} controls within {sums.radius:.4g}; give a larger "
                 "bandwidth or a window"
             )
-        return Grid.across(places, resolution, "controls")
+        return MapGrid.across(places, resolution, "controls")
 
-    def cells(self, grid: Grid, sums: WindowSums) -> tuple[np.ndarray, np.ndarray]:
-        """Each cell's point on the ground, and whether it is shown."""
+    def cell_diagonal(self, grid: MapGrid) -> float:
+        """Returns the length on the plane of a cell's diagonal, in the middle of the map."""
+        middle = grid.resolution // 2
+        corners = self.on_plane(grid.axes[:, middle - 1 : middle + 1])
+        return float(np.linalg.norm(np.diff(corners)))
+
+    def cells(self, grid: MapGrid, sums: WindowSums) -> tuple[np.ndarray, np.ndarray]:
+        """Returns the point on the plane at which each cell is read, and whether it is shown."""
         centres = grid.centres
-        points = self.on_ground(centres).copy()
+        points = self.on_plane(centres).copy()
         nearby = sums.controls_near(points)
         # A town that falls between the centres would vanish, so its cell is read in the town.
-        cell = grid.cell_of(self.people.places)
-        held = np.bincount(cell + 1, self.people.controls, len(nearby) + 1)[1:]
-        is_hidden = (nearby < _FEWEST_CONTROLS) & (held >= _FEWEST_CONTROLS)
-        if len(homes := np.flatnonzero((cell >= 0) & is_hidden[cell])):
-            places = self.on_ground(self.people.places[:, homes])
-            crowds = sums.controls_near(places)
-            order = np.argsort(-crowds, kind="stable")
-            best = order[np.unique(cell[homes[order]], return_index=True)[1]]
-            best = best[crowds[best] >= _FEWEST_CONTROLS]
-            points[:, cell[homes[best]]], nearby[cell[homes[best]]] = places[:, best], crowds[best]
-        shown = self.region.contains(centres) if self.region else nearby >= _FEWEST_CONTROLS
-        if not nearby[shown].any():
+        cell = grid.cell_of(self.counts.places)
+        residents = np.bincount(cell + 1, self.counts.controls, len(nearby) + 1)[1:]
+        hides_town = (nearby < _FEWEST_CONTROLS) & (residents >= _FEWEST_CONTROLS)
+        entries = np.flatnonzero((cell >= 0) & hides_town[cell])
+        if len(entries):
+            places, cells = self.on_plane(self.counts.places[:, entries]), cell[entries]
+            controls = sums.controls_near(places)
+            order = np.argsort(-controls, kind="stable")
+            busiest = order[np.unique(cells[order], return_index=True)[1]]
+            busiest = busiest[controls[busiest] >= _FEWEST_CONTROLS]
+            points[:, cells[busiest]] = places[:, busiest]
+            nearby[cells[busiest]] = controls[busiest]
+        is_shown = self.region.contains(centres) if self.region else nearby >= _FEWEST_CONTROLS
+        if not nearby[is_shown].any():
             raise ValueError(
                 "no grid point in the window has a control nearby; check its units and column order"
                 if self.region
                 else "no grid point has enough controls nearby; raise resolution or bandwidth"
             )
-        return points, shown
+        return points, is_shown
 
-    def owners(self, grid: Grid, shown: np.ndarray) -> np.ndarray:
-        """For each entry, the number among the shown cells of its own or a neighbour, or -1.
+    def cell_of_entry(self, grid: MapGrid, is_shown: np.ndarray) -> np.ndarray:
+        """Returns each entry's cell, numbered among the shown cells, or -1 if it is off the map.
 
-        On a coast, people live in cells whose centres are at sea.
+        On a coast, people live in cells whose centres are at sea, so a neighbouring cell will do.
         """
         from scipy.ndimage import distance_transform_edt
 
         side = grid.resolution
-        steps, (row, column) = distance_transform_edt(
-            ~shown.reshape(side, side), return_indices=True
-        )
-        owner = np.where(steps < 2, (shown.cumsum() - 1)[row * side + column], -1).ravel()
-        cell = grid.cell_of(self.people.places)
+        is_masked = ~is_shown.reshape(side, side)
+        steps_away, (row, column) = distance_transform_edt(is_masked, return_indices=True)
+        nearest = (is_shown.cumsum() - 1)[row * side + column]
+        shown_cell = np.where(steps_away < 2, nearest, -1).ravel()
+        cell = grid.cell_of(self.counts.places)
         if self.region:
-            cell[~self.region.contains(self.people.places)] = -1
-        return np.where(cell >= 0, owner[cell], -1)
+            cell[~self.region.contains(self.counts.places)] = -1
+        return np.where(cell >= 0, shown_cell[cell], -1)
 
 
 def read_site(
@@ -97,36 +108,42 @@ def read_site(
     times: Any,
     is_conditional: bool,
 ) -> Site:
-    """Checks the user's rows and region, and leaves out strays, with a warning."""
+    """Checks the user's rows and region, and leaves out stray rows with a warning."""
     samples, window, crs = in_one_system(samples, window, degrees)
     if degrees is None:
         degrees = any(map(system_of, samples)) and crs.is_geographic
-    names, people, periods = read_people(samples, weights, times, is_conditional)
+    names, counts, slices = read_counts(samples, weights, times, is_conditional)
     region = None if window is None else read_region(window, names)
     if degrees:
-        people, region = _unwrapped(names, people, region)
-    pooled, place = people.pooled()
-    region = region and region.near(pooled.places)
-    is_stray = find_strays(pooled.places, region.box if region else None)[place]
-    strays, people = people.at(is_stray), people.at(~is_stray)
+        counts, region = _unwrapped(names, counts, region)
+    by_place, place = counts.over_all_times()
+    if region:
+        region = region.near(by_place.places)
+    is_stray = find_strays(by_place.places, region.box if region else None)[place]
+    strays, counts = counts.take(is_stray), counts.take(~is_stray)
     if is_stray.any():
-        x, y = strays.places[:, strays.sizes.argmax()]
-        found = "{:,} cases and {:,} controls lie far from all the rest".format(*strays.totals)
-        found += f", such as at ({x:g}, {y:g})"
-        if min(people.totals) < 2:
-            raise ValueError(f"{found}; check that both samples have one unit and column order")
-        warnings.warn(f"{found}. They are left out, unless a window holds them", stacklevel=3)
-    projection = Projection.around(people.places) if degrees else None
-    return Site(names, people, region, projection, strays.totals, periods, crs)
+        (cases, controls), (x, y) = strays.totals, strays.places[:, strays.sizes.argmax()]
+        fault = (
+            f"{cases:,} cases and {controls:,} controls lie far from all the rest, such as at "
+            f"({x:g}, {y:g})"
+        )
+        if min(counts.totals) < 2:
+            raise ValueError(f"{fault}; check that both samples have one unit and column order")
+        warnings.warn(f"{fault}. They are left out, unless a window holds them", stacklevel=3)
+    projection = Stereographic.around(counts.places) if degrees else None
+    return Site(names, counts, region, projection, strays.totals, slices, crs)
 
 
-def _unwrapped(names: Names, people: People, region: Region | None) -> tuple[People, Region | None]:
+def _unwrapped(
+    names: ColumnNames, counts: CaseCounts, region: Region | None
+) -> tuple[CaseCounts, Region | None]:
+    """Checks that the people and region are in degrees, and removes any jump at the date line."""
     if names and str(names[0]).lower().startswith("lat"):
         raise ValueError(f"degrees=True takes longitude first, but the columns are {list(names)}")
-    for label, counts in ("cases", people.cases), ("controls", people.controls):
-        check_degrees(people.places[:, counts > 0], label)
-    places = Projection.around(people.places).unwrap(people.places)
+    for label, people in ("cases", counts.cases), ("controls", counts.controls):
+        check_degrees(counts.places[:, people > 0], label)
+    places = Stereographic.around(counts.places).unwrap(counts.places)
     if region:
         check_degrees(region.vertices, "window")
         region = unwrap_region(region, places)
-    return people._replace(places=places), region
+    return counts._replace(places=places), region

@@ -1,4 +1,4 @@
-"""The log relative risk: a map's one use of the fit."""
+"""Fits the log relative risk. This is the only use that a map makes of the density ratio."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -11,11 +11,11 @@ from ...data.schema import Schema
 from ...engine.options import Options
 from ...inference.estimate import estimate_at
 from ...inference.fitted import fit_samples
-from .people import People
+from .counts import CaseCounts
 
 
 class Surface(NamedTuple):
-    """At some points. `log_risk` is NaN where a given window is empty or trimmed."""
+    """The fit at some points. `log_risk` is NaN where a given window is empty or trimmed."""
 
     log_risk: np.ndarray
     standard_error: np.ndarray
@@ -24,19 +24,23 @@ class Surface(NamedTuple):
 
 
 def fit_surface(
-    schema: Schema, everyone: People, phase: tuple[int, int], options: Options, points: np.ndarray
+    schema: Schema,
+    everyone: CaseCounts,
+    segment: tuple[int, int],
+    options: Options,
+    points: np.ndarray,
 ) -> Surface:
-    """Of the people in one run of periods, with round windows, at points of shape (2, points).
+    """Fits the people of one segment of time with round windows, at points of shape (2, points).
 
-    Under conditional risk, the controls are weighted to have the cases' share in each period.
-    Joint risk is multiplied by the phase's share of the cases over its share of the controls.
+    Under conditional risk, the controls are weighted to have the cases' share in each time slice.
+    Joint risk is multiplied by the segment's share of the cases over its share of the controls.
     """
-    people = everyone.during(*phase)
-    pooled, place = people.pooled()
-    controls = np.bincount(place, people.controls * _matching_weights(people)[people.period])
+    counts = everyone.during(*segment)
+    by_place, place = counts.over_all_times()
+    controls = np.bincount(place, counts.controls * _control_weights(counts)[counts.time_slice])
     samples = (
-        sample_of(shard_of(pooled.places, pooled.cases.astype(float)), True, counts=True),
-        sample_of(shard_of(pooled.places, controls), False, counts=True),
+        sample_of(shard_of(by_place.places, by_place.cases.astype(float)), True, counts=True),
+        sample_of(shard_of(by_place.places, controls), False, counts=True),
     )
     fitted = fit_samples(schema, samples, replace(options, round_windows=True))
     warn_of(fitted.overlap)
@@ -45,18 +49,22 @@ def fit_surface(
     # A ratio below half its own error cannot be told from zero, whose log would swamp the map.
     ratio = np.maximum(estimate.value, error / (2 + error))
     ratio[(estimate.status == "trimmed") | (ratio == 0)] = np.nan
-    log_risk, error = np.log(ratio), error / ratio
-    if not people.is_conditional:
-        own, totals = np.array(people.totals), np.array(everyone.totals)
-        log_risk -= np.diff(np.log(own / totals))
-        error = np.sqrt(error**2 + np.sum(1 / own - 1 / totals))
-    return Surface(log_risk, error, float(fitted.bandwidth.min()), fitted.degree)
+    log_risk, log_error = np.log(ratio), error / ratio
+    if not counts.is_conditional:
+        in_segment, totals = np.array(counts.totals), np.array(everyone.totals)
+        log_case_share, log_control_share = np.log(in_segment / totals)
+        log_risk += log_case_share - log_control_share
+        log_error = np.sqrt(log_error**2 + np.sum(1 / in_segment - 1 / totals))
+    return Surface(log_risk, log_error, float(fitted.bandwidth.min()), fitted.degree)
 
 
-def _matching_weights(people: People) -> np.ndarray:
-    """For a control of each period. They add up to the effective number of controls."""
-    cases, controls = people.by_stratum
+def _control_weights(counts: CaseCounts) -> np.ndarray:
+    """Returns the weight of a control in each time slice.
+
+    Over all the controls, the weights add up to their effective number, so they can pass as counts.
+    """
+    cases, controls = counts.by_stratum
     weights = cases / np.maximum(controls, 1)
     weights /= weights.max()
-    own = people.by_period[1]
-    return weights * ((own @ weights) / (own @ weights**2))
+    by_slice = counts.by_slice[1]
+    return weights * ((by_slice @ weights) / (by_slice @ weights**2))

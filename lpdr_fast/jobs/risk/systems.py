@@ -1,19 +1,23 @@
-"""The coordinate systems that GeoPandas points and windows bring with them."""
+"""Handles the coordinate systems that GeoPandas points and windows bring with them."""
 
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-_MARGIN = 30  # degrees around the points, beyond which a projection made for them may fail
+_MARGIN = 30  # A projection that suits the points may fail more than this many degrees away.
 
 
 def in_one_system(
     samples: tuple[Any, Any], window: Any, degrees: bool | None
 ) -> tuple[tuple[Any, Any], Any, Any]:
-    """Both samples and the window in the first system that any of them has, and that system."""
-    points = [own for own in samples if system_of(own)]
-    if not (known := points or list(_parts_with_system(window))):
+    """Converts both samples and the window to the first system that any of them has.
+
+    Returns the samples, the window and that system, which is None if none of them has one.
+    """
+    points = [sample for sample in samples if system_of(sample)]
+    known = points or list(_parts_with_system(window))
+    if not known:
         return samples, window, None
     crs = known[0].crs
     if degrees and not points and not crs.is_geographic:
@@ -28,12 +32,12 @@ def in_one_system(
             part = _around(known[0], part)
         return part.to_crs(crs)
 
-    cases, controls = (own.to_crs(crs) if system_of(own) else own for own in samples)
+    cases, controls = (side.to_crs(crs) if system_of(side) else side for side in samples)
     return (cases, controls), converted(window), crs
 
 
 def geojson_member(crs: Any) -> dict[str, Any]:
-    """Names the system in the way that GIS programs read, unless it is GeoJSON's own."""
+    """Returns the `crs` member that GIS programs read, or nothing for GeoJSON's own system."""
     if crs is None or crs.equals("OGC:CRS84", ignore_axis_order=True):
         return {}
     code = crs.to_authority(min_confidence=100)
@@ -42,7 +46,7 @@ def geojson_member(crs: Any) -> dict[str, Any]:
 
 
 def system_of(part: Any) -> Any:
-    """The coordinate system of a GeoPandas object, or None."""
+    """Returns the coordinate system of a GeoPandas object, or None."""
     return part.crs if hasattr(part, "to_crs") else None
 
 
@@ -55,9 +59,10 @@ def _parts_with_system(window: Any) -> Iterator[Any]:
 
 
 def _around(points: Any, window: Any) -> Any:
-    """The part of a window in degrees that the points' projection can be trusted with."""
+    """Cuts a window in degrees to the part that the points' projection can be trusted with."""
     west, south, east, north = points.to_crs(window.crs).total_bounds
     low, high = np.array([west, south]) - _MARGIN, np.array([east, north]) + _MARGIN
     if (low <= window.total_bounds[:2]).all() and (window.total_bounds[2:] <= high).all():
         return window
+    # A vertex at every degree lets the straight edges bend when they are projected.
     return window.geometry.clip_by_rect(*low, *high).segmentize(1)
