@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lpdr_fast.data.reading import read_samples
+from lpdr_fast.data.samples import spread_rows
 from lpdr_fast.jobs.drift.absences import find_absences
 from lpdr_fast.jobs.drift.features import table_features
 from lpdr_fast.jobs.drift.pooled import PooledRows
@@ -98,6 +99,15 @@ def test_a_new_correlation_is_a_combination():
     [relation] = ranking.relations
     assert (relation.columns, ranking.roles[1], ranking.roles[6]) == ((1, 6), *["combined"] * 2)
     assert relation.correlations == pytest.approx((0.4, 0), abs=0.13)  # That is 3 standard errors.
+
+
+def test_tied_columns_that_vary_more_in_the_subsample_can_be_ranked():
+    """Setting the subsample's variances to 1 would make the covariance matrix indefinite."""
+    rng = np.random.default_rng(0)
+    new, old = rng.normal(0.3, 1, 500), rng.normal(size=40_000)
+    old[spread_rows(len(old), 16_384)] *= 1.5  # The covariances are estimated from these rows.
+    ranking = rank(np.c_[new, 2 * new], np.c_[old, 2 * old])
+    assert sorted(ranking.roles) == ["follows", "moved"]
 
 
 def test_one_shop_among_hundreds_is_found():

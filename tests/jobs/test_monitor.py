@@ -122,6 +122,11 @@ def test_words_keep_their_order_or_are_sorted_as_people_would(tables):
         )
 
 
+def test_two_spellings_of_a_label_are_one_batch(tables):
+    new = tables[0][:600].assign(week=np.repeat(["9", "9.0", "10"], 200))
+    assert lp.monitor(new, tables[1], by="week").to_frame().rows.tolist() == [400, 200]
+
+
 def test_columns_that_appear_vanish_or_change_kind_raise_alarms(tables):
     rng = np.random.default_rng(1)
     rows = [weeks(rng, 1).drop(columns="week") for _ in range(5)]
