@@ -88,6 +88,18 @@ def test_a_pictures_band_holds_the_columns_own_ratio(report):
     assert np.nanmedian(high / low) < 2
 
 
+def test_the_ratio_of_a_periodic_column_wraps_round():
+    rng = np.random.default_rng(0)
+    new, old = rng.vonmises(np.pi / 2, 0.7, 400), rng.vonmises(0, 0.4, 4000)
+    picture = lp.compare(new, old, periodic=2 * np.pi)._profiles["x0"].histogram
+    angles = picture.middles
+    truth = np.exp(0.7 * np.sin(angles) - 0.4 * np.cos(angles)) * np.i0(0.4) / np.i0(0.7)
+    _, low, high = picture.ratio
+    assert ((low < truth) & (truth < high)).all()
+    # Each end learns from the rows beyond the other, so the band does not flare there.
+    assert (high / low)[[0, -1]].max() < 2.5
+
+
 def test_json_pickle_and_plot(report):
     record = json.loads(json.dumps(report.to_dict(), allow_nan=False))
     assert [column["name"] for column in record["columns"]] == list(report.to_frame().index)

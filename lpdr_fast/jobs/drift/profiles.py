@@ -158,7 +158,8 @@ def _histogram(
 
     # The ratio is fitted to the bins, or it would follow tied values that the picture hides.
     middles = (edges[1:] + edges[:-1]) / 2
-    ratio = _ratio_curve(np.append(middles, np.nan)[bins], middles, pooled, options)
+    period = source.period if isinstance(source, Circular) else None
+    ratio = _ratio_curve(np.append(middles, np.nan)[bins], middles, period, pooled, options)
     ticks = _ticks(source, words.schema.kinds[source.column], low, high, log_scale)
     labels = [words.value(source, tick) for tick in ticks]
     return Histogram(edges, shares, middles, ratio, on_axis(ticks), labels, log_scale is not None)
@@ -183,12 +184,17 @@ def _axis(
 
 
 def _ratio_curve(
-    values: np.ndarray, points: np.ndarray, pooled: PooledRows, options: Options
+    values: np.ndarray,
+    points: np.ndarray,
+    period: float | None,
+    pooled: PooledRows,
+    options: Options,
 ) -> np.ndarray:
     """Fits r to one column. Returns it and its interval, (3, points), with NaN where unknown."""
     new, old = (values[side] for side in pooled.sides)
     weights = pooled.samples[0].pilot.weights, pooled.samples[1].pilot.weights
-    schema, samples, _ = read_samples(new, old, weights, counts=pooled.samples[0].counts)
+    counts = pooled.samples[0].counts
+    schema, samples, _ = read_samples(new, old, weights, counts=counts, periodic=period)
     cluster_ids = pooled.cluster_ids
     if cluster_ids is None and not samples[0].counts:
         cluster_ids = np.arange(len(values))  # Otherwise a bin's rows might be taken for copies.
