@@ -150,7 +150,7 @@ class Description:
         for relation in sorted(ranking.relations, key=lambda relation: -relation.size):
             text = self._words.relation(relation, self._features)
             if relation.features is None and (more := self._conditional_text(relation.columns[1])):
-                text += f" It is, {more}."
+                text = f"{text.removesuffix('.')}; {more}."
             add([names[place] for place in relation.columns], text)
         # The fit needs a column's neighbours to say that the column alone was edited. So where
         # there are causes, a part of the fit counts only if they blame all of its columns.

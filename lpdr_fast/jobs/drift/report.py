@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ...inference.divergence import Divergence
+from ...phrases import counted
 from ...plots.profiles import Profile
 from . import verdict
 from .findings import FOLLOWS, MISMATCHED, STEADY, ColumnChange, Combination, Example
@@ -207,7 +208,7 @@ class DriftReport:
     def _further_lines(self) -> list[str]:
         """Returns a count of the changed columns that are not listed, and the combinations."""
         unlisted = sum(column.role != STEADY for column in self.columns) - _MOST_LISTED
-        lines = [f"and {unlisted:,} more columns"] if unlisted > 0 else []
+        lines = [f"and {counted(unlisted, 'more column')}"] if unlisted > 0 else []
         return lines + [c.description for c in self.combinations[:_MOST_LISTED]]
 
     def _example_table(self) -> list[list[str]]:

@@ -173,7 +173,7 @@ class Words:
         """Returns a sentence on a changed relation. `columns` goes by place in the table."""
         if relation.features is None:
             leader, follower = (self.schema.labels[i] for i in relation.columns)
-            return f"{follower} did not follow {leader}, as their usual relation would have it."
+            return f"{follower} did not follow {leader} as it usually does."
         first, second = (
             self._factor_name(columns[i], k)
             for i, k in zip(relation.columns, relation.features, strict=True)

@@ -241,10 +241,10 @@ class Monitor:
     def _against_usual(self, k: int) -> str:
         """Says whether batch `k` differs more than the reference's own batches do."""
         if not self._judged.is_unusual[k]:
-            return "It differs from the reference no more than the reference's own batches may."
-        sentence = "It differs from the reference more than the reference's own batches do"
+            return "It differs from the reference, but by no more than is usual for a batch."
+        sentence = "It differs from the reference by more than is usual for a batch"
         if columns := self.batches[k].unusual_columns:
-            sentence += f", unusually so in {listing(columns)}"
+            sentence += f", especially in {listing(columns)}"
         return f"{sentence}."
 
     def _label(self, k: int) -> str:
