@@ -148,9 +148,11 @@ class Description:
             combinations.setdefault(frozenset(shown), Combination(shown, text))
 
         for relation in sorted(ranking.relations, key=lambda relation: -relation.size):
-            text = self._words.relation(relation, self._features)
-            if relation.features is None and (more := self._conditional_text(relation.columns[1])):
-                text = f"{text.removesuffix('.')}; {more}."
+            if relation.features is None:
+                detail = self._conditional_text(relation.columns[1])
+                text = self._words.failure_to_follow(relation, detail)
+            else:
+                text = self._words.correlation_change(relation, self._features)
             add([names[place] for place in relation.columns], text)
         # The fit needs a column's neighbours to say that the column alone was edited. So where
         # there are causes, a part of the fit counts only if they blame all of its columns.

@@ -169,11 +169,15 @@ class Words:
         size = distance / (np.sqrt(within_variance) + 1e-12)
         return f"its columns moved together, by {size:.2g} standard deviations along one direction"
 
-    def relation(self, relation: Relation, columns: Mapping[int, ColumnFeatures]) -> str:
-        """Returns a sentence on a changed relation. `columns` goes by place in the table."""
-        if relation.features is None:
-            leader, follower = (self.schema.labels[i] for i in relation.columns)
-            return f"{follower} did not follow {leader} as it usually does."
+    def failure_to_follow(self, relation: Relation, detail: str) -> str:
+        """Returns a sentence on a column that stayed behind its leader, with any `detail`."""
+        leader, follower = (self.schema.labels[i] for i in relation.columns)
+        clause = f"{follower} did not follow {leader} as it usually does"
+        return f"{clause}; {detail}." if detail else f"{clause}."
+
+    def correlation_change(self, relation: Relation, columns: Mapping[int, ColumnFeatures]) -> str:
+        """Returns a sentence on a changed correlation. `columns` goes by place in the table."""
+        assert relation.features is not None
         first, second = (
             self._factor_name(columns[i], k)
             for i, k in zip(relation.columns, relation.features, strict=True)
