@@ -1,4 +1,4 @@
-"""`compare`, from tables to words, frames, pictures and the page."""
+"""Tests `compare`, from tables to words, frames, pictures and the page."""
 
 import json
 import pickle
@@ -47,7 +47,8 @@ class Page(HTMLParser):
         self.attributes += attributes
 
     def handle_data(self, data):
-        self.texts += [data.strip()] * bool(data.strip())
+        if data.strip():
+            self.texts.append(data.strip())
 
 
 def test_each_change_is_named_in_the_users_terms(report):
@@ -80,11 +81,23 @@ def test_the_page_stands_alone_and_keeps_text_as_text(report, tmp_path):
 
 def test_a_pictures_band_holds_the_columns_own_ratio(report):
     picture = report._profiles["height"].histogram
-    truth = np.exp((picture.places - 172.5) * 5 / 81)
+    truth = np.exp((picture.middles - 172.5) * 5 / 81)
     _, low, high = picture.ratio
     assert picture.shares.sum(1) == pytest.approx([1, 1])
     assert np.mean((low < truth) & (truth < high)) > 0.8
     assert np.nanmedian(high / low) < 2
+
+
+def test_the_ratio_of_a_periodic_column_wraps_round():
+    rng = np.random.default_rng(0)
+    new, old = rng.vonmises(np.pi / 2, 0.7, 400), rng.vonmises(0, 0.4, 4000)
+    picture = lp.compare(new, old, periodic=2 * np.pi)._profiles["x0"].histogram
+    angles = picture.middles
+    truth = np.exp(0.7 * np.sin(angles) - 0.4 * np.cos(angles)) * np.i0(0.4) / np.i0(0.7)
+    _, low, high = picture.ratio
+    assert ((low < truth) & (truth < high)).all()
+    # Each end learns from the rows beyond the other, so the band does not flare there.
+    assert (high / low)[[0, -1]].max() < 2.5
 
 
 def test_json_pickle_and_plot(report):
@@ -110,7 +123,8 @@ def test_two_halves_of_one_table_have_not_changed():
 
 def test_a_change_too_small_to_be_sure_of_still_leads():
     rows = np.random.default_rng(0).normal(size=(2200, 12))
-    rows[:200, 7] += 0.22 - rows[:200, 7].mean() + rows[200:, 7].mean()  # 3 standard errors
+    # The means differ by exactly 0.22, which is 3 standard errors.
+    rows[:200, 7] += 0.22 - rows[:200, 7].mean() + rows[200:, 7].mean()
     first = lp.compare(rows[:200], rows[200:]).columns[0]
     assert first.name == "x7" and first.role != "moved"
 
