@@ -1,4 +1,4 @@
-"""`--by COLUMN`: a fit for each value of a column, in `estimate`, `weights` and `divergence`."""
+"""Makes a fit for each value of `--by COLUMN`, in `estimate`, `weights` and `divergence`."""
 
 import re
 import warnings
@@ -14,18 +14,19 @@ from ..data.tables import Coded
 from ..fits import Fits
 from ..many import fit_many
 from ..phrases import counted, quoted
-from .arguments import fit_options
+from .arguments import fit_options, given_flags
 from .kinds import periods_of
 from .messages import note, say
-from .plan import SIDES, Rows
+from .plan import SIDES, SampleRows
 from .samples import read_samples, row_options
-from .tables.cells import Reading, cells_of
+from .tables.cells import ColumnReading, cells_of
 from .tables.source import name_key
 from .tables.writing import free_name
 
 _FOR_ONE_FIT = "model", "save_model", "save_rows", "plot", "scheduler"
-_PLAIN_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]*[1-9])?")  # unlike 007 or 1.10
-_MOST_NAMED = 10  # groups that failed, each in a warning of its own
+# Labels such as 007 and 1.10 do not match, because as numbers they would be written differently.
+_PLAIN_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]*[1-9])?")
+_MOST_NAMED = 10  # This many failed groups get a warning each, and the rest share one.
 
 
 def add_by(parser: ArgumentParser) -> None:
@@ -33,44 +34,45 @@ def add_by(parser: ArgumentParser) -> None:
         "--by",
         dest="fit_by",
         metavar="COLUMN",
-        help="fit each value of this column by itself; a file that lacks the column is shared",
+        help="make a separate fit for each value of this column. If one file lacks the column, "
+        "every fit uses all of that file",
     )
 
 
 def check_by(args: Namespace) -> None:
-    """Refuse the options that cannot go with --by, before anything is read."""
+    """Refuses the options that cannot go with --by, before anything is read."""
     if args.fit_by is None:
         return
-    for name in _FOR_ONE_FIT:
-        if getattr(args, name, None):
-            option = name.replace("_", "-")
-            raise ValueError(f"--{option} is for a single fit, so it cannot be used with --by")
+    if flags := given_flags(args, _FOR_ONE_FIT):
+        raise ValueError(f"{flags[0]} is for a single fit, so it cannot be used with --by")
     for option, names in ("--columns", args.columns or []), ("--group", [args.group]):
         if any(name and name_key(name) == name_key(args.fit_by) for name in names):
             raise ValueError(f"{option} and --by both name the column {args.fit_by!r}")
 
 
 class Grouped(NamedTuple):
-    """Both samples, with the group of each row. A sample that all groups share has None."""
+    """Both samples, and the group of each row."""
 
     column: str
-    samples: tuple[Rows, Rows]
-    keys: list[Coded | None]
+    samples: tuple[SampleRows, SampleRows]
+    keys: list[
+        Coded | None
+    ]  # This is each sample's column, or None if the groups share the sample.
     labels: list[Any]
-    codes: list[np.ndarray]  # each row's place among the labels; empty for a shared sample
+    codes: list[np.ndarray]  # Each row has its index in `labels`. A shared sample has no codes.
 
     def with_labels(self, table: dict[Any, Any], each: int = 1) -> dict[Any, Any]:
-        """A table that has so many rows for each group in turn, led by their labels."""
+        """Returns `table`, which has `each` rows for each group in turn, led by their labels."""
         labels = Coded(np.arange(len(self.labels)).repeat(each), self.labels)
         return {self.column: labels} | {
             free_name(name, [self.column]): values for name, values in table.items()
         }
 
     def in_file_order(self, weights: Any) -> np.ndarray:
-        """From each group's weights, those of the denominator's rows."""
-        found = np.empty(len(self.codes[1]))
-        found[self.codes[1].argsort(kind="stable")] = np.concatenate(weights)
-        return found
+        """Returns the weights of the denominator's rows, given an array for each group."""
+        ordered = np.empty(len(self.codes[1]))
+        ordered[self.codes[1].argsort(kind="stable")] = np.concatenate(weights)
+        return ordered
 
 
 def read_groups(args: Namespace) -> Grouped:
@@ -85,17 +87,17 @@ def read_groups(args: Namespace) -> Grouped:
     return Grouped(column, samples, keys, labels, codes)
 
 
-def _labels_of(rows: Rows, column: str) -> Coded:
-    """Plainly written numbers become numbers, so that group 9 comes before group 10."""
-    found = cells_of(rows.source, column).values(Reading(CATEGORY))[0][rows.kept].pruned()
-    texts = list(map(str, found.values))
+def _labels_of(rows: SampleRows, column: str) -> Coded:
+    """Returns each row's label. Plain numbers become numbers, so that 9 is ordered before 10."""
+    labels = cells_of(rows.source, column).values(ColumnReading(CATEGORY))[rows.kept].pruned()
+    texts = list(map(str, labels.values))
     if all(map(_PLAIN_NUMBER.fullmatch, texts)):
-        return replace(found, values=[float(own) if "." in own else int(own) for own in texts])
-    return found
+        return replace(labels, values=[float(text) if "." in text else int(text) for text in texts])
+    return labels
 
 
 def fit_groups(groups: Grouped, args: Namespace) -> Fits:
-    """A group that cannot be fitted is named in a warning, and the others go on."""
+    """Fits every group. One that cannot be fitted is named in a warning, and the others go on."""
     lone = _in_one_sample(groups)
     x, y = [
         rows.columns if key is None else rows.columns | {groups.column: key}
@@ -115,15 +117,15 @@ def fit_groups(groups: Grouped, args: Namespace) -> Fits:
 
 
 def _in_one_sample(groups: Grouped) -> set[Any]:
-    """The labels that only one sample has, after a warning; or an error, if all are such."""
+    """Returns the labels that only one sample has, and warns of them. It is an error if all are."""
     if any(key is None for key in groups.keys):
         return set()
     x, y = groups.codes
-    lone = [[groups.labels[i] for i in own] for own in (np.setdiff1d(x, y), np.setdiff1d(y, x))]
+    lone = [[groups.labels[i] for i in np.setdiff1d(*pair)] for pair in ((x, y), (y, x))]
     sentence = ", and ".join(
-        f"only the {side} has {groups.column} = {quoted(own)}"
-        for side, own in zip(SIDES, lone, strict=True)
-        if own
+        f"only the {side} has {groups.column} = {quoted(labels)}"
+        for side, labels in zip(SIDES, lone, strict=True)
+        if labels
     )
     if sum(map(len, lone)) == len(groups.labels):
         raise ValueError(f"no group is in both samples: {sentence}")

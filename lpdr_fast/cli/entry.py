@@ -26,8 +26,11 @@ from .commands import (
 )
 from .messages import say
 
-BAD_INPUT, SIGNALLED, PIPE_CLOSED = 2, 128, 141  # the signal's number is added to the second
+BAD_INPUT = 2
+SIGNALLED = 128  # As in the shell, the signal's number is added to this.
+PIPE_CLOSED = 141  # The shell reports SIGPIPE so.
 _COMMANDS = demo, estimate, weights, mean, effect, divergence, compare, monitor, map, study
+# Each optional package comes with these extras of lpdr-fast.
 _EXTRAS = {
     **dict.fromkeys(["jinja2", "joblib", "matplotlib", "pandas", "pyarrow", "tqdm"], "cli"),
     **dict.fromkeys(["dask", "distributed"], "cli,dask"),
@@ -35,10 +38,12 @@ _EXTRAS = {
 
 
 class _Stopped(KeyboardInterrupt):
-    """By the signal in `args`. It unwinds as Ctrl-C does, so no draft is left behind."""
+    """Raised for the signal in `args[0]`. It unwinds as Ctrl-C does, so no draft is left behind."""
 
 
 class _Parser(argparse.ArgumentParser):
+    """A parser that raises ValueError, so that bad options are reported like other bad input."""
+
     def __init__(self, **options: Any) -> None:
         super().__init__(allow_abbrev=False, **options)
         # Otherwise the value in "--at -1,2" is taken for an option.
@@ -50,16 +55,20 @@ class _Parser(argparse.ArgumentParser):
 
 def build_parser() -> argparse.ArgumentParser:
     parser = _Parser(
-        prog="lpdr", description="Estimate the density ratio r = f/g by local polynomials."
+        prog="lpdr",
+        description="Estimate the density ratio r = f/g of two samples by local polynomials. The "
+        "sample from f is called the numerator, and the sample from g the denominator.",
+        epilog="Run 'lpdr COMMAND --help' for the options of a command.",
     )
     parser.add_argument("--version", action="version", version=f"lpdr {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for module in _COMMANDS:
         name = module.__name__.rpartition(".")[2]
-        command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
+        summary = (module.__doc__ or "").partition("\n")[0]
+        command = commands.add_parser(name, help=summary, description=module.__doc__)
         module.add_arguments(command)
         command.add_argument(
-            "-q", "--quiet", action="store_true", help="no notes or progress, only warnings"
+            "-q", "--quiet", action="store_true", help="print no notes or progress, only warnings"
         )
         command.set_defaults(run=module.run)
     return parser
@@ -77,7 +86,7 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Run `lpdr` with these arguments, by default the process's own. Returns the exit status."""
+    """Runs `lpdr` with these arguments, by default the process's, and returns the exit status."""
     try:
         with _stopping_cleanly(), warnings.catch_warnings():
             warnings.simplefilter("default", OverlapWarning)
@@ -85,7 +94,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             args = _parse(argv)
             status = args.run(args)
         sys.stdout.flush()
-    except SystemExit as stop:  # from --help and --version
+    except SystemExit as stop:  # argparse raises this for --help and --version.
         return int(stop.code or 0)
     except BrokenPipeError:
         # Python flushes once more as it exits, and would complain.
@@ -103,26 +112,30 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 @contextmanager
 def _stopping_cleanly() -> Iterator[None]:
+    """Turns SIGTERM and SIGHUP into `_Stopped` while the context lasts."""
+
     def stop(number: int, _: object) -> NoReturn:
         raise _Stopped(number)
 
+    is_main = threading.current_thread() is threading.main_thread()
     with ExitStack() as stack:
         for number in (s for s in signal.Signals if s.name in ("SIGTERM", "SIGHUP")):
-            is_main = threading.current_thread() is threading.main_thread()
-            if is_main and signal.getsignal(number) == signal.SIG_DFL:  # not so under nohup
-                stack.callback(signal.signal, number, signal.signal(number, stop))
+            # A signal that is handled or ignored already, as under nohup, is left alone.
+            if is_main and signal.getsignal(number) == signal.SIG_DFL:
+                previous = signal.signal(number, stop)
+                stack.callback(signal.signal, number, previous)
         yield
 
 
 def _signal_behind(error: BaseException | None) -> int:
-    """0 if there is none. Numba wraps Ctrl-C in an error of its own."""
+    """Returns the signal that caused `error`, or 0. Numba wraps Ctrl-C in another error."""
     if isinstance(error, KeyboardInterrupt):
         return error.args[0] if isinstance(error, _Stopped) else signal.SIGINT
     return 0 if error is None else _signal_behind(error.__cause__ or error.__context__)
 
 
 def _explain(error: BaseException) -> str | None:
-    """None for a fault of the program's own, which keeps its traceback."""
+    """Returns the message for the user, or None for a bug, which should keep its traceback."""
     if isinstance(error, ImportError):
         missing = getattr(error.__cause__, "name", None) or error.name or ""
         package = missing.partition(".")[0]

@@ -1,4 +1,4 @@
-"""Which rows of which file are in each sample."""
+"""Finds which rows of which file are in each sample."""
 
 import re
 import warnings
@@ -17,41 +17,43 @@ from ..phrases import counted, quoted
 from .tables.casts import NUMBER
 from .tables.cells import cells_of
 from .tables.libraries import pa, pc
-from .tables.source import Source, name_key
+from .tables.source import FileTable, name_key
 
 T = TypeVar("T")
 
 
 class File(Protocol):
-    """Rows in memory, or in parts that a cluster's workers read."""
+    """An input, whose rows are in memory or in parts that Dask's workers read."""
 
     @property
-    def header(self) -> Source:
-        """The file's path, and its columns' names and types."""
+    def header(self) -> FileTable:
+        """A table with the file's path and its columns' names and types. It may have no rows."""
 
-    def each(self, function: Callable[[Source], T]) -> list[T]:
-        """The function's result for each part, in order."""
+    def each(self, function: Callable[[FileTable], T]) -> list[T]:
+        """Returns the function's result for each part, in order."""
 
 
-class Group(NamedTuple):
-    """The rows with one of these labels in a column; with no column, every row."""
+class RowFilter(NamedTuple):
+    """Picks the rows that have one of `labels` in `column`, or every row if there is no column."""
 
     column: str | None = None
     labels: tuple[str, ...] = ()
 
-    def mask(self, source: Source) -> np.ndarray:
+    def mask(self, source: FileTable) -> np.ndarray:
         if self.column is None:
             return np.ones(source.rows, dtype=bool)
         texts, codes = cells_of(source, self.column).labels
         return np.asarray(pc.is_in(texts, pa.array(self.labels, texts.type)))[codes]
 
-    def apply(self, function: Callable[[Source, np.ndarray], T], source: Source) -> T:
+    def apply(self, function: Callable[[FileTable, np.ndarray], T], source: FileTable) -> T:
         return function(source, self.mask(source))
 
 
-class Sample(NamedTuple):
+class FileSample(NamedTuple):
+    """One sample, as a file and a filter on its rows."""
+
     file: File
-    group: Group = Group()
+    group: RowFilter = RowFilter()
 
     @property
     def title(self) -> str:
@@ -59,13 +61,13 @@ class Sample(NamedTuple):
             return self.file.header.path
         return f"{self.group.column} = {quoted(self.group.labels, 5)}"
 
-    def each(self, function: Callable[[Source, np.ndarray], T]) -> list[T]:
-        """The function's result for each part, given the mask of the sample's rows in it."""
+    def each(self, function: Callable[[FileTable, np.ndarray], T]) -> list[T]:
+        """Returns the function's result for each part and the mask of the sample's rows in it."""
         return self.file.each(partial(self.group.apply, function))
 
 
-def check_layout(args: Namespace) -> None:
-    """Two files, or one with --group and --numerator."""
+def check_files(args: Namespace) -> None:
+    """Raises ValueError unless there are two files, or one with --group and --numerator."""
     if args.group is None and (args.numerator is not None or args.denominator is not None):
         raise ValueError("--numerator and --denominator name values of a column; give --group too")
     if args.group is not None and args.numerator is None:
@@ -78,42 +80,49 @@ def check_layout(args: Namespace) -> None:
 
 
 def _key(label: str) -> Decimal | str:
-    """So that 1, 1.0 and TRUE are one group, as are "Case" and "case"."""
+    """Returns a key under which 1, 1.0 and TRUE are one group, as are "Case" and "case"."""
     key = name_key(label_key(label))
     return Decimal(key) if re.fullmatch(NUMBER, key) else key
 
 
-def split_samples(files: Sequence[File], args: Namespace) -> tuple[Sample, Sample]:
-    """The numerator and the denominator."""
+def split_samples(files: Sequence[File], args: Namespace) -> tuple[FileSample, FileSample]:
+    """Returns the numerator and the denominator, and warns of any rows that have no group."""
     if args.group is None:
-        return Sample(files[0]), Sample(files[1])
+        return FileSample(files[0]), FileSample(files[1])
     counts: Counter[str] = Counter()
     for part in files[0].each(partial(_count_labels, args.group)):
         counts.update(part)
     present = [label for label in sorted(counts) if label.casefold() not in MISSING]
-    found = quoted(present) or "only gaps"
+    listed = quoted(present) or "only gaps"
 
     def matching(value: str) -> list[str]:
         key = _key(value)
-        if not (labels := [label for label in sorted(counts) if _key(label) == key]):
-            raise ValueError(f"column {args.group!r} has no value {value!r}; it has {found}")
+        labels = [label for label in sorted(counts) if _key(label) == key]
+        if not labels:
+            raise ValueError(f"column {args.group!r} has no value {value!r}; it has {listed}")
         return labels
 
-    above = matching(args.numerator)
-    below = present if args.denominator is None else matching(args.denominator)
-    if not (below := [label for label in below if label not in above]):
-        raise ValueError(f"no rows are left for the denominator; column {args.group!r} has {found}")
-    if args.denominator is None and len(set(map(_key, below))) > 1:
+    numerator = matching(args.numerator)
+    denominator = present if args.denominator is None else matching(args.denominator)
+    denominator = [label for label in denominator if label not in numerator]
+    if not denominator:
+        raise ValueError(
+            f"no rows are left for the denominator; column {args.group!r} has {listed}"
+        )
+    if args.denominator is None and len(set(map(_key, denominator))) > 1:
         warnings.warn(
-            f"the denominator pools the groups {quoted(below)}; --denominator picks one",
+            f"the denominator pools the groups {quoted(denominator)}; --denominator picks one",
             stacklevel=1,
         )
-    if ungrouped := sum(counts[label] for label in counts.keys() - {*present, *above, *below}):
+    missing = counts.keys() - {*present, *numerator, *denominator}
+    if ungrouped := sum(counts[label] for label in missing):
         warnings.warn(f"left out {counted(ungrouped, 'row')} with no group", stacklevel=1)
-    numerator, denominator = (Group(args.group, tuple(labels)) for labels in (above, below))
-    return Sample(files[0], numerator), Sample(files[0], denominator)
+    return (
+        FileSample(files[0], RowFilter(args.group, tuple(numerator))),
+        FileSample(files[0], RowFilter(args.group, tuple(denominator))),
+    )
 
 
-def _count_labels(column: str, source: Source) -> dict[str, int]:
+def _count_labels(column: str, source: FileTable) -> dict[str, int]:
     texts, codes = cells_of(source, column).labels
     return dict(zip(texts.to_pylist(), np.bincount(codes).tolist(), strict=True))

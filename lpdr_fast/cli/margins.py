@@ -6,16 +6,26 @@ from typing import Any
 from ..data.kinds import CATEGORY, NUMBER
 from ..jobs.margins import MarginFit, fit_margins
 from ..phrases import counted, quoted
-from .arguments import given_fit_options, number
-from .groups import Sample
+from .arguments import given_flags, number, text_options
+from .groups import FileSample
 from .messages import note
-from .plan import Rows, Selection, check_cells, role_columns
-from .tables.cells import Reading, cells_of
+from .plan import SampleRows, Selection, check_cells, role_columns
+from .tables.cells import ColumnReading, cells_of
 from .tables.reading import read_source
-from .tables.source import SKIP_HINT, Source
+from .tables.source import SKIP_HINT, FileTable
 
-_JOINT = ":"  # between the columns of a joint margin, and between their levels
-_OF_A_FIT = "group", "numerator", "denominator", "columns", "numerator_weights", "periodic"
+_JOINT = ":"  # This separates the columns of a joint margin, and also their levels.
+_OF_A_FIT = (
+    "group",
+    "numerator",
+    "denominator",
+    "columns",
+    "numerator_weights",
+    "periodic",
+    "model",
+    "save_model",
+    "scheduler",
+)
 
 
 def add_margins(parser: ArgumentParser) -> None:
@@ -23,38 +33,38 @@ def add_margins(parser: ArgumentParser) -> None:
     add(
         "--margins",
         metavar="FILE",
-        help="the population's totals, in the columns column, level and total; they take the "
-        "place of the numerator's file",
+        help="rake one sample to the population's totals, which replace the numerator's file. "
+        "They are in a table with the header column,level,total",
     )
     add(
         "--tolerance",
         type=number,
         default=0.0,
-        help="where balance cannot be exact, how far a share may miss, or a mean in standard "
-        "deviations (default: 0)",
+        help="if the weights cannot match exactly, how far each share may miss, and by how many "
+        "standard deviations each mean may (default: 0)",
     )
 
 
-def plan_raking(args: Namespace) -> tuple[Sample, Selection, dict[Any, Any]]:
-    """The sample's file, how to read it, and the margins under its own columns' names."""
-    unwanted = [*_OF_A_FIT, "model", "save_model", "scheduler"]
-    if given := [*given_fit_options(args), *(own for own in unwanted if getattr(args, own, None))]:
-        raise ValueError(f"--{given[0].replace('_', '-')} cannot be used with --margins")
+def plan_raking(args: Namespace) -> tuple[FileSample, Selection, dict[Any, Any]]:
+    """Returns the sample, how to read it, and the margins under the sample's column names."""
+    if flags := given_flags(args, _OF_A_FIT, with_fit=True):
+        raise ValueError(f"{flags[0]} cannot be used with --margins")
     if getattr(args, "fit_by", None):
         raise ValueError("--by cannot be used with --margins; give joint margins with that column")
     if len(args.files) != 1:
         raise ValueError(f"with --margins, give one file; got {quoted(args.files) or 'none'}")
-    source = read_source(args.files[0], args)
+    source = read_source(args.files[0], text_options(args))
     margins = _read_margins(source, args)
-    readings: dict[str, Reading] = {}
+    readings: dict[str, ColumnReading] = {}
     for names, totals in margins.items():
         for i, name in enumerate(names):
-            reading = Reading(NUMBER)
+            reading = ColumnReading(NUMBER)
             if isinstance(totals, dict):
-                reading = Reading(CATEGORY, labels=frozenset(own[i] for own in totals if own[i]))
+                levels = frozenset(cell[i] for cell in totals if cell[i])
+                reading = ColumnReading(CATEGORY, labels=levels)
             if readings.setdefault(name, reading).kind != reading.kind:
                 raise ValueError(f"{args.margins} has both a mean and levels for {name!r}")
-    sample = Sample(source)
+    sample = FileSample(source)
     selection = Selection(
         sample.group, readings, args.drop_missing, role_columns(args, "denominator")
     )
@@ -62,7 +72,7 @@ def plan_raking(args: Namespace) -> tuple[Sample, Selection, dict[Any, Any]]:
     return sample, selection, margins
 
 
-def raked(rows: Rows, margins: dict[Any, Any], args: Namespace) -> MarginFit:
+def raked(rows: SampleRows, margins: dict[Any, Any], args: Namespace) -> MarginFit:
     note(args, f"margins: {quoted([_JOINT.join(names) for names in margins])}")
     return fit_margins(
         margins,
@@ -73,39 +83,50 @@ def raked(rows: Rows, margins: dict[Any, Any], args: Namespace) -> MarginFit:
     )
 
 
-def _read_margins(sample: Source, args: Namespace) -> dict[Any, Any]:
-    """The options for a title or a missing header describe the sample's file alone."""
-    plainly = Namespace(**vars(args) | {"skip": 0, "no_header": False})
+def _read_margins(sample: FileTable, args: Namespace) -> dict[Any, Any]:
+    """Reads the file of margins. --skip and --no-header describe only the sample's file."""
+    options = text_options(args)._replace(skip=0, no_header=False)
     try:
-        return _margins(read_source(args.margins, plainly), sample)
+        return _margins(read_source(args.margins, options), sample)
     except ValueError as error:
         advice = "A file of margins must begin with its header: column, level and total"
         raise ValueError(str(error).replace(SKIP_HINT, advice)) from None
 
 
-def _texts(table: Source, name: str) -> list[str]:
+def _texts(table: FileTable, name: str) -> list[str]:
     texts, codes = cells_of(table, name).labels
     return texts.take(codes).to_pylist()
 
 
-def _margins(table: Source, sample: Source) -> dict[Any, Any]:
-    """By tuples of columns, and of levels. A column's only row, with no level, is its mean."""
-    reading, found = Reading(NUMBER, takes_gaps=False), dict[tuple[str, ...], Any]()
+def _margins(table: FileTable, sample: FileTable) -> dict[Any, Any]:
+    """Returns `{columns: {levels: total}}`, where the columns and the levels are tuples.
+
+    If a column has only one row, with no level, its entry is that row's number, which is its mean.
+    """
     columns, levels = _texts(table, "column"), _texts(table, "level")
-    if len(bad := cells_of(table, "total").faults(reading).nonzero()[0]):
-        raise ValueError(
-            f"{table.locate(table.find('total'), bad[0])}, where a plain number is expected"
-        )
-    totals = cells_of(table, "total").values(reading)[0]
+    totals, is_unread, _ = cells_of(table, "total").parse(ColumnReading(NUMBER))
+    if is_unread.any():
+        place = table.locate(table.find("total"), int(is_unread.argmax()))
+        raise ValueError(f"{place}, where a plain number is expected")
+    margins: dict[tuple[str, ...], Any] = {}
     for i, (column, level, total) in enumerate(zip(columns, levels, totals.tolist(), strict=True)):
         parts = [column] if sample.has(column) else column.split(_JOINT)
         names = tuple(sample.names[sample.find(part)] for part in parts)
-        cell = tuple(own.strip() or None for own in level.split(_JOINT, len(names) - 1))
-        if len(cell) < len(names) or cell in found.setdefault(names, {}):
-            fault = f"but {column!r} needs {len(names)} levels, joined by {_JOINT!r}"
-            fault = fault if len(cell) < len(names) else f"which has a total for {column!r} already"
-            raise ValueError(f"{table.locate(table.find('level'), i)}, {fault}")
-        found[names][cell] = total
-    if not found:
+        cell = tuple(part.strip() or None for part in level.split(_JOINT, len(names) - 1))
+        margin = margins.setdefault(names, {})
+        if len(cell) < len(names):
+            place = table.locate(table.find("level"), i)
+            raise ValueError(
+                f"{place}, but {column!r} needs {len(names)} levels, joined by {_JOINT!r}"
+            )
+        if cell in margin:
+            place = table.locate(table.find("level"), i)
+            raise ValueError(f"{place}, which has a total for {column!r} already")
+        margin[cell] = total
+    if not margins:
         raise ValueError(f"{table.path} has no margins")
-    return {names: own[None,] if list(own) == [(None,)] else own for names, own in found.items()}
+    no_level = (None,)
+    return {
+        names: margin[no_level] if list(margin) == [no_level] else margin
+        for names, margin in margins.items()
+    }

@@ -1,4 +1,4 @@
-"""What the command says on standard error."""
+"""Prints the command's notes, warnings and errors on standard error."""
 
 import sys
 from argparse import Namespace
@@ -6,6 +6,7 @@ from importlib.util import find_spec
 
 
 def say(kind: str, message: object) -> None:
+    """Prints a warning or an error on one line, even under --quiet."""
     print(f"lpdr: {kind}: {' '.join(str(message).splitlines())}", file=sys.stderr)
 
 

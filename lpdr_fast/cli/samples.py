@@ -1,4 +1,4 @@
-"""From the command line's files to samples in memory."""
+"""Reads the samples that the command line names into memory."""
 
 import re
 from argparse import Namespace
@@ -9,40 +9,51 @@ from typing import Any
 import numpy as np
 
 from ..data.kinds import NUMBER
-from .groups import Group, Sample, check_layout
+from .arguments import text_options
+from .groups import FileSample, RowFilter, check_files
 from .kinds import with_notations
-from .plan import SIDES, Rows, Selection, check_cells, plan_samples
-from .tables.cells import Reading, cells_of
+from .plan import SIDES, SampleRows, Selection, check_cells, plan_samples
+from .tables.cells import ColumnReading, cells_of
 from .tables.reading import read_source
-from .tables.source import Source, name_key
+from .tables.source import FileTable, name_key
+
+_TOTAL = re.compile(r"(grand )?(total|sum)")
+_TOTAL_RTOL = 1e-3  # A spreadsheet's total may have been rounded.
 
 
-def read_samples(
-    args: Namespace, *, coordinates: bool = False, also: Sequence[str] = ()
-) -> tuple[Rows, Rows]:
-    """The numerator and the denominator, under the options of `arguments.add_samples`.
+def read_samples(args: Namespace, *, also: Sequence[str] = ()) -> tuple[SampleRows, SampleRows]:
+    """Returns the numerator and the denominator, under the options of `arguments.add_samples`.
 
-    With `coordinates`, each begins with two numeric columns, and has no gaps. The columns in
-    `also`, such as an outcome or a time, are read even if --columns leaves them out.
+    The columns in `also`, such as an outcome, are read even if --columns leaves them out.
     """
-    check_layout(args)
     sources = read_sources(args)
-    numerator, denominator = plan_samples(sources, args, coordinates=coordinates, also=also)
+    numerator, denominator = plan_samples(sources, args, also=also)
     return rows_in_memory(numerator, sources[0]), rows_in_memory(denominator, sources[-1])
 
 
-def read_sources(args: Namespace) -> list[Source]:
-    return _share_names([read_source(path, args) for path in args.files])
+def read_sources(args: Namespace) -> list[FileTable]:
+    """Reads the samples' files. One without names takes those of the other, if it is as wide."""
+    check_files(args)
+    sources = [read_source(path, text_options(args)) for path in args.files]
+    names = next((source.names for source in sources if source.has_names), ())
+    return [_named(source, names) for source in sources]
 
 
-def rows_in_memory(selection: Selection, source: Source) -> Rows:
+def _named(source: FileTable, names: tuple[str, ...]) -> FileTable:
+    """Returns the table with these names, if it has none and has as many columns."""
+    if source.has_names or len(source.names) != len(names):
+        return source
+    return replace(source, names=names)
+
+
+def rows_in_memory(selection: Selection, source: FileTable) -> SampleRows:
     rows = selection.rows(source)
     _refuse_totals(rows)
     return rows
 
 
-def row_options(numerator: Rows, denominator: Rows) -> dict[str, Any]:
-    """Row weights and the like, as keywords of `fit`."""
+def row_options(numerator: SampleRows, denominator: SampleRows) -> dict[str, Any]:
+    """Returns the samples' row weights and cluster labels, as keywords of `fit`."""
     return {
         f"{side}_{role}": values
         for side, rows in zip(SIDES, (numerator, denominator), strict=True)
@@ -51,37 +62,29 @@ def row_options(numerator: Rows, denominator: Rows) -> dict[str, Any]:
 
 
 def read_points(
-    source: Source, readings: Mapping[Any, Reading], args: Namespace, group: Group | None = None
-) -> Rows:
-    """Known columns from one file. One with no names must have just those columns, in order."""
-    if not source.has_names and len(source.names) == len(readings):
-        source = replace(source, names=tuple(map(str, readings)))
-    sample = Sample(source, group or Group())
+    source: FileTable,
+    readings: Mapping[Any, ColumnReading],
+    args: Namespace,
+    group: RowFilter | None = None,
+) -> SampleRows:
+    """Reads known columns from one file. A file without names must have just those, in order."""
+    source = _named(source, tuple(map(str, readings)))
+    sample = FileSample(source, group or RowFilter())
     selection = Selection(sample.group, with_notations(sample, readings, args), args.drop_missing)
     check_cells(sample, selection)
     return selection.rows(source)
 
 
-def _refuse_totals(rows: Rows) -> None:
-    """A spreadsheet's last row may be the sum of the others, which is no observation."""
+def _refuse_totals(rows: SampleRows) -> None:
+    """Raises ValueError if a text file's last row is labelled as a total, and is one."""
     source, last = rows.source, rows.source.rows - 1
     if source.text is None or not rows.kept[last]:
         return
-    for i, column in enumerate(source.table.columns):
-        if re.match(r"(grand )?(total|sum)", name_key(column[last].as_py())):
-            for name in rows.columns:
-                numbers = cells_of(source, name).values(Reading(NUMBER))[0]
-                if numbers[last] and np.isclose(numbers[last], np.nansum(numbers[:last]), 1e-3):
-                    raise ValueError(f"{source.locate(i, last)}; remove this row of totals")
-            return
-
-
-def _share_names(sources: list[Source]) -> list[Source]:
-    """A file without names takes those of the other, if it is as wide."""
-    named = next((source.names for source in sources if source.has_names), ())
-    return [
-        replace(source, names=named)
-        if not source.has_names and len(source.names) == len(named)
-        else source
-        for source in sources
-    ]
+    cells = [name_key(column[last].as_py()) for column in source.table.columns]
+    labelled = [i for i, cell in enumerate(cells) if _TOTAL.match(cell)]
+    if not labelled:
+        return
+    for name in [*rows.columns, *rows.outcomes]:
+        numbers = cells_of(source, name).values(ColumnReading(NUMBER))
+        if numbers[last] and np.isclose(numbers[last], np.nansum(numbers[:last]), _TOTAL_RTOL):
+            raise ValueError(f"{source.locate(labelled[0], last)}; remove this row of totals")

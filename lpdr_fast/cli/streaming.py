@@ -1,4 +1,4 @@
-"""`weights` and `divergence` on a cluster. Only the workers read rows, a part at a time."""
+"""Runs `weights` and `divergence` on Dask, where only the workers read rows, a part at a time."""
 
 from argparse import Namespace
 from collections.abc import Callable, Iterator, Sequence
@@ -17,27 +17,30 @@ from ..dask.graphs import literal, task
 from ..data.tables import Coded
 from ..files import new_folder
 from .arguments import fit_options
-from .cluster import cluster_client
-from .groups import check_layout
+from .groups import check_files
 from .kinds import periods_of
 from .models import check_saving
 from .plan import SIDES, Selection, other_columns, plan_samples
+from .scheduler import dask_client
 from .tables.endings import PARQUET, suffix
-from .tables.parquet import Part, find_parts
+from .tables.outputs import check_outputs
+from .tables.parquet import ParquetPart, find_parts
 from .tables.reading import is_parquet
-from .tables.source import Source, name_key
-from .tables.writing import check_outputs, joining
-from .weighted import new_names, report_balance, write_weights
+from .tables.source import FileTable, name_key
+from .tables.writing import joining
+from .weighted import new_names, reported_weights, write_weights
 
 
 @dataclass(frozen=True)
 class _PartedFile:
-    header: Source
-    parts: list[Part]
-    wanted: frozenset[str] | None  # the columns that the fit needs, if not all
+    """A Parquet input whose parts are read by Dask's workers."""
 
-    def each(self, function: Callable[[Source], Any]) -> list[Any]:
-        """The function's result for each part, or the error of the earliest that has one."""
+    header: FileTable
+    parts: list[ParquetPart]
+    wanted: frozenset[str] | None  # The fit needs only these columns. None stands for all.
+
+    def each(self, function: Callable[[FileTable], Any]) -> list[Any]:
+        """Returns the function's result for each part, or raises the earliest part's error."""
         job = literal((function, self.wanted))
         [results] = dask.compute([task(_attempt, job, literal(part)) for part in self.parts])
         for result in results:
@@ -47,21 +50,24 @@ class _PartedFile:
 
 
 @contextmanager
-def model_on_cluster(args: Namespace) -> Iterator[DaskDensityRatio]:
-    """The fit of the command's samples, while the cluster that holds them runs."""
+def model_on_dask(args: Namespace) -> Iterator[DaskDensityRatio]:
+    """Yields the fitted model, which can be used while the context keeps the scheduler open."""
     files = _find_files(args)
-    with cluster_client(args):
+    with dask_client(args):
         yield _fit(files, plan_samples(files, args), args)
 
 
 def stream_weights(args: Namespace) -> None:
-    files, as_folder = _find_files(args), _check_output(args)
-    names, parts = new_names(files[-1].header.names, args), files[-1].parts
-    with (new_folder if as_folder else joining)(args.output) as folder, cluster_client(args):
+    """Fits the ratio, and has the workers write each part of the denominator with its weights."""
+    files = _find_files(args)
+    is_folder = _check_output(args)
+    names = new_names(files[-1].header.names, args)
+    parts = files[-1].parts
+    output = new_folder(args.output) if is_folder else joining(args.output)
+    with output as folder, dask_client(args):
         selections = plan_samples(files, args)
         model = _fit(files, selections, args)
-        report_balance(model, args)
-        weights = model.weights(normalize=args.normalize, cap=args.cap)
+        weights = reported_weights(model, args)
         paths = [str(folder / f"part.{i:06d}.parquet") for i in range(len(parts))]
         job = literal((*selections, names))
         pieces = zip(
@@ -71,10 +77,11 @@ def stream_weights(args: Namespace) -> None:
 
 
 def _find_files(args: Namespace) -> list[_PartedFile]:
+    """Returns the inputs, of which only the footers have been read."""
     if args.model or args.save_rows:
         raise ValueError("--scheduler cannot use a saved model, or write one that holds rows")
     check_saving(args)
-    check_layout(args)
+    check_files(args)
     wanted = args.columns and frozenset(map(name_key, [*args.columns, *other_columns(args)]))
     files = []
     for path in args.files:
@@ -82,28 +89,31 @@ def _find_files(args: Namespace) -> list[_PartedFile]:
             raise ValueError(f"--scheduler reads Parquet files or folders of them, not {path}")
         parts = [replace(part, file=part.file.absolute()) for part in find_parts(path)]
         schema = parts[0].schema
-        header = Source(path, pa.Table.from_batches([], schema), tuple(schema.names))
+        header = FileTable(path, pa.Table.from_batches([], schema), tuple(schema.names))
         files.append(_PartedFile(header, parts, wanted))
     if args.group is not None:
-        files[0].header.find(args.group)  # so that a message lists all the columns
+        files[0].header.find(args.group)  # A part's error would list only the wanted columns.
     return files
 
 
 def _check_output(args: Namespace) -> bool:
-    """Whether the output is a folder of parts, rather than one file."""
+    """Refuses a bad --output, and returns whether it is a folder of parts rather than one file."""
     if args.output in (None, "-") or suffix(args.output) not in ("", *PARQUET):
         raise ValueError("with --scheduler, give --output FILE.parquet or --output FOLDER")
-    target, as_folder = Path(args.output), not suffix(args.output)
-    if as_folder and target.exists() and not (target.is_dir() and not any(target.iterdir())):
+    target, is_folder = Path(args.output), not suffix(args.output)
+    if is_folder and target.exists() and not (target.is_dir() and not any(target.iterdir())):
         raise ValueError(f"will not replace {target}; name a new or empty folder")
     if any(Path(path).resolve() in target.resolve().parents for path in args.files):
         raise ValueError(f"will not write {target}: it would become part of an input's folder")
-    check_outputs(args.files[:-1], tables=[] if as_folder else [args.output], pictures=[args.plot])
+    check_outputs(args.files[:-1], tables=[] if is_folder else [args.output], pictures=[args.plot])
     check_outputs([*args.files, args.output], models=[args.save_model])
-    return as_folder
+    return is_folder
 
 
-def _attempt(job: tuple[Callable[[Source], Any], frozenset[str] | None], part: Part) -> Any:
+def _attempt(
+    job: tuple[Callable[[FileTable], Any], frozenset[str] | None], part: ParquetPart
+) -> Any:
+    """Runs a job on one part. Bad input is returned, so that the earliest can be reported."""
     function, wanted = job
     try:
         return function(part.read(wanted))
@@ -112,19 +122,23 @@ def _attempt(job: tuple[Callable[[Source], Any], frozenset[str] | None], part: P
 
 
 def _role_key(role: str) -> str:
-    return f" {role}"  # no column in use has a padded name
+    return f" {role}"  # No column in use has a padded name, so this cannot clash with one.
 
 
-def _frame(source: Source, selection: Selection) -> pd.DataFrame:
+def _frame(source: FileTable, selection: Selection) -> pd.DataFrame:
+    """Returns the selected rows of one part as a data frame, with a column for each role."""
     rows = selection.rows(source)
     columns = rows.columns | {_role_key(role): values for role, values in rows.roles.items()}
-    for name, own in columns.items():
-        if isinstance(own, Coded):
-            columns[name] = pd.Categorical.from_codes(own.codes, pd.Index(own.values, dtype=str))
+    for name, column in columns.items():
+        if isinstance(column, Coded):
+            levels = pd.Index(column.values, dtype=str)
+            columns[name] = pd.Categorical.from_codes(column.codes, levels)
     return pd.DataFrame(columns, copy=False)
 
 
-def _read_frame(part: Part, wanted: frozenset[str] | None, selection: Selection) -> pd.DataFrame:
+def _read_frame(
+    part: ParquetPart, wanted: frozenset[str] | None, selection: Selection
+) -> pd.DataFrame:
     return _frame(part.read(wanted), selection)
 
 
@@ -151,9 +165,9 @@ def _fit(
 
 
 def _write_part(
-    job: tuple[Selection, Selection, list[str]], part: Part, weights: pd.Series, path: str
+    job: tuple[Selection, Selection, list[str]], part: ParquetPart, weights: pd.Series, path: str
 ) -> None:
     numerator, denominator, names = job
     source = part.read()
-    above = None if numerator.group.column is None else numerator.rows(source)
-    write_weights(denominator.rows(source), weights.to_numpy(), above, names, path)
+    numerator_rows = None if numerator.group.column is None else numerator.rows(source)
+    write_weights(denominator.rows(source), weights.to_numpy(), numerator_rows, names, path)

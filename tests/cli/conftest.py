@@ -23,12 +23,12 @@ class Run(NamedTuple):
 
     @property
     def warnings(self):
-        """The column that each warning is about, or else its whole text."""
+        """The column that each warning is about, or else the warning's text."""
         found = re.findall(r"lpdr: warning: (?:column '(.*?)'|(.*))", self.err)
         return ["".join(parts) for parts in found]
 
     def refused(self, *words):
-        """Exit status 2, no output, and one error, which has all the words."""
+        """Asserts exit status 2, no output, and one error that has all the words."""
         errors = [line for line in self.err.splitlines() if line.startswith("lpdr: error: ")]
         assert (self.status, self.out, len(errors)) == (2, "", 1), self
         assert self.err.endswith(errors[0] + "\n")
@@ -48,7 +48,7 @@ def lpdr(capsys, tmp_path, monkeypatch):
 
 @pytest.fixture
 def samples(tmp_path):
-    """Written as x.csv and y.csv, and interleaved under the column `arm` as both.csv."""
+    """Returns two samples, and writes x.csv, y.csv and both.csv, which `arm` divides."""
     rng = np.random.default_rng(0)
     x, y = (
         pd.DataFrame(rng.normal((shift, 0), 1, (rows, 2)).round(4), columns=["a", "b"])
@@ -63,7 +63,7 @@ def samples(tmp_path):
 
 @pytest.fixture
 def messy(tmp_path):
-    """Gaps, dates, durations, 150 shops and an identifier, as CSV and as Parquet."""
+    """Writes a table with missing values, dates, durations, 150 shops and an identifier."""
     rng, rows = np.random.default_rng(0), 3000
     days, shop = rng.integers(0, 700, rows), rng.integers(0, 150, rows)
     table = pd.DataFrame(

@@ -1,4 +1,4 @@
-"""`--by COLUMN`, against the library on each group; and `estimate --log`."""
+"""Tests `--by COLUMN` against the library's fit of each group, and tests `estimate --log`."""
 
 import json
 
@@ -12,7 +12,7 @@ import lpdr_fast as lp
 
 @pytest.fixture
 def shops(tmp_path):
-    """Written as x.csv and y.csv, and together under the column `arm` as both.csv."""
+    """Returns two samples, and writes x.csv, y.csv and both.csv, which `arm` divides."""
     rng = np.random.default_rng(0)
     x, y = (
         pd.DataFrame({"shop": rng.choice([10, 9, 2], 450), "z": rng.normal(size=450).round(4)})
@@ -54,7 +54,7 @@ def test_weights_give_the_file_back_in_its_order(lpdr, shops, option):
     pd.testing.assert_frame_equal(found.drop(columns="weight"), pd.read_csv("both.csv"))
     assert (found["weight"][found["arm"] == "new"] == 1).all()
     for shop, rows in found[found["arm"] == "old"].groupby("shop"):
-        model = lp.fit(*(own[own["shop"] == shop][["z"]] for own in shops))
+        model = lp.fit(*(frame[frame["shop"] == shop][["z"]] for frame in shops))
         wanted = model.weights(normalize=True, cap=2) if option else model.weights()
         assert_allclose(rows["weight"], wanted, 1e-6)
 
@@ -68,7 +68,7 @@ def test_groups_without_a_result_are_named_and_the_others_go_on(lpdr, shops):
     assert "numerator has shop = 77, and only the denominator has shop = 88" in run.warnings[0]
     assert "shop = 5: numerator has 1 rows" in run.warnings[1]
     records = json.loads(lpdr("divergence x.csv y.csv --by shop --json").out)
-    assert [own["shop"] for own in records if own["pvalue"] is None] == [5, 77, 88]
+    assert [row["shop"] for row in records if row["pvalue"] is None] == [5, 77, 88]
 
 
 @pytest.mark.parametrize(

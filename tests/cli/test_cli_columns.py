@@ -1,4 +1,4 @@
-"""Columns as they come: what each is read as, and what is refused."""
+"""Tests what each kind of column is read as, and which are refused."""
 
 import datetime as dt
 import json
@@ -15,7 +15,7 @@ from lpdr_fast.cli.samples import read_samples
 
 @pytest.fixture
 def read(tmp_path):
-    """The values of one column, which is both samples."""
+    """Returns a function that writes one column and reads it back as the command does."""
 
     def run(cells, *options, ending="csv", warning=None):
         path = str(tmp_path / f"cells.{ending}")

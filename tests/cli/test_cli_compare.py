@@ -1,4 +1,4 @@
-"""`lpdr compare`."""
+"""Tests the outputs and exit statuses of `lpdr compare`."""
 
 import json
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""`lpdr effect`, and calibrated or capped weights."""
+"""Tests `lpdr effect`, and weights that are calibrated or capped."""
 
 import json
 from pathlib import Path

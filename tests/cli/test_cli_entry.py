@@ -1,4 +1,4 @@
-"""Exit statuses, messages and missing extras."""
+"""Tests exit statuses, help, error messages and missing extras."""
 
 import os
 import signal
@@ -43,7 +43,7 @@ def test_demo_needs_no_extras():
 )
 def test_a_missing_extra_is_named(lpdr, samples, monkeypatch, package, line, extra):
     monkeypatch.setitem(sys.modules, package, None)
-    monkeypatch.delitem(sys.modules, "lpdr_fast.cli.cluster", raising=False)
+    monkeypatch.delitem(sys.modules, "lpdr_fast.cli.scheduler", raising=False)
     lpdr(line).refused(package, f"lpdr-fast{extra}")
 
 
@@ -79,7 +79,21 @@ def test_bad_arguments(lpdr, samples, line, word):
     lpdr(line).refused(word)
 
 
-@pytest.mark.parametrize("name", ["demo", "estimate", "weights", "divergence", "map", "study"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "demo",
+        "estimate",
+        "weights",
+        "mean",
+        "effect",
+        "divergence",
+        "compare",
+        "monitor",
+        "map",
+        "study",
+    ],
+)
 def test_help(lpdr, name):
     run = lpdr(f"{name} --help")
     assert run.status == 0

@@ -6,7 +6,6 @@ import gzip
 import io
 import sys
 import uuid
-from argparse import Namespace
 from pathlib import Path
 
 import numpy as np
@@ -20,8 +19,8 @@ from numpy.testing import assert_allclose
 
 import lpdr_fast as lp
 from lpdr_fast.cli.tables.delimited import encoded_lines
-from lpdr_fast.cli.tables.source import Layout
-from lpdr_fast.cli.tables.text import read_text
+from lpdr_fast.cli.tables.source import TextLayout
+from lpdr_fast.cli.tables.text import TextOptions, read_text
 
 WEIGHTS = "weights --degree 1 --bandwidth 2 --columns a,b"
 
@@ -114,9 +113,8 @@ def test_a_cell_that_other_separators_would_split_is_quoted(lpdr, samples):
 def test_any_cells_survive_reading_and_writing(rows, delimiter, end):
     rows = [["id", "p", "q"], *(["row", *row] for row in rows)]
     csv.writer(file := io.StringIO(), delimiter=delimiter, lineterminator="\r\n").writerows(rows)
-    args = Namespace(encoding="utf-8", skip=0, delimiter=None, decimal_comma=False, no_header=False)
-    source = read_text("file", file.getvalue().encode(), args)
-    text = b"".join(encoded_lines(source.table, source.names, Layout(line_end=end))).decode()
+    source = read_text("file", file.getvalue().encode(), TextOptions())
+    text = b"".join(encoded_lines(source.table, source.names, TextLayout(line_end=end))).decode()
     assert list(csv.reader(io.StringIO(text, newline=""), strict=True)) == rows
 
 

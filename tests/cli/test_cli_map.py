@@ -1,4 +1,4 @@
-"""`lpdr map` with GeoJSON."""
+"""Tests `lpdr map`, with GeoJSON as its window and as its output."""
 
 import json
 from pathlib import Path

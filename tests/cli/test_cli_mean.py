@@ -1,4 +1,4 @@
-"""`lpdr mean`, and margins from a file."""
+"""Tests `lpdr mean`, and margins that come from a file."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""Saved models, with and without their rows."""
+"""Tests models that the command saves, with and without their rows."""
 
 from pathlib import Path
 

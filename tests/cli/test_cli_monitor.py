@@ -1,4 +1,4 @@
-"""`lpdr monitor`."""
+"""Tests the outputs and exit statuses of `lpdr monitor`."""
 
 import json
 from pathlib import Path
@@ -12,7 +12,7 @@ import lpdr_fast as lp
 
 @pytest.fixture
 def weeks(tmp_path):
-    """Four weeks in new.csv, of which the third has moved, and eight in old.csv."""
+    """Writes four weeks to new.csv, of which the third has moved, and eight to old.csv."""
     rng, found = np.random.default_rng(0), []
     for name, start, count in ("new", "2024-03-04", 4), ("old", "2024-01-01", 8):
         days = np.arange(7 * count).repeat(20)

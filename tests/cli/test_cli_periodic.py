@@ -1,4 +1,4 @@
-"""`--periodic`, and times of day."""
+"""Tests `--periodic`, and times of day, which are periodic by default."""
 
 import numpy as np
 import pandas as pd

@@ -34,7 +34,7 @@ def periods(frequency, *values):
     return pa.array(pd.PeriodIndex([*values, None], freq=frequency))
 
 
-# Each has two values and a gap. Then come the two as they are read, and as CSV has them.
+# Each entry is a column of two values and a null, then the two as they are read and as CSV.
 READ = {
     "uuid": (of(pa.uuid(), *(key.bytes for key in KEYS)), *[list(map(str, KEYS))] * 2),
     "month": (

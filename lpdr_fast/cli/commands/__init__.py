@@ -1,1 +1,4 @@
-"""One module for each command: `add_arguments` declares its options, and `run` does it."""
+"""The subcommands. In each module, `add_arguments` declares the options and `run` does the work.
+
+A module's docstring is its help text, whose first line also appears in the list of commands.
+"""

@@ -1,4 +1,7 @@
-"""Report whether a table changed, by how much, in which columns, and how."""
+"""Report whether a table has changed, by how much, and in which columns.
+
+The new table is the numerator, and the old one is the denominator.
+"""
 
 from argparse import ArgumentParser, Namespace
 from dataclasses import replace
@@ -12,15 +15,22 @@ from ..unmatched import read_tables
 
 def add_arguments(parser: ArgumentParser) -> None:
     add = reports.add_arguments(
-        parser, "the table has changed if the p-value is no greater", "it has"
+        parser,
+        level_help="report a change if the p-value is at most this",
+        change="the table has changed",
     )
-    add("--periods", type=arguments.names, metavar="NEW,OLD", help="names for the headline")
+    add(
+        "--periods",
+        type=arguments.names,
+        metavar="NEW,OLD",
+        help="what to call the two tables in the headline, such as July,May",
+    )
     add(
         "--examples",
-        type=arguments.whole,
+        type=arguments.whole_number,
         default=0,
         metavar="N",
-        help="show the N most changed new rows, with their values",
+        help="show the values of the N new rows that are least like the old table",
     )
 
 
@@ -32,7 +42,7 @@ def run(args: Namespace) -> int:
     )
     # As in messages, a row is known by its number in the file, where the first data row is 1.
     numbers = np.flatnonzero(new.kept) + 1
-    examples = tuple(own._replace(row=int(numbers[own.row])) for own in report.examples)
+    examples = tuple(example._replace(row=int(numbers[example.row])) for example in report.examples)
     reports.write_report(args, replace(report, examples=examples))
-    change = report.divergence.value, report.mismatched_columns
-    return reports.exit_status(args, [change] * report.changed)
+    changes = [(report.divergence.value, report.mismatched_columns)] if report.changed else []
+    return reports.exit_status(args, changes)

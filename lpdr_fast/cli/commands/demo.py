@@ -1,19 +1,24 @@
-"""Estimate a known ratio from simulated samples, and then weight a simulated table."""
+"""Show two examples on simulated data: estimating a known ratio, and weighting a table."""
 
 from argparse import ArgumentParser, Namespace
 
 import numpy as np
 
 from ...api import fit
-from ..arguments import whole
+from ..arguments import whole_number
 from ..messages import shows_progress
 
-_LOW, _HIGH = 0.4, 1.6  # the true ratio at 0 and at 1, between which it is a line
+_LOW, _HIGH = 0.4, 1.6  # The true ratio is a straight line between these values at 0 and 1.
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("--rows", type=whole, default=5000, help="in each sample (default: 5000)")
-    parser.add_argument("--seed", type=whole, default=0, help="of the samples (default: 0)")
+    parser.add_argument(
+        "--rows",
+        type=whole_number,
+        default=5000,
+        help="the number of rows in each sample (default: 5000)",
+    )
+    parser.add_argument("--seed", type=whole_number, default=0, help="the random seed (default: 0)")
 
 
 def run(args: Namespace) -> None:
@@ -24,6 +29,7 @@ def run(args: Namespace) -> None:
 
 def _show_curve(rng: np.random.Generator, args: Namespace) -> None:
     slope, points = _HIGH - _LOW, np.linspace(0, 1, 9)
+    # The denominator is uniform, so f = r. This inverts the distribution function of f.
     numerator = (np.sqrt(_LOW**2 + 2 * slope * rng.random(args.rows)) - _LOW) / slope
     model = fit(numerator, rng.random(args.rows), start=None, progress=shows_progress(args))
     estimate, slopes = model.estimate(points), model.estimate(points, derivative=1).value
@@ -36,7 +42,9 @@ def _show_curve(rng: np.random.Generator, args: Namespace) -> None:
     columns = points, _LOW + slope * points, estimate.value, *estimate.confidence_interval(), slopes
     for row in zip(*columns, strict=True):
         print("{:5.3f}  {:7.3f}  {:8.3f}  {:.3f} to {:.3f}  {:5.2f}".format(*row))
-    ends, kl = np.array([_LOW, _HIGH]), model.divergence()
+    kl = model.divergence()
+    # The true divergence is the integral of r log r, which has this closed form.
+    ends = np.array([_LOW, _HIGH])
     [truth] = np.diff(ends**2 * (2 * np.log(ends) - 1)) / (4 * slope)
     low, high = kl.confidence_interval()
     print(
@@ -46,8 +54,8 @@ def _show_curve(rng: np.random.Generator, args: Namespace) -> None:
 
 
 def _customers(rng: np.random.Generator, rows: int, is_new: bool) -> dict[str, np.ndarray]:
-    """New ones join later, and more often leave their income blank or take the top plan."""
-    days = rng.normal(60 * is_new, 200, rows).astype("timedelta64[D]")
+    """Simulates customers. New ones join later, and more often omit income or take the top plan."""
+    days = rng.normal(60 if is_new else 0, 200, rows).astype("timedelta64[D]")
     is_blank = rng.random(rows) < (0.25 if is_new else 0.1)
     shares = [0.4, 0.35, 0.25] if is_new else [0.55, 0.35, 0.1]
     return {

@@ -1,4 +1,4 @@
-"""Tabulate r, or a derivative of it, with intervals."""
+"""Tabulate the density ratio r, or a derivative of it, with confidence intervals."""
 
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Mapping
@@ -12,33 +12,56 @@ from ..messages import note
 from ..models import as_points, denominator_of, fit_model, load_model, readings_of
 from ..points import Columns, default_points, typed_points
 from ..samples import read_points, read_samples
-from ..tables.cells import Reading
+from ..tables.cells import ColumnReading
+from ..tables.outputs import check_outputs
 from ..tables.reading import read_source
-from ..tables.writing import check_outputs, free_name, picture, write_table
+from ..tables.writing import free_name, picture, write_table
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     arguments.add_samples(parser)
     add_by(parser)
     add = parser.add_argument_group("points").add_mutually_exclusive_group().add_argument
-    add("--at", type=arguments.names, action="append", metavar="X,Y", help="a point; repeatable")
-    add("--points", metavar="FILE", help="a table of points")
-    add("--grid", type=arguments.whole, metavar="N", help="values along each column")
+    add(
+        "--at",
+        type=arguments.names,
+        action="append",
+        metavar="X,Y",
+        help="estimate at this point, which has a value for each column; may be repeated",
+    )
+    add("--points", metavar="FILE", help="estimate at each row of this table")
+    add(
+        "--grid",
+        type=arguments.whole_number,
+        metavar="N",
+        help="estimate on a grid with N values along each column (default: 101 for one column, "
+        "otherwise 21)",
+    )
     arguments.add_fit(parser)
     arguments.add_models(parser)
     arguments.add_output(parser)
     arguments.add_level(parser)
     add = parser.add_argument
-    add("--derivative", type=arguments.wholes, metavar="1,0", help="its order along each column")
+    add(
+        "--derivative",
+        type=arguments.whole_numbers,
+        metavar="1,0",
+        help="estimate a derivative of r, of this order along each column",
+    )
     add("--log", action="store_true", help="give log r, or its derivative")
     add(
         "--interval",
         choices=["robust", "conventional"],
         default="robust",
-        help="with or without bias correction (default: robust)",
+        help="robust intervals allow for the estimate's bias, and conventional ones ignore it "
+        "(default: robust)",
     )
-    add("--simultaneous", action="store_true", help="intervals that hold at all points at once")
-    add("--plot", metavar="FILE", help="also draw the curve or surface: .png, .svg or .pdf")
+    add(
+        "--simultaneous",
+        action="store_true",
+        help="widen the intervals so that they hold at all the points at once",
+    )
+    arguments.add_plot(parser, "the curve or surface")
 
 
 def run(args: Namespace) -> None:
@@ -78,7 +101,7 @@ def _by_group(args: Namespace) -> None:
 
 
 def _table(points: Columns, estimate: Any, args: Namespace) -> Columns:
-    """From an `Estimate`, or from `Estimates` with the points repeated for each fit."""
+    """Returns the output for an `Estimate`, or for `Estimates` with the points repeated per fit."""
     low, high = estimate.confidence_interval(
         args.level, method=args.interval, simultaneous=args.simultaneous
     )
@@ -90,12 +113,15 @@ def _table(points: Columns, estimate: Any, args: Namespace) -> Columns:
 
 
 def _points(
-    readings: Mapping[Any, Reading], sample: Callable[[], Columns], args: Namespace
+    readings: Mapping[Any, ColumnReading], sample: Callable[[], Columns], args: Namespace
 ) -> Columns:
+    """Returns the points to estimate at. `sample` is called only if a grid over it is needed."""
     if args.plot and len(readings) > 2:
         raise ValueError(f"--plot draws one or two columns, not {len(readings)}")
     if args.at:
         return typed_points(args.at, readings)
     if args.points:
-        return read_points(read_source(args.points, args), readings, args).columns
+        return read_points(
+            read_source(args.points, arguments.text_options(args)), readings, args
+        ).columns
     return default_points(sample(), readings, args.grid)

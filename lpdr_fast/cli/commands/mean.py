@@ -1,21 +1,27 @@
-"""Estimate the means that outcomes of the denominator have in the numerator's population."""
+"""Estimate an outcome's mean in one population from a sample of another.
+
+The outcome is measured in the denominator, and its mean is estimated for the population of the
+numerator.
+"""
 
 from argparse import ArgumentParser, Namespace
 from dataclasses import replace
 from typing import Any
 
+from ...data.kinds import CATEGORY
 from ...inference.averages import Means, record_of
 from .. import arguments
-from ..groups import Sample, check_layout
-from ..kinds import choose_readings
+from ..groups import FileSample
+from ..kinds import required_readings
 from ..margins import add_margins, plan_raking, raked
 from ..messages import note
 from ..models import fit_model
-from ..plan import Rows, Selection, check_cells, other_columns, plan_samples
+from ..plan import SampleRows, Selection, check_cells, other_columns, plan_samples
 from ..samples import read_sources, rows_in_memory
-from ..tables.cells import Reading, cells_of
-from ..tables.source import name_key
-from ..tables.writing import check_outputs, write_table
+from ..tables.cells import ColumnReading, cells_of
+from ..tables.outputs import check_outputs
+from ..tables.source import names_among
+from ..tables.writing import write_records
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -25,9 +31,15 @@ def add_arguments(parser: ArgumentParser) -> None:
         required=True,
         type=arguments.names,
         metavar="A,B",
-        help="columns of the denominator; text gives the share of each category",
+        help="the outcomes' columns, which only the denominator needs. A column of text gives "
+        "the share of each category",
     )
-    add("--by", dest="subgroups", metavar="COLUMN", help="give a mean for each of its values")
+    add(
+        "--by",
+        dest="subgroups",
+        metavar="COLUMN",
+        help="give a separate mean for each value of this column",
+    )
     arguments.add_samples(parser)
     add_margins(parser)
     arguments.add_fit(parser)
@@ -38,72 +50,58 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> None:
     check_outputs([*args.files, args.margins], tables=[args.output])
-    if taken := set(map(name_key, args.outcome)) & set(map(name_key, other_columns(args))):
-        raise ValueError(f"--outcome has {taken.pop()!r}, which holds groups, weights or clusters")
-    model, rows, outcomes = _from_margins(args) if args.margins else _from_fit(args)
+    if taken := names_among(args.outcome, other_columns(args)):
+        raise ValueError(f"--outcome has {taken[0]!r}, which holds groups, weights or clusters")
+    model, rows = _from_margins(args) if args.margins else _from_fit(args)
     if not args.quiet:
         note(args, model.summary())
-    by = None
-    if args.subgroups is not None:
-        by = cells_of(rows.source, args.subgroups).values(Reading("category"))[0][rows.kept]
-        # A column of the model tells the numerator's subgroups too.
-        own = [name for name in rows.columns if name_key(name) == name_key(args.subgroups)]
-        by = own[0] if own and not args.margins else by
-    _write(model.mean(outcomes, by), args)
+    _write(model.mean(rows.outcomes, _subgroups(rows, args)), args)
 
 
-def _from_margins(args: Namespace) -> tuple[Any, Rows, dict[str, Any]]:
+def _from_margins(args: Namespace) -> tuple[Any, SampleRows]:
     sample, selection, margins = plan_raking(args)
-    rows, outcomes = _with_outcomes(sample, selection, args)
-    return raked(rows, margins, args), rows, outcomes
+    rows = _with_outcomes(sample, selection, args)
+    return raked(rows, margins, args), rows
 
 
-def _from_fit(args: Namespace) -> tuple[Any, Rows, dict[str, Any]]:
+def _from_fit(args: Namespace) -> tuple[Any, SampleRows]:
     if args.tolerance:
         raise ValueError("--tolerance needs --margins")
-    check_layout(args)
-    sources, apart = read_sources(args), list(args.outcome)
+    sources = read_sources(args)
+    apart = list(args.outcome)
     if args.subgroups and not sources[0].has(args.subgroups):
         apart.append(args.subgroups)
-    keys = set(map(name_key, apart))
-    kept = {
-        option: [name for name in getattr(args, option) if name_key(name) not in keys]
-        for option in ("columns", "categorical")
-        if getattr(args, option)
-    }
-    above, below = plan_samples(sources, Namespace(**vars(args) | kept | {"apart": apart}))
-    rows, outcomes = _with_outcomes(Sample(sources[-1], below.group), below, args)
-    return fit_model(rows_in_memory(above, sources[0]), rows, args), rows, outcomes
+    numerator, denominator = plan_samples(sources, args, apart=apart)
+    rows = _with_outcomes(FileSample(sources[-1], denominator.group), denominator, args)
+    return fit_model(rows_in_memory(numerator, sources[0]), rows, args), rows
 
 
-def _readings(sample: Sample, args: Namespace) -> dict[str, Reading]:
-    keys = set(map(name_key, args.outcome))
-    declared = [name for name in args.categorical if name_key(name) in keys]
-    asked = Namespace(**vars(args) | {"categorical": declared, "periodic": {}})
-    found = choose_readings([sample], args.outcome, asked)
-    return {name: own._replace(takes_gaps=False) for name, own in found.items()}
+def _with_outcomes(sample: FileSample, selection: Selection, args: Namespace) -> SampleRows:
+    """Returns the selected rows that have every outcome, with those outcomes."""
+    outcomes = required_readings([sample], args.outcome, args)
+    check_cells(sample, Selection(sample.group, outcomes, args.drop_missing))
+    return rows_in_memory(replace(selection, outcomes=outcomes), sample.file.header)
 
 
-def _with_outcomes(
-    sample: Sample, selection: Selection, args: Namespace
-) -> tuple[Rows, dict[str, Any]]:
-    """The rows that have every outcome, and those outcomes."""
-    source, readings = sample.file.header, _readings(sample, args)
-    check_cells(sample, Selection(sample.group, readings, args.drop_missing))
-    # An outcome may also be a margin's column, so each is read under a padded name.
-    padded = {f" {name}": own for name, own in readings.items()}
-    rows = rows_in_memory(replace(selection, readings={**selection.readings, **padded}), source)
-    outcomes = {name: rows.columns.pop(f" {name}") for name in readings}
-    return replace(rows, readings=selection.readings), outcomes
+def _subgroups(rows: SampleRows, args: Namespace) -> Any:
+    """Returns the `by` of `mean`: None, the name of a model's column, or a label for each row."""
+    if args.subgroups is None:
+        return None
+    # A name is better, because the model then knows the numerator's subgroups too.
+    in_model = names_among(rows.columns, [args.subgroups])
+    if in_model and not args.margins:
+        return in_model[0]
+    return cells_of(rows.source, args.subgroups).values(ColumnReading(CATEGORY))[rows.kept]
 
 
-def _write(found: Any, args: Namespace) -> None:
-    means = found if isinstance(found, Means) else {args.outcome[0]: found}
-    names = found.names if isinstance(found, Means) else ("outcome",)
+def _write(result: Any, args: Namespace) -> None:
+    """Writes a row for a single `Mean`, or for each mean in a `Means`."""
+    means = result if isinstance(result, Means) else {args.outcome[0]: result}
+    names = result.names if isinstance(result, Means) else ("outcome",)
     records = [
         {"outcome": args.outcome[0]}
         | dict(zip(names, label if len(names) > 1 else (label,), strict=True))
         | record_of(mean, args.level)
         for label, mean in means.items()
     ]
-    write_table({key: [own[key] for own in records] for key in records[0]}, args.output)
+    write_records(records, args.output)

@@ -1,4 +1,7 @@
-"""Compare each of many batches with one reference, and raise alarms."""
+"""Compare many batches of rows with one reference, and raise an alarm for those that differ.
+
+The batches are the numerator, and the reference is the denominator.
+"""
 
 from argparse import ArgumentParser, Namespace
 
@@ -15,18 +18,26 @@ def add_arguments(parser: ArgumentParser) -> None:
         required=True,
         metavar="COLUMN",
         help="the column that says which batch a row is in. If the reference has it too, a batch "
-        "is judged against how far the reference's own batches differ",
+        "is judged against how much the reference's own batches vary",
     )
-    add("--every", choices=EVERY, help="divide a --by column of dates")
+    add(
+        "--every",
+        choices=EVERY,
+        help="if --by holds dates, make a batch of each day, week or month",
+    )
     reports.add_arguments(
-        parser, "the chance of any false alarm, over all batches", "a batch raises an alarm"
+        parser,
+        level_help="the chance of any false alarm among all the batches",
+        change="a batch raises an alarm",
     )
 
 
 def run(args: Namespace) -> int:
     reports.check_arguments(args)
     batches, reference, options = read_tables(args, args.by)
-    found = monitor(batches.columns, reference.columns, by=args.by, every=args.every, **options)
-    reports.write_report(args, found)
-    changes = [(own.divergence, own.mismatched_columns) for own in found.batches if own.alarm]
+    report = monitor(batches.columns, reference.columns, by=args.by, every=args.every, **options)
+    reports.write_report(args, report)
+    changes = [
+        (batch.divergence, batch.mismatched_columns) for batch in report.batches if batch.alarm
+    ]
     return reports.exit_status(args, changes)

@@ -1,4 +1,7 @@
-"""Add a column of weights that make the denominator resemble the numerator."""
+"""Add a column of weights that make one sample resemble another.
+
+The output is the denominator's file, with weights under which it resembles the numerator.
+"""
 
 import os
 from argparse import ArgumentParser, Namespace
@@ -11,17 +14,19 @@ from ...inference.caps import capped, mildest_cap, quantile_cap
 from ...phrases import counted
 from .. import arguments
 from ..by import add_by, check_by, fit_groups, read_groups
-from ..groups import check_layout, split_samples
+from ..groups import check_files, split_samples
 from ..margins import add_margins, plan_raking, raked
 from ..messages import note, say
 from ..models import as_points, fit_model, load_model, readings_of
 from ..plan import Selection
 from ..samples import read_points, read_samples, rows_in_memory
 from ..tables.endings import FORMATS, inner_suffix
+from ..tables.outputs import check_outputs, is_same_file
 from ..tables.reading import read_source
 from ..tables.source import name_key
-from ..tables.writing import check_outputs, is_same_file
-from ..weighted import new_names, report_balance, weight_options, write_weights
+from ..weighted import new_names, reported_weights, weight_options, write_weights
+
+_IN_MEMORY_ONLY = "calibrate", "cap_quantile", "max_design_effect", "margins"
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -32,7 +37,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     arguments.add_models(parser)
     arguments.add_output(parser)
     add = parser.add_argument
-    add("--cap", type=arguments.positive, help="lower any larger weight to this")
+    add("--cap", type=arguments.positive, help="cap the weights at this value")
     add(
         "--cap-quantile",
         type=arguments.level,
@@ -43,12 +48,22 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--max-design-effect",
         type=arguments.positive,
         metavar="D",
-        help="use the mildest cap that keeps the design effect at most this, such as 2",
+        help="use the highest cap under which the rows are at most D times their effective number, "
+        "such as 2",
     )
-    add("--calibrate", action="store_true", help="tilt them until means and shares match exactly")
-    add("--normalize", action="store_true", help="then scale the weights to a mean of one")
-    add("--name", help="of the new column (default: weight, or lpdr_weight if that is taken)")
-    add("--plot", metavar="FILE", help="also draw the balance: .png, .svg or .pdf")
+    add(
+        "--calibrate",
+        action="store_true",
+        help="adjust the weights until the samples' means and category shares match exactly",
+    )
+    add(
+        "--normalize", action="store_true", help="scale the weights to a mean of one, after any cap"
+    )
+    add(
+        "--name",
+        help="the name of the new column (default: weight, or lpdr_weight if that is taken)",
+    )
+    arguments.add_plot(parser, "each column's balance")
     arguments.add_scheduler(parser)
 
 
@@ -57,17 +72,26 @@ def run(args: Namespace) -> None:
         raise ValueError("--tolerance needs --calibrate or --margins")
     check_by(args)
     if args.scheduler:
-        for option in "calibrate", "cap-quantile", "max-design-effect", "margins":
-            if getattr(args, option.replace("-", "_")):
-                raise ValueError(f"--{option} needs all the rows in memory, so not --scheduler")
+        if flags := arguments.given_flags(args, _IN_MEMORY_ONLY):
+            raise ValueError(f"{flags[0]} needs all the rows in memory, so not --scheduler")
         from ..streaming import stream_weights
 
         return stream_weights(args)
-    # The table may replace the file that it extends, since it holds all of it.
+    _check_outputs(args)
+    if args.margins:
+        return _from_margins(args)
+    if args.fit_by is not None:
+        return _by_group(args)
+    return _from_model(args) if args.model else _from_fit(args)
+
+
+def _check_outputs(args: Namespace) -> None:
+    # The table may replace the last file, since it holds all of that file, but not a folder.
     folders = filter(os.path.isdir, args.files)
     inputs = [*args.files[:-1], *folders, args.model, args.margins]
     is_input = any(is_same_file(path, args.output or "") for path in args.files)
-    if is_input and inner_suffix(args.output) not in FORMATS:  # it is read as text, and stays so
+    if is_input and inner_suffix(args.output) not in FORMATS:
+        # A file with an unknown ending is read as text, so it may be written back as text.
         check_outputs(inputs, others=[args.output])
     else:
         check_outputs(inputs, tables=[args.output])
@@ -76,19 +100,13 @@ def run(args: Namespace) -> None:
         pictures=[args.plot],
         models=[args.save_model],
     )
-    if args.margins:
-        return _from_margins(args)
-    if args.fit_by is not None:
-        return _by_group(args)
-    return _from_model(args) if args.model else _from_fit(args)
 
 
 def _from_fit(args: Namespace) -> None:
     numerator, denominator = read_samples(args)
     names = new_names(denominator.source.names, args)
     model = fit_model(numerator, denominator, args)
-    weights = model.weights(normalize=args.normalize, **weight_options(args))
-    report_balance(model, args)
+    weights = reported_weights(model, args)
     write_weights(
         denominator, weights, None if args.group is None else numerator, names, args.output
     )
@@ -97,9 +115,8 @@ def _from_fit(args: Namespace) -> None:
 def _from_margins(args: Namespace) -> None:
     sample, selection, margins = plan_raking(args)
     rows = rows_in_memory(selection, sample.file.header)
-    names, model = new_names(rows.source.names, args), raked(rows, margins, args)
-    weights = model.weights(**weight_options(args))
-    report_balance(model, args)
+    names = new_names(rows.source.names, args)
+    weights = reported_weights(raked(rows, margins, args), args)
     write_weights(rows, weights, None, names, args.output)
 
 
@@ -112,10 +129,10 @@ def _by_group(args: Namespace) -> None:
             f"no column {groups.column!r}"
         )
     names = new_names(denominator.source.names, args)
-    # Without options, the groups' weights are worked out together.
+    # Only the options in use are passed, because with none all the groups are weighted at once.
     options = {"normalize": args.normalize, **weight_options(args)}
-    found = fit_groups(groups, args).weights(**{name: own for name, own in options.items() if own})
-    weights = groups.in_file_order(found)
+    options = {name: value for name, value in options.items() if value}
+    weights = groups.in_file_order(fit_groups(groups, args).weights(**options))
     write_weights(
         denominator, weights, None if args.group is None else numerator, names, args.output
     )
@@ -131,26 +148,36 @@ def _from_model(args: Namespace) -> None:
     if args.columns:
         if len(args.columns) != len(readings):
             raise ValueError(f"--columns must stand for the model's {list(readings)}, in order")
+        # The model's own names may come in any order. Other names replace them by position.
         if set(map(name_key, args.columns)) != set(map(name_key, readings)):
             readings = dict(zip(args.columns, readings.values(), strict=True))
-    source = read_source(args.files[0], args)
-    names, numerator, group = new_names(source.names, args), None, None
+    source = read_source(args.files[0], arguments.text_options(args))
+    names = new_names(source.names, args)
+    numerator_rows = group = None
     if args.group is not None or args.numerator is not None or args.denominator is not None:
-        check_layout(args)
-        above, below = split_samples([source], args)
-        note(args, f"numerator: {above.title}\ndenominator: {below.title}")
-        numerator, group = Selection(above.group, {}, args.drop_missing).rows(source), below.group
+        check_files(args)
+        numerator, denominator = split_samples([source], args)
+        note(args, f"numerator: {numerator.title}\ndenominator: {denominator.title}")
+        numerator_rows = Selection(numerator.group, {}, args.drop_missing).rows(source)
+        group = denominator.group
     rows = read_points(source, readings, args, group)
-    values = capped(model.predict(as_points(model, rows.columns)), args.cap)
-    if unknown := np.count_nonzero(np.isnan(values)):
+    weights = _weights_from_ratios(model.predict(as_points(model, rows.columns)), args)
+    write_weights(rows, weights, numerator_rows, names, args.output)
+
+
+def _weights_from_ratios(ratios: np.ndarray, args: Namespace) -> np.ndarray:
+    """Returns the ratios capped and normalised. NaN, for a row beyond the model, stays NaN."""
+    weights = capped(ratios, args.cap)
+    if unknown := np.count_nonzero(np.isnan(weights)):
         say("warning", f"no weight for {counted(unknown, 'row')} beyond the model's denominator")
-    if len(known := values[~np.isnan(values)]):
-        plain = Shard(np.empty((0, len(known))), None)
-        cap = quantile_cap(known, plain, False, None, args.cap_quantile)
-        cap = mildest_cap(partial(capped, known), plain, False, cap, args.max_design_effect)
-        values = capped(values, cap)
+    known = weights[~np.isnan(weights)]
+    if len(known):
+        unweighted = Shard(np.empty((0, len(known))), None)
+        cap = quantile_cap(known, unweighted, False, None, args.cap_quantile)
+        cap = mildest_cap(partial(capped, known), unweighted, False, cap, args.max_design_effect)
+        weights = capped(weights, cap)
     if args.normalize:
-        if not np.nansum(values) > 0:
+        if not np.nansum(weights) > 0:
             raise ValueError("no row has a positive weight, so the weights cannot be normalised")
-        values /= np.nanmean(values)
-    write_weights(rows, values, numerator, names, args.output)
+        weights /= np.nanmean(weights)
+    return weights

@@ -1,1 +1,1 @@
-"""Reading and writing tables, with no statistics."""
+"""Reads and writes the command's files. Nothing here does statistics."""

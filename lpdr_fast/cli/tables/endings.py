@@ -1,4 +1,4 @@
-"""What a file's name says about its format."""
+"""Tells a file's format from the ending of its name."""
 
 import re
 from pathlib import Path
@@ -7,7 +7,7 @@ PARQUET = ".parquet", ".pq"
 PICTURES = ".png", ".svg", ".pdf"
 COMPRESSIONS = {".gz": "gzip", ".zst": "zstd", ".bz2": "bz2"}
 DELIMITERS = {".csv": ",", ".tsv": "\t", ".tab": "\t"}
-# These name no format, and nor does a number, a date or a version.
+# These endings name no format. Nor does a number, a date, a version or the lack of an ending.
 _NEUTRAL = re.compile(r"|\.(txt|text|dat|data|out|log|tmp|bak|new|v?\d[\d_-]*)")
 _FORMATS = {
     "a table as text": " ".join(DELIMITERS),
@@ -31,14 +31,14 @@ def suffix(path: str | None) -> str:
 
 
 def inner_suffix(path: str | None) -> str:
-    """The ending beneath a compression that `lpdr` can undo, as .csv is in a.csv.gz."""
+    """Returns the ending before any compression that `lpdr` can undo, such as .csv in a.csv.gz."""
     return suffix(Path(path or "").stem if suffix(path) in COMPRESSIONS else path)
 
 
 def names_parquet(path: str) -> bool:
-    """Some writers add the compression that Parquet uses inside, as in a.parquet.gzip."""
-    is_marked = FORMATS.get(suffix(path)) == "a compressed file"
-    return suffix(Path(path).stem if is_marked else path) in PARQUET
+    """Returns whether the name is a Parquet file's. It may end in a codec, as in a.parquet.gzip."""
+    names_codec = FORMATS.get(suffix(path)) == "a compressed file"
+    return suffix(Path(path).stem if names_codec else path) in PARQUET
 
 
 def is_neutral(ending: str) -> bool:

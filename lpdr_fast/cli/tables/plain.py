@@ -1,4 +1,4 @@
-"""Gives a column of any Arrow type in the few types that the command reads."""
+"""Converts a column of any Arrow type to one of the few types that the command reads."""
 
 from __future__ import annotations
 
@@ -7,12 +7,12 @@ from .texts import PERIOD, extension_name, to_texts, unwrapped
 
 
 def is_compound(column: pa.ChunkedArray) -> bool:
-    """Whether a cell holds several values, as a list, a struct or a map does."""
+    """Returns whether a cell holds several values, as a list, a struct or a map does."""
     return pa.types.is_nested(unwrapped(column[:0]).type)
 
 
 def to_plain(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Integers, floats of 32 or 64 bits, truth values, times of any sort, or text."""
+    """Returns the column as integers, floats of 32 or 64 bits, booleans, times or text."""
     column = unwrapped(column)
     kind, types = column.type, pa.types
     if extension_name(kind) == PERIOD:
@@ -21,7 +21,7 @@ def to_plain(column: pa.ChunkedArray) -> pa.ChunkedArray:
         return column.cast(pa.float32())
     # Whole decimals are often long keys, which floats would merge, so they become text.
     if types.is_decimal(kind) and kind.scale > 0:
-        # By way of text, 9.99 becomes the float that it is in any other file.
+        # The cast goes through text, so that 9.99 becomes the same float as in a CSV file.
         return column.cast(pa.large_string()).cast(pa.float64())
     is_number = types.is_integer(kind) or types.is_floating(kind) or types.is_boolean(kind)
     if is_number or types.is_temporal(kind) or kind in (pa.string(), pa.large_string()):

@@ -1,11 +1,11 @@
-"""A file's rows as an Arrow table, with what is needed to point at a cell and to write it back."""
+"""Holds a file's rows as an Arrow table, with enough to locate a cell and to write them back."""
 
 from __future__ import annotations
 
 import csv
 import io
 import unicodedata
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
@@ -22,32 +22,44 @@ T = TypeVar("T")
 
 
 def name_key(name: object) -> str:
-    """Names match whatever their case and padding."""
+    """Returns the form in which names are compared, which ignores their case and padding."""
     return " ".join(unicodedata.normalize("NFKC", str(name)).casefold().split())
 
 
+def names_among(names: Iterable[str], others: Iterable[str]) -> list[str]:
+    """Returns the `names` that match one of the `others`."""
+    keys = set(map(name_key, others))
+    return [name for name in names if name_key(name) in keys]
+
+
+def names_except(names: Iterable[str], others: Iterable[str]) -> list[str]:
+    """Returns the `names` that match none of the `others`."""
+    keys = set(map(name_key, others))
+    return [name for name in names if name_key(name) not in keys]
+
+
 @dataclass(frozen=True)
-class Layout:
+class TextLayout:
     """How a text file is written. The defaults are those of a new file."""
 
     delimiter: str = ","
     decimal_comma: bool = False
     encoding: str = "utf-8"
     line_end: str = "\n"
-    title: str = ""  # all that stands above the table
+    title: str = ""  # This is all the text above the table.
     has_header: bool = True
 
 
 @dataclass(frozen=True)
-class Text:
-    """A text file from its table's first line on, in UTF-8."""
+class TextFile:
+    """The text of a delimited file. `body` is in UTF-8, and starts at the table's first line."""
 
     path: str
     body: bytes
-    layout: Layout
+    layout: TextLayout
 
     def records(self, *, strict: bool = True) -> Iterator[tuple[int, list[str]]]:
-        """Each row that is not an empty line, with the number of the line on which it starts."""
+        """Yields the line number and the cells of each row, skipping empty lines."""
         csv.field_size_limit(2**31 - 1)
         lines = io.TextIOWrapper(io.BytesIO(self.body), "utf-8", newline="")
         reader = csv.reader(lines, delimiter=self.layout.delimiter, strict=strict)
@@ -65,17 +77,18 @@ class Text:
 
 
 @dataclass(frozen=True, eq=False)
-class Source:
-    """A whole file, or a run of a Parquet file's rows. Cells of a text file are as written."""
+class FileTable:
+    """A whole file, or one part of a Parquet file. A text file's cells are kept as written."""
 
     path: str
     table: pa.Table
     names: tuple[str, ...]
     has_names: bool = True
-    text: Text | None = None
-    filled: np.ndarray | None = None  # of a text file's rows below the header, those in `table`
-    first_row: int = 0  # of the table, in its file
-    memo: dict[int, Any] = field(default_factory=dict)  # the columns that have been parsed
+    text: TextFile | None = None
+    # This marks the rows below a text file's header that are in `table`. The others are blank.
+    filled: np.ndarray | None = None
+    first_row: int = 0  # The table starts at this row of its file.
+    cache: dict[int, Any] = field(default_factory=dict)  # `cells_at` keeps its results here.
 
     @property
     def rows(self) -> int:
@@ -86,32 +99,33 @@ class Source:
         return self.text is not None and self.text.layout.decimal_comma
 
     @property
-    def header(self) -> Source:
+    def header(self) -> FileTable:
+        """The table itself. With `each`, this lets it serve as a `File` of one part."""
         return self
 
-    def each(self, function: Callable[[Source], T]) -> list[T]:
-        """The function's result for each part. A file in memory is one part."""
+    def each(self, function: Callable[[FileTable], T]) -> list[T]:
+        """Returns the function's result for the only part, in a list."""
         return [function(self)]
 
     @cached_property
     def _pandas(self) -> dict[str, Any]:
-        """What pandas noted about the frame, if it wrote the file."""
+        """The metadata that pandas left, if it wrote the file."""
         return self.table.schema.pandas_metadata or {}
 
     @cached_property
     def row_labels(self) -> frozenset[int]:
-        """The places of the columns that hold a pandas index."""
+        """The positions of the columns that hold a pandas index."""
         index = self._pandas.get("index_columns", ())
         return frozenset(i for i, name in enumerate(self.table.column_names) if name in index)
 
     @cached_property
     def _categoricals(self) -> set[str]:
-        """Parquet itself remembers only the categoricals of text."""
+        """The names of pandas' categorical columns. Parquet itself marks only those of text."""
         columns = self._pandas.get("columns", ())
         return {c.get("field_name") for c in columns if c.get("pandas_type") == "categorical"}
 
     def column(self, i: int) -> pa.ChunkedArray:
-        """For reading: in a plain type, or as a dictionary of one if it holds categories."""
+        """Returns column `i` in a plain type, dictionary-encoded if it is categorical."""
         field, stored = self.table.field(i), self.table.column(i)
         if is_compound(stored):
             raise ValueError(
@@ -122,33 +136,33 @@ class Source:
         return to_plain(stored).dictionary_encode() if is_coded else to_plain(stored)
 
     @cached_property
-    def _places(self) -> dict[str, list[int]]:
-        places: dict[str, list[int]] = {}
+    def _positions(self) -> dict[str, list[int]]:
+        positions: dict[str, list[int]] = {}
         for i, name in enumerate(self.names):
-            places.setdefault(name_key(name), []).append(i)
-        return places
+            positions.setdefault(name_key(name), []).append(i)
+        return positions
 
     def has(self, name: object) -> bool:
-        return name_key(name) in self._places
+        return name_key(name) in self._positions
 
     def find(self, name: object) -> int:
-        """The place of a column. Case and padding count only where they tell two apart."""
-        found = self._places.get(name_key(name), [])
-        if len(found) > 1:
-            found = [i for i in found if self.names[i].strip() == str(name).strip()] or found
-        if len(found) > 1:
+        """Returns a column's position. Case counts only where it tells two columns apart."""
+        matches = self._positions.get(name_key(name), [])
+        if len(matches) > 1:
+            matches = [i for i in matches if self.names[i].strip() == str(name).strip()] or matches
+        if len(matches) > 1:
             raise ValueError(
-                f"{self.path} has {len(found)} columns named {name!r}; rename all but one"
+                f"{self.path} has {len(matches)} columns named {name!r}; rename all but one"
             )
-        if not found:
+        if not matches:
             hint = f". {SKIP_HINT}" if self.text else ""
             raise ValueError(
                 f"{self.path} has no column {name!r}; it has {quoted(self.names, 30)}{hint}"
             )
-        return found[0]
+        return matches[0]
 
     def locate(self, i: int, row: int) -> str:
-        """Where a cell is and what it holds, for a message."""
+        """Returns a phrase for a message, which says where a cell is and what it holds."""
         cell = self.column(i)[row].as_py()
         holds = "is empty" if cell is None or not str(cell).strip() else f"holds {str(cell)[:60]!r}"
         place = f"data row {self.first_row + row + 1}"

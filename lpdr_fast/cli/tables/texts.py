@@ -1,4 +1,4 @@
-"""How a column of any Arrow type is written as text."""
+"""Spells out a column of any Arrow type as text."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ def extension_name(kind: pa.DataType) -> str | None:
 
 
 def unwrapped(column: pa.Array) -> pa.Array:
-    """Without a dictionary, or an extension type that adds nothing to what it stores."""
+    """Returns the column without any dictionary, or extension type that only wraps its values."""
     if pa.types.is_dictionary(column.type):
         return unwrapped(column.cast(column.type.value_type))
     if extension_name(column.type) not in (None, PERIOD, INTERVAL, UUID):
@@ -26,9 +26,10 @@ def unwrapped(column: pa.Array) -> pa.Array:
 
 
 def to_texts(column: pa.Array) -> pa.Array:
-    """A column as it is written in a text file, with gaps as empty texts."""
+    """Returns the column as a text file would hold it, with empty texts for missing values."""
     column = unwrapped(column)
-    kind, text, types = column.type, pa.large_string(), pa.types
+    kind, types = column.type, pa.types
+    text = pa.large_string()
     if types.is_duration(kind) or extension_name(kind) in (PERIOD, INTERVAL):
         values = column.to_pandas()
         return pa.array(values.astype(str).where(values.notna(), ""), text)
@@ -43,15 +44,15 @@ def to_texts(column: pa.Array) -> pa.Array:
     if types.is_timestamp(kind) or types.is_time(kind):
         texts = pc.replace_substring_regex(texts, r"\.0+($|[-+Z])", r"\1")
     elif types.is_floating(kind):
-        # Other readers take a column of 1 and 2 for integers.
-        whole = pc.ascii_is_decimal(pc.ascii_ltrim(texts, "-"))
-        if pc.any(whole).as_py():
-            texts = pc.if_else(whole, joined([texts, ".0"]), texts)
+        # Arrow writes 1.0 as 1, and other programs would then read the column as integers.
+        is_integer = pc.ascii_is_decimal(pc.ascii_ltrim(texts, "-"))
+        if pc.any(is_integer).as_py():
+            texts = pc.if_else(is_integer, joined([texts, ".0"]), texts)
     return texts.fill_null("")
 
 
 def _legible(value: Any) -> Any:
-    """The value in lists, dictionaries, numbers and text. Bytes that are no text become hex."""
+    """Returns a cell as lists, dictionaries, numbers and text. Binary data becomes hex."""
     if isinstance(value, dict):
         return {key: _legible(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
@@ -65,7 +66,7 @@ def _legible(value: Any) -> Any:
 
 
 def joined(pieces: list[pa.Array | str], between: str = "") -> pa.Array:
-    """The pieces side by side in each row."""
+    """Returns the pieces concatenated row by row. A `str` is the same in every row."""
     text = pa.large_string()
     return pc.binary_join_element_wise(
         *(

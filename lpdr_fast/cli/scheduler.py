@@ -1,4 +1,4 @@
-"""Connects to a Dask cluster, or starts one that listens on loopback only."""
+"""Connects to the Dask scheduler of `--scheduler`, or starts one that listens on loopback only."""
 
 import logging
 import signal
@@ -16,7 +16,7 @@ from .messages import note
 _LOOPBACK = "127.0.0.1"
 
 
-def _start_cluster(workers: int) -> LocalCluster:
+def _start_locally(workers: int) -> LocalCluster:
     with ExitStack() as stack:
         if threading.current_thread() is threading.main_thread():
             # Workers inherit this, so Ctrl-C reaches only the command, which closes them quietly.
@@ -34,11 +34,12 @@ def _start_cluster(workers: int) -> LocalCluster:
 
 
 @contextmanager
-def cluster_client(args: Namespace) -> Iterator[Client]:
+def dask_client(args: Namespace) -> Iterator[Client]:
+    """Yields a client of the scheduler. One that was started here is closed afterwards."""
     with ExitStack() as stack:
         address = args.scheduler
         if address == "local":
-            address = stack.enter_context(_start_cluster(thread_count(args.workers)))
+            address = stack.enter_context(_start_locally(thread_count(args.workers)))
         client = stack.enter_context(Client(address))
         note(args, f"cluster: {counted(len(client.nthreads()), 'worker')}")
         try:
@@ -55,8 +56,9 @@ def cluster_client(args: Namespace) -> Iterator[Client]:
 
 
 @contextmanager
-def joblib_on_cluster(args: Namespace) -> Iterator[None]:
+def joblib_on_dask(args: Namespace) -> Iterator[None]:
+    """Sends joblib's tasks to the scheduler while the context lasts."""
     import joblib
 
-    with cluster_client(args), joblib.parallel_config(backend="dask"):
+    with dask_client(args), joblib.parallel_config(backend="dask"):
         yield

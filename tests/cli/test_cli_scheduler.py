@@ -10,7 +10,7 @@ import psutil
 import pytest
 from distributed import LocalCluster
 
-from lpdr_fast.cli.cluster import cluster_client
+from lpdr_fast.cli.scheduler import dask_client
 
 FIT = "--degree 1 --bandwidth 2"
 GROUPS = "both.parquet --group arm --numerator new --columns a,site"
@@ -26,7 +26,7 @@ def scheduler():
 
 @pytest.fixture
 def both(samples, tmp_path, monkeypatch):
-    """In four parts, of which the last has no numerator rows."""
+    """Writes both.parquet in four parts, of which the last has no numerator rows."""
     monkeypatch.setattr("lpdr_fast.cli.tables.parquet.PART_ROWS", 150)
     frame = pd.read_csv(tmp_path / "both.csv")
     frame = frame.assign(site=np.where(frame.b > 0, "n", "s"), w=1 + frame.index % 3, id="007")
@@ -131,7 +131,7 @@ def test_a_local_cluster_listens_on_loopback_only_and_leaves_ctrl_c_to_the_comma
         return {socket.laddr for socket in sockets if socket.status == psutil.CONN_LISTEN}
 
     before = listening()
-    with cluster_client(Namespace(scheduler="local", workers=1, quiet=True)) as client:
+    with dask_client(Namespace(scheduler="local", workers=1, quiet=True)) as client:
         assert list(client.run(signal.getsignal, signal.SIGINT).values()) == [signal.SIG_IGN]
         assert {address.ip for address in listening() - before} == {"127.0.0.1"}
     assert listening() == before
