@@ -67,6 +67,8 @@ def reported_weights(model: DensityRatio | MarginFit, args: Namespace) -> Any:
     # `weights` gives the same warnings, and one of each is enough.
     with warnings.catch_warnings(action="ignore", category=OverlapWarning):
         summary = model.summary(**options)
+    # The summary has settled the cap, and a search for one may have calibrated many times.
+    options |= {"cap": summary.cap, "cap_quantile": None, "max_design_effect": None}
     weights = model.weights(normalize=args.normalize, **options)
     note(args, summary)
     if args.plot:

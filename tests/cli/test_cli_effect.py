@@ -75,3 +75,22 @@ def test_a_cap_by_quantile_with_a_fit_or_a_saved_model(lpdr, samples):
     lpdr("weights y.csv --model fit.npz --calibrate").refused("--calibrate", "--model")
     lpdr("weights x.csv y.csv --cap-quantile 90").refused("between 0 and 1")
     lpdr("weights x.csv y.csv --calibrate --scheduler local").refused("--calibrate", "--scheduler")
+
+
+def test_the_cap_for_a_design_effect_is_searched_for_once(lpdr, samples, monkeypatch):
+    wanted = lp.fit(*samples).weights(max_design_effect=1.1)
+    limits = []
+
+    def recording(method):
+        def call(model, **options):
+            limits.append(options.get("max_design_effect"))
+            return method(model, **options)
+
+        return call
+
+    for name in "weights", "summary":
+        monkeypatch.setattr(lp.DensityRatio, name, recording(getattr(lp.DensityRatio, name)))
+    run = lpdr("weights x.csv y.csv --max-design-effect 1.1")
+    assert limits.count(1.1) == 1
+    assert_allclose(run.table.weight, wanted)
+    assert f"{wanted.max():.4g} (capped)" in run.err
