@@ -1,4 +1,4 @@
-"""scikit-learn estimators: the ratio of stacked samples, and training under covariate shift."""
+"""Offers scikit-learn estimators for a density ratio, and for training under covariate shift."""
 
 from .ratio import DensityRatioEstimator
 from .reweighted import ReweightedEstimator

@@ -1,4 +1,4 @@
-"""How scikit-learn wants rows checked, and row weights handed to another estimator."""
+"""Follows scikit-learn's conventions for checking rows and for passing on row weights."""
 
 import inspect
 from typing import Any
@@ -12,10 +12,10 @@ from sklearn.utils.validation import has_fit_parameter, validate_data
 
 
 def read_rows(owner: Any, X: Any, reset: bool) -> Any:
-    """Frames stay as they are, so that their text, dates and gaps reach the fit."""
+    """Returns `X` checked. A frame stays as it is, so that text and dates reach the fit."""
     if hasattr(X, "columns"):
         return validate_data(owner, X, reset=reset, skip_check_array=True)
-    least = 2 if reset else 1
+    least = 2 if reset else 1  # `reset` is set only when fitting.
     return validate_data(
         owner, X, reset=reset, ensure_all_finite="allow-nan", ensure_min_samples=least
     )
@@ -26,7 +26,7 @@ def is_routing() -> bool:
 
 
 def needs_routing(estimator: Any) -> bool:
-    """Whether a wrapper, such as a search, hands its keywords as they are to a Pipeline.
+    """Returns whether a wrapper, such as a search, passes its keywords unchanged to a Pipeline.
 
     Without routing, no one keyword then reaches both the last step and the search's scorer.
     """
@@ -38,7 +38,7 @@ def needs_routing(estimator: Any) -> bool:
 
 
 def weight_keyword(estimator: Any) -> str:
-    """The name under which `estimator.fit` takes row weights."""
+    """Returns the name under which `estimator.fit` takes row weights."""
     if isinstance(estimator, Pipeline):
         name, last = estimator.steps[-1]
         keyword = weight_keyword(last)
@@ -53,7 +53,7 @@ def weight_keyword(estimator: Any) -> str:
 
 @config_context(enable_metadata_routing=True)
 def request_weights(estimator: Any, wanted: bool) -> None:
-    """Set `sample_weight` requests in place, since routing refuses any that is left open.
+    """Sets every `sample_weight` request in place, since routing refuses any that is unset.
 
     A Pipeline's earlier steps get no weights, as without routing, unless they have asked for them.
     """
@@ -75,7 +75,7 @@ def request_weights(estimator: Any, wanted: bool) -> None:
 
 
 def _requesting(scoring: Any, wanted: bool) -> Any:
-    """The same scoring as scorers, since a name cannot hold a request."""
+    """Returns `scoring` as scorer objects that have the request, which a name cannot hold."""
     if isinstance(scoring, list | tuple | set):
         scoring = {name: name for name in scoring}
     if isinstance(scoring, dict):

@@ -1,4 +1,4 @@
-"""The ratio of two stacked samples, as a classifier."""
+"""Presents the density ratio of two stacked samples as a classifier."""
 
 from typing import Any, Self
 
@@ -15,7 +15,8 @@ from sklearn.utils.validation import (
 from ..api import fit
 from .conventions import read_rows
 
-_LEAST_PROBABILITY = 1e-3  # of the rarer class's share, so that one row cannot decide a score
+# No probability is below this times the rarer class's share, so one row cannot decide a score.
+_LEAST_PROBABILITY = 1e-3
 
 
 class DensityRatioEstimator(ClassifierMixin, BaseEstimator):
@@ -23,21 +24,25 @@ class DensityRatioEstimator(ClassifierMixin, BaseEstimator):
 
     The greater label (1, or True) marks the numerator. Since the ratio fixes the chance of each
     label, this is a classifier: pipelines transform both samples alike, and searches stratify
-    their folds. A data frame reaches `lpdr_fast.fit` as it is, with its text, dates and gaps.
+    their folds. A data frame reaches `lpdr_fast.fit` as it is, with its text, dates and missing
+    values.
 
     Parameters
     ----------
     degree : int or "auto", default "auto"
-        Of the local polynomial.
+        The degree of the local polynomial.
     bandwidth : float, sequence, mapping or "auto", default "auto"
         The window's half-width, in the columns' units.
     kernel : str, default "epanechnikov"
         The window's weight function.
     trim : float, default 0.0
+        A window whose moment matrix has an eigenvalue below this drops to a lower degree.
     periodic : mapping, optional
+        The period of each column that wraps round, such as an angle.
     start : str or callable, default "auto"
+        The global model that the local fit refines, as for `lpdr_fast.fit`.
     method : str, default "auto"
-        As for `lpdr_fast.fit`.
+        Whether to fit at every point or to blend between anchors, as for `lpdr_fast.fit`.
     workers : int, default -1
         The number of threads; -1 uses every core.
 
@@ -86,7 +91,7 @@ class DensityRatioEstimator(ClassifierMixin, BaseEstimator):
         self.workers = workers
 
     def fit(self, X: Any, y: Any) -> Self:
-        """Fit the ratio.
+        """Fits the ratio.
 
         Parameters
         ----------
@@ -125,7 +130,7 @@ class DensityRatioEstimator(ClassifierMixin, BaseEstimator):
         return self
 
     def predict_ratio(self, X: Any) -> np.ndarray:
-        """The density ratio at each row.
+        """Returns the density ratio at each row.
 
         Parameters
         ----------
@@ -135,13 +140,13 @@ class DensityRatioEstimator(ClassifierMixin, BaseEstimator):
         Returns
         -------
         ndarray of shape (rows,)
-            r; NaN where a given bandwidth finds no denominator rows.
+            The ratio, or NaN where a given bandwidth finds no denominator rows.
         """
         check_is_fitted(self)
         return self.model_.predict(read_rows(self, X, reset=False))
 
     def score_samples(self, X: Any) -> np.ndarray:
-        """As `predict_ratio`, under a name that works through a Pipeline.
+        """Returns the same as `predict_ratio`, under a name that works through a Pipeline.
 
         Parameters
         ----------
@@ -151,12 +156,12 @@ class DensityRatioEstimator(ClassifierMixin, BaseEstimator):
         Returns
         -------
         ndarray of shape (rows,)
-            r, not its log.
+            The ratio itself, not its logarithm.
         """
         return self.predict_ratio(X)
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """The chance of each label, at the training samples' sizes.
+        """Returns the probability of each label, given the sizes of the training samples.
 
         Parameters
         ----------
@@ -168,14 +173,15 @@ class DensityRatioEstimator(ClassifierMixin, BaseEstimator):
         ndarray of shape (rows, 2)
             The chance that a row is the denominator's, and the numerator's.
         """
-        ratio, share = np.nan_to_num(self.predict_ratio(X), nan=1.0), self.numerator_share_
+        ratio = np.nan_to_num(self.predict_ratio(X), nan=1.0)
+        share = self.numerator_share_
         chance = share * ratio / (share * ratio + 1 - share)
         least = _LEAST_PROBABILITY * min(share, 1 - share)
         chance = least + (1 - 2 * least) * chance
         return np.column_stack([1 - chance, chance])
 
     def predict(self, X: Any) -> np.ndarray:
-        """The likelier label of each row.
+        """Returns the likelier label of each row.
 
         Parameters
         ----------
@@ -191,7 +197,7 @@ class DensityRatioEstimator(ClassifierMixin, BaseEstimator):
         return self.classes_[likelier]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The labels' mean log likelihood, less that of r = 1.
+        """Returns the labels' mean log likelihood, minus its value under r = 1.
 
         Unlike accuracy, this is greatest at the true ratio.
 
@@ -207,7 +213,7 @@ class DensityRatioEstimator(ClassifierMixin, BaseEstimator):
         Returns
         -------
         float
-            In nats for each row. Higher is better.
+            The gain in nats per row. Higher is better.
         """
         chances, y = self.predict_proba(X), column_or_1d(y)
         check_consistent_length(chances, y, sample_weight)

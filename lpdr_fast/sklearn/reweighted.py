@@ -1,4 +1,4 @@
-"""Training under covariate shift."""
+"""Trains any estimator under covariate shift, by weighting its rows with the density ratio."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -31,6 +31,7 @@ def _inner_has(method: str) -> Callable[[Any], bool]:
 
 
 def _scoring_request() -> MetadataRequest:
+    """Returns the request by which `target_score` asks a search for `sample_weight`."""
     request = MetadataRequest(owner="target_score")
     request.score.add_request(param="sample_weight", alias=True)
     return request
@@ -57,9 +58,9 @@ class ReweightedEstimator(MetaEstimatorMixin, BaseEstimator):
     estimator_ : estimator
         The fitted clone of `estimator`.
     ratio_ : DensityRatio
-        Of the target to the source. Its `summary()` shows the balance.
+        The ratio of the target to the source. Its `summary()` shows the balance.
     weights_ : ndarray of shape (rows,)
-        What each training row was weighted by.
+        The weight of each training row.
     n_features_in_ : int
         The number of columns.
     feature_names_in_ : ndarray of shape (d,)
@@ -91,7 +92,7 @@ class ReweightedEstimator(MetaEstimatorMixin, BaseEstimator):
         self.ratio_options = ratio_options
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, **params: Any) -> Self:
-        """Fit the ratio, and then the model with its weights.
+        """Fits the ratio, and then the model with its weights.
 
         Parameters
         ----------
@@ -137,7 +138,7 @@ class ReweightedEstimator(MetaEstimatorMixin, BaseEstimator):
 
     @available_if(_inner_has("predict"))
     def predict(self, X: Any) -> np.ndarray:
-        """The trained model's predictions.
+        """Returns the trained model's predictions.
 
         Parameters
         ----------
@@ -147,13 +148,13 @@ class ReweightedEstimator(MetaEstimatorMixin, BaseEstimator):
         Returns
         -------
         ndarray of shape (rows,)
-            As `estimator` gives them.
+            The predictions of `estimator_`.
         """
         return self._trained().predict(X)
 
     @available_if(_inner_has("predict_proba"))
     def predict_proba(self, X: Any) -> np.ndarray:
-        """The trained classifier's probabilities.
+        """Returns the trained classifier's probabilities.
 
         Parameters
         ----------
@@ -163,13 +164,13 @@ class ReweightedEstimator(MetaEstimatorMixin, BaseEstimator):
         Returns
         -------
         ndarray of shape (rows, classes)
-            In the order of `classes_`.
+            The probabilities, in the order of `classes_`.
         """
         return self._trained().predict_proba(X)
 
     @available_if(_inner_has("decision_function"))
     def decision_function(self, X: Any) -> np.ndarray:
-        """The trained classifier's decision function.
+        """Returns the trained classifier's decision function.
 
         Parameters
         ----------
@@ -179,13 +180,13 @@ class ReweightedEstimator(MetaEstimatorMixin, BaseEstimator):
         Returns
         -------
         ndarray of shape (rows,) or (rows, classes)
-            As `estimator` gives it.
+            The decision function of `estimator_`.
         """
         return self._trained().decision_function(X)
 
     @available_if(_inner_has("score"))
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """The trained model's own score, for rows as they come.
+        """Returns the trained model's usual score, without weighting the rows by the ratio.
 
         Parameters
         ----------
@@ -199,7 +200,7 @@ class ReweightedEstimator(MetaEstimatorMixin, BaseEstimator):
         Returns
         -------
         float
-            As `estimator` gives it.
+            The score of `estimator_`.
         """
         model = self._trained()
         if sample_weight is None:
@@ -207,7 +208,7 @@ class ReweightedEstimator(MetaEstimatorMixin, BaseEstimator):
         return weighted_score(model, X, y, sample_weight)
 
     def target_score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """The score to expect on the target, from source rows weighted by the ratio.
+        """Returns the score to expect on the target, from source rows weighted by the ratio.
 
         Give `scoring=ReweightedEstimator.target_score` to a search. The ratio is not capped
         here, so that every `cap` is judged alike.
@@ -237,15 +238,15 @@ class ReweightedEstimator(MetaEstimatorMixin, BaseEstimator):
     vars(target_score)["get_metadata_routing"] = _scoring_request
 
     def get_metadata_routing(self) -> MetadataRouter:
-        """Where metadata goes: `sample_weight` to this estimator, and the rest to its model.
+        """Routes `sample_weight` to this estimator, and all other metadata to its model.
 
         Returns
         -------
         MetadataRouter
-            For scikit-learn's own use.
+            The routing, which scikit-learn reads.
         """
         inner = clone(self.estimator)
-        request_weights(inner, False)  # it gets them from `fit`, multiplied by the ratio
+        request_weights(inner, False)  # It gets them from `fit`, multiplied by the ratio.
         router = MetadataRouter(owner=type(self).__name__).add_self_request(self)
         mapping = MethodMapping().add(caller="fit", callee="fit")
         return router.add(estimator=inner, method_mapping=mapping)

@@ -1,4 +1,4 @@
-"""Simulation studies of any estimator: problems with known answers, losses, risks and rates."""
+"""Measures any estimator's risk, bias, coverage and rate on problems whose answers are known."""
 
 from .catalogue import (
     PROBLEMS,
@@ -13,6 +13,7 @@ from .catalogue import (
 )
 from .designs import Design, Disc, Gaussian, Ring, Steps, Uniform
 from .domains import Annulus, Box
+from .local import LocalPolynomial
 from .losses import (
     integrated_absolute_error,
     integrated_squared_error,
@@ -20,7 +21,6 @@ from .losses import (
     squared_hellinger,
     supremum_error,
 )
-from .own import LocalPolynomial
 from .paired import PairedStudy
 from .plots import plot_qq, plot_rate, plot_tail
 from .problems import Problem

@@ -1,7 +1,7 @@
-"""Factories for known-ratio problems, and a registry of named ones.
+"""Makes problems whose ratio is known, and lists the named ones.
 
-`design` chooses g apart from r: "uniform" on the unit cube, "steps" for densities that jump,
-and, when d = 2, "disc" or "ring" for a curved boundary.
+A factory's `design` chooses g independently of r. It is "uniform" on the unit cube, "steps" for
+densities that jump, or, when d = 2, "disc" or "ring" for a curved boundary.
 """
 
 from collections.abc import Mapping
@@ -15,13 +15,13 @@ from .checks import Function, as_points
 from .designs import Design, Disc, Gaussian, Ring, Steps, Uniform
 from .problems import Problem, ShiftProblem
 from .reference import REFERENCE
-from .shapes import Bump, Cusp, Exponential, Formula, Waves
+from .shapes import Bump, Cusp, CustomShape, Exponential, Waves
 
 _DESIGNS: dict[str, type[Design]] = {"uniform": Uniform, "steps": Steps, "disc": Disc, "ring": Ring}
 
 
 def gaussian_shift(*, d: int = 1, shift: float = 0.5) -> Problem:
-    """N(mu, I) against N(0, I), where mu has length `shift` and lies along the diagonal.
+    """Returns the problem of N(mu, I) against N(0, I), where mu lies along the diagonal.
 
     Parameters
     ----------
@@ -33,7 +33,7 @@ def gaussian_shift(*, d: int = 1, shift: float = 0.5) -> Problem:
     Returns
     -------
     Problem
-        With exact samplers and derivatives.
+        Its samplers and derivatives are exact.
     """
     design = Gaussian(d)
     if not np.isfinite(shift):
@@ -43,7 +43,7 @@ def gaussian_shift(*, d: int = 1, shift: float = 0.5) -> Problem:
 
 
 def null(*, d: int = 1) -> Problem:
-    """f = g, both standard normal.
+    """Returns the problem in which f and g are both standard normal, so that r = 1.
 
     Parameters
     ----------
@@ -53,13 +53,13 @@ def null(*, d: int = 1) -> Problem:
     Returns
     -------
     Problem
-        With exact samplers and derivatives.
+        Its samplers and derivatives are exact.
     """
     return replace(gaussian_shift(d=d, shift=0.0), name="f = g")
 
 
 def wave(*, d: int = 1, design: str = "uniform") -> Problem:
-    """r proportional to 1 + 0.7 sin(2 pi x), averaged over the axes.
+    """Returns a problem with r proportional to the mean of 1 + 0.7 sin(2 pi x) over the axes.
 
     Parameters
     ----------
@@ -71,26 +71,26 @@ def wave(*, d: int = 1, design: str = "uniform") -> Problem:
     Returns
     -------
     Problem
-        With exact samplers and derivatives.
+        Its samplers and derivatives are exact.
     """
     law = _design(design, d)
     return Problem("wave", law, Waves((1.0,), (0.7,)), point=law.interior_point)
 
 
 def hot_spot(*, height: float = 3.0, width: float = 0.5) -> Problem:
-    """A standard normal population in the plane, with a bump in risk at (0.8, -0.4).
+    """Returns a standard normal population in the plane, with a bump in risk at (0.8, -0.4).
 
     Parameters
     ----------
     height : float, default 3.0
-        Of the bump, over a background risk of 1.
+        The height of the bump, over a background risk of 1.
     width : float, default 0.5
-        Its standard deviation.
+        The bump's standard deviation.
 
     Returns
     -------
     Problem
-        With exact samplers and derivatives.
+        Its samplers and derivatives are exact.
     """
     shape = Bump((0.8, -0.4), _positive(width, "width"), _positive(height, "height"))
     return Problem("hot spot", Gaussian(2), shape, point=shape.centre)
@@ -104,7 +104,9 @@ def cusp(
     at: str | ArrayLike = "interior",
     height: float = 2.0,
 ) -> Problem:
-    """r proportional to 1/2 + x_1 + height |x - x0|^smoothness: the hard case at a point.
+    """Returns a problem with a cusp at x0, which is the hard case for estimation at a point.
+
+    The ratio is proportional to 1/2 + x_1 + height |x - x0|^smoothness.
 
     Parameters
     ----------
@@ -115,14 +117,14 @@ def cusp(
     design : {"uniform", "steps", "disc", "ring"}, default "uniform"
         The denominator's law. The last two need d = 2.
     at : {"interior", "boundary"} or array-like of shape (d,), default "interior"
-        x0. The interior point is on a jump, if the design has any.
+        The place x0 of the cusp. The interior point is on a jump, if the design has any.
     height : float, default 2.0
         The size of the cusp.
 
     Returns
     -------
     Problem
-        With exact samplers and derivatives.
+        Its samplers and derivatives are exact.
     """
     law = _design(design, d)
     if _positive(smoothness, "smoothness") % 2 == 0:
@@ -139,9 +141,10 @@ def cusp(
 
 
 def rough(smoothness: float, *, d: int = 1, design: str = "uniform") -> Problem:
-    """A Weierstrass series, equally rough everywhere: the hard case for integrated risk.
+    """Returns a problem that is equally rough everywhere, the hard case for integrated risk.
 
-    Its Hölder exponent is exactly `smoothness` at all scales down to 1e-6, where it is cut off.
+    The ratio is a Weierstrass series. Its Hölder exponent is exactly `smoothness` at all scales
+    down to 1e-6, where the series is cut off.
 
     Parameters
     ----------
@@ -155,7 +158,7 @@ def rough(smoothness: float, *, d: int = 1, design: str = "uniform") -> Problem:
     Returns
     -------
     Problem
-        With exact samplers and derivatives.
+        Its samplers and derivatives are exact.
     """
     law = _design(design, d)
     if _positive(smoothness, "smoothness") % 1 == 0:
@@ -166,7 +169,7 @@ def rough(smoothness: float, *, d: int = 1, design: str = "uniform") -> Problem:
     # Powers of two would resonate with every dyadic grid that an estimator or a rule might use.
     frequencies = 2.0 ** np.arange(1, 21) - 1
     amplitudes = frequencies**-smoothness
-    amplitudes *= 0.8 / amplitudes.sum()
+    amplitudes *= 0.8 / amplitudes.sum()  # The shape then stays above 0.2.
     shape = Waves(tuple(frequencies.tolist()), tuple(amplitudes.tolist()), smoothness)
     return Problem("rough", law, shape, point=law.interior_point, smoothness=smoothness)
 
@@ -180,7 +183,7 @@ def tilted(
     point: ArrayLike | None = None,
     smoothness: float = np.inf,
 ) -> Problem:
-    """A problem of your own: g is `design`, and r is proportional to `shape`.
+    """Returns a problem of your own, in which g is `design` and r is proportional to `shape`.
 
     Parameters
     ----------
@@ -192,7 +195,7 @@ def tilted(
     top : float
         A bound on `shape`, for rejection sampling. A draw above it raises `ValueError`.
     name : str, default "tilted"
-        For messages.
+        What messages call the problem.
     point : array-like of shape (d,), optional
         Where the pointwise risk is of most interest. By default the design's interior point.
     smoothness : float, default inf
@@ -201,7 +204,7 @@ def tilted(
     Returns
     -------
     Problem
-        With everything but `derivative`.
+        It has everything but `derivative`.
 
     Examples
     --------
@@ -216,8 +219,8 @@ def tilted(
     at = as_points(design.interior_point if point is None else point, design.d)
     if len(at) != 1:
         raise ValueError(f"point must be one point, not {point!r}")
-    formula = Formula(shape, _positive(top, "top"))
-    return Problem(name, design, formula, point=tuple(at[0].tolist()), smoothness=smoothness)
+    custom = CustomShape(shape, _positive(top, "top"))
+    return Problem(name, design, custom, point=tuple(at[0].tolist()), smoothness=smoothness)
 
 
 def _design(name: str, d: int) -> Design:
@@ -251,17 +254,17 @@ PROBLEMS: Mapping[str, Problem] = MappingProxyType(
 
 
 def get_problem(name: str) -> Problem:
-    """A problem from `PROBLEMS`.
+    """Returns the problem of this name in `PROBLEMS`.
 
     Parameters
     ----------
     name : str
-        The digit that ends it is the dimension.
+        A name such as "wave1". Its last digit is the dimension.
 
     Returns
     -------
     Problem
-        The one of that name.
+        The named problem.
     """
     if name not in PROBLEMS:
         raise ValueError(f"problem must be one of {', '.join(PROBLEMS)}, not {name!r}")

@@ -1,4 +1,4 @@
-"""An append-only JSON Lines file: a study's settings, then one line for each replicate."""
+"""Saves a study as it runs, in a JSON Lines file: its settings, then a line for each replicate."""
 
 import json
 from dataclasses import dataclass
@@ -10,8 +10,8 @@ import numpy as np
 from .checks import Array
 from .records import FIELDS
 
-Key = tuple[int, int, int]  # n, m, replicate
-Name = str | None  # of an estimator; None where a study has just one, unnamed
+Key = tuple[int, int, int]  # (n, m, replicate)
+Name = str | None  # An estimator's name is None if the study has just one, unnamed.
 Task = tuple[Name, Key]
 
 _FORMAT = "lpdr_fast.study checkpoint 1"
@@ -19,14 +19,16 @@ _FORMAT = "lpdr_fast.study checkpoint 1"
 
 @dataclass(frozen=True)
 class Checkpoint:
+    """An append-only file of replicates, and the settings that any saved study must share."""
+
     path: Path
     settings: dict[str, Any]
 
     def resume(self) -> dict[Task, Array]:
-        """The finished replicates. Leaves the file ready to append to, creating it if need be."""
+        """Returns the finished replicates, and leaves the file ready to be appended to."""
         header = _line({"format": _FORMAT, **self.settings})
         content = self.path.read_bytes() if self.path.exists() else b""
-        if header.startswith(content):
+        if header.startswith(content):  # The file is new, or has no more than our header.
             self.path.write_bytes(header)
             return {}
         # Whatever follows the last newline is a record that a kill cut short.

@@ -1,4 +1,4 @@
-"""Argument checks and conversions shared by the study kit."""
+"""Checks and converts the arguments that the study kit's functions share."""
 
 from collections.abc import Callable
 from numbers import Integral
@@ -19,7 +19,7 @@ def whole_number(value: Any, name: str, *, least: int = 1) -> int:
 
 
 def as_points(points: ArrayLike, d: int) -> Array:
-    """Shape (rows, d). A flat array is many points when d = 1, and one point otherwise."""
+    """Returns shape (rows, d). A flat array is many points when d = 1, and one point otherwise."""
     array = np.asarray(points, dtype=float)
     if array.ndim < 2 and (d == 1 or array.size == d):
         return array.reshape(-1, d)
@@ -29,7 +29,7 @@ def as_points(points: ArrayLike, d: int) -> Array:
 
 
 def as_values(answer: Any, rows: int, name: str) -> Array:
-    """One float for each row, from an array, a constant, or a result with a `value` field."""
+    """Returns a float for each row, from an array, a constant, or a result that has a `value`."""
     answer = getattr(answer, "value", answer)
     if answer is None or callable(answer):
         raise TypeError(f"{name} must give numbers, but gave {answer!r}")

@@ -1,4 +1,4 @@
-"""Denominator densities g, each with an exact sampler. A design is also a domain for losses."""
+"""Defines denominator densities g, each with an exact sampler. Each is also a domain for losses."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -32,7 +32,7 @@ class Design(ABC):
 
     @abstractmethod
     def transform(self, unit: Array) -> Array:
-        """Turn uniform rows into rows with this law.
+        """Turns uniform rows into rows with this law.
 
         Parameters
         ----------
@@ -47,7 +47,7 @@ class Design(ABC):
 
     @abstractmethod
     def density(self, points: ArrayLike) -> Array:
-        """g at each row.
+        """Returns the density g at each point.
 
         Parameters
         ----------
@@ -57,7 +57,7 @@ class Design(ABC):
         Returns
         -------
         ndarray of shape (rows,)
-            Zero beyond the support.
+            The density, which is zero outside the support.
         """
 
     @property
@@ -76,12 +76,12 @@ class Design(ABC):
         return (0.0, *self.interior_point[1:])
 
     def sample(self, rows: int, *, rng: Seed = None) -> Array:
-        """Draw independent rows.
+        """Draws independent rows.
 
         Parameters
         ----------
         rows : int
-            How many.
+            The number of rows.
         rng : int or numpy.random.Generator, optional
             A seed or generator.
 
@@ -93,7 +93,7 @@ class Design(ABC):
         return self._draw(np.random.default_rng(rng), whole_number(rows, "the sample size"))
 
     def place(self, unit: Array) -> tuple[Array, Array]:
-        """Map the unit cube onto this domain, for integration.
+        """Maps the unit cube onto this domain, for integration.
 
         Parameters
         ----------
@@ -105,7 +105,7 @@ class Design(ABC):
         points : ndarray of shape (rows, d)
             Their images.
         measure : ndarray of shape (rows,)
-            Ones, since the map carries the law.
+            All ones, since uniform points map to points that have this law.
         """
         return self.transform(unit), np.ones(len(unit))
 
@@ -114,7 +114,7 @@ class Design(ABC):
 
 
 class Uniform(Design):
-    """Uniform on the unit cube.
+    """The uniform law on the unit cube.
 
     Parameters
     ----------
@@ -131,7 +131,9 @@ class Uniform(Design):
 
 
 class Steps(Design):
-    """On the unit cube, 1.6 and 0.4 in turn on ten slabs: one jump is at the interior point.
+    """A density on the unit cube that is 1.6 and 0.4 in turn, on ten slabs along the first axis.
+
+    One of its jumps is at the interior point.
 
     Parameters
     ----------
@@ -154,7 +156,7 @@ class Steps(Design):
 
 
 class Disc(Design):
-    """Uniform on the disc inscribed in the unit square: a curved boundary.
+    """The uniform law on the disc inscribed in the unit square, which has a curved boundary.
 
     Parameters
     ----------
@@ -186,7 +188,7 @@ class Disc(Design):
 
 
 class Ring(Disc):
-    """The disc with a hole of radius 0.2, so that the support is not convex.
+    """A `Disc` with a hole of radius 0.2, so that the support is not convex.
 
     Parameters
     ----------
@@ -202,7 +204,7 @@ class Ring(Disc):
 
 
 class Gaussian(Design):
-    """Standard normal: g is not bounded below.
+    """The standard normal law, whose density is not bounded away from zero.
 
     Parameters
     ----------

@@ -1,4 +1,4 @@
-"""Results as tables, in text and in HTML."""
+"""Shows results as tables, in text and in HTML."""
 
 from dataclasses import asdict
 from html import escape
@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-Rows = list[dict[str, Any]]
+TableRows = list[dict[str, Any]]
 
 
 class Record:
@@ -16,12 +16,12 @@ class Record:
         return as_html([asdict(self)])
 
 
-def as_text(rows: Rows) -> str:
+def as_text(rows: TableRows) -> str:
     padded = [[cell.rjust(max(map(len, cells))) for cell in cells] for cells in _columns(rows)]
     return "\n".join(map("  ".join, zip(*padded, strict=True)))
 
 
-def as_html(rows: Rows, caption: str = "") -> str:
+def as_html(rows: TableRows, caption: str = "") -> str:
     names, *lines = zip(*_columns(rows), strict=True)
     title = f"<caption>{escape(caption)}</caption>" if caption else ""
     body = "".join(_html_row("td", cells) for cells in lines)
@@ -36,8 +36,8 @@ def _html_row(tag: str, cells: tuple[str, ...]) -> str:
     return "<tr>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in cells) + "</tr>"
 
 
-def _columns(rows: Rows) -> list[list[str]]:
-    """Each with its name first. One that applies to no row is left out."""
+def _columns(rows: TableRows) -> list[list[str]]:
+    """Returns each column's name and then its cells, leaving out any column that is all NaN."""
     names = [name for name in rows[0] if not all(_is_nan(row[name]) for row in rows)]
     return [[name, *(_cell(row[name]) for row in rows)] for name in names]
 

@@ -1,4 +1,4 @@
-"""Regions to integrate over, each given as a map from the unit cube."""
+"""Defines regions to integrate over, each as a map from the unit cube."""
 
 from dataclasses import dataclass
 from typing import Protocol, runtime_checkable
@@ -17,7 +17,7 @@ class Domain(Protocol):
     def d(self) -> int: ...
 
     def place(self, unit: Array) -> tuple[Array, Array]:
-        """Map rows of the open unit cube to points, and to the measure per unit of volume."""
+        """Maps rows of the open unit cube to points, and to the measure per unit of volume."""
         ...
 
 
@@ -28,7 +28,7 @@ class Box:
     Parameters
     ----------
     low, high : float or array-like of shape (d,)
-        With low < high on every axis.
+        The corners, with low < high on every axis.
     """
 
     low: tuple[float, ...]
@@ -47,7 +47,7 @@ class Box:
         return len(self.low)
 
     def place(self, unit: Array) -> tuple[Array, Array]:
-        """Map the unit cube onto this domain, for integration.
+        """Maps the unit cube onto this domain, for integration.
 
         Parameters
         ----------
@@ -67,7 +67,7 @@ class Box:
 
 
 def _stretch(u: Array, low: float, high: float) -> tuple[Array, Array]:
-    """Map (0, 1) onto (low, high); gives the images and the map's slope."""
+    """Maps (0, 1) onto (low, high), and returns the images of `u` and the map's slope there."""
     if np.isfinite(low) and np.isfinite(high):
         return low + (high - low) * u, np.full(len(u), high - low)
     if np.isfinite(low):
@@ -79,14 +79,14 @@ def _stretch(u: Array, low: float, high: float) -> tuple[Array, Array]:
 
 @dataclass(frozen=True, kw_only=True)
 class Annulus:
-    """Lebesgue measure between two circles in the plane; a disc when `inner` is 0.
+    """Lebesgue measure between two circles in the plane, or on a disc if `inner` is 0.
 
     Parameters
     ----------
     inner, outer : float
         The radii.
     centre : (float, float), default (0, 0)
-        Of both circles.
+        The centre of both circles.
     """
 
     inner: float
@@ -108,7 +108,7 @@ class Annulus:
         return np.pi * (self.outer**2 - self.inner**2)
 
     def place(self, unit: Array) -> tuple[Array, Array]:
-        """Map the unit cube onto this domain, for integration.
+        """Maps the unit cube onto this domain, for integration.
 
         Parameters
         ----------

@@ -1,4 +1,4 @@
-"""Distances between an estimate and the truth, both given as functions of points."""
+"""Measures the distance between an estimate and the truth, both given as functions of points."""
 
 import warnings
 from collections.abc import Callable
@@ -13,21 +13,23 @@ from .domains import Domain, as_domain
 from .singularities import growth_index, supremum
 
 Region = Domain | tuple[ArrayLike, ArrayLike]
-Gap = Callable[[Array, Array], Array]
+PointwiseError = Callable[[Array, Array], Array]
 
 # The growth index is measured to about 0.01, and an index of exactly 1 must count as divergent.
 _DIVERGENT = 0.96
+# Refinement chases any singularity, so it leaves some node this many times above the mean.
+_SUSPECT_PEAK = 10
 
 
-def squared_gap(estimate: Array, truth: Array) -> Array:
+def squared_error(estimate: Array, truth: Array) -> Array:
     return (estimate - truth) ** 2
 
 
-def absolute_gap(estimate: Array, truth: Array) -> Array:
+def absolute_error(estimate: Array, truth: Array) -> Array:
     return np.abs(estimate - truth)
 
 
-def hellinger_gap(estimate: Array, truth: Array) -> Array:
+def hellinger_error(estimate: Array, truth: Array) -> Array:
     if (truth < 0).any():
         raise ValueError(f"the Hellinger loss needs a non-negative truth, not {np.nanmin(truth)}")
     return (np.sqrt(np.maximum(estimate, 0)) - np.sqrt(truth)) ** 2
@@ -42,14 +44,14 @@ def integrated_squared_error(
     rtol: float = 1e-8,
     max_evaluations: int = 2**17,
 ) -> float:
-    """The integral of (estimate - truth)^2 over `domain`, or `inf` if it diverges.
+    """Returns the integral of (estimate - truth)^2 over `domain`, or `inf` if it diverges.
 
     Parameters
     ----------
     estimate, truth : callable
         Each takes points of shape (rows, d), and gives a value for each.
     domain : (low, high), Box, Annulus or Design
-        Corners or a region mean Lebesgue measure, and a design its law.
+        Corners or a region stand for Lebesgue measure. A design weights by its density.
     weight : callable, optional
         A non-negative function of points.
     rtol : float, default 1e-8
@@ -60,14 +62,15 @@ def integrated_squared_error(
     Returns
     -------
     float
-        NaN if either function is NaN on part of the domain; `inf` if the loss diverges.
+        The loss. It is NaN if either function is NaN on part of the domain, and `inf` if it
+        diverges.
 
     Examples
     --------
     >>> round(integrated_squared_error(lambda x: x, lambda x: 0, (0, 3)), 6)
     9.0
     """
-    return _integral(squared_gap, estimate, truth, domain, weight, rtol, max_evaluations)
+    return _integral(squared_error, estimate, truth, domain, weight, rtol, max_evaluations)
 
 
 def integrated_absolute_error(
@@ -79,14 +82,14 @@ def integrated_absolute_error(
     rtol: float = 1e-8,
     max_evaluations: int = 2**17,
 ) -> float:
-    """The integral of |estimate - truth| over `domain`, or `inf` if it diverges.
+    """Returns the integral of |estimate - truth| over `domain`, or `inf` if it diverges.
 
     Parameters
     ----------
     estimate, truth : callable
         Each takes points of shape (rows, d), and gives a value for each.
     domain : (low, high), Box, Annulus or Design
-        Corners or a region mean Lebesgue measure, and a design its law.
+        Corners or a region stand for Lebesgue measure. A design weights by its density.
     weight : callable, optional
         A non-negative function of points.
     rtol : float, default 1e-8
@@ -97,9 +100,10 @@ def integrated_absolute_error(
     Returns
     -------
     float
-        NaN if either function is NaN on part of the domain; `inf` if the loss diverges.
+        The loss. It is NaN if either function is NaN on part of the domain, and `inf` if it
+        diverges.
     """
-    return _integral(absolute_gap, estimate, truth, domain, weight, rtol, max_evaluations)
+    return _integral(absolute_error, estimate, truth, domain, weight, rtol, max_evaluations)
 
 
 def squared_hellinger(
@@ -111,16 +115,16 @@ def squared_hellinger(
     rtol: float = 1e-8,
     max_evaluations: int = 2**17,
 ) -> float:
-    """The integral of (sqrt(estimate) - sqrt(truth))^2, with no factor 1/2.
+    """Returns the integral of (sqrt(estimate) - sqrt(truth))^2, with no factor 1/2.
 
-    A negative estimate counts as zero.
+    A negative estimate is_used as zero.
 
     Parameters
     ----------
     estimate, truth : callable
         Each takes points of shape (rows, d), and gives a value for each.
     domain : (low, high), Box, Annulus or Design
-        Corners or a region mean Lebesgue measure, and a design its law.
+        Corners or a region stand for Lebesgue measure. A design weights by its density.
     weight : callable, optional
         A non-negative function of points.
     rtol : float, default 1e-8
@@ -131,9 +135,10 @@ def squared_hellinger(
     Returns
     -------
     float
-        NaN if either function is NaN on part of the domain; `inf` if the loss diverges.
+        The loss. It is NaN if either function is NaN on part of the domain, and `inf` if it
+        diverges.
     """
-    return _integral(hellinger_gap, estimate, truth, domain, weight, rtol, max_evaluations)
+    return _integral(hellinger_error, estimate, truth, domain, weight, rtol, max_evaluations)
 
 
 def supremum_error(
@@ -145,7 +150,7 @@ def supremum_error(
     rtol: float = 1e-8,
     max_evaluations: int = 2**15,
 ) -> float:
-    """The supremum of weight * |estimate - truth| over `domain`, or `inf` if there is none.
+    """Returns the supremum of weight * |estimate - truth| over `domain`, which may be `inf`.
 
     A design gives only its support here; pass `weight=design.density` to weight by it.
 
@@ -165,13 +170,14 @@ def supremum_error(
     Returns
     -------
     float
-        NaN if either function is NaN on part of the domain; `inf` if the loss diverges.
+        The loss. It is NaN if either function is NaN on part of the domain, and `inf` if it
+        diverges.
     """
     region = as_domain(domain)
 
     def function(unit: Array) -> Array:
         points, _ = region.place(unit)
-        return _weighted(absolute_gap, estimate, truth, weight, points)
+        return _weighted(absolute_error, estimate, truth, weight, points)
 
     with np.errstate(all="ignore"):
         nodes = _explore(function, region.d, rtol, max_evaluations)
@@ -181,7 +187,7 @@ def supremum_error(
 
 
 def pointwise_squared_error(estimate: Function, truth: Function, points: ArrayLike) -> Array:
-    """(estimate - truth)^2 at each point.
+    """Returns (estimate - truth)^2 at each point.
 
     Parameters
     ----------
@@ -196,22 +202,29 @@ def pointwise_squared_error(estimate: Function, truth: Function, points: ArrayLi
         The squared errors.
     """
     points = as_points(points, np.shape(points)[1] if np.ndim(points) > 1 else 1)
-    return _weighted(squared_gap, estimate, truth, None, points)
+    return _weighted(squared_error, estimate, truth, None, points)
 
 
 def _weighted(
-    gap: Gap, estimate: Function, truth: Function, weight: Function | None, points: Array
+    error: PointwiseError,
+    estimate: Function,
+    truth: Function,
+    weight: Function | None,
+    points: Array,
 ) -> Array:
+    """Returns the error at each point, times any weight there."""
     if weight is None:
-        return gap(evaluate(estimate, points, "estimate"), evaluate(truth, points, "truth"))
+        return error(evaluate(estimate, points, "estimate"), evaluate(truth, points, "truth"))
     weights = evaluate(weight, points, "weight")
     if not (weights >= 0).all():
         raise ValueError(f"weight must be non-negative, but gave {weights.min()}")
-    # An estimate need not be defined where nothing is at stake.
-    live = weights > 0
+    # An estimate need not be defined where the weight is zero.
+    is_used = weights > 0
     values = np.zeros(len(points))
-    if live.any():
-        values[live] = weights[live] * _weighted(gap, estimate, truth, None, points[live])
+    if is_used.any():
+        values[is_used] = weights[is_used] * _weighted(
+            error, estimate, truth, None, points[is_used]
+        )
     return values
 
 
@@ -223,7 +236,7 @@ def _explore(function: Integrand, d: int, rtol: float, max_evaluations: int) -> 
 
 
 def _integral(
-    gap: Gap,
+    error: PointwiseError,
     estimate: Function,
     truth: Function,
     domain: Region,
@@ -231,21 +244,22 @@ def _integral(
     rtol: float,
     max_evaluations: int,
 ) -> float:
+    """Returns the integral of the weighted error, or `inf` if a singularity makes it diverge."""
     region = as_domain(domain)
 
     def function(unit: Array) -> Array:
         points, measure = region.place(unit)
-        return measure * _weighted(gap, estimate, truth, weight, points)
+        return measure * _weighted(error, estimate, truth, weight, points)
 
     with np.errstate(all="ignore"):
         nodes = _explore(function, region.d, rtol, max_evaluations)
         total = nodes.integral
-        # Refinement chases a singularity, so some node would stand far above the mean.
-        if nodes.converged or not np.nanmax(nodes.value, initial=0) > 10 * total:
+        if nodes.converged or not np.nanmax(nodes.value, initial=0) > _SUSPECT_PEAK * total:
             return total
         index = growth_index(function, nodes)
     if index > _DIVERGENT:
         return np.inf
+    # This is about the share of the integral that lies within the smallest cell.
     if nodes.volume.min() ** (1 - index) > 0.01:
         warnings.warn(
             f"the loss is finite but too singular to resolve (growth index {index:.2f}, where 1 "

@@ -1,4 +1,4 @@
-"""Several estimators' results on the same samples."""
+"""Compares the results of several estimators on the same samples."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict
@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .display import Rows, as_html, as_text
+from .display import TableRows, as_html, as_text
 from .records import Difference, mean_with_error
 from .results import Size, Study
 
@@ -17,14 +17,14 @@ _DIFFERENCES = "Risk less the baseline's, on the same samples"
 
 
 class PairedStudy(Mapping[str, Study]):
-    """What `run` gives for several estimators: a mapping from each name to its `Study`.
+    """The result of `run` for several estimators: a mapping from each name to its `Study`.
 
     The plots take it as it is.
 
     Parameters
     ----------
     studies : mapping of str to Study
-        With the same problem, seed, sizes, replicates and targets.
+        The studies, which must have the same problem, seed, sizes, replicates and targets.
     settings : mapping of str to dict, optional
         For each name, the options that set it apart. They become columns of the table.
     """
@@ -50,40 +50,46 @@ class PairedStudy(Mapping[str, Study]):
     def difference(
         self, estimator: str, baseline: str, target: str | None = None, *, size: Size | None = None
     ) -> Difference:
-        """One estimator's risk less another's.
+        """Returns one estimator's risk minus another's.
 
-        Luck in the samples falls on both alike, so its error is often far below either risk's.
+        Both saw the same samples, so the difference often has a far smaller error than either risk.
 
         Parameters
         ----------
         estimator, baseline : str
             Their names.
         target : str, optional
-            May be left out if there is only one.
+            The name of a point or a loss. It may be left out if there is only one.
         size : int or (int, int), optional
-            By default the last.
+            One of the sample sizes, by default the last.
 
         Returns
         -------
         Difference
-            Over the replicates in which neither failed.
+            The mean difference, over the replicates in which neither failed.
         """
         ours, theirs = (self[n].draws(target, size=size)["loss"] for n in (estimator, baseline))
         worked = ~np.isnan(ours) & ~np.isnan(theirs)
         with np.errstate(invalid="ignore"):  # both losses may be infinite
-            gaps = (ours - theirs)[worked]
-        at = self[baseline].summary(target, size=size)
+            differences = (ours - theirs)[worked]
+        summary = self[baseline].summary(target, size=size)
         return Difference(
-            estimator, baseline, at.target, at.n, at.m, len(gaps), *mean_with_error(gaps)
+            estimator,
+            baseline,
+            summary.target,
+            summary.n,
+            summary.m,
+            len(differences),
+            *mean_with_error(differences),
         )
 
     def differences(self, baseline: str | None = None) -> list[dict[str, Any]]:
-        """Every other estimator beside one baseline, as a tidy table.
+        """Returns a tidy table of every other estimator's difference from one baseline.
 
         Parameters
         ----------
         baseline : str, optional
-            By default the first estimator.
+            The baseline's name. By default it is the first estimator.
 
         Returns
         -------
@@ -100,7 +106,7 @@ class PairedStudy(Mapping[str, Study]):
         ]
 
     def table(self) -> list[dict[str, Any]]:
-        """The tidy table.
+        """Returns the summaries of all the estimators as a tidy table.
 
         Returns
         -------
@@ -113,7 +119,7 @@ class PairedStudy(Mapping[str, Study]):
         return [row for rows in zip(*tables, strict=True) for row in rows]
 
     def to_frame(self, *, replicates: bool = False) -> "pd.DataFrame":
-        """As `Study.to_frame`, for all the estimators.
+        """Returns the results of all the estimators as a data frame, as `Study.to_frame` does.
 
         Parameters
         ----------
@@ -131,17 +137,16 @@ class PairedStudy(Mapping[str, Study]):
             return pd.DataFrame(self.table())
         frames = {name: study.to_frame(replicates=True) for name, study in self.items()}
         frame = pd.concat(frames, names=["estimator"]).reset_index(0).reset_index(drop=True)
-        return (
-            frame.join(pd.DataFrame.from_dict(self._settings, "index"), on="estimator")
-            if self._settings
-            else frame
-        )
+        if not self._settings:
+            return frame
+        return frame.join(pd.DataFrame.from_dict(self._settings, "index"), on="estimator")
 
-    def _shown(self) -> tuple[Rows, Rows]:
-        """The table and the differences. A grid has no baseline, and its settings name its rows."""
+    def _shown(self) -> tuple[TableRows, TableRows]:
+        """Returns the rows to print, first of the summaries and then of the differences."""
         if not self._settings:
             return self.table(), self.differences()
-        return [dict(list(row.items())[1:]) for row in self.table()], []
+        # A grid of settings has no baseline, and its settings make the names redundant.
+        return [{key: row[key] for key in row if key != "estimator"} for row in self.table()], []
 
     def __repr__(self) -> str:
         table, rows = self._shown()

@@ -1,4 +1,4 @@
-"""Pictures of studies. Each takes one study, or a mapping from labels to several."""
+"""Draws the results of a study, or of a mapping from labels to several studies."""
 
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
@@ -24,14 +24,16 @@ def plot_rate(
     log_factor: bool = False,
     ax: "Axes | None" = None,
 ) -> "Axes":
-    """Risk against sample size on log axes, with bars of two errors and the fitted rate.
+    """Draws risk against sample size on log axes, with the fitted rate.
+
+    Each bar reaches two Monte Carlo standard errors to either side.
 
     Parameters
     ----------
     studies : Study, PairedStudy or mapping of str to Study
-        The names label the legend.
+        What to draw. A mapping's names label the legend.
     target : str, optional
-        May be left out if there is only one.
+        The name of a point or a loss. It may be left out if there is only one.
     theory : float, optional
         Adds a line with this exponent, just below the first study.
     against : {"smaller", "n", "m"}, default "smaller"
@@ -39,12 +41,12 @@ def plot_rate(
     log_factor : bool, default False
         Use n / log n in place of n.
     ax : matplotlib.axes.Axes, optional
-        By default, those of a new figure.
+        The axes to draw on. By default a new figure is made.
 
     Returns
     -------
     matplotlib.axes.Axes
-        What was drawn on.
+        The axes that were drawn on.
     """
     labelled = _labelled(studies, target)
     rates = [s.rate(target, against=against, log_factor=log_factor) for s in labelled.values()]
@@ -58,10 +60,12 @@ def plot_rate(
         ax.errorbar(sizes, risks, 2 * errors, fmt="o", markersize=4, color=line.get_color())
         if index == 0 and theory is not None:
             guide = Rate(theory, 0, 1, log_factor).predict(ordered)
-            guide *= 0.7 * (fitted / guide).min()
+            guide *= 0.7 * (fitted / guide).min()  # This keeps it just below the fitted line.
             ax.plot(ordered, guide, "--", color="0.4", label=f"theory: exponent {theory:.2f}")
-    equal = all(n == m for study in labelled.values() for n, m in study.sizes)
-    name = against if against != "smaller" else "n" if equal else "min(n, m)"
+    name = against
+    if against == "smaller":
+        are_equal = all(n == m for study in labelled.values() for n, m in study.sizes)
+        name = "n" if are_equal else "min(n, m)"
     ax.set(xscale="log", yscale="log", xlabel=f"sample size {name}", ylabel="risk")
     ax.tick_params(axis="x", which="minor", labelbottom=False)
     ax.set_xticks(sizes, [f"{size:,.0f}" for size in sizes])
@@ -77,26 +81,26 @@ def plot_qq(
     studentize: bool = True,
     ax: "Axes | None" = None,
 ) -> "Axes":
-    """Quantiles of the errors against the normal law's, with a pointwise 95% band.
+    """Draws the errors' quantiles against normal quantiles, with a pointwise 95% band.
 
     Parameters
     ----------
     studies : Study, PairedStudy or mapping of str to Study
-        The names label the legend.
+        What to draw. A mapping's names label the legend.
     target : str, optional
-        May be left out if there is only one.
+        The name of a point or a loss. It may be left out if there is only one.
     size : int or (int, int), optional
-        By default the last.
+        One of the sample sizes, by default the last.
     studentize : bool, default True
         Divide the errors by the reported standard errors, which tests those and the bias too.
         Otherwise they are centred and scaled by their own spread, which tests shape alone.
     ax : matplotlib.axes.Axes, optional
-        By default, those of a new figure.
+        The axes to draw on. By default a new figure is made.
 
     Returns
     -------
     matplotlib.axes.Axes
-        What was drawn on.
+        The axes that were drawn on.
     """
     errors = {
         label: np.sort(study.errors(target, size=size, studentize=studentize))
@@ -123,23 +127,23 @@ def plot_tail(
     size: Size | None = None,
     ax: "Axes | None" = None,
 ) -> "Axes":
-    """The chance that the error reaches t times its root mean square, beside a normal law's.
+    """Draws the chance that the error reaches t times its root mean square, and a normal tail.
 
     Parameters
     ----------
     studies : Study, PairedStudy or mapping of str to Study
-        The names label the legend.
+        What to draw. A mapping's names label the legend.
     target : str, optional
-        May be left out if there is only one.
+        The name of a point or a loss. It may be left out if there is only one.
     size : int or (int, int), optional
-        By default the last.
+        One of the sample sizes, by default the last.
     ax : matplotlib.axes.Axes, optional
-        By default, those of a new figure.
+        The axes to draw on. By default a new figure is made.
 
     Returns
     -------
     matplotlib.axes.Axes
-        What was drawn on.
+        The axes that were drawn on.
     """
     distances = {
         label: np.sort(np.abs(study.errors(target, size=size)))
@@ -149,6 +153,7 @@ def plot_tail(
     for label, values in distances.items():
         chance = 1 - np.arange(len(values)) / len(values)
         ax.step(values / np.sqrt(np.mean(values**2)), chance, label=label)
+    # The normal curve runs down to half the smallest chance that the replicates can show.
     t = np.linspace(0, stats.norm.isf(0.25 / max(map(len, distances.values()))))
     ax.plot(t, 2 * stats.norm.sf(t), "--", color="0.4", label="normal")
     ax.set(yscale="log", xlabel="t, in root mean squared errors", ylabel="P(|error| ≥ t)")
@@ -157,7 +162,7 @@ def plot_tail(
 
 
 def _order_statistics(count: int, probability: float) -> np.ndarray:
-    """That quantile of each order statistic of `count` standard normal draws."""
+    """Returns this quantile of each order statistic of `count` standard normal draws."""
     ranks = np.arange(1, count + 1)
     return stats.norm.ppf(stats.beta.ppf(probability, ranks, ranks[::-1]))
 

@@ -1,4 +1,4 @@
-"""Two samples whose ratio is known."""
+"""Defines problems of two samples whose density ratio is known."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, field
@@ -13,17 +13,19 @@ from .designs import Design
 from .regression import Regression
 from .shapes import Exponential, Shape
 
+_MOST_PROPOSALS = 2**18  # The rejection sampler draws at most this many rows at a time.
+
 
 @dataclass(frozen=True)
 class Problem:
-    """Two samples: the denominator from `design`, the numerator from `shape` times `design`.
+    """A pair of laws: g is `design`, and f is proportional to `shape` times g.
 
     Take one from `PROBLEMS` or a factory, or make your own with `tilted`.
 
     Attributes
     ----------
     name : str
-        For messages.
+        What messages call the problem.
     design : Design
         The denominator's law, g.
     shape : callable
@@ -31,7 +33,7 @@ class Problem:
     point : tuple of float
         Where the pointwise risk is of most interest: the cusp or the peak, if there is one.
     smoothness : float
-        The ratio's Hölder exponent; infinite if it is smooth.
+        The ratio's Hölder exponent, which is infinite if it is smooth.
     """
 
     name: str
@@ -48,11 +50,11 @@ class Problem:
 
     @property
     def truth(self) -> Function:
-        """What `run` compares an estimator with, unless told otherwise: the ratio."""
+        """The ratio, which `run` compares an estimator with unless it is given another `truth`."""
         return self.ratio
 
     def ratio(self, points: ArrayLike) -> Array:
-        """r = f/g at each row. Beyond the support, its formula is continued.
+        """Returns r = f/g at each point. Outside the support, its formula is continued.
 
         Parameters
         ----------
@@ -67,7 +69,7 @@ class Problem:
         return self._differentiate((0,) * self.d, points)
 
     def derivative(self, multi_index: Sequence[int]) -> Callable[[ArrayLike], Array]:
-        """A partial derivative of r, such as `(1, 0)`, as a function of points.
+        """Returns a partial derivative of r, such as that of order `(1, 0)`, as a function.
 
         Parameters
         ----------
@@ -85,7 +87,7 @@ class Problem:
         return partial(self._differentiate, orders)
 
     def numerator_density(self, points: ArrayLike) -> Array:
-        """f at each row.
+        """Returns the density f at each point.
 
         Parameters
         ----------
@@ -95,15 +97,15 @@ class Problem:
         Returns
         -------
         ndarray of shape (rows,)
-            Zero beyond the support.
+            The density, which is zero outside the support.
         """
         density = self.design.density(points)
-        live = density > 0
-        density[live] *= self.ratio(as_points(points, self.d)[live])
+        inside = density > 0
+        density[inside] *= self.ratio(as_points(points, self.d)[inside])
         return density
 
     def denominator_density(self, points: ArrayLike) -> Array:
-        """g at each row.
+        """Returns the density g at each point.
 
         Parameters
         ----------
@@ -113,12 +115,12 @@ class Problem:
         Returns
         -------
         ndarray of shape (rows,)
-            Zero beyond the support.
+            The density, which is zero outside the support.
         """
         return self.design.density(points)
 
     def sample(self, n: int, m: int | None = None, *, rng: Seed = None) -> tuple[Array, Array]:
-        """Draw both samples.
+        """Draws both samples.
 
         Parameters
         ----------
@@ -143,11 +145,13 @@ class Problem:
 
     @cached_property
     def kl(self) -> float:
-        """KL(f || g) in nats."""
+        """The divergence KL(f || g), in nats."""
         return self._expect(lambda r: r * np.log(r) - r + 1)
 
     def kl_bound(self, n: int, m: int | None = None) -> float:
-        """The efficiency bound as a standard error: sqrt(Var log r(X) / n + Var r(Y) / m).
+        """Returns the standard error of an efficient estimate of `kl`.
+
+        That is sqrt(Var log r(X) / n + Var r(Y) / m), where X is drawn from f and Y from g.
 
         Parameters
         ----------
@@ -159,7 +163,7 @@ class Problem:
         Returns
         -------
         float
-            In nats.
+            The standard error, in nats.
         """
         n = whole_number(n, "n")
         m = n if m is None else whole_number(m, "m")
@@ -167,17 +171,17 @@ class Problem:
         return float(np.sqrt(numerator / n + denominator / m))
 
     def rate(self, *, derivative_order: int = 0) -> float:
-        """The minimax exponent 2(b - |k|)/(2b + d) of the squared error; 1 if r is smooth.
+        """Returns the minimax exponent 2(b - |k|)/(2b + d) of the squared error, or 1 if smooth.
 
         Parameters
         ----------
         derivative_order : int, default 0
-            |k|, which must be below the smoothness b.
+            The derivative's total order |k|, which must be below the smoothness b.
 
         Returns
         -------
         float
-            The a in risk ~ n^-a.
+            The exponent a in risk ~ n^-a.
         """
         order = whole_number(derivative_order, "derivative_order", least=0)
         if order >= self.smoothness:
@@ -185,7 +189,7 @@ class Problem:
         return 1 - (self.d + 2 * order) / (2 * self.smoothness + self.d)
 
     def regression(self, *, noise: float = 1.0) -> Regression:
-        """The regression problem with this design, and this ratio as its mean function.
+        """Returns the regression problem that has this design, and this ratio as its mean.
 
         Parameters
         ----------
@@ -203,22 +207,25 @@ class Problem:
         return self.shape(as_points(points, self.d), orders) / self._mass
 
     def _numerator(self, n: int, rng: np.random.Generator) -> Array:
-        batches, missing = [], n
+        """Draws from f by rejection, with proposals from g."""
+        accepted, missing = [], n
         while missing:
             rows = self._proposals(missing, n)
             proposals = self.design.sample(rows, rng=rng)
             heights = self.shape(proposals, (0,) * self.d)
             if not ((heights >= 0) & (heights <= self.shape.top)).all():
                 raise ValueError(f"the shape of {self.name} leaves [0, top = {self.shape.top}]")
-            batches.append(proposals[self.shape.top * rng.random(rows) < heights][:missing])
-            missing -= len(batches[-1])
-        return np.concatenate(batches)
+            accepted.append(proposals[self.shape.top * rng.random(rows) < heights][:missing])
+            missing -= len(accepted[-1])
+        return np.concatenate(accepted)
 
     def _proposals(self, missing: int, rows: int) -> int:
-        return min(int(1.05 * missing * self.shape.top / self._mass) + 32, 2**18)
+        """Returns how many proposals to draw: a few more than should give the `missing` rows."""
+        return min(int(1.05 * missing * self.shape.top / self._mass) + 32, _MOST_PROPOSALS)
 
     @cached_property
     def _mass(self) -> float:
+        """The mean of the shape under g, which normalises it."""
         volume, heights = self._heights()
         # Dividing by the rule's own total makes a constant shape's ratio exactly 1.
         mass = float(np.average(heights, weights=volume))
@@ -236,11 +243,13 @@ class Problem:
         )
 
     def _expect(self, function: Callable[[Array], Array]) -> float:
-        """The mean of function(r) under g."""
+        """Returns the mean of function(r) under g."""
         volume, heights = self._heights()
         return float(volume @ function(np.maximum(heights / self._mass, np.finfo(float).tiny)))
 
     def _heights(self) -> tuple[Array, Array]:
+        """Returns the weights of a quadrature rule for g, and the shape at its nodes."""
+
         def height(unit: Array) -> Array:
             return self.shape(self.design.transform(unit), (0,) * self.d)
 
@@ -250,7 +259,7 @@ class Problem:
 
 @dataclass(frozen=True)
 class ShiftProblem(Problem):
-    """N(shift, I) against N(0, I), where everything has a closed form."""
+    """The problem of N(shift, I) against N(0, I), where everything has a closed form."""
 
     shape: Exponential = field(repr=False)
 

@@ -1,4 +1,4 @@
-"""The exponent of a risk that falls as a power of the sample size."""
+"""Fits the exponent of a risk that falls as a power of the sample size."""
 
 from dataclasses import dataclass
 
@@ -6,22 +6,23 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import ndtri
 
+from ..engine.options import check_level
 from .checks import Array
 from .display import Record
 
 
 @dataclass(frozen=True)
 class Rate(Record):
-    """risk = constant * n^-exponent, with n / log n in place of n if `log_factor` is set.
+    """A fitted power law, risk = constant * n^-exponent.
 
     Attributes
     ----------
     exponent : float
-        Positive for a risk that falls.
+        The exponent, which is positive for a risk that falls.
     standard_error : float
-        Of the exponent.
+        The exponent's standard error.
     constant : float
-        The fitted line's factor.
+        The factor before the power.
     log_factor : bool
         Whether n / log n stands for n.
     """
@@ -32,7 +33,7 @@ class Rate(Record):
     log_factor: bool = False
 
     def predict(self, sizes: ArrayLike) -> Array:
-        """The fitted risk.
+        """Returns the fitted risk at each size.
 
         Parameters
         ----------
@@ -48,17 +49,17 @@ class Rate(Record):
         return self.constant * _effective(sizes, self.log_factor) ** -self.exponent
 
     def confidence_interval(self, confidence_level: float = 0.95) -> tuple[float, float]:
-        """A normal interval for the exponent.
+        """Returns a normal interval for the exponent.
 
         Parameters
         ----------
         confidence_level : float, default 0.95
-            Between 0 and 1.
+            The interval's level, between 0 and 1.
 
         Returns
         -------
         low, high : float
-            Its ends.
+            The interval's ends.
         """
         half = normal_quantile(confidence_level) * self.standard_error
         return self.exponent - half, self.exponent + half
@@ -71,7 +72,7 @@ def fit_rate(
     errors: ArrayLike | None = None,
     log_factor: bool = False,
 ) -> Rate:
-    """Fit log risk against log size by least squares.
+    """Fits log risk against log size by least squares.
 
     The standard error carries the independent Monte Carlo `errors` of the risks, plus any
     scatter about the line that they do not explain. The fit is unweighted, because a risk and
@@ -80,7 +81,7 @@ def fit_rate(
     Parameters
     ----------
     sizes, risks : array-like of shape (k,)
-        Positive. Three distinct sizes are needed, or two with `errors`.
+        Positive numbers. Three distinct sizes are needed, or two with `errors`.
     errors : array-like of shape (k,), optional
         The risks' standard errors.
     log_factor : bool, default False
@@ -103,7 +104,8 @@ def fit_rate(
             f"sizes, risks and errors must be flat and equally long, not of shapes {n.shape}, "
             f"{risk.shape} and {error.shape}"
         )
-    least, needed = (3 if log_factor else 1), (3 if errors is None else 2)
+    least = 3 if log_factor else 1  # n / log n rises only beyond e.
+    needed = 3 if errors is None else 2
     if not (np.isfinite(n) & (n >= least)).all() or len(np.unique(n)) < needed:
         raise ValueError(f"a rate needs {needed} distinct sizes of at least {least}, not {n}")
     if not (np.isfinite(risk) & (risk > 0)).all():
@@ -111,7 +113,8 @@ def fit_rate(
     if not (np.isfinite(error) & (error >= 0)).all():
         raise ValueError(f"errors must be finite and non-negative, not {error}")
 
-    x, y, noise = np.log(_effective(n, log_factor)), np.log(risk), (error / risk) ** 2
+    x, y = np.log(_effective(n, log_factor)), np.log(risk)
+    noise = (error / risk) ** 2  # By the delta method, this is the variance of each log risk.
     centred = x - x.mean()
     influence = centred / (centred @ centred)
     slope = influence @ y
@@ -126,10 +129,8 @@ def fit_rate(
 
 
 def normal_quantile(confidence_level: float) -> float:
-    """Half the width of a two-sided normal interval, in standard errors."""
-    if not 0 < confidence_level < 1:
-        raise ValueError(f"confidence_level must lie between 0 and 1, not {confidence_level!r}")
-    return float(ndtri((1 + confidence_level) / 2))
+    """Returns half the width of a two-sided normal interval, in standard errors."""
+    return float(ndtri((1 + check_level(confidence_level)) / 2))
 
 
 def _effective(sizes: Array, log_factor: bool) -> Array:

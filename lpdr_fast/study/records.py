@@ -1,21 +1,21 @@
-"""Single rows of a study's results."""
+"""Defines the single rows of a study's results."""
 
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import stdtrit
 
+from ..engine.options import check_level
 from .checks import Array
 from .display import Record
-from .rates import normal_quantile
 
-# What a replicate records for each target. An integrated loss fills only the first.
+# A replicate records these for each target. An integrated loss fills only the first.
 FIELDS = ("loss", "estimate", "truth", "standard_error", "low", "high")
 
 
 @dataclass(frozen=True)
 class Summary(Record):
-    """One target at one sample size. What does not apply is NaN.
+    """The results for one target at one sample size. A field that does not apply is NaN.
 
     Attributes
     ----------
@@ -24,10 +24,10 @@ class Summary(Record):
     n, m : int
         The rows in the numerator and in the denominator.
     replicates : int
-        How many were run, the failures included.
+        The number that were run, including the failures.
     failures : int
-        Those that raised an exception or whose loss was NaN. They are left out of the means, and
-        count as misses in `coverage`.
+        The number that raised an exception or whose loss was NaN. They are left out of the means,
+        and count as misses in `coverage`.
     risk : float
         The mean loss, which at a point is the mean squared error.
     bias : float
@@ -82,7 +82,7 @@ class Failure(Record):
 
 @dataclass(frozen=True)
 class Difference(Record):
-    """One estimator's risk less another's, on the same samples.
+    """One estimator's risk minus another's, on the same samples.
 
     Attributes
     ----------
@@ -95,7 +95,7 @@ class Difference(Record):
     pairs : int
         The replicates in which neither failed. Only these are used.
     value : float
-        The mean of the estimator's loss less the baseline's. Below zero, the estimator is better.
+        The mean of the estimator's loss minus the baseline's. Below zero, the estimator is better.
     standard_error : float
         Its Monte Carlo standard error, from the paired differences.
     """
@@ -110,24 +110,25 @@ class Difference(Record):
     standard_error: float
 
     def confidence_interval(self, confidence_level: float = 0.95) -> tuple[float, float]:
-        """Student's interval for the difference in risk.
+        """Returns Student's t interval for the difference in risk.
 
         Parameters
         ----------
         confidence_level : float, default 0.95
-            Between 0 and 1.
+            The interval's level, between 0 and 1.
 
         Returns
         -------
         low, high : float
-            NaN with fewer than two pairs.
+            The interval's ends, which are NaN with fewer than two pairs.
         """
-        normal_quantile(confidence_level)  # refuses a bad level
-        half = float(stdtrit(self.pairs - 1, (1 + confidence_level) / 2)) * self.standard_error
+        quantile = stdtrit(self.pairs - 1, (1 + check_level(confidence_level)) / 2)
+        half = float(quantile) * self.standard_error
         return self.value - half, self.value + half
 
 
 def mean_with_error(values: Array) -> tuple[float, float]:
+    """Returns the mean and its standard error, with NaN for either if there are too few values."""
     if not len(values):
         return np.nan, np.nan
     with np.errstate(invalid="ignore"):

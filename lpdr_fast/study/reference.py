@@ -1,4 +1,4 @@
-"""The twelve problems on which other packages' errors were measured.
+"""Defines the twelve problems on which other packages' errors were measured.
 
 Those errors belong to particular samples, so each problem here must keep drawing the same rows
 from the same seed. That is why they have samplers of their own.
@@ -17,18 +17,18 @@ from .checks import Array, Function, as_points
 from .designs import Design, Disc, Gaussian, Steps, Uniform
 from .domains import Annulus, Box
 from .problems import Problem
-from .shapes import Formula
+from .shapes import CustomShape
 
 
 class Normal(Gaussian):
-    """Standard normal, by NumPy's sampler."""
+    """The standard normal law, drawn by NumPy's sampler."""
 
     def _draw(self, rng: np.random.Generator, rows: int) -> Array:
         return rng.standard_normal((rows, self.d))
 
 
 class LogNormal(Design):
-    """On the positive half-line, with a standard normal logarithm."""
+    """The law on the positive half-line whose logarithm is standard normal."""
 
     @property
     def support(self) -> Box:
@@ -45,7 +45,7 @@ class LogNormal(Design):
 
 
 class Comb(Steps):
-    """On the unit interval, with 23 jumps by a factor of five."""
+    """A density on the unit interval that jumps 23 times, by a factor of five."""
 
     _HEIGHTS = (5 / 3, 1 / 3) * 12
 
@@ -55,7 +55,7 @@ class Comb(Steps):
 
 
 class WideRing(Disc):
-    """Uniform between radii 0.4 and 1 about the origin."""
+    """The uniform law between radii 0.4 and 1 about the origin."""
 
     @property
     def support(self) -> Annulus:
@@ -82,6 +82,7 @@ class Towns(Gaussian):
     _SHARES = np.array([0.3, 0.2, 0.15, 0.1, 0.25])
 
     def transform(self, unit: Array) -> Array:
+        # The first coordinate picks a town, and is then rescaled to be uniform within that town.
         starts = self._SHARES.cumsum() - self._SHARES
         town = np.searchsorted(starts, unit[:, 0], "right") - 1
         within = np.clip((unit[:, 0] - starts[town]) / self._SHARES[town], 2**-53, 1 - 2**-53)
@@ -98,8 +99,8 @@ class Towns(Gaussian):
         return self._CENTRES[town] + self._SPREADS[town, None] * scores
 
 
-class TiltedProblem(Problem):
-    """The numerator is drawn by rejection, from twice its rows at a time."""
+class RejectionProblem(Problem):
+    """A problem whose numerator is drawn by rejection, from twice its rows at a time."""
 
     def _proposals(self, missing: int, rows: int) -> int:
         return 2 * rows
@@ -107,7 +108,7 @@ class TiltedProblem(Problem):
 
 @dataclass(frozen=True)
 class PairProblem(Problem):
-    """The numerator is drawn from a SciPy distribution."""
+    """A problem whose numerator is drawn from the SciPy distribution `law`."""
 
     law: Any = field(kw_only=True, repr=False)
 
@@ -124,12 +125,12 @@ def _quotient(f: Any, g: Any, points: Array) -> Array:
 
 
 def _pair(name: str, design: Design, f: Any, g: Any) -> Problem:
-    shape = Formula(partial(_quotient, f, g), np.inf)
+    shape = CustomShape(partial(_quotient, f, g), np.inf)
     return PairProblem(name, design, shape, point=design.interior_point, law=f)
 
 
-def _tilted(name: str, design: Design, top: float, tilt: Function) -> Problem:
-    return TiltedProblem(name, design, Formula(tilt, top), point=design.interior_point)
+def _by_rejection(name: str, design: Design, top: float, shape: Function) -> Problem:
+    return RejectionProblem(name, design, CustomShape(shape, top), point=design.interior_point)
 
 
 def _bump(z: Array, centre: list[float], width: float) -> Array:
@@ -140,19 +141,21 @@ _normal = stats.multivariate_normal
 
 REFERENCE = (
     _pair("normal1", Normal(1), stats.norm(0.5), stats.norm()),
-    _tilted("sine1", Uniform(1), 1.6, lambda z: 1 + 0.6 * np.sin(3 * np.pi * z[:, 0])),
-    _tilted("comb1", Comb(1), 1.7, lambda z: 1 + 0.7 * np.cos(2 * np.pi * z[:, 0])),
+    _by_rejection("sine1", Uniform(1), 1.6, lambda z: 1 + 0.6 * np.sin(3 * np.pi * z[:, 0])),
+    _by_rejection("comb1", Comb(1), 1.7, lambda z: 1 + 0.7 * np.cos(2 * np.pi * z[:, 0])),
     _pair("lognormal1", LogNormal(1), stats.lognorm(0.8, scale=1.5), stats.lognorm(1.0)),
-    _tilted(
+    _by_rejection(
         "annulus2", WideRing(2), 2.2, lambda z: 1.2 + np.sin(2.5 * z[:, 0]) * np.cos(1.5 * z[:, 1])
     ),
-    _tilted("bump2", Normal(2), 4, lambda z: 1 + 3 * _bump(z, [0.7, 0.3], 0.4)),
-    _tilted("towns2", Towns(2), 3, lambda z: 1 + 2 * _bump(z, [2.5, 1], 2)),
+    _by_rejection("bump2", Normal(2), 4, lambda z: 1 + 3 * _bump(z, [0.7, 0.3], 0.4)),
+    _by_rejection("towns2", Towns(2), 3, lambda z: 1 + 2 * _bump(z, [2.5, 1], 2)),
     _pair("narrow2", Normal(2), _normal([0.3, 0], [[0.5, 0.2], [0.2, 0.6]]), _normal([0, 0])),
-    _tilted("equal2", Normal(2), 1, lambda z: 1),
-    _tilted(
+    _by_rejection("equal2", Normal(2), 1, lambda z: 1),
+    _by_rejection(
         "saddle3", Uniform(3), 1.8, lambda z: 1 + 0.8 * np.sin(4 * z[:, 0] * z[:, 1] + 2 * z[:, 2])
     ),
     _pair("normal5", Normal(5), _normal(np.full(5, 0.3)), _normal(np.zeros(5))),
-    _tilted("sparse5", Normal(5), 1.8, lambda z: 1 + 0.8 * np.tanh(2 * z[:, 0]) * np.cos(z[:, 1])),
+    _by_rejection(
+        "sparse5", Normal(5), 1.8, lambda z: 1 + 0.8 * np.tanh(2 * z[:, 0]) * np.cos(z[:, 1])
+    ),
 )

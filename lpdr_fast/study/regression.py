@@ -1,4 +1,4 @@
-"""A regression whose mean function is known."""
+"""Defines regression problems whose mean function is known."""
 
 from dataclasses import KW_ONLY, dataclass, field
 
@@ -10,7 +10,7 @@ from .designs import Design
 
 @dataclass(frozen=True)
 class Regression:
-    """Rows x from `design`, with responses truth(x) plus normal errors of deviation `noise`.
+    """A regression with rows x from `design`, and responses truth(x) plus normal errors.
 
     Parameters
     ----------
@@ -32,7 +32,7 @@ class Regression:
             raise ValueError(f"noise must be finite and non-negative, not {self.noise!r}")
 
     def sample(self, n: int, m: int | None = None, *, rng: Seed = None) -> tuple[Array, Array]:
-        """Draw one sample.
+        """Draws one sample.
 
         Parameters
         ----------
@@ -46,9 +46,9 @@ class Regression:
         Returns
         -------
         rows : ndarray of shape (n, d)
-            From the design.
+            Independent rows from the design.
         responses : ndarray of shape (n,)
-            Their noisy means.
+            The mean at each row, plus noise.
         """
         if m not in (None, n):
             raise ValueError(f"a regression has one sample size, not n = {n} and m = {m}")

@@ -1,9 +1,8 @@
-"""Replicates: draw the data, call the estimator, and score its answer."""
+"""Runs replicates: draws their data, calls the estimators, and scores the answers."""
 
 import inspect
 import itertools
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol
@@ -15,36 +14,42 @@ from .checkpoint import Key, Name, Task
 from .checks import Array, Function, as_values, evaluate
 from .designs import Design
 from .domains import Domain
-from .own import Family, answer
+from .local import Family, estimate_at
 from .rates import normal_quantile
 from .records import FIELDS
 
 Loss = Callable[[Function, Function], float]
 
-_BATCH_VALUES = 2**20  # of the samples and the estimates in one job
-_TUNED_BATCH = 16  # replicates, which are fitted one after another
+_BATCH_VALUES = 2**20  # A job holds about this many numbers, in its samples and estimates.
+_TUNED_BATCH = 16  # A job has at most this many tuned replicates, which are slower.
+_DATA_STREAM, _ESTIMATOR_STREAM = 0, 1  # Each replicate has these two streams of random numbers.
 
 
 class Job(NamedTuple):
+    """Some replicates of one size, for one estimator or for all the batched ones."""
+
     names: tuple[Name, ...]
     size: tuple[int, int]
     replicates: list[int]
 
 
-# The array has the axes (names, replicates, targets, FIELDS). Each failure's message follows.
-Outcome = tuple[Job, Array, dict[Task, str]]
+class JobResult(NamedTuple):
+    job: Job
+    values: Array  # (names, replicates, targets, FIELDS)
+    failures: dict[Task, str]  # Each has its exception's message.
 
-# For each named loss: its adaptive form, and its integrand for use on fixed nodes.
+
+# Each named loss has a function that finds it adaptively, and an integrand for fixed nodes.
 NAMED_LOSSES = {
-    "ise": (losses.integrated_squared_error, losses.squared_gap),
-    "iae": (losses.integrated_absolute_error, losses.absolute_gap),
-    "hellinger": (losses.squared_hellinger, losses.hellinger_gap),
-    "sup": (losses.supremum_error, losses.absolute_gap),
+    "ise": (losses.integrated_squared_error, losses.squared_error),
+    "iae": (losses.integrated_absolute_error, losses.absolute_error),
+    "hellinger": (losses.squared_hellinger, losses.hellinger_error),
+    "sup": (losses.supremum_error, losses.absolute_error),
 }
 
 
-class Source(Protocol):
-    """What `run` needs of a problem."""
+class ProblemLike(Protocol):
+    """The parts of a problem that `run` uses."""
 
     @property
     def design(self) -> Design: ...
@@ -56,7 +61,7 @@ class Source(Protocol):
 
 
 @dataclass(frozen=True)
-class Grid:
+class LossNodes:
     """Fixed nodes for the named losses, with their weights and the truth there."""
 
     points: Array
@@ -64,32 +69,33 @@ class Grid:
     truth: Array
 
     def loss(self, name: str, values: Array) -> Array:
-        """Of estimates whose last axis is that of the nodes."""
-        gaps = NAMED_LOSSES[name][1](values, self.truth)
-        return gaps.max(axis=-1) if name == "sup" else gaps @ self.weights
+        """Returns the named loss of estimates whose last axis runs over the nodes."""
+        _, integrand = NAMED_LOSSES[name]
+        errors = integrand(values, self.truth)
+        return errors.max(axis=-1) if name == "sup" else errors @ self.weights
 
 
-# Compared by identity: joblib's Dask backend hashes the callable, and hangs if it cannot.
+# It is compared by identity, since joblib's Dask backend hangs on a callable that it cannot hash.
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Experiment:
-    """Everything that a worker needs. `exact` is the truth at `points`, or the true number."""
+    """Everything that a worker needs to run a `Job`, which it does by calling this."""
 
     estimators: Mapping[Name, Callable[..., Any]]
     targets: tuple[str, ...]
-    problem: Source
+    problem: ProblemLike
     truth: Function | float
     points: Array
-    exact: Array
+    exact: Array  # This is the truth at `points`, or the true number.
     losses: Mapping[str, str | Loss]
     domain: Domain
-    grid: Grid | None
+    grid: LossNodes | None
     confidence_level: float
     seed: int
     families: list[Family]
 
     @cached_property
     def batched(self) -> tuple[Name, ...]:
-        """The estimators that are run in batches. That needs every target at fixed points."""
+        """The estimators that are run in batches, which needs every target at fixed points."""
         is_fixed = all(
             isinstance(loss, str) and self.grid is not None for loss in self.losses.values()
         )
@@ -97,59 +103,70 @@ class Experiment:
         return tuple(name for family in families for name in family.members)
 
     def batch_size(self, size: tuple[int, int]) -> int:
-        """Replicates in a job, which should be small in memory and soon finished."""
+        """Returns how many replicates make a job that is small in memory and soon finished."""
         nodes = len(self.grid.points) if self.losses and self.grid is not None else 0
         each = sum(size) * self.domain.d + (len(self.points) + nodes) * len(self.batched)
         most = _TUNED_BATCH if any(family.is_tuned for family in self.families) else _BATCH_VALUES
         return max(min(_BATCH_VALUES // each, most), 1)
 
-    def __call__(self, job: Job) -> Outcome:
+    def __call__(self, job: Job) -> JobResult:
         shape = len(job.names), len(job.replicates), len(self.targets), len(FIELDS)
-        scored, failed = np.full(shape, np.nan), {}
-        left = self._score_batch(job, scored) if job.names == self.batched else [(0, 0)]
-        for i, j in left:
-            task = job.names[i], (*job.size, job.replicates[j])
-            data = self._draw(task[1])  # a problem that cannot be drawn ends the study
+        scored = np.full(shape, np.nan)
+        failures = {}
+        # A job that is not batched has just one estimator and one replicate.
+        unscored = self._score_batch(job, scored) if job.names == self.batched else [(0, 0)]
+        for i, j in unscored:
+            key = (*job.size, job.replicates[j])
+            task = job.names[i], key
+            data = self._draw(key)  # A problem that cannot be drawn ends the study.
             try:
                 scored[i, j] = self._apply(task, data)
             except Exception as error:
-                scored[i, j], failed[task] = np.nan, f"{type(error).__name__}: {error}"
-        return job, scored, failed
+                scored[i, j] = np.nan
+                failures[task] = f"{type(error).__name__}: {error}"
+        return JobResult(job, scored, failures)
 
     def _score_batch(self, job: Job, scored: Array) -> list[tuple[int, int]]:
-        """Fills `scored`, and lists what failed. That is tried alone, for its own exception."""
+        """Fills `scored`, and returns the indices of the estimators and replicates that failed.
+
+        The caller tries those one at a time, so that each has its own exception.
+        """
         drawn = [self._draw((*job.size, number)) for number in job.replicates]
-        first, left, count = 0, list[tuple[int, int]](), len(self.points)
+        failed: list[tuple[int, int]] = []
+        first = 0
         for family in self.families:
-            names, failed = (
-                range(first, first := first + len(family.members)),
-                list(range(len(drawn))),
-            )
-            own = scored[names.start : names.stop].swapaxes(0, 1)
-            with suppress(Exception):
-                fits = family.fit(*map(list, zip(*drawn, strict=True)))
-                if count:
-                    own[:, :, :count] = self._compare(
-                        answer(family.first, fits, self.points), own.shape[:2]
-                    )
-                if self.losses and self.grid is not None:
-                    on_grid = answer(family.first, fits, self.grid.points, errors=False)
-                    for i, loss in enumerate(self.losses.values(), count):
-                        own[:, :, i, 0] = self.grid.loss(str(loss), on_grid).reshape(own.shape[:2])
-                failed = list(map(fits.labels.index, fits.failures))
-            left += itertools.product(names, failed)
-        return left
+            last = first + len(family.members)
+            try:
+                replicates = self._score_family(family, drawn, scored[first:last].swapaxes(0, 1))
+            except Exception:
+                replicates = list(range(len(drawn)))
+            failed += itertools.product(range(first, last), replicates)
+            first = last
+        return failed
+
+    def _score_family(self, family: Family, drawn: list[tuple[Any, ...]], out: Array) -> list[int]:
+        """Fills `out` (replicates, members, targets, FIELDS), and lists failed replicates."""
+        numerators, denominators = map(list, zip(*drawn, strict=True))
+        fits = family.fit(numerators, denominators)
+        batch, count = out.shape[:2], len(self.points)
+        if count:
+            out[:, :, :count] = self._compare(estimate_at(family.first, fits, self.points), batch)
+        if self.losses and self.grid is not None:
+            on_grid = estimate_at(family.first, fits, self.grid.points, errors=False)
+            for i, loss in enumerate(self.losses.values(), count):
+                out[:, :, i, 0] = self.grid.loss(str(loss), on_grid).reshape(batch)
+        return list(map(fits.labels.index, fits.failures))
 
     def attempt(self, task: Task) -> Array:
-        """As a call, but a failure is raised."""
+        """Returns the scores of one replicate. Unlike a job, it lets an exception through."""
         try:
             return self._apply(task, self._draw(task[1]))
         except Exception as error:
-            error.add_note(f"in {self.place(task)}")
+            error.add_note(f"in {self.describe(task)}")
             raise
 
     @staticmethod
-    def place(task: Task) -> str:
+    def describe(task: Task) -> str:
         name, (n, m, replicate) = task
         return f"replicate {replicate} at n = {n}, m = {m}" + (f" of {name!r}" if name else "")
 
@@ -158,18 +175,19 @@ class Experiment:
         return np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=(*key, number)))
 
     def _draw(self, key: Key) -> tuple[Any, ...]:
-        """Each call draws anew, so that no estimator can alter another's data."""
-        return self.problem.sample(key[0], key[1], rng=self._stream(key, 0))
+        """Returns a replicate's data. It is drawn anew, so no estimator can alter another's."""
+        return self.problem.sample(key[0], key[1], rng=self._stream(key, _DATA_STREAM))
 
     def _apply(self, task: Task, data: tuple[Any, ...]) -> Array:
-        estimator = self.estimators[task[0]]
+        name, key = task
+        estimator = self.estimators[name]
         parameter = inspect.signature(estimator).parameters.get("rng")
-        needs_rng = parameter is not None and parameter.default is parameter.empty
-        return self._score(
-            estimator(*data, **({"rng": self._stream(task[1], 1)} if needs_rng else {}))
-        )
+        if parameter is not None and parameter.default is parameter.empty:
+            return self._score(estimator(*data, rng=self._stream(key, _ESTIMATOR_STREAM)))
+        return self._score(estimator(*data))
 
     def _score(self, fitted: Any) -> Array:
+        """Returns the FIELDS of each target, for what an estimator returned."""
         if not callable(self.truth):
             return self._compare(fitted)
         if not callable(fitted):
@@ -183,21 +201,23 @@ class Experiment:
             return rows
         return np.vstack([self._compare(fitted(self.points.copy())), rows])
 
-    def _compare(self, found: Any, batch: tuple[int, ...] = ()) -> Array:
-        """The FIELDS of each point, after any axes of a `batch`."""
+    def _compare(self, answer: Any, batch: tuple[int, ...] = ()) -> Array:
+        """Returns the FIELDS of each point, with shape (*batch, points, FIELDS)."""
         shape = *batch, len(self.exact)
 
         def read(values: Any, name: str) -> Array:
-            if batch and np.ndim(values := getattr(values, "value", values)):
-                return np.reshape(values, shape)
+            if batch:
+                values = getattr(values, "value", values)
+                if np.ndim(values):
+                    return np.reshape(values, shape)
             return as_values(values, len(self.exact), name)
 
-        value = read(found, "the estimator")
-        error = read(getattr(found, "standard_error", np.nan), "standard_error")
-        if hasattr(found, "confidence_interval"):
+        value = read(answer, "the estimator")
+        error = read(getattr(answer, "standard_error", np.nan), "standard_error")
+        if hasattr(answer, "confidence_interval"):
             low, high = (
                 read(end, "confidence_interval")
-                for end in found.confidence_interval(self.confidence_level)
+                for end in answer.confidence_interval(self.confidence_level)
             )
         else:
             half = normal_quantile(self.confidence_level) * error

@@ -1,4 +1,4 @@
-"""What a study measured: every replicate, and summaries with their Monte Carlo errors."""
+"""Holds every replicate of a study, and summarises them with their Monte Carlo errors."""
 
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any
@@ -19,12 +19,12 @@ Size = int | tuple[int, int]
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Study:
-    """What `run` measured of one estimator.
+    """The results of `run` for one estimator.
 
     Attributes
     ----------
     sizes : tuple of (int, int)
-        Each (n, m).
+        The rows (n, m) of the two samples, at each size.
     targets : tuple of str
         The names of the points, then of the losses.
     values : ndarray of shape (sizes, replicates, targets, 6)
@@ -39,14 +39,14 @@ class Study:
     failures: tuple[Failure, ...] = ()
 
     def draws(self, target: str | None = None, *, size: Size | None = None) -> dict[str, Array]:
-        """What each replicate recorded.
+        """Returns what each replicate recorded for one target and size.
 
         Parameters
         ----------
         target : str, optional
-            May be left out if there is only one.
+            The name of a point or a loss. It may be left out if there is only one.
         size : int or (int, int), optional
-            By default the last.
+            One of the sample sizes, by default the last.
 
         Returns
         -------
@@ -57,19 +57,19 @@ class Study:
         return dict(zip(FIELDS, block.T, strict=True))
 
     def summary(self, target: str | None = None, *, size: Size | None = None) -> Summary:
-        """Risk, bias, coverage and width at one target and size.
+        """Returns the risk, bias, coverage and width at one target and size.
 
         Parameters
         ----------
         target : str, optional
-            May be left out if there is only one.
+            The name of a point or a loss. It may be left out if there is only one.
         size : int or (int, int), optional
-            By default the last.
+            One of the sample sizes, by default the last.
 
         Returns
         -------
         Summary
-            With Monte Carlo errors.
+            Those figures, with their Monte Carlo errors.
         """
         draws = self.draws(target, size=size)
         worked = ~np.isnan(draws["loss"])
@@ -81,30 +81,36 @@ class Study:
         if not np.isnan(draws["low"]).all():
             covered = (draws["low"] <= draws["truth"]) & (draws["truth"] <= draws["high"])
             coverage, coverage_error = map(float, _proportion(covered))
+        n, m = self.sizes[self._size_index(size)]
+        risk, risk_error = mean_with_error(draws["loss"][worked])
+        reported_variance, _ = mean_with_error(draws["standard_error"][worked] ** 2)
+        width, _ = mean_with_error(widths[~np.isnan(widths)])
         return Summary(
-            self.targets[self._target_index(target)],
-            *self.sizes[self._size_index(size)],
-            len(worked),
-            int((~worked).sum()),
-            *mean_with_error(draws["loss"][worked]),
-            bias,
-            bias_error,
-            bias_error * len(errors) ** 0.5,
-            mean_with_error(draws["standard_error"][worked] ** 2)[0] ** 0.5,
-            coverage,
-            coverage_error,
-            mean_with_error(widths[~np.isnan(widths)])[0],
+            target=self.targets[self._target_index(target)],
+            n=n,
+            m=m,
+            replicates=len(worked),
+            failures=int((~worked).sum()),
+            risk=risk,
+            risk_error=risk_error,
+            bias=bias,
+            bias_error=bias_error,
+            spread=bias_error * len(errors) ** 0.5,
+            standard_error=reported_variance**0.5,
+            coverage=coverage,
+            coverage_error=coverage_error,
+            width=width,
         )
 
     def risks(
         self, target: str | None = None, *, against: str = "smaller"
     ) -> tuple[Array, Array, Array]:
-        """The risk at each sample size.
+        """Returns the risk at each sample size.
 
         Parameters
         ----------
         target : str, optional
-            May be left out if there is only one.
+            The name of a point or a loss. It may be left out if there is only one.
         against : {"smaller", "n", "m"}, default "smaller"
             Which sample's size to use.
 
@@ -124,12 +130,12 @@ class Study:
     def rate(
         self, target: str | None = None, *, against: str = "smaller", log_factor: bool = False
     ) -> Rate:
-        """The exponent with which the risk falls.
+        """Returns the exponent with which the risk falls as the samples grow.
 
         Parameters
         ----------
         target : str, optional
-            May be left out if there is only one.
+            The name of a point or a loss. It may be left out if there is only one.
         against : {"smaller", "n", "m"}, default "smaller"
             Which sample's size to use.
         log_factor : bool, default False
@@ -138,7 +144,7 @@ class Study:
         Returns
         -------
         Rate
-            As `fit_rate` gives it.
+            The power law that `fit_rate` finds.
         """
         sizes, risks, errors = self.risks(target, against=against)
         return fit_rate(sizes, risks, errors=errors, log_factor=log_factor)
@@ -146,21 +152,21 @@ class Study:
     def errors(
         self, target: str | None = None, *, size: Size | None = None, studentize: bool = False
     ) -> Array:
-        """Estimate minus truth.
+        """Returns the signed errors, estimate minus truth.
 
         Parameters
         ----------
         target : str, optional
-            May be left out if there is only one.
+            The name of a point or a loss. It may be left out if there is only one.
         size : int or (int, int), optional
-            By default the last.
+            One of the sample sizes, by default the last.
         studentize : bool, default False
             Divide by the reported standard errors.
 
         Returns
         -------
         ndarray
-            One for each replicate that did not fail.
+            One error for each replicate that did not fail.
         """
         draws = self.draws(target, size=size)
         name = self.targets[self._target_index(target)]
@@ -177,16 +183,16 @@ class Study:
     def tail(
         self, thresholds: ArrayLike, target: str | None = None, *, size: Size | None = None
     ) -> tuple[Array, Array]:
-        """P(|estimate - truth| > t) for each threshold t, and its Monte Carlo error.
+        """Returns P(|estimate - truth| > t) for each threshold t, and its Monte Carlo error.
 
         Parameters
         ----------
         thresholds : array-like
             Values of t.
         target : str, optional
-            May be left out if there is only one.
+            The name of a point or a loss. It may be left out if there is only one.
         size : int or (int, int), optional
-            By default the last.
+            One of the sample sizes, by default the last.
 
         Returns
         -------
@@ -197,7 +203,7 @@ class Study:
         return _proportion(np.greater.outer(distances, np.asarray(thresholds, dtype=float)))
 
     def table(self) -> list[dict[str, Any]]:
-        """The tidy table.
+        """Returns the summaries as a tidy table.
 
         Returns
         -------
@@ -207,7 +213,7 @@ class Study:
         return [asdict(self.summary(t, size=size)) for t in self.targets for size in self.sizes]
 
     def to_frame(self, *, replicates: bool = False) -> "pd.DataFrame":
-        """The results as a data frame.
+        """Returns the results as a data frame.
 
         Parameters
         ----------
@@ -217,7 +223,7 @@ class Study:
         Returns
         -------
         pandas.DataFrame
-            With the fields of `table`, or of `draws`.
+            Its columns are the fields of `table`, or of `draws`.
         """
         import pandas as pd
 
@@ -252,6 +258,7 @@ class Study:
 
 
 def _proportion(hits: np.ndarray) -> tuple[Array, Array]:
+    """Returns the share of hits along the first axis, and its standard error."""
     # Half a hit and half a miss are added, so that a run with no misses still has an error.
     shrunk = (hits.sum(axis=0) + 0.5) / (len(hits) + 1)
     return hits.mean(axis=0), np.sqrt(shrunk * (1 - shrunk) / len(hits))

@@ -1,4 +1,4 @@
-"""Run a Monte Carlo study of any estimator."""
+"""Checks the arguments of a Monte Carlo study, and runs it."""
 
 from collections.abc import Callable, Iterable, Mapping
 from os import PathLike
@@ -8,17 +8,17 @@ from typing import Any, overload
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..engine.options import check_level
 from .catalogue import get_problem
 from .checkpoint import Checkpoint, Name
 from .checks import Array, Function, as_points, evaluate, whole_number
 from .cubature import sobol
 from .domains import Domain, as_domain
 from .execution import execute
+from .local import as_local_polynomial, families_of, grid_family
 from .losses import Region
-from .own import as_own, families_of, grid_family
 from .paired import PairedStudy
-from .rates import normal_quantile
-from .replicate import NAMED_LOSSES, Experiment, Grid, Loss, Source
+from .replicate import NAMED_LOSSES, Experiment, Loss, LossNodes, ProblemLike
 from .results import Size, Study
 
 Estimator = Callable[..., Any]
@@ -26,13 +26,13 @@ Estimator = Callable[..., Any]
 
 @overload
 def run(
-    estimator: Mapping[str, Estimator], problem: Source | str, **options: Any
+    estimator: Mapping[str, Estimator], problem: ProblemLike | str, **options: Any
 ) -> PairedStudy: ...
 @overload
-def run(estimator: Estimator, problem: Source | str, **options: Any) -> Any: ...
+def run(estimator: Estimator, problem: ProblemLike | str, **options: Any) -> Any: ...
 def run(  # type: ignore[misc]
     estimator: Estimator | Mapping[str, Estimator],
-    problem: Source | str,
+    problem: ProblemLike | str,
     *,
     sizes: Iterable[Size],
     replicates: int = 100,
@@ -49,7 +49,7 @@ def run(  # type: ignore[misc]
     checkpoint: str | PathLike[str] | None = None,
     progress: bool = False,
 ) -> Study | PairedStudy:
-    """Measure estimators' risk, bias and coverage on repeated samples.
+    """Measures estimators' risk, bias and coverage on repeated samples.
 
     Parameters
     ----------
@@ -58,7 +58,7 @@ def run(  # type: ignore[misc]
         parameter `rng`. Returns a function of points or, if `truth` is a number, the answer
         itself. An answer is numbers, or an object with `value` and, for coverage,
         `confidence_interval(level)` or `standard_error`. A mapping names several estimators,
-        which all see the same samples. This package's own is `lpdr_fast.fit`, or a
+        which all see the same samples. For this package's estimator, give `lpdr_fast.fit`, or a
         `LocalPolynomial` for other options. Its replicates are fitted in batches, unless a loss is
         a function or is integrated adaptively.
     problem : Problem, Regression or str
@@ -67,13 +67,13 @@ def run(  # type: ignore[misc]
     sizes : iterable of int or (int, int)
         Each is n, or a pair (n, m) for unequal samples.
     replicates : int, default 100
-        How many samples of each size.
+        How many samples to draw at each size.
     bandwidths, degrees : sequence, optional
-        For this package's own estimator: study every combination, on the same samples and in one
+        For this package's estimator, study every combination, on the same samples and in one
         pass over them. A bandwidth may be a function of n and m. The result has an estimator for
         each, with a name such as "bandwidth=0.2, degree=1", and its table a column for each.
     truth : callable or float, optional
-        Replaces the problem's own, with `problem.derivative((1,))` or `problem.kl`, say.
+        What is estimated, if not the ratio, such as `problem.derivative((1,))` or `problem.kl`.
     points : array-like of shape (k, d), or mapping of str to point, optional
         Where to measure pointwise risk, bias and coverage. A mapping names them.
     losses : iterable of str, or mapping, optional
@@ -85,7 +85,7 @@ def run(  # type: ignore[misc]
         Score the named losses on this many fixed Sobol points, with one call of the estimate.
         That is much faster than adaptive integration, but cannot see a loss diverge.
     confidence_level : float, default 0.95
-        Of the intervals whose coverage is measured.
+        The level of the intervals whose coverage is measured.
     rng : int, default 0
         The seed. Studies with the same seed and problem see the same data.
     workers : int, default 1
@@ -99,7 +99,7 @@ def run(  # type: ignore[misc]
     Returns
     -------
     Study or PairedStudy
-        The second if `estimator` is a mapping, or with `bandwidths` or `degrees`.
+        It is a `PairedStudy` if `estimator` is a mapping, or with `bandwidths` or `degrees`.
 
     Warns
     -----
@@ -120,12 +120,12 @@ def run(  # type: ignore[misc]
     estimators = _named_estimators(estimator)
     families, settings = families_of(estimators), None
     if bandwidths is not None or degrees is not None:
-        family, settings = grid_family(as_own(estimator), bandwidths, degrees)
+        family, settings = grid_family(as_local_polynomial(estimator), bandwidths, degrees)
         estimators, families = dict(family.members), [family]
     problem = get_problem(problem) if isinstance(problem, str) else problem
     pairs = _size_pairs(sizes)
     replicates = whole_number(replicates, "replicates")
-    normal_quantile(confidence_level)
+    confidence_level = check_level(confidence_level)
     truth = problem.truth if truth is None else truth
     region = problem.design if domain is None else as_domain(domain)
     if region.d != problem.design.d:
@@ -133,14 +133,18 @@ def run(  # type: ignore[misc]
 
     names, locations = _named_points(points, region.d)
     if callable(truth):
-        scores = _named_losses(("ise",) if losses is None and not names else losses or ())
+        if losses is None and not names:
+            losses = ["ise"]
+        named_losses = _named_losses(losses or ())
         exact = evaluate(truth, locations, "truth") if names else np.empty(0)
-        grid = None if nodes is None else _grid(region, truth, whole_number(nodes, "nodes"))
+        grid = None if nodes is None else _loss_nodes(region, truth, whole_number(nodes, "nodes"))
     elif names or losses:
         raise ValueError("points and losses need a truth that is a function, not a number")
     else:
-        names, scores, exact, grid = ["value"], {}, np.array([float(truth)]), None
-    targets = [*names, *scores]
+        names, named_losses = ["value"], {}
+        exact = np.array([float(truth)])
+        grid = None
+    targets = [*names, *named_losses]
     if not targets or len(set(targets)) < len(targets):
         raise ValueError(f"points and losses must name distinct targets, one at least: {targets}")
     if not np.isfinite(exact).all():
@@ -153,10 +157,10 @@ def run(  # type: ignore[misc]
         truth=truth,
         points=locations,
         exact=exact,
-        losses=scores,
+        losses=named_losses,
         domain=region,
         grid=grid,
-        confidence_level=float(confidence_level),
+        confidence_level=confidence_level,
         seed=whole_number(rng, "rng", least=0),
         families=families,
     )
@@ -175,10 +179,11 @@ def _named_estimators(given: Estimator | Mapping[str, Estimator]) -> dict[Name, 
         if not callable(estimator):
             title = "estimator" if name is None else f"estimator {name!r}"
             raise TypeError(f"{title} must be callable, not {type(estimator).__name__}")
-    return {name: as_own(estimator) for name, estimator in named.items()}
+    return {name: as_local_polynomial(estimator) for name, estimator in named.items()}
 
 
 def _settings(experiment: Experiment) -> dict[str, Any]:
+    """Returns the settings that a checkpoint must share with the study that resumes it."""
     return {
         "rng": experiment.seed,
         "targets": list(experiment.targets),
@@ -205,6 +210,7 @@ def _size_pairs(sizes: Iterable[Size]) -> tuple[tuple[int, int], ...]:
 def _named_points(
     points: ArrayLike | Mapping[str, ArrayLike] | None, d: int
 ) -> tuple[list[str], Array]:
+    """Returns the points' names, and their coordinates with shape (points, d)."""
     if points is None:
         return [], np.empty((0, d))
     if isinstance(points, Mapping):
@@ -229,6 +235,6 @@ def _named_losses(losses: Iterable[str] | Mapping[str, str | Loss]) -> dict[str,
     return dict(losses)
 
 
-def _grid(domain: Domain, truth: Function, nodes: int) -> Grid:
+def _loss_nodes(domain: Domain, truth: Function, nodes: int) -> LossNodes:
     points, measure = domain.place(sobol(domain.d, nodes))
-    return Grid(points, measure / nodes, evaluate(truth, points, "truth"))
+    return LossNodes(points, measure / nodes, evaluate(truth, points, "truth"))

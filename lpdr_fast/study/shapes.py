@@ -1,4 +1,4 @@
-"""Density ratios before normalisation, most with closed-form derivatives."""
+"""Defines density ratios before normalisation, most of them with closed-form derivatives."""
 
 from dataclasses import dataclass
 from typing import Protocol
@@ -12,19 +12,21 @@ MultiIndex = tuple[int, ...]
 
 
 class Shape(Protocol):
+    """A non-negative function that is proportional to a problem's ratio."""
+
     @property
     def top(self) -> float:
-        """An upper bound on the design's support, for rejection sampling."""
+        """An upper bound of the function over the design's support, for rejection sampling."""
         ...
 
     def __call__(self, points: Array, derivative: MultiIndex) -> Array:
-        """The partial derivative at each row; all zeros asks for the function itself."""
+        """Returns a partial derivative at each point. Orders of zero give the function itself."""
         ...
 
 
 @dataclass(frozen=True)
-class Formula:
-    """Any function of points. Its derivatives are unknown."""
+class CustomShape:
+    """A shape that is given as any function of points, so that its derivatives are unknown."""
 
     function: Function
     top: float
@@ -37,7 +39,7 @@ class Formula:
 
 @dataclass(frozen=True)
 class Exponential:
-    """exp(slope . x - |slope|^2 / 2), the ratio of N(slope, I) to N(0, I)."""
+    """The shape exp(slope . x - |slope|^2 / 2), which is the ratio of N(slope, I) to N(0, I)."""
 
     slope: tuple[float, ...]
 
@@ -52,7 +54,7 @@ class Exponential:
 
 @dataclass(frozen=True)
 class Bump:
-    """1 + height exp(-|x - centre|^2 / (2 width^2))."""
+    """The shape 1 + height exp(-|x - centre|^2 / (2 width^2))."""
 
     centre: tuple[float, ...]
     width: float
@@ -73,7 +75,7 @@ class Bump:
 
 @dataclass(frozen=True)
 class Waves:
-    """1 + the mean over the axes of sum_j amplitude_j sin(2 pi frequency_j x + j)."""
+    """The shape 1 + sum_j amplitude_j sin(2 pi frequency_j x + j), averaged over the axes."""
 
     frequencies: tuple[float, ...]
     amplitudes: tuple[float, ...]
@@ -93,12 +95,13 @@ class Waves:
         for j, (cycles, size) in enumerate(zip(self.frequencies, self.amplitudes, strict=True)):
             speed = 2 * np.pi * cycles
             total += size * speed**order * np.sin(speed * columns + (j + order * np.pi / 2))
-        return (order == 0) + total.sum(axis=1) / points.shape[1]
+        constant = 1 if order == 0 else 0
+        return constant + total.sum(axis=1) / points.shape[1]
 
 
 @dataclass(frozen=True)
 class Cusp:
-    """1/2 + x_1 + height |x - centre|^power, on the unit cube.
+    """The shape 1/2 + x_1 + height |x - centre|^power, on the unit cube.
 
     Without the slope, a local constant fit would have no first-order bias at the centre and
     would look as good as a local polynomial at a boundary or a jump.
@@ -130,4 +133,6 @@ class Cusp:
         angular = sum(c * (direction**k).prod(axis=1) for c, k in terms)
         value = np.full(len(points), 0.0 if order < self.power else np.nan)
         value[away] = angular * radius[away] ** (self.power - order)
-        return value + (order == derivative[0] == 1)
+        if order == derivative[0] == 1:
+            value += 1  # This is the slope of the term x_1.
+        return value

@@ -1,4 +1,4 @@
-"""The scikit-learn estimators."""
+"""Tests the scikit-learn estimators, alone and inside pipelines and searches."""
 
 import pickle
 from types import SimpleNamespace
@@ -34,7 +34,7 @@ def stacked(n=600, m=1500):
 
 
 def shifted(rows=2000):
-    """A parabola, whose best line has slope 0 on the source and 1.6 on the target."""
+    """Draws a parabola, whose best line has slope 0 on the source and 1.6 on the target."""
     rng = np.random.default_rng(1)
     source, target = rng.normal(0, 1, (rows, 1)), rng.normal(0.8, 0.5, (rows, 1))
     return source, source[:, 0] ** 2 + rng.normal(0, 0.1, rows), target

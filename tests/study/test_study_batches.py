@@ -1,4 +1,4 @@
-"""Studies of the package's own estimator, which run in batches."""
+"""Tests studies of the package's estimator, whose replicates are fitted in batches."""
 
 from functools import partial
 from types import SimpleNamespace
@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import lpdr_fast as lp
 from lpdr_fast import study
-from lpdr_fast.study import own, replicate
+from lpdr_fast.study import local, replicate
 
 pytestmark = pytest.mark.filterwarnings("ignore::lpdr_fast.OverlapWarning")
 
@@ -23,10 +23,14 @@ def one_at_a_time(**options):
 
 @pytest.fixture
 def batches(monkeypatch):
-    """The number of pairs in each call of `fit_many`."""
+    """Returns a list that collects the number of pairs in each call of `fit_many`."""
     sizes = []
-    counted = lambda xs, ys, **options: sizes.append(len(xs)) or lp.fit_many(xs, ys, **options)  # noqa: E731
-    monkeypatch.setattr(own, "fit_many", counted)
+
+    def counted(numerators, denominators, **options):
+        sizes.append(len(numerators))
+        return lp.fit_many(numerators, denominators, **options)
+
+    monkeypatch.setattr(local, "fit_many", counted)
     return sizes
 
 

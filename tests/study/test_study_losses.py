@@ -1,3 +1,5 @@
+"""Tests the losses against exact integrals, both finite and divergent."""
+
 from types import SimpleNamespace
 
 import numpy as np

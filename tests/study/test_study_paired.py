@@ -1,4 +1,4 @@
-"""Several estimators in one study, failures, and how results are shown."""
+"""Tests several estimators in one study, their failures, and how results are shown."""
 
 import inspect
 from xml.etree import ElementTree
@@ -16,7 +16,7 @@ def mean(x, y):
 
 
 def biased(x, y):
-    x += 0.1  # in place, which no other estimator may see
+    x += 0.1  # No other estimator may see this change.
     return x.mean()
 
 
@@ -96,7 +96,7 @@ def test_a_checkpoint_takes_new_estimators_and_retries_failures(tmp_path):
     with pytest.warns(RuntimeWarning):
         failures = shift_study({"a": fragile}, checkpoint=path)["a"].failures
     both = shift_study({"a": mended, "b": biased}, checkpoint=path)
-    assert len(calls) == len(failures) + 1  # and one to recognise the study
+    assert len(calls) == len(failures) + 1  # One more call recognises the study.
     assert_array_equal(both["a"].values, shift_study(mean).values)
     assert_array_equal(both["b"].values, shift_study(biased).values)
     with pytest.raises(ValueError, match="of 'b' now comes out differently"):

@@ -1,3 +1,5 @@
+"""Tests that each problem's samples, ratio, derivatives and divergence agree."""
+
 import numpy as np
 import pytest
 from scipy import stats

@@ -1,3 +1,5 @@
+"""Tests the fitted rates of convergence and their standard errors."""
+
 from types import SimpleNamespace
 
 import numpy as np

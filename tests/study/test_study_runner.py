@@ -1,3 +1,5 @@
+"""Tests what `study.run` measures, in serial, in parallel and from a checkpoint."""
+
 import subprocess
 import sys
 from types import SimpleNamespace
@@ -133,7 +135,7 @@ def test_dask_gives_the_serial_result():
     def estimator(x, y):
         from distributed import get_worker
 
-        get_worker()  # Raises anywhere but on a Dask worker.
+        get_worker()  # This raises anywhere but on a Dask worker.
         return x.mean()
 
     options = {"processes": False, "n_workers": 1, "threads_per_worker": 2, "host": "127.0.0.1"}
@@ -186,7 +188,7 @@ def test_a_run_without_extras_is_killed_and_resumed(tmp_path):
         return x.mean()
 
     resumed = shift_study(estimator, checkpoint=path)
-    assert len(calls) == 3 + 1  # The missing replicates, and one to recognise the study.
+    assert len(calls) == 3 + 1  # Three were missing, and one recognises the study.
     assert_same(resumed, shift_study(estimator))
 
 

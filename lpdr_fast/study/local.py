@@ -1,4 +1,4 @@
-"""This package's own estimator, in a form that a study can run in batches."""
+"""Wraps this package's estimator in a form that a study can run in batches."""
 
 import itertools
 import warnings
@@ -24,15 +24,15 @@ class LocalPolynomial:
     Attributes
     ----------
     degree : int or "auto", default "auto"
-        As for `fit`.
+        The degree of the local polynomial, as for `fit`.
     bandwidth : as for `fit`, or callable, default "auto"
-        A callable takes the sizes n and m, so that the window can shrink as they grow.
+        The window's radius. A callable takes the sizes n and m, so that it can shrink as they grow.
     derivative : sequence of d ints, optional
         Estimate this partial derivative of r. Give `run` the matching `truth`.
     interval : {"robust", "conventional", None}, default "robust"
         The interval whose coverage and width are measured. None skips standard errors too.
     kernel, trim, start, method, workers : optional
-        As for `fit`.
+        These are passed on to `fit`.
 
     Examples
     --------
@@ -62,34 +62,35 @@ class LocalPolynomial:
         model = fit(
             numerator, denominator, degree=self.degree, bandwidth=bandwidth, **_options(self)
         )
-        return partial(answer, self, model)
+        return partial(estimate_at, self, model)
 
 
 def _at_sizes(bandwidth: Any, n: int, m: int) -> Any:
     return bandwidth(n, m) if callable(bandwidth) else bandwidth
 
 
-def _options(own: LocalPolynomial) -> dict[str, Any]:
-    return {name: getattr(own, name) for name in ("kernel", "trim", "start", "method", "workers")}
+def _options(estimator: LocalPolynomial) -> dict[str, Any]:
+    return {
+        name: getattr(estimator, name) for name in ("kernel", "trim", "start", "method", "workers")
+    }
 
 
-def answer(own: LocalPolynomial, model: Any, points: Array, errors: bool = True) -> Any:
-    """At some points, from one model or from many, as an estimator gives it to `run`."""
-    if not (errors and own.interval):
-        return (
-            model.predict(points)
-            if own.derivative is None
-            else model.estimate(points, derivative=own.derivative).value
-        )
-    found = model.estimate(points, derivative=own.derivative)
-    ends = partial(found.confidence_interval, method=own.interval)
+def estimate_at(estimator: LocalPolynomial, model: Any, points: Array, errors: bool = True) -> Any:
+    """Returns the answer of one model, or of `Fits`, at the points, in a form that `run` takes."""
+    if not (errors and estimator.interval):
+        if estimator.derivative is None:
+            return model.predict(points)
+        return model.estimate(points, derivative=estimator.derivative).value
+    estimate = model.estimate(points, derivative=estimator.derivative)
     return SimpleNamespace(
-        value=found.value, standard_error=found.standard_error, confidence_interval=ends
+        value=estimate.value,
+        standard_error=estimate.standard_error,
+        confidence_interval=partial(estimate.confidence_interval, method=estimator.interval),
     )
 
 
-def as_own(estimator: Any) -> Any:
-    """`fit` itself, or a partial call of it, stands for a `LocalPolynomial`."""
+def as_local_polynomial(estimator: Any) -> Any:
+    """Returns a `LocalPolynomial` for `fit` or a partial call of it. Others are unchanged."""
     if estimator is fit:
         return LocalPolynomial()
     if isinstance(estimator, partial) and estimator.func is fit and not estimator.args:
@@ -100,7 +101,7 @@ def as_own(estimator: Any) -> Any:
 class Family(NamedTuple):
     """Estimators that differ only in bandwidth and degree, so that one pass fits them all."""
 
-    members: dict[Name, LocalPolynomial]  # for each bandwidth, each degree
+    members: dict[Name, LocalPolynomial]  # They are ordered by bandwidth, and then by degree.
     bandwidths: list[Any]
     degrees: list[Any]
 
@@ -115,7 +116,7 @@ class Family(NamedTuple):
     def fit(self, numerators: list[Array], denominators: list[Array]) -> Fits:
         sizes = len(numerators[0]), len(denominators[0])
         grid: dict[str, Any] = {
-            "bandwidths": [_at_sizes(own, *sizes) for own in self.bandwidths],
+            "bandwidths": [_at_sizes(bandwidth, *sizes) for bandwidth in self.bandwidths],
             "degrees": self.degrees,
         }
         # The study reports failures itself, and a pair's place in this batch means nothing there.
@@ -126,27 +127,29 @@ class Family(NamedTuple):
 
 
 def families_of(estimators: Mapping[Name, Any]) -> list[Family]:
+    """Returns a family of one for each estimator that is a `LocalPolynomial`."""
     return [
-        Family({name: own}, [own.bandwidth], [own.degree])
-        for name, own in estimators.items()
-        if isinstance(own, LocalPolynomial)
+        Family({name: estimator}, [estimator.bandwidth], [estimator.degree])
+        for name, estimator in estimators.items()
+        if isinstance(estimator, LocalPolynomial)
     ]
 
 
 def _label(value: Any, place: int) -> Any:
+    """Returns what a table shows for an option. A function is shown by its place in the list."""
     return f"rule {place}" if callable(value) else value
 
 
 def grid_family(
-    own: Any, bandwidths: Iterable[Any] | None, degrees: Iterable[int] | None
+    estimator: Any, bandwidths: Iterable[Any] | None, degrees: Iterable[int] | None
 ) -> tuple[Family, dict[str, dict[str, Any]]]:
-    """Every combination, by name; and each name's own bandwidth and degree, for the table."""
-    if not isinstance(own, LocalPolynomial):
+    """Returns the family of every combination, and the settings that the table shows for each."""
+    if not isinstance(estimator, LocalPolynomial):
         raise TypeError(
             "bandwidths and degrees need one estimator, lpdr_fast.fit or a LocalPolynomial, not "
-            f"{type(own).__name__}"
+            f"{type(estimator).__name__}"
         )
-    axes = listed_options(own.bandwidth, own.degree, bandwidths, degrees)
+    axes = listed_options(estimator.bandwidth, estimator.degree, bandwidths, degrees)
     members: dict[Name, LocalPolynomial] = {}
     settings = {}
     for chosen in itertools.product(*map(enumerate, axes.values())):
@@ -157,10 +160,9 @@ def grid_family(
         )
         if name in members:
             raise ValueError(f"bandwidths and degrees must be distinct, but {name} comes twice")
-        members[name] = replace(
-            own, **{axis: value for axis, (_, value) in zip(axes, chosen, strict=True)}
-        )
+        options = {axis: value for axis, (_, value) in zip(axes, chosen, strict=True)}
+        members[name] = replace(estimator, **options)
         settings[name] = shown
-    return Family(
-        members, axes.get("bandwidth", [own.bandwidth]), axes.get("degree", [own.degree])
-    ), settings
+    all_bandwidths = axes.get("bandwidth", [estimator.bandwidth])
+    all_degrees = axes.get("degree", [estimator.degree])
+    return Family(members, all_bandwidths, all_degrees), settings
