@@ -20,6 +20,7 @@ class WeightSums(NamedTuple):
 
     weight: float  # This is the sum of u w.
     square: float  # This is the sum of (u w)^2.
+    counted_square: float  # This is the sum of |u| w^2, which replaces `square` if u is a count.
     moments: np.ndarray  # This and the next are the `EntrySums` under u w.
     histograms: np.ndarray
     largest: float  # This is the greatest w, and the only field that is not a sum.
@@ -34,7 +35,8 @@ def weight_sums(
 ) -> WeightSums:
     final = weights * shard.row_weights
     sums = entry_sums(shard.columns, final, schema, cut_points)
-    return WeightSums(final.sum(), np.square(final).sum(), *sums, weights.max(initial=0))
+    squares = np.square(final).sum(), np.abs(final) @ weights
+    return WeightSums(final.sum(), *squares, *sums, weights.max(initial=0))
 
 
 def named_bandwidths(labels: Sequence[str], bandwidth: np.ndarray) -> str:
@@ -91,7 +93,8 @@ class Summary(Balance):
     mean_weight, largest_weight : float
         The weights' mean and maximum. A mean far below 1 points to poor overlap.
     effective_sample_size : float
-        The squared sum of the final weights, over the sum of their squares.
+        The squared sum of the final weights, over the sum of their squares. If the row weights are
+        counts, each row is taken as many times as its count.
     """
 
     n_numerator: int
@@ -155,6 +158,7 @@ def summarise(
     schema, cut_points = fitted.schema, marks_of(fitted.samples)
     before = sample_sums(fitted.samples, schema, cut_points)
     after = before[0], EntrySums(sums.moments, sums.histograms)
+    square = sums.counted_square if y.counts else sums.square
     return Summary(
         **vars(balance_of(schema, cut_points, before, after)),
         n_numerator=x.rows,
@@ -174,5 +178,5 @@ def summarise(
         calibrated=calibrated,
         mean_weight=float(sums.weight / y.weight),
         largest_weight=float(sums.largest),
-        effective_sample_size=float(sums.weight**2 / sums.square) if sums.square else 0.0,
+        effective_sample_size=float(sums.weight**2 / square) if square else 0.0,
     )

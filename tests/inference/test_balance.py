@@ -92,6 +92,14 @@ def test_a_cap_by_quantile(quantile):
     assert model.weights(cap_quantile=quantile, cap=0.7).max() == 0.7
 
 
+def test_the_effective_size_of_counts_is_that_of_repeated_rows():
+    cells, counts = np.arange(10.0), np.arange(100, 300, 20)
+    model = lp.fit(cells, cells, numerator_weights=counts[::-1], denominator_weights=counts)
+    repeated = model.weights().repeat(counts)
+    expected = repeated.sum() ** 2 / (repeated**2).sum()
+    assert model.summary().effective_sample_size == pytest.approx(expected)
+
+
 def test_the_quantile_of_counts_is_that_of_repeated_rows():
     counts = np.random.default_rng(1).integers(0, 4, 500)
     model = lp.fit(*base(), denominator_weights=counts, counts=True)
