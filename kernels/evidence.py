@@ -33,7 +33,7 @@ _PANEL = 16  # The updates of so many pivots are applied together.
 FIRST, SIZE, SCALE, SHAPE, LOWEST, HIGHEST, CHOICES = range(7)
 # These are the columns of `EvidenceJob.figures`. WORTH is the block's gain less its PRICE. Of
 # LOG_DETERMINANT, only the sum over the blocks has a meaning.
-PRICE, DISPERSION, WORTH, LOG_DETERMINANT = range(4)
+PENALTY, DISPERSION, WORTH, LOG_DETERMINANT = range(4)
 
 
 class EvidenceJob(NamedTuple):
@@ -172,7 +172,7 @@ def _weigh(job: Any, work: Any, t: int) -> tuple[int, int]:
                 now = value
             if value > best + 1e-6:
                 best, choice = value, (scale, shape)
-    job.figures[t, WORTH] = best - job.figures[t, PRICE]
+    job.figures[t, WORTH] = best - job.figures[t, PENALTY]
     return (block[SCALE], block[SHAPE]) if best < now + job.least_change else choice
 
 

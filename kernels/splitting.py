@@ -48,9 +48,9 @@ class TailJob(NamedTuple):
     offsets: np.ndarray  # Each pair's clusters begin here. The last entry is their number.
     chosen: np.ndarray  # Each pair has so many clusters in one sample, or 0 to flip their signs.
     # (pairs, features): the observed z has this variance beyond that of flipped signs.
-    doubts: np.ndarray
+    extra_variances: np.ndarray
     slopes: np.ndarray
-    prices: np.ndarray
+    penalties: np.ndarray
     seeds: np.ndarray  # Each pair has one, of type uint64.
     depth: int  # This is the most levels. About a third of the particles pass each.
     pvalues: np.ndarray
@@ -232,7 +232,7 @@ def _pvalue(test: Any, orders: Any, z: Any, levels: Any, reach: float) -> float:
 
 
 @routine
-def _score(test: Any, sums: Any, doubts: Any, z: Any) -> None:
+def _score(test: Any, sums: Any, extra_variances: Any, z: Any) -> None:
     """Scales the sums so that z has a variance of at most one. Line 1 gets the observed z."""
     clusters, chosen = len(sums), test.chosen
     factor = 1.0 if test.flips else chosen * (clusters - chosen) / (clusters * (clusters - 1))
@@ -249,7 +249,7 @@ def _score(test: Any, sums: Any, doubts: Any, z: Any) -> None:
             observed += score if cluster < chosen else 0.0
             if test.flips:
                 test.scores[clusters + cluster, k] = -score
-        z[1, k] = observed * math.sqrt(variance / (variance + doubts[k]))
+        z[1, k] = observed * math.sqrt(variance / (variance + extra_variances[k]))
 
 
 @numba.njit(**NO_WRAPPERS)
@@ -261,14 +261,14 @@ def _test_pair(job: Any, task: int) -> float:
     width = sums.shape[1] + -sums.shape[1] % LANES
     shape, random = scratch(int64(2), width), np.empty(1, np.uint64)
     for k in range(sums.shape[1]):
-        shape[0, k], shape[1, k] = job.slopes[k], job.prices[k]
+        shape[0, k], shape[1, k] = job.slopes[k], job.penalties[k]
     random[0] = job.seeds[task]
     test = _PermutationTest(scratch(clusters, width), shape, chosen, flips, random)
     lines = job.depth + 2 + _DRAWS + _FEWEST_PARTICLES + _MORE_PARTICLES
     orders, z = np.empty((lines, clusters), np.uint16), scratch(lines, width)
     for cluster in range(clusters):
         orders[0, cluster] = cluster
-    _score(test, sums, job.doubts[task], z)
+    _score(test, sums, job.extra_variances[task], z)
     _sum_chosen(test, orders[0], z, int64(0))
     # The margin lets ties reach the statistic despite rounding.
     reach = _statistic(test, z, int64(1)) * (1 - 1e-5) - 1e-9

@@ -10,17 +10,17 @@ series of samples with one reference.
 from .api import f_divergence, fit, kl_divergence, load
 from .data.notices import ColumnWarning
 from .fits import Fits
-from .inference.averages import Mean, Means, Sensitivity
-from .inference.balance import Balance
+from .inference.batches.divergences import Divergences
+from .inference.batches.estimates import Estimates
 from .inference.divergence import Divergence
-from .inference.divergences import Divergences
 from .inference.equality import EqualityTest, equality_test
 from .inference.estimate import Derivatives, Estimate
-from .inference.estimates import Estimates
 from .inference.explanation import Difference, Explanation
 from .inference.intervals import Interval
+from .inference.means.averages import Mean, Means, Sensitivity
 from .inference.overlap import OverlapWarning
-from .inference.summary import Summary
+from .inference.weights.balance import Balance
+from .inference.weights.summary import Summary
 from .jobs.contrasts import Effect, MeanRatio
 from .jobs.drift import ColumnChange, Combination, DriftReport, Example, compare
 from .jobs.effects import effect

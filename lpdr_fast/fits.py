@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from .engine.progress import progress_bar
-from .inference.divergences import Divergences, divergences_of
-from .inference.equality.screen import screen_of
-from .inference.estimates import Estimates, estimate_many, gathered
-from .inference.many_weights import fill_weights
-from .inference.members import Members, forget_trees
+from .inference.batches.divergences import Divergences, divergences_of
+from .inference.batches.estimates import Estimates, estimate_many, gather_arrays
+from .inference.batches.members import Members, forget_trees
+from .inference.batches.weights import fill_weights
+from .inference.equality.many_pairs import pair_tests_of
 from .inference.overlap import Overlap, OverlapWarning
 from .model import DensityRatio
 from .phrases import counted
@@ -65,7 +65,7 @@ class Fits:
         read = self._members.read_points(points)
         pieces = self._members.pieces(read, None)
         parts = ((piece, piece.evaluation.predictions()[:, None]) for piece in pieces)
-        return gathered(self._members, read.each, parts, [np.nan])[0]
+        return gather_arrays(self._members, read.each, parts, [np.nan])[0]
 
     def estimate(self, points: Any, *, derivative: Any = None, log: bool = False) -> Estimates:
         """Estimate each fit's ratio, or one of its partial derivatives, with its uncertainty.
@@ -176,7 +176,7 @@ class Fits:
 
         name = "fit" if self._members.by is None else self._members.by
         index = pd.Index(self.labels, name=name, tupleize_cols=False)
-        return pd.DataFrame(screen_of(self._members, rng)._asdict(), index=index)
+        return pd.DataFrame(pair_tests_of(self._members, rng)._asdict(), index=index)
 
     def __len__(self) -> int:
         return len(self.labels)

@@ -12,16 +12,16 @@ from .data.periods import asked_periods, with_periods
 from .data.reading import SharedRows, check_vectors
 from .data.stacks import numeric_schema, stack_of
 from .data.weights import check_counts
-from .engine.local import Advance
+from .engine.fitting.local import Advance
 from .engine.options import Options, check_periods, listed_options, read_options
 from .engine.progress import progress_bar
 from .fits import Fits, warn_of_many
-from .inference.batch import Batch, can_batch, survey_batch
+from .inference.batches.batch import Batch, can_batch, survey_batch
+from .inference.batches.members import Members, Model, forget_trees
+from .inference.batches.tuned_batch import tuned_batch
 from .inference.fitted import fit_pair
-from .inference.members import Members, Model, forget_trees
 from .inference.overlap import Overlap
-from .inference.tuned_batch import tuned_batch
-from .tuning.narrow.fitting import suits_low_dim
+from .tuning.low_dim.fitting import suits_low_dim
 
 
 def fit_many(

@@ -10,21 +10,22 @@ import numpy as np
 from .data.outcomes import read_groups, read_outcomes
 from .data.samples import Shard
 from .data.tables import check_order_of_rows
-from .engine.basis import basis
+from .engine.moments.basis import basis
 from .engine.options import check_terms
 from .engine.progress import progress_bar
-from .inference.averages import Mean, Means
-from .inference.calibration import calibrated
-from .inference.caps import capped, mildest_cap, normalized, quantile_cap
 from .inference.divergence import Divergence, divergence_of
-from .inference.entries import marks_of
 from .inference.estimate import Derivatives, Estimate, estimate_at, joint_estimate
 from .inference.explanation import Explanation, explanation_of
 from .inference.fitted import Fitted
 from .inference.markup import html_facts
-from .inference.means import means_of, subgroups_of
+from .inference.means.averages import Mean, Means
+from .inference.means.estimating import means_of, subgroups_of
 from .inference.orders import check_order, multi_index
-from .inference.summary import (
+from .inference.support import outline_of
+from .inference.weights.calibration import calibrated
+from .inference.weights.caps import capped, mildest_cap, normalized, quantile_cap
+from .inference.weights.entries import cut_points_of
+from .inference.weights.summary import (
     Summary,
     WeightSums,
     choices,
@@ -32,7 +33,6 @@ from .inference.summary import (
     summarise,
     weight_sums,
 )
-from .inference.support import outline_of
 from .phrases import listing
 from .storage.hiding import with_hidden_labels
 from .storage.models import Reports, Saved
@@ -329,7 +329,7 @@ class DensityRatio:
             return summarise(self.fitted, self._weight_sums(cap), cap)
         rows = self._rows_for("calibrate")
         weights = self._adjusted_weights(calibrate, tolerance, cap)
-        sums = weight_sums(rows, weights, self.fitted.schema, marks_of(self.fitted.samples))
+        sums = weight_sums(rows, weights, self.fitted.schema, cut_points_of(self.fitted.samples))
         return summarise(self.fitted, sums, cap, calibrated=True)
 
     def explain(self) -> Explanation:
@@ -455,7 +455,7 @@ class DensityRatio:
             self.denominator,
             self.weights(cap=cap),
             self.fitted.schema,
-            marks_of(self.fitted.samples),
+            cut_points_of(self.fitted.samples),
         )
 
     def _predict(self, columns: np.ndarray) -> np.ndarray:

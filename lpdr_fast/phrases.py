@@ -1,5 +1,6 @@
-"""Writes lists and counts as they appear in messages and reports."""
+"""Writes lists and counts, and orders labels, as people expect to read them."""
 
+import re
 from collections.abc import Iterable
 from typing import SupportsInt
 
@@ -22,3 +23,8 @@ def quoted(items: Iterable[object], most: int = 12) -> str:
 def counted(count: SupportsInt, noun: str) -> str:
     """Returns "1 row" or "2,000 rows"."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def natural_key(label: object) -> str:
+    """Returns a key that sorts "week 2" before "week 10"."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(label))

@@ -9,7 +9,7 @@ import llvmlite.binding
 import numpy as np
 
 import lpdr_fast as lp
-from lpdr_fast.engine.trees import build_tree
+from lpdr_fast.engine.moments.trees import build_tree
 
 from . import SLOW
 from .cases import EXACT_CASES, uniform

@@ -13,7 +13,7 @@ import numpy as np
 
 import lpdr_fast as lp
 from lpdr_fast import study
-from lpdr_fast.engine.basis import basis
+from lpdr_fast.engine.moments.basis import basis
 from lpdr_fast.kernels.lanes import LANES
 
 from ..benchmarks.cases import AUTOMATIC_CASES, BATCH_CASES, replicates, wavy_replicates

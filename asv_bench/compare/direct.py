@@ -10,8 +10,8 @@ import numpy as np
 from scipy.spatial import cKDTree
 
 import lpdr_fast as lp
-from lpdr_fast.engine.basis import basis
-from lpdr_fast.engine.sums import WeightedTree
+from lpdr_fast.engine.moments.basis import basis
+from lpdr_fast.engine.moments.sums import WeightedTree
 from lpdr_fast.kernels.lanes import LANES
 
 from ..benchmarks.cases import EXACT_CASES, uniform

@@ -19,7 +19,7 @@ import pandas as pd
 from scipy.special import expit, logit
 
 import lpdr_fast as lp
-from lpdr_fast.inference.calibration import calibrated
+from lpdr_fast.inference.weights.calibration import calibrated
 
 from . import reference, splits
 

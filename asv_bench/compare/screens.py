@@ -12,7 +12,7 @@ from scipy.stats import false_discovery_control, ks_2samp
 
 import lpdr_fast as lp
 from lpdr_fast.data.reading import read_samples
-from lpdr_fast.inference.equality.screen import pvalue_of
+from lpdr_fast.inference.equality.many_pairs import pvalue_of
 
 LEVELS = 0.05, 1e-3, 1e-4
 AT_ONCE = 5000

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
-from ..engine.local import KERNELS
+from ..engine.fitting.local import KERNELS
 from .messages import shows_progress
 from .tables.endings import suffix
 from .tables.text import TextOptions

@@ -5,17 +5,17 @@ from typing import Any
 
 from ..data.clusters import singleton_ids
 from ..data.outcomes import Outcome
+from ..data.prepare import prepared_columns
 from ..data.samples import Samples, Shard
-from ..engine.ratio import Ratio
-from ..inference.averages import Mean, Means
+from ..engine.fitting.ratio import Ratio
 from ..inference.fitted import Fitted
-from ..inference.means import (
+from ..inference.means.averages import Mean, Means
+from ..inference.means.estimating import (
     ByGroup,
-    for_mean,
-    gathered,
+    gather_means,
     means_by_column,
-    prepared_columns,
     samples_for_mean,
+    with_mean_columns,
 )
 from .blocks import Blocks, shards
 from .folds import copy_ids
@@ -36,11 +36,11 @@ def lazy_means(fitted: Fitted, denominator: LazyTable, outcome: Any, by: Any) ->
         samples = _samples_for_mean(fitted, denominator, values)
         return means_by_column(fitted, samples, by or {None: None}, prepared)
 
-    return gathered([Outcome(*column) for column in columns.items()], each, by is not None)
+    return gather_means([Outcome(*column) for column in columns.items()], each, by is not None)
 
 
 def _samples_for_mean(fitted: Fitted, denominator: LazyTable, outcome: Any) -> Samples:
-    """Returns both samples with the columns that `for_mean` adds. One pass draws their pilots."""
+    """Returns both samples after `with_mean_columns`. One pass draws their pilots."""
     x, y = fitted.samples
     with_outcome = Blocks.of(with_vectors(denominator, {"outcome": outcome}), fitted.schema)
     lazy_samples = [sample for sample in (x, y) if isinstance(sample, DaskSample)]
@@ -67,7 +67,7 @@ def _samples_for_mean(fitted: Fitted, denominator: LazyTable, outcome: Any) -> S
 def _extended(
     ratio: Ratio, block: Any, span: slice, is_numerator: bool, has_copies: bool, task: int
 ) -> list[Shard]:
-    """Returns a span's shards with the columns that `for_mean` adds, and with cluster ids.
+    """Returns a span's shards with the columns that `with_mean_columns` adds, and with cluster ids.
 
     An unlabelled row shares its id with its copies if the fit found any, or else has its own.
     """
@@ -80,6 +80,8 @@ def _extended(
         cluster_ids = copy_ids(columns) if has_copies else shard.cluster_ids
         if cluster_ids is None:
             cluster_ids = singleton_ids(len(shard), is_numerator, first)
-        extended.append(for_mean(Shard(columns, shard.weights, cluster_ids), outcome, ratio))
+        extended.append(
+            with_mean_columns(Shard(columns, shard.weights, cluster_ids), outcome, ratio)
+        )
         first += len(shard)
     return extended

@@ -4,11 +4,11 @@ import os
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
-from ..inference.averages import Mean, Means
-from ..inference.caps import capped
-from ..inference.entries import marks_of
 from ..inference.estimate import Derivatives, Estimate
-from ..inference.summary import WeightSums
+from ..inference.means.averages import Mean, Means
+from ..inference.weights.caps import capped
+from ..inference.weights.entries import cut_points_of
+from ..inference.weights.summary import WeightSums
 from ..model import DensityRatio
 from ..storage.models import needs_rows
 from .means import lazy_means
@@ -81,7 +81,9 @@ class DaskDensityRatio(DensityRatio):
         ratio, spec = self._ratio_for_weights(), self._spec_for_weights(cap)
         mean = None
         if normalize:
-            sums = lazy_weight_sums(ratio, self.denominator, spec, marks_of(self.fitted.samples))
+            sums = lazy_weight_sums(
+                ratio, self.denominator, spec, cut_points_of(self.fitted.samples)
+            )
             mean = sums.weight / self.fitted.samples[1].weight
         return lazy_ratios(ratio, self.denominator, spec, mean)
 
@@ -150,7 +152,7 @@ class DaskDensityRatio(DensityRatio):
 
     def _weight_sums(self, cap: float | None) -> WeightSums:
         ratio, spec = self._ratio_for_weights(), self._spec_for_weights(cap)
-        marks = marks_of(self.fitted.samples)
+        marks = cut_points_of(self.fitted.samples)
         return lazy_weight_sums(ratio, self.denominator, spec, marks).compute()
 
     def _ratio_for_weights(self) -> PortableRatio:

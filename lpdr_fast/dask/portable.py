@@ -14,9 +14,9 @@ import numpy as np
 from dask.delayed import Delayed
 
 from ..data.samples import Sample, Samples, Shard, shard_of
-from ..engine.basis import count_terms
-from ..engine.blended import BlendedFit
-from ..engine.ratio import Ratio
+from ..engine.fitting.blended import BlendedFit
+from ..engine.fitting.ratio import Ratio
+from ..engine.moments.basis import count_terms
 from .blocks import shards
 from .graphs import add, literal, pack, reduce_tree, task, unpack, writable
 from .memory import reusing_memory

@@ -15,9 +15,9 @@ from dask.highlevelgraph import HighLevelGraph
 
 from ..data.schema import Schema
 from ..data.tables import read_table
-from ..engine.ratio import Ratio
-from ..inference.caps import capped, normalized
-from ..inference.summary import WeightSums, weight_sums
+from ..engine.fitting.ratio import Ratio
+from ..inference.weights.caps import capped, normalized
+from ..inference.weights.summary import WeightSums, weight_sums
 from .graphs import literal, reduce_tree, task, unpack
 from .lookup import RatioLookup, empty_if_bad, keys_of, lookup_of
 from .memory import reusing_memory

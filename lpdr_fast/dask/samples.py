@@ -12,7 +12,7 @@ from dask.delayed import Delayed
 
 from ..data.clusters import singleton_ids
 from ..data.samples import Sample, Totals
-from ..engine.ratio import Ratio
+from ..engine.fitting.ratio import Ratio
 from .blocks import Blocks, shards
 from .folds import FoldSplitter, copy_ids
 from .graphs import add, literal, pack, reduce_tree, task, unpack, writable

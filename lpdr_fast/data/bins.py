@@ -12,13 +12,15 @@ from typing import NamedTuple
 import numpy as np
 
 from .blurring import blurred, blurring_frame
-from .people import Holders, People
+from .people import People, PeopleByPlace
 from .tallies import fewest_level_rows
 
 MOST_BINS = 1000
 MANY_VALUES = 12  # A column with more distinct values is treated as continuous.
 POINT_MASS_SHARE = 0.05  # In such a column, a value with more of the rows may mean something else.
-TWIN_GAP = 0.0102  # The gap between twins is at most this share of the gaps on either side.
+# Twins are one value stored at two precisions. Their distance is at most this share of the
+# distances to the values on either side.
+TWIN_GAP = 0.0102
 _FEWEST_BINS = 32
 _ROWS_PER_BIN = 8
 _TAIL_BINS = 8  # Each tail has this many extra bins, each half as large as the one before.
@@ -102,11 +104,11 @@ def _distinct(pooled: np.ndarray, counts: np.ndarray | None) -> tuple[np.ndarray
 
 def _holders(
     pooled: np.ndarray, distinct: np.ndarray, cumulative: np.ndarray, people: People | None
-) -> tuple[Holders, np.ndarray]:
+) -> tuple[PeopleByPlace, np.ndarray]:
     """Returns the people at each distinct value, and whether a bin may end there."""
     size = len(distinct)
     if people is None or people.labels is None:
-        holders = Holders(size, np.arange(size), None, np.diff(cumulative, prepend=0))
+        holders = PeopleByPlace(size, np.arange(size), None, np.diff(cumulative, prepend=0))
         return holders, np.ones(size, dtype=bool)
     order = pooled.argsort()[: np.count_nonzero(~np.isnan(pooled))]
     places = np.append(0, np.diff(pooled[order]) > 0).cumsum()
@@ -119,7 +121,9 @@ def _holders(
     return people.at(places, size), can_end_bin
 
 
-def _are_apart(values: np.ndarray, holders: Holders, pooled: np.ndarray, split: int) -> np.ndarray:
+def _are_apart(
+    values: np.ndarray, holders: PeopleByPlace, pooled: np.ndarray, split: int
+) -> np.ndarray:
     """Returns, for each gap between distinct values, False if it lies between twins."""
     gaps = np.diff(values)
     around = np.minimum(np.append(gaps[1:], np.inf), np.append(np.inf, gaps[:-1]))

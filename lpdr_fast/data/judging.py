@@ -10,7 +10,7 @@ import numpy as np
 
 from .kinds import CATEGORY, DATE, DURATION, NUMBER, are_gaps, kind_of_type
 from .notations import NotationChoice, clock_notation, date_notation, date_patterns
-from .spellings import Form, Notation, Texts
+from .spellings import Notation, TextForm, Texts
 from .tallies import Tally, fewest_level_rows
 
 FEW_TEXTS = 20  # A list of answers has at most this many texts, and typing errors give no more.
@@ -24,10 +24,10 @@ _RARE_SHARE = 0.25  # Codes may have this share of their rows in levels that are
 _LATE, _MIDNIGHT = np.timedelta64(20, "h"), np.timedelta64(24, "h")
 # These are the forms of each kind. A value that is not text has the first form of its kind.
 _FORMS = {
-    NUMBER: [Form.NUMBER, Form.INFINITE, Form.DRESSED],
-    DATE: [Form.DATE, Form.LOCAL_DATE],
-    DURATION: [Form.DURATION, Form.CLOCK],
-    CATEGORY: [Form.WORD, Form.MEASURE, Form.CODE],
+    NUMBER: [TextForm.NUMBER, TextForm.INFINITE, TextForm.DRESSED],
+    DATE: [TextForm.DATE, TextForm.LOCAL_DATE],
+    DURATION: [TextForm.DURATION, TextForm.CLOCK],
+    CATEGORY: [TextForm.WORD, TextForm.MEASURE, TextForm.CODE],
 }
 
 
@@ -57,17 +57,17 @@ class _Cells:
         self.forms = np.empty(len(self.rows), np.int8)
         has_only_text = np.array([tally.is_text.all() for tally in commonest])
         is_missing = are_gaps(self.texts, has_only_text[self.samples[self.is_text]])
-        is_word = (self.texts.forms == Form.GAP) & ~is_missing
-        self.forms[self.is_text] = np.where(is_word, Form.WORD, self.texts.forms)
+        is_word = (self.texts.forms == TextForm.GAP) & ~is_missing
+        self.forms[self.is_text] = np.where(is_word, TextForm.WORD, self.texts.forms)
         others = self.values[~self.is_text]
         self.forms[~self.is_text] = [_FORMS[kind_of_type(type(value))][0] for value in others]
         # A dilution such as 1:64 only looks like a time.
         is_no_time = np.zeros(len(self.rows), bool)
         is_no_time[self.is_text] = np.isnat(self.texts.durations(Notation()))
-        self.forms[is_no_time & self.are(DURATION)] = Form.WORD
+        self.forms[is_no_time & self.are(DURATION)] = TextForm.WORD
         # Truth values are numbers only if there are other numbers and no words.
         is_numeric = self.are(NUMBER).any() and not self.are(CATEGORY).any()
-        self.forms[self.forms == Form.TRUTH] = Form.NUMBER if is_numeric else Form.WORD
+        self.forms[self.forms == TextForm.TRUTH] = TextForm.NUMBER if is_numeric else TextForm.WORD
 
     def are(self, kind: str) -> np.ndarray:
         return np.isin(self.forms, _FORMS[kind])
@@ -81,7 +81,7 @@ class _Cells:
 
     @cached_property
     def numerals(self) -> list[str]:
-        return [str(value).strip() for value in self.values[self.forms == Form.NUMBER]]
+        return [str(value).strip() for value in self.values[self.forms == TextForm.NUMBER]]
 
 
 def judge(
@@ -95,7 +95,7 @@ def judge(
     if any(tally.declared for tally in tallies):
         return Verdict(CATEGORY)
     cells = _Cells(tallies)
-    if (cells.forms == Form.GAP).all():
+    if (cells.forms == TextForm.GAP).all():
         is_typed = any(tally.is_typed and tally.values for tally in tallies)
         return Verdict(CATEGORY if is_typed else None)
     if date_patterns(cells.texts, date_formats):
@@ -117,7 +117,7 @@ def judge(
         settled = clock_notation(cells.texts, date_formats)
     else:
         settled = NotationChoice(Notation())
-    is_stray = (cells.forms != Form.GAP) & ~cells.are(kind) | (cells.forms == Form.DRESSED)
+    is_stray = (cells.forms != TextForm.GAP) & ~cells.are(kind) | (cells.forms == TextForm.DRESSED)
     strays = zip(cells.samples[is_stray], cells.values[is_stray], strict=True)
     is_short = is_text and len(set(cells.values)) <= FEW_TEXTS
     is_certain = not is_text or (not settled.doubt and _are_typing_errors(cells, kind, is_stray))
@@ -139,7 +139,7 @@ def _are_times_of_day(cells: _Cells, notation: Notation) -> bool:
 
 def _are_typing_errors(cells: _Cells, kind: str, is_stray: np.ndarray) -> bool:
     """Returns whether the strays are a few words among texts that no one would use as labels."""
-    if len(cells.distinct(is_stray)) > _STRAY_WORDS or Form.DRESSED in cells.forms[is_stray]:
+    if len(cells.distinct(is_stray)) > _STRAY_WORDS or TextForm.DRESSED in cells.forms[is_stray]:
         return False
     has_fractions = 2 * sum("." in text for text in cells.numerals) > len(cells.numerals)
     are_many = kind != DURATION and len(cells.distinct(cells.are(kind))) > _MANY_TEXTS
@@ -155,7 +155,7 @@ def _are_words(cells: _Cells, kind: str, drops: bool) -> bool:
     word_rows = cells.rows_of(cells.are(CATEGORY))
     if not word_rows.any():
         return False
-    is_measure = cells.forms == Form.MEASURE
+    is_measure = cells.forms == TextForm.MEASURE
     are_measures = 2 * cells.rows @ is_measure > word_rows.sum()
     if are_measures and len(cells.distinct(is_measure)) > _MANY_TEXTS:
         return False
@@ -167,7 +167,7 @@ def _are_words(cells: _Cells, kind: str, drops: bool) -> bool:
         return True
     if not ((value_rows > word_rows).any() or n_values > n_words):
         return True
-    has_codes = len(cells.distinct(cells.forms == Form.CODE)) > FEW_TEXTS
+    has_codes = len(cells.distinct(cells.forms == TextForm.CODE)) > FEW_TEXTS
     # A scale such as 0, 1, 2 and "3+" has numbers and words in one sample, unlike a column that
     # has 1 in one sample and "yes" in the other.
     is_scale = is_short and word_rows.sum() >= _RECURRING * n_words
@@ -195,5 +195,5 @@ def _are_codes(cells: _Cells) -> bool:
     # As in the birthday problem, so many amounts within that range would not all differ.
     numbers = np.array(list(numerals), float)
     would_collide = max(tally.length for tally in cells.tallies) ** 2 > 10 * np.ptp(numbers)
-    never_recur = cells.rows[cells.forms == Form.NUMBER].max() == 1
+    never_recur = cells.rows[cells.forms == TextForm.NUMBER].max() == 1
     return bool(never_recur and (have_one_length or would_collide))

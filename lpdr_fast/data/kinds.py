@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .notations import date_notation
-from .spellings import MICROSECONDS_PER_DAY, Form, Notation, Texts
+from .spellings import MICROSECONDS_PER_DAY, Notation, TextForm, Texts
 from .tables import Coded, Column
 
 NUMBER, DATE, DURATION, CATEGORY = KINDS = "number", "date", "duration", "category"
@@ -58,7 +58,7 @@ def are_gaps(texts: Texts, is_all_text: Any) -> np.ndarray:
     A text such as "NA" is missing in a column of text, as in a file, but beside real numbers it is
     a word. An empty text is always missing.
     """
-    return (texts.forms == Form.GAP) & (is_all_text | (texts.texts == ""))
+    return (texts.forms == TextForm.GAP) & (is_all_text | (texts.texts == ""))
 
 
 def parsed(values: list[Any], kind: str, notation: Notation) -> tuple[np.ndarray, np.ndarray]:
@@ -73,7 +73,7 @@ def parsed(values: list[Any], kind: str, notation: Notation) -> tuple[np.ndarray
     if kind == NUMBER:
         converted[is_text] = texts.numbers()
     elif kind == DATE:
-        if not notation.order and (texts.forms == Form.LOCAL_DATE).any():
+        if not notation.order and (texts.forms == TextForm.LOCAL_DATE).any():
             notation = notation._replace(order=date_notation(texts).notation.order)
         converted[is_text] = texts.dates(notation)
     else:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .spellings import DATE_ORDERS, HOURS_FIRST, MINUTES_FIRST, Form, Notation, Texts
+from .spellings import DATE_ORDERS, HOURS_FIRST, MINUTES_FIRST, Notation, TextForm, Texts
 
 _YEARS_AHEAD = 20  # A date whose century is not written lies no further in the future.
 _RECENT_YEARS = 50  # A year of two digits that lies no further in the past needs no warning.
@@ -35,7 +35,7 @@ def date_patterns(texts: Texts, patterns: Sequence[str]) -> list[str]:
         except (ValueError, re.error):
             return False
 
-    filled = texts.texts[texts.forms != Form.GAP]
+    filled = texts.texts[texts.forms != TextForm.GAP]
     return [
         pattern
         for pattern in filter(_field_order, patterns)
@@ -53,7 +53,7 @@ def date_notation(texts: Texts, patterns: Sequence[str] = ()) -> NotationChoice:
     """Returns the notation that reads the most texts, among the user's `patterns` if any."""
     matching = date_patterns(texts, patterns)
     asked = [order for order in map(_field_order, matching or patterns) if order in DATE_ORDERS]
-    local_dates = texts.texts[texts.forms == Form.LOCAL_DATE]
+    local_dates = texts.texts[texts.forms == TextForm.LOCAL_DATE]
     best = [""]
     if len(local_dates):
         read = {order: _readable_count(texts, Notation(order)) for order in asked or DATE_ORDERS}
@@ -117,13 +117,13 @@ def clock_notation(texts: Texts, patterns: Sequence[str] = ()) -> NotationChoice
     for order in MINUTES_FIRST, HOURS_FIRST:
         if order in patterns:
             return NotationChoice(Notation(order))
-    is_clock = texts.forms == Form.CLOCK
+    is_clock = texts.forms == TextForm.CLOCK
     if not is_clock.any():
         return NotationChoice(Notation())
     hours = texts.durations(Notation()).astype("m8[h]")[is_clock]
     example = texts.texts[is_clock][hours.argmax()]
     unsure = f"holds times such as {example!r}, which may be hours or minutes"
-    durations = texts.texts[texts.forms == Form.DURATION]
+    durations = texts.texts[texts.forms == TextForm.DURATION]
     if len(durations):
         doubt = f"{unsure}, beside {durations[0]!r}"
         return NotationChoice(Notation(), doubt=doubt, formats=(MINUTES_FIRST, HOURS_FIRST))

@@ -14,14 +14,14 @@ from .samples import Samples, Shard
 
 FEWEST_PEOPLE = 4  # This many must stand behind any cell, effect, exact value or label.
 # Up to this many equal rows count as one person. Only more are sure to hold several.
-VISITS = 8
+COPIES_PER_PERSON = 8
 _PROBES = 1000  # This many rows nearly always show that there are many clusters.
 # If a larger share of the distinct rows have a neighbour, equal rows are mere ties.
 _CROWDED = 0.15
 
 
 @dataclass(frozen=True, eq=False)
-class Holders:
+class PeopleByPlace:
     """The people at each of `size` places, such as cells or levels, as a list of entries.
 
     A place lists no more people than it takes to tell whether it has enough. The lists of several
@@ -37,7 +37,7 @@ class Holders:
     @classmethod
     def of(
         cls, size: int, places: np.ndarray, labels: np.ndarray | None, counts: np.ndarray
-    ) -> "Holders":
+    ) -> "PeopleByPlace":
         """Returns the list for entries in any order, among which a person may recur at a place."""
         if labels is None:
             return cls(size, np.arange(size), None, np.bincount(places, counts, size))
@@ -55,20 +55,20 @@ class Holders:
         order = kept[np.lexsort((places[kept], labels[kept]))]
         return cls(size, places[order], labels[order], counts[order])
 
-    def __add__(self, other: "Holders") -> "Holders":
+    def __add__(self, other: "PeopleByPlace") -> "PeopleByPlace":
         labels = None
         if self.labels is not None and other.labels is not None:
             labels = np.append(self.labels, other.labels)
         places, counts = np.append(self.places, other.places), np.append(self.counts, other.counts)
-        return Holders.of(self.size, places, labels, counts)
+        return PeopleByPlace.of(self.size, places, labels, counts)
 
-    def copy(self) -> "Holders":
+    def copy(self) -> "PeopleByPlace":
         """Returns itself, since it is never changed. Every sum over shards needs this method."""
         return self
 
-    def moved(self, places: np.ndarray, size: int) -> "Holders":
+    def moved(self, places: np.ndarray, size: int) -> "PeopleByPlace":
         """Returns the list with place i renumbered as `places[i]`. Several may become one."""
-        return Holders.of(size, places[self.places], self.labels, self.counts)
+        return PeopleByPlace.of(size, places[self.places], self.labels, self.counts)
 
     def are_enough(self, starts: np.ndarray | None = None) -> np.ndarray:
         """Returns whether each place has enough people, or each run of places from the `starts`."""
@@ -113,7 +113,7 @@ class People(NamedTuple):
         if cluster_ids is None:
             if groups is None:
                 return cls(None, sizes)
-            return cls(groups, np.ceil(np.bincount(groups, sizes) / VISITS)[groups])
+            return cls(groups, np.ceil(np.bincount(groups, sizes) / COPIES_PER_PERSON)[groups])
         people = cls(cluster_ids, np.full(len(cluster_ids), _people_per_cluster(cluster_ids)))
         if groups is None:
             return people
@@ -124,9 +124,9 @@ class People(NamedTuple):
     def take(self, rows: Any) -> "People":
         return People(None if self.labels is None else self.labels[rows], self.counts[rows])
 
-    def at(self, places: np.ndarray, size: int) -> Holders:
+    def at(self, places: np.ndarray, size: int) -> PeopleByPlace:
         """Returns the people at each of `size` places, given each row's place."""
-        return Holders.of(size, places, *self)
+        return PeopleByPlace.of(size, places, *self)
 
     def are_enough(self) -> bool:
         once = slice(None) if self.labels is None else np.unique(self.labels, return_index=True)[1]
@@ -143,10 +143,10 @@ def _copies(columns: np.ndarray, are_counted: bool) -> np.ndarray | None:
 
 
 def _in_runs(keys: np.ndarray) -> np.ndarray:
-    """Returns a label for each run of `VISITS` rows with one key."""
+    """Returns a label for each run of `COPIES_PER_PERSON` rows with one key."""
     # A float holds 53 bits, so a key's last 11 bits go in a column of their own.
     high, low = keys >> 11, keys & (2**11 - 1)
-    return row_keys(np.array([high, low, occurrence(keys) // VISITS], dtype=float))
+    return row_keys(np.array([high, low, occurrence(keys) // COPIES_PER_PERSON], dtype=float))
 
 
 def _people_per_cluster(cluster_ids: np.ndarray) -> float:
@@ -161,7 +161,7 @@ class Headcount(NamedTuple):
 
     counts: bool  # The row weights are counts.
     # A cluster stands for this many people. It is None if there are no clusters.
-    worth: float | None
+    people_per_cluster: float | None
 
     @classmethod
     def of(cls, samples: Samples) -> "Headcount":
@@ -172,10 +172,12 @@ class Headcount(NamedTuple):
         )
 
     def people(self, shard: Shard) -> People:
-        if self.worth is None:
+        if self.people_per_cluster is None:
             return People(None, np.abs(shard.row_weights) if self.counts else np.ones(len(shard)))
         if shard.cluster_ids is None:
             # Copies were found in the pilot subsample, and have no labels in the other shards.
             labels = _in_runs(row_keys(shard.columns)).astype(np.int64)
-            return People(labels, np.full(len(shard), self.worth))
-        return People.of([shard], self.counts)._replace(counts=np.full(len(shard), self.worth))
+            return People(labels, np.full(len(shard), self.people_per_cluster))
+        return People.of([shard], self.counts)._replace(
+            counts=np.full(len(shard), self.people_per_cluster)
+        )

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .clusters import FEW_TIES, find_clusters, row_keys
-from .people import Holders, People
+from .people import People, PeopleByPlace
 from .samples import Shard
 
 _HASH_BITS = 40  # A row's key has this many bits of hash, below the number of its pair.
@@ -56,7 +56,7 @@ class PooledPairs:
         return np.add.reduceat(self.weights, self.offsets[:-1]).reshape(-1, 2).T
 
     @cached_property
-    def holders(self) -> Holders:
+    def holders(self) -> PeopleByPlace:
         """Returns the people at each row. Only pairs that may have equal rows are searched."""
         size = len(self.weights)
         labels, counts = None, np.ones(size)
@@ -67,7 +67,7 @@ class PooledPairs:
                 labels = np.arange(size) if labels is None else labels
                 labels[first:stop] = first + people.labels
                 counts[first:stop] = people.counts
-        return Holders.of(size, np.arange(size), labels, counts)
+        return PeopleByPlace.of(size, np.arange(size), labels, counts)
 
     def _repeats(self) -> np.ndarray:
         """Returns how many of each pair's rows equal an earlier one."""

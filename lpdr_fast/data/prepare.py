@@ -15,7 +15,8 @@ from .bins import MANY_VALUES, MOST_BINS, Spans, bins_of
 from .blurring import blurred
 from .normal_scores import MOST_SPREADS, cubic_pieces, knots_of, normal_scores, standardised
 from .people import People
-from .samples import Shard
+from .samples import Samples, Shard
+from .schema import Schema
 from .tallies import fewest_level_rows
 
 PREPARED_ROWS = 131_072  # Columns are described from at most this many rows of each sample.
@@ -44,7 +45,7 @@ class Numbers:
     knots: np.ndarray  # This holds some values and their standardised normal scores: (2, knots).
     normal_correlation: float  # This is the correlation of the clipped values with those scores.
     has_edge: bool  # At one end or both, the rows stop without thinning out.
-    heaps: Spans  # Each is a span around a point mass.
+    point_masses: Spans  # Each is a span around a point mass.
     codes: Spans  # These are point masses far off the scale, as 99999 is.
     twins: np.ndarray | None  # This holds the ends of each span that is one value: (2, values).
 
@@ -184,7 +185,7 @@ def describe_numbers(
         knots=knots_of(values, scores, cumulative[-1]),
         normal_correlation=float(clipped * scores @ shares / variances**0.5) if variances else 1.0,
         has_edge=has_edge,
-        heaps=bins.point_masses,
+        point_masses=bins.point_masses,
         codes=bins.codes,
         twins=bins.twins,
     )
@@ -247,7 +248,7 @@ def _describe_circle(
     reach = 0.499 * period  # The limits stay just short of the cut.
     low, high = np.clip([column.low, column.high], middle - reach, middle + reach)
     point_masses = _outstanding(column, unrolled[known], known_counts)
-    changed = dict(low=low, high=high, has_edge=False, heaps=point_masses, twins=None)
+    changed = dict(low=low, high=high, has_edge=False, point_masses=point_masses, twins=None)
     return Circular(**vars(column) | changed, period=period, middle=middle)
 
 
@@ -259,7 +260,7 @@ def _outstanding(column: Numbers, values: np.ndarray, counts: np.ndarray | None)
     rows = np.bincount(column.edges.searchsorted(values), counts, len(column.edges) + 1)
     stands_out = rows > np.roll(rows, 1) + np.roll(rows, -1)
     return tuple(
-        span for span in column.heaps if stands_out[column.edges.searchsorted(sum(span) / 2)]
+        span for span in column.point_masses if stands_out[column.edges.searchsorted(sum(span) / 2)]
     )
 
 
@@ -305,3 +306,9 @@ def _close_pairs(numbers: list[Numbers], rows: np.ndarray) -> list[tuple[int, in
         elif np.ptp(residuals) > 1.5 * step:
             pairs.append((numbers[i].column, numbers[j].column, slope))
     return pairs
+
+
+def prepared_columns(schema: Schema, samples: Samples) -> list[Prepared]:
+    """Describes the schema's columns, from at most `PREPARED_ROWS` rows of each sample."""
+    x, y = (sample.pilot.thinned(PREPARED_ROWS) for sample in samples)
+    return prepare(schema.levels, schema.periods, x, y, samples[0].counts)

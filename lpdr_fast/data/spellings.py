@@ -22,7 +22,7 @@ KNOWN_ORDERS = "", *DATE_ORDERS, MINUTES_FIRST, HOURS_FIRST
 MICROSECONDS_PER_DAY = 86_400e6
 
 
-class Form(IntEnum):
+class TextForm(IntEnum):
     """What a single text looks like."""
 
     GAP = 0  # The text stands for a missing value.
@@ -64,33 +64,33 @@ _LETTER = r"[^\W\d_]"
 _PATTERNS = [
     (form, re.compile(pattern))
     for form, pattern in [
-        (Form.GAP, f"(?i:{'|'.join(sorted(MISSING))})"),
-        (Form.NUMBER, r"[-+]?(9+\.?9*|\.9+)([eE][-+]?9+)?"),
-        (Form.INFINITE, r"[-+]?(?i:inf|infinity)"),
-        (Form.TRUTH, f"(?i:{'|'.join(TRUTHS)})"),
-        (Form.DATE, rf"(?P<y>9999)([-/])(?P<m>99?)\2(?P<d>99?){_TIME}"),
-        (Form.DATE, rf"(?P<d>99?)[- ]{_NAME}[- ](?P<y>99(99)?){_TIME}"),
-        (Form.DATE, rf"{_NAME} (?P<d>99?),? (?P<y>9999){_TIME}"),
+        (TextForm.GAP, f"(?i:{'|'.join(sorted(MISSING))})"),
+        (TextForm.NUMBER, r"[-+]?(9+\.?9*|\.9+)([eE][-+]?9+)?"),
+        (TextForm.INFINITE, r"[-+]?(?i:inf|infinity)"),
+        (TextForm.TRUTH, f"(?i:{'|'.join(TRUTHS)})"),
+        (TextForm.DATE, rf"(?P<y>9999)([-/])(?P<m>99?)\2(?P<d>99?){_TIME}"),
+        (TextForm.DATE, rf"(?P<d>99?)[- ]{_NAME}[- ](?P<y>99(99)?){_TIME}"),
+        (TextForm.DATE, rf"{_NAME} (?P<d>99?),? (?P<y>9999){_TIME}"),
         (
-            Form.LOCAL_DATE,
+            TextForm.LOCAL_DATE,
             r"(?=9+[-/]9+[-/]|9+\.9+\.9999|99\.99\.)"
             rf"(?P<first>99?).(?P<second>99?).(?P<third>99(99)?){_TIME}",
         ),
-        (Form.CLOCK, rf"(?=[^:]*:99$){_CLOCK}"),
-        (Form.DURATION, _CLOCK),
-        (Form.DURATION, rf"(?P<days_sign>-)?(?P<days>9+) days?(,? {_CLOCK})?"),
+        (TextForm.CLOCK, rf"(?=[^:]*:99$){_CLOCK}"),
+        (TextForm.DURATION, _CLOCK),
+        (TextForm.DURATION, rf"(?P<days_sign>-)?(?P<days>9+) days?(,? {_CLOCK})?"),
         (
-            Form.DURATION,
+            TextForm.DURATION,
             rf"(?P<days_sign>(?P<sign>-))?P(?=.*9)((?P<days>9+)D)?(T((?P<long_hours>{_FRACTION})H)?"
             rf"((?P<long_minutes>{_FRACTION})M)?((?P<long_seconds>{_FRACTION})S)?)?",
         ),
         (
-            Form.DRESSED,
+            TextForm.DRESSED,
             rf"[-+\u2212\uff0d({_MONEY}]*({_DIGITS}([.,\uff0e]\d*)?|[.,]\d+)"
             rf"([eE][-+\u2212]?\d+)?[-{_MONEY}%)]*",
         ),
-        (Form.MEASURE, rf"[-+]?(9+[.,]9+ ?|9+ )({_LETTER}|°)({_LETTER}|/){{0,5}}"),
-        (Form.CODE, rf"{_LETTER}.*9.*"),
+        (TextForm.MEASURE, rf"[-+]?(9+[.,]9+ ?|9+ )({_LETTER}|°)({_LETTER}|/){{0,5}}"),
+        (TextForm.CODE, rf"{_LETTER}.*9.*"),
     ]
 ]
 _NINES = str.maketrans("012345678", "9" * 9)
@@ -105,12 +105,12 @@ def without_letters(shape: str) -> str:
     return re.sub(r"[^\W9_]", lambda letter: "A" if letter[0].isupper() else "a", shape)
 
 
-def _matched(shape: str) -> tuple[Form, Any]:
+def _matched(shape: str) -> tuple[TextForm, Any]:
     """Returns the shape's form, and the match that names its fields if there is one."""
     for form, pattern in _PATTERNS:
         if match := pattern.fullmatch(shape):
             return form, match
-    return Form.WORD, None
+    return TextForm.WORD, None
 
 
 class _Fields:
@@ -141,7 +141,7 @@ class _Fields:
 
 
 class Texts:
-    """Some texts, without their padding, and the `Form` of each."""
+    """Some texts, without their padding, and the `TextForm` of each."""
 
     def __init__(self, texts: Sequence[str]) -> None:
         self.texts = np.fromiter(map(str.strip, texts), object, len(texts))
@@ -151,7 +151,7 @@ class Texts:
         self._matches = list(map(_matched, places))
         self.forms = np.array([form for form, _ in self._matches], np.int8)[self._shapes]
 
-    def _by_shape(self, *forms: Form) -> Iterator[tuple[np.ndarray, Form, _Fields]]:
+    def _by_shape(self, *forms: TextForm) -> Iterator[tuple[np.ndarray, TextForm, _Fields]]:
         """Yields the indices of its texts, its form and its fields, for each such shape."""
         for shape, (form, match) in enumerate(self._matches):
             if form in forms:
@@ -161,18 +161,18 @@ class Texts:
     def numbers(self) -> np.ndarray:
         """Returns floats, with NaN where a text is no plain number or truth value."""
         values = np.full(len(self.texts), np.nan)
-        is_number = (self.forms == Form.NUMBER) | (self.forms == Form.INFINITE)
+        is_number = (self.forms == TextForm.NUMBER) | (self.forms == TextForm.INFINITE)
         values[is_number] = self.texts[is_number].astype(float)
-        truths = self.forms == Form.TRUTH
+        truths = self.forms == TextForm.TRUTH
         values[truths] = [TRUTHS[text.lower()] for text in self.texts[truths]]
         return values
 
     def durations(self, notation: Notation) -> np.ndarray:
         """Returns durations, with NaT where a text is none."""
         values = np.full(len(self.texts), np.nan)
-        for rows, form, fields in self._by_shape(Form.CLOCK, Form.DURATION):
+        for rows, form, fields in self._by_shape(TextForm.CLOCK, TextForm.DURATION):
             clock = fields.sign("sign") * (fields.clock() + fields.clock("long_"))
-            if form == Form.CLOCK and notation.order == MINUTES_FIRST:
+            if form == TextForm.CLOCK and notation.order == MINUTES_FIRST:
                 clock /= 60
             values[rows] = clock + fields.sign("days_sign") * fields["days"] * MICROSECONDS_PER_DAY
         return values.round().astype("m8[us]")
@@ -180,8 +180,8 @@ class Texts:
     def dates(self, notation: Notation) -> np.ndarray:
         """Returns dates in UTC, with NaT where a text is no date in this notation."""
         values = np.full(len(self.texts), "NaT", "M8[us]")
-        for rows, form, fields in self._by_shape(Form.DATE, Form.LOCAL_DATE):
-            if form == Form.DATE or notation.order:
+        for rows, form, fields in self._by_shape(TextForm.DATE, TextForm.LOCAL_DATE):
+            if form == TextForm.DATE or notation.order:
                 values[rows] = _dates(fields, notation)
         for i, text in enumerate(self.texts if notation.pattern else ()):
             with suppress(ValueError):
@@ -194,7 +194,7 @@ class Texts:
     def short_years(self, order: str) -> np.ndarray:
         """Returns the distinct years that are written with two digits."""
         years = [np.zeros(0)]
-        for _, _, fields in self._by_shape(Form.DATE, Form.LOCAL_DATE):
+        for _, _, fields in self._by_shape(TextForm.DATE, TextForm.LOCAL_DATE):
             name = _date_parts(fields, order).get("y", "")
             if len(fields.given.get(name, "")) == 2:
                 years.append(fields[name])
@@ -202,7 +202,7 @@ class Texts:
 
     def have_mixed_zones(self) -> bool:
         """Returns whether some of the dates have a time zone, and others have none."""
-        dates = Form.DATE, Form.LOCAL_DATE
+        dates = TextForm.DATE, TextForm.LOCAL_DATE
         return len({bool(match["zone"]) for form, match in self._matches if form in dates}) > 1
 
 

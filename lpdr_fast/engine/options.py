@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from ..data.schema import Schema
-from .basis import MAX_DEGREE, MAX_TERMS, count_terms
-from .circles import MOST_PERIODIC_AXES
-from .local import KERNELS
+from .fitting.local import KERNELS
+from .moments.basis import MAX_DEGREE, MAX_TERMS, count_terms
+from .moments.circles import MOST_PERIODIC_AXES
 
 _LEAST_BANDWIDTH = 1e-150  # The square of a smaller one would come close to underflow.
 _CATEGORY_BANDWIDTH = 0.5  # This is less than the distance between levels, so a window holds one.

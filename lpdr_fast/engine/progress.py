@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 
-from .local import Advance
+from .fitting.local import Advance
 
 _HIDDEN: AbstractContextManager[Advance] = nullcontext(float)
 

@@ -8,8 +8,8 @@ from ..data.samples import Shard, jitter
 from ..kernels import overlap, survey
 from ..kernels.launch import task_count, workers_for
 from ..kernels.survey import CHECKSUM, ROWS, SIZE, TOTALS, WEIGHT
-from .direct import kernel_rows
-from .groups import Groups
+from .moments.direct import kernel_rows
+from .moments.groups import Groups
 
 __all__ = ["CHECKSUM", "ROWS", "SIZE", "TOTALS", "WEIGHT"]
 

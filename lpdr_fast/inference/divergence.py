@@ -20,10 +20,10 @@ import numpy as np
 from ..data.clusters import are_independent
 from ..data.samples import Sample, Shard
 from ..data.variance import ClusterSums
-from ..engine.held_out import held_out_ratios
-from ..engine.jets import jets_for
+from ..engine.fitting.held_out import held_out_ratios
+from ..engine.fitting.ratio import Ratio
+from ..engine.formulas.jets import jets_for
 from ..engine.options import check_choice, check_level
-from ..engine.ratio import Ratio
 from ..tuning.fitting import tune
 from .fitted import Fitted
 from .intervals import Interval, normal_multiplier

@@ -9,10 +9,10 @@ import numpy as np
 
 from ..data.samples import Sample
 from ..data.schema import Schema
-from ..engine.jets import MultiIndex, jets_for
+from ..engine.fitting.ratio import RatioValues
+from ..engine.formulas.jets import MultiIndex, jets_for
+from ..engine.moments.view import at_groups
 from ..engine.options import check_choice, check_level
-from ..engine.ratio import RatioValues
-from ..engine.view import at_groups
 from .evaluation import Evaluation
 from .fitted import Fitted
 from .intervals import (
@@ -218,7 +218,12 @@ class Estimate:
         return pd.concat([pd.DataFrame(self.points), pd.DataFrame(fields)], axis=1)
 
     def plot(
-        self, ax: Any = None, *, confidence_level: float = 0.95, simultaneous: bool = False
+        self,
+        ax: Any = None,
+        *,
+        confidence_level: float = 0.95,
+        method: str = "robust",
+        simultaneous: bool = False,
     ) -> Any:
         """Draw the curve with its band, for one numeric column, or the surface, for two.
 
@@ -228,6 +233,8 @@ class Estimate:
             By default a new figure is made.
         confidence_level : float, default 0.95
             The level of a curve's band.
+        method : {"robust", "conventional"}, default "robust"
+            Whether that band allows for bias, as in `confidence_interval`.
         simultaneous : bool, default False
             Make that band hold at all the points at once.
 
@@ -250,7 +257,7 @@ class Estimate:
             raise ValueError("there is nothing to plot: no point has an estimate")
         if len(points) == 2:
             return plot_surface(points, self.value, Quantity(self.derivative, self.log), ax)
-        ends = self.confidence_interval(confidence_level, simultaneous=simultaneous)
+        ends = self.confidence_interval(confidence_level, method=method, simultaneous=simultaneous)
         band = f"{100 * confidence_level:g}% {'simultaneous' if simultaneous else 'pointwise'} band"
         return plot_curve(points, self.value, Quantity(self.derivative, self.log), ends, band, ax)
 

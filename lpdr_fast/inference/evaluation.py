@@ -4,11 +4,11 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from ..engine.jets import Jets
-from ..engine.local import Pass
+from ..engine.fitting.local import LocalEvaluator
+from ..engine.fitting.ratio import Ratio, RatioValues
+from ..engine.formulas.jets import Jets
+from ..engine.moments.view import CommonPoints, Points
 from ..engine.progress import progress_bar
-from ..engine.ratio import Ratio, RatioValues
-from ..engine.view import CommonPoints, Points
 from .fitted import Fitted
 from .status import blank_unknown
 
@@ -37,7 +37,7 @@ class Evaluation:
             return ratios[0].predict(self.columns)[None]
         if self.models[0].is_automatic:
             return ratios[0].at(self.points(ratios[0]))[None]
-        values = Pass([r.exact for r in ratios], self.points(ratios[0])).values()
+        values = LocalEvaluator([r.exact for r in ratios], self.points(ratios[0])).values()
         return np.maximum(values, 0, out=values)
 
     def values(self, robust: bool = False) -> list[RatioValues]:
@@ -54,7 +54,9 @@ class Evaluation:
             if len(ratios) == 1:
                 local = [ratios[0].local_values(points, jets.order, True, advance)]
             else:
-                local = Pass([r.exact for r in ratios], points).evaluate(jets.order, True, advance)
+                local = LocalEvaluator([r.exact for r in ratios], points).evaluate(
+                    jets.order, True, advance
+                )
         results = [
             ratio.combined(columns, points, jets, values)
             for ratio, values in zip(ratios, local, strict=True)

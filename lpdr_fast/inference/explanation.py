@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..engine.ratio import LEAST_FACTOR
-from ..engine.start import with_given
+from ..engine.fitting.ratio import LEAST_FACTOR
+from ..engine.formulas.start import with_given
 from .fitted import Fitted
 from .markup import html_table
 

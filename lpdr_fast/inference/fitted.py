@@ -8,9 +8,9 @@ import numpy as np
 from ..data.reading import SharedRows, read_samples
 from ..data.samples import Samples, Shard
 from ..data.schema import Schema
+from ..engine.fitting.ratio import Ratio
 from ..engine.options import Options, is_auto, read_options
 from ..engine.progress import progress_bar
-from ..engine.ratio import Ratio
 from ..tuning.fitting import STAGES, tune
 from .intervals import BiasShares
 from .overlap import Overlap, measure_overlap

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..engine.bootstrap import DRAWS, greatest_deviations
-from ..engine.jets import Jets
-from ..engine.ratio import Ratio, RatioValues
+from ..engine.fitting.bootstrap import DRAWS, greatest_deviations
+from ..engine.fitting.ratio import Ratio, RatioValues
+from ..engine.formulas.jets import Jets
 
 _FEWEST_TAIL_DRAWS = 5  # A bootstrap quantile needs so many draws beyond it.
 

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.basis import MAX_DEGREE
-from ..engine.jets import MultiIndex
+from ..engine.formulas.jets import MultiIndex
+from ..engine.moments.basis import MAX_DEGREE
 from ..engine.options import check_terms, whole_number
 from .fitted import Fitted
 

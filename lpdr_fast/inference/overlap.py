@@ -11,19 +11,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..data.bins import TWIN_GAP
 from ..data.people import People
 from ..data.samples import Sample, Samples, Shard
 from ..data.schema import Schema
-from ..engine.held_out import held_out_shifts
-from ..engine.local import LocalFit
-from ..engine.ratio import Ratio
+from ..engine.fitting.held_out import held_out_shifts
+from ..engine.fitting.local import LocalFit
+from ..engine.fitting.ratio import Ratio
 from ..engine.survey import PROBES, stray_bounds
 
 _MOST_ROWS = 4096, 16_384  # The checks read so many rows of the numerator and of the denominator.
 _NEIGHBOURS = 10  # So many denominator rows on each side show how long a run may be by chance.
 _CLOSE_NEIGHBOURS = 3  # In a thin tail the runs lengthen quickly, so the nearest few count too.
 _FALSE_ALARMS = 0.001  # This is the chance of a false alarm, over all the runs tests of one fit.
-_ROUNDING = 0.0102  # Tied values absorb those within this share of the step to the next value.
 _MISSING = 1e300  # This stands for a missing value, which sorts after all numbers.
 _MOST_SHORTFALL = 0.1  # Shrinkage alone takes less than this from the mean weight.
 SLACK = 0.05  # The mean weight may miss 1 by this much, as even that of the true r does.
@@ -113,7 +113,8 @@ def _slot_edges(values: np.ndarray, has_ties: bool) -> np.ndarray:
     low = high = values
     if has_ties and len(values) > 1:
         steps = np.diff(values)
-        reach = _ROUNDING * np.minimum(np.append(steps[:1], steps), np.append(steps, steps[-1:]))
+        # Tied values absorb those that differ from them only by rounding.
+        reach = TWIN_GAP * np.minimum(np.append(steps[:1], steps), np.append(steps, steps[-1:]))
         # The step to a missing value is no measure of rounding.
         low = values - np.where(values < _MISSING, reach, 0)
         high = values + np.where(reach < 1e-10 * _MISSING, reach, 0)

@@ -20,7 +20,7 @@ def check_permutations(permutations: int) -> int:
     return whole_number("permutations", permutations, 1, 10**6)
 
 
-def batch_sizes(draws: int, values_per_draw: int) -> Iterator[int]:
+def draws_per_pass(draws: int, values_per_draw: int) -> Iterator[int]:
     """Splits the draws into passes of bounded memory, and yields the size of each."""
     most = max(_PASS_VALUES // max(values_per_draw, 1), 1)
     return (min(most, draws - done) for done in range(0, draws, most))

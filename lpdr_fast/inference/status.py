@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ..engine.jets import Jets
-from ..engine.ratio import DEGREE, MASS, SINGULAR, TRIMMED, VALUE, RatioValues
+from ..engine.fitting.ratio import DEGREE, MASS, SINGULAR, TRIMMED, VALUE, RatioValues
+from ..engine.formulas.jets import Jets
 from .fitted import Fitted
 
 _STATUSES = np.array(["ok", "reduced", "clipped", "trimmed", "extrapolated", "no_data"])

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ..engine.options import check_level
-from ..inference.averages import Average, Mean
-from ..inference.balance import Balance
 from ..inference.intervals import Interval
-from ..inference.shares import difference_interval, error_of_difference, ratio_interval
+from ..inference.means.averages import Average, Mean
+from ..inference.means.shares import difference_interval, error_of_difference, ratio_interval
+from ..inference.weights.balance import Balance
 
 ESTIMANDS = {
     "att": "effect on the treated",

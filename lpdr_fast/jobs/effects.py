@@ -13,21 +13,22 @@ import numpy as np
 
 from ..data.notices import unused_message, warn_of_columns
 from ..data.outcomes import read_outcome
+from ..data.prepare import prepared_columns
 from ..data.reading import read_samples
 from ..data.samples import Samples, Shard, sample_of
 from ..data.schema import Schema
 from ..data.tables import Table, check_order_of_rows, index_of, read_table
 from ..data.weights import read_weights
 from ..engine.options import Options, check_choice, is_auto, read_options
-from ..inference.averages import Mean, mean_from
-from ..inference.balance import Balance, balance_of
-from ..inference.caps import effective_size
-from ..inference.entries import entry_sums, marks_of, sample_sums
 from ..inference.fitted import Fitted, fit_samples
-from ..inference.linearised import Linearised, Uncertainty, influences, linearised
-from ..inference.means import is_share, prepared_columns
+from ..inference.means.averages import Mean, mean_from
+from ..inference.means.estimating import is_share
+from ..inference.means.linearised import Linearised, Uncertainty, influences, linearised
+from ..inference.means.robust_mean import RobustMean, log_ratios
 from ..inference.overlap import OverlapWarning
-from ..inference.robust_mean import RobustMean, log_ratios
+from ..inference.weights.balance import Balance, balance_of
+from ..inference.weights.caps import effective_size
+from ..inference.weights.entries import cut_points_of, entry_sums, sample_sums
 from .contrasts import ESTIMANDS, GROUPS, Effect, MeanRatio
 
 _ROLES = "numerator", "denominator"
@@ -332,7 +333,7 @@ def _warn_of_overlap(fitted: Fitted, numerator: str, denominator: str) -> None:
 
 
 def _balance(schema: Schema, samples: Samples, weights: list[np.ndarray]) -> Balance:
-    cut_points = marks_of(samples)
+    cut_points = cut_points_of(samples)
     after = []
     for sample, balancing in zip(samples, weights, strict=True):
         final = balancing * sample.pilot.row_weights

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..data.prepare import Circular, Numbers, Prepared
-from ..engine.formula import Builder, Formula
+from ..engine.formulas.formula import Builder, Formula
 from .features import ANGLE, VALUE, Feature, flags
 from .projection import Projection
 from .screens import main_form
@@ -25,7 +25,7 @@ class Axes(NamedTuple):
     columns: tuple[Prepared, ...]  # These columns are axes themselves. A projection has none.
     # For each of the user's columns, this says how much of it makes a unit step along each axis.
     column_scales: dict[int, np.ndarray]
-    periods: np.ndarray | None = None  # They are as in `View`.
+    periods: np.ndarray | None = None  # They are as in `LocalView`.
 
 
 def along_columns(

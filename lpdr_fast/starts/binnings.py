@@ -10,7 +10,7 @@ import numpy as np
 
 from ..data.people import People
 from ..data.prepare import Circular, Levels, Numbers, Prepared
-from ..engine.formula import Builder
+from ..engine.formulas.formula import Builder
 from .features import raw, straight_pieces
 
 _PART_COUNTS = 2 ** np.arange(1, 8)  # A number is divided into 2, 4, ..., 128 parts of equal rows.

@@ -7,16 +7,16 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from ..data.prepare import Prepared
-from ..engine.formula import Builder, Formula
-from ..engine.start import GivenRatio, Part, Start
+from ..engine.formulas.formula import Builder, Formula
+from ..engine.formulas.start import GivenRatio, Start, StartPart
 from .features import Names
 from .model import TermModel
-from .solver import Fit
+from .solver import TermFit
 from .term import part_of
 
 
 def start_of(
-    fit: Fit,
+    fit: TermFit,
     local_columns: Sequence[Prepared],
     name: Any,
     names: Names,
@@ -37,14 +37,14 @@ def start_as_given(name: Any, names: Names, given: GivenRatio) -> Start:
     return Start(name, model.logarithm, _noise(model), np.zeros((1, 1)), values, parts, given=given)
 
 
-def _covariance_beyond(fit: Fit, local_columns: Sequence[Prepared]) -> np.ndarray:
+def _covariance_beyond(fit: TermFit, local_columns: Sequence[Prepared]) -> np.ndarray:
     """Returns the part of the coefficients' covariance that a local fit's variance does not hold.
 
     A local fit estimates again the coefficients that act within its columns. So what is left is the
     difference between two nested models: the full one, and the one of those coefficients alone.
     """
     is_local = [True]  # Every local fit has an intercept.
-    for fitted in fit.members:
+    for fitted in fit.fitted_terms:
         is_local += fitted.term.acts_within(local_columns, len(fitted.coefficients))
     local, others = np.flatnonzero(is_local), np.flatnonzero(np.logical_not(is_local))
     covariance = fit.covariance.copy()
@@ -67,33 +67,33 @@ def _noise(model: TermModel) -> Formula:
     """Returns `Start.noise`: the design, and then the variance of soft cuts and sparse effects."""
     b = Builder()
     variances = []
-    for fitted in model.members:
+    for fitted in model.fitted_terms:
         variances += fitted.term.variance(b, fitted.coefficients)
     variances += [effects.variance(b) for effects in model.sparse_effects]
     return b.formula([*model.write_design(b), b.sum(variances, np.ones(len(variances)))])
 
 
-def _parts(model: TermModel, names: Names) -> tuple[Formula, tuple[Part, ...]]:
+def _parts(model: TermModel, names: Names) -> tuple[Formula, tuple[StartPart, ...]]:
     """Returns a formula with an output for each part that `explain` lists, and those parts."""
     b = Builder()
-    pieces: list[tuple[Part, int]] = []
-    for fitted in model.members:
+    pieces: list[tuple[StartPart, int]] = []
+    for fitted in model.fitted_terms:
         pieces += fitted.term.parts(b, fitted, names)
     for levels in model.used_rare:
         pieces.append((part_of("column", [levels.column], names), levels.write(b)))
     pieces += [(grid.part(names), grid.write(b)) for grid in model.grids]
     if model.given_column >= 0:
-        part = Part("column", (model.given_column,), names.labels[-1])
+        part = StartPart("column", (model.given_column,), names.labels[-1])
         pieces.append((part, b.column(model.given_column)))
     return _summed_by_part(b, [(part, register, 1.0) for part, register in pieces])
 
 
 def _summed_by_part(
-    b: Builder, pieces: list[tuple[Part, int, float]]
-) -> tuple[Formula, tuple[Part, ...]]:
+    b: Builder, pieces: list[tuple[StartPart, int, float]]
+) -> tuple[Formula, tuple[StartPart, ...]]:
     """Adds up the pieces of each distinct part. A piece is a part, a register and its factor."""
-    registers: dict[Part, list[int]] = {}
-    factors: dict[Part, list[float]] = {}
+    registers: dict[StartPart, list[int]] = {}
+    factors: dict[StartPart, list[float]] = {}
     for part, register, factor in pieces:
         registers.setdefault(part, []).append(register)
         factors.setdefault(part, []).append(factor)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..data.prepare import Prepared
-from ..engine.formula import Builder
+from ..engine.formulas.formula import Builder
 from .features import ANGLE, VALUE, Feature, flags, wave_count, waves
 from .harmonics import harmonic_profiles
 from .term import Term, wave_profiles
@@ -23,9 +23,9 @@ class Curve(Term):
 
     kind = "column"
 
-    def __init__(self, column: Prepared, along: Feature | None, price: float) -> None:
+    def __init__(self, column: Prepared, along: Feature | None, penalty: float) -> None:
         self.sources = (column,)
-        self.along, self.price = along, price
+        self.along, self.penalty = along, penalty
         self.flags = flags(column, COMMON_LEVELS, point_masses=True)
         self.profiles = np.ones((1, len(self.flags)))
         if along is None:
@@ -56,7 +56,7 @@ class EdgeBends(Term):
     """
 
     kind = "column"
-    price = 0.0
+    penalty = 0.0
     profiles = np.ones((1, 2))
 
     def __init__(self, column: Prepared) -> None:

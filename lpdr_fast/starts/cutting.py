@@ -14,10 +14,10 @@ from scipy.special import betaln, expit
 
 from ..data.clusters import row_keys
 from ..data.prepare import Circular, Levels, Prepared
-from ..engine.cuts import best_cuts
+from ..engine.terms.cuts import best_cuts
 from .likelihood import Likelihood
 from .rule import Cut, Rule, numeric_cut
-from .solver import Fit
+from .solver import TermFit
 from .term import FittedTerm
 
 _DISTINCT_CUTS = 200  # A cut's penalty counts no more places, since close ones are nearly the same.
@@ -55,7 +55,7 @@ class CutSearch:
         self.penalties = math.log(len(columns) or 1) + np.log(distinct_cuts)
         self.is_categorical = np.array([isinstance(column, Levels) for column in columns])
 
-    def new_rules(self, fit: Fit, seeds: int, most_cuts: int, least: float) -> list[Rule]:
+    def new_rules(self, fit: TermFit, seeds: int, most_cuts: int, least: float) -> list[Rule]:
         """Returns the rules with a net gain above `least`, among those that it grows.
 
         They are grown one cut at a time, from both sides of the best few single cuts, the `seeds`.
@@ -74,17 +74,17 @@ class CutSearch:
         distinct = {_key(cuts): cuts for cuts, net_gain in candidates if net_gain > least}
         return [Rule(list(cuts.values())) for cuts in distinct.values()]
 
-    def variants(self, fit: Fit, most_cuts: int) -> list[Rule]:
+    def variants(self, fit: TermFit, most_cuts: int) -> list[Rule]:
         """Returns the model's rules with one cut dropped, added or replaced."""
         dispersion = self._dispersion(fit)
         variants, known = [], set()
-        for fitted in fit.members:
+        for fitted in fit.fitted_terms:
             if not isinstance(rule := fitted.term, Rule):
                 continue
             cuts = {self.positions[cut.column]: cut for cut in rule.cuts}
             known.add(_key(cuts))
             # A rule that does not stand out from the scatter between cells is not worth varying.
-            if (fitted.net_gain + rule.price) * fit.dispersion < rule.price * dispersion:
+            if (fitted.net_gain + rule.penalty) * fit.dispersion < rule.penalty * dispersion:
                 continue
             derivatives = fit.state.weights / dispersion
             variants += self._variants_of(cuts, fitted.coefficients[0], derivatives, most_cuts)
@@ -110,7 +110,7 @@ class CutSearch:
         """Returns a number for each row, which equal rows of either sample share."""
         return np.unique(row_keys(self.rows.columns), return_inverse=True)[1]
 
-    def _dispersion(self, fit: Fit) -> float:
+    def _dispersion(self, fit: TermFit) -> float:
         """Returns the dispersion of the rows, or Pearson's between the cells if that is greater.
 
         Where each cell of a table has an effect of its own, large counts would make any set of
@@ -141,7 +141,7 @@ class CutSearch:
             curvature, score = histograms[k, : 2 * self.bin_counts[wanted[k]]].reshape(-1, 2).T
             subsets[k], net_gains[k] = self._best_subset(wanted[k], curvature, score, totals)
 
-        candidates, paid = [], sum(cut.price for cut in cuts.values())
+        candidates, paid = [], sum(cut.penalty for cut in cuts.values())
         # Gains are rounded, so that the order of a sum cannot break a tie.
         for k in np.argsort(-net_gains.round(6), kind="stable")[:count]:
             i = int(wanted[k])
@@ -186,7 +186,7 @@ class CutSearch:
             [best] = self._extensions(derivatives, _without(best.cuts, i), 1, np.array([i]))
         return best
 
-    def recut(self, fit: Fit) -> Fit:
+    def recut(self, fit: TermFit) -> TermFit:
         """Replaces each cut by its posterior under the exact loss, with all else held fixed.
 
         It returns the same object if the model has no rule.
@@ -194,11 +194,11 @@ class CutSearch:
         if not any(isinstance(term, Rule) for term in fit.terms):
             return fit
         log_ratio = fit.state.log_ratio.copy()
-        members = [
+        fitted_terms = [
             self._recut(fitted, fitted.term, log_ratio) if isinstance(fitted.term, Rule) else fitted
-            for fitted in fit.members
+            for fitted in fit.fitted_terms
         ]
-        model = fit.model.with_terms(members)
+        model = fit.model.with_terms(fitted_terms)
         return fit._replace(model=model, state=fit.rows.at(model))
 
     def _recut(self, fitted: FittedTerm, rule: Rule, log_ratio: np.ndarray) -> FittedTerm:
@@ -231,7 +231,7 @@ def _posterior_cut(cut: Cut, gains: np.ndarray) -> Cut:
     # The small factor keeps rounding from deciding where a quantile falls exactly on an edge.
     first, last = cumulative.searchsorted(_RAMP_QUANTILES * cumulative[-1] * (1 + 1e-9)).tolist()
     if_missing = float(expit(gains[0]).round(3)) if cut.column.has_gaps else 0.0
-    return numeric_cut(cut.column, (first, last), cut.is_above, if_missing, cut.price)
+    return numeric_cut(cut.column, (first, last), cut.is_above, if_missing, cut.penalty)
 
 
 def _without(cuts: Cuts, i: int) -> Cuts:

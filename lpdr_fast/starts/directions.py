@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..data.prepare import Prepared
-from ..engine.formula import Builder, Formula
+from ..engine.formulas.formula import Builder, Formula
 from .features import Feature
 from .likelihood import Likelihood
 from .linear import linear_features
@@ -28,7 +28,7 @@ class Directions:
     """
 
     def __init__(
-        self, columns: Sequence[Prepared], rows: Likelihood, trend: np.ndarray, price: float
+        self, columns: Sequence[Prepared], rows: Likelihood, trend: np.ndarray, penalty: float
     ) -> None:
         features = linear_features(columns)
         weights = np.array([np.ones(len(rows)), trend - trend.mean()])
@@ -43,8 +43,8 @@ class Directions:
         variances, vectors = np.linalg.eigh(self.covariance)
         self.whitening = vectors / np.sqrt(variances + _RIDGE)
         self.effective_features = float(np.sum(variances / (variances + _RIDGE)))
-        self.line = Projection(features, self.means, self.covariance, 1, price)
-        self.plane = Projection(features, self.means, self.covariance, 2, price)
+        self.line = Projection(features, self.means, self.covariance, 1, penalty)
+        self.plane = Projection(features, self.means, self.covariance, 2, penalty)
         self._remoteness = self._remoteness_formula()
 
     def _remoteness_formula(self) -> Formula:

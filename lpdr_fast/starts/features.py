@@ -12,11 +12,11 @@ import numpy as np
 from ..data.kinds import from_floats
 from ..data.prepare import Circular, Levels, Numbers, Prepared
 from ..data.schema import Schema
-from ..engine.formula import Builder
+from ..engine.formulas.formula import Builder
 from .harmonics import cosine_and_sine, harmonics
 
 # A number has these two forms: its clipped value, and the normal score of its rank.
-VALUE, SCORE = "value", "normal score"
+VALUE, NORMAL_SCORE = "value", "normal score"
 # These forms are flags: for a missing value, for the span around a point mass, and for a level.
 MISSING, SPAN, LEVEL = "missing", "span", "level"
 # A periodic column has these forms. Only the angle jumps where the circle was cut open.
@@ -56,7 +56,7 @@ def forms(column: Prepared) -> list[Feature]:
     if isinstance(column, Circular):
         return [Feature(column, COSINE), Feature(column, SINE)]
     if column.normal_correlation < _SAME_FORM:
-        return [Feature(column, VALUE), Feature(column, SCORE)]
+        return [Feature(column, VALUE), Feature(column, NORMAL_SCORE)]
     return [Feature(column, VALUE)]
 
 
@@ -75,7 +75,7 @@ def flags(column: Prepared, most_levels: int, *, point_masses: bool = False) -> 
     if isinstance(column, Levels):
         codes = column.order[:most_levels].tolist()
         return [Feature(column, LEVEL, (code, code)) for code in codes] + missing
-    spans = column.codes + column.heaps if point_masses else column.codes
+    spans = column.codes + column.point_masses if point_masses else column.codes
     return missing + [Feature(column, SPAN, span) for span in spans]
 
 
@@ -120,7 +120,7 @@ def _write(b: Builder, feature: Feature) -> int:
     column = feature.source
     value = raw(b, column)
     if feature.form == MISSING:
-        return b.ramp(value, (0, 1), (0, 0), at_gap=1)
+        return b.ramp(value, (0, 1), (0, 0), if_missing=1)
     if feature.form in (SPAN, LEVEL):
         return b.within(value, *feature.span)
     assert isinstance(column, Numbers)

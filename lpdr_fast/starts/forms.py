@@ -11,10 +11,10 @@ import numpy as np
 from scipy.special import ndtr
 
 from ..data.prepare import clipping_limits, within_leverage
-from ..engine.formula import Builder
+from ..engine.formulas.formula import Builder
 
 # A column has three forms: its value, a nearly normal one, and whichever of the two is its axis.
-VALUE, SCORE, AXIS = range(3)
+VALUE, NORMAL_SCORE, AXIS = range(3)
 # A form is bent only if its correlation with normal quantiles then rises by this much. A bend
 # steepens one end, where a local fit has noisy slopes, so an axis takes one only for a strong skew.
 _WORTH_BENDING = np.array([np.inf, 0.01, 0.12])
@@ -68,7 +68,7 @@ class Forms(NamedTuple):
         # A ramp has the same limits for all pairs, so each pair's are first moved to 0 and 1.
         width = by_pair.high - by_pair.low
         moved = b.rescaled(value, by_pair.low, width, pair_column)
-        clipped = b.ramp(moved, (0, 1), (0, 1), at_gap=0.5)
+        clipped = b.ramp(moved, (0, 1), (0, 1), if_missing=0.5)
         centre = (by_pair.centre - by_pair.low) / width
         return b.rescaled(clipped, centre, by_pair.spread / (width * stretch), pair_column)
 

@@ -15,10 +15,10 @@ from ..data.people import Headcount
 from ..data.prepare import Levels
 from ..data.samples import Samples, Shard, total_of_both
 from ..data.variance import for_all_rows
-from ..engine.formula import Formula
-from ..engine.start import GivenRatio, with_given
+from ..engine.formulas.formula import Formula
+from ..engine.formulas.start import GivenRatio, with_given
 from .grid import Grid, GridBasis, KnotSums, knot_holders, knot_sums
-from .likelihood import Likelihood, State, row_losses
+from .likelihood import Likelihood, ModelAtRows, row_losses
 from .model import TermModel
 from .rare import level_sums
 
@@ -92,7 +92,7 @@ class FullDataLikelihood(Likelihood):
     def _sampled_share(self) -> float:
         return len(self) / sum(sample.rows for sample in self.samples)
 
-    def at(self, model: TermModel) -> State:
+    def at(self, model: TermModel) -> ModelAtRows:
         """Evaluates a model, in one pass over all rows."""
         job = _Pass(model.logarithm, self.given, self.offset, self.size)
         levels = [rare.column for rare in model.rare]
@@ -103,7 +103,7 @@ class FullDataLikelihood(Likelihood):
         loss, *sums = (x * x_scale + y * y_scale for x, y in zip(x_sums, y_sums, strict=True))
         return super().at(model)._replace(loss=float(loss[0]), full_sums=sums)
 
-    def after_step(self, model: TermModel, before: State) -> State:
+    def after_step(self, model: TermModel, before: ModelAtRows) -> ModelAtRows:
         """Evaluates a model that has just taken a Newton step, without another pass.
 
         The scores are taken to be zero now, and the loss and curvatures to be as they were.
@@ -112,7 +112,7 @@ class FullDataLikelihood(Likelihood):
         sums = [np.zeros_like(model.coefficients), *by_level]
         return super().at(model)._replace(loss=before.loss, full_sums=sums)
 
-    def newton_sums(self, design: Formula, state: State) -> tuple[np.ndarray, np.ndarray]:
+    def newton_sums(self, design: Formula, state: ModelAtRows) -> tuple[np.ndarray, np.ndarray]:
         gram = super().newton_sums(design, state)[0]
         # Rows outside the subsample can have a score in a direction where it shows no curvature,
         # and that step would have no bound. So every direction gets the curvature of a few rows.
@@ -122,16 +122,16 @@ class FullDataLikelihood(Likelihood):
         score = state.full_sums[0]
         return gram, np.pad(score, (0, len(gram) - len(score)))
 
-    def level_sums(self, index: int, column: Levels, state: State) -> np.ndarray:
+    def level_sums(self, index: int, column: Levels, state: ModelAtRows) -> np.ndarray:
         return state.full_sums[1 + index]
 
-    def noise(self, design: Formula, state: State) -> np.ndarray:
+    def noise(self, design: Formula, state: ModelAtRows) -> np.ndarray:
         return self._for_all_rows(self.subsample.noise(design, self._unscaled(state)))
 
-    def level_noise(self, column: Levels, state: State) -> np.ndarray:
+    def level_noise(self, column: Levels, state: ModelAtRows) -> np.ndarray:
         return self._for_all_rows(self.subsample.level_noise(column, self._unscaled(state)))
 
-    def _unscaled(self, state: State) -> State:
+    def _unscaled(self, state: ModelAtRows) -> ModelAtRows:
         return state._replace(weights=state.weights * (self.subsample.weights / self.weights))
 
     def _for_all_rows(self, noise: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..data.samples import Samples
 from ..data.schema import Schema
-from ..engine.start import GivenRatio
+from ..engine.formulas.start import GivenRatio
 
 _TOLERATED_SCALE = 3  # A function is left as it is if its mean is within this factor of 1.
 _SPREAD_ROWS = 256  # The spreads only set the steps of finite differences, so a few rows will do.

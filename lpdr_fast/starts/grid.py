@@ -15,10 +15,10 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import cg
 
-from ..data.people import Holders, People
+from ..data.people import People, PeopleByPlace
 from ..data.prepare import Prepared
-from ..engine.formula import Builder, Formula
-from ..engine.start import Part
+from ..engine.formulas.formula import Builder, Formula
+from ..engine.formulas.start import StartPart
 from .binnings import Binning
 from .features import Names
 from .term import LONGEST_STEP, part_of
@@ -70,16 +70,18 @@ class KnotSums(NamedTuple):
 
     score: np.ndarray
     gram: Any  # This matrix is sparse.
-    holders: Holders
+    holders: PeopleByPlace
 
 
-def knot_holders(design: Any, people: People) -> Holders:
+def knot_holders(design: Any, people: People) -> PeopleByPlace:
     """Returns the people whose rows touch each knot."""
     rows, knots = design.nonzero()
     return people.take(rows).at(knots, design.shape[1])
 
 
-def knot_sums(design: Any, curvature: np.ndarray, score: np.ndarray, holders: Holders) -> KnotSums:
+def knot_sums(
+    design: Any, curvature: np.ndarray, score: np.ndarray, holders: PeopleByPlace
+) -> KnotSums:
     return KnotSums(score @ design, (design.T @ (design * curvature[:, None])).tocsr(), holders)
 
 
@@ -88,7 +90,7 @@ class Grid:
     """A summand of log r0, whose effects at the knots have independent normal priors."""
 
     basis: GridBasis
-    price: float
+    penalty: float
     prior_variance: float  # It is measured in multiples of the dispersion.
     dispersion: float
     effects: np.ndarray
@@ -112,7 +114,7 @@ class Grid:
         """Returns its part of the evidence, apart from the loss, as if knots were independent."""
         ridge = self.effects @ self.effects / (self.prior_variance * self.dispersion)
         log_determinant = np.log1p(self.prior_variance * self.information).sum()
-        return -0.5 * float(ridge + log_determinant) - self.price
+        return -0.5 * float(ridge + log_determinant) - self.penalty
 
     @property
     def edf(self) -> float:
@@ -136,7 +138,7 @@ class Grid:
         assert total is not None
         return total
 
-    def part(self, names: Names) -> Part:
+    def part(self, names: Names) -> StartPart:
         kind = {1: "column", 2: "pair"}.get(len(self.sources), "interaction")
         return part_of(kind, self.sources, names)
 

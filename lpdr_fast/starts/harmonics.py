@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from ..data.prepare import Circular
-from ..engine.formula import Builder
+from ..engine.formulas.formula import Builder
 
 # With so many terms, Taylor's series is exact to rounding over a quarter turn each way.
 _TAYLOR_TERMS = 10

@@ -16,8 +16,8 @@ from scipy.special import expit
 from ..data.prepare import Levels
 from ..data.samples import Shard
 from ..data.variance import Clusters, dispersion
-from ..engine.formula import Formula
-from ..engine.start import GivenRatio, with_given
+from ..engine.formulas.formula import Formula
+from ..engine.formulas.start import GivenRatio, with_given
 from .model import TermModel
 from .rare import level_sums
 
@@ -30,7 +30,7 @@ _TRUSTED_RATIO = 4.0
 _CANCELLING_ROWS = 100
 
 
-class State(NamedTuple):
+class ModelAtRows(NamedTuple):
     """A model's loss, values and derivatives at the rows of a `Likelihood`."""
 
     loss: float
@@ -163,24 +163,24 @@ class Likelihood:
     def log_ratio(self, model: TermModel) -> np.ndarray:
         return model.logarithm.values(self.columns, self.workers)[0]
 
-    def at(self, model: TermModel) -> State:
+    def at(self, model: TermModel) -> ModelAtRows:
         """Evaluates a model at the rows."""
         log_ratio = self.log_ratio(model)
         margins = self.signs * (log_ratio + self.offset)
         loss, slope, curvature = row_losses(margins, self.weights, self.size, self._null_margins)
         derivatives = np.array([curvature * self._net_shares, slope * self.signs])
-        return State(float(loss.sum()), log_ratio, derivatives)
+        return ModelAtRows(float(loss.sum()), log_ratio, derivatives)
 
-    def newton_sums(self, design: Formula, state: State) -> tuple[np.ndarray, np.ndarray]:
+    def newton_sums(self, design: Formula, state: ModelAtRows) -> tuple[np.ndarray, np.ndarray]:
         """Returns the Gram matrix under the curvature, and the score of each coefficient."""
         sums = design.sums(self.columns, state.weights, True, self.workers)
         return sums.products, sums.score_sums
 
-    def level_sums(self, index: int, column: Levels, state: State) -> np.ndarray:
+    def level_sums(self, index: int, column: Levels, state: ModelAtRows) -> np.ndarray:
         """Returns each level's curvature and score, for the column of `model.rare[index]`."""
         return level_sums(column, self.columns, state.weights)
 
-    def noise(self, design: Formula, state: State) -> np.ndarray:
+    def noise(self, design: Formula, state: ModelAtRows) -> np.ndarray:
         """Returns the variance of each coefficient's score, in the shape (2, coefficients).
 
         The first row allows for weights and clusters. The second is that of independent rows.
@@ -200,7 +200,7 @@ class Likelihood:
             variances.append((self.clusters.variance(values * score), independent))
         return np.hstack(variances)
 
-    def level_noise(self, column: Levels, state: State) -> np.ndarray:
+    def level_noise(self, column: Levels, state: ModelAtRows) -> np.ndarray:
         """Returns the two variances of `noise`, summed over the levels of a column: (2, 1)."""
         score = state.weights[1]
         codes = np.fmin(self.columns[column.column], column.code_count).astype(np.int64)
@@ -214,6 +214,6 @@ class Likelihood:
         noise = self.noise(model.design, self.at(model))
         return replace(self, dispersion=dispersion(noise, self.weights))
 
-    def offset_by(self, state: State) -> "Likelihood":
+    def offset_by(self, state: ModelAtRows) -> "Likelihood":
         """Returns these rows with a model held fixed, so that another can fit what it leaves."""
         return replace(self, offset=self.offset + state.log_ratio)

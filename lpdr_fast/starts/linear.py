@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from ..data.prepare import Prepared
-from ..engine.formula import Builder
-from ..engine.start import Part
-from .features import SCORE, VALUE, Feature, Names, flags, forms
+from ..engine.formulas.formula import Builder
+from ..engine.formulas.start import StartPart
+from .features import NORMAL_SCORE, VALUE, Feature, Names, flags, forms
 from .term import FittedTerm, Term, part_of
 
 _LEVELS = 10  # The linear term has so many levels of a column. The column's `Curve` has more.
@@ -25,10 +25,10 @@ def form_profiles(features: Sequence[Feature]) -> np.ndarray:
 
     If no column has two forms, there is only the first.
     """
-    with_both = {feature.source for feature in features if feature.form == SCORE}
+    with_both = {feature.source for feature in features if feature.form == NORMAL_SCORE}
     if not with_both:
         return np.ones((1, len(features)))
-    is_score = [feature.form == SCORE for feature in features]
+    is_score = [feature.form == NORMAL_SCORE for feature in features]
     is_value = [feature.form == VALUE and feature.source in with_both for feature in features]
     return np.where([[False] * len(features), is_score, is_value], _NEGLIGIBLE, 1.0)
 
@@ -38,8 +38,8 @@ class Linear(Term):
 
     kind = "linear"
 
-    def __init__(self, features: Sequence[Feature], price: float) -> None:
-        self.features, self.price = features, price
+    def __init__(self, features: Sequence[Feature], penalty: float) -> None:
+        self.features, self.penalty = features, penalty
         self.profiles = form_profiles(features)
         self.sources = tuple(dict.fromkeys(feature.source for feature in features))
 
@@ -49,7 +49,9 @@ class Linear(Term):
     def acts_within(self, columns: Sequence[Prepared], count: int) -> list[bool]:
         return [feature.source in columns for feature in self.features]
 
-    def parts(self, b: Builder, fitted: FittedTerm, names: Names) -> Iterator[tuple[Part, int]]:
+    def parts(
+        self, b: Builder, fitted: FittedTerm, names: Names
+    ) -> Iterator[tuple[StartPart, int]]:
         by_column: dict[Prepared, list[int]] = {}
         for i, feature in enumerate(self.features):
             by_column.setdefault(feature.source, []).append(i)
@@ -58,11 +60,11 @@ class Linear(Term):
             yield part_of("column", [source], names), b.sum(registers, fitted.coefficients[indices])
 
 
-def linear_terms(columns: Sequence[Prepared], price: float) -> list[Term]:
+def linear_terms(columns: Sequence[Prepared], penalty: float) -> list[Term]:
     """Returns the linear term of some columns, in several pieces if it has very many features."""
     features = linear_features(columns)
     firsts = range(0, len(features), _MOST_FEATURES)
-    return [Linear(features[first : first + _MOST_FEATURES], price) for first in firsts]
+    return [Linear(features[first : first + _MOST_FEATURES], penalty) for first in firsts]
 
 
 class Quadratic(Term):
@@ -73,9 +75,9 @@ class Quadratic(Term):
 
     kind = "quadratic"
 
-    def __init__(self, features: Sequence[Feature], price: float, *, crossed: bool) -> None:
+    def __init__(self, features: Sequence[Feature], penalty: float, *, crossed: bool) -> None:
         count = len(features)
-        self.features, self.price = features, price
+        self.features, self.penalty = features, penalty
         self.sources = tuple(feature.source for feature in features)
         self.pairs = [(i, j) for i in range(count) for j in range(i, count if crossed else i + 1)]
         is_square = np.array([i == j for i, j in self.pairs])
@@ -90,7 +92,9 @@ class Quadratic(Term):
         # Each square is centred at its mean of 1.
         return [b.product(x[i], x[j], 1, b.one, -1 if i == j else 0) for i, j in self.pairs]
 
-    def parts(self, b: Builder, fitted: FittedTerm, names: Names) -> Iterator[tuple[Part, int]]:
+    def parts(
+        self, b: Builder, fitted: FittedTerm, names: Names
+    ) -> Iterator[tuple[StartPart, int]]:
         basis = self.basis(b, fitted.coefficients)
         for (i, j), register, factor in zip(self.pairs, basis, fitted.coefficients, strict=True):
             if i == j:

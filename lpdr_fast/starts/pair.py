@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from ..data.prepare import Circular, Levels, Prepared
-from ..engine.formula import Builder
+from ..engine.formulas.formula import Builder
 from .features import Feature, flags, wave_count
 from .harmonics import harmonic_profiles
 from .term import Term, bilinear, centred, product_profiles, wave_profiles
@@ -53,8 +53,8 @@ class Pair(Term):
 
     kind = "pair"
 
-    def __init__(self, first: MarginalBasis, second: MarginalBasis, price: float) -> None:
-        self.first, self.second, self.price = first, second, price
+    def __init__(self, first: MarginalBasis, second: MarginalBasis, penalty: float) -> None:
+        self.first, self.second, self.penalty = first, second, penalty
         self.sources = first.column, second.column
         self.profiles = product_profiles(first.profiles, second.profiles)
 

@@ -10,9 +10,9 @@ from functools import cache
 import numpy as np
 from numpy.polynomial.chebyshev import chebder
 
-from ..engine.evidence import VARIANCES, Block, scale_of
-from ..engine.formula import Builder
-from ..engine.start import Part
+from ..engine.formulas.formula import Builder
+from ..engine.formulas.start import StartPart
+from ..engine.terms.evidence import VARIANCES, RidgeBlock, scale_of
 from .features import Feature, Names, first_wave_slope, waves
 from .linear import form_profiles
 from .term import FittedTerm, Term, bilinear, centred, columns_of, product_profiles, wave_profiles
@@ -53,10 +53,10 @@ class Projection(Term):
         means: np.ndarray,
         covariance: np.ndarray,
         rank: int,
-        price: float,
+        penalty: float,
     ) -> None:
         self.features, self.means, self.covariance = features, means, covariance
-        self.rank, self.price = rank, price
+        self.rank, self.penalty = rank, penalty
         self.sources = tuple(dict.fromkeys(feature.source for feature in features))
         self.kind = "direction" if rank == 1 else "plane"
         self.profiles = _profiles(rank)
@@ -66,12 +66,12 @@ class Projection(Term):
 
         The solver cannot drop it, and may move its prior variances only within limits.
         """
-        of_basis = Block(
+        of_basis = RidgeBlock(
             self.profiles, scale_of(0.1), 0, -np.inf, 1.0, scale_of(0.01), scale_of(16)
         )
         typical = scale_of(SPREAD**2 / len(self.features))
         profiles = np.tile(form_profiles(self.features), self.rank)
-        of_loadings = Block(profiles, typical, 0, -np.inf, 1.0, typical - 2, typical + 2)
+        of_loadings = RidgeBlock(profiles, typical, 0, -np.inf, 1.0, typical - 2, typical + 2)
         coefficients = np.append(np.zeros(self.basis_size), loadings)
         return FittedTerm(self, coefficients, (of_basis, of_loadings))
 
@@ -150,13 +150,15 @@ class Projection(Term):
         score[size:] += (prior_gradient @ loadings.T @ duals).ravel()
         gram[size:, size:] += np.kron(np.eye(self.rank), _STIFFNESS * duals.T @ duals)
 
-    def parts(self, b: Builder, fitted: FittedTerm, names: Names) -> Iterator[tuple[Part, int]]:
+    def parts(
+        self, b: Builder, fitted: FittedTerm, names: Names
+    ) -> Iterator[tuple[StartPart, int]]:
         loadings = self.column_loadings(fitted.coefficients)
         description = "; ".join(self._describe(row, names) for row in loadings)
         sizes = np.abs(loadings).max(0)
         count = np.sum(sizes >= _LEAST_LOADING * sizes.max())
         sources = [self.sources[i] for i in np.argsort(-sizes, kind="stable")[:count]]
-        yield Part(self.kind, columns_of(sources), description), fitted.write(b)
+        yield StartPart(self.kind, columns_of(sources), description), fitted.write(b)
 
     def _describe(self, loadings: np.ndarray, names: Names) -> str:
         leading = np.argsort(-np.abs(loadings), kind="stable")[:_NAMED_COLUMNS]

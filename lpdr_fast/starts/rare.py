@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..data.prepare import Levels
-from ..engine.evidence import VARIANCES
-from ..engine.formula import Builder
+from ..engine.formulas.formula import Builder
+from ..engine.terms.evidence import VARIANCES
 from .curve import COMMON_LEVELS
 from .term import LONGEST_STEP
 
@@ -19,15 +19,15 @@ class RareLevels(NamedTuple):
     """An effect on log r0 for each level that the column's `Curve` has no coefficient for."""
 
     column: Levels
-    price: float
+    penalty: float
     effects: np.ndarray  # (codes,)
     variances: np.ndarray  # Each effect has a posterior variance. The last is for unseen levels.
     evidence: float = 0.0  # This is their part of the model's evidence, apart from the loss.
     edf: float = 0.0  # It is 0 unless the effects have been admitted.
 
     @classmethod
-    def zero(cls, column: Levels, price: float) -> "RareLevels":
-        return cls(column, price, np.zeros(column.code_count), np.zeros(column.code_count + 1))
+    def zero(cls, column: Levels, penalty: float) -> "RareLevels":
+        return cls(column, penalty, np.zeros(column.code_count), np.zeros(column.code_count + 1))
 
     def write(self, b: Builder) -> int:
         return b.lookup(b.column(self.column.column), self.effects)
@@ -49,8 +49,8 @@ class RareLevels(NamedTuple):
         ratios = 1 + priors * curvature
         gains = 0.5 * (priors * score_at_zero**2 / (ratios * dispersion) - np.log(ratios)).sum(1)
         best = gains.argmax()
-        if gains[best] <= self.price:
-            return RareLevels.zero(self.column, self.price)
+        if gains[best] <= self.penalty:
+            return RareLevels.zero(self.column, self.penalty)
 
         prior, ratio = float(priors[best, 0]), ratios[best]
         move = prior * score_at_zero / ratio - before
@@ -63,7 +63,7 @@ class RareLevels(NamedTuple):
         return self._replace(
             effects=effects,
             variances=dispersion * variances,
-            evidence=-cost - self.price,
+            evidence=-cost - self.penalty,
             edf=dispersion * float((1 - 1 / ratio).sum()),
         )
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..data.prepare import Levels, Numbers, Prepared
-from ..engine.formula import Builder
-from ..engine.start import Part
+from ..engine.formulas.formula import Builder
+from ..engine.formulas.start import StartPart
 from .features import Names, raw
 from .term import FittedTerm, Term, columns_of
 
@@ -24,7 +24,7 @@ class Cut(NamedTuple):
 
     column: Prepared
     inside: np.ndarray  # This is each bin's probability of being inside. Bin 0 is missing values.
-    price: float
+    penalty: float
     edges: tuple[int, int] = (0, 0)  # The ramp runs between these. Edge k parts bins k and k + 1.
     is_above: bool = False
 
@@ -77,13 +77,13 @@ class Cut(NamedTuple):
 
 
 def numeric_cut(
-    column: Prepared, edges: tuple[int, int], is_above: bool, if_missing: float, price: float
+    column: Prepared, edges: tuple[int, int], is_above: bool, if_missing: float, penalty: float
 ) -> Cut:
     """Returns the cut whose ramp runs between two `edges`, and has this value `if_missing`."""
     above = np.clip((np.arange(column.bin_count) - edges[0]) / (edges[1] - edges[0] + 1), 0, 1)
     inside = above if is_above else 1 - above
     inside[0] = if_missing
-    return Cut(column, inside, price, edges, is_above)
+    return Cut(column, inside, penalty, edges, is_above)
 
 
 class Rule(Term):
@@ -95,7 +95,7 @@ class Rule(Term):
     def __init__(self, cuts: Sequence[Cut]) -> None:
         self.cuts = cuts
         self.sources = tuple(cut.column for cut in cuts)
-        self.price = sum(cut.price for cut in cuts)
+        self.penalty = sum(cut.penalty for cut in cuts)
 
     def basis(self, b: Builder, coefficients: np.ndarray) -> list[int]:
         return [b.once(_inside, self)]
@@ -106,9 +106,11 @@ class Rule(Term):
         square = float(coefficients[0]) ** 2
         return [b.product(inside, inside, -square, inside, square)]
 
-    def parts(self, b: Builder, fitted: FittedTerm, names: Names) -> Iterator[tuple[Part, int]]:
+    def parts(
+        self, b: Builder, fitted: FittedTerm, names: Names
+    ) -> Iterator[tuple[StartPart, int]]:
         description = ", and ".join(cut.describe(names) for cut in self.cuts)
-        yield Part(self.kind, columns_of(self.sources), description), fitted.write(b)
+        yield StartPart(self.kind, columns_of(self.sources), description), fitted.write(b)
 
 
 def _inside(b: Builder, rule: Rule) -> int:

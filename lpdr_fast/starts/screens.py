@@ -14,13 +14,13 @@ import numpy as np
 
 from ..data.prepare import Numbers, Prepared
 from ..data.samples import spread_rows
-from ..engine.formula import Builder, Formula
+from ..engine.formulas.formula import Builder, Formula
 from .curve import Curve
 from .features import ANGLE, Feature, curve_forms
 from .likelihood import Likelihood
 from .linear import Quadratic
 from .pair import MarginalBasis, Pair
-from .solver import Fit
+from .solver import TermFit
 from .term import Term
 
 MOMENT_ROWS = 2048  # The means and variances of basis functions are taken from so many rows.
@@ -46,14 +46,14 @@ def main_form(column: Prepared) -> Feature | None:
     return choices[0] if is_near_normal else choices[-1]
 
 
-def quadratic_terms(columns: Sequence[Prepared], price: float) -> list[Term]:
+def quadratic_terms(columns: Sequence[Prepared], penalty: float) -> list[Term]:
     """Returns a list of the quadratic term in some columns, which is empty if they have none."""
     forms = [main_form(column) for column in columns]
     features = [form for form in forms if form is not None and form.form != ANGLE]
     # The square of a lone column of two values would only repeat its linear term.
     if not features or (len(features) == 1 and features[0].source.bin_count <= 3):
         return []
-    return [Quadratic(features, price, crossed=len(features) <= _MOST_CROSSED)]
+    return [Quadratic(features, penalty, crossed=len(features) <= _MOST_CROSSED)]
 
 
 class _ScreenedBasis(NamedTuple):
@@ -81,8 +81,8 @@ class Screens:
         self.curves: list[Curve] = []
         for column in columns:
             choices: Sequence[Feature | None] = curve_forms(column) or [None]
-            price = math.log(len(columns) * len(choices)) + curve_penalty
-            self.curves += [Curve(column, along, price) for along in choices]
+            penalty = math.log(len(columns) * len(choices)) + curve_penalty
+            self.curves += [Curve(column, along, penalty) for along in choices]
         # The search knows terms by identity, so each pair is made only once.
         self._pairs: dict[tuple[int, int], list[Pair]] = {}
 
@@ -98,7 +98,7 @@ class Screens:
     def _curve_priors(self) -> np.ndarray:
         return _PRIOR_VARIANCES * np.concatenate([curve.profiles[0] for curve in self.curves])
 
-    def ranked_curves(self, fit: Fit) -> Ranked:
+    def ranked_curves(self, fit: TermFit) -> Ranked:
         """Returns every curve, with the evidence that it would add if its waves were orthogonal."""
         basis, priors, rows = self._curve_basis, self._curve_priors, fit.rows
         curvature, score = fit.state.weights.sum(1)
@@ -138,7 +138,7 @@ class Screens:
         firsts = np.cumsum([0, *map(len, bases[:-1])])
         return _ScreenedBasis(b.formula(registers), variances, firsts)
 
-    def _excess(self, fit: Fit) -> np.ndarray:
+    def _excess(self, fit: TermFit) -> np.ndarray:
         """Returns the score test's chi-squared, less 1, for each product of two functions."""
         basis, rows = self._product_basis, fit.rows
         # `sums` weights the products by the first row, so the scores are put there.
@@ -146,7 +146,7 @@ class Screens:
         scores = basis.formula.sums(rows.columns, swapped, True, rows.workers).products
         return scores**2 / (basis.variances * fit.state.weights[0].sum() * fit.dispersion) - 1
 
-    def ranked_pairs(self, fit: Fit, count: int) -> Ranked:
+    def ranked_pairs(self, fit: TermFit, count: int) -> Ranked:
         """Returns the terms of the `count` pairs of columns that interact most, with z-scores."""
         if len(self.columns) < 2:
             return []
@@ -161,7 +161,7 @@ class Screens:
             for pair in self._pairs_of(int(first[k]), int(second[k]))
         ]
 
-    def quadratic_z_score(self, fit: Fit) -> float:
+    def quadratic_z_score(self, fit: TermFit) -> float:
         """Returns the z-score of all the columns' products or of all their squares, if greater."""
         if len(self.columns) < 2:
             return np.inf
@@ -191,8 +191,8 @@ class Screens:
             first, second = (sorted(self._marginals[k], key=_form_name) for k in (i, j))
             choices = dict.fromkeys([(first[0], second[0]), (first[-1], second[-1])])
             term_count = math.comb(len(self.columns), 2) * len(choices)
-            price = math.log(term_count) + self.pair_penalty
-            self._pairs[i, j] = [Pair(*marginals, price) for marginals in choices]
+            penalty = math.log(term_count) + self.pair_penalty
+            self._pairs[i, j] = [Pair(*marginals, penalty) for marginals in choices]
         return self._pairs[i, j]
 
 

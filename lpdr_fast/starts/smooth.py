@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from ..data.pooled import PooledPairs
-from ..engine.evidence import Block, barred, block_table
-from ..engine.formula import Builder
-from ..engine.logistic import Design, Regression
-from ..engine.trees import padded
-from .forms import AXIS, SCORE, VALUE, Forms
+from ..engine.formulas.formula import Builder
+from ..engine.moments.trees import padded
+from ..engine.terms.evidence import RidgeBlock, barred, block_table
+from ..engine.terms.logistic import LogisticDesign, LogisticFits
+from .forms import AXIS, NORMAL_SCORE, VALUE, Forms
 from .smooth_terms import (
     FACTORS,
     POLYNOMIALS,
@@ -32,12 +32,12 @@ _NORMAL_SCORE_BLOCKS = slice(2, None, 2)
 _DIFFERENCE_STEP = 0.1  # Gradients are finite differences over this many standard deviations.
 
 
-def has_curves(regression: Regression) -> np.ndarray:
+def has_curves(regression: LogisticFits) -> np.ndarray:
     """Tells for each pair whether it has any term beyond the polynomials."""
     return np.logical_or.reduce(regression.has_blocks[:, _FIRST_CURVE:], axis=1)
 
 
-def has_surfaces(regression: Regression, columns: tuple[int, ...]) -> np.ndarray:
+def has_surfaces(regression: LogisticFits, columns: tuple[int, ...]) -> np.ndarray:
     return np.logical_or.reduce(regression.has_blocks[:, _FIRST_CURVE + len(columns) :], axis=1)
 
 
@@ -62,7 +62,9 @@ class SmoothRegressions:
         # Both of these have the shape (columns, rows).
         self.values = table[:-width:FACTORS, : len(row_pairs)]
         self.axes = table[-width:, : len(row_pairs)]
-        self._design = Design(table, padded(rows.weights[None]), factor_table(width), rows.spans)
+        self._design = LogisticDesign(
+            table, padded(rows.weights[None]), factor_table(width), rows.spans
+        )
 
     def log_ratio(self, coefficients: np.ndarray) -> np.ndarray:
         """Returns log r at every row, given a row of coefficients for each pair."""
@@ -70,13 +72,13 @@ class SmoothRegressions:
 
     def polynomial(
         self, columns: tuple[int, ...], start: Any, penalties: Penalties
-    ) -> tuple[Regression, np.ndarray]:
+    ) -> tuple[LogisticFits, np.ndarray]:
         """Returns the polynomial that `start` names or the evidence picks, and its degrees."""
         degree = _HIGHEST_DEGREE[start]
         places, blocks = offered(self.width, columns, degree, penalties, start != "auto")
         tables = np.tile(block_table(blocks), (self.rows.pair_count, 1, 1))
         # Where no column is bent, the normal scores would only repeat the values.
-        is_straight = ~self.forms.is_bent[:, SCORE, columns].any(1)
+        is_straight = ~self.forms.is_bent[:, NORMAL_SCORE, columns].any(1)
         repeated = is_straight, _NORMAL_SCORE_BLOCKS
         tables[repeated] = barred(tables[repeated])
         zeros = np.zeros((self.rows.pair_count, len(self._design.factors)))
@@ -84,8 +86,8 @@ class SmoothRegressions:
         return regression, (regression.has_blocks * _BLOCK_DEGREES[: len(blocks)]).max(1)
 
     def with_curves(
-        self, polynomial: Regression, columns: tuple[int, ...], penalties: Penalties
-    ) -> Regression:
+        self, polynomial: LogisticFits, columns: tuple[int, ...], penalties: Penalties
+    ) -> LogisticFits:
         """Goes on from a polynomial to the regression on all the terms that the evidence admits."""
         places, blocks = offered(self.width, columns, None, penalties, False)
         tables = np.tile(block_table(blocks), (self.rows.pair_count, 1, 1))
@@ -93,8 +95,8 @@ class SmoothRegressions:
         return self._fitted(polynomial.coefficients, places, blocks, tables)
 
     def _fitted(
-        self, initial: np.ndarray, places: np.ndarray, blocks: list[Block], tables: np.ndarray
-    ) -> Regression:
+        self, initial: np.ndarray, places: np.ndarray, blocks: list[RidgeBlock], tables: np.ndarray
+    ) -> LogisticFits:
         """Fits the coefficients at some `places`. The result's loss is beyond that of r = 1."""
         sizes = self.rows.sizes
         log_odds = np.log(sizes[0] / sizes[1])
@@ -151,7 +153,7 @@ class SmoothRegressions:
         products = rows.totals(self.values * self.values[:, None]).sum(2) / rows.sizes.sum(0)
         return np.linalg.eigvalsh(products.T)[:, 0]
 
-    def greatest_z_score(self, regression: Regression, column: int) -> np.ndarray:
+    def greatest_z_score(self, regression: LogisticFits, column: int) -> np.ndarray:
         """Returns each pair's greatest absolute z-score among the coefficients of a column."""
         variances = regression.covariance.diagonal(0, 1, 2)
         products = all_products(self.width)[: variances.shape[1]]

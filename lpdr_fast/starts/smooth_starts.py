@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..engine.formula import Builder, Formula
-from ..engine.start import ManyStarts, Part, Start
+from ..engine.formulas.formula import Builder, Formula
+from ..engine.formulas.start import ManyStarts, Start, StartPart
 from .forms import Forms
 from .smooth_terms import FIRST_WAVE, Product, all_products, write_product
 
@@ -27,7 +27,7 @@ class SmoothStarts(NamedTuple):
         """
         products = all_products(len(places))
         [used] = np.nonzero(self.coefficients.any(0))
-        parts: dict[Part, list[int]] = {}
+        parts: dict[StartPart, list[int]] = {}
         for i in used[used > 0].tolist():
             parts.setdefault(_part(products[i], places, labels), []).append(i)
 
@@ -59,11 +59,11 @@ class SmoothStarts(NamedTuple):
         return b.formula([*design, no_other_variance]), (covariance + covariance.swapaxes(1, 2)) / 2
 
 
-def _part(product: Product, places: Sequence[int], labels: Sequence[str]) -> Part:
+def _part(product: Product, places: Sequence[int], labels: Sequence[str]) -> StartPart:
     """Returns the part under which `explain` lists a basis function."""
     columns = tuple(dict.fromkeys(places[column] for column, _ in product))
     description = " and ".join(labels[column] for column in columns)
-    return Part("column" if len(columns) == 1 else "pair", columns, description)
+    return StartPart("column" if len(columns) == 1 else "pair", columns, description)
 
 
 def _name(last: Product) -> str | None:

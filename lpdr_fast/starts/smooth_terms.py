@@ -15,10 +15,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..engine.evidence import INTERCEPT, LEFT_OUT, Block
-from ..engine.formula import Builder
+from ..engine.formulas.formula import Builder
+from ..engine.terms.evidence import INTERCEPT, LEFT_OUT, RidgeBlock
 from .features import waves
-from .forms import SCORE, VALUE, Forms
+from .forms import NORMAL_SCORE, VALUE, Forms
 from .term import product_profiles, wave_profiles
 
 _CURVE_WAVES, _SURFACE_WAVES = 10, 5
@@ -26,7 +26,7 @@ FIRST_WAVE = 2  # The factors before this one are the value and the normal score
 FACTORS = FIRST_WAVE + _CURVE_WAVES
 
 # The terms begin with these polynomials, each of which is a degree and a form.
-POLYNOMIALS = [(degree, form) for degree in (1, 2) for form in (VALUE, SCORE)]
+POLYNOMIALS = [(degree, form) for degree in (1, 2) for form in (VALUE, NORMAL_SCORE)]
 
 # A basis function lists its factors, each as a column and one of that column's factors.
 Product = tuple[tuple[int, int], ...]
@@ -92,7 +92,7 @@ def factor_table(width: int) -> np.ndarray:
 @cache
 def offered(
     width: int, columns: tuple[int, ...], degree: int | None, penalties: Penalties, is_named: bool
-) -> tuple[np.ndarray, list[Block]]:
+) -> tuple[np.ndarray, list[RidgeBlock]]:
     """Returns the coefficients' places among `all_products`, and the blocks, for some `columns`.
 
     The terms are the polynomials up to a `degree`, or all of them if that is None. If the start
@@ -104,10 +104,10 @@ def offered(
     places = [0, *(all_products(width).index(p) for term in terms for p in term.products)]
     blocks = [INTERCEPT]
     for term in terms:
-        price = getattr(penalties, term.kind) + math.log(term.peers)
+        penalty = getattr(penalties, term.kind) + math.log(term.peers)
         if is_named and term.is_forced_by_name:
-            price = -np.inf
-        blocks.append(Block(term.profiles, LEFT_OUT, 0, price, 1.0))
+            penalty = -np.inf
+        blocks.append(RidgeBlock(term.profiles, LEFT_OUT, 0, penalty, 1.0))
     return np.array(places), blocks
 
 
@@ -120,7 +120,7 @@ def write_product(b: Builder, forms: Forms, product: Product) -> int:
 
 def write_factor(b: Builder, forms: Forms, column: int, factor: int) -> int:
     # Where no pair's column is bent, its normal score is its value, which is then written once.
-    is_score = factor != VALUE and forms.is_bent[:, SCORE, column].any()
-    form = SCORE if is_score else VALUE
+    is_score = factor != VALUE and forms.is_bent[:, NORMAL_SCORE, column].any()
+    form = NORMAL_SCORE if is_score else VALUE
     value = b.once_as((column, form), lambda: forms.write(b, form, column))
     return value if factor < FIRST_WAVE else waves(b, value, factor - FIRST_WAVE + 1)[-1]

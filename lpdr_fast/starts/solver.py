@@ -16,17 +16,17 @@ from typing import NamedTuple
 import numpy as np
 
 from ..data.variance import dispersion
-from ..engine.evidence import (
+from ..engine.terms.evidence import (
     INTERCEPT,
     LEAST_CHANGE,
     LEFT_OUT,
     ROUNDS,
-    Block,
-    Choice,
+    BlockChoice,
+    RidgeBlock,
     choose_blocks,
     scale_of,
 )
-from .likelihood import Likelihood, State
+from .likelihood import Likelihood, ModelAtRows
 from .model import TermModel
 from .term import FittedTerm, Term
 
@@ -38,7 +38,7 @@ _LOSS_SLACK = 0.1
 _RULE_PRIOR = scale_of(0.5)  # Proposed rules begin at this variance, if they begin in the model.
 
 
-class Fit(NamedTuple):
+class TermFit(NamedTuple):
     """A model on some rows, with what the last Newton step learned about it.
 
     Before the first step, the last four fields hold only placeholders.
@@ -46,7 +46,7 @@ class Fit(NamedTuple):
 
     rows: Likelihood
     model: TermModel
-    state: State
+    state: ModelAtRows
     evidence: float = -np.inf
     predicted_decrease: float = np.inf  # The last step expected the loss to fall by this much.
     edf: float = 0.0  # The effective degrees of freedom are each counted times their dispersion.
@@ -57,19 +57,19 @@ class Fit(NamedTuple):
         return self.rows.dispersion
 
     @property
-    def members(self) -> tuple[FittedTerm, ...]:
-        return self.model.members
+    def fitted_terms(self) -> tuple[FittedTerm, ...]:
+        return self.model.fitted_terms
 
     @property
     def terms(self) -> list[Term]:
-        return [fitted.term for fitted in self.members]
+        return [fitted.term for fitted in self.fitted_terms]
 
     def gain_of(self, fitted: FittedTerm) -> float:
         """Returns the evidence that one of its terms brings, before the penalty.
 
         A term that is forced in has an infinite net gain, so the loss serves as a cap.
         """
-        return fitted.term.price + min(fitted.net_gain, self.state.loss)
+        return fitted.term.penalty + min(fitted.net_gain, self.state.loss)
 
 
 class _NewtonSystem(NamedTuple):
@@ -77,18 +77,18 @@ class _NewtonSystem(NamedTuple):
 
     model: TermModel
     coefficients: np.ndarray
-    blocks: list[Block]
+    blocks: list[RidgeBlock]
     gram: np.ndarray
     score: np.ndarray
     score_at_zero: np.ndarray  # The expansion has this score where all coefficients are zero.
 
 
-def begin(rows: Likelihood, model: TermModel) -> Fit:
+def begin(rows: Likelihood, model: TermModel) -> TermFit:
     """Returns a fit that has taken no step yet."""
-    return Fit(rows, model, rows.at(model))
+    return TermFit(rows, model, rows.at(model))
 
 
-def begin_with(fit: Fit, kept: Sequence[FittedTerm]) -> Fit:
+def begin_with(fit: TermFit, kept: Sequence[FittedTerm]) -> TermFit:
     """Begins again with only some of a fit's terms. The intercept takes up the others' mean."""
     rows, model = fit.rows, fit.model.with_terms(kept)
     lost = np.average(fit.state.log_ratio - rows.log_ratio(model))
@@ -97,16 +97,16 @@ def begin_with(fit: Fit, kept: Sequence[FittedTerm]) -> Fit:
         return reduced
     # Terms can cancel each other, so those that are left may be worse than none.
     zeroed = tuple(fitted.zeroed() for fitted in kept)
-    return begin(rows, replace(model, intercept=0.0, members=zeroed))
+    return begin(rows, replace(model, intercept=0.0, fitted_terms=zeroed))
 
 
 def step(
-    fit: Fit,
+    fit: TermFit,
     proposals: Sequence[FittedTerm] = (),
     *,
     selects: bool = True,
     is_checked: bool = True,
-) -> Fit:
+) -> TermFit:
     """Returns the fit after one Newton step, in which the `proposals` may enter.
 
     Unless it `selects`, the terms and their priors stay as they are. If it `is_checked`, the step
@@ -136,15 +136,15 @@ def step(
             choice = _select(system, 0, selects)
         else:
             length /= 2
-    moved = Fit(fit.rows, model, state)
+    moved = TermFit(fit.rows, model, state)
     return _with_posterior(moved, system.blocks, choice, coefficients, curvature / 2)
 
 
-def _newton_system(fit: Fit, proposals: Sequence[FittedTerm]) -> _NewtonSystem:
+def _newton_system(fit: TermFit, proposals: Sequence[FittedTerm]) -> _NewtonSystem:
     rows = fit.rows
-    model = fit.model.with_terms([*fit.members, *proposals]) if proposals else fit.model
+    model = fit.model.with_terms([*fit.fitted_terms, *proposals]) if proposals else fit.model
     gram, score = rows.newton_sums(model.design, fit.state)
-    blocks = [INTERCEPT, *(block for fitted in model.members for block in fitted.blocks)]
+    blocks = [INTERCEPT, *(block for fitted in model.fitted_terms for block in fitted.blocks)]
     if not rows.is_plain:
         stops = np.cumsum([block.profiles.shape[1] for block in blocks])
         noises = np.split(rows.noise(model.design, fit.state), stops[:-1], axis=1)
@@ -153,7 +153,7 @@ def _newton_system(fit: Fit, proposals: Sequence[FittedTerm]) -> _NewtonSystem:
             for block, noise in zip(blocks, noises, strict=True)
         ]
     first = 1
-    for fitted in model.members:
+    for fitted in model.fitted_terms:
         span = slice(first, first + len(fitted.coefficients))
         fitted.term.constrain_step(fitted, gram[span, span], score[span])
         first = span.stop
@@ -162,7 +162,7 @@ def _newton_system(fit: Fit, proposals: Sequence[FittedTerm]) -> _NewtonSystem:
     return _NewtonSystem(model, coefficients, blocks, gram, score, score_at_zero)
 
 
-def _select(system: _NewtonSystem, proposed: int, selects: bool) -> Choice:
+def _select(system: _NewtonSystem, proposed: int, selects: bool) -> BlockChoice:
     """Returns the priors of most evidence, and the solution under them.
 
     The last `proposed` blocks are new. The search changes one block at a time, so terms that are
@@ -175,7 +175,7 @@ def _select(system: _NewtonSystem, proposed: int, selects: bool) -> Choice:
     if proposed and known > 2:
         beginnings.append(
             [
-                block if block.price == -np.inf else block._replace(scale=LEFT_OUT)
+                block if block.penalty == -np.inf else block._replace(scale=LEFT_OUT)
                 for block in blocks
             ]
         )
@@ -197,12 +197,12 @@ def _select(system: _NewtonSystem, proposed: int, selects: bool) -> Choice:
 
 
 def _model_at(
-    system: _NewtonSystem, choice: Choice, coefficients: np.ndarray, selected: bool
+    system: _NewtonSystem, choice: BlockChoice, coefficients: np.ndarray, selected: bool
 ) -> TermModel:
     """Returns the model with these coefficients, and without the terms that were left out."""
     kept = []
     first_block = first = 1  # The intercept comes before the terms.
-    for fitted in system.model.members:
+    for fitted in system.model.fitted_terms:
         values = coefficients[first : first + len(fitted.coefficients)]
         blocks = tuple(
             system.blocks[i]._replace(scale=choice.scales[i], shape=choice.shapes[i])
@@ -216,12 +216,16 @@ def _model_at(
             kept.append(FittedTerm(fitted.term, values, fitted.blocks, net_gain))
         first_block += len(blocks)
         first += len(values)
-    return replace(system.model, members=tuple(kept), intercept=float(coefficients[0]))
+    return replace(system.model, fitted_terms=tuple(kept), intercept=float(coefficients[0]))
 
 
 def _with_posterior(
-    fit: Fit, blocks: list[Block], choice: Choice, coefficients: np.ndarray, decrease: float
-) -> Fit:
+    fit: TermFit,
+    blocks: list[RidgeBlock],
+    choice: BlockChoice,
+    coefficients: np.ndarray,
+    decrease: float,
+) -> TermFit:
     """Returns a fit that has just moved, with its evidence, edf and covariance filled in.
 
     `decrease` is what the full step predicted, before any allowance for the dispersion.
@@ -233,7 +237,7 @@ def _with_posterior(
     edfs = 1 - precision * choice.covariance.diagonal()
     ridge_loss = fit.state.loss + 0.5 * precision @ kept**2
     evidence = -ridge_loss / fit.dispersion - choice.log_determinant / 2
-    penalties = sum(fitted.term.price for fitted in model.members)
+    penalties = sum(fitted.term.penalty for fitted in model.fitted_terms)
     evidence += sum(effects.evidence for effects in model.sparse_effects) - penalties
     # While a term is on its way out, the fit must not seem to have converged.
     is_leaving = len(kept) != len(model.coefficients)
@@ -245,7 +249,7 @@ def _with_posterior(
     )
 
 
-def _with_rare_levels_refitted(fit: Fit, is_checked: bool) -> Fit:
+def _with_rare_levels_refitted(fit: TermFit, is_checked: bool) -> TermFit:
     """Returns the fit after the rare levels of each column have taken a step of their own."""
     rows, model, state = fit.rows, fit.model, fit.state
     for i, levels in enumerate(model.rare):
@@ -260,7 +264,7 @@ def _with_rare_levels_refitted(fit: Fit, is_checked: bool) -> Fit:
     return fit._replace(model=model, state=state)
 
 
-def iterate(fit: Fit, tolerance: float, most_steps: int, target: float = -np.inf) -> Fit:
+def iterate(fit: TermFit, tolerance: float, most_steps: int, target: float = -np.inf) -> TermFit:
     """Takes Newton steps until one predicts or brings a gain below `tolerance`.
 
     It stops early if an evidence of `target` is out of reach.
@@ -275,16 +279,16 @@ def iterate(fit: Fit, tolerance: float, most_steps: int, target: float = -np.inf
     return with_full_covariance(fit)
 
 
-def _least_relative_dispersion(fit: Fit) -> float:
+def _least_relative_dispersion(fit: TermFit) -> float:
     """Returns the least dispersion of any term, over that of the rows.
 
     A term that acts on rows of small weight hardly moves the loss, and needs a finer tolerance.
     """
-    by_term = (fitted.blocks[0].dispersion for fitted in fit.members)
+    by_term = (fitted.blocks[0].dispersion for fitted in fit.fitted_terms)
     return min(by_term, default=1.0) / fit.dispersion
 
 
-def with_full_covariance(fit: Fit) -> Fit:
+def with_full_covariance(fit: TermFit) -> TermFit:
     """Returns a fit whose covariance covers all its terms, even one that was on its way out."""
     while len(fit.covariance) != len(fit.model.coefficients):
         fit = step(fit, selects=False)

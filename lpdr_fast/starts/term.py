@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ..data.prepare import Prepared
-from ..engine.evidence import LEFT_OUT, Block
-from ..engine.formula import Builder
-from ..engine.start import Part
+from ..engine.formulas.formula import Builder
+from ..engine.formulas.start import StartPart
+from ..engine.terms.evidence import LEFT_OUT, RidgeBlock
 from .features import Names
 
 # No Newton step moves an effect on log r farther, since the loss is then far from quadratic.
@@ -18,14 +18,14 @@ LONGEST_STEP = 2.0
 class Term:
     """One summand of log r0, without its coefficients.
 
-    `sources` are the columns that it reads. `price` is minus the log of its prior odds, which is
+    `sources` are the columns that it reads. `penalty` is minus the log of its prior odds, which is
     about the log of the number of terms like it. `profiles` has a row for each prior that the
     evidence may pick, with the relative prior variance of each basis function.
     """
 
     kind: str
     sources: tuple[Prepared, ...]
-    price: float
+    penalty: float
     profiles: np.ndarray  # (priors, basis functions)
 
     @property
@@ -57,10 +57,12 @@ class Term:
 
     def proposed(self) -> "FittedTerm":
         """Returns the term with zero coefficients, for the solver to admit or refuse."""
-        block = Block(self.profiles, LEFT_OUT, 0, self.price, 1.0)
+        block = RidgeBlock(self.profiles, LEFT_OUT, 0, self.penalty, 1.0)
         return FittedTerm(self, np.zeros(self.basis_size), (block,))
 
-    def parts(self, b: Builder, fitted: "FittedTerm", names: Names) -> Iterator[tuple[Part, int]]:
+    def parts(
+        self, b: Builder, fitted: "FittedTerm", names: Names
+    ) -> Iterator[tuple[StartPart, int]]:
         """Yields the parts that `explain` lists, each with the register of its value."""
         yield part_of(self.kind, self.sources, names), fitted.write(b)
 
@@ -70,7 +72,9 @@ class FittedTerm(NamedTuple):
 
     term: Term
     coefficients: np.ndarray
-    blocks: tuple[Block, ...]  # These hold the prior of the basis, and then that of any loadings.
+    blocks: tuple[
+        RidgeBlock, ...
+    ]  # These hold the prior of the basis, and then that of any loadings.
     net_gain: float = 0.0  # This is the evidence that the term brings, less its penalty.
 
     def write(self, b: Builder) -> int:
@@ -89,7 +93,8 @@ class FittedTerm(NamedTuple):
     def forced(self, lowest: int = 0) -> "FittedTerm":
         """Returns a copy that cannot be dropped, nor take a prior below `VARIANCES[lowest]`."""
         blocks = tuple(
-            block._replace(price=-np.inf, lowest=max(block.lowest, lowest)) for block in self.blocks
+            block._replace(penalty=-np.inf, lowest=max(block.lowest, lowest))
+            for block in self.blocks
         )
         return self._replace(blocks=blocks)
 
@@ -99,9 +104,9 @@ def columns_of(sources: Sequence[Prepared]) -> tuple[int, ...]:
     return tuple(dict.fromkeys(i for source in sources for i in source.columns))
 
 
-def part_of(kind: str, sources: Sequence[Prepared], names: Names) -> Part:
+def part_of(kind: str, sources: Sequence[Prepared], names: Names) -> StartPart:
     """Returns a part of log r0 that is described by the names of its columns."""
-    return Part(kind, columns_of(sources), " and ".join(map(names.of, sources)))
+    return StartPart(kind, columns_of(sources), " and ".join(map(names.of, sources)))
 
 
 def centred(b: Builder, registers: Sequence[int], means: np.ndarray) -> list[int]:

@@ -5,12 +5,14 @@ from dataclasses import replace
 import numpy as np
 
 from ..data.labels import hidden, label_key
-from ..data.people import Headcount, Holders, People
+from ..data.people import Headcount, People, PeopleByPlace
 from ..data.samples import Samples, Shard
 from ..data.schema import Schema
 
 
-def _holders(columns: np.ndarray, people: People, sizes: dict[int, int]) -> tuple[Holders, ...]:
+def _holders(
+    columns: np.ndarray, people: People, sizes: dict[int, int]
+) -> tuple[PeopleByPlace, ...]:
     """Returns the people at each level, for each column whose number of levels `sizes` gives."""
     return tuple(
         people.at(np.fmin(columns[i], size).astype(np.intp), size + 1) for i, size in sizes.items()
@@ -19,7 +21,7 @@ def _holders(columns: np.ndarray, people: People, sizes: dict[int, int]) -> tupl
 
 def _shard_holders(
     shard: Shard, headcount: Headcount, sizes: dict[int, int]
-) -> tuple[Holders, ...]:
+) -> tuple[PeopleByPlace, ...]:
     return _holders(shard.columns, headcount.people(shard), sizes)
 
 

@@ -11,14 +11,14 @@ from ..data.schema import MAX_COLUMNS, Schema
 from ..data.spellings import KNOWN_ORDERS, Notation, without_letters
 from ..data.tables import SAMPLE_LABELS
 from ..data.weights import check_rows
+from ..engine.moments.view import ColumnAxes, column_axes
 from ..engine.options import Options, read_options
-from ..engine.view import OwnAxes, own_axes
 from ..inference.explanation import Difference, Explanation
 from ..inference.fitted import Fitted
 from ..inference.intervals import BiasShares
 from ..inference.overlap import Overlap
-from ..inference.summary import Summary
 from ..inference.support import ManySupports, Support
+from ..inference.weights.summary import Summary
 from .archive import Record
 from .checks import FARTHEST, SMALLEST, array, as_tuples, integer, number, of_type, require, shaped
 from .ratios import describe_ratios, restore_ratio
@@ -192,10 +192,10 @@ def _options(record: Record, schema: Schema, workers: int) -> Options:
     )
 
 
-def _own_axes(schema: Schema, samples: Samples, options: Options) -> OwnAxes:
+def _own_axes(schema: Schema, samples: Samples, options: Options) -> ColumnAxes:
     if options.bandwidth is None or schema.allows_gaps:
         raise ValueError("a fit has no axes")
-    return own_axes(schema, samples, options.bandwidth)
+    return column_axes(schema, samples, options.bandwidth)
 
 
 def _columns(record: Record, name: str, schema: Schema) -> np.ndarray:

@@ -7,17 +7,17 @@ from typing import Any
 import numpy as np
 
 from ..data.samples import Samples
-from ..engine.basis import MAX_DEGREE, count_terms, is_feasible
-from ..engine.blended import BlendedFit
-from ..engine.cells import SIZE, SQUARE, TOTALS, Cells
-from ..engine.circles import MOST_PERIODIC_AXES
-from ..engine.formula import Formula
-from ..engine.local import KERNELS, LocalFit
-from ..engine.ratio import Ratio
-from ..engine.start import Part, Start
-from ..engine.trees import PADDING
-from ..engine.view import OwnAxes, Points, View
-from ..engine.widening import Widening
+from ..engine.binning.cells import SIZE, SQUARE, TOTALS, Cells
+from ..engine.fitting.blended import BlendedFit
+from ..engine.fitting.local import KERNELS, LocalFit
+from ..engine.fitting.ratio import Ratio
+from ..engine.formulas.formula import Formula
+from ..engine.formulas.start import Start, StartPart
+from ..engine.moments.basis import MAX_DEGREE, count_terms, is_feasible
+from ..engine.moments.circles import MOST_PERIODIC_AXES
+from ..engine.moments.trees import PADDING
+from ..engine.moments.view import ColumnAxes, LocalView, Points
+from ..engine.moments.widening import Widening
 from .archive import Record
 from .checks import FARTHEST, SMALLEST, array, integer, number, of_type, require, shaped
 
@@ -76,12 +76,12 @@ def _describe_local(local: LocalFit, sums: dict[Cells, np.ndarray], start: Recor
 
 
 def restore_ratio(
-    record: Record, samples: Samples, own_axes: Callable[[], OwnAxes], workers: int
+    record: Record, samples: Samples, column_axes: Callable[[], ColumnAxes], workers: int
 ) -> Ratio:
-    """Returns the record's ratio. `own_axes` gives the axes of a fit at a given bandwidth."""
+    """Returns the record's ratio. `column_axes` gives the axes of a fit at a given bandwidth."""
     fit: Any = None
     if record["local"] is not None:
-        fit = _local(record["local"], samples, own_axes, workers)
+        fit = _local(record["local"], samples, column_axes, workers)
     if record["anchors"] is not None:
         fit = _blended(record["anchors"], fit)
     start = _start(record["start"], len(samples[0].low))
@@ -116,7 +116,9 @@ def _start(record: Record | None, columns: int) -> Start | None:
     low, high = array(record, "bounds", (2,), -np.inf, np.inf)
     require(low <= high, "bounds")
     parts = tuple(
-        Part(of_type(part, "kind", str), tuple(part["columns"]), of_type(part, "description", str))
+        StartPart(
+            of_type(part, "kind", str), tuple(part["columns"]), of_type(part, "description", str)
+        )
         for part in record["parts"]
     )
     require(all(type(i) is int and 0 <= i < columns for p in parts for i in p.columns), "parts")
@@ -132,7 +134,7 @@ def _start(record: Record | None, columns: int) -> Start | None:
 
 
 def _local(
-    record: Record, samples: Samples, own_axes: Callable[[], OwnAxes], workers: int
+    record: Record, samples: Samples, column_axes: Callable[[], ColumnAxes], workers: int
 ) -> LocalFit:
     columns = len(samples[0].low)
     bandwidth = array(record, "bandwidth", (None,), SMALLEST)
@@ -142,16 +144,16 @@ def _local(
     require(record["kernel"] in KERNELS, "kernel")
     # No coordinate along an axis may be larger than its reach.
     reach = np.minimum(bandwidth, FARTHEST / _MOST_WINDOWS) * _MOST_WINDOWS
-    axes: OwnAxes | Formula
+    axes: ColumnAxes | Formula
     if record["axes"] is None:
-        axes = own_axes()
+        axes = column_axes()
         require(len(axes.columns) == count and record["widening"] is None, "axes")
     else:
         axes = _formula(record["axes"], columns, count)
         require((axes.bounds() <= reach).all(), "axes")
     periods = None if record["periods"] is None else array(record, "periods", (count, 1), 0)
     require(periods is None or _are_usable_periods(periods[:, 0], bandwidth), "periods")
-    view = View(
+    view = LocalView(
         axes,
         array(record, "metric", (count,), 0),
         _start(record["start"], columns),

@@ -13,14 +13,14 @@ from ..data.kinds import CATEGORY, NUMBER
 from ..data.samples import Sample, Samples, Shard, sample_of, shard_of
 from ..data.schema import Schema
 from ..data.weights import are_whole
-from ..engine.blended import BlendedFit
-from ..engine.formula import Builder, Formula
-from ..engine.local import LocalFit
+from ..engine.fitting.blended import BlendedFit
+from ..engine.fitting.local import LocalFit
+from ..engine.fitting.ratio import Ratio
+from ..engine.formulas.formula import Builder, Formula
+from ..engine.formulas.start import Start, StartPart
+from ..engine.moments.view import ColumnAxes, LocalView, Points, column_axes
+from ..engine.moments.widening import Widening
 from ..engine.options import Options
-from ..engine.ratio import Ratio
-from ..engine.start import Part, Start
-from ..engine.view import OwnAxes, Points, View, own_axes
-from ..engine.widening import Widening
 from ..inference.fitted import Fitted
 from ..inference.overlap import Overlap
 from ..inference.support import Support
@@ -118,19 +118,19 @@ def _ratio(record: Record, axes: _Axes, samples: Samples, options: Options) -> R
     require(np.isin(local_axes, np.arange(len(axes.owners))).all(), "axes")
     start = old_start and _start(old_start, axes, local_axes, record["degree"])
     bandwidth, scale, metric = (record[name] for name in ("bandwidth", "unit", "metric"))
-    places: OwnAxes | Formula
+    places: ColumnAxes | Formula
     if options.bandwidth is None:
         if start is None and not len(local_axes):
             return Ratio(samples, None, None, 1)
         places = axes.clipped(local_axes, axes.scaling(record["scaling"]))
     else:
-        places = own_axes(axes.schema, samples, options.bandwidth)
+        places = column_axes(axes.schema, samples, options.bandwidth)
         if len(places.columns) > len(local_axes):  # A category of one level is now an axis.
             bandwidth = scale = options.bandwidth[places.columns]
             metric = 1 / bandwidth
     local = LocalFit(
         *samples,
-        View(
+        LocalView(
             places,
             metric,
             start,
@@ -174,7 +174,7 @@ def _start(record: Record, axes: _Axes, local_axes: np.ndarray, degree: int) -> 
     shares = [b.sum([features[k] for k in group], coefficients[group]) for group in groups.values()]
     labels = axes.schema.labels
     parts = tuple(
-        Part(_PART_KINDS[len(group) - 1], group, " and ".join(labels[i] for i in group))
+        StartPart(_PART_KINDS[len(group) - 1], group, " and ".join(labels[i] for i in group))
         for group in groups
     )
     # A local polynomial reproduces the features within its degree, so their noise is in its own.

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..engine.basis import MAX_DEGREE
+from ..engine.moments.basis import MAX_DEGREE
 from ..inference.intervals import BiasShares
 from .archive import Record
 from .checks import integer, number

@@ -1,10 +1,11 @@
 """Shows results as tables, in text and in HTML."""
 
 from dataclasses import asdict
-from html import escape
 from typing import Any
 
 import numpy as np
+
+from ..inference.markup import html_note, html_table
 
 TableRows = list[dict[str, Any]]
 
@@ -23,17 +24,7 @@ def as_text(rows: TableRows) -> str:
 
 def as_html(rows: TableRows, caption: str = "") -> str:
     names, *lines = zip(*_columns(rows), strict=True)
-    title = f"<caption>{escape(caption)}</caption>" if caption else ""
-    body = "".join(_html_row("td", cells) for cells in lines)
-    # The classes stop a notebook from reading text between dollar signs as mathematics.
-    return (
-        f'<table class="tex2jax_ignore mathjax_ignore">{title}'
-        f"<thead>{_html_row('th', names)}</thead><tbody>{body}</tbody></table>"
-    )
-
-
-def _html_row(tag: str, cells: tuple[str, ...]) -> str:
-    return "<tr>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in cells) + "</tr>"
+    return html_note(caption) + html_table(names, lines)
 
 
 def _columns(rows: TableRows) -> list[list[str]]:

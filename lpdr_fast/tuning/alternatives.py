@@ -15,25 +15,25 @@ from ..starts.likelihood import Likelihood
 from ..starts.model import TermModel
 from ..starts.projection import Projection
 from ..starts.rule import Rule
-from ..starts.solver import Fit, begin, begin_with, step
+from ..starts.solver import TermFit, begin, begin_with, step
 from ..starts.term import FittedTerm, Term
 from . import policy
 from .convergence import converged
 
 
-def _best(*fits: Fit) -> Fit:
+def _best(*fits: TermFit) -> TermFit:
     return max(fits, key=lambda fit: fit.evidence)
 
 
-def proposed_rules(fit: Fit, cuts: CutSearch) -> list[Term]:
+def proposed_rules(fit: TermFit, cuts: CutSearch) -> list[Term]:
     """Returns the new rules that nearly gain their penalty, and variants of the model's."""
     new = cuts.new_rules(fit, policy.RULE_SEEDS, policy.MOST_RULE_CUTS, -policy.SCREEN_MARGIN)
     return [*new, *cuts.variants(fit, policy.MOST_RULE_CUTS)]
 
 
-def with_rules_first(fit: Fit, cuts: CutSearch) -> Fit:
+def with_rules_first(fit: TermFit, cuts: CutSearch) -> TermFit:
     """Grows a fit's rules alone, and then offers the other terms again. Returns the better fit."""
-    rules = [fitted for fitted in fit.members if isinstance(fitted.term, Rule)]
+    rules = [fitted for fitted in fit.fitted_terms if isinstance(fitted.term, Rule)]
     others = [term for term in fit.terms if not isinstance(term, Rule | Projection)]
     if not rules or all(term.kind == "linear" for term in others):
         return fit
@@ -60,7 +60,7 @@ class ProjectionSearch:
         self._directions: Directions | None = None
         self._gain_last_tried = 0.0  # The terms that it last tried to replace had this gain.
 
-    def with_projection(self, fit: Fit) -> Fit:
+    def with_projection(self, fit: TermFit) -> TermFit:
         """Returns the fit, or one with a further projection if that has more evidence."""
         if len(self.columns) < 2:
             return fit
@@ -73,11 +73,11 @@ class ProjectionSearch:
             candidates.append(_joined(fit, beside, [], fit.evidence))
 
         # Replacing the terms is costly, so it is tried again only once their gain has doubled.
-        replaceable = [f for f in fit.members if f.term.kind not in ("plane", "linear")]
+        replaceable = [f for f in fit.fitted_terms if f.term.kind not in ("plane", "linear")]
         gain = sum(map(fit.gain_of, replaceable))
         if gain > 2 * self._gain_last_tried:
             self._gain_last_tried = gain
-            base = step(begin_with(fit, [f for f in fit.members if f.term.kind == "plane"]))
+            base = step(begin_with(fit, [f for f in fit.fitted_terms if f.term.kind == "plane"]))
             trend = fit.state.log_ratio - base.state.log_ratio
             instead = _best_projection(self._directions, base, trend, fit.evidence - base.evidence)
             if instead is not None:
@@ -86,14 +86,16 @@ class ProjectionSearch:
         return _best(*candidates)
 
 
-def _joined(base: Fit, projection: FittedTerm, proposals: list[FittedTerm], target: float) -> Fit:
+def _joined(
+    base: TermFit, projection: FittedTerm, proposals: list[FittedTerm], target: float
+) -> TermFit:
     """Fits a projection jointly with the terms of `base`, for as long as it may reach `target`."""
-    model = base.model.with_terms([*base.members, projection])
+    model = base.model.with_terms([*base.fitted_terms, projection])
     return converged(step(begin(base.rows, model), proposals), target)
 
 
 def _best_projection(
-    directions: Directions, base: Fit, trend: np.ndarray, needed: float
+    directions: Directions, base: TermFit, trend: np.ndarray, needed: float
 ) -> FittedTerm | None:
     """Returns the best of a few projections, each fitted roughly to what `base` leaves.
 
@@ -103,12 +105,12 @@ def _best_projection(
     rows = base.rows.offset_by(base.state)
     line = nothing = step(begin(rows, TermModel()))
     first = directions.of_trend(rows, trend)
-    if base.members or needed:  # Otherwise the trend is flat.
+    if base.fitted_terms or needed:  # Otherwise the trend is flat.
         for begun in _begun(directions, rows, [(first,)]):
             if begun.evidence > nothing.evidence:
                 turned = step(step(begun))
                 line = _best(nothing, turned)
-                [first] = directions.line.loadings(turned.members[0].coefficients)
+                [first] = directions.line.loadings(turned.fitted_terms[0].coefficients)
 
     (second, third), hessian_ratio = directions.of_curvature(rows, line.state.weights[1])
     racers = []
@@ -122,14 +124,14 @@ def _best_projection(
 
     winner = _best(line, *racers)
     gain = winner.evidence - nothing.evidence
-    if winner.members and gain > policy.PROJECTION_GAIN_SHARE * needed:
-        return winner.members[0]
+    if winner.fitted_terms and gain > policy.PROJECTION_GAIN_SHARE * needed:
+        return winner.fitted_terms[0]
     return None
 
 
 def _begun(
     directions: Directions, rows: Likelihood, spans: Sequence[tuple[np.ndarray, ...]]
-) -> list[Fit]:
+) -> list[TermFit]:
     """Returns a projection after one step for each span of directions, unless they coincide."""
     projections = [directions.projection_along(*span) for span in spans]
     return [step(begin(rows, TermModel((p,)))) for p in projections if p is not None]

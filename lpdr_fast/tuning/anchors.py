@@ -7,13 +7,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..engine.blended import BlendedFit
-from ..engine.held_out import least_variance
-from ..engine.local import LocalFit
-from ..engine.ratio import VALUE, Ratio
-from ..engine.trees import build_tree, is_leaf, row_starts, topmost
-from ..engine.view import Points
-from ..engine.widening import window_radii
+from ..engine.fitting.blended import BlendedFit
+from ..engine.fitting.held_out import least_variance
+from ..engine.fitting.local import LocalFit
+from ..engine.fitting.ratio import VALUE, Ratio
+from ..engine.moments.trees import build_tree, is_leaf, row_starts, topmost
+from ..engine.moments.view import Points
+from ..engine.moments.widening import window_radii
 from . import policy
 
 _ERROR_POWER = 1.5  # The blend's error falls about as the spacing to this power.

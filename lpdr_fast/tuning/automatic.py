@@ -6,18 +6,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..data.people import Holders
+from ..data.people import PeopleByPlace
 from ..data.samples import Samples
 from ..data.variance import window_design_effect
-from ..engine.blended import BlendedFit
-from ..engine.cells import Cells
-from ..engine.lattice import Lattice, bin_samples
-from ..engine.local import Advance, LocalFit
-from ..engine.ratio import Ratio
-from ..engine.view import View
+from ..engine.binning.cells import Cells
+from ..engine.binning.lattice import CellLattice, bin_samples
+from ..engine.fitting.blended import BlendedFit
+from ..engine.fitting.local import Advance, LocalFit
+from ..engine.fitting.ratio import Ratio
+from ..engine.moments.view import LocalView
 from ..starts.axes import Axes
 from ..starts.building import averaged
-from ..starts.solver import Fit
+from ..starts.solver import TermFit
 from . import policy
 from .anchors import place_anchors
 from .averaging import local_share
@@ -38,7 +38,7 @@ class _LocalCandidate(NamedTuple):
 
     loss: float  # This is its held-out loss, beyond that of the standalone start.
     share: float  # It would have this weight in a mean with the standalone start.
-    start: Fit
+    start: TermFit
     axes: Axes
     local: LocalFit
     rougher: LocalFit
@@ -69,7 +69,7 @@ class Tuner:
         tuned = tuned.with_method(self.options.method, rows, None if best is None else best.blend)
         return self._balanced(tuned, standalone)
 
-    def _standalone_and_plans(self) -> tuple[Fit, list[Plan]]:
+    def _standalone_and_plans(self) -> tuple[TermFit, list[Plan]]:
         """Returns the standalone start, and the local fits that are worth trying."""
         search = self.search
         # A start that the user gave is one more column, which cannot be an axis.
@@ -81,7 +81,7 @@ class Tuner:
         passes = 1 if any(plan.simpler_starts for plan in plans) else policy.MOST_PASSES
         return search.on_all_rows(standalone, passes), plans
 
-    def _allowing_for_clusters(self, standalone: Fit, plans: list[Plan]) -> Samples:
+    def _allowing_for_clusters(self, standalone: TermFit, plans: list[Plan]) -> Samples:
         """Returns the samples with the design effect that their clusters have on a local fit."""
         rows = self.search.term_search.subsamples[-1]
         if rows.cluster_ids is None:
@@ -93,7 +93,7 @@ class Tuner:
         effect = window_design_effect(places, rows.weights, rows.split, rows.cluster_ids, share)
         return with_design_effect(self.samples, effect)
 
-    def _candidates(self, standalone: Fit, plans: list[Plan]) -> list[_LocalCandidate]:
+    def _candidates(self, standalone: TermFit, plans: list[Plan]) -> list[_LocalCandidate]:
         """Tunes the local fit of each plan, after one pass that sums the rows for them all."""
         if not plans:
             return []
@@ -104,23 +104,25 @@ class Tuner:
             for plan, (views, _), (cells, holders) in zip(plans, lattices, binned, strict=True)
         ]
 
-    def _lattice(self, standalone: Fit, plan: Plan) -> Lattice:
+    def _lattice(self, standalone: TermFit, plan: Plan) -> CellLattice:
         """Returns a plan's fine cells, as seen under the standalone start and each simpler one."""
         axes, odds = plan.axes, self.samples[0].size / self.samples[1].size
         # A wide window absorbs little of the standalone start's noise, so that start keeps it all.
         starts = [self.search.start(standalone)]
         starts += [self.search.start(fit, axes.columns) for fit in plan.simpler_starts]
         metric = np.ones(len(axes.formula.outputs))
-        views = [View(axes.formula, metric, start, odds, axes.periods) for start in starts]
-        return Lattice(views, fine_edges(axes.formula, self.samples, self.first_subsample.columns))
+        views = [LocalView(axes.formula, metric, start, odds, axes.periods) for start in starts]
+        return CellLattice(
+            views, fine_edges(axes.formula, self.samples, self.first_subsample.columns)
+        )
 
     def _candidate(
         self,
-        standalone: Fit,
+        standalone: TermFit,
         plan: Plan,
-        views: list[View],
+        views: list[LocalView],
         cells: list[Cells],
-        holders: Holders,
+        holders: PeopleByPlace,
     ) -> _LocalCandidate:
         """Tunes one plan's local fit. `views` and `cells` have an entry for each of its starts."""
         starts = [standalone, *plan.simpler_starts]
@@ -139,7 +141,7 @@ class Tuner:
         share = float(local_share(loss, edf if chosen > 0 else 0.0))
         return _LocalCandidate(loss, share, starts[chosen], plan.axes, local, rougher, blend)
 
-    def _cost(self, start: Fit, axes: Axes) -> float:
+    def _cost(self, start: TermFit, axes: Axes) -> float:
         """Returns what a start, and the choice of a local fit's columns, gain by chance."""
         sources = [term.sources for term in start.terms] + [g.sources for g in start.model.grids]
         if any(set(columns) <= set(axes.columns) for columns in sources):
@@ -149,10 +151,10 @@ class Tuner:
     def _loss(
         self,
         fit: LocalFit | BlendedFit,
-        view: View,
+        view: LocalView,
         cells: Cells,
         standalone_cells: Cells,
-        standalone: Fit,
+        standalone: TermFit,
     ) -> float:
         """Returns a local fit's held-out loss, beyond that of the standalone start."""
         on_rows, error = loss_on_rows(fit, view, standalone, self.samples)
@@ -164,7 +166,7 @@ class Tuner:
         on_cells = loss_on_cells(details, cells, standalone_cells, self.samples[0].design_effect)
         return max(on_cells, on_rows - policy.OVERRULING_Z_SCORE * error)
 
-    def _start_only(self, standalone: Fit) -> TunedRatios:
+    def _start_only(self, standalone: TermFit) -> TunedRatios:
         """Returns the model where no local fit was tried."""
         fit = self.search.finished(standalone)
         start = self.search.start(fit)
@@ -172,7 +174,7 @@ class Tuner:
         rougher = replace(ratio, start=self.search.rougher_start(fit, start))
         return TunedRatios(ratio, rougher, np.full(self.width, np.inf))
 
-    def _mean(self, best: _LocalCandidate, standalone: Fit) -> TunedRatios:
+    def _mean(self, best: _LocalCandidate, standalone: TermFit) -> TunedRatios:
         """Returns the weighted geometric mean of a local fit and the standalone start.
 
         The intervals rest on the rougher local fit, even if the local fit's share is zero.
@@ -198,7 +200,7 @@ class Tuner:
         rougher = Ratio(self.samples, rougher_start, best.rougher, workers)
         return TunedRatios(ratio, rougher, bandwidth)
 
-    def _balanced(self, tuned: TunedRatios, standalone: Fit) -> TunedRatios:
+    def _balanced(self, tuned: TunedRatios, standalone: TermFit) -> TunedRatios:
         """Adds a balance term to both ratios, if the weights miss the numerator's means."""
         # A start that the user chose keeps its form, and very large samples need no help.
         if self.options.start != "auto" or not self.search.sees_all_rows:

@@ -37,6 +37,6 @@ def local_share(excess_loss: Any, edf: Any) -> Any:
     edf. The simpler the start, the likelier it is to be exactly right, so the more the local fit
     pays. Give 0 edf for a local fit on that same start, which is no second opinion and must win.
     """
-    price = policy.LOCAL_FIT_PENALTY / (1 + edf)
-    share = expit(-(excess_loss + price) / (policy.SHARE_TEMPERATURE + edf))
+    penalty = policy.LOCAL_FIT_PENALTY / (1 + edf)
+    share = expit(-(excess_loss + penalty) / (policy.SHARE_TEMPERATURE + edf))
     return without_negligible(np.stack([share, 1 - share], axis=-1))[..., 0]

@@ -16,16 +16,16 @@ import numpy as np
 from scipy.optimize import minimize
 
 from ..data.prepare import Levels, Prepared
-from ..engine.formula import Builder, Formula
-from ..engine.ratio import Ratio
-from ..starts.features import SCORE, Feature, flags, forms
-from ..starts.solver import Fit
+from ..engine.fitting.ratio import Ratio
+from ..engine.formulas.formula import Builder, Formula
+from ..starts.features import NORMAL_SCORE, Feature, flags, forms
+from ..starts.solver import TermFit
 from . import policy
 
 _GREATEST_EXPONENT = 30  # The slopes are bounded so that no weight grows by more than exp(30).
 
 
-def balance_term(ratio: Ratio, fit: Fit, columns: Sequence[Prepared]) -> Formula | None:
+def balance_term(ratio: Ratio, fit: TermFit, columns: Sequence[Prepared]) -> Formula | None:
     """Returns the term to add to log r, or None if it is not needed or could not help.
 
     `fit` is that of the start alone, and must hold all the rows.
@@ -37,11 +37,11 @@ def balance_term(ratio: Ratio, fit: Fit, columns: Sequence[Prepared]) -> Formula
         if len(column.columns) == 1
         for feature in _features_to_balance(column)
     ]
-    if not features or not fit.members or rows.weights.min() < 0:
+    if not features or not fit.fitted_terms or rows.weights.min() < 0:
         return None
     x_weights, y_weights = (w / w.sum() for w in np.split(rows.weights, [rows.split]))
     weights = y_weights * np.nan_to_num(ratio.predict(rows.columns[:, rows.split :]))
-    if weights.sum() < 1 - policy.MOST_MISSING:
+    if weights.sum() < 1 - policy.MOST_WEIGHT_SHORTFALL:
         return None
     weights /= weights.sum()
 
@@ -51,17 +51,19 @@ def balance_term(ratio: Ratio, fit: Fit, columns: Sequence[Prepared]) -> Formula
     values -= target[:, None]
     # Indicators are standardised too. A rare one differs by chance, so its variance has a floor.
     is_flag = np.array([feature.is_flag for feature in features])
-    spreads = np.where(is_flag, np.sqrt(np.maximum(target * (1 - target), policy.RARE_VARIANCE)), 1)
+    spreads = np.where(
+        is_flag, np.sqrt(np.maximum(target * (1 - target), policy.LEAST_FLAG_VARIANCE)), 1
+    )
     values /= spreads[:, None]
     y_values = values[:, rows.split :]
-    if np.abs(np.einsum("fr,r->f", y_values, weights)).max() <= policy.IMBALANCE:
+    if np.abs(np.einsum("fr,r->f", y_values, weights)).max() <= policy.MOST_IMBALANCE:
         return None
 
     slopes = _balancing_slopes(y_values, weights)
     term = np.einsum("f,fr->r", slopes, values)
     # To second order, the term adds this to the loss. It is shortened to fit the budget.
     added_loss = 0.5 * (fit.state.weights[0] * term**2).sum()
-    length = min((policy.BALANCING_COST * fit.edf / added_loss) ** 0.5, 1.0)
+    length = min((policy.BALANCING_LOSS_PER_EDF * fit.edf / added_loss) ** 0.5, 1.0)
     # The intercept undoes the term's effect on the mean weight.
     mean_factor = (weights * np.exp(length * term[rows.split :])).sum()
     slopes *= length / spreads
@@ -71,7 +73,7 @@ def balance_term(ratio: Ratio, fit: Fit, columns: Sequence[Prepared]) -> Formula
 def _features_to_balance(column: Prepared) -> list[Feature]:
     if isinstance(column, Levels):
         return flags(column, policy.BALANCED_LEVELS)
-    return [feature for feature in forms(column) if feature.form != SCORE]
+    return [feature for feature in forms(column) if feature.form != NORMAL_SCORE]
 
 
 def _balancing_slopes(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -87,8 +89,8 @@ def _balancing_slopes(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
         slopes = parts[:count] - parts[count:]
         balanced = weights * np.exp(np.einsum("f,fr->r", slopes, values))
         means = np.einsum("fr,r->f", values, balanced) / balanced.sum()
-        value = np.log(balanced.sum()) + policy.BALANCED * parts.sum()
-        return value, np.concatenate([means, -means]) + policy.BALANCED
+        value = np.log(balanced.sum()) + policy.BALANCE_TOLERANCE * parts.sum()
+        return value, np.concatenate([means, -means]) + policy.BALANCE_TOLERANCE
 
     steepest = _GREATEST_EXPONENT / np.abs(values).max(1).sum()
     parts = minimize(dual, np.zeros(2 * count), jac=True, bounds=[(0, steepest)] * (2 * count)).x

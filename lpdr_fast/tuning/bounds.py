@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..starts.solver import Fit
+from ..starts.solver import TermFit
 from . import policy
 
 # Bounds are rounded outwards to a multiple of this. Exact ones would reveal log r0 at the extreme
@@ -30,7 +30,7 @@ def bounds_between(
     return np.floor(low / _RESOLUTION) * _RESOLUTION, np.ceil(high / _RESOLUTION) * _RESOLUTION
 
 
-def bounds_of(fit: Fit, sees_all_rows: bool) -> tuple[float, float]:
+def bounds_of(fit: TermFit, sees_all_rows: bool) -> tuple[float, float]:
     """Returns the bounds of a fit's log r0, tightened where its extreme rows contradict it."""
     rows, values = fit.rows, fit.state.log_ratio
     at_y, weights = values[rows.split :], rows.weights[rows.split :]
@@ -43,7 +43,7 @@ def bounds_of(fit: Fit, sees_all_rows: bool) -> tuple[float, float]:
     return float(min(low, high)), float(high)
 
 
-def _best_cap(fit: Fit, sign: int) -> float:
+def _best_cap(fit: TermFit, sign: int) -> float:
     """Returns the cap on `sign` times log r0 that lowers the loss most, or inf if none is worth it.
 
     A cap helps where the rows with the most extreme values include some of the other sample.

@@ -3,21 +3,27 @@
 import numpy as np
 
 from ..data.samples import Samples
-from ..engine.blended import BlendedFit
-from ..engine.cells import WEIGHT, Cells
-from ..engine.leave_one_out import numerator_floor, without_denominator_row, without_numerator_row
-from ..engine.local import LocalFit
-from ..engine.ratio import LEVERAGE, MASS, VALUE
-from ..engine.scoring import CellLoss
-from ..engine.view import View
-from ..starts.solver import Fit
+from ..engine.binning.cells import WEIGHT, Cells
+from ..engine.fitting.blended import BlendedFit
+from ..engine.fitting.leave_one_out import (
+    numerator_floor,
+    without_denominator_row,
+    without_numerator_row,
+)
+from ..engine.fitting.local import LocalFit
+from ..engine.fitting.ratio import LEVERAGE, MASS, VALUE
+from ..engine.fitting.scoring import CellLoss
+from ..engine.moments.view import LocalView
+from ..starts.solver import TermFit
 from .bounds import bounds_of
 
 
-def cost_of(fit: Fit) -> float:
+def cost_of(fit: TermFit) -> float:
     """Returns what a start's loss gains by chance, from its edf and the choice of its terms."""
-    prices = sum(term.price for term in fit.terms) + sum(grid.price for grid in fit.model.grids)
-    return fit.edf / fit.dispersion + prices
+    penalties = sum(term.penalty for term in fit.terms) + sum(
+        grid.penalty for grid in fit.model.grids
+    )
+    return fit.edf / fit.dispersion + penalties
 
 
 def _value_and_leverage(
@@ -46,7 +52,7 @@ def loss_on_cells(details: np.ndarray, cells: Cells, base: Cells, design_effect:
 
 
 def loss_on_rows(
-    fit: LocalFit | BlendedFit, view: View, alone: Fit, samples: Samples
+    fit: LocalFit | BlendedFit, view: LocalView, alone: TermFit, samples: Samples
 ) -> tuple[float, float]:
     """Returns a local fit's leave-one-out loss beyond that of the start `alone`, and its error.
 

@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from ..starts.solver import Fit, iterate
+from ..starts.solver import TermFit, iterate
 from . import policy
 
 
-def least_gain(fit: Fit) -> float:
+def least_gain(fit: TermFit) -> float:
     """Returns the least gain that is worth having, beside the error of a model of this size."""
     return policy.LEAST_GAIN + policy.LEAST_GAIN_PER_EDF * fit.edf / fit.dispersion
 
 
-def converged(fit: Fit, target: float = -np.inf) -> Fit:
+def converged(fit: TermFit, target: float = -np.inf) -> TermFit:
     """Takes Newton steps until they no longer matter, or the `target` evidence is out of reach."""
     return iterate(fit, policy.NEWTON_TOLERANCE * least_gain(fit), policy.MOST_NEWTON_STEPS, target)

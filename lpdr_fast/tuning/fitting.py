@@ -8,13 +8,13 @@ from ..data.pooled import PooledPairs
 from ..data.reading import with_clusters
 from ..data.samples import Samples
 from ..data.schema import Schema
-from ..engine.local import Advance
+from ..engine.fitting.local import Advance
 from ..engine.options import Options
 from ..starts.given import given_ratio
 from .automatic import STAGES, Tuner
 from .given import tune_at_bandwidth
-from .narrow.fitting import fit_narrow, suits_low_dim
-from .narrow.models import bandwidth_of, ratios_of
+from .low_dim.fitting import fit_low_dim, suits_low_dim
+from .low_dim.models import bandwidth_of, ratios_of
 from .result import TunedRatios, are_large
 from .start_search import StartSearch
 
@@ -53,7 +53,7 @@ def _as_batch_of_one(schema: Schema, samples: Samples, options: Options) -> Tune
     rows = PooledPairs.of(x.pilot, y.pilot, 1)
     if np.isnan(rows.columns).any():
         return None
-    fits = next(fit_narrow(replace(rows, columns=rows.columns[varying]), options), None)
+    fits = next(fit_low_dim(replace(rows, columns=rows.columns[varying]), options), None)
     if fits is None:
         return None
     fits = fits._replace(places=tuple(varying.tolist()))

@@ -8,14 +8,14 @@ import numpy as np
 from ..data.samples import Samples, Shard
 from ..data.schema import Schema
 from ..data.variance import window_design_effect
-from ..engine.basis import count_terms, is_feasible
-from ..engine.held_out import held_out_losses
-from ..engine.local import LocalFit
+from ..engine.fitting.held_out import held_out_losses
+from ..engine.fitting.local import LocalFit
+from ..engine.fitting.ratio import Ratio
+from ..engine.formulas.start import GivenRatio, Start
+from ..engine.moments.basis import count_terms, is_feasible
+from ..engine.moments.view import ColumnAxes, LocalView, column_axes
 from ..engine.options import Options, check_terms
-from ..engine.ratio import Ratio
-from ..engine.start import GivenRatio, Start
 from ..engine.survey import spreads_of
-from ..engine.view import OwnAxes, View, own_axes
 from ..starts.building import start_as_given
 from ..starts.features import Names
 from . import policy
@@ -29,7 +29,7 @@ def tune_at_bandwidth(
     """Returns the local fit in the user's own columns, with no scaling or widening."""
     assert options.bandwidth is not None
     x, y = samples
-    axes = own_axes(schema, samples, options.bandwidth)
+    axes = column_axes(schema, samples, options.bandwidth)
     check_terms(len(axes.columns), options.degree or 0)
     if axes.strides is not None and options.method == "blended":
         raise ValueError('with categorical columns, method="blended" needs bandwidth="auto"')
@@ -57,7 +57,7 @@ def _asked_start(
     return search.start(search.named_fit(), search.columns)
 
 
-def _allowing_for_clusters(samples: Samples, view: View, workers: int) -> Samples:
+def _allowing_for_clusters(samples: Samples, view: LocalView, workers: int) -> Samples:
     """Returns the samples with the design effect that their clusters have within a window."""
     x, y = samples[0].pilot, samples[1].pilot
     if x.cluster_ids is None or y.cluster_ids is None:
@@ -72,9 +72,9 @@ def _allowing_for_clusters(samples: Samples, view: View, workers: int) -> Sample
     return with_design_effect(samples, window_design_effect(places, weights, len(x), cluster_ids))
 
 
-def fit_given(samples: Samples, view: View, options: Options, spreads: np.ndarray) -> LocalFit:
+def fit_given(samples: Samples, view: LocalView, options: Options, spreads: np.ndarray) -> LocalFit:
     """Returns the local fit at the given bandwidth. `spreads` are the denominator's, by column."""
-    assert isinstance(view.axes, OwnAxes) and options.bandwidth is not None
+    assert isinstance(view.axes, ColumnAxes) and options.bandwidth is not None
     bandwidth = options.bandwidth[view.axes.columns]
     # Monomials on a far larger scale than the data's would lose digits.
     scale = np.minimum(bandwidth, spreads[view.axes.columns])

@@ -18,12 +18,12 @@ import numpy as np
 from ..data.people import FEWEST_PEOPLE, People
 from ..data.prepare import Numbers, Prepared
 from ..data.samples import spread_rows
-from ..engine.formula import Builder
-from ..engine.grids import PRIOR_VARIANCES, grid_evidence
+from ..engine.formulas.formula import Builder
+from ..engine.terms.grids import PRIOR_VARIANCES, grid_evidence
 from ..starts.binnings import Binning, binnings_of
 from ..starts.grid import Grid, GridBasis, knot_holders, knot_sums
 from ..starts.pair import Pair
-from ..starts.solver import Fit, begin, begin_with, step
+from ..starts.solver import TermFit, begin, begin_with, step
 from ..starts.term import FittedTerm
 from . import policy
 from .comparing import cost_of
@@ -47,7 +47,7 @@ class GridSearch:
     Its methods pass around `residuals`, of shape (searched rows, 4), as `grid_evidence` takes them.
     """
 
-    def __init__(self, columns: Sequence[Prepared], terms_only: Fit, counts: bool) -> None:
+    def __init__(self, columns: Sequence[Prepared], terms_only: TermFit, counts: bool) -> None:
         rows = terms_only.rows
         self.rows, self.counts, self._terms_only = rows, counts, terms_only
         self.row_counts = np.abs(rows.weights) if counts else np.ones(len(rows))
@@ -86,7 +86,7 @@ class GridSearch:
         """Returns how low grids over numbers may take the mean weight."""
         return min(_mean_weight(self._terms_only), 1) - policy.MOST_OVERLAP_LOSS
 
-    def proposal(self, fit: Fit, columns: frozenset[Prepared] | None) -> Grid | None:
+    def proposal(self, fit: TermFit, columns: frozenset[Prepared] | None) -> Grid | None:
         """Returns the best new grid, with no effects yet, or None if none gains its penalty.
 
         If `columns` are given, the grid crosses all of those and no others.
@@ -106,14 +106,14 @@ class GridSearch:
         dispersion = max(design_effect, fit.dispersion)
         return Grid(
             basis,
-            price=self._penalty(len(best.binnings)),
+            penalty=self._penalty(len(best.binnings)),
             prior_variance=best.prior_variance / dispersion,
             dispersion=dispersion,
             effects=np.zeros(basis.size),
             information=np.zeros(basis.size),
         )
 
-    def refitted(self, fit: Fit, index: int) -> Fit:
+    def refitted(self, fit: TermFit, index: int) -> TermFit:
         """Returns the fit after a Newton step in one of its grids."""
         grids = list(fit.model.grids)
         basis = grids[index].basis
@@ -205,17 +205,17 @@ class GridSearch:
             return []
         tables = self.owners, self.parts, self.sizes
         evidence = grid_evidence(bins, residuals, tables, grids, FEWEST_PEOPLE, self.rows.workers)
-        gains, price = evidence.max(1), self._penalty(grids.shape[1])
+        gains, penalty = evidence.max(1), self._penalty(grids.shape[1])
         distinct = {}
         # Gains are rounded, so that the order of a sum cannot break a tie.
         for i in np.argsort(-gains.round(6), kind="stable")[: _SPARE * policy.BEAM_WIDTH]:
             binnings = tuple(sorted(grids[i].tolist()))
             prior_variance = float(PRIOR_VARIANCES[evidence[i].argmax()])
-            distinct[binnings] = _ScoredGrid(float(gains[i]) - price, binnings, prior_variance)
+            distinct[binnings] = _ScoredGrid(float(gains[i]) - penalty, binnings, prior_variance)
         return list(distinct.values())[: policy.BEAM_WIDTH]
 
 
-def with_grids(fit: Fit, search: GridSearch) -> Fit:
+def with_grids(fit: TermFit, search: GridSearch) -> TermFit:
     """Returns the start with a grid wherever its residuals call for one."""
     for columns in imitated_columns(fit):
         fit = min(fit, with_grid_instead(fit, search, columns), key=_penalised_loss)
@@ -227,11 +227,11 @@ def with_grids(fit: Fit, search: GridSearch) -> Fit:
     return fit
 
 
-def _penalised_loss(fit: Fit) -> float:
+def _penalised_loss(fit: TermFit) -> float:
     return fit.state.loss / fit.dispersion + cost_of(fit)
 
 
-def imitated_columns(fit: Fit) -> list[frozenset[Prepared]]:
+def imitated_columns(fit: TermFit) -> list[frozenset[Prepared]]:
     """Returns the sets of columns in which several rules, or a pair, may be imitating a grid."""
     rules = Counter(frozenset(term.sources) for term in fit.terms if term.kind == "rule")
     sets = [columns for columns, count in rules.items() if count > 1 and len(columns) > 1]
@@ -239,7 +239,7 @@ def imitated_columns(fit: Fit) -> list[frozenset[Prepared]]:
     return list(dict.fromkeys(sets))
 
 
-def with_grid_instead(fit: Fit, search: GridSearch, columns: frozenset[Prepared]) -> Fit:
+def with_grid_instead(fit: TermFit, search: GridSearch, columns: frozenset[Prepared]) -> TermFit:
     """Returns the fit with a grid in place of the rules and pairs within some columns, if one pays.
 
     While those terms are in the model, they leave the grid too little to find.
@@ -248,13 +248,13 @@ def with_grid_instead(fit: Fit, search: GridSearch, columns: frozenset[Prepared]
     def is_replaced(fitted: FittedTerm) -> bool:
         return fitted.term.kind in ("rule", "pair") and columns.issuperset(fitted.term.sources)
 
-    kept = [fitted for fitted in fit.members if not is_replaced(fitted)]
+    kept = [fitted for fitted in fit.fitted_terms if not is_replaced(fitted)]
     return _with_best_grid(step(begin_with(fit, kept)), search, columns) or converged(fit)
 
 
 def _with_best_grid(
-    fit: Fit, search: GridSearch, columns: frozenset[Prepared] | None
-) -> Fit | None:
+    fit: TermFit, search: GridSearch, columns: frozenset[Prepared] | None
+) -> TermFit | None:
     """Returns the fit with one more grid, or None if no grid is worth having."""
     proposal = search.proposal(fit, columns)
     if proposal is None:
@@ -264,7 +264,7 @@ def _with_best_grid(
         richer = search.refitted(richer, -1)
     # The search took the loss to be quadratic, so the real loss must confirm the gain.
     *earlier, grid = richer.model.grids
-    gain = (fit.state.loss - richer.state.loss) / grid.dispersion + grid.evidence + grid.price
+    gain = (fit.state.loss - richer.state.loss) / grid.dispersion + grid.evidence + grid.penalty
     if not gain > 0 or _loses_overlap(richer, search):
         return None
     model = replace(richer.model, grids=(*earlier, replace(grid, gain=gain)))
@@ -274,11 +274,11 @@ def _with_best_grid(
     return converged(step(richer))
 
 
-def _begin_with_grids(fit: Fit, grids: Sequence[Grid]) -> Fit:
+def _begin_with_grids(fit: TermFit, grids: Sequence[Grid]) -> TermFit:
     return begin(fit.rows, replace(fit.model, grids=tuple(grids)))
 
 
-def _loses_overlap(fit: Fit, search: GridSearch) -> bool:
+def _loses_overlap(fit: TermFit, search: GridSearch) -> bool:
     """Tells whether the last grid separates the samples by fine detail in their numbers.
 
     Two timetables differ in that way. Nearby numbers can stand in for each other, so the weights
@@ -288,7 +288,7 @@ def _loses_overlap(fit: Fit, search: GridSearch) -> bool:
     return has_numbers and _mean_weight(fit) < search.least_mean_weight
 
 
-def _mean_weight(fit: Fit) -> float:
+def _mean_weight(fit: TermFit) -> float:
     """Returns the mean of r over the denominator, with each row left out of the grids' fits."""
     rows, b = fit.rows, Builder()
     variances = [grid.variance(b) for grid in fit.model.grids]

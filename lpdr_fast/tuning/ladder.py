@@ -15,10 +15,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..engine.basis import count_terms, is_feasible
-from ..engine.cells import WEIGHT
+from ..engine.binning.cells import WEIGHT
+from ..engine.fitting.scoring import WindowScorer
+from ..engine.moments.basis import count_terms, is_feasible
 from ..engine.options import Options
-from ..engine.scoring import WindowScorer
 from . import policy
 from .averaging import softmin, without_negligible
 

@@ -7,17 +7,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..data.people import Holders
+from ..data.people import PeopleByPlace
 from ..data.samples import Samples
-from ..engine.cells import SIZE, Cells
-from ..engine.division import Division
-from ..engine.formula import Formula
-from ..engine.lattice import edges_for
-from ..engine.local import LocalFit
+from ..engine.binning.cells import SIZE, Cells
+from ..engine.binning.division import CellTree
+from ..engine.binning.lattice import edges_for
+from ..engine.fitting.local import LocalFit
+from ..engine.fitting.scoring import WindowScorer
+from ..engine.formulas.formula import Formula
+from ..engine.moments.view import LocalView
+from ..engine.moments.widening import Widening, window_radii
 from ..engine.options import Options
-from ..engine.scoring import WindowScorer
-from ..engine.view import View
-from ..engine.widening import Widening, window_radii
 from . import policy
 from .ladder import AveragedWindow, Ladder, LadderResult, cell_count
 from .result import are_large
@@ -41,7 +41,7 @@ def fine_edges(axes: Formula, samples: Samples, rows: np.ndarray) -> list[np.nda
 
 def local_fit(
     samples: Samples,
-    view: View,
+    view: LocalView,
     cells: Cells,
     denominator: np.ndarray,
     window: AveragedWindow,
@@ -83,7 +83,7 @@ class LocalTuner:
     def __init__(
         self,
         fine: list[Cells],
-        holders: Holders,
+        holders: PeopleByPlace,
         samples: Samples,
         options: Options,
         periods: np.ndarray | None,
@@ -91,11 +91,11 @@ class LocalTuner:
         self.samples, self.options, self.periods = samples, options, periods
         sizes = fine[0].sums[:, SIZE].sum(0)
         leaf_size = 1 + len(sizes) // policy.MOST_LEAVES
-        self.division = Division(fine[0].places, sizes, holders, leaf_size)
+        self.division = CellTree(fine[0].places, sizes, holders, leaf_size)
         self.fine = [Cells(cells.sums.take(self.division.order, axis=2)) for cells in fine]
         self.rows = sum(sample.size for sample in samples)
 
-    def fits(self, views: list[View], costs: np.ndarray) -> LocalFits:
+    def fits(self, views: list[LocalView], costs: np.ndarray) -> LocalFits:
         """Returns the best start and its local fits. Each start has a view and a cost."""
         ladder, result = self._with_adaptive_windows(*self._climb(costs))
         start, denominator = int(result.start[0]), ladder.scorer.denominator
@@ -167,8 +167,8 @@ class LocalTuner:
             first_width=policy.MOST_SHRINKING * radius,
         )
         adapted = adaptive.climb()
-        price = policy.ADAPTIVE_PENALTY + policy.ADAPTIVE_PENALTY_PER_EDF * adapted.edf[0]
-        if adapted.loss[0] + price < result.loss[0]:
+        penalty = policy.ADAPTIVE_PENALTY + policy.ADAPTIVE_PENALTY_PER_EDF * adapted.edf[0]
+        if adapted.loss[0] + penalty < result.loss[0]:
             return adaptive, adapted
         return ladder, result
 

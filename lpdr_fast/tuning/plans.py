@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ..data.prepare import Numbers, Prepared
-from ..engine.basis import is_feasible
+from ..engine.moments.basis import is_feasible
 from ..starts.axes import Axes, along_columns, along_directions
 from ..starts.linear import Linear
 from ..starts.projection import Projection
-from ..starts.solver import Fit
+from ..starts.solver import TermFit
 from . import policy
 from .convergence import least_gain
 from .start_search import StartSearch
@@ -22,7 +22,7 @@ class Plan(NamedTuple):
     """A local fit to try, on the standalone start and on any simpler ones."""
 
     axes: Axes
-    simpler_starts: list[Fit]  # These leave the shape along the axes to the local fit.
+    simpler_starts: list[TermFit]  # These leave the shape along the axes to the local fit.
 
 
 def plans_for_named_start(search: StartSearch, columns: list[Prepared]) -> list[Plan]:
@@ -40,7 +40,9 @@ def plans_for_named_start(search: StartSearch, columns: list[Prepared]) -> list[
     return plans
 
 
-def plans_for_grown_start(search: StartSearch, columns: list[Prepared]) -> tuple[Fit, list[Plan]]:
+def plans_for_grown_start(
+    search: StartSearch, columns: list[Prepared]
+) -> tuple[TermFit, list[Plan]]:
     """Returns the standalone start and the plans, whose axes come from these `columns`.
 
     One plan takes the columns in which the start is most nonlinear. Another takes all the columns,
@@ -61,14 +63,14 @@ def plans_for_grown_start(search: StartSearch, columns: list[Prepared]) -> tuple
         return standalone, plans
     if len(columns) <= policy.LOW_DIM_COLUMNS:
         return standalone, plans + _plans_along(search, columns, [])
-    for fitted in standalone.members:
+    for fitted in standalone.fitted_terms:
         if isinstance(fitted.term, Projection) and set(fitted.term.sources) <= set(columns):
             return standalone, [*plans, Plan(along_directions(fitted), [])]
     return standalone, plans
 
 
 def _plans_along(
-    search: StartSearch, columns: Sequence[Prepared], simpler_starts: list[Fit]
+    search: StartSearch, columns: Sequence[Prepared], simpler_starts: list[TermFit]
 ) -> list[Plan]:
     """Returns a list of the plan along some columns, which is empty if they give no axis."""
     options, rows = search.options, search.term_search.screens.moment_rows
@@ -94,14 +96,14 @@ class _Linked(NamedTuple):
     gain: float
 
 
-def _nonlinear_columns(fit: Fit) -> list[Prepared]:
+def _nonlinear_columns(fit: TermFit) -> list[Prepared]:
     """Returns the set of linked continuous columns whose nonlinear terms gain most.
 
     Columns that interact are preferred to any single column.
     """
     summands = [
         _Linked(set(fitted.term.sources), fit.gain_of(fitted))
-        for fitted in fit.members
+        for fitted in fit.fitted_terms
         if not isinstance(fitted.term, Linear)
     ]
     summands += [_Linked(set(g.sources), g.gain) for g in fit.model.grids if g.is_smooth]
@@ -119,13 +121,13 @@ def _nonlinear_columns(fit: Fit) -> list[Prepared]:
     return sorted(best.columns, key=lambda column: column.columns)
 
 
-def _used_columns(fit: Fit, *, counts_linear: bool) -> list[Prepared]:
+def _used_columns(fit: TermFit, *, counts_linear: bool) -> list[Prepared]:
     """Returns the columns on which a fit depends, with those that bring most evidence first.
 
     A term's gain is shared among its columns equally, or by their squared slopes or loadings.
     """
     gains: Counter[Prepared] = Counter()
-    for fitted in fit.members:
+    for fitted in fit.fitted_terms:
         term = fitted.term
         sizes: np.ndarray = np.ones(len(term.sources))
         if isinstance(term, Linear):

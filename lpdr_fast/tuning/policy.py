@@ -216,17 +216,17 @@ IDLE_Z_SCORE = 2.0
 # -- The balance term. Differences of weighted means are in standard deviations --
 
 # This is the customary limit, past which users reject a set of weights.
-IMBALANCE = 0.1
+MOST_IMBALANCE = 0.1
 # The term aims at this, which leaves room for the tails, since it sees them clipped.
-BALANCED = 0.05
+BALANCE_TOLERANCE = 0.05
 # So many of a column's commonest levels are balanced.
 BALANCED_LEVELS = 5
 # A rare flag differs by chance, so its difference is measured against at least this variance.
-RARE_VARIANCE = 0.1
+LEAST_FLAG_VARIANCE = 0.1
 # The term may add this much loss for each edf, which is a fifth of what the fit's own noise costs.
-BALANCING_COST = 0.1
+BALANCING_LOSS_PER_EDF = 0.1
 # If the mean weight falls farther short of 1, the samples do not overlap and nothing balances them.
-MOST_MISSING = 0.15
+MOST_WEIGHT_SHORTFALL = 0.15
 
 # -- The terms that were nearly admitted --
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..data.samples import Samples
-from ..engine.blended import BlendedFit
-from ..engine.ratio import Ratio
+from ..engine.fitting.blended import BlendedFit
+from ..engine.fitting.ratio import Ratio
 from . import policy
 from .anchors import blended
 

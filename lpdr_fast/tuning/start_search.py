@@ -6,20 +6,20 @@ from functools import cached_property
 from ..data.prepare import PREPARED_ROWS, Prepared, prepare
 from ..data.samples import Samples, Shard
 from ..data.schema import Schema
+from ..engine.formulas.start import GivenRatio, Start, with_given
 from ..engine.options import Options
-from ..engine.start import GivenRatio, Start, with_given
 from ..starts.building import start_of
 from ..starts.features import Names
 from ..starts.full_data import FullDataLikelihood, with_grids_refitted
 from ..starts.grid import Grid
 from ..starts.model import TermModel
-from ..starts.solver import Fit, begin, iterate, step
+from ..starts.solver import TermFit, begin, iterate, step
 from . import policy
 from .bounds import bounds_of
 from .convergence import converged, least_gain
 from .grid_search import GridSearch, imitated_columns, with_grid_instead, with_grids
-from .growth import Growth
-from .stages import subsamples_of
+from .subsamples import subsamples_of
+from .term_search import TermSearch
 
 
 class StartSearch:
@@ -43,22 +43,22 @@ class StartSearch:
         self.columns = prepare(levels, schema.periods, x, y, samples[0].counts)
         subsamples = subsamples_of(samples, self.columns, given, options.workers)
         empty = TermModel(given_column=-1 if given is None else len(schema))
-        self.term_search = Growth(self.columns, subsamples, empty)
+        self.term_search = TermSearch(self.columns, subsamples, empty)
         self.sees_all_rows = len(subsamples[-1]) == sum(sample.rows for sample in samples)
 
     @cached_property
-    def _terms_only(self) -> Fit:
+    def _terms_only(self) -> TermFit:
         return self.term_search.grow()
 
     @cached_property
     def _grid_search(self) -> GridSearch:
         return GridSearch(self.columns, self._terms_only, self.samples[0].counts)
 
-    def named_fit(self) -> Fit:
+    def named_fit(self) -> TermFit:
         """Returns the start that the option `start` names, fitted to all rows."""
         return self.on_all_rows(self.term_search.named_fit(self.options.start))
 
-    def grown(self) -> Fit:
+    def grown(self) -> TermFit:
         """Returns the terms that the search finds, with grids for whatever those leave."""
         fit = with_grids(self._terms_only, self._grid_search) if self.columns else self._terms_only
         # A local fit may yet replace a smooth grid, so its pass over all rows waits for `finished`.
@@ -67,7 +67,7 @@ class StartSearch:
             return fit
         return converged(step(begin(fit.rows, self._with_grids_on_all_rows(fit, grids))))
 
-    def finished(self, fit: Fit) -> Fit:
+    def finished(self, fit: TermFit) -> TermFit:
         """Returns a fit that is ready to stand alone, with even its smooth grids on all rows."""
         fit = self.on_all_rows(fit)
         grids = [grid for grid in fit.model.grids if grid.is_smooth]
@@ -77,10 +77,10 @@ class StartSearch:
         state = fit.state._replace(log_ratio=fit.rows.log_ratio(model))
         return fit._replace(model=model, state=state)
 
-    def _with_grids_on_all_rows(self, fit: Fit, grids: list[Grid]) -> TermModel:
+    def _with_grids_on_all_rows(self, fit: TermFit, grids: list[Grid]) -> TermModel:
         return with_grids_refitted(fit.model, grids, self.samples, self.given, self.options.workers)
 
-    def on_all_rows(self, fit: Fit, most_passes: int = policy.MOST_PASSES) -> Fit:
+    def on_all_rows(self, fit: TermFit, most_passes: int = policy.MOST_PASSES) -> TermFit:
         """Returns the fit after Newton steps over all rows, if the search saw only some."""
         if self.sees_all_rows:
             return fit
@@ -101,7 +101,7 @@ class StartSearch:
             fit = fit._replace(state=rows.after_step(fit.model, evaluated.state))
         return fit
 
-    def start(self, fit: Fit, local_columns: Sequence[Prepared] = ()) -> Start:
+    def start(self, fit: TermFit, local_columns: Sequence[Prepared] = ()) -> Start:
         """Builds a fit's start. Its variance omits what a local fit in `local_columns` has."""
         name = fit.model.name if self.options.start == "auto" else self.options.start
         if fit.model.name is None and self.given is None:
@@ -112,7 +112,7 @@ class StartSearch:
 
     def rougher_start(
         self,
-        fit: Fit,
+        fit: TermFit,
         start: Start,
         local_columns: Sequence[Prepared] = (),
         *,

@@ -7,7 +7,7 @@ from cases import wave
 from numpy.testing import assert_allclose
 
 import lpdr_fast as lp
-from lpdr_fast.engine.held_out import held_out_ratios
+from lpdr_fast.engine.fitting.held_out import held_out_ratios
 
 OPTIONS = {"degree": 2, "bandwidth": 0.4}
 

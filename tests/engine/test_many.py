@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import lpdr_fast as lp
-from lpdr_fast.inference import batch, estimates
+from lpdr_fast.inference.batches import batch, estimates
 
 pytestmark = pytest.mark.filterwarnings("ignore::lpdr_fast.OverlapWarning", "error::RuntimeWarning")
 

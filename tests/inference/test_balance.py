@@ -10,8 +10,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import ks_2samp
 
 import lpdr_fast as lp
-from lpdr_fast.inference.entries import marks_of
-from lpdr_fast.inference.summary import WeightSums, weight_sums
+from lpdr_fast.inference.weights.entries import cut_points_of
+from lpdr_fast.inference.weights.summary import WeightSums, weight_sums
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
@@ -76,7 +76,7 @@ def test_800_levels_stay_readable_and_hide_no_column():
 def test_sums_add_over_shards():
     model = lp.fit(shops(500, 1), shops(500, 0))
     rows, weights = model.denominator, model.weights()
-    job = model.fitted.schema, marks_of(model.fitted.samples)
+    job = model.fitted.schema, cut_points_of(model.fitted.samples)
     parts = [weight_sums(rows.take(s), weights[s], *job) for s in (slice(99), slice(99, None))]
     whole = weight_sums(rows, weights, *job)
     for merged, expected in zip(reduce(WeightSums.merged, parts), whole, strict=True):

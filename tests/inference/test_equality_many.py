@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import lpdr_fast as lp
-from lpdr_fast.engine.screening import tail_pvalues
+from lpdr_fast.engine.pair_tests import tail_pvalues
 from lpdr_fast.inference.equality.waves import WaveStatistic
 
 pytestmark = pytest.mark.filterwarnings("ignore::lpdr_fast.OverlapWarning")
@@ -60,7 +60,7 @@ def test_tails_match_those_of_all_the_labellings(chosen):
     rng, units, runs = np.random.default_rng(1), 22 if chosen else 17, 100
     sums = rng.exponential(size=(units, 3))
     sums -= sums.mean(0)
-    slopes, prices = np.array([1, 0.4, 0.2]), np.array([0, 2.0, 4.0])
+    slopes, penalties = np.array([1, 0.4, 0.2]), np.array([0, 2.0, 4.0])
     if chosen:
         labellings = np.array(list(itertools.combinations(range(units), chosen)))
         totals, factor = sums[labellings].sum(1), chosen * (units - chosen) / units / (units - 1)
@@ -68,7 +68,7 @@ def test_tails_match_those_of_all_the_labellings(chosen):
         labellings = np.array(list(itertools.product([1, -1], repeat=units)))
         totals, factor = labellings @ sums, 1
     squares = totals**2 / (factor * (sums**2).sum(0) + (sums**2).max(0))
-    statistics = np.maximum(slopes * squares, squares - prices).sum(1)
+    statistics = np.maximum(slopes * squares, squares - penalties).sum(1)
     for tail in 0.3, 0.01, 1e-3, 1e-4:
         observed = np.argsort(-statistics)[int(tail * len(statistics))]
         own = labellings[observed]
@@ -78,9 +78,9 @@ def test_tails_match_those_of_all_the_labellings(chosen):
             workers=1,
             offsets=units * np.arange(runs + 1),
             chosen=np.full(runs, chosen),
-            doubts=np.zeros((runs, 3)),
+            extra_variances=np.zeros((runs, 3)),
             slopes=slopes,
-            prices=prices,
+            penalties=penalties,
             seeds=rng.integers(2**63, size=runs).astype(np.uint64),
             depth=28,
         )

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.stats import norm
 
-from lpdr_fast.engine.grids import PRIOR_VARIANCES, grid_evidence
+from lpdr_fast.engine.terms.grids import PRIOR_VARIANCES, grid_evidence
 
 
 def by_hand(places, residuals, fewest_rows):

@@ -11,8 +11,8 @@ from cases import run_python, wave
 from numpy.testing import assert_allclose, assert_array_equal
 
 import lpdr_fast as lp
-from lpdr_fast.engine.sums import BLOCK_SIZE
-from lpdr_fast.engine.trees import build_tree, is_leaf, row_counts
+from lpdr_fast.engine.moments.sums import BLOCK_SIZE
+from lpdr_fast.engine.moments.trees import build_tree, is_leaf, row_counts
 from lpdr_fast.kernels.lanes import LANES, load
 from lpdr_fast.kernels.picks import TESTED_TOGETHER, combine_picked, pick_rows
 from lpdr_fast.kernels.products import GROUP, add_picked_products, add_products

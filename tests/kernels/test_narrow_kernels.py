@@ -8,12 +8,12 @@ from numpy.testing import assert_allclose
 from scipy.optimize import minimize
 from scipy.special import expit, xlogy
 
-from lpdr_fast.engine.cuts import step_gains
-from lpdr_fast.engine.evidence import INTERCEPT, VARIANCES, Block, block_table
-from lpdr_fast.engine.formula import Builder
-from lpdr_fast.engine.jets import jets_for
-from lpdr_fast.engine.logistic import Design
-from lpdr_fast.engine.trees import padded
+from lpdr_fast.engine.formulas.formula import Builder
+from lpdr_fast.engine.formulas.jets import jets_for
+from lpdr_fast.engine.moments.trees import padded
+from lpdr_fast.engine.terms.cuts import step_gains
+from lpdr_fast.engine.terms.evidence import INTERCEPT, VARIANCES, RidgeBlock, block_table
+from lpdr_fast.engine.terms.logistic import LogisticDesign
 
 
 def arcsinh_formula():
@@ -44,8 +44,8 @@ def test_each_regression_is_the_penalised_optimum():
     values[1, 301:700] *= 0.5
     factors = np.array([[-1, -1], [0, -1], [1, -1], [0, 1], [1, 1]])
     features = np.array([values[0] ** 0, *values, values[0] * values[1], values[1] ** 2])
-    blocks = [INTERCEPT, Block(np.ones((1, 4)), 42, 0, -np.inf, 1.0, 42, 42)]
-    design = Design(padded(values), padded(weights[None]), factors, spans)
+    blocks = [INTERCEPT, RidgeBlock(np.ones((1, 4)), 42, 0, -np.inf, 1.0, 42, 42)]
+    design = LogisticDesign(padded(values), padded(weights[None]), factors, spans)
     found = design.fitted(np.zeros((2, 5)), blocks, np.tile(block_table(blocks), (2, 1, 1)), 1)
     precision = np.append(1 / VARIANCES[-1], np.full(4, 1 / VARIANCES[42]))
     log_odds = design.log_odds(found.coefficients, 1)

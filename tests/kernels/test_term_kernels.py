@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from lpdr_fast.engine.evidence import LEFT_OUT, VARIANCES, Block, choose_blocks
-from lpdr_fast.engine.formula import Builder
-from lpdr_fast.engine.jets import jets_for
+from lpdr_fast.engine.formulas.formula import Builder
+from lpdr_fast.engine.formulas.jets import jets_for
+from lpdr_fast.engine.terms.evidence import LEFT_OUT, VARIANCES, RidgeBlock, choose_blocks
 
 
 def formula_and_oracle():
     b = Builder()
-    first, code = b.ramp(b.column(0), (-1, 2), (3, 9), at_gap=-4), b.column(1)
+    first, code = b.ramp(b.column(0), (-1, 2), (3, 9), if_missing=-4), b.column(1)
     cubic = b.cubics(b.column(0), np.array([[-9, 1 / 18, 1, 2, 3]]), 0.5)
     mixed = b.product(
         b.per_root(first, 2.0), b.lookup(code, np.array([5.0, 6]), 7, 8), 2, cubic, -1
@@ -55,12 +55,14 @@ def evidence(gram, score, variances):
 
 
 def test_the_chosen_blocks_are_solved_exactly_and_no_single_move_beats_them():
-    rng, sizes, price = np.random.default_rng(0), [1, 20, 3, 37, 5], 2.0
+    rng, sizes, penalty = np.random.default_rng(0), [1, 20, 3, 37, 5], 2.0
     design = rng.normal(size=(400, sum(sizes))) + rng.normal(size=(400, 1))
     truth = rng.choice([-1, 1], sum(sizes)) * np.repeat([1, 0.3, 0, 0.2, 0], sizes)
     gram, score = design.T @ design, design.T @ (design @ truth + rng.normal(size=400))
     profiles = [rng.uniform(0.3, 1, (2, size)) for size in sizes]
-    choice = choose_blocks(gram, score, [Block(p, LEFT_OUT, 0, price, 1.0) for p in profiles], 20)
+    choice = choose_blocks(
+        gram, score, [RidgeBlock(p, LEFT_OUT, 0, penalty, 1.0) for p in profiles], 20
+    )
     assert [scale != LEFT_OUT for scale in choice.scales] == [True, True, False, True, False]
     covariance = np.linalg.inv((gram + np.diag(choice.precision))[np.ix_(choice.kept, choice.kept)])
     assert_allclose(choice.covariance, covariance, atol=1e-10)
@@ -72,7 +74,9 @@ def test_the_chosen_blocks_are_solved_exactly_and_no_single_move_beats_them():
     ]
 
     def total(blocks):
-        return evidence(gram, score, np.concatenate(blocks)) - price * sum(b.any() for b in blocks)
+        return evidence(gram, score, np.concatenate(blocks)) - penalty * sum(
+            b.any() for b in blocks
+        )
 
     assert choice.evidence == pytest.approx(total(chosen))
     for i, profile in enumerate(profiles):

@@ -27,15 +27,15 @@ def line_of(ax, label):
     return line
 
 
-@pytest.mark.parametrize("simultaneous", [False, True])
-def test_a_curve_is_sorted_and_has_the_band_asked_for(simultaneous):
+@pytest.mark.parametrize("kind", [{}, {"simultaneous": True}, {"method": "conventional"}], ids=str)
+def test_a_curve_is_sorted_and_has_the_band_asked_for(kind):
     points = np.random.default_rng(1).uniform(-2, 2, 40)
     estimate, given = model_of(1).estimate(points), plt.subplots()[1]
-    assert estimate.plot(given, confidence_level=0.8, simultaneous=simultaneous) is given
+    assert estimate.plot(given, confidence_level=0.8, **kind) is given
     curve = np.column_stack([points, estimate.value])[points.argsort()]
     np.testing.assert_array_equal(line_of(given, "estimate").get_xydata(), curve)
     band = given.collections[0].get_paths()[0].vertices[:, 1]
-    assert set(band) == set(np.ravel(estimate.confidence_interval(0.8, simultaneous=simultaneous)))
+    assert set(band) == set(np.ravel(estimate.confidence_interval(0.8, **kind)))
 
 
 def test_a_curve_breaks_where_there_are_no_data():

@@ -13,7 +13,7 @@ from scipy.spatial import KDTree
 import lpdr_fast as lp
 import lpdr_fast.dask as lpd
 from lpdr_fast.data.people import People
-from lpdr_fast.engine.cells import CLASS_WEIGHTED, COUNT, SIZE
+from lpdr_fast.engine.binning.cells import CLASS_WEIGHTED, COUNT, SIZE
 
 pytestmark = pytest.mark.filterwarnings("ignore::lpdr_fast.OverlapWarning", "error::RuntimeWarning")
 

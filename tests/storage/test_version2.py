@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -27,7 +28,13 @@ def test_a_file_answers_as_it_did(case, tmp_path):
     assert_close(estimate.standard_error, then["standard_error"])
     assert_close(estimate.confidence_interval(), then["interval"])
     assert estimate.status.tolist() == then["status"]
-    assert_close(model.summary().effective_sample_size, then["effective_sample_size"])
+    size = then["effective_sample_size"]
+    if model.fitted.samples[1].counts and "weights" in then:
+        # That release took a row with a count for one row, which understated the size.
+        counts, weights = model.denominator.row_weights, model.weights()
+        assert_close((counts @ weights) ** 2 / np.square(counts * weights).sum(), size)
+        size = (counts @ weights) ** 2 / (counts @ weights**2)
+    assert_close(model.summary().effective_sample_size, size)
     if "slope" in then:
         index = (1,) + (0,) * (len(points) - 1)
         assert_close(model.estimate(points, derivative=index).value, then["slope"])

@@ -120,7 +120,7 @@ def test_tables_and_html():
         (one.rate(), f"{one.rate().exponent:.3g}"),
     ]:
         page = ElementTree.fromstring(f"<div>{result._repr_html_()}</div>")
-        assert text in [cell.text for cell in page.iter("td")]
+        assert text in ["".join(cell.itertext()) for cell in page.iter("td")]
 
 
 @pytest.mark.parametrize(

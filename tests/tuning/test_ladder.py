@@ -10,9 +10,9 @@ from numpy.testing import assert_allclose
 from scipy.stats import multivariate_normal
 
 import lpdr_fast as lp
-from lpdr_fast.engine.cells import Cells
-from lpdr_fast.engine.lattice import bin_known
-from lpdr_fast.engine.scoring import WindowScorer
+from lpdr_fast.engine.binning.cells import Cells
+from lpdr_fast.engine.binning.lattice import bin_known
+from lpdr_fast.engine.fitting.scoring import WindowScorer
 from lpdr_fast.tuning.local import LocalTuner
 
 

@@ -7,11 +7,11 @@ from numpy.testing import assert_allclose
 
 from lpdr_fast.data.people import FEWEST_PEOPLE
 from lpdr_fast.data.reading import read_samples
-from lpdr_fast.engine.cells import COUNT, WEIGHT
+from lpdr_fast.engine.binning.cells import COUNT, WEIGHT
+from lpdr_fast.engine.fitting.scoring import WindowScorer
 from lpdr_fast.engine.options import read_options
-from lpdr_fast.engine.scoring import WindowScorer
 from lpdr_fast.starts.solver import step
-from lpdr_fast.tuning import growth, policy
+from lpdr_fast.tuning import policy, term_search
 from lpdr_fast.tuning.automatic import Tuner
 from lpdr_fast.tuning.bounds import bounds_of
 from lpdr_fast.tuning.start_search import StartSearch
@@ -26,7 +26,7 @@ def test_the_evidence_is_the_marginal_likelihood():
     """With one slope, Laplace's approximation is checked against a sum over both coefficients."""
     x, y = base(400, axes=1)
     fit = step(step(start_search(x, y).term_search.named_fit("linear")), selects=False)
-    [fitted] = fit.members
+    [fitted] = fit.fitted_terms
     intercept, slope = fit.model.coefficients
     feature = (fit.state.log_ratio - intercept) / slope
     steps = np.linspace(-0.6, 0.6, 121)
@@ -49,7 +49,7 @@ def test_a_penalty_keeps_a_term_out(monkeypatch):
 
 def test_the_search_ends_even_if_every_round_seems_to_gain(monkeypatch):
     calls = []
-    monkeypatch.setattr(growth, "has_grown", lambda *_: calls.append(1) or True)
+    monkeypatch.setattr(term_search, "has_grown", lambda *_: calls.append(1) or True)
     start_search(*base(200)).term_search.grow()
     assert len(calls) == policy.MOST_ROUNDS
 

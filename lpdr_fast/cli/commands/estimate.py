@@ -86,7 +86,12 @@ def run(args: Namespace) -> None:
     table = _table(points, estimate, args)
     if args.plot:
         with picture(args.plot) as ax:
-            estimate.plot(ax, confidence_level=args.level, simultaneous=args.simultaneous)
+            estimate.plot(
+                ax,
+                confidence_level=args.level,
+                method=args.interval,
+                simultaneous=args.simultaneous,
+            )
     write_table(table, args.output)
 
 

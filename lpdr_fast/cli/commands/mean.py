@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 from ...data.kinds import CATEGORY
-from ...inference.averages import Means, record_of
+from ...inference.means.averages import Means, record_of
 from .. import arguments
 from ..groups import FileSample
 from ..kinds import required_readings

@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 
 from ...data.samples import Shard
-from ...inference.caps import capped, mildest_cap, quantile_cap
+from ...inference.weights.caps import capped, mildest_cap, quantile_cap
 from ...phrases import counted
 from .. import arguments
 from ..by import add_by, check_by, fit_groups, read_groups

@@ -10,7 +10,7 @@ import numpy as np
 
 from ...data.kinds import CATEGORY, NUMBER, kind_of_array, parsed
 from ...data.labels import ESCAPED
-from ...data.spellings import Form, Notation, Texts
+from ...data.spellings import Notation, TextForm, Texts
 from ...data.tables import Coded, Column
 from ...phrases import counted
 from .casts import cast_texts, is_missing, with_decimal_points
@@ -149,7 +149,7 @@ class ColumnCells:
         return cells.is_bad if reading.allows_missing else cells.is_unread
 
     def forms(self, rows: np.ndarray) -> np.ndarray:
-        """Returns the `Form` of the cell in each of `rows`."""
+        """Returns the `TextForm` of the cell in each of `rows`."""
         texts, codes = self.labels
         distinct, places = np.unique(codes[rows], return_inverse=True)
         return Texts(self._with_points(texts.take(distinct)).to_pylist()).forms[places]
@@ -186,7 +186,7 @@ def usable_rows(
     _, is_unread, is_bad = cells.parse(reading)
     if reading.kind == NUMBER and len(rows := np.flatnonzero(used & is_bad)):
         # A number such as 1,234 is never dropped, because that would select rows by their size.
-        formatted = rows[np.isin(cells.forms(rows), [Form.DRESSED, Form.MEASURE])]
+        formatted = rows[np.isin(cells.forms(rows), [TextForm.DRESSED, TextForm.MEASURE])]
         if len(formatted):
             raise ValueError(_formatted_number_message(source, i, int(formatted[0])))
     if drop_missing:
@@ -202,7 +202,7 @@ def _bad_cells_message(source: FileTable, i: int, rows: np.ndarray, kind: str) -
         message += f" (as in {counted(len(rows) - 1, 'more row')})"
     message += ". Mend the file, or give --drop-missing to leave such rows out"
     [form] = cells_at(source, i).forms(rows[:1])
-    if kind != CATEGORY and form not in (Form.GAP, Form.NUMBER, Form.INFINITE):
+    if kind != CATEGORY and form not in (TextForm.GAP, TextForm.NUMBER, TextForm.INFINITE):
         message += ", or --categorical if the column holds labels"
         if rows[0] == 0 and source.text is not None:
             message += f". {SKIP_HINT}"

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ...data.spellings import Form, Texts
+from ...data.spellings import TextForm, Texts
 from .casts import matches, to_numbers
 from .libraries import pa, pc
 from .source import TextLayout
@@ -58,7 +58,7 @@ def _escape_formulas(texts: pa.Array, is_word: np.ndarray) -> pa.Array:
     # A negative duration, such as -1:30, has a leading sign too, but it is a value.
     suspects = texts.filter(is_formula).dictionary_encode()
     forms = Texts(suspects.dictionary.to_pylist()).forms[suspects.indices]
-    is_formula[is_formula] = ~np.isin(forms, [Form.NUMBER, Form.CLOCK, Form.DURATION])
+    is_formula[is_formula] = ~np.isin(forms, [TextForm.NUMBER, TextForm.CLOCK, TextForm.DURATION])
     return pc.if_else(is_formula, joined(["'", texts]), texts)
 
 

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
+from ...phrases import natural_key
 from .endings import PARQUET
 from .libraries import pa, pd, pq
 from .source import FileTable, name_key
@@ -135,7 +136,7 @@ def _data_files(folder: Path) -> list[Path]:
         files += [Path(place, name) for name in names if is_data(name)]
     if not (files := list(filter(_is_parquet, files))):
         raise ValueError(f"the folder {folder} holds no Parquet files")
-    return sorted(files, key=lambda file: re.sub(r"\d+", lambda n: n[0].zfill(20), str(file)))
+    return sorted(files, key=natural_key)
 
 
 def _is_parquet(file: Path) -> bool:

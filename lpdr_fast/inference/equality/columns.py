@@ -9,14 +9,14 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtr, ndtri
 
+from ...data.bins import TWIN_GAP
+
 # The edges are even in normal scores, so bins are finer in the tails, where typing errors lie.
 _EDGE_SCORES = np.linspace(-3.5, 3.5, 57)
 _RUNS = 2, 4, 8, 16  # An interval spans so many bins.
 _FEW_BINS = 32  # With at most so many, every tail and every single bin is an interval.
 _SHRINKAGE = np.array([0.85, 0.7, 0.55, 0.4, 0.3, 0.25, 0.2, 0.15])  # Faster waves shrink more.
 WAVES = len(_SHRINKAGE)
-# Two values are one, stored at two precisions, if their distance is this share of those beside it.
-_ROUNDING = 0.0102
 _FEWEST_ROUNDED = 4  # Unless most values tie, the two values must have so many rows together.
 _FORMS = 5  # So many of a column's functions enter products.
 _WAVE_SCALE = 2.0  # Waves are divided by this, so that they are at most about 1, like indicators.
@@ -129,7 +129,7 @@ def _merge_rounded(values: np.ndarray, seen: np.ndarray) -> np.ndarray:
     if not 1 < len(distinct) < len(seen):
         return values
     steps = np.diff(distinct)
-    limits = _ROUNDING * np.minimum(np.r_[steps[1:], np.inf], np.r_[np.inf, steps[:-1]])
+    limits = TWIN_GAP * np.minimum(np.r_[steps[1:], np.inf], np.r_[np.inf, steps[:-1]])
     if len(steps) <= 2:
         # The step may be small only beside a far code such as 999, so it must be tiny in itself.
         limits = np.minimum(limits, 1e-6 * abs(distinct[1:]))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...engine.trees import build_tree, is_leaf, row_counts
+from ...engine.moments.trees import build_tree, is_leaf, row_counts
 from .bundles import Bundles
 from .columns import BinnedColumn, bin_levels, bin_numbers
 

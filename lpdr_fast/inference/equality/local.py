@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from ...engine.basis import basis
-from ...engine.bootstrap import influence_sums, multiplied_rows
-from ...engine.local import solve_design
+from ...engine.fitting.bootstrap import influence_sums, multiplied_rows
+from ...engine.fitting.local import solve_design
+from ...engine.moments.basis import basis
+from ...engine.moments.sums import WeightedTree
+from ...engine.moments.trees import build_tree
+from ...engine.moments.widening import make_windows
 from ...engine.options import Options, check_terms
-from ...engine.sums import WeightedTree
-from ...engine.trees import build_tree
-from ...engine.widening import make_windows
 from .bundles import Bundles
 from .features import Features, tree_leaves
 

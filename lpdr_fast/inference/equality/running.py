@@ -9,11 +9,11 @@ from ...data.notices import warn_of_columns
 from ...data.reading import read_samples
 from ...data.samples import Samples
 from ...data.schema import Schema
-from ...engine.circles import on_circles
+from ...engine.moments.circles import on_circles
 from ...engine.options import Options, is_auto, read_options
 from ...engine.progress import progress_bar
 from ..markup import html_facts, unused_facts
-from ..permutation import batch_sizes, check_permutations, combine, tail_share
+from ..permutation import check_permutations, combine, draws_per_pass, tail_share
 from .dealing import BothSamples, deal_bundles, pool_samples
 from .features import Features
 from .local import local_statistics
@@ -178,7 +178,7 @@ def _test(
     with progress_bar(options.progress, permutations, "permuting") as advance:
         # Every pass builds the features again, so the passes are made long.
         values_per_draw = int(np.clip(len(bundles) // 4, 2000, 40_000))
-        for draws in batch_sizes(permutations, values_per_draw):
+        for draws in draws_per_pass(permutations, values_per_draw):
             contrasts = bundles.contrasts(draws, rng)
             if is_local:
                 statistics = local_statistics(rows.columns, features, bundles, options, contrasts)

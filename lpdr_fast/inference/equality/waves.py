@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...engine.screening import FORMS, tail_pvalues, wave_sums
+from ...engine.pair_tests import FORMS, tail_pvalues, wave_sums
 from .columns import WAVES, bin_levels, waves_at
 
 _RANKS = 4096  # The waves are tabulated at so many ranks.
@@ -83,7 +83,7 @@ class WaveStatistic(NamedTuple):
     def pvalues(self, sums: np.ndarray, workers: int, **pairs: Any) -> np.ndarray:
         """Returns each pair's p-value. `pairs` holds the kernel's other fields."""
         slopes, penalties = self.shares**_SLOPE_POWER, -2 * np.log(self.shares)
-        return tail_pvalues(sums, workers=workers, slopes=slopes, prices=penalties, **pairs)
+        return tail_pvalues(sums, workers=workers, slopes=slopes, penalties=penalties, **pairs)
 
 
 def as_numbers(

@@ -19,7 +19,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from ...engine.evidence import LEFT_OUT, Block, choose_blocks, scale_of
+from ...engine.terms.evidence import LEFT_OUT, RidgeBlock, choose_blocks, scale_of
 from .contrast import Contrast
 from .features import FLAG, MISSING, SHAPE, SHIFT, SPREAD, ColumnFeatures
 
@@ -133,7 +133,7 @@ def _weigh(
         blocks = []
         for c in candidates:
             scale = lowest + _STARTING_STEPS if c.kind == starting_kind else LEFT_OUT
-            blocks.append(Block(c.prior_variances, scale, 0, c.penalty, 1.0, lowest))
+            blocks.append(RidgeBlock(c.prior_variances, scale, 0, c.penalty, 1.0, lowest))
         choices.append(choose_blocks(gram, score, blocks, _ROUNDS))
     best = max(choices, key=lambda choice: choice.evidence)
 

@@ -13,9 +13,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtri, ndtri, xlogy
 
-from ...data.prepare import Levels, Numbers, Prepared
+from ...data.prepare import Levels, Numbers, Prepared, prepared_columns
 from ...data.schema import Schema
-from ...inference.means import prepared_columns
 from .pooled import PooledRows
 
 SHIFT, SPREAD, SHAPE, MISSING, FLAG = "shift", "spread", "shape", "missing", "flag"
@@ -123,7 +122,7 @@ def _common_bins(source: Prepared) -> list[int]:
     if isinstance(source, Levels):
         rare_levels = source.bin_count - 1
         return [*range(1, min(rare_levels, _COMMON_LEVELS + 1)), rare_levels]
-    spans = source.codes + source.heaps[:_MOST_POINT_MASSES]
+    spans = source.codes + source.point_masses[:_MOST_POINT_MASSES]
     values = np.array([(low + high) / 2 for low, high in spans])
     return (source.edges.searchsorted(values) + 1).tolist()
 

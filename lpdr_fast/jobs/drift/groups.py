@@ -9,8 +9,8 @@ import numpy as np
 
 from ...data.clusters import mixed, row_keys
 from ...data.kinds import NUMBER
+from ...data.prepare import prepared_columns
 from ...data.schema import Schema
-from ...inference.means import prepared_columns
 from ...phrases import listing, quoted
 from .features import ColumnFeatures, features_of
 from .findings import COMBINED, FOLLOWS, MOVED, STEADY, SUSPECTED, ColumnChange

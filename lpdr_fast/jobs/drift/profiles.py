@@ -55,7 +55,7 @@ def profile_of(
         return Profile(None, _bars(column.bins, labels, pooled))
 
     codes, labels = np.where(is_missing, 0, -1), [MISSING_LABEL]
-    for low, high in source.codes + source.heaps:
+    for low, high in source.codes + source.point_masses:
         is_inside = (values >= low) & (values <= high)
         if (low, high) in source.codes or pooled.means(is_inside.astype(float)).max() > _BAR_SHARE:
             codes[is_inside] = len(labels)

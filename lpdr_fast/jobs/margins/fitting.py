@@ -10,7 +10,7 @@ from ...data.reading import check_vectors
 from ...data.samples import Shard
 from ...data.tables import Table, read_table
 from ...data.weights import check_rows, read_weights
-from ...inference.entropy import check_tolerance
+from ...inference.weights.entropy import check_tolerance
 from .raking import Raking
 from .result import MarginFit
 

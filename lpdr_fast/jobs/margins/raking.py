@@ -6,7 +6,7 @@ import numpy as np
 
 from ...data.margins import Margin
 from ...data.samples import Shard
-from ...inference.entropy import (
+from ...inference.weights.entropy import (
     Calibration,
     Constraints,
     calibrate,

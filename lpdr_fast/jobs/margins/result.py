@@ -10,11 +10,11 @@ from ...data.margins import values_of
 from ...data.outcomes import read_groups, read_outcomes
 from ...data.samples import Shard
 from ...data.tables import check_order_of_rows, index_of
-from ...inference.averages import mean_from
-from ...inference.caps import capped, mildest_cap, quantile_cap
-from ...inference.entropy import Calibration
-from ...inference.linearised import Linearised, influences, linearised
-from ...inference.means import ByGroup, gathered, is_share, means_by_label
+from ...inference.means.averages import mean_from
+from ...inference.means.estimating import ByGroup, gather_means, is_share, means_by_label
+from ...inference.means.linearised import Linearised, influences, linearised
+from ...inference.weights.caps import capped, mildest_cap, quantile_cap
+from ...inference.weights.entropy import Calibration
 from .raking import Raking
 from .summary import MarginSummary, summary_of
 
@@ -116,7 +116,7 @@ class MarginFit:
                     mean = replace(mean, standard_error=estimate.classical_error)
                 yield label, mean
 
-        return gathered(outcomes, group_means, by is not None)
+        return gather_means(outcomes, group_means, by is not None)
 
     @cached_property
     def _used(self) -> Shard:

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from ...data.margins import Margin
-from ...inference.balance import Balance
-from ...inference.caps import effective_size
-from ...inference.summary import largest_weight_text
+from ...inference.weights.balance import Balance
+from ...inference.weights.caps import effective_size
+from ...inference.weights.summary import largest_weight_text
 from .raking import Raking
 
 

@@ -1,6 +1,5 @@
 """Turns what the user passes to `monitor` into labelled batches and a reference."""
 
-import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -23,7 +22,7 @@ from ...data.tables import (
 from ...data.tallies import Tally
 from ...data.weights import read_weights
 from ...engine.options import check_choice
-from ...phrases import counted
+from ...phrases import counted, natural_key
 
 EVERY = "day", "week", "month"
 _MOST_BATCHES = 2000
@@ -137,7 +136,7 @@ def split_rows(key: Column, by: Any, every: str | None, owner: str) -> dict[Any,
     elif np.count_nonzero(np.diff(codes)) < len(labels):  # The rows come batch by batch.
         order = first_rows.argsort().tolist()
     else:
-        order = sorted(range(len(labels)), key=lambda k: _natural_key(labels[k]))
+        order = sorted(range(len(labels)), key=lambda k: natural_key(labels[k]))
     if every is not None:
         labels = np.datetime_as_string(np.asarray(key)[first_rows]).tolist()
     elif kind == NUMBER and all(isinstance(v, float) and v.is_integer() for v in labels):
@@ -172,11 +171,6 @@ def _calendar_starts(times: np.ndarray, every: str) -> np.ndarray:
     if every == "week":
         days -= (days - _FIRST_MONDAY) % 7
     return from_floats(days, DATE).astype("M8[M]" if every == "month" else "M8[D]")
-
-
-def _natural_key(label: Any) -> str:
-    """Returns a key that sorts "week 2" before "week 10"."""
-    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(label))
 
 
 def _holds_several_tables(data: Any, by: Any) -> bool:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...engine.local import Advance
+from ...engine.fitting.local import Advance
 from ..drift.features import table_features
 from ..drift.pooled import PooledRows
 from .comparisons import Comparisons

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...engine.episodes import Binomials
-from ...engine.local import KERNELS
-from ...inference.permutation import batch_sizes, relabel_counts
+from ...engine.fitting.local import KERNELS
+from ...inference.permutation import draws_per_pass, relabel_counts
 from .counts import CaseCounts
 from .geometry import distinct_places
 from .windows import NARROWING, WindowSums, binomials_of, widest_share
@@ -106,7 +106,7 @@ def permuted_deviances(
         return cases
 
     # Chunks of a sixteenth of the usual size stay in the cache. Tiny ones are scanned together.
-    chunks = list(batch_sizes(permutations, 16 * len(sizes)))
+    chunks = list(draws_per_pass(permutations, 16 * len(sizes)))
     together = math.ceil(_FEWEST_DRAWS / chunks[0])
     deviances = []
     for start in range(0, len(chunks), together):

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...engine.episodes import Binomials
-from ...engine.local import KERNELS
-from ...engine.sums import LEAF_SIZE, Moments, WeightedTree
-from ...engine.trees import build_tree
-from ...engine.widening import make_windows
+from ...engine.fitting.local import KERNELS
+from ...engine.moments.sums import LEAF_SIZE, Moments, WeightedTree
+from ...engine.moments.trees import build_tree
+from ...engine.moments.widening import make_windows
 from .counts import CaseCounts
 from .geometry import distinct_places
 

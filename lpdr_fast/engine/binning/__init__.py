@@ -1,0 +1,1 @@
+"""These modules sum rows into small cells, which then stand in for the rows."""

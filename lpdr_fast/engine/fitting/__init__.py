@@ -1,0 +1,1 @@
+"""These modules solve the local polynomial fit, score it, and multiply it by its start."""

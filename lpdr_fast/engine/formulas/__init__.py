@@ -1,0 +1,1 @@
+"""Formulas are functions of a row that a kernel can run, differentiate and save."""

@@ -1,0 +1,1 @@
+"""These modules fit and evaluate many pairs of samples in one call."""

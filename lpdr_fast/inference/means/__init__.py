@@ -1,0 +1,1 @@
+"""These modules estimate an outcome's mean in the numerator's population, with its error."""
