@@ -93,7 +93,7 @@ class Estimate:
 
         - "ok"
         - "reduced": the window cannot support the degree, or cannot identify some terms.
-        - "clipped": the polynomial is negative, so `value` is 0.
+        - "clipped": the polynomial is negative, so `value` is 0, or small in a mean with a start.
         - "trimmed": the moment matrix has an eigenvalue below `trim`.
         - "extrapolated": the point lies beyond the denominator, so `value` is a guess.
         - "no_data": the window holds no denominator rows, so `value` is NaN.

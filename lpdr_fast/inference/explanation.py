@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..engine.fitting.ratio import LEAST_FACTOR
+from ..engine.fitting.ratio import SMALL_FACTOR
 from ..engine.formulas.start import with_given
 from .fitted import Fitted
 from .markup import html_table
@@ -136,7 +136,7 @@ def part_values(
         weight = f", with a weight of {ratio.share:.0%}" if ratio.share < 1 else ""
         parts.append(("local fit", f"{names}: degree {fitted.degree}{weight}", used))
         local = np.nan_to_num(ratio.fit.values(ratio.points(columns)), nan=1.0)
-        values = np.vstack([values, ratio.share * np.log(np.maximum(local, LEAST_FACTOR))])
+        values = np.vstack([values, ratio.share * np.log(np.maximum(local, SMALL_FACTOR))])
     return parts, values
 
 

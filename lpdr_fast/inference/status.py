@@ -52,7 +52,8 @@ def point_status(
     else:
         reduced |= details[SINGULAR] > 0
     reduced |= np.isnan(values.value[0])
-    clipped = (values.value[0] < 0) & (order == 0)
+    is_negative = (values.value[0] < 0) | ((details[VALUE] < 0) & (not fitted.ratio.floor))
+    clipped = is_negative & (order == 0)
     if log:  # Where r is 0, its logarithm is infinite and has no derivative.
         is_unknown = np.isnan(values.value[0]) & (details[VALUE] <= 0)
         clipped = is_unknown if order else values.value[0] <= 0

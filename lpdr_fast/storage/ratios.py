@@ -40,7 +40,8 @@ def describe_ratios(ratios: list[Ratio]) -> list[Record]:
         if isinstance(ratio.fit, BlendedFit):
             anchors = vars(ratio.fit.anchors) | {"radii": ratio.fit.cell_radii}
         start = describe_start(ratio.start)
-        records.append({"start": start, "share": ratio.share, "local": local, "anchors": anchors})
+        power = {"share": ratio.share, "floor": ratio.floor}
+        records.append({"start": start, "local": local, "anchors": anchors, **power})
     return records
 
 
@@ -85,7 +86,8 @@ def restore_ratio(
     if record["anchors"] is not None:
         fit = _blended(record["anchors"], fit)
     start = _start(record["start"], len(samples[0].low))
-    return Ratio(samples, start, fit, workers, number(record, "share", SMALLEST, 1))
+    share, floor = number(record, "share", SMALLEST, 1), number(record, "floor", 0, 1)
+    return Ratio(samples, start, fit, workers, share, floor)
 
 
 def _formula(record: Record, columns: int, outputs: int | None = None) -> Formula:

@@ -9,6 +9,7 @@ from .checks import integer, number
 
 # The rougher fits of versions 1 and 2 were tuned for these factors in their intervals.
 INTERVAL_SHARES = BiasShares(gap=0.8, extra_variance=0.6, band=1.75)
+_FLOOR = 0.02  # In a mean with a start, their local fits never fell below this.
 
 
 def degree_shares(local: Record) -> np.ndarray | None:
@@ -22,9 +23,14 @@ def _local(local: Record) -> Record:
     return local | {"degree_shares": degree_shares(local), "periods": None}
 
 
+def _fit(fit: Record) -> Record:
+    floor = _FLOOR if number(fit, "share", 0, 1) < 1 else 0.0
+    return fit | {"local": fit["local"] and _local(fit["local"]), "floor": floor}
+
+
 def migrated(record: Record) -> Record:
     """Returns the old record with the fields that version 3 added."""
-    fits = [fit | {"local": fit["local"] and _local(fit["local"])} for fit in record["fits"]]
+    fits = [_fit(fit) for fit in record["fits"]]
     reports = record["reports"]
     if reports is not None:
         local, rougher = (fit["local"] for fit in fits)

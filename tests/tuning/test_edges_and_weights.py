@@ -183,3 +183,29 @@ def test_one_misjudged_row_does_not_take_all_the_weight():
     with pytest.warns(lp.OverlapWarning):
         weights = lp.fit(x, y).weights()
     assert weights.max() < 0.5 * weights.sum()
+
+
+def test_a_ratio_that_falls_to_zero_keeps_its_slope():
+    """r(z) = 2z. At 0, one fit's slope varies by 0.25 and its value by 0.007; these are 20 fits."""
+    rng = np.random.default_rng(0)
+    fits = lp.fit_many(rng.random((20, 5000, 1)) ** 0.5, rng.random((20, 5000, 1)))
+    assert sum(0 < fits[i].summary().local_share < 1 for i in range(20)) > 10
+    slopes = fits.estimate([0.0], derivative=1).value
+    assert slopes.mean() == pytest.approx(2, abs=0.25)
+    assert slopes.min() > 1
+    assert fits.predict([0.0]).mean() < 0.015
+
+
+@pytest.mark.parametrize("order", [1, 2])
+def test_derivatives_near_zero_are_those_of_the_estimate(order):
+    rng, step = np.random.default_rng(1), 1e-5
+    model = lp.fit(rng.random(5000) ** 0.5, rng.random(5000), degree=2)
+    ratio, places = model.fitted.ratio, np.linspace(0, 0.2, 400)
+    assert ratio.share < 1
+    # The local fit has these values at the points, so two lie on the tangent and one on the power.
+    points = np.interp([0.012, 0.018, 0.2], ratio.fit.values(ratio.points(places[None])), places)
+    assert points[0] > 0
+    lower = [model.estimate(points + s, derivative=order - 1).value for s in (-step, step)]
+    # A local polynomial's slope is near that of its values, but the window moves with the point.
+    expected = (lower[1] - lower[0]) / (2 * step)
+    assert_allclose(model.estimate(points, derivative=order).value, expected, rtol=0.1, atol=0.3)

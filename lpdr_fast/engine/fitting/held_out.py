@@ -75,6 +75,7 @@ def held_out_ratios(
     value, without, leverage, share = _leave_out(
         local.details, sample, weights, class_weights, if_empty
     )
+    value, without = ratio.raised(value), ratio.raised(without)
     start = 1.0 if points.start is None else points.start
     odds, without = start * x.size / y.size, without * start
     other_class = (1 if is_numerator else odds) / (1 + odds)

@@ -3,6 +3,9 @@
 The estimate is r = r0 x theta^share, where r0 is the start and theta the local fit to r / r0.
 Either may be absent. Derivatives come from multiplying their Taylor series (see `jets`), and their
 covariance from the delta method.
+
+A power below 1 has an infinite slope at 0, so near 0 it is replaced by its tangent. The estimate
+can then follow a ratio that falls to 0, with the right slope.
 """
 
 from dataclasses import dataclass, replace
@@ -26,8 +29,8 @@ __all__ = ["DEGREE", "LEVERAGE", "MASS", "SINGULAR", "TRIMMED", "VALUE"]  # Thes
 
 _CHUNK_VALUES = 2_000_000  # This bounds the series that are held at once.
 _CHUNK = 262_144  # So many points are predicted at a time.
-# This floors a local fit under a power or a logarithm, whose slope at 0 is infinite.
-LEAST_FACTOR = 0.02
+# Below this value, a local fit's power becomes a straight line, and its logarithm is not taken.
+SMALL_FACTOR = 0.02
 
 
 class RatioValues(NamedTuple):
@@ -51,6 +54,8 @@ class Ratio:
     # The local fit is raised to this power, which is below 1 in a geometric mean with a start
     # alone. In a batch, each pair has its own.
     share: Any = 1.0
+    # Under a share below 1, the local fit is flat below this. Only old files have such a floor.
+    floor: float = 0.0
 
     @property
     def local(self) -> LocalFit | None:
@@ -111,13 +116,21 @@ class Ratio:
 
     def at(self, points: Points, advance: Advance | None = None) -> Any:
         """Returns r at points that `points` has prepared."""
-        factor, share = 1.0, at_groups(self.share, points.groups)
+        factor: Any = 1.0
         if self.fit is not None:
-            factor = np.maximum(self.fit.values(points, advance), LEAST_FACTOR * (share < 1))
-            factor **= share
+            factor = self.raised(self.fit.values(points, advance), points.groups)
         elif advance:
             advance(len(points))
         return factor if points.start is None else factor * points.start
+
+    def raised(self, theta: np.ndarray, groups: np.ndarray | None = None) -> np.ndarray:
+        """Returns the factor on the start, from the local fit's values `theta`."""
+        share = at_groups(self.share, groups)
+        theta = np.maximum(theta, self.floor)
+        if np.isscalar(share) and share == 1:
+            return theta
+        tangent = SMALL_FACTOR**share * (1 - share + share * (theta / SMALL_FACTOR))
+        return np.where(theta < SMALL_FACTOR, tangent, theta**share)
 
     def scaled(self, factor: float) -> "Ratio":
         assert self.start is not None
@@ -134,8 +147,8 @@ class Ratio:
         values = np.exp(scores.clip(*self.start.bounds))
         if self.fit is not None and self.local is not None:
             points = self.local.view.placed(columns, values, self.workers)
-            local = np.fmax(self.fit.values(points), LEAST_FACTOR * (self.share < 1)) ** self.share
-            scores, values = scores + np.log(np.maximum(local, LEAST_FACTOR)), values * local
+            local = self.raised(np.nan_to_num(self.fit.values(points)))
+            scores, values = scores + np.log(np.maximum(local, SMALL_FACTOR)), values * local
         return scores, values
 
     def local_values(
@@ -199,18 +212,31 @@ class Ratio:
                 monomials[:, k] = jets.multiply(monomials[:, parent], offsets[:, axis])
         series = (monomials * theta).sum(1)
         if np.any((share := at_groups(self.share, points.groups)) < 1):
-            is_low = (series[0] < LEAST_FACTOR) & (share < 1)
-            series[1:, is_low], series[0, is_low] = 0, LEAST_FACTOR
-            # The slope has the root of `share`, because the two models' errors are taken to go
-            # together. Their variances are therefore averaged, as in `starts.building.averaged`.
-            positive = np.where(share < 1, series, 1.0)
-            slope = share**0.5 * jets.power(positive, share - 1)
+            series, slope = self._raised_series(series, share, points, jets)
             monomials = jets.multiply(monomials, slope[:, None])
-            series = np.where(share < 1, jets.power(positive, share), series)
         if self.start is None or points.start is None:
             return series, monomials
         start = points.start[None] if len(jets) == 1 else self.start.series(columns, jets)
         return jets.multiply(series, start), jets.multiply(monomials, start[:, None])
+
+    def _raised_series(
+        self, theta: np.ndarray, share: Any, points: Points, jets: Jets
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Returns the series of `raised`, and the series that carries the local fit's noise.
+
+        As with a share of 1, a negative polynomial is taken as 0 but keeps its derivatives.
+        """
+        if self.floor:
+            theta[1:, theta[0] < self.floor] = 0
+        is_small = theta[0] < SMALL_FACTOR
+        base = np.where(is_small | (share == 1), 0.0, theta)
+        base[0] = np.maximum(theta[0], SMALL_FACTOR)
+        slope = jets.power(base, share - 1)
+        raised = np.where(is_small, share * slope[0] * theta, jets.power(base, share))
+        raised[0] = self.raised(theta[0], points.groups)
+        # The slope has the root of `share`, because the two models' errors are taken to go
+        # together. Their variances are therefore averaged, as in `starts.building.averaged`.
+        return np.where(share < 1, raised, theta), share**0.5 * slope
 
     def start_noise(
         self, columns: np.ndarray, jets: Jets, series: np.ndarray

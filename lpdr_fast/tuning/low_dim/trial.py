@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...engine.binning.cells import Cells
-from ...engine.fitting.ratio import LEAST_FACTOR
+from ...engine.fitting.ratio import SMALL_FACTOR
 from ...engine.fitting.scoring import WindowScorer
 from ...engine.options import Options
 from ...engine.terms.logistic import LogisticFits
@@ -176,7 +176,7 @@ class ColumnTrial:
         ladder, regressions, nested = self.ladder, self.regressions, self.cells
         # Each fine cell takes the fit's value at its coarse cell, in a table that has padding.
         is_cell = np.arange(ladder.value.shape[1]) < nested.coarse[0].counts[:, None]
-        fitted = ladder.value[is_cell][nested.parents].clip(LEAST_FACTOR)
+        fitted = ladder.value[is_cell][nested.parents].clip(SMALL_FACTOR)
         log_ratio = log_start + (np.log(fitted) * share.repeat(cells.counts))[nested.row_cells]
         log_ratio = log_ratio.clip(max=policy.GREATEST_LOG)
 
