@@ -6,11 +6,11 @@ matrix G, the score s, and a normal prior with diagonal covariance D. It then ad
     (s' (G + D^-1)^-1 s / dispersion - log det(I + D G)) / 2
 
 D is a scale times a profile, and each is chosen from a short list. A block stays in the model if
-that gain exceeds its price, the penalty for admitting it.
+that gain exceeds the penalty for admitting it.
 
 The work is done by the sweep operator, on the Gram matrix bordered by the score. Sweeping a block
 leaves minus its posterior covariance in its place, its coefficients in the border, and all other
-blocks conditional on it.
+blocks conditional on it. The matrix is symmetric, so a sweep updates only its lower triangle.
 """
 
 import math
@@ -31,7 +31,7 @@ _PANEL = 16  # The updates of so many pivots are applied together.
 # indexes the variances, from LOWEST to HIGHEST, or is -1 for a block that is left out. SHAPE
 # indexes the profiles, of which the block has CHOICES.
 FIRST, SIZE, SCALE, SHAPE, LOWEST, HIGHEST, CHOICES = range(7)
-# These are the columns of `EvidenceJob.figures`. WORTH is the block's gain less its PRICE. Of
+# These are the columns of `EvidenceJob.figures`. WORTH is the block's gain less its PENALTY. Of
 # LOG_DETERMINANT, only the sum over the blocks has a meaning.
 PENALTY, DISPERSION, WORTH, LOG_DETERMINANT = range(4)
 
@@ -50,6 +50,35 @@ class EvidenceJob(NamedTuple):
 
 
 @routine
+def _mirror(m: Any, size: int) -> None:
+    """Copies the lower triangle into the upper one."""
+    for i in range(size):
+        for j in range(i):
+            m[j, i] = m[i, j]
+
+
+@routine
+def _subtract_panel(m: Any, size: int, panel: Any, pivots: int) -> None:
+    """Applies the pivots' updates to the lower triangle, four rows and two vectors at a time."""
+    for i0 in range(0, size, 4):
+        # Past the last row, that row is computed again, with the same result.
+        i1, i2, i3 = min(i0 + 1, size - 1), min(i0 + 2, size - 1), min(i0 + 3, size - 1)
+        for j in range(0, i3 + 1, 2 * LANES):
+            k = j + LANES
+            a0, a1, a2, a3 = load(m, i0, j), load(m, i1, j), load(m, i2, j), load(m, i3, j)
+            b0, b1, b2, b3 = load(m, i0, k), load(m, i1, k), load(m, i2, k), load(m, i3, k)
+            for e in range(pivots):
+                left, right, at = load(panel, e, j), load(panel, e, k), _PANEL + e
+                f0, f1 = entry(panel, at, i0), entry(panel, at, i1)
+                f2, f3 = entry(panel, at, i2), entry(panel, at, i3)
+                a0, a1, a2, a3 = a0 - left * f0, a1 - left * f1, a2 - left * f2, a3 - left * f3
+                b0, b1, b2, b3 = b0 - right * f0, b1 - right * f1, b2 - right * f2, b3 - right * f3
+            for i, a, b in (i0, a0, b0), (i1, a1, b1), (i2, a2, b2), (i3, a3, b3):
+                store(m, i, j, a)
+                store(m, i, k, b)
+
+
+@routine
 def _sweep(m: Any, size: int, first: int, count: int, ridge: Any, sign: float, panel: Any) -> float:
     """Sweeps pivots in (`sign` 1) or out (-1), with their ridge penalties.
 
@@ -60,6 +89,8 @@ def _sweep(m: Any, size: int, first: int, count: int, ridge: Any, sign: float, p
         pivots = min(_PANEL, first + count - begin)
         for k in range(pivots):
             at, extra = begin + k, ridge[begin + k - first]
+            for i in range(at + 1, size):
+                m[at, i], m[i, at] = m[i, at], 0.0
             for j in range(0, width, LANES):
                 row = load(m, at, j)
                 for e in range(k):
@@ -70,25 +101,10 @@ def _sweep(m: Any, size: int, first: int, count: int, ridge: Any, sign: float, p
             rise += math.log(abs(pivot)) - sign * math.log(extra)
             for e in range(k):
                 panel[e, at] = panel[_PANEL + e, at] = 0.0
-            for i in range(size):
-                m[i, at] = 0.0
             m[at, at], panel[k, at] = min(sign, 0.0) * extra, -sign
             for j in range(0, width, LANES):
                 store(panel, _PANEL + k, j, load(panel, k, j) * (1 / pivot))
-        for i in range(size):
-            for j in range(0, width, STRIDE):
-                a, b = load(m, i, j), load(m, i, j + LANES)
-                c, d = load(m, i, j + 2 * LANES), load(m, i, j + 3 * LANES)
-                for e in range(pivots):
-                    factor = entry(panel, _PANEL + e, i)
-                    a -= load(panel, e, j) * factor
-                    b -= load(panel, e, j + LANES) * factor
-                    c -= load(panel, e, j + 2 * LANES) * factor
-                    d -= load(panel, e, j + 3 * LANES) * factor
-                store(m, i, j, a)
-                store(m, i, j + LANES, b)
-                store(m, i, j + 2 * LANES, c)
-                store(m, i, j + 3 * LANES, d)
+        _subtract_panel(m, size, panel, pivots)
     return rise
 
 
@@ -153,11 +169,12 @@ def _weigh(job: Any, work: Any, t: int) -> tuple[int, int]:
     first, size = block[FIRST], block[SIZE]
     for i in range(size + 1):
         row = first + i if i < size else border
-        for j in range(size):
+        for j in range(i):
             alone[i, j] = entry(job.matrix, row, first + j)
-        alone[i, size] = entry(job.matrix, row, border)
+        alone[i, i] = entry(job.matrix, row, row)
     if block[SCALE] >= 0:
         _sweep(alone, size + 1, int64(0), size, job.precision[first:], -1.0, panel)
+    _mirror(alone, size + 1)
     best, now, choice = -np.inf, -np.inf, (block[SCALE], block[SHAPE])
     for shape in range(block[CHOICES]):
         for i in range(size + 1):
@@ -243,3 +260,4 @@ def weigh_blocks(job: EvidenceJob, first: int, last: int) -> None:
         arrays = job.matrix[i], job.blocks[i], job.figures[i], job.precision[i]
         one = EvidenceJob(*arrays, job.profiles, job.variances, job.least_change, job.rounds)
         _choose(one, work)
+        _mirror(one.matrix, len(one.matrix))

@@ -49,6 +49,7 @@ class FormulaJob(NamedTuple):
     # (tasks, outputs, padded), or empty: the upper triangle sums the products of two outputs, times
     # the curvature.
     products: np.ndarray
+    known: int  # The products among so many leading outputs may be left out.
 
 
 @inlined
@@ -132,6 +133,8 @@ def _add_sums(job: Any, r: Any, work: Any, task: int, start: int, count: int) ->
         for j in range(0, count, LANES):
             store(values, k, j, load(r, job.outputs[k], j))
     for first in range(-GROUP, size if len(job.products) else 0, GROUP):
+        if 0 <= first <= job.known - GROUP:
+            continue
         for k in range(max(first, 0), min(first + GROUP, size)):
             for j in range(0, count, LANES):
                 store(tile, k - first, j, load(weights, 0, j) * load(values, k, j))

@@ -112,8 +112,8 @@ class FullDataLikelihood(Likelihood):
         sums = [np.zeros_like(model.coefficients), *by_level]
         return super().at(model)._replace(loss=before.loss, full_sums=sums)
 
-    def newton_sums(self, design: Formula, state: ModelAtRows) -> tuple[np.ndarray, np.ndarray]:
-        gram = super().newton_sums(design, state)[0]
+    def newton_sums(self, model: TermModel, state: ModelAtRows) -> tuple[np.ndarray, np.ndarray]:
+        gram = super().newton_sums(model, state)[0]
         # Rows outside the subsample can have a score in a direction where it shows no curvature,
         # and that step would have no bound. So every direction gets the curvature of a few rows.
         damping = (1 - self._sampled_share) * np.abs(self.weights).mean()

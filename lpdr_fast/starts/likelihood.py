@@ -18,6 +18,7 @@ from ..data.samples import Shard
 from ..data.variance import Clusters, dispersion
 from ..engine.formulas.formula import Formula
 from ..engine.formulas.start import GivenRatio, with_given
+from .gram import GramCache
 from .model import TermModel
 from .rare import level_sums
 
@@ -135,6 +136,10 @@ class Likelihood:
         return Clusters(self.cluster_ids)
 
     @cached_property
+    def _grams(self) -> GramCache:
+        return GramCache(self.columns, self.workers)
+
+    @cached_property
     def _null_margins(self) -> np.ndarray:
         x, y = self.weights_by_sample
         return self.signs * math.log(x.sum() / y.sum())
@@ -171,10 +176,9 @@ class Likelihood:
         derivatives = np.array([curvature * self._net_shares, slope * self.signs])
         return ModelAtRows(float(loss.sum()), log_ratio, derivatives)
 
-    def newton_sums(self, design: Formula, state: ModelAtRows) -> tuple[np.ndarray, np.ndarray]:
+    def newton_sums(self, model: TermModel, state: ModelAtRows) -> tuple[np.ndarray, np.ndarray]:
         """Returns the Gram matrix under the curvature, and the score of each coefficient."""
-        sums = design.sums(self.columns, state.weights, True, self.workers)
-        return sums.products, sums.score_sums
+        return self._grams.sums(model, state.weights)
 
     def level_sums(self, index: int, column: Levels, state: ModelAtRows) -> np.ndarray:
         """Returns each level's curvature and score, for the column of `model.rare[index]`."""

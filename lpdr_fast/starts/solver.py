@@ -18,7 +18,6 @@ import numpy as np
 from ..data.variance import dispersion
 from ..engine.terms.evidence import (
     INTERCEPT,
-    LEAST_CHANGE,
     LEFT_OUT,
     ROUNDS,
     BlockChoice,
@@ -81,6 +80,7 @@ class _NewtonSystem(NamedTuple):
     gram: np.ndarray
     score: np.ndarray
     score_at_zero: np.ndarray  # The expansion has this score where all coefficients are zero.
+    workers: int
 
 
 def begin(rows: Likelihood, model: TermModel) -> TermFit:
@@ -143,7 +143,7 @@ def step(
 def _newton_system(fit: TermFit, proposals: Sequence[FittedTerm]) -> _NewtonSystem:
     rows = fit.rows
     model = fit.model.with_terms([*fit.fitted_terms, *proposals]) if proposals else fit.model
-    gram, score = rows.newton_sums(model.design, fit.state)
+    gram, score = rows.newton_sums(model, fit.state)
     blocks = [INTERCEPT, *(block for fitted in model.fitted_terms for block in fitted.blocks)]
     if not rows.is_plain:
         stops = np.cumsum([block.profiles.shape[1] for block in blocks])
@@ -159,7 +159,7 @@ def _newton_system(fit: TermFit, proposals: Sequence[FittedTerm]) -> _NewtonSyst
         first = span.stop
     coefficients = model.coefficients
     score_at_zero = score + np.einsum("ij,j->i", gram, coefficients)
-    return _NewtonSystem(model, coefficients, blocks, gram, score, score_at_zero)
+    return _NewtonSystem(model, coefficients, blocks, gram, score, score_at_zero, rows.workers)
 
 
 def _select(system: _NewtonSystem, proposed: int, selects: bool) -> BlockChoice:
@@ -188,12 +188,7 @@ def _select(system: _NewtonSystem, proposed: int, selects: bool) -> BlockChoice:
             ]
         )
     rounds = ROUNDS if selects else 0
-    best = choose_blocks(system.gram, system.score_at_zero, blocks, rounds)
-    for beginning in beginnings[1:]:
-        choice = choose_blocks(system.gram, system.score_at_zero, beginning, rounds)
-        if choice.evidence > best.evidence + LEAST_CHANGE:
-            best = choice
-    return best
+    return choose_blocks(system.gram, system.score_at_zero, beginnings, rounds, system.workers)
 
 
 def _model_at(

@@ -61,7 +61,7 @@ def test_the_chosen_blocks_are_solved_exactly_and_no_single_move_beats_them():
     gram, score = design.T @ design, design.T @ (design @ truth + rng.normal(size=400))
     profiles = [rng.uniform(0.3, 1, (2, size)) for size in sizes]
     choice = choose_blocks(
-        gram, score, [RidgeBlock(p, LEFT_OUT, 0, penalty, 1.0) for p in profiles], 20
+        gram, score, [[RidgeBlock(p, LEFT_OUT, 0, penalty, 1.0) for p in profiles]], 20
     )
     assert [scale != LEFT_OUT for scale in choice.scales] == [True, True, False, True, False]
     covariance = np.linalg.inv((gram + np.diag(choice.precision))[np.ix_(choice.kept, choice.kept)])

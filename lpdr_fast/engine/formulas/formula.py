@@ -71,25 +71,30 @@ class Formula(NamedTuple):
         out = np.empty((len(self.outputs), rows))
         if out.size:
             columns = np.ascontiguousarray(columns)
-            job = kernel.FormulaJob(columns, *self, per_task, out, _NO_MATRIX, _NO_STACK, _NO_STACK)
+            job = kernel.FormulaJob(
+                columns, *self, per_task, out, _NO_MATRIX, _NO_STACK, _NO_STACK, 0
+            )
             workers = workers_for(4 * rows * self._work, workers)
             kernel.run_formula(job, task_count(rows, per_task), workers)
         return out
 
     def sums(
-        self, columns: np.ndarray, weights: np.ndarray, products: bool, workers: int
+        self, columns: np.ndarray, weights: np.ndarray, products: bool, workers: int, known: int = 0
     ) -> FormulaSums:
         """Returns the outputs' sums, and their `products` if asked, without storing their values.
 
-        `weights` has shape (2, rows), and holds each row's curvature and its score.
+        `weights` has shape (2, rows), and holds each row's curvature and its score. The products
+        among the first `known` outputs are not summed, and must be filled in by the caller.
         """
         rows, size = columns.shape[1], len(self.outputs)
-        work_per_row = 4 * self._work + (size * size if products else 0)
+        work_per_row = 4 * self._work + (size**2 - known**2 if products else 0)
         tasks = _sum_tasks(rows, size, work_per_row)
         margins = np.zeros((tasks, size, GROUP))
         square = np.zeros((tasks, size, size + GROUP)) if products else _NO_STACK
         per_task = task_count(rows, tasks)
-        job = kernel.FormulaJob(columns, *self, per_task, _NO_MATRIX, weights, margins, square)
+        job = kernel.FormulaJob(
+            columns, *self, per_task, _NO_MATRIX, weights, margins, square, known
+        )
         kernel.run_formula(job, tasks, workers)
         margins, gram = margins.sum(0), _NO_MATRIX
         if products:

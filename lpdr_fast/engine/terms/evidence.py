@@ -56,14 +56,14 @@ class BlockChoice(NamedTuple):
 
     scales: list[int]
     shapes: list[int]
-    worths: list[float]  # Each block brings this much evidence, less its price.
+    worths: list[float]  # Each block brings this much evidence, less its penalty.
     kept: np.ndarray  # This tells whether each coefficient is in the model.
     coefficients: np.ndarray
     precision: np.ndarray  # This is each coefficient's prior precision.
     covariance: np.ndarray  # This is the posterior covariance of the kept coefficients only.
     # This is the log determinant of the posterior precision, less the prior's.
     log_determinant: float
-    evidence: float  # This is the log marginal likelihood less the prices, up to a constant.
+    evidence: float  # This is the log marginal likelihood less the penalties, up to a constant.
 
 
 def block_table(blocks: Sequence[RidgeBlock]) -> np.ndarray:
@@ -91,10 +91,10 @@ def weigh(
 ) -> kernel.EvidenceJob:
     """Solves several regressions that have the same blocks, and returns the finished job.
 
-    The first axis of `grams`, `scores` and `tables` is the regressions. `tables` is updated in
-    place.
+    The first axis of `grams`, `scores` and `tables` is the regressions. They may share one Gram
+    matrix and score. `tables` is updated in place.
     """
-    count, size = scores.shape
+    count, size = len(tables), scores.shape[1]
     matrix = np.zeros((count, size + 1, size + 1 + -(size + 1) % kernel.STRIDE))
     matrix[:, :size, :size], matrix[:, size, :size], matrix[:, :size, size] = grams, scores, scores
     profiles, first = np.ones((SHAPES, size)), 0
@@ -113,12 +113,30 @@ def weigh(
 
 
 def choose_blocks(
-    gram: np.ndarray, score: np.ndarray, blocks: Sequence[RidgeBlock], rounds: int
+    gram: np.ndarray,
+    score: np.ndarray,
+    beginnings: Sequence[Sequence[RidgeBlock]],
+    rounds: int,
+    workers: int = 1,
 ) -> BlockChoice:
-    """Chooses the blocks of one regression. With no `rounds`, they keep the priors they have."""
-    size = len(score)
-    job = weigh(gram[None], score[None], blocks, block_table(blocks)[None], rounds)
-    [matrix], [table], [figures], [precision] = job.matrix, job.blocks, job.figures, job.precision
+    """Chooses the blocks of one regression. With no `rounds`, they keep the priors they have.
+
+    Each of the `beginnings` lists the same blocks, with the priors that one search begins from.
+    The first search's choice stands, unless a later one is clearly better.
+    """
+    tables = np.array([block_table(blocks) for blocks in beginnings])
+    job = weigh(gram[None], score[None], beginnings[0], tables, rounds, workers)
+    best = _choice(job, 0, score)
+    for index in range(1, len(beginnings)):
+        choice = _choice(job, index, score)
+        if choice.evidence > best.evidence + LEAST_CHANGE:
+            best = choice
+    return best
+
+
+def _choice(job: kernel.EvidenceJob, index: int, score: np.ndarray) -> BlockChoice:
+    matrix, table = job.matrix[index], job.blocks[index]
+    figures, precision, size = job.figures[index], job.precision[index], len(score)
     kept = np.repeat(table[:, SCALE] >= 0, table[:, SIZE])
     at = kept.nonzero()[0]
     coefficients, log_determinant = matrix[size, :size] * kept, figures[:, LOG_DETERMINANT].sum()
@@ -131,7 +149,7 @@ def choose_blocks(
         kept,
         coefficients,
         precision * kept,
-        -matrix[at][:, at],
+        -matrix[at[:, None], at],
         float(log_determinant),
         float((gain - log_determinant) / 2 - penalties),
     )

@@ -134,7 +134,7 @@ def _weigh(
         for c in candidates:
             scale = lowest + _STARTING_STEPS if c.kind == starting_kind else LEFT_OUT
             blocks.append(RidgeBlock(c.prior_variances, scale, 0, c.penalty, 1.0, lowest))
-        choices.append(choose_blocks(gram, score, blocks, _ROUNDS))
+        choices.append(choose_blocks(gram, score, [blocks], _ROUNDS))
     best = max(choices, key=lambda choice: choice.evidence)
 
     causes, first = [], 0
