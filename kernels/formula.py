@@ -66,7 +66,7 @@ def _cubics(table: Any, first: int, count: int, given: Any, value: Any) -> Any:
 
 
 @routine
-def _run_steps(job: Any, r: Any, start: int, count: int) -> None:
+def run_steps(job: Any, r: Any, start: int, count: int) -> None:
     """Fills the registers `r` for `count` rows from `start`."""
     table = job.table
     for k in range(len(job.steps)):
@@ -159,7 +159,7 @@ def run_formula(job: FormulaJob, first: int, last: int) -> None:
         stop = min((task + 1) * job.rows_per_task, rows)
         for start in range(task * job.rows_per_task, stop, RUN):
             count = min(RUN, stop - start)
-            _run_steps(job, r, start, count)
+            run_steps(job, r, start, count)
             for k in range(len(job.values)):
                 for j in range(count):
                     job.values[k, np.uint64(start + j)] = entry(r, job.outputs[k], j)

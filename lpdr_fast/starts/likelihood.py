@@ -18,11 +18,11 @@ from ..data.samples import Shard
 from ..data.variance import Clusters, dispersion
 from ..engine.formulas.formula import Formula
 from ..engine.formulas.start import GivenRatio, with_given
+from ..engine.terms.score_variance import ClusteredRows
 from .gram import GramCache
 from .model import TermModel
 from .rare import level_sums
 
-_CHUNK_VALUES = 4_000_000  # `noise` holds so many entries of the design matrix at a time.
 # A row is an outlier at odds below 1 / (rows + this). Even a tiny sample thus allows long odds.
 _EXTRA_ROWS = 150
 # Negative weights are trusted up to this ratio in a sample of any size, and beyond it by one more
@@ -136,6 +136,10 @@ class Likelihood:
         return Clusters(self.cluster_ids)
 
     @cached_property
+    def _by_cluster(self) -> ClusteredRows:
+        return ClusteredRows(self.columns, self.cluster_ids, self.workers)
+
+    @cached_property
     def _grams(self) -> GramCache:
         return GramCache(self.columns, self.workers)
 
@@ -191,18 +195,10 @@ class Likelihood:
         """
         curvature, score = state.weights
         row_variances = np.square(score / self.weights) * self._row_counts
-        step = _CHUNK_VALUES // len(self) + 1
-        variances = []
-        for first in range(0, len(design.outputs), step):
-            part = design._replace(outputs=design.outputs[first : first + step])
-            values = part.values(self.columns, self.workers)
-            means = np.einsum("kr,r->k", values, curvature) / curvature.sum()
-            if first == 0:  # Every column of the design is centred but the intercept's.
-                means[0] = 0
-            values -= means[:, None]
-            independent = np.einsum("kr,kr,r->k", values, values, row_variances)
-            variances.append((self.clusters.variance(values * score), independent))
-        return np.hstack(variances)
+        sums = design.sums(self.columns, state.weights, False, self.workers)
+        means = sums.curvature_sums / curvature.sum()
+        means[0] = 0  # Every column of the design is centred but the intercept's.
+        return self._by_cluster.score_variances(design, means, score, row_variances)
 
     def level_noise(self, column: Levels, state: ModelAtRows) -> np.ndarray:
         """Returns the two variances of `noise`, summed over the levels of a column: (2, 1)."""

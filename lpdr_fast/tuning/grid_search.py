@@ -80,6 +80,8 @@ class GridSearch:
             self.parts[k, : len(binning.parts)] = binning.parts
             self.filled_sizes[k] = len(set(binning.parts[filled_bins[self.owners[k]]].tolist()))
         self._designs: dict[GridBasis, Any] = {}
+        # In these sets of columns no grid paid, even in place of their terms.
+        self.without_grid: set[frozenset[Prepared]] = set()
 
     @cached_property
     def least_mean_weight(self) -> float:
@@ -249,7 +251,10 @@ def with_grid_instead(fit: TermFit, search: GridSearch, columns: frozenset[Prepa
         return fitted.term.kind in ("rule", "pair") and columns.issuperset(fitted.term.sources)
 
     kept = [fitted for fitted in fit.fitted_terms if not is_replaced(fitted)]
-    return _with_best_grid(step(begin_with(fit, kept)), search, columns) or converged(fit)
+    richer = _with_best_grid(step(begin_with(fit, kept)), search, columns)
+    if richer is None:
+        search.without_grid.add(columns)
+    return richer or converged(fit)
 
 
 def _with_best_grid(

@@ -128,6 +128,7 @@ class StartSearch:
             return start
         for sources in imitated_columns(fit):
             search = self._grid_search
-            fit = with_grid_instead(begin(search.rows, fit.model), search, sources)
+            if sources not in search.without_grid:
+                fit = with_grid_instead(begin(search.rows, fit.model), search, sources)
         richer = self.term_search.with_nearly_admitted(fit, local_columns)
         return self.start(richer, local_columns if is_simpler else ())

@@ -77,9 +77,8 @@ class TermSearch:
         for round_number in range(policy.MOST_ROUNDS):
             before = fit
             fit = self._round(fit, cuts)
-            if (
-                fit.evidence < before.evidence
-            ):  # A step was cut short, so its gain is still to come.
+            if fit.evidence < before.evidence:
+                # A step was cut short, so its gain is still to come.
                 fit = converged(fit)
             has_stalled = not has_grown(before, fit)
             if has_stalled or round_number % policy.ROUNDS_PER_ALTERNATIVE == 1:

@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 from lpdr_fast.engine.formulas.formula import Builder
 from lpdr_fast.engine.formulas.jets import jets_for
 from lpdr_fast.engine.terms.evidence import LEFT_OUT, VARIANCES, RidgeBlock, choose_blocks
+from lpdr_fast.engine.terms.score_variance import ClusteredRows
 
 
 def formula_and_oracle():
@@ -82,3 +83,15 @@ def test_the_chosen_blocks_are_solved_exactly_and_no_single_move_beats_them():
     for i, profile in enumerate(profiles):
         for moved in (variance * shape for variance in (0, *VARIANCES[::3]) for shape in profile):
             assert total([*chosen[:i], moved, *chosen[i + 1 :]]) < choice.evidence + 1e-5
+
+
+@pytest.mark.parametrize(("rows", "clusters"), [(1, None), (1001, None), (1001, 1), (5000, 300)])
+def test_the_variances_of_scores(rows, clusters):
+    rng, (formula, oracle) = np.random.default_rng(rows), formula_and_oracle()
+    columns = np.array([rng.normal(size=rows), rng.integers(0, 4, rows)])
+    ids = None if clusters is None else rng.integers(clusters, size=rows)
+    means, scores, variances = rng.normal(size=4), rng.normal(size=rows), rng.random(rows)
+    centred = oracle(*columns) - means[:, None]
+    by_cluster = [np.bincount(range(rows) if ids is None else ids, c * scores) for c in centred]
+    found = ClusteredRows(columns, ids, 2).score_variances(formula, means, scores, variances)
+    assert_allclose(found, [np.square(by_cluster).sum(1), centred**2 @ variances])
