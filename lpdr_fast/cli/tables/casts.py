@@ -8,6 +8,7 @@ import numpy as np
 
 from ...data.spellings import MISSING
 from .libraries import pa, pc
+from .threads import map_chunks
 
 NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
 _TRIED_CELLS = 100  # A cast that fails is slow, so it is tried on this many cells first.
@@ -51,11 +52,16 @@ def cast_texts(texts: pa.ChunkedArray) -> pa.ChunkedArray | None:
         # Cleaning takes time, and most columns do not need it.
         with suppress(pa.ArrowInvalid):
             first.cast(arrow_type)
-            return texts.cast(arrow_type)
+            return _cast(texts, arrow_type)
         with suppress(pa.ArrowInvalid):
             _cleaned(first).cast(arrow_type)
-            return _cleaned(texts).cast(arrow_type)
+            return _cast(_cleaned(texts), arrow_type)
     return None
+
+
+def _cast(texts: pa.ChunkedArray, arrow_type: pa.DataType) -> pa.ChunkedArray:
+    chunks = map_chunks(lambda chunk: chunk.cast(arrow_type), texts.chunks)
+    return pa.chunked_array(list(chunks), arrow_type)
 
 
 def _cleaned(texts: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import codecs
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from .casts import matches, to_numbers
 from .libraries import pa, pc
 from .source import TextLayout
 from .texts import joined, to_texts
+from .threads import map_chunks
 
 _CHUNK_ROWS = 2**16
 _SEPARATORS = ",;\t"  # A spreadsheet may split at any of these, whichever the file uses.
@@ -24,11 +26,16 @@ def encoded_lines(table: pa.Table, names: Sequence[str], layout: TextLayout) -> 
     if layout.has_header:
         header = _cells(pa.chunked_array([names], pa.string()), layout).to_pylist()
         yield encode(layout.delimiter.join(header) + layout.line_end)
-    for start in range(0, table.num_rows, _CHUNK_ROWS):
-        cells = [_cells(column, layout) for column in table.slice(start, _CHUNK_ROWS).columns]
-        cells[-1] = joined([cells[-1], layout.line_end])
-        data = _bytes_of(joined(cells, layout.delimiter))
+    chunks = [table.slice(start, _CHUNK_ROWS) for start in range(0, table.num_rows, _CHUNK_ROWS)]
+    for data in map_chunks(partial(_lines, layout=layout), chunks):
         yield data if layout.encoding == "utf-8" else encode(data.decode())
+
+
+def _lines(rows: pa.Table, layout: TextLayout) -> bytes:
+    """Returns the rows as lines of UTF-8."""
+    cells = [_cells(column, layout) for column in rows.columns]
+    cells[-1] = joined([cells[-1], layout.line_end])
+    return _bytes_of(joined(cells, layout.delimiter))
 
 
 def _cells(column: pa.ChunkedArray, layout: TextLayout) -> pa.Array:

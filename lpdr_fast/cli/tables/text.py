@@ -72,6 +72,9 @@ def read_text(path: str, data: bytes, options: TextOptions) -> FileTable:
 
 def _as_utf8(path: str, data: bytes, encoding: str) -> tuple[bytes, str]:
     """Returns the text in UTF-8 with no byte order mark, and the encoding to write it back in."""
+    # Most files are plain ASCII, and that check needs no copy.
+    if encoding == "utf-8" and data.isascii() and b"\0" not in data[:4]:
+        return data, encoding
     try:
         decoded = data.decode(encoding)
         if "\0" in decoded[:4]:  # Plain letters in UTF-16 are valid UTF-8 too.
