@@ -94,7 +94,8 @@ def effect(
     tables, outcomes, row_weights, options = _read_tables(treated, controls, outcome, options)
     schema, samples, checked = _read_samples(tables, **options)
     adjuster = _Adjuster(schema, samples, checked, estimand, _treated_share(samples, row_weights))
-    weights, uncovered = adjuster.weights([schema.encode(table) for table in tables])
+    weights = adjuster.weights([schema.encode(table) for table in tables])
+    uncovered = adjuster.uncovered(0) + adjuster.uncovered(1)
     # The samples lack the rows whose row weight is zero.
     used = [w if u is None else w[u != 0] for w, u in zip(weights, row_weights, strict=True)]
 
@@ -180,8 +181,8 @@ class _Adjuster:
         ]
         return np.mean(logs, axis=0)
 
-    def weights(self, columns: list[np.ndarray]) -> tuple[list[np.ndarray], float]:
-        """Returns the weights at each group's `columns`, and the population's uncovered share."""
+    def weights(self, columns: list[np.ndarray]) -> list[np.ndarray]:
+        """Returns the weights at each group's `columns`."""
         share = self.treated_share
         ratios = {
             side: np.nan_to_num(fitted.ratio.predict(columns[side]))
@@ -190,17 +191,22 @@ class _Adjuster:
         if self.estimand == "ato":  # A row's weight is its chance of being in the other group.
             odds = share / (1 - share)
             at_treated = np.nan_to_num(self.fits[1].ratio.predict(columns[0]), nan=1e300)
-            return [1 / (1 + odds * at_treated), odds * ratios[1] / (1 + odds * ratios[1])], 0.0
+            return [1 / (1 + odds * at_treated), odds * ratios[1] / (1 + odds * ratios[1])]
         # The population is a mixture. A group stands for its own part as it is, and for the other
         # group's part through the ratio.
         weights = [np.ones(group.shape[1]) for group in columns]
-        uncovered = 0.0
         for side, fitted in self.fits.items():
             other_share = share if side else 1 - share
             _warn_of_overlap(fitted, GROUPS[1 - side], GROUPS[side])
             weights[side] = other_share * ratios[side] + (1 - other_share)
-            uncovered += other_share * fitted.overlap.uncovered
-        return weights, uncovered
+        return weights
+
+    def uncovered(self, side: int) -> float:
+        """Returns the share of the population that has no counterpart in one side's group."""
+        if self.estimand == "ato" or side not in self.fits:
+            return 0.0
+        other_share = self.treated_share if side else 1 - self.treated_share
+        return other_share * self.fits[side].overlap.uncovered
 
     def mean(self, side: int, outcome: np.ndarray, weights: list[np.ndarray]) -> Linearised:
         """Returns the population's mean of one side's outcome, given both sides' `weights`."""
@@ -212,7 +218,8 @@ class _Adjuster:
             appended = np.broadcast_arrays(self.log_ratios[i], *outcome_and_weights, target)
             shard = Shard(np.vstack([shard.columns, *appended]), shard.weights, shard.cluster_ids)
             samples.append(sample_of(shard, sample.is_numerator, sample.counts))
-        return RobustMean((samples[0], samples[1]), side, self.prepared, self.workers).overall()
+        both, uncovered = (samples[0], samples[1]), self.uncovered(side)
+        return RobustMean(both, side, self.prepared, uncovered, self.workers).overall()
 
     def _target(self, side: int, weights: np.ndarray) -> np.ndarray | float:
         """Returns the weights that one side's rows have in the population."""
@@ -302,8 +309,7 @@ def _read_samples(
         periodic=periodic,
     )
     # Rare words beside common ones are real categories, which can only be pooled. But a column is
-    # lost if its labels hold digits (a 9 in their pattern), or if no level is left.
-    lost = [i for i, pattern in schema.unused.items() if "9" in pattern or not schema.levels[i]]
+    # lost if its labels hold digits (a 9 in their form), or if no level is left.
     if lost := [i for i, form in schema.unused.items() if "9" in form or not schema.levels[i]]:
         consequence = "the effect cannot be adjusted for it"
         raise ValueError(unused_message(schema, min(lost), consequence))

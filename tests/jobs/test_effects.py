@@ -335,3 +335,23 @@ def test_rare_words_beside_common_ones_are_pooled_with_a_warning():
     groups = [own.head(420).assign(firm=names) for own in study(2000)]
     with pytest.warns(lp.ColumnWarning, match="'firm'.*only the common ones"):
         assert lp.effect(*groups, outcome="pay").balance.columns[2] == "firm=none"
+
+
+@pytest.mark.filterwarnings("ignore::lpdr_fast.OverlapWarning")
+@pytest.mark.parametrize("seed", range(3))
+def test_an_interval_allows_for_what_is_extrapolated(seed):
+    """Half of the treated lie beyond the controls, where the outcome stops rising."""
+    rng = np.random.default_rng(seed)
+    treated, controls = (
+        {"z": z, "pay": np.minimum(z, 1) + rng.normal(0, 0.2, 3000)}
+        for z in (rng.uniform(0.5, 1.5, 3000), rng.random(3000))
+    )
+    found = lp.effect(treated, controls, outcome="pay")
+    low, high = found.confidence_interval()
+    assert low < 0 < high
+    allowance = 0.5 * found.uncovered_share * np.std(controls["pay"])
+    assert found.uncovered_share == pytest.approx(0.5, abs=0.05)
+    assert allowance < found.standard_error < 1.5 * allowance
+    low, high = lp.fit(treated["z"], controls["z"]).mean(controls["pay"]).confidence_interval()
+    assert low < 0.875 < high
+    assert lp.effect(treated, controls, outcome="pay", estimand="ato").standard_error < 0.02

@@ -111,7 +111,7 @@ def means_by_column(
     The samples' shards must come from `with_mean_columns`.
     """
     y = samples[1]
-    robust = RobustMean(samples, 1, prepared, fitted.options.workers)
+    robust = RobustMean(samples, 1, prepared, fitted.overlap.uncovered, fitted.options.workers)
     origin = y.pilot.columns[OUTCOME, 0]
     for label, group in groups.items():
         estimate = robust.within(group)
@@ -162,7 +162,11 @@ def means_of(fitted: Fitted, outcomes: list[Outcome], by: Any) -> Mean | Means:
 
     def estimator(values: np.ndarray, within: np.ndarray) -> Linearised:
         robust = RobustMean(
-            _overwrite_outcome(samples, values), 1, prepared, fitted.options.workers
+            _overwrite_outcome(samples, values),
+            1,
+            prepared,
+            fitted.overlap.uncovered,
+            fitted.options.workers,
         )
         return robust.overall(within)
 

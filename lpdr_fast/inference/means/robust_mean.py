@@ -4,6 +4,9 @@ The estimate is the mean of a regression's predictions over the target, plus the
 its residuals. It is right if either the weights or the regression are. To first order it does not
 depend on errors in either, so its variance is that of a sum over independent clusters. The
 regression is fitted to the rows in memory. Everything else is a sum over shards, in two passes.
+
+Where the target is not covered, only the regression speaks, and no row can check it. The variance
+then allows for its mean there being wrong by about one standard deviation of the outcome.
 """
 
 from collections.abc import Sequence
@@ -25,6 +28,10 @@ from .remainder import ExtendedTerms, FurtherStep, Remainder
 # weights the rows of the population whose mean is wanted.
 LOG_RATIO, OUTCOME, BALANCING, TARGET = range(-4, 0)
 _EXTREME = 1000.0  # As a regressor, r is clipped at this factor, since a local fit can be zero.
+
+# An extrapolated mean has an error of so many of the outcome's deviations. For an even chance of 0
+# or 1, the 95% interval is then as wide as Manski's bounds, which assume nothing.
+_EXTRAPOLATION_ERROR = 0.5
 
 
 class Subgroup(NamedTuple):
@@ -110,16 +117,23 @@ class RobustMean:
     """Estimates means of an outcome that is seen in `samples[side]`, from one regression.
 
     Both samples' shards end with the four columns from `LOG_RATIO` to `TARGET`. Unless both are
-    wholly in memory, every row needs a cluster id, even if no other row shares it.
+    wholly in memory, every row needs a cluster id, even if no other row shares it. `uncovered` is
+    the share of the target that has no counterpart in `samples[side]`.
     """
 
     def __init__(
-        self, samples: Samples, side: int, prepared: Sequence[Prepared], workers: int
+        self,
+        samples: Samples,
+        side: int,
+        prepared: Sequence[Prepared],
+        uncovered: float,
+        workers: int,
     ) -> None:
         self.samples, self.side = samples, side
         observed = samples[side]
         shard = observed.pilot
         centre, scale = _centre_and_scale(shard, observed.low[OUTCOME], observed.high[OUTCOME])
+        self.extrapolation_variance = (_EXTRAPOLATION_ERROR * uncovered * scale) ** 2
         self.step: FurtherStep | None = None
         if not scale:  # The outcome is constant, so there is nothing to regress.
             b = Builder()
@@ -169,7 +183,7 @@ class RobustMean:
         counts = self.samples[self.side].counts
         parts = self._influences(_TwoMeans(predictor, totals, means, counts), remainder, within)
         shards = [sample.pilot for sample in self.samples]
-        bias_variance = predictor.scale**2 * remainder.bias_variance
+        bias_variance = predictor.scale**2 * remainder.bias_variance + self.extrapolation_variance
         return linearised(value, parts, shards, counts, bias_variance)
 
     def _influences(
