@@ -113,16 +113,21 @@ def judge(case: Case) -> Outcome:
         "not finite": not (np.isfinite(ratio).all() and np.isfinite(weights).all()),
         "worse than r = 1": excess > 2 * error + 1e-9,
         "costly rows": _COSTLY < excess <= 2 * error,
-        "mean of r": _misses_one(new_weights) and not poor_overlap,
+        "mean of r": misses_one(new_weights, ratio[labels[~seen]]) and not poor_overlap,
     }
     detail = f"log loss {excess:+.4f} ± {error:.4f}, held-out mean of r {new_weights.mean():.3f}, "
     detail += f"{seconds:.2f} s" + ", overlap reported" * poor_overlap
     return Outcome([name for name in found if found[name]], detail, excess, poor_overlap, seconds)
 
 
-def _misses_one(ratio: np.ndarray) -> bool:
-    """Says whether the mean of r over denominator rows is further from 1 than noise explains."""
-    return abs(ratio.mean() - 1) > _WEIGHT_TOLERANCE + 3 * ratio.std(ddof=1) / np.sqrt(len(ratio))
+def misses_one(at_denominator: np.ndarray, at_numerator: np.ndarray) -> bool:
+    """Says whether the mean of r over denominator rows is further from 1 than noise explains.
+
+    The variance of r under g is its mean under f, less 1. A few denominator rows cannot show that
+    variance themselves, as they often lack the rare large values that carry the mean.
+    """
+    error = np.sqrt(max(at_numerator.mean() - 1, 0) / len(at_denominator))
+    return abs(at_denominator.mean() - 1) > _WEIGHT_TOLERANCE + 3 * error
 
 
 def _failed(error: Exception) -> Outcome:

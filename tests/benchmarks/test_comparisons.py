@@ -64,6 +64,13 @@ def test_the_sweeps_loss():
     assert perfect == pytest.approx(-stats.entropy([0.2, 0.8]))
 
 
+def test_the_sweep_doubts_a_mean_of_r_only_beyond_its_noise():
+    # Here r is 30 on a thirtieth of g, so one sample of 50 rows in five has no row there.
+    assert not sweep.misses_one(np.zeros(50), np.full(50, 30.0))
+    assert sweep.misses_one(np.zeros(5000), np.full(50, 30.0))
+    assert sweep.misses_one(np.full(500, 1.5), np.full(500, 1.5))
+
+
 def test_the_sweep_passes_a_plain_table(capsys):
     assert sweep.main(["--only", "AER/CPSSW04"]) == 0
     assert "1 tables. crash: 0; refusal: 0" in capsys.readouterr().out
