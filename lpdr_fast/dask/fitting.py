@@ -13,7 +13,7 @@ from ..data.samples import Samples
 from ..data.schema import Schema, aligned_tables
 from ..data.tables import index_of
 from ..data.weights import check_counts
-from ..engine.options import Options, is_auto, read_options, whole_number
+from ..engine.options import Options, is_auto, pools_levels, read_options, whole_number
 from ..inference.divergence import Divergence, check_kind
 from ..inference.fitted import Fitted, fit_samples
 from ..inference.support import Support
@@ -94,14 +94,15 @@ def fit(
         for side, source in enumerate(sources)
     ]
 
-    is_automatic = is_auto(options.get("bandwidth", "auto"))
+    bandwidth, start = options.get("bandwidth", "auto"), options.get("start")
+    is_automatic = is_auto(bandwidth)
     blends_rows = not is_automatic and options.get("method") == "blended"
     design = PilotDesign.of(pilot_rows, len(named), has_ends=blends_rows)
-    is_read_often = is_automatic or options.get("start") not in ("auto", None) or blends_rows
+    is_read_often = is_automatic or start not in ("auto", None) or blends_rows
     seed = int(np.random.default_rng(rng).integers(2**63))
     reader = DaskReader(sources, design, seed, room_on_workers() if is_read_often else 0.0)
-    pools_levels = is_automatic and not callable(options.get("start"))
-    schema, samples = read_with(reader, are_counts, pools_levels, is_automatic, periodic)
+    is_pooled = pools_levels(bandwidth, start)
+    schema, samples = read_with(reader, are_counts, is_pooled, is_automatic, periodic)
     fitted = _fit_on_blocks(reader, schema, samples, read_options(schema, **options))
     warn_of_columns([schema])
     warn_of(fitted.overlap)

@@ -1,5 +1,6 @@
 """Checks the options of `fit`."""
 
+import math
 import numbers
 import operator
 import os
@@ -87,6 +88,11 @@ def is_auto(value: Any) -> bool:
     return isinstance(value, str) and value == "auto"
 
 
+def pools_levels(bandwidth: Any, start: Any) -> bool:
+    """Says whether a fit pools rare levels. A given bandwidth and a user's start need each one."""
+    return is_auto(bandwidth) and not callable(start)
+
+
 def check_choice(name: str, value: Any, allowed: tuple[Any, ...], more: str = "") -> Any:
     """Returns `value` if it is `allowed`. `more` extends the list of choices in the error."""
     if not (value is None or isinstance(value, str)) or value not in allowed:
@@ -96,13 +102,14 @@ def check_choice(name: str, value: Any, allowed: tuple[Any, ...], more: str = ""
     return value
 
 
-def whole_number(name: str, value: Any, least: int, most: int) -> int:
+def whole_number(name: str, value: Any, least: int = 1, most: float = math.inf) -> int:
     if (
         isinstance(value, bool)
         or not isinstance(value, (int, numbers.Integral))
         or not least <= int(value) <= most
     ):
-        raise ValueError(f"{name} must be a whole number from {least:,} to {most:,}, got {value!r}")
+        limits = f"of at least {least:,}" if most == math.inf else f"from {least:,} to {most:,}"
+        raise ValueError(f"{name} must be a whole number {limits}, got {value!r}")
     return operator.index(value)
 
 

@@ -9,7 +9,7 @@ from ..data.reading import SharedRows, read_samples
 from ..data.samples import Samples, Shard
 from ..data.schema import Schema
 from ..engine.fitting.ratio import Ratio
-from ..engine.options import Options, is_auto, read_options
+from ..engine.options import Options, is_auto, pools_levels, read_options
 from ..engine.progress import progress_bar
 from ..tuning.fitting import STAGES, tune
 from .intervals import BiasShares
@@ -83,7 +83,7 @@ def fit_pair(
         weights,
         clusters,
         counts,
-        pools_levels=is_tuned and not callable(asked["start"]),
+        pools_levels=pools_levels(asked["bandwidth"], asked["start"]),
         allows_gaps=is_tuned,
         periodic=periodic,
         shared=shared,

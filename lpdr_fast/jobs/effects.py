@@ -19,7 +19,7 @@ from ..data.samples import Samples, Shard, sample_of
 from ..data.schema import Schema
 from ..data.tables import Table, check_order_of_rows, index_of, read_table
 from ..data.weights import read_weights
-from ..engine.options import Options, check_choice, is_auto, read_options
+from ..engine.options import Options, check_choice, is_auto, pools_levels, read_options
 from ..inference.fitted import Fitted, fit_samples
 from ..inference.means.averages import Mean, mean_from
 from ..inference.means.estimating import is_share
@@ -297,15 +297,15 @@ def _read_samples(
     **options: Any,
 ) -> tuple[Schema, Samples, Options]:
     """Reads the samples and checks the options as `fit` does, but refuses a column that is lost."""
-    is_automatic = is_auto(options.get("bandwidth", "auto"))
+    bandwidth = options.get("bandwidth", "auto")
     schema, samples, _ = read_samples(
         tables[0],
         tables[1],
         (numerator_weights, denominator_weights),
         (numerator_clusters, denominator_clusters),
         counts,
-        pools_levels=is_automatic and not callable(options.get("start")),
-        allows_gaps=is_automatic,
+        pools_levels=pools_levels(bandwidth, options.get("start")),
+        allows_gaps=is_auto(bandwidth),
         periodic=periodic,
     )
     # Rare words beside common ones are real categories, which can only be pooled. But a column is

@@ -1,7 +1,6 @@
 """Checks and converts the arguments that the study kit's functions share."""
 
 from collections.abc import Callable
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -10,12 +9,6 @@ from numpy.typing import ArrayLike, NDArray
 Array = NDArray[np.float64]
 Function = Callable[[Array], Any]
 Seed = int | np.random.Generator | np.random.SeedSequence | None
-
-
-def whole_number(value: Any, name: str, *, least: int = 1) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
-        raise ValueError(f"{name} must be an integer of at least {least}, not {value!r}")
-    return int(value)
 
 
 def as_points(points: ArrayLike, d: int) -> Array:

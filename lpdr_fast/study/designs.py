@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import ndtri
 
-from .checks import Array, Seed, as_points, whole_number
+from ..engine.options import whole_number
+from .checks import Array, Seed, as_points
 from .domains import Annulus, Box, Domain
 
 
@@ -28,7 +29,7 @@ class Design(ABC):
     d: int
 
     def __post_init__(self) -> None:
-        whole_number(self.d, "d")
+        whole_number("d", self.d)
 
     @abstractmethod
     def transform(self, unit: Array) -> Array:
@@ -90,7 +91,7 @@ class Design(ABC):
         ndarray of shape (rows, d)
             The sample.
         """
-        return self._draw(np.random.default_rng(rng), whole_number(rows, "the sample size"))
+        return self._draw(np.random.default_rng(rng), whole_number("the sample size", rows))
 
     def place(self, unit: Array) -> tuple[Array, Array]:
         """Maps the unit cube onto this domain, for integration.

@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.integrate import IntegrationWarning
 
-from .checks import Array, Function, as_points, evaluate, whole_number
+from ..engine.options import whole_number
+from .checks import Array, Function, as_points, evaluate
 from .cubature import Integrand, Nodes, explore
 from .domains import Domain, as_domain
 from .singularities import growth_index, supremum
@@ -231,7 +232,7 @@ def _weighted(
 def _explore(function: Integrand, d: int, rtol: float, max_evaluations: int) -> Nodes:
     if not 0 < rtol < 1:
         raise ValueError(f"rtol must lie between 0 and 1, not {rtol!r}")
-    budget = whole_number(max_evaluations, "max_evaluations", least=1024)
+    budget = whole_number("max_evaluations", max_evaluations, least=1024)
     return explore(function, d, rtol=rtol, max_evaluations=budget)
 
 

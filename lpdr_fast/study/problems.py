@@ -7,7 +7,8 @@ from functools import cached_property, partial
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .checks import Array, Function, Seed, as_points, whole_number
+from ..engine.options import whole_number
+from .checks import Array, Function, Seed, as_points
 from .cubature import explore
 from .designs import Design
 from .regression import Regression
@@ -83,7 +84,7 @@ class Problem:
         """
         if np.shape(multi_index) != (self.d,):
             raise ValueError(f"a multi-index needs {self.d} entries, not {multi_index!r}")
-        orders = tuple(whole_number(k, "a derivative's order", least=0) for k in multi_index)
+        orders = tuple(whole_number("a derivative's order", k, least=0) for k in multi_index)
         return partial(self._differentiate, orders)
 
     def numerator_density(self, points: ArrayLike) -> Array:
@@ -138,8 +139,8 @@ class Problem:
         denominator : ndarray of shape (m, d)
             Independent rows from g.
         """
-        n = whole_number(n, "n")
-        m = n if m is None else whole_number(m, "m")
+        n = whole_number("n", n)
+        m = n if m is None else whole_number("m", m)
         rng = np.random.default_rng(rng)
         return self._numerator(n, rng), self.design.sample(m, rng=rng)
 
@@ -165,8 +166,8 @@ class Problem:
         float
             The standard error, in nats.
         """
-        n = whole_number(n, "n")
-        m = n if m is None else whole_number(m, "m")
+        n = whole_number("n", n)
+        m = n if m is None else whole_number("m", m)
         numerator, denominator = self._kl_variances
         return float(np.sqrt(numerator / n + denominator / m))
 
@@ -183,7 +184,7 @@ class Problem:
         float
             The exponent a in risk ~ n^-a.
         """
-        order = whole_number(derivative_order, "derivative_order", least=0)
+        order = whole_number("derivative_order", derivative_order, least=0)
         if order >= self.smoothness:
             raise ValueError(f"smoothness {self.smoothness} allows no derivative of order {order}")
         return 1 - (self.d + 2 * order) / (2 * self.smoothness + self.d)

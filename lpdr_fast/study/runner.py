@@ -8,10 +8,10 @@ from typing import Any, overload
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..engine.options import check_level
+from ..engine.options import check_level, whole_number
 from .catalogue import get_problem
 from .checkpoint import Checkpoint, Name
-from .checks import Array, Function, as_points, evaluate, whole_number
+from .checks import Array, Function, as_points, evaluate
 from .cubature import sobol
 from .domains import Domain, as_domain
 from .execution import execute
@@ -124,7 +124,7 @@ def run(  # type: ignore[misc]
         estimators, families = dict(family.members), [family]
     problem = get_problem(problem) if isinstance(problem, str) else problem
     pairs = _size_pairs(sizes)
-    replicates = whole_number(replicates, "replicates")
+    replicates = whole_number("replicates", replicates)
     confidence_level = check_level(confidence_level)
     truth = problem.truth if truth is None else truth
     region = problem.design if domain is None else as_domain(domain)
@@ -137,7 +137,7 @@ def run(  # type: ignore[misc]
             losses = ["ise"]
         named_losses = _named_losses(losses or ())
         exact = evaluate(truth, locations, "truth") if names else np.empty(0)
-        grid = None if nodes is None else _loss_nodes(region, truth, whole_number(nodes, "nodes"))
+        grid = None if nodes is None else _loss_nodes(region, truth, whole_number("nodes", nodes))
     elif names or losses:
         raise ValueError("points and losses need a truth that is a function, not a number")
     else:
@@ -161,7 +161,7 @@ def run(  # type: ignore[misc]
         domain=region,
         grid=grid,
         confidence_level=confidence_level,
-        seed=whole_number(rng, "rng", least=0),
+        seed=whole_number("rng", rng, least=0),
         families=families,
     )
     store = None if checkpoint is None else Checkpoint(Path(checkpoint), _settings(experiment))
@@ -201,7 +201,7 @@ def _size_pairs(sizes: Iterable[Size]) -> tuple[tuple[int, int], ...]:
         if np.shape(size) not in {(), (2,)}:
             raise ValueError(f"each size must be n or (n, m), not {size!r}")
         n, m = np.broadcast_to(size, 2).tolist()
-        pairs.append((whole_number(n, "a sample size"), whole_number(m, "a sample size")))
+        pairs.append((whole_number("a sample size", n), whole_number("a sample size", m)))
     if not pairs or len(set(pairs)) < len(pairs):
         raise ValueError(f"sizes must be distinct, and one at least, not {pairs}")
     return tuple(pairs)

@@ -117,7 +117,7 @@ def test_regression():
         (lambda: study.rough(0.5).derivative((1,))(0.5), "no derivative of order 1"),
         (lambda: study.wave(design="ring"), "needs d = 2"),
         (lambda: study.wave(d=2).ratio([[1, 2, 3]]), r"shape \(rows, 2\)"),
-        (lambda: study.wave().sample(10.5), "n must be an integer"),
+        (lambda: study.wave().sample(10.5), "n must be a whole number"),
         (lambda: study.wave().regression().sample(10, 20), "one sample size"),
     ],
 )
