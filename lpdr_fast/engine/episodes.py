@@ -13,6 +13,9 @@ from ..kernels.launch import task_count, workers_for
 _LEAD = 3.0  # This makes it about 20 times as likely.
 # A part with a run on each side of the slice pays this for its two extra ends.
 _SPLIT_PENALTY = 6.0
+_GATHER_WORK = (
+    8  # A product with a value from afar in memory costs as much as so many in the cache.
+)
 
 
 class Episodes(NamedTuple):
@@ -79,7 +82,9 @@ class Binomials(NamedTuple):
             indices.astype(np.int64, copy=False) for indices in (kernel.indptr, kernel.indices)
         )
         job = episodes.ExtremesJob(self.sums, offsets, cells, kernel.data, cases, out)
-        self._launch(episodes.greatest_deviances, job, cases.shape[1] / 20)
+        # Each labelling sums its cases in the windows, and scans the runs in vectors.
+        work = cases.shape[1] * (_GATHER_WORK * kernel.nnz + self._scan_work / 20)
+        episodes.greatest_deviances(job, self._tasks, workers_for(work, self.workers))
         return out.max(0)
 
     def gains(self, first: int, stop: int) -> np.ndarray:
@@ -97,9 +102,13 @@ class Binomials(NamedTuple):
     def _tasks(self) -> int:
         return max(task_count(len(self.sums), PER_TASK), 1)
 
-    def _launch(self, kernel: Any, job: Any, repeats: float = 1) -> None:
-        work = 50 * repeats * len(self.sums) * self.sums.shape[2] ** 2
-        kernel(job, self._tasks, workers_for(work, self.workers))
+    @property
+    def _scan_work(self) -> float:
+        """Returns about how many multiply-adds it takes to scan every run of every window."""
+        return 50 * len(self.sums) * self.sums.shape[2] ** 2
+
+    def _launch(self, kernel: Any, job: Any) -> None:
+        kernel(job, self._tasks, workers_for(self._scan_work, self.workers))
 
 
 def _tail(sums: np.ndarray, sign: int) -> np.ndarray:
