@@ -45,13 +45,24 @@ def test_the_examples_on_a_page_run_in_order(page, monkeypatch):
         exec(compile(code, page, "exec"), vars(script))
 
 
-def test_the_tutorial_shows_what_its_code_prints(capsys):
-    text, names = (ROOT / "docs" / "tutorial.md").read_text(encoding="utf-8"), {}
+def run_and_compare_the_output(text, capsys):
+    names = {}
     for block in BLOCK.finditer(text):
         exec(block[2], names)
     printed = capsys.readouterr().out
-    for shown in re.findall(r"```text\n(.*?)```", text, re.DOTALL):
+    outputs = re.findall(r"```text\n(.*?)```", text, re.DOTALL)
+    assert outputs
+    for shown in outputs:
         assert shown in printed
+
+
+def test_the_readme_shows_what_its_code_prints(capsys):
+    run_and_compare_the_output((ROOT / "README.md").read_text(encoding="utf-8"), capsys)
+
+
+def test_the_tutorial_shows_what_its_code_prints(capsys):
+    text = (ROOT / "docs" / "tutorial.md").read_text(encoding="utf-8")
+    run_and_compare_the_output(text, capsys)
     for line in re.findall(r"^lpdr (.*)", text, re.MULTILINE):
         assert main(line.split()) == 0
     assert "childs,1.79" in capsys.readouterr().out
